@@ -1,0 +1,1 @@
+"""Settings, errors, versioned storage and transforms that every other package shares."""

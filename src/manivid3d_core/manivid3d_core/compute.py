@@ -1,0 +1,54 @@
+"""How compiled kernels are built, and how work is spread over cores."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar, cast
+
+import numba
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def kernel(function: F) -> F:
+    """Compile a function that releases the GIL and keeps NaN and infinity meaningful."""
+    flags = {"nsz", "arcp", "contract", "reassoc"}
+    return cast(
+        F, numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=flags)(function)
+    )
+
+
+def finite_kernel(function: F) -> F:
+    """As `kernel`, for finite input only. That promise lets loops with min and max vectorise."""
+    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=True)(function))
+
+
+def cores() -> int:
+    """The number of cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(cores(), thread_name_prefix="manivid3d")
+
+
+def parallel_map(function: Callable[[T], R], items: Sequence[T], threads: int = 0) -> list[R]:
+    """`map` on `threads` threads (0: all cores), for work that spends its time in kernels."""
+    threads = min(threads or cores(), len(items))
+    results: list[Any] = [None] * len(items)
+    pending = iter(range(len(items)))  # shared, so that a slow item does not idle the other cores
+
+    def work() -> None:
+        for index in pending:
+            results[index] = function(items[index])
+
+    helpers = [_pool().submit(work) for _ in range(threads - 1)]
+    work()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    return results

@@ -1,0 +1,50 @@
+"""Rigid transforms as (..., 4, 4) matrices named `a_from_b`. Metres and radians."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial.transform import Rotation
+
+from manivid3d_core.arrays import Array
+
+
+def compose(rotation: ArrayLike, translation: ArrayLike) -> Array:
+    """Transforms from (..., 3, 3) rotations and (..., 3) translations."""
+    leading = np.broadcast_shapes(np.shape(rotation)[:-2], np.shape(translation)[:-1])
+    a_from_b = np.zeros((*leading, 4, 4))
+    a_from_b[..., :3, :3] = rotation
+    a_from_b[..., :3, 3] = translation
+    a_from_b[..., 3, 3] = 1.0
+    return a_from_b
+
+
+def from_xyz_rpy(xyz: ArrayLike, rpy: ArrayLike = (0.0, 0.0, 0.0)) -> Array:
+    """Transforms from positions and URDF's roll, pitch and yaw about fixed axes."""
+    return compose(Rotation.from_euler("xyz", rpy).as_matrix(), xyz)
+
+
+def invert(a_from_b: Array) -> Array:
+    """`b_from_a`."""
+    rotation = np.swapaxes(a_from_b[..., :3, :3], -1, -2)
+    return compose(rotation, -(rotation @ a_from_b[..., :3, 3:])[..., 0])
+
+
+def apply(a_from_b: Array, points_b: Array) -> Array:
+    """(N, 3) points in frame a, with the dtype of `points_b`."""
+    a_from_b = a_from_b.astype(points_b.dtype)
+    return (a_from_b[:3, :3] @ points_b.T + a_from_b[:3, 3:]).T
+
+
+def quaternion_xyzw(a_from_b: Array) -> Array:
+    """The rotation in ROS's order."""
+    return np.asarray(Rotation.from_matrix(a_from_b[..., :3, :3]).as_quat())
+
+
+def quaternion_wxyz(a_from_b: Array) -> Array:
+    """The rotation in MuJoCo's order."""
+    return np.roll(quaternion_xyzw(a_from_b), 1, axis=-1)
+
+
+def angle_between(a_from_b: Array, a_from_c: Array) -> Array:
+    """The angle, in radians, of the rotation from one frame to the other."""
+    trace = (a_from_b[..., :3, :3] * a_from_c[..., :3, :3]).sum((-1, -2))
+    return np.asarray(np.arccos(np.clip((trace - 1) / 2, -1, 1)))

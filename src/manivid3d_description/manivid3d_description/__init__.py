@@ -1,0 +1,1 @@
+"""Robots and shapes: descriptions, kinematics, motion limits and the depth renderer."""

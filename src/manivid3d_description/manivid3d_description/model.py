@@ -1,0 +1,125 @@
+"""A robot as plain data, with URDF's conventions. Metres, radians, kilograms and seconds."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from manivid3d_core import registry
+from manivid3d_core.arrays import Array
+from manivid3d_core.transforms import from_xyz_rpy
+
+Vector = tuple[float, float, float]
+ZERO: Vector = (0.0, 0.0, 0.0)
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A primitive, placed in its link's frame. A cylinder's axis is its own z."""
+
+    kind: Literal["box", "cylinder", "sphere"]
+    half_size: Vector
+    xyz: Vector = ZERO
+    rpy: Vector = ZERO
+
+    @property
+    def link_from_shape(self) -> Array:
+        return from_xyz_rpy(self.xyz, self.rpy)
+
+
+def box(size: Vector, xyz: Vector = ZERO, rpy: Vector = ZERO) -> Shape:
+    """A box with the full edge lengths `size`."""
+    return Shape("box", (size[0] / 2, size[1] / 2, size[2] / 2), xyz, rpy)
+
+
+def cylinder(radius: float, length: float, xyz: Vector = ZERO, rpy: Vector = ZERO) -> Shape:
+    return Shape("cylinder", (radius, radius, length / 2), xyz, rpy)
+
+
+def sphere(radius: float, xyz: Vector = ZERO) -> Shape:
+    return Shape("sphere", (radius, radius, radius), xyz)
+
+
+@dataclass(frozen=True)
+class Drive:
+    """A joint's limits, and the position servo that simulators give it."""
+
+    lower: float
+    upper: float
+    speed: float
+    effort: float
+    stiffness: float
+    damping: float
+    armature: float
+
+
+@dataclass(frozen=True)
+class Joint:
+    """What attaches a link to its parent. A joint with `mimic` copies that joint's position."""
+
+    name: str
+    kind: Literal["revolute", "prismatic", "fixed"]
+    parent: str
+    xyz: Vector = ZERO
+    rpy: Vector = ZERO
+    axis: Vector = (0.0, 0.0, 1.0)
+    drive: Drive | None = None
+    mimic: str | None = None
+
+
+@dataclass(frozen=True)
+class Inertial:
+    """Mass, centre of mass, and inertia about it in link axes as xx, yy, zz, xy, xz, yz."""
+
+    mass: float
+    centre: Vector
+    inertia: tuple[float, float, float, float, float, float]
+
+
+@dataclass(frozen=True)
+class Link:
+    """A rigid body. Cameras see `visuals`; `collisions` touch the table and the objects."""
+
+    name: str
+    joint: Joint | None = None
+    inertial: Inertial | None = None
+    visuals: tuple[Shape, ...] = ()
+    collisions: tuple[Shape, ...] = ()
+
+
+@dataclass(frozen=True)
+class Robot:
+    """An arm with its gripper. The first link is the base, and parents precede their children."""
+
+    name: str
+    links: tuple[Link, ...]
+    tool: str
+    """The link whose origin is the grasp point; its z points out of the gripper."""
+    gripper_joint: str
+    """The driven joint that opens the gripper as it grows."""
+    fingers: tuple[str, ...]
+    """The links that grasp."""
+    home: tuple[float, ...]
+    """Positions of the driven joints, with the tool pointing down over the workspace."""
+    workspace: tuple[Vector, Vector]
+    """Lowest and highest corner of the box in which the tool works, in the base frame."""
+    camera_distance: float
+    """From the reference camera to the middle of the workspace."""
+
+    @cached_property
+    def drives(self) -> dict[str, Drive]:
+        """The driven joints, in the order of every joint vector."""
+        joints = [link.joint for link in self.links if link.joint]
+        return {joint.name: joint.drive for joint in joints if joint.drive and not joint.mimic}
+
+    @property
+    def joint_names(self) -> list[str]:
+        return list(self.drives)
+
+    def link_index(self, name: str) -> int:
+        return [link.name for link in self.links].index(name)
+
+
+def find_robot(name: str) -> Robot:
+    """The installed robot of that name."""
+    robot: Robot = registry.find("robot", name)
+    return robot

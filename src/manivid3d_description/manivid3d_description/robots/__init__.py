@@ -1,0 +1,1 @@
+"""Our own descriptions of real robots."""

@@ -1,0 +1,1 @@
+"""Depth frames, preprocessing, ViewNet and alignment."""

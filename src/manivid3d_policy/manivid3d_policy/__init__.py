@@ -1,0 +1,1 @@
+"""The encoder, its losses, the learners, bundles and the agent."""

@@ -1,0 +1,1 @@
+"""Tasks, batch simulation, training and evaluation."""
