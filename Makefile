@@ -1,0 +1,49 @@
+# Each target sets up what it needs. A set-up step runs again only when its inputs change.
+.PHONY: demo ros-demo test lint workspace clean distclean
+.NOTPARALLEL:
+
+BIN := .venv/bin
+ROS := $(or $(ROS_DISTRO),wheels)
+PYTHON_INPUTS := pyproject.toml constraints.txt scripts/setup
+WORKSPACE_INPUTS := scripts/colcon_package.py $(wildcard launch/*.* config/*.* \
+  $(foreach package,src/* ros_wheels/*,$(addprefix $(package)/,package.xml setup.* CMakeLists.txt msg/*)))
+
+demo: .venv/.base
+	$(BIN)/manivid3d demo $(ARGS)
+
+ros-demo: workspace
+	scripts/ros-env manivid3d ros-demo $(ARGS)
+
+test: lint workspace
+	@scripts/setup libraries
+	MUJOCO_GL=osmesa scripts/ros-env pytest --require-ros $(ARGS)
+
+lint: .venv/.dev .venv/.ros-$(ROS)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+workspace: install/.built-$(ROS)
+
+clean:
+	rm -rf build install log dist
+
+distclean: clean
+	rm -rf .venv
+
+.venv/.base: $(PYTHON_INPUTS)
+	scripts/setup base
+	@touch $@
+
+.venv/.dev: .venv/.base
+	scripts/setup dev
+	@touch $@
+
+.venv/.ros-$(ROS): .venv/.base
+	scripts/setup ros
+	@touch $@
+
+install/.built-$(ROS): .venv/.ros-$(ROS) $(WORKSPACE_INPUTS)
+	scripts/setup workspace
+	@touch $@

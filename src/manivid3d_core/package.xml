@@ -1,0 +1,22 @@
+<?xml version="1.0"?>
+<package format="3">
+  <name>manivid3d_core</name>
+  <version>0.1.0</version>
+  <description>Settings, errors, versioned storage, transforms and the nodes' shared helpers.</description>
+  <maintainer email="maintainers@example.org">The ManiVID-3D project contributors</maintainer>
+  <license>MIT</license>
+
+  <!-- Python libraries are in pyproject.toml: the distribution's releases are too old. -->
+  <exec_depend>manivid3d_msgs</exec_depend>
+  <exec_depend>ament_index_python</exec_depend>
+  <exec_depend>builtin_interfaces</exec_depend>
+  <exec_depend>geometry_msgs</exec_depend>
+  <exec_depend>rcl_interfaces</exec_depend>
+  <exec_depend>rclpy</exec_depend>
+  <exec_depend>sensor_msgs</exec_depend>
+  <exec_depend>std_msgs</exec_depend>
+
+  <export>
+    <build_type>ament_python</build_type>
+  </export>
+</package>

@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.20)
+project(manivid3d_msgs)
+
+find_package(ament_cmake REQUIRED)
+find_package(rosidl_default_generators REQUIRED)
+find_package(geometry_msgs REQUIRED)
+find_package(sensor_msgs REQUIRED)
+find_package(shape_msgs REQUIRED)
+find_package(std_msgs REQUIRED)
+
+rosidl_generate_interfaces(${PROJECT_NAME}
+  msg/AlignedCloud.msg
+  msg/EpisodeResult.msg
+  msg/PreprocessedCloud.msg
+  msg/TrainingProgress.msg
+  DEPENDENCIES geometry_msgs sensor_msgs shape_msgs std_msgs
+)
+
+ament_export_dependencies(rosidl_default_runtime)
+ament_package()

@@ -1,0 +1,7 @@
+# The simulator's verdict on one episode. It holds ground truth, which no policy may read.
+
+std_msgs/Header header                    # The end of the episode, and the base frame.
+uint32 episode                            # Counted from 0.
+bool success
+float64 duration                          # Seconds.
+geometry_msgs/Transform base_from_camera  # The true pose of the camera's optical frame.
