@@ -1,0 +1,1 @@
+"""The nodes' shared helpers. `main` and `processes` import without ROS; the rest need it."""
