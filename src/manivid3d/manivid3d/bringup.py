@@ -1,0 +1,85 @@
+"""Starts and stops the ROS graph from Python, with no `ros2` command."""
+
+import signal
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from manivid3d_core.errors import InputError
+from manivid3d_core.ros import processes
+
+from manivid3d import graph
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: int
+    """0 if the job was done; otherwise the status of the node that died, or 1."""
+    reason: str
+
+
+@dataclass(frozen=True)
+class RunningGraph:
+    members: list[tuple[graph.Node, processes.Process]]
+
+    def poll(self) -> Ending | None:
+        """How the graph ended, or None while every node runs."""
+        endings = [
+            _ending(node, status)
+            for node, process in self.members
+            if (status := process.poll()) is not None
+        ]
+        return max(endings, key=lambda ending: ending.status, default=None)
+
+    def wait(self) -> Ending:
+        while (ending := self.poll()) is None:
+            time.sleep(0.05)
+        return ending
+
+
+@contextmanager
+def running_graph(arguments: Sequence[str]) -> Iterator[RunningGraph]:
+    """Start the graph with `NAME:=VALUE` launch arguments, and stop every node on leaving."""
+    given = _parse(arguments)
+    config = processes.installed("manivid3d", "share/manivid3d/config")
+    environment = graph.environment(config)
+    running = RunningGraph([])
+    try:
+        for node in graph.nodes(given, config):
+            ros_arguments = node.ros_arguments()
+            process = processes.start(node.package, node.executable, ros_arguments, environment)
+            running.members.append((node, process))
+        yield running
+    finally:
+        processes.stop([process for _, process in running.members])
+
+
+def bringup(arguments: list[str]) -> int:
+    """Run the graph until it ends, or until Ctrl-C or SIGTERM, and return the exit status."""
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with running_graph(arguments) as running:
+            ending = running.wait()
+            print(f"{ending.reason}; stopping the graph", file=sys.stderr)
+            return ending.status
+    except KeyboardInterrupt:
+        return 0
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _parse(arguments: Sequence[str]) -> dict[str, str]:
+    pairs = [argument.partition(":=") for argument in arguments]
+    for name, separator, _ in pairs:
+        if not separator:
+            raise InputError(f"a launch argument is NAME:=VALUE, not {name!r}")
+    return {name: value for name, _, value in pairs}
+
+
+def _ending(node: graph.Node, status: int) -> Ending:
+    if status == 0 and node.finishes:
+        return Ending(0, f"{node.executable} finished")
+    how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+    return Ending(max(status, 1), f"{node.executable} {how}")

@@ -1,0 +1,116 @@
+"""Starting and stopping the graph: the real driver, and light stand-ins for the other nodes."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from manivid3d.bringup import bringup, running_graph
+from manivid3d_core.errors import InputError, MissingDependencyError
+
+from manivid3d import graph
+
+STAND_IN = """#!{python}
+import json, os, pathlib, sys
+from rclpy.node import Node
+from manivid3d_core.ros.main import request_stop, run
+
+def create():
+    node = Node("{name}", automatically_declare_parameters_from_overrides=True)
+    seen = dict((k, p.value) for k, p in node.get_parameters_by_prefix("").items())
+    seen.update(pid=os.getpid(), namespace=node.get_namespace())
+    pathlib.Path("{folder}/{name}.part").write_text(json.dumps(seen))
+    os.rename("{folder}/{name}.part", "{folder}/{name}.json")
+    if seen.get("episodes"):
+        request_stop()
+    return node
+
+sys.exit(run(create))
+"""
+
+
+@pytest.fixture
+def stand_ins(ros, tmp_path, monkeypatch):
+    """A function that returns what each started stand-in was given."""
+    index = tmp_path / "share/ament_index/resource_index/packages"
+    index.mkdir(parents=True)
+    for node in graph.nodes({}, Path(__file__).parents[3] / "config"):
+        if node.executable != "driver":
+            (index / node.package).touch()
+            script = tmp_path / "lib" / node.package / node.executable
+            script.parent.mkdir(parents=True, exist_ok=True)
+            script.write_text(
+                STAND_IN.format(python=sys.executable, name=node.executable, folder=tmp_path)
+            )
+            script.chmod(0o755)
+    monkeypatch.setenv("AMENT_PREFIX_PATH", str(tmp_path), prepend=os.pathsep)
+    return lambda: {path.stem: json.loads(path.read_text()) for path in tmp_path.glob("*.json")}
+
+
+def alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False
+
+
+def test_arguments_reach_the_nodes_and_leaving_stops_them(stand_ins, probe, tmp_path):
+    from diagnostic_msgs.msg import DiagnosticArray
+
+    reports = probe.record(DiagnosticArray, "/diagnostics")
+    folder = str(tmp_path / "my: bündle")
+    with running_graph(["namespace:=left", "seed:=7", f"policy:={folder}"]) as running:
+        probe.until(lambda: reports and len(stand_ins()) == 4)
+        assert running.poll() is None
+    assert [process.returncode for _, process in running.members] == [0] * 5
+    assert reports[0].status[0].name == "/left/driver"
+    seen = stand_ins()
+    assert seen["sim"].items() >= {"seed": 7, "views": "orbit", "namespace": "/left"}.items()
+    assert seen["align"].items() >= {"task": "cube-lift", "policy": folder}.items()
+
+
+def test_the_graph_ends_when_the_simulator_finishes(stand_ins, capfd):
+    assert bringup(["episodes:=1"]) == 0
+    assert "sim finished" in capfd.readouterr().err
+    assert not any(alive(seen["pid"]) for seen in stand_ins().values())
+
+
+def test_a_node_that_fails_ends_the_graph_with_its_status(stand_ins, tmp_path, capfd):
+    file = tmp_path / "slow.yaml"
+    file.write_text("/**/driver:\n  ros__parameters:\n    rate: 1\n")
+    assert bringup([f"params_file:={file}", "namespace:=a/b"]) == 2
+    assert "driver exited with status 2" in capfd.readouterr().err
+
+
+def test_a_node_that_is_killed_is_named(stand_ins):
+    with running_graph(["sim:=false"]) as running:
+        running.members[1][1].kill()
+        ending = running.wait()
+    assert (ending.status, ending.reason) == (1, "align was killed by signal 9")
+
+
+@pytest.mark.parametrize(("stop", "status"), [(signal.SIGTERM, 0), (signal.SIGKILL, -9)])
+def test_no_node_outlives_the_launcher(stand_ins, probe, stop, status):
+    code = "from manivid3d.bringup import bringup; raise SystemExit(bringup([]))"
+    with subprocess.Popen([sys.executable, "-c", code]) as launcher:
+        try:
+            probe.until(lambda: len(stand_ins()) == 4)
+            assert stand_ins()["policy"]["policy"] == ""
+        finally:
+            launcher.send_signal(stop)
+    assert launcher.returncode == status
+    probe.until(lambda: not any(alive(seen["pid"]) for seen in stand_ins().values()))
+
+
+def test_a_malformed_argument_is_refused():
+    with pytest.raises(InputError, match="NAME:=VALUE, not 'seed=1'"):
+        bringup(["seed=1"])
+
+
+def test_without_the_workspace_it_says_how_to_get_one(monkeypatch):
+    monkeypatch.delenv("AMENT_PREFIX_PATH", raising=False)
+    with pytest.raises(MissingDependencyError, match="make workspace"):
+        bringup([])

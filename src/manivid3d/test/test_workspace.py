@@ -1,0 +1,52 @@
+"""The colcon packages against the source tree and the wheel's metadata."""
+
+import re
+import subprocess
+import sys
+import tomllib
+from importlib.metadata import entry_points
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[3]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+PACKAGES = sorted(path.parent.name for path in ROOT.glob("src/*/setup.py"))
+ROS_IMPORT = re.compile(
+    r"^\s*(?:from|import) (manivid3d\w*|\w+_msgs|\w+_interfaces|ament_\w+|rclpy)\b", re.MULTILINE
+)
+
+
+@pytest.mark.parametrize("package", PACKAGES)
+def test_the_manifest_lists_every_ros_package_that_is_imported(package):
+    folder = ROOT / "src" / package
+    manifest = ElementTree.parse(folder / "package.xml")
+    listed = {package} | {element.text for element in manifest.findall("exec_depend")}
+    source = "\n".join(path.read_text() for path in (folder / package).rglob("*.py"))
+    assert set(ROS_IMPORT.findall(source)) <= listed
+    assert manifest.findtext("version") == PROJECT["version"]
+
+
+def test_the_workspace_has_the_wheels_entry_points(ros):
+    for group, entries in PROJECT["entry-points"].items():
+        installed = {entry.name: entry.value for entry in entry_points(group=group)}
+        assert installed.items() >= entries.items()
+
+
+def test_the_workspace_imports_the_source_tree(ros):
+    import manivid3d_core
+
+    assert Path(manivid3d_core.__file__).resolve().is_relative_to(ROOT / "src")
+
+
+@pytest.mark.parametrize("missing", ["rclpy", "manivid3d_msgs"])
+@pytest.mark.parametrize(
+    "package", [name for name in PACKAGES if (ROOT / "src" / name / name / "nodes").is_dir()]
+)
+def test_nodes_say_what_they_need(package, missing):
+    code = f"import sys; sys.modules[{missing!r}] = None; import {package}.nodes"
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert result.returncode == 2
+    assert "colcon build" in result.stderr
+    assert "Traceback" not in result.stderr
