@@ -1,5 +1,6 @@
 """Typed settings: declared once, then filled from a YAML file and `KEY=VALUE` overrides."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -48,8 +49,7 @@ class Settings(pydantic.BaseModel):
         values = self.model_dump()
         for key, value in changes.items():
             if key not in known:
-                nested = [name for name in known if name.endswith(f".{key}")]
-                raise InputError(f"{source}: {unknown_name('setting', key, nested or known)}")
+                raise InputError(f"{source}: {_unknown_setting(key, known)}")
             *sections, leaf = key.split(".")
             target = values
             for section in sections:
@@ -63,7 +63,12 @@ class Settings(pydantic.BaseModel):
         if config is not None:
             values = read_yaml(config)
             CONFIG.check_version(config, values.pop("version", 1))
-            settings = settings.updated(dict(_flatten(values)), str(config))
+            changes: dict[str, Any] = {}
+            for key, value in _flatten(values, [name for name, _, _ in self.leaves()]):
+                if key in changes:  # once nested and once dotted
+                    raise InputError(f"{config}: {key!r} is given twice; keep one")
+                changes[key] = value
+            settings = settings.updated(changes, str(config))
         pairs = [override.partition("=") for override in overrides]
         for key, equals, _ in pairs:
             if not equals:
@@ -71,20 +76,84 @@ class Settings(pydantic.BaseModel):
         return settings.updated({key.strip(): value.strip() for key, _, value in pairs}, "--set")
 
 
+class _Loader(yaml.SafeLoader):
+    """Plain values as YAML 1.2 reads them, and no key twice.
+
+    PyYAML's own rules take 1e-3 for text, 010 for eight and `off` for false, and keep the last of
+    two equal keys.
+    """
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        lines: dict[str, int] = {}
+        for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+            line = key.start_mark.line + 1
+            if key.value in lines:
+                where = f"lines {lines[key.value]} and {line}"
+                raise yaml.YAMLError(f"{key.value!r} is given twice, on {where}; keep one")
+            lines[key.value] = line
+        return node
+
+
+_Loader.yaml_implicit_resolvers = {}
+for _tag, _pattern in {
+    "null": r"~|null|",
+    "bool": r"true|false",
+    "int": r"[-+]?(0|[1-9][0-9]{0,99})",
+    "float": r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]+)?|[-+]?\.inf|\.nan",
+    "merge": r"<<",
+}.items():
+    _Loader.add_implicit_resolver(
+        f"tag:yaml.org,2002:{_tag}", re.compile(rf"(?i)({_pattern})\Z"), None
+    )
+
+
+def yaml_documents(path: Path) -> Iterator[dict[Any, Any]]:
+    """The non-empty mappings in a YAML file of at most 1 MiB, each parsed only when asked for."""
+    data = read_bytes(path, 1 << 20)
+    try:
+        for values in yaml.load_all(data, _Loader):
+            if not isinstance(values, dict | None):
+                raise yaml.YAMLError("it must hold `name: value` lines")
+            if values:
+                yield values
+    except yaml.reader.ReaderError as error:
+        raise InputError(
+            f"{path} is not YAML text ({error.reason} at byte {error.position}); save it as UTF-8"
+        ) from None
+    except yaml.MarkedYAMLError as error:
+        where = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(
+            f"{path} is not valid YAML{where}: {error.problem}; "
+            "write `name: value` lines with plain spaces, not tabs or no-break spaces"
+        ) from None
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid YAML: {error}") from None
+
+
 def read_yaml(path: Path) -> dict[Any, Any]:
     """The mapping in a YAML file of at most 1 MiB."""
-    try:
-        values = yaml.safe_load(read_bytes(path, 1 << 20))
-    except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"{path} is not valid YAML: {error}") from None
-    if not isinstance(values, dict | None):
-        raise InputError(f"{path} must hold `name: value` lines")
-    return values or {}
+    documents = list(yaml_documents(path))
+    if len(documents) > 1:
+        raise InputError(f"{path} holds {len(documents)} YAML documents; remove the `---` between")
+    return documents[0] if documents else {}
 
 
-def _flatten(values: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _flatten(
+    values: Mapping[Any, Any], known: Sequence[str], prefix: str = ""
+) -> Iterator[tuple[str, Any]]:
+    """Dotted names and values. Only sections are entered, so a setting may itself be a mapping."""
     for key, value in values.items():
-        if isinstance(value, Mapping):
-            yield from _flatten(value, f"{prefix}{key}.")
+        name = f"{prefix}{key}"
+        if isinstance(value, Mapping | None) and any(k.startswith(f"{name}.") for k in known):
+            yield from _flatten(value or {}, known, f"{name}.")
         else:
-            yield f"{prefix}{key}", value
+            yield name, value
+
+
+def _unknown_setting(key: str, known: Sequence[str]) -> InputError:
+    if inside := [name for name in known if name.startswith(f"{key}.")]:
+        return InputError(f"{key!r} is a section; set one of {', '.join(inside)}")
+    nested = [name for name in known if name.endswith(f".{key}")]
+    sections = {name.rpartition(".")[0] for name in known} - {""}
+    return unknown_name("setting", key, nested or [*known, *sections])

@@ -81,7 +81,7 @@ class Format:
 
     def check_version(self, path: Path, version: object) -> None:
         """Refuse a file that a later release wrote."""
-        if version != self.version:
+        if version not in (self.version, str(self.version)):  # people quote numbers in YAML
             raise InputError(
                 f"{path} has {self.name} format version {version!r}, and this release reads "
                 f"version {self.version}; a later release may have written it"

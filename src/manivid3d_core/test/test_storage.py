@@ -1,0 +1,79 @@
+import errno
+import os
+
+import numpy as np
+import pytest
+
+from manivid3d_core.errors import InputError
+from manivid3d_core.storage import Format, read_bytes, write_atomically
+
+THING = Format("thing", 1)
+
+
+def test_a_write_makes_its_folder_and_replaces_the_file(tmp_path):
+    path = tmp_path / "new" / "file"
+    write_atomically(path, b"old")
+    write_atomically(path, b"new")
+    assert read_bytes(path, 3) == b"new"
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_failed_write_leaves_the_old_file_alone(tmp_path, monkeypatch):
+    def full_disk(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    path = tmp_path / "file"
+    path.write_bytes(b"old")
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(InputError, match=r"cannot write .*No space"):
+        write_atomically(path, b"new")
+    assert path.read_bytes() == b"old"
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [("big", "limit of 1 MiB"), ("absent", "No such file"), (".", "directory")],
+)
+def test_an_unreadable_file_is_refused_by_cause(tmp_path, name, expected):
+    (tmp_path / "big").write_bytes(bytes((1 << 20) + 1))
+    with pytest.raises(InputError, match=expected):
+        read_bytes(tmp_path / name, 1 << 20)
+
+
+def test_json_round_trip(tmp_path):
+    content = {"name": "é", "values": [1, 0.1, None]}
+    THING.write_json(tmp_path / "a.json", content)
+    assert THING.read_json(tmp_path / "a.json") == content
+
+
+def test_tensors_keep_values_shape_and_type_in_any_layout(tmp_path):
+    matrix = np.arange(6, dtype=np.float32).reshape(2, 3)
+    tensors = {"transposed": matrix.T, "strided": matrix[:, ::2], "scalar": np.array(3)}
+    THING.write_tensors(tmp_path / "a", tensors, {"step": 7})
+    loaded, content = THING.read_tensors(tmp_path / "a")
+    assert content == {"step": 7}
+    for name, array in tensors.items():
+        np.testing.assert_array_equal(loaded[name], array, strict=True)
+
+
+@pytest.mark.parametrize("kind", ["json", "tensors"])
+@pytest.mark.parametrize(
+    ("writer", "expected"),
+    [(Format("other", 1), "not a ManiVID-3D thing file"), (Format("thing", 2), "version 2")],
+)
+def test_another_format_or_version_is_refused(tmp_path, kind, writer, expected):
+    getattr(writer, f"write_{kind}")(tmp_path / "a", {})
+    with pytest.raises(InputError, match=expected):
+        getattr(THING, f"read_{kind}")(tmp_path / "a")
+
+
+@pytest.mark.parametrize(("kind", "value"), [("json", [1, 2]), ("tensors", np.ones(2))])
+def test_every_truncation_is_refused(tmp_path, kind, value):
+    path = tmp_path / "stored"
+    getattr(THING, f"write_{kind}")(path, {"value": value})
+    data = path.read_bytes()
+    for length in range(len(data) - 1):
+        path.write_bytes(data[:length])
+        with pytest.raises(InputError, match="stored"):
+            getattr(THING, f"read_{kind}")(path)
