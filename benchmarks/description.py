@@ -1,0 +1,77 @@
+"""Measure our AIRBOT Play against its maker's model, and write `results/description.json`.
+
+MANIVID3D_DATA=FOLDER python benchmarks/description.py
+"""
+
+import os
+import tarfile
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from manivid3d_core.arrays import Array
+from manivid3d_core.storage import Format
+from manivid3d_description.comparison import VisualModel, frame_errors, surface_gaps
+from manivid3d_description.model import find_robot
+
+RESULT = Path(__file__).parent / "results" / "description.json"
+SEED, FRAME_POSES, SURFACE_POSES = 1, 1000, 50
+
+
+def load_maker(archive_path: Path) -> VisualModel:
+    with tempfile.TemporaryDirectory() as folder, tarfile.open(archive_path) as archive:
+        archive.extractall(folder, filter="data")
+        models = Path(folder) / "airbot_play" / "models"
+        urdf = models / "mjcf/manipulator/airbot_play_force/_play_force.urdf"
+        return VisualModel.from_urdf(urdf.read_text(), models / "meshes/airbot_play_force")
+
+
+def summary(distances: Array) -> dict[str, float]:
+    millimetres = 1000 * distances
+    return {
+        "points": len(millimetres),
+        "mean_mm": round(millimetres.mean(), 2),
+        "p99_mm": round(np.percentile(millimetres, 99), 2),
+        "max_mm": round(millimetres.max(), 2),
+        "share_over_6_mm": round((millimetres > 6).mean(), 5),
+    }
+
+
+def main() -> None:
+    archive = Path(os.environ.get("MANIVID3D_DATA", "")) / "robots" / "airbot_play.tar.xz"
+    if not archive.is_file():
+        raise SystemExit("set MANIVID3D_DATA to the folder that holds robots/airbot_play.tar.xz")
+    robot, maker = find_robot("airbot-play"), load_maker(archive)
+    distances, angles = frame_errors(robot, maker, FRAME_POSES, SEED)
+    gaps = surface_gaps(robot, maker, SURFACE_POSES, seed=SEED)
+    parts = {
+        "robot": [link.name for link in robot.links],
+        "base": ["base_link"],
+        "arm": ["link1", "link2", "link3"],
+        "wrist": ["link4", "link5", "link6", "eef_connect_base_link"],
+        "gripper_body": ["g2_base_link"],
+        "fingers": list(robot.fingers),
+    }
+    surface = {
+        way: {part: summary(gap.distances[np.isin(gap.links, parts[part])]) for part in parts}
+        for way, gap in gaps.items()
+    }
+    content = {
+        "command": "python benchmarks/description.py",
+        "robot": robot.name,
+        "seed": SEED,
+        "visual_shapes": sum(len(link.visuals) for link in robot.links),
+        "frames": {
+            "poses": FRAME_POSES,
+            "max_mm": round(1000 * distances.max(), 4),
+            "max_degrees": round(np.degrees(angles.max()), 4),
+        },
+        "surface": {"poses": SURFACE_POSES, **surface},
+    }
+    Format("result", 1).write_json(RESULT, content)
+    print(RESULT.read_text(), end="")
+
+
+if __name__ == "__main__":
+    main()

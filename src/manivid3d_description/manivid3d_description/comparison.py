@@ -1,0 +1,203 @@
+"""How far a description is from its maker's model. Metres and radians, in the base frame.
+
+MuJoCo poses both models and Open3D measures them, so no figure rests on our own kinematics or
+renderer.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import mujoco
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from manivid3d_core.arrays import Array
+from manivid3d_core.errors import InputError, MissingDependencyError
+from manivid3d_core.transforms import angle_between, apply, compose
+from manivid3d_description.model import Robot
+from manivid3d_description.urdf import to_urdf
+
+try:
+    import open3d
+except ImportError as error:
+    raise MissingDependencyError(f"comparing models needs manivid3d[open3d]: {error}") from None
+
+Pose = Mapping[str, float]
+"""Joint positions by name, mimics too. A joint that is left out is at zero."""
+
+
+class Surface:
+    """The triangles of one model in one pose."""
+
+    def __init__(self, meshes: list[tuple[Array, Array]]) -> None:
+        scene: Any = open3d.t.geometry.RaycastingScene  # takes arrays, though its stubs say not
+        self._scene = scene(nthreads=1)
+        for vertices, faces in meshes:
+            self._scene.add_triangles(vertices.astype(np.float32), faces.astype(np.uint32))
+
+    def visible(self, rays: Array) -> tuple[Array, Array]:
+        """The first hits (M, 3) of (N, 6) origins and directions, and each hit's geom (M,)."""
+        hits = self._scene.cast_rays(rays.astype(np.float32), nthreads=1)
+        ranges = hits["t_hit"].numpy()
+        hit = np.isfinite(ranges)
+        points = rays[hit, :3] + ranges[hit, None] * rays[hit, 3:]
+        return points, hits["geometry_ids"].numpy()[hit].astype(int)
+
+    def closest(self, points: Array) -> tuple[Array, Array]:
+        """The points (N, 3) of this surface nearest to (N, 3) `points`, and their geoms (N,)."""
+        found = self._scene.compute_closest_points(points.astype(np.float32), nthreads=1)
+        return found["points"].numpy(), found["geometry_ids"].numpy().astype(int)
+
+    def distances(self, points: Array) -> Array:
+        """From (N, 3) points to the nearest triangle, be it visible or not."""
+        return np.asarray(np.linalg.norm(self.closest(points)[0] - points, axis=1))
+
+
+class VisualModel:
+    """A robot's links and visual shapes as MuJoCo reads them."""
+
+    def __init__(self, spec: Any) -> None:
+        spec.compiler.fusestatic = False
+        for geom in [geom for geom in spec.geoms if geom.contype or geom.conaffinity]:
+            spec.delete(geom)
+        self.model = spec.compile()
+        self._data = mujoco.MjData(self.model)
+        self._meshes = [_triangles(self.model, geom) for geom in range(self.model.ngeom)]
+        self.geom_links = np.array([self.model.body(body).name for body in self.model.geom_bodyid])
+
+    @classmethod
+    def from_urdf(cls, text: str, meshes: Path | None = None) -> "VisualModel":
+        """Mesh files are looked up by their bare names in the folder `meshes`."""
+        # MuJoCo drops a URDF's visuals while it parses, unless the document says otherwise.
+        options = f'<compiler discardvisual="false" strippath="true" meshdir="{meshes or ""}"/>'
+        root = ElementTree.fromstring(text)
+        for element in root.findall("mujoco"):
+            root.remove(element)
+        root.append(ElementTree.fromstring(f"<mujoco>{options}</mujoco>"))
+        return cls(mujoco.MjSpec.from_string(ElementTree.tostring(root, encoding="unicode")))
+
+    @classmethod
+    def from_robot(cls, robot: Robot) -> "VisualModel":
+        """Geoms are numbered in the order of the links and their visuals."""
+        return cls.from_urdf(to_urdf(robot))
+
+    def frames(self, pose: Pose) -> dict[str, Array]:
+        """Each link's (4, 4) `base_from_link`."""
+        data = self._posed(pose)
+        frames = compose(data.xmat.reshape(-1, 3, 3), data.xpos)
+        return {self.model.body(body).name: frames[body] for body in range(1, self.model.nbody)}
+
+    def surface(self, pose: Pose) -> Surface:
+        data = self._posed(pose)
+        frames = compose(data.geom_xmat.reshape(-1, 3, 3), data.geom_xpos)
+        pairs = zip(frames, self._meshes, strict=True)
+        return Surface([(apply(frame, vertices), faces) for frame, (vertices, faces) in pairs])
+
+    def contains(self, pose: Pose, points: Array) -> Array:
+        """Whether each of (N, 3) points lies in a box, cylinder or sphere of this model."""
+        data = self._posed(pose)
+        inside = np.zeros(len(points), bool)
+        for geom, size in enumerate(self.model.geom_size):
+            local = np.abs((points - data.geom_xpos[geom]) @ data.geom_xmat[geom].reshape(3, 3))
+            match mujoco.mjtGeom(self.model.geom_type[geom]):
+                case mujoco.mjtGeom.mjGEOM_BOX:
+                    inside |= (local <= size).all(1)
+                case mujoco.mjtGeom.mjGEOM_CYLINDER:
+                    inside |= (np.hypot(*local.T[:2]) <= size[0]) & (local[:, 2] <= size[1])
+                case mujoco.mjtGeom.mjGEOM_SPHERE:
+                    inside |= np.linalg.norm(local, axis=1) <= size[0]
+        return inside
+
+    def rays(self, pose: Pose, rng: np.random.Generator, count: int) -> Array:
+        """(count, 6) origins and directions: any yaw, looking down by 15° to 60°, spread evenly."""
+        data = self._posed(pose)
+        centre = (data.geom_xpos.min(0) + data.geom_xpos.max(0)) / 2
+        radius = (np.linalg.norm(data.geom_xpos - centre, axis=1) + self.model.geom_rbound).max()
+        angles = rng.uniform((15, 0), (60, 360), (count, 2))
+        base_from_view = Rotation.from_euler("yz", angles, degrees=True)  # looks along its x
+        origins = radius * rng.uniform((-1, -1, -1), (-1, 1, 1), (count, 3))
+        return np.hstack([centre + base_from_view.apply(origins), base_from_view.apply((1, 0, 0))])
+
+    def _posed(self, pose: Pose) -> Any:
+        self._data.qpos[:] = 0
+        for name, position in pose.items():
+            self._data.joint(name).qpos = position
+        mujoco.mj_kinematics(self.model, self._data)
+        return self._data
+
+
+def random_poses(robot: Robot, rng: np.random.Generator, count: int) -> Iterator[Pose]:
+    """Poses spread evenly over the joints' whole ranges."""
+    joints = [link.joint for link in robot.links if link.joint]
+    for _ in range(count):
+        pose = {name: rng.uniform(drive.lower, drive.upper) for name, drive in robot.drives.items()}
+        yield pose | {joint.name: pose[joint.mimic] for joint in joints if joint.mimic}
+
+
+def frame_errors(
+    robot: Robot, maker: VisualModel, poses: int, seed: int = 0
+) -> tuple[Array, Array]:
+    """Distances and angles, each (poses, the maker's links), between the two models' frames."""
+    ours = VisualModel.from_robot(robot)
+    pairs = []
+    for pose in random_poses(robot, np.random.default_rng(seed), poses):
+        frames = ours.frames(pose)
+        pairs.append([(frames[name], frame) for name, frame in maker.frames(pose).items()])
+    found, true = np.moveaxis(np.array(pairs), 2, 0)
+    return np.linalg.norm((found - true)[..., :3, 3], axis=-1), angle_between(found, true)
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """For N points seen on one model: the distance to the other model, and the link seen."""
+
+    distances: Array
+    links: Array
+
+
+def surface_gaps(
+    robot: Robot, maker: VisualModel, poses: int, rays: int = 100_000, seed: int = 0
+) -> dict[str, Gaps]:
+    """Gaps between the visible surfaces, with `rays` cast at each model in each pose.
+
+    `maker_to_ours` and `ours_to_maker` are the two ways. `maker_outside_ours` is the first with
+    points inside our shapes counted as zero: what is left when the robot is cut out of a cloud.
+    """
+    rng = np.random.default_rng(seed)
+    ours = VisualModel.from_robot(robot)
+    found = defaultdict(list)
+    for pose in random_poses(robot, rng, poses):
+        cast = maker.rays(pose, rng, rays)
+        true, fitted = maker.surface(pose), ours.surface(pose)
+        points, geoms = true.visible(cast)
+        distances, links = fitted.distances(points), maker.geom_links[geoms]
+        found["maker_to_ours"].append((distances, links))
+        found["maker_outside_ours"].append((distances * ~ours.contains(pose, points), links))
+        points, geoms = fitted.visible(cast)
+        found["ours_to_maker"].append((true.distances(points), ours.geom_links[geoms]))
+    return {
+        way: Gaps(*map(np.concatenate, zip(*parts, strict=True))) for way, parts in found.items()
+    }
+
+
+def _triangles(model: Any, geom: int) -> tuple[Array, Array]:
+    """Vertices (V, 3) in the geom's frame, and faces (F, 3)."""
+    kind, size = mujoco.mjtGeom(model.geom_type[geom]), model.geom_size[geom]
+    if kind == mujoco.mjtGeom.mjGEOM_MESH:
+        mesh = model.geom_dataid[geom]
+        vertices = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
+        return vertices, model.mesh_face[model.mesh_faceadr[mesh] :][: model.mesh_facenum[mesh]]
+    meshes: Any = open3d.geometry.TriangleMesh
+    if kind == mujoco.mjtGeom.mjGEOM_BOX:
+        shape = meshes.create_box(*2 * size).translate(-size)
+    elif kind == mujoco.mjtGeom.mjGEOM_CYLINDER:
+        shape = meshes.create_cylinder(size[0], 2 * size[1], resolution=64, split=1)
+    elif kind == mujoco.mjtGeom.mjGEOM_SPHERE:
+        shape = meshes.create_sphere(size[0], resolution=32)
+    else:
+        raise InputError(f"cannot measure a visual shape of type {kind.name}")
+    return np.array(shape.vertices), np.array(shape.triangles)
