@@ -50,3 +50,22 @@ def test_nodes_say_what_they_need(package, missing):
     assert result.returncode == 2
     assert "colcon build" in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_the_built_messages_cross_a_topic(probe):
+    from tf2_msgs.msg import TFMessage
+
+    from manivid3d_msgs import msg
+
+    for index, message in enumerate(
+        [
+            msg.PreprocessedCloud(scale=0.5),
+            msg.AlignedCloud(aligned=True, confidence=0.75),
+            msg.TrainingProgress(step=2**40, state=msg.TrainingProgress.CANCELLED),
+            msg.EpisodeResult(episode=3, success=True),
+            TFMessage(),
+        ]
+    ):
+        received = probe.record(type(message), f"topic{index}")
+        probe.publisher(type(message), f"topic{index}").publish(message)
+        assert probe.until(received.copy) == [message]
