@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+
 from manivid3d_core.errors import MissingDependencyError
 from manivid3d_core.ros import processes
 
@@ -71,9 +72,8 @@ def _claim_domain(config):
 
 def _why_no_ros():
     try:
-        import rclpy  # noqa: F401
-
         import manivid3d_msgs.msg  # noqa: F401
+        import rclpy  # noqa: F401
 
         processes.installed("manivid3d", "share/manivid3d")
     except (ImportError, MissingDependencyError):

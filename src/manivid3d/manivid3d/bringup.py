@@ -7,10 +7,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from manivid3d import graph
 from manivid3d_core.errors import InputError
 from manivid3d_core.ros import processes
-
-from manivid3d import graph
 
 
 @dataclass(frozen=True)

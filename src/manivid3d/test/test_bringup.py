@@ -8,10 +8,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from manivid3d.bringup import bringup, running_graph
-from manivid3d_core.errors import InputError, MissingDependencyError
 
 from manivid3d import graph
+from manivid3d.bringup import bringup, running_graph
+from manivid3d_core.errors import InputError, MissingDependencyError
 
 STAND_IN = """#!{python}
 import json, os, pathlib, sys

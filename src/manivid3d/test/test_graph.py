@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 import yaml
-from manivid3d_airbot_driver.driver import DriverSettings
-from manivid3d_core.errors import InputError
 
 import manivid3d_core
 from manivid3d import graph
+from manivid3d_airbot_driver.driver import DriverSettings
+from manivid3d_core.errors import InputError
 
 CONFIG = Path(__file__).parents[3] / "config"
 

@@ -53,9 +53,8 @@ def test_nodes_say_what_they_need(package, missing):
 
 
 def test_the_built_messages_cross_a_topic(probe):
-    from tf2_msgs.msg import TFMessage
-
     from manivid3d_msgs import msg
+    from tf2_msgs.msg import TFMessage
 
     for index, message in enumerate(
         [

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable
 
+from pydantic import Field
+
+from manivid3d_airbot_driver.arm import Arm, ArmState
 from manivid3d_core.arrays import Array, checked
 from manivid3d_core.errors import InputError
 from manivid3d_core.settings import Settings
 from manivid3d_description.limits import MotionLimiter
 from manivid3d_description.model import find_robot
-from pydantic import Field
-
-from manivid3d_airbot_driver.arm import Arm, ArmState
 
 LONGEST_STEP = 0.05
 """Seconds of motion in one command, however late its tick."""

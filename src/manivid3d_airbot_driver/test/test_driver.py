@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from manivid3d_airbot_driver.arm import ArmState
 from manivid3d_airbot_driver.driver import LONGEST_STEP, Driver, DriverSettings
 from manivid3d_core.errors import InputError

@@ -8,10 +8,11 @@ import pytest
 pytest.importorskip("rclpy")
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
-from manivid3d_core.ros import messages
-from manivid3d_description.model import find_robot
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import JointState
+
+from manivid3d_core.ros import messages
+from manivid3d_description.model import find_robot
 
 ROBOT = find_robot("airbot-play")
 NAMES, HOME = ROBOT.joint_names, np.array(ROBOT.home)

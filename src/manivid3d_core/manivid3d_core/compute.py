@@ -1,6 +1,9 @@
 """How compiled kernels are built, and how work is spread over cores."""
 
+import ctypes
 import os
+import platform
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -31,6 +34,14 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def keep_freed_memory() -> None:
+    """Stop glibc from returning every large temporary to the system, only to fault it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+        for option, size in ((trim_threshold, 512), (top_pad, 16), (mmap_threshold, 32)):
+            ctypes.CDLL(None).mallopt(option, size << 20)
+
+
 @cache
 def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(cores(), thread_name_prefix="manivid3d")
@@ -47,8 +58,11 @@ def parallel_map(function: Callable[[T], R], items: Sequence[T], threads: int = 
             results[index] = function(items[index])
 
     helpers = [_pool().submit(work) for _ in range(threads - 1)]
-    work()
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
+    try:
+        work()
+    finally:
+        deque(pending, maxlen=0)  # after an error, the helpers must find nothing left to start
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
     return results

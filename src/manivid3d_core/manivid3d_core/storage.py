@@ -72,10 +72,14 @@ class Format:
 
     def read_tensors(self, path: Path) -> tuple[dict[str, Array], dict[str, Any]]:
         """The tensors and the content that `write_tensors` was given."""
+        content = self.read_content(path)
+        return safetensors.numpy.load_file(path), content
+
+    def read_content(self, path: Path) -> dict[str, Any]:
+        """The content of a tensor file, without its tensors."""
         try:
             with safetensors.safe_open(path, framework="numpy") as file:
-                content = self._parse(path, (file.metadata() or {}).get("manivid3d", "{}"))
-                return {name: file.get_tensor(name) for name in file.keys()}, content  # noqa: SIM118
+                return self._parse(path, (file.metadata() or {}).get("manivid3d", "{}"))
         except (OSError, safetensors.SafetensorError) as error:
             raise InputError(f"cannot read {path}: {error}") from None
 

@@ -10,11 +10,12 @@ pytest.importorskip("rclpy")
 
 from builtin_interfaces.msg import Time
 from geometry_msgs.msg import Quaternion, Transform, Vector3
+from rclpy.serialization import deserialize_message, serialize_message
+from sensor_msgs.msg import Image, JointState, PointCloud2, PointField
+
 from manivid3d_core.errors import InputError
 from manivid3d_core.ros import messages, sensors
 from manivid3d_core.transforms import from_xyz_rpy
-from rclpy.serialization import deserialize_message, serialize_message
-from sensor_msgs.msg import Image, JointState, PointCloud2, PointField
 
 POINTS = np.arange(18, dtype=np.float32).reshape(6, 3) / 8
 HEADER = messages.make_header(12.5, "camera")

@@ -6,6 +6,7 @@ from pydantic import Field
 pytest.importorskip("rclpy")
 
 import rclpy
+
 from manivid3d_core.errors import InputError
 from manivid3d_core.ros.parameters import declare
 from manivid3d_core.settings import Settings

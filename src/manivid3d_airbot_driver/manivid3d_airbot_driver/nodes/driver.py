@@ -1,11 +1,6 @@
 """The driver node: `joint_command` in; `joint_states` and `/diagnostics` out."""
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
-from manivid3d_core.errors import InputError
-from manivid3d_core.ros import messages, qos
-from manivid3d_core.ros.main import run
-from manivid3d_core.ros.parameters import declare
-from manivid3d_description.model import find_robot
 from rclpy.clock import Clock
 from rclpy.clock_type import ClockType
 from rclpy.node import Node
@@ -14,6 +9,11 @@ from sensor_msgs.msg import JointState
 from manivid3d_airbot_driver.arm import Arm, ArmState
 from manivid3d_airbot_driver.driver import Driver, DriverSettings
 from manivid3d_airbot_driver.nodes.topic_arm import TopicArm
+from manivid3d_core.errors import InputError
+from manivid3d_core.ros import messages, qos
+from manivid3d_core.ros.main import run
+from manivid3d_core.ros.parameters import declare
+from manivid3d_description.model import find_robot
 
 
 class DriverNode(Node):

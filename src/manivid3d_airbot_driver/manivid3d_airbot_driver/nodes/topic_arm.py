@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Sequence
 
-from manivid3d_core.arrays import Array
-from manivid3d_core.errors import InputError
-from manivid3d_core.ros import qos
-from manivid3d_core.ros.messages import joints_to_vector, stamp_to_seconds, vector_to_joints
 from rclpy.node import Node
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Header
 
 from manivid3d_airbot_driver.arm import ArmState
+from manivid3d_core.arrays import Array
+from manivid3d_core.errors import InputError
+from manivid3d_core.ros import qos
+from manivid3d_core.ros.messages import joints_to_vector, stamp_to_seconds, vector_to_joints
 
 
 class TopicArm:

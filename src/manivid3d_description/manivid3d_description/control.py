@@ -1,0 +1,77 @@
+"""The action space: increments of a downward-pointing tool, and the gripper's opening."""
+
+import numpy as np
+from pydantic import Field
+
+from manivid3d_core.arrays import Array
+from manivid3d_core.settings import Settings
+from manivid3d_description.kinematics import Kinematics
+from manivid3d_description.model import Robot
+
+ACTION_SIZE = 5
+"""x, y, z and yaw increments in the base frame, then the opening (-1 shut, 1 open); all in ±1."""
+
+
+class ControlSettings(Settings):
+    rate: float = Field(10.0, ge=1, le=50)
+    """Actions per second."""
+    step: float = Field(0.02, gt=0, le=0.05)
+    """Metres that a full action moves the tool along each axis."""
+    turn: float = Field(0.15, ge=0, le=0.5)
+    """Radians that a full action turns the tool."""
+    max_yaw: float = Field(0.9, ge=0, le=3)
+    """Radians that the tool may turn from its home heading."""
+
+
+class ToolControl:
+    """Turns actions into joint targets. It keeps no state, so a late frame cannot wind it up."""
+
+    def __init__(self, robot: Robot, settings: ControlSettings) -> None:
+        self.settings = settings
+        self.kinematics = Kinematics(robot)
+        self.home = np.array(robot.home)
+        self.gripper = robot.joint_names.index(robot.gripper_joint)
+        drive = robot.drives[robot.gripper_joint]
+        self._shut, self._travel = drive.lower, drive.upper - drive.lower
+        self._workspace = np.array(robot.workspace)
+        self._down = self.kinematics.tool(self.home)[:3, :3]
+
+    def tool_state(self, joints: Array) -> Array:
+        """(..., 5): the tool's position and yaw in the base frame, and the opening in ±1."""
+        tool = self.kinematics.tool(joints)
+        turn = tool[..., :3, :3] @ self._down.T
+        state = np.empty((*joints.shape[:-1], ACTION_SIZE))
+        state[..., :3] = tool[..., :3, 3]
+        state[..., 3] = np.arctan2(
+            turn[..., 1, 0] - turn[..., 0, 1], turn[..., 0, 0] + turn[..., 1, 1]
+        )
+        state[..., 4] = 2 * (joints[..., self.gripper] - self._shut) / self._travel - 1
+        return state
+
+    def targets(self, joints: Array, action: Array) -> Array:
+        """(..., joints) targets for (..., 5) actions, taken from the measured `joints`."""
+        settings, action = self.settings, np.clip(action, -1, 1)
+        now = self.tool_state(joints)
+        goal = np.empty_like(now)
+        # An arm that starts outside the box is drawn into it one step at a time.
+        low, high = np.append(self._workspace, [[-settings.max_yaw], [settings.max_yaw]], axis=1)
+        reach = np.array([settings.step] * 3 + [settings.turn])
+        wanted = np.clip(now[..., :4] + reach * action[..., :4], low, high)
+        goal[..., :4] = np.clip(wanted, now[..., :4] - reach, now[..., :4] + reach)
+        goal[..., 4] = action[..., 4]
+        return self.solve(goal, joints)
+
+    def solve(self, tool_state: Array, near: Array | None = None) -> Array:
+        """The joints for a `tool_state`, found from the joints `near` it, or else from home."""
+        if near is None:
+            home = np.broadcast_to(self.home, (*tool_state.shape[:-1], len(self.home)))
+            near = self.solve(tool_state, home)
+        cos, sin = np.cos(tool_state[..., 3, None]), np.sin(tool_state[..., 3, None])
+        goal = np.zeros((*tool_state.shape[:-1], 4, 4))
+        goal[..., 0, :3] = cos * self._down[0] - sin * self._down[1]
+        goal[..., 1, :3] = sin * self._down[0] + cos * self._down[1]
+        goal[..., 2, :3] = self._down[2]
+        goal[..., :3, 3] = tool_state[..., :3]
+        joints = self.kinematics.inverse(goal, near)
+        joints[..., self.gripper] = self._shut + self._travel * (tool_state[..., 4] + 1) / 2
+        return joints

@@ -1,0 +1,108 @@
+"""Alignment: find the camera from the robot that it sees, then pick out the policy's points."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import Field
+
+from manivid3d_core.arrays import Array
+from manivid3d_core.settings import Settings
+from manivid3d_core.transforms import apply
+from manivid3d_description.distance import signed_distance
+from manivid3d_description.kinematics import Kinematics
+from manivid3d_description.solids import Figure, Solids
+from manivid3d_perception.frames import columns
+from manivid3d_perception.preprocess import Segmented, Summary
+from manivid3d_perception.registration import agreement, refine
+from manivid3d_perception.stages.outliers import has_neighbours
+from manivid3d_perception.stages.sampling import farthest_points
+from manivid3d_perception.viewnet.estimator import PoseEstimator
+
+_MIN_POINTS = 32
+_STRAY_NEIGHBOURS, _STRAY_RADIUS = 3, 0.015
+
+
+class AlignSettings(Settings):
+    refine: bool = True
+    """Register against the robot's shape, from ViewNet's estimate and from the last pose."""
+    tolerance: float = Field(0.008, gt=0, le=0.1)
+    """Metres from the robot's model within which a point is the robot's."""
+    min_confidence: float = Field(0.7, ge=0, le=1)
+    """The share of the robot that must appear where expected; below it, the arm holds."""
+    reach: float = Field(0.05, ge=0, le=1)
+    """Metres around the tool's workspace that the policy also sees."""
+    points: int = Field(32, ge=1, le=4096)
+    """Points that the policy gets."""
+
+
+@dataclass(frozen=True)
+class Alignment:
+    base_from_camera: Array
+    """(4, 4); the best guess, even if it is refused."""
+    confidence: float
+    reason: str
+    """Why the pose is refused; empty if it is not."""
+    points: Array
+    """(at most `points`, 3): what is in the workspace and is not the robot, in the base frame."""
+
+    @property
+    def aligned(self) -> bool:
+        return not self.reason
+
+
+class Aligner:
+    """Follows one camera. Joints are the readings at the frame's capture time."""
+
+    def __init__(self, estimator: PoseEstimator, settings: AlignSettings) -> None:
+        self.estimator, self.settings = estimator, settings
+        robot = estimator.robot
+        self._kinematics = Kinematics(robot)
+        self._figure = Figure([link.visuals for link in robot.links])
+        box = np.array(robot.workspace) + [[-settings.reach], [settings.reach]]  # noqa: RUF005
+        self._low, self._high = box.astype(np.float32)[:, :, None]
+        self.base_from_camera: Array | None = None
+        """The last pose that was accepted."""
+
+    def reset(self) -> None:
+        self.base_from_camera = None
+
+    def align(self, segmented: Segmented, summary: Summary, joints: Array) -> Alignment:
+        """Estimate the pose afresh, so that the camera may move at any time."""
+        if len(summary.sample) < min(_MIN_POINTS, self.estimator.settings.points):
+            return _refused(np.eye(4), 0.0, "the camera sees almost nothing but a plane")
+        robot, guesses = self._robot(joints), []
+        if segmented.plane is not None:
+            guesses.append(self.estimator.estimate(summary, segmented.plane, joints))
+        if self.settings.refine and self.base_from_camera is not None:
+            guesses.append(self.base_from_camera)
+        if not guesses:
+            return _refused(np.eye(4), 0.0, "the camera sees no table")
+        if self.settings.refine:
+            guesses = [refine(robot, segmented.dense, guess) for guess in guesses]
+        scores = [agreement(robot, segmented, guess, self.settings.tolerance) for guess in guesses]
+        pose, confidence = guesses[int(np.argmax(scores))], max(scores)
+        if confidence < self.settings.min_confidence:
+            return _refused(
+                pose, confidence, f"only {confidence:.0%} of the robot is where expected"
+            )
+        self.base_from_camera = pose
+        return Alignment(pose, confidence, "", self._scene_points(robot, segmented, pose))
+
+    def scene_points(self, segmented: Segmented, base_from_camera: Array, joints: Array) -> Array:
+        """`Alignment.points`, for a camera that is known not to have moved."""
+        return self._scene_points(self._robot(joints), segmented, base_from_camera)
+
+    def _robot(self, joints: Array) -> Solids:
+        return self._figure.place(self._kinematics.forward(joints))
+
+    def _scene_points(self, robot: Solids, segmented: Segmented, base_from_camera: Array) -> Array:
+        xyz = columns(apply(base_from_camera, segmented.dense))
+        xyz = xyz.compress(((xyz > self._low) & (xyz < self._high)).all(0), axis=1)
+        xyz = xyz.compress(signed_distance(robot, xyz) > self.settings.tolerance, axis=1)
+        # Farthest-point sampling would seek out the stray points that noise leaves.
+        xyz = xyz.compress(has_neighbours(xyz, _STRAY_NEIGHBOURS, _STRAY_RADIUS), axis=1)
+        return xyz.take(farthest_points(xyz, self.settings.points), axis=1).T
+
+
+def _refused(base_from_camera: Array, confidence: float, reason: str) -> Alignment:
+    return Alignment(base_from_camera, confidence, reason, np.empty((0, 3), np.float32))

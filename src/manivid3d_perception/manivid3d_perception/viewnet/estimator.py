@@ -1,0 +1,98 @@
+"""A ViewNet with what surrounds it: levelling, the robot's posture, and its stored form."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from manivid3d_core.arrays import Array
+from manivid3d_core.errors import InputError
+from manivid3d_core.storage import Format
+from manivid3d_core.transforms import apply, compose, invert
+from manivid3d_core.weights import load_weights, weights_of
+from manivid3d_description.kinematics import Kinematics
+from manivid3d_description.model import Robot, find_robot
+from manivid3d_perception.preprocess import Summary
+from manivid3d_perception.viewnet.network import ViewNet, ViewNetSettings
+
+VIEWNET = Format("viewnet", 1)
+FILE_NAME = "viewnet.safetensors"
+_SHIPPED = Path(__file__).parents[1] / "viewnets"
+
+
+def level_from_camera(plane: Array, centre: Array) -> Array:
+    """The frame on the plane below `centre`, with z up and x pointing away from the camera."""
+    up = plane[:3]
+    ahead = centre - up * (up @ centre)
+    if np.linalg.norm(ahead) < 1e-6:  # seen from straight above, any heading will do
+        ahead = np.cross(up, np.eye(3)[np.argmin(np.abs(up))])
+    ahead /= np.linalg.norm(ahead)
+    rotation = np.stack([ahead, np.cross(up, ahead), up])
+    return compose(rotation, -rotation @ (centre - up * (up @ centre + plane[3])))
+
+
+class PoseEstimator:
+    """Estimates where a camera is from one cloud and the joint readings.
+
+    The network maps the levelled cloud into the frame of the arm's first moving link, the anchor.
+    Nearly all of the arm turns with that link, and its joint reading then gives the base.
+    """
+
+    def __init__(self, robot: Robot, settings: ViewNetSettings, provenance: Any = None) -> None:
+        self.robot, self.settings, self.provenance = robot, settings, provenance
+        self.unit = robot.camera_distance / 4
+        """Metres in one unit of the network's clouds."""
+        self._kinematics = Kinematics(robot)
+        self._anchor = next(
+            i for i, link in enumerate(robot.links) if link.joint and link.joint.drive
+        )
+        self.network = ViewNet(settings, len(self.posture(np.array(robot.home))[1]))
+
+    def posture(self, joints: Array) -> tuple[Array, Array]:
+        """(4, 4) `base_from_anchor`, and the network's context: where the links are from it."""
+        frames = self._kinematics.forward(joints)
+        relative = invert(frames[self._anchor]) @ frames
+        context = [relative[:, :3, 3].ravel() / self.unit, relative[0, :2, 0]]
+        context.append(relative[self.robot.link_index(self.robot.tool), :3, :3].ravel())
+        return frames[self._anchor], np.concatenate(context).astype(np.float32)
+
+    def inputs(self, summary: Summary, plane: Array) -> tuple[Array, Array]:
+        """`level_from_camera`, and the network's (points, 3) cloud; a short sample is repeated."""
+        levelling = level_from_camera(plane, summary.centre)
+        cloud = apply(levelling, summary.metric[: self.settings.points]) / np.float32(self.unit)
+        return levelling, np.resize(cloud, (self.settings.points, 3))
+
+    def estimate(self, summary: Summary, plane: Array, joints: Array) -> Array:
+        """(4, 4) `base_from_camera`. It is rigid: the scale is dropped about the cloud's middle."""
+        levelling, cloud = self.inputs(summary, plane)
+        base_from_anchor, context = self.posture(joints)
+        with torch.inference_mode():
+            found = self.network(torch.from_numpy(cloud)[None], torch.from_numpy(context)[None])
+        rotation, translation, scale = (part[0].numpy().astype(np.float64) for part in found)
+        translation = self.unit * (translation + (scale - 1) * rotation @ cloud.mean(0))
+        return np.asarray(base_from_anchor @ compose(rotation, translation) @ levelling)
+
+    def save(self, folder: Path) -> None:
+        content = {"robot": self.robot.name, "settings": self.settings.model_dump()}
+        content["provenance"] = self.provenance
+        VIEWNET.write_tensors(folder / FILE_NAME, weights_of(self.network), content)
+
+    @classmethod
+    def load(cls, folder: Path) -> "PoseEstimator":
+        """From a folder that `train-viewnet` wrote, or from a bundle."""
+        path = folder / FILE_NAME
+        weights, content = VIEWNET.read_tensors(path)
+        settings = ViewNetSettings.parse(content.get("settings"), str(path))
+        estimator = cls(find_robot(str(content.get("robot"))), settings, content.get("provenance"))
+        load_weights(estimator.network, weights, path)
+        return estimator
+
+    @classmethod
+    def shipped(cls, robot: str) -> "PoseEstimator":
+        if not (_SHIPPED / robot).is_dir():
+            raise InputError(
+                f"no ViewNet is shipped for {robot}; run `manivid3d train-viewnet {robot} --out "
+                "DIR`, then pass `--set viewnet=DIR`"
+            )
+        return cls.load(_SHIPPED / robot)

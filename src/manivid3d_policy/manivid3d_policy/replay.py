@@ -1,0 +1,78 @@
+"""A ring of moments from B worlds, sampled as n-step transitions."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from manivid3d_core.arrays import Array
+from manivid3d_policy.learner import Moment
+
+
+@dataclass(frozen=True)
+class Transitions:
+    start: Moment
+    action: Array
+    reward: Array
+    """The discounted sum from `start` to `end`."""
+    discount: Array
+    """Of the value of `end`. Episodes are only ever cut off, so it is never zero."""
+    end: Moment
+
+
+class Replay:
+    def __init__(self, capacity: int) -> None:
+        self._capacity, self._written = capacity, 0
+        self._columns: dict[str, Array] = {}
+
+    def add(self, moment: Moment, action: Array) -> None:
+        for name, value in {**vars(moment), "action": action}.items():
+            if name not in self._columns:
+                self._allocate(name, value)
+            self._columns[name][self._written % len(self._columns[name])] = value
+        self._written += 1
+
+    def sample(
+        self, count: int, steps: int, gamma: float, rng: np.random.Generator
+    ) -> Transitions | None:
+        """Transitions of up to `steps` steps that stay within an episode; None if there are none."""
+        last = self._columns["last"]
+        rows, newest = len(last), self._written - 1
+        times = np.arange(max(self._written - rows, 0), newest)
+        usable = np.flatnonzero(~last[times % rows])
+        if not len(usable):
+            return None
+        time, world = np.divmod(usable[rng.integers(len(usable), size=count)], last.shape[1])
+        start = times[time]
+        end, reward, discount = start, np.zeros(count), np.ones(count)
+        for _ in range(steps):
+            going = ~last[end % rows, world] & (end < newest)
+            end = end + going
+            reward += going * discount * self._columns["reward"][end % rows, world]
+            discount[going] *= gamma
+        action = self._columns["action"][start % rows, world]
+        first, final = self._moment(start % rows, world), self._moment(end % rows, world)
+        return Transitions(first, action, reward, discount, final)
+
+    def state(self) -> dict[str, Array]:
+        """Oldest first. The newest moment ends its episodes, since their worlds are not stored."""
+        rows = len(self._columns.get("last", ()))
+        order = np.arange(max(self._written - rows, 0), self._written) % max(rows, 1)
+        state = {name: column[order] for name, column in self._columns.items()}
+        if state:
+            state["last"][-1] = True
+        return state
+
+    def restore(self, state: Mapping[str, Array]) -> None:
+        for name, column in state.items():
+            self._allocate(name, column[0])
+            newest = column[-len(self._columns[name]) :]
+            self._columns[name][: len(newest)], self._written = newest, len(newest)
+
+    def _allocate(self, name: str, row: Array) -> None:
+        shape = (max(self._capacity // len(row), 2), *row.shape)
+        self._columns[name] = np.zeros(shape, bool if row.dtype == bool else np.float32)
+
+    def _moment(self, row: Array, world: Array) -> Moment:
+        columns = self._columns.items()
+        return Moment(**{name: column[row, world] for name, column in columns if name != "action"})

@@ -1,0 +1,39 @@
+"""What the simulator needs of a physics engine."""
+
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from typing import Protocol
+
+from manivid3d_core.arrays import Array
+from manivid3d_core.errors import unknown_name
+from manivid3d_description.model import Robot
+from manivid3d_sim.task import Prop
+
+TICK = 0.02
+"""Seconds between joint commands."""
+
+BACKENDS = {"mujoco": ("manivid3d_sim.backends.mujoco", "MujocoPhysics")}
+
+
+class Physics(Protocol):
+    """B worlds, each with the robot's base at the origin of a table at z = 0, and P props."""
+
+    def reset(self, worlds: Array, joints: Array, base_from_prop: Array, scales: Array) -> None:
+        """Put n of the worlds at rest: (n, joints) joints, (n, P, 4, 4) poses, (n, P) scales."""
+
+    def tick(self, commands: Array) -> None:
+        """Servo towards (B, joints) positions for `TICK` seconds."""
+
+    def joints(self) -> Array:
+        """(B, joints) positions."""
+
+    def props(self) -> tuple[Array, Array, Array]:
+        """(B, P, 4, 4) `base_from_prop`, (B, P, 3) velocities and (B, P, fingers) contacts."""
+
+
+def find_backend(name: str) -> Callable[[Robot, Sequence[Prop], int, int], Physics]:
+    """An engine's constructor, which takes the robot, the props, B and a number of threads."""
+    if name not in BACKENDS:
+        raise unknown_name("backend", name, BACKENDS)
+    module, constructor = BACKENDS[name]
+    return getattr(import_module(module), constructor)  # type: ignore[no-any-return]

@@ -1,0 +1,72 @@
+"""MuJoCo physics for a batch of worlds, on all cores."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from mujoco.batch import Batch
+from scipy.spatial.transform import Rotation
+
+from manivid3d_core.arrays import Array
+from manivid3d_core.compute import cores
+from manivid3d_core.transforms import compose, quaternion_wxyz
+from manivid3d_description.model import Robot
+from manivid3d_sim.backends.base import TICK
+from manivid3d_sim.backends.mujoco_model import TIMESTEP, build_spec
+from manivid3d_sim.task import Prop
+
+_LENGTHS = ("geom_size", "geom_pos", "geom_rbound", "geom_aabb")
+
+
+class MujocoPhysics:
+    """See `Physics`."""
+
+    def __init__(self, robot: Robot, props: Sequence[Prop], worlds: int, threads: int) -> None:
+        model = self._model = build_spec(robot, props).compile()
+        self._batch = Batch(model, worlds, min(threads or cores(), worlds))
+        self._qpos, self._qvel = self._batch.bind("qpos"), self._batch.bind("qvel")
+        self._ctrl, self._contacts = self._batch.bind("ctrl"), self._batch.bind("sensordata")
+        names = robot.joint_names
+        moving = [link.joint for link in robot.links if link.joint and link.joint.drive]
+        self._moving = [model.joint(joint.name).qposadr[0] for joint in moving]
+        self._leaders = [names.index(joint.mimic or joint.name) for joint in moving]
+        self._driven = [model.joint(name).qposadr[0] for name in names]
+        free = [model.joint(prop.name) for prop in props]
+        self._poses = np.array([joint.qposadr[0] + np.arange(7) for joint in free])
+        self._velocities = np.array([joint.dofadr[0] + np.arange(3) for joint in free])
+        self._bodies = [model.body(prop.name).id for prop in props]
+
+    def reset(self, worlds: Array, joints: Array, base_from_prop: Array, scales: Array) -> None:
+        self._resize(worlds, scales)
+        self._batch.reset(worlds, stage=0)
+        self._qpos[np.ix_(worlds, self._moving)] = joints[:, self._leaders]
+        poses = np.concatenate([base_from_prop[..., :3, 3], quaternion_wxyz(base_from_prop)], -1)
+        self._qpos[worlds[:, None, None], self._poses] = poses
+        self._ctrl[worlds] = joints
+        self._batch.forward(worlds)
+
+    def tick(self, commands: Array) -> None:
+        self._ctrl[:] = commands
+        self._batch.step(nstep=round(TICK / TIMESTEP))
+
+    def joints(self) -> Array:
+        return np.array(self._qpos[:, self._driven])
+
+    def props(self) -> tuple[Array, Array, Array]:
+        poses = self._qpos[:, self._poses]
+        rotations = Rotation.from_quat(poses[..., [4, 5, 6, 3]].reshape(-1, 4)).as_matrix()
+        return (
+            compose(rotations.reshape(*poses.shape[:2], 3, 3), poses[..., :3]),
+            self._qvel[:, self._velocities],
+            self._contacts.reshape(*poses.shape[:2], -1) > 0,
+        )
+
+    def _resize(self, worlds: Array, scales: Array) -> None:
+        """Scale each prop's shapes and inertia; its mass stays."""
+        for body, factors in zip(self._bodies, scales.T, strict=True):
+            geoms = np.flatnonzero(self._model.geom_bodyid == body)
+            for field in _LENGTHS:
+                scaled = np.multiply.outer(factors, getattr(self._model, field)[geoms])
+                self._batch.expand(field)[np.ix_(worlds, geoms)] = scaled
+            for field, power in (("body_ipos", 1), ("body_inertia", 2)):
+                scaled = np.outer(factors**power, getattr(self._model, field)[body])
+                self._batch.expand(field)[worlds, body] = scaled

@@ -1,0 +1,105 @@
+"""A robot and its props as a MuJoCo model."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from manivid3d_core.transforms import from_xyz_rpy, quaternion_wxyz
+from manivid3d_description.model import Joint, Robot, Shape
+from manivid3d_sim.task import Prop
+
+TIMESTEP = 0.005
+
+_GEOMS = {
+    "box": mujoco.mjtGeom.mjGEOM_BOX,
+    "cylinder": mujoco.mjtGeom.mjGEOM_CYLINDER,
+    "sphere": mujoco.mjtGeom.mjGEOM_SPHERE,
+}
+_JOINTS = {"revolute": mujoco.mjtJoint.mjJNT_HINGE, "prismatic": mujoco.mjtJoint.mjJNT_SLIDE}
+_STIFF = (2 * TIMESTEP, 1.0)  # the hardest constraint that is stable at this time step
+_HIDDEN_GROUP = 3
+
+
+def build_spec(robot: Robot, props: Sequence[Prop], visuals: bool = False) -> mujoco.MjSpec:
+    """The scene. Our renderer needs no `visuals` in it; MuJoCo's own does."""
+    spec = mujoco.MjSpec()
+    spec.compiler.degree = False
+    spec.option.timestep = TIMESTEP
+    spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+    # Without these two, a pinched object creeps out of the fingers.
+    spec.option.cone = mujoco.mjtCone.mjCONE_ELLIPTIC
+    spec.option.impratio = 10
+    spec.option.tolerance = 1e-6
+    # Props change size between episodes, which their bounding-volume trees would not follow.
+    spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_MIDPHASE.value
+    spec.default.geom.solref = _STIFF
+    spec.default.geom.solimp[:2] = (0.95, 0.99)
+    spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 1), friction=(0.6, 0, 0))
+    _add_robot(spec, robot, visuals)
+    for prop in props:
+        _add_prop(spec, robot, prop)
+    return spec
+
+
+def add_shape(body: Any, shape: Shape, **options: Any) -> Any:
+    x, y, z = shape.half_size
+    return body.add_geom(
+        type=_GEOMS[shape.kind],
+        size=(x, z, 0) if shape.kind == "cylinder" else (x, y, z),
+        pos=shape.xyz,
+        quat=quaternion_wxyz(shape.link_from_shape),
+        **options,
+    )
+
+
+def _add_robot(spec: mujoco.MjSpec, robot: Robot, visuals: bool) -> None:
+    for link in robot.links:
+        joint = link.joint
+        # Real arms' servos carry the arm's own weight, so the links feel no gravity.
+        body = (spec.body(joint.parent) if joint else spec.worldbody).add_body(
+            name=link.name, gravcomp=1, explicitinertial=True
+        )
+        if link.inertial:
+            body.mass, body.ipos = link.inertial.mass, link.inertial.centre
+            body.fullinertia = link.inertial.inertia
+        for shape in link.collisions:  # they touch the table and the props, not one another
+            add_shape(body, shape, conaffinity=0, group=_HIDDEN_GROUP, friction=(0.6, 0, 0))
+        for shape in link.visuals if visuals else ():
+            add_shape(body, shape, contype=0, conaffinity=0)
+        if joint:
+            body.pos, body.quat = joint.xyz, quaternion_wxyz(from_xyz_rpy(joint.xyz, joint.rpy))
+            _add_joint(spec, body, joint)
+
+
+def _add_joint(spec: mujoco.MjSpec, body: Any, joint: Joint) -> None:
+    drive = joint.drive
+    if drive is None:
+        return
+    added = body.add_joint(name=joint.name, type=_JOINTS[joint.kind], axis=joint.axis)
+    added.range, added.armature = (drive.lower, drive.upper), drive.armature
+    if joint.mimic:
+        tie = spec.add_equality(type=mujoco.mjtEq.mjEQ_JOINT, name1=joint.name, name2=joint.mimic)
+        tie.data[:5], tie.solref, tie.solimp[:2] = (0, 1, 0, 0, 0), _STIFF, (0.98, 0.999)
+        return
+    servo = spec.add_actuator(name=joint.name, target=joint.name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
+    servo.set_to_position(kp=drive.stiffness, kv=drive.damping)
+    servo.forcerange = (-drive.effort, drive.effort)
+
+
+def _add_prop(spec: mujoco.MjSpec, robot: Robot, prop: Prop) -> None:
+    body = spec.worldbody.add_body(name=prop.name)
+    body.add_freejoint(name=prop.name)
+    volumes = np.array([np.prod(shape.half_size) for shape in prop.shapes])
+    for shape, share in zip(prop.shapes, volumes / volumes.sum(), strict=True):
+        add_shape(body, shape, mass=prop.mass * share, friction=(prop.friction, 0, 0))
+    for finger in robot.fingers:
+        spec.add_sensor(
+            type=mujoco.mjtSensor.mjSENS_CONTACT,
+            objtype=mujoco.mjtObj.mjOBJ_BODY,
+            objname=finger,
+            reftype=mujoco.mjtObj.mjOBJ_BODY,
+            refname=prop.name,
+            intprm=(1, 0, 1),  # the count of contacts, unreduced, in one slot
+        )

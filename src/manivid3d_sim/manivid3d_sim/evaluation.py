@@ -1,0 +1,137 @@
+"""The evaluation protocol. The agent gets one depth image, its intrinsics and the joints."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import Field
+from scipy.stats import binomtest
+
+from manivid3d_core.compute import keep_freed_memory, parallel_map
+from manivid3d_core.settings import Settings
+from manivid3d_description.control import ACTION_SIZE
+from manivid3d_description.render import render_depth
+from manivid3d_perception.align import Alignment
+from manivid3d_perception.frames import deproject
+from manivid3d_policy.agent import PointCloudAgent
+from manivid3d_policy.bundle import Bundle, locate_for
+from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
+from manivid3d_sim.sensor import check_scene
+from manivid3d_sim.task import find_task
+
+_BATCH = 20
+_SECTORS = (0, 30, 60, 90, 120, 150, 180)
+
+
+class EvalSettings(Settings):
+    views: str = "paper"
+    scene: str = "clean"
+    blind: bool = False
+    """After alignment, swap the points that are not the robot's for another episode's."""
+    episodes: int = Field(100, ge=1, le=1_000_000)
+    seed: int = Field(0, ge=0, lt=2**32)
+    backend: str = "mujoco"
+
+
+@dataclass
+class Episode:
+    index: int
+    yaw_degrees: float
+    success: bool = False
+    seconds: float = 0.0
+    refused_frames: int = 0
+    object_seen: bool = False
+
+
+def evaluate(
+    task: str,
+    policy: Path | None,
+    settings: EvalSettings,
+    on_episodes: Callable[[int], object] = lambda _: None,
+) -> dict[str, Any]:
+    """Run the episodes of a seed with a bundle, or with the shipped one, and count them all."""
+    find_task(task)
+    check_scene(settings.scene)
+    bundle = Bundle.load(locate_for(task, policy))
+    keep_freed_memory()
+    torch.set_num_threads(1)
+    episodes: list[Episode] = []
+    for first in range(0, settings.episodes, _BATCH):
+        wanted = min(_BATCH, settings.episodes - first)
+        # A blind episode borrows from its batch, which is therefore always whole.
+        count = _BATCH if settings.blind else wanted
+        episodes += run_episodes(bundle, settings, range(first, first + count))[:wanted]
+        on_episodes(wanted)
+    return {"task": task, **settings.model_dump(), **summary(episodes)}
+
+
+def run_episodes(bundle: Bundle, settings: EvalSettings, indices: Sequence[int]) -> list[Episode]:
+    """Some episodes, side by side. Each depends on its index and the seed, not on the others."""
+    worlds = range(len(indices))
+    task = find_task(bundle.task)
+    sim = BatchSim(
+        task, len(worlds), settings.views, bundle.settings.control, backend=settings.backend
+    )
+    sim.reset(worlds, [episode_rng(Purpose.EVALUATION, settings.seed, i) for i in indices])
+    agents = [PointCloudAgent(bundle) for _ in worlds]
+    episodes = [
+        Episode(i, round(np.degrees(v.yaw), 1)) for i, v in zip(indices, sim.views, strict=True)
+    ]
+
+    def perceive(world: int) -> Alignment:
+        episodes[world].object_seen = episodes[world].object_seen or _object_in_sight(sim, world)
+        cloud = deproject(sim.capture(world), sim.sensor.intrinsics)
+        return agents[world].perceive(cloud, sim.state.joints[world])
+
+    running, actions = list(worlds), np.zeros((len(worlds), ACTION_SIZE))
+    scenes = [np.empty((0, 3))] * len(worlds)
+    while running:
+        alignments = dict(zip(running, parallel_map(perceive, running), strict=True))
+        for world, alignment in alignments.items():
+            scenes[world] = alignment.points
+        for world, alignment in alignments.items():
+            scene = scenes[world - 1 if settings.blind else world] if alignment.aligned else None
+            actions[world] = agents[world].decide(scene, sim.state.joints[world])
+            episodes[world].refused_frames += not alignment.aligned
+        sim.step(actions)
+        for world in running:
+            episodes[world].success = bool(sim.success[world])
+            episodes[world].seconds = round(float(sim.seconds[world]), 2)
+        running = [w for w in running if not (episodes[w].success or sim.out_of_time[w])]
+    return episodes
+
+
+def summary(episodes: Sequence[Episode]) -> dict[str, Any]:
+    """Counts, the 95% Wilson interval, success by absolute yaw, and every failed episode."""
+    successes = [episode for episode in episodes if episode.success]
+    interval = binomtest(len(successes), len(episodes)).proportion_ci(method="wilson")
+    everyone, winners = (
+        np.histogram([abs(episode.yaw_degrees) for episode in group], _SECTORS)[0].tolist()
+        for group in (episodes, successes)
+    )
+    return {
+        "episodes": len(episodes),
+        "successes": len(successes),
+        "success_rate": len(successes) / len(episodes),
+        "ci95": [round(float(bound), 4) for bound in interval],
+        "median_seconds": float(np.median([e.seconds for e in successes])) if successes else None,
+        "never_visible": sum(not episode.object_seen for episode in episodes) / len(episodes),
+        "by_yaw": [
+            {"degrees": list(_SECTORS[i : i + 2]), "episodes": count, "successes": winners[i]}
+            for i, count in enumerate(everyone)
+            if count
+        ],
+        "failures": [asdict(episode) for episode in episodes if not episode.success],
+    }
+
+
+def _object_in_sight(sim: BatchSim, world: int) -> bool:
+    solids, pose = sim.solids.world(world), sim.base_from_camera[world, Camera.RANDOM]
+    whole, bare = (
+        render_depth(part, pose, sim.sensor.intrinsics, np.empty(sim.sensor.shape, np.float32), 0.0)
+        for part in (solids, solids.only(~sim.is_prop))
+    )
+    return bool((whole != bare).any())

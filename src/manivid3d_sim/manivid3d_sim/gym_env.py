@@ -1,0 +1,72 @@
+"""One world of the batch simulation as a Gymnasium environment."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from manivid3d_core.arrays import Array, checked
+from manivid3d_description.control import ACTION_SIZE
+from manivid3d_description.render import FAR
+from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
+from manivid3d_sim.sensor import DepthSensor, check_scene
+from manivid3d_sim.task import find_task
+
+Observation = dict[str, Array]
+
+
+class TaskEnv(gymnasium.Env[Observation, Array]):
+    """An episode terminates on success, and is truncated at the task's time limit.
+
+    `reset(seed=s)` starts the first episode of `eval --seed s`, and each later `reset()` the next.
+    `info` holds `success`, and the true `base_from_camera` for judging an agent's alignment.
+    """
+
+    metadata = {"render_modes": [], "render_fps": 10}  # noqa: RUF012
+
+    def __init__(
+        self,
+        task: str,
+        views: str = "paper",
+        scene: str = "clean",
+        backend: str = "mujoco",
+        width: int = 240,
+        height: int = 240,
+    ) -> None:
+        check_scene(scene)
+        sensor = DepthSensor(width, height)
+        self.sim = BatchSim(find_task(task), 1, views, sensor=sensor, backend=backend)
+        self.action_space = spaces.Box(-1, 1, (ACTION_SIZE,), np.float32)
+        self.observation_space = spaces.Dict(
+            depth=spaces.Box(0, FAR + 1, sensor.shape, np.float32),
+            intrinsics=spaces.Box(0, 1e5, (3, 3), np.float64),
+            joints=spaces.Box(-2 * np.pi, 2 * np.pi, self.sim.control.home.shape, np.float64),
+        )
+        self._seed, self._episode = int(self.np_random.integers(2**32)), 0
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
+        super().reset(seed=seed)
+        if seed is not None:
+            self._seed, self._episode = seed, 0
+        self.sim.reset([0], [episode_rng(Purpose.EVALUATION, self._seed, self._episode)])
+        self._episode += 1
+        return self._observe()
+
+    def step(self, action: Array) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        reward = self.sim.step(checked("the action", action, (ACTION_SIZE,))[None])
+        observation, info = self._observe()
+        truncated = bool(self.sim.out_of_time[0]) and not info["success"]
+        return observation, float(reward[0]), info["success"], truncated, info
+
+    def _observe(self) -> tuple[Observation, dict[str, Any]]:
+        sim = self.sim
+        observation = {
+            "depth": sim.capture(0),
+            "intrinsics": sim.sensor.intrinsics.copy(),
+            "joints": sim.state.joints[0].copy(),
+        }
+        pose = sim.base_from_camera[0, Camera.RANDOM].copy()
+        return observation, {"success": bool(sim.success[0]), "base_from_camera": pose}

@@ -1,0 +1,1 @@
+"""The tasks, one to a file. None imports a physics engine."""

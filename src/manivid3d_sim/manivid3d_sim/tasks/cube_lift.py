@@ -1,0 +1,74 @@
+"""Cube Lift."""
+
+import numpy as np
+
+from manivid3d_core.arrays import Array
+from manivid3d_core.transforms import from_xyz_rpy
+from manivid3d_description.model import box
+from manivid3d_sim.task import Placement, Prop, Start, State, Task
+
+_EDGE = 0.04
+_LIFT = 0.08
+
+
+class CubeLift(Task):
+    """Pick up a cube and hold it 8 cm above the table.
+
+    The cube's edge is 3.5 to 4.5 cm. It lies anywhere in 18×24 cm, at any yaw. Success needs both
+    fingers on it and its lowest corner 8 cm up.
+    """
+
+    name = "cube-lift"
+    robot = "airbot-play"
+    props = (Prop("cube", (box((_EDGE, _EDGE, _EDGE)),), mass=0.05),)
+    seconds = 5.0
+
+    def draw(self, rng: np.random.Generator) -> Start:
+        edge = rng.uniform(0.035, 0.045)
+        x, y, yaw = rng.uniform((0.21, -0.12, -np.pi), (0.39, 0.12, np.pi))
+        cube = Placement(from_xyz_rpy((x, y, edge / 2), (0, 0, yaw)), edge / _EDGE)
+        tool = rng.uniform((0.26, -0.03, 0.13, -0.1, 1), (0.32, 0.03, 0.16, 0.1, 1))
+        return Start(tool, {"cube": cube})
+
+    def achieved(self, state: State) -> Array:
+        return np.asarray(state.props["cube"].touched.all(1) & (_clearance(state) >= _LIFT))
+
+    def reward(self, state: State) -> Array:
+        distance = np.linalg.norm(state.props["cube"].position - state.tool[:, :3], axis=1)
+        near = 1 - (np.tanh(distance / 0.15) + np.tanh(distance / 0.03)) / 2
+        squareness = 0.85 + 0.15 * _misalignment(state).real
+        lifted = np.clip(_clearance(state) / (_LIFT + 0.03), 0, 1)
+        return np.asarray((near * squareness + _grasped(state) * (0.5 + 1.5 * lifted)) / 3)
+
+    def critic_state(self, state: State) -> Array:
+        cube = state.props["cube"]
+        offset, turn = cube.position - state.tool[:, :3], _misalignment(state)
+        features = [
+            offset / 0.1,
+            np.tanh(offset / 0.02),
+            (cube.position - (0.3, 0, 0.05)) / 0.1,
+            np.clip(cube.velocity / 0.3, -2, 2),
+            np.column_stack([turn.real, turn.imag, _clearance(state) / 0.05, _grasped(state)]),
+            (cube.scale[:, None] - 1) / 0.1,
+            cube.touched,
+        ]
+        return np.concatenate(features, axis=1)
+
+
+def _clearance(state: State) -> Array:
+    """The height of the cube's lowest corner."""
+    cube = state.props["cube"]
+    below = np.abs(cube.base_from_prop[:, 2, :3]).sum(1) * cube.scale * _EDGE / 2
+    return np.asarray(cube.position[:, 2] - below)
+
+
+def _grasped(state: State) -> Array:
+    """Both fingers touch, and are too far apart to be merely pressing on the top."""
+    return np.asarray(state.props["cube"].touched.all(1) & (state.tool[:, 4] > -0.25))
+
+
+def _misalignment(state: State) -> Array:
+    """exp(4i × the cube's yaw from the tool's), which is the same whichever face is up."""
+    rotation = state.props["cube"].base_from_prop[:, :3, :3]
+    edges = (rotation[:, 0] + 1j * rotation[:, 1]) * np.exp(-1j * state.tool[:, 3:4])
+    return np.asarray((edges**4).sum(1) / 2)

@@ -1,0 +1,93 @@
+"""The one training function, which the command line and the trainer node both call."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from manivid3d_core.compute import keep_freed_memory
+from manivid3d_core.errors import InputError, unknown_name
+from manivid3d_core.settings import read_yaml
+from manivid3d_core.weights import find_device
+from manivid3d_perception.viewnet.estimator import PoseEstimator
+from manivid3d_policy.bundle import Bundle
+from manivid3d_policy.learner import find_learner
+from manivid3d_policy.settings import TrainSettings
+from manivid3d_sim.task import find_task
+from manivid3d_sim.training.collector import Collector
+from manivid3d_sim.training.run import Cancelled, OnProgress, Progress, Run, stored_settings
+
+PRESETS: dict[str, dict[str, Any]] = {"fast": {}}
+"""Named changes to the defaults."""
+_LOG_EVERY = 8
+
+
+def train_settings(
+    options: Mapping[str, Any] | None = None,
+    config: Path | None = None,
+    overrides: Sequence[str] = (),
+    preset: str = "fast",
+    resume: Path | None = None,
+) -> TrainSettings:
+    """A learner's settings: a preset or a resumed run's, then `config`, `options` and `overrides`.
+
+    `options` maps dotted names to values, where None means not given; `overrides` are `KEY=VALUE`.
+    """
+    if preset not in PRESETS:
+        raise unknown_name("preset", preset, PRESETS)
+    given = {name: value for name, value in (options or {}).items() if value is not None}
+    stored = stored_settings(resume) if resume else {}
+    typed = {key.strip(): value.strip() for key, _, value in (o.partition("=") for o in overrides)}
+    layers = (typed, given, read_yaml(config) if config else {}, stored, {"algo": "sac"})
+    algo = str(next(layer["algo"] for layer in layers if "algo" in layer))
+    declared = find_learner(algo).Settings
+    settings = (
+        declared.parse(stored, str(resume)) if resume else declared().updated(PRESETS[preset])
+    )
+    settings = settings.configured(config).updated({**given, "algo": algo}, "options")
+    return settings.configured(overrides=overrides)
+
+
+def train(
+    task_name: str,
+    out: Path,
+    settings: TrainSettings,
+    resume: bool = False,
+    on_progress: OnProgress = lambda _: None,
+    cancelled: Cancelled = lambda: False,
+) -> Progress:
+    """Learn a task from reward, and make `out` its bundle. A cancelled run leaves a checkpoint."""
+    task = find_task(task_name)
+    viewnet = (
+        PoseEstimator.load(Path(settings.viewnet))
+        if settings.viewnet
+        else PoseEstimator.shipped(task.robot)
+    )
+    if viewnet.robot.name != task.robot:
+        raise InputError(f"that ViewNet is for {viewnet.robot.name}, not for {task.robot}")
+    find_device(settings.device)
+    keep_freed_memory()
+    torch.manual_seed(settings.seed)
+    torch.set_num_threads(1)  # these networks are too small to share out
+    with Run(out, task.name, settings, resume) as run:
+        step = run.counters.get("step", 0)
+        collector = Collector(task, viewnet, settings, run.counters.get("episodes", 0))
+        learner = find_learner(settings.algo)(settings, collector.moment)
+        if resume:
+            learner.restore(run.arrays, run.path)
+        losses: dict[str, float] = {}
+        while step < settings.steps and not cancelled():
+            collector.step(learner.act(collector.moment, step))
+            losses |= learner.learn(step)
+            step += settings.worlds
+            if step // settings.worlds % _LOG_EVERY == 0:
+                on_progress(run.log(step, settings.steps, collector.metrics() | losses))
+            if run.checkpoint_due:
+                run.save(learner.state(), step=step, episodes=collector.episodes)
+        run.save(learner.state(), step=step, episodes=collector.episodes)
+        if step >= settings.steps:
+            Bundle(task.name, settings.for_agent(), viewnet, learner.actor, run.provenance()).save(
+                out
+            )
+        return run.log(step, settings.steps, collector.metrics() | losses)

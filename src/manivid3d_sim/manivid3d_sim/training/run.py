@@ -1,0 +1,133 @@
+"""What all training runs share: a folder, checkpoints, curves, progress and provenance."""
+
+import shlex
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from importlib import metadata
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+from torch.utils.tensorboard import SummaryWriter
+
+from manivid3d_core.arrays import Array
+from manivid3d_core.errors import InputError
+from manivid3d_core.settings import CONFIG, Settings
+from manivid3d_core.storage import Format, write_atomically
+
+CHECKPOINT = Format("checkpoint", 1)
+_CHECKPOINT_FILE = "checkpoint.safetensors"
+_CHECKPOINT_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Progress:
+    step: int
+    total: int
+    seconds: float
+    """Spent on this run, earlier sittings included."""
+    metrics: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def finished(self) -> bool:
+        return self.step >= self.total
+
+
+OnProgress = Callable[[Progress], None]
+Cancelled = Callable[[], bool]
+
+
+def stored_settings(folder: Path) -> dict[str, Any]:
+    """The settings of the run that `folder` holds."""
+    return dict(CHECKPOINT.read_content(_checkpoint(folder)).get("settings", {}))
+
+
+def _checkpoint(folder: Path) -> Path:
+    if not (folder / _CHECKPOINT_FILE).is_file():
+        raise InputError(f"{folder} holds no checkpoint to resume")
+    return folder / _CHECKPOINT_FILE
+
+
+class Run:
+    """One run's folder. A new run refuses a folder that holds anything, so nothing is lost."""
+
+    def __init__(self, folder: Path, subject: str, settings: Settings, resume: bool) -> None:
+        self.folder, self._subject, self._settings = folder, subject, settings
+        self.path = folder / _CHECKPOINT_FILE
+        self.arrays: dict[str, Array] = {}
+        self.counters: dict[str, Any] = {}
+        """With `arrays`, what the last `save` was given, if the run is resumed."""
+        self._started = self._saved = time.monotonic()
+        if resume:
+            self._resume()
+        elif folder.is_dir() and any(folder.iterdir()):
+            raise InputError(f"{folder} is not empty; resume its run, or choose another folder")
+        config = {"version": CONFIG.version, **settings.model_dump(mode="json")}
+        write_atomically(folder / "config.yaml", yaml.safe_dump(config, sort_keys=False).encode())
+        self._curves = SummaryWriter(
+            str(folder / "tensorboard"), purge_step=self.counters.get("step")
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._curves.close()
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._started
+
+    @property
+    def checkpoint_due(self) -> bool:
+        return time.monotonic() - self._saved > _CHECKPOINT_SECONDS
+
+    def log(self, step: int, total: int, metrics: Mapping[str, float]) -> Progress:
+        for name, value in metrics.items():
+            self._curves.add_scalar(name, value, step)
+        return Progress(step, total, self.seconds, metrics)
+
+    def save(self, arrays: Mapping[str, Array], **counters: Any) -> None:
+        content = {"subject": self._subject, "seconds": self.seconds, "counters": counters}
+        content["settings"] = self._settings.model_dump(mode="json")
+        CHECKPOINT.write_tensors(self.path, arrays, content)
+        self._saved = time.monotonic()
+
+    def provenance(self) -> dict[str, Any]:
+        """How to make this run's result again."""
+        return {
+            "command": shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]]),
+            "commit": _commit(),
+            "release": metadata.version("manivid3d"),
+            "seconds": round(self.seconds, 1),
+            "settings": self._settings.model_dump(mode="json"),
+        }
+
+    def _resume(self) -> None:
+        self.arrays, content = CHECKPOINT.read_tensors(_checkpoint(self.folder))
+        if content["subject"] != self._subject:
+            raise InputError(
+                f"{self.folder} holds a run of {content['subject']}, not {self._subject}"
+            )
+        before = type(self._settings).parse(content["settings"], str(self.path))
+        for (name, old, _), (_, new, _) in zip(
+            before.leaves(), self._settings.leaves(), strict=True
+        ):
+            if old != new and name not in ("steps", "device", "threads"):
+                raise InputError(f"{self.folder} was trained with {name}={old}, not {new}")
+        self.counters, self._started = content["counters"], self._started - content["seconds"]
+
+
+def _commit() -> str | None:
+    """The commit of the checkout that this code runs from, if it runs from one."""
+    here = Path(__file__).resolve()
+    if not (here.parents[4] / ".git").exists():
+        return None
+    command = ["git", "-C", str(here.parent), "describe", "--always", "--dirty", "--abbrev=40"]
+    try:
+        return subprocess.run(command, capture_output=True, text=True).stdout.strip() or None
+    except OSError:
+        return None

@@ -1,0 +1,198 @@
+"""Trains a robot's ViewNet, and measures it on views that it has not seen."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import Field
+
+from manivid3d_core.arrays import Array
+from manivid3d_core.compute import keep_freed_memory, parallel_map
+from manivid3d_core.settings import Settings
+from manivid3d_core.transforms import angle_between, apply, invert
+from manivid3d_core.weights import (
+    find_device,
+    load_moments,
+    load_weights,
+    moments_of,
+    nest,
+    part,
+    weights_of,
+)
+from manivid3d_description.model import find_robot
+from manivid3d_perception.align import Aligner, AlignSettings
+from manivid3d_perception.preprocess import PreprocessSettings, summarise
+from manivid3d_perception.viewnet.estimator import PoseEstimator
+from manivid3d_perception.viewnet.loss import viewnet_loss
+from manivid3d_perception.viewnet.network import ViewNetSettings
+from manivid3d_sim.batch import Purpose, episode_rng
+from manivid3d_sim.training.run import Cancelled, OnProgress, Progress, Run
+from manivid3d_sim.training.viewnet_data import Scene, SceneMaker, occlude
+from manivid3d_sim.views import View, Views, find_views
+
+# A little wider than `orbit`, so that its edges are not the edges of the data.
+_VIEWS = Views(yaw=180, elevation=(12, 65), roll=20, distance=(0.65, 1.45), aim=0.06)
+_VIEWS_PER_SCENE = 8
+_SCALE_ERROR = 0.02
+_LOG_EVERY = 50
+
+
+class ViewNetRunSettings(Settings):
+    seed: int = Field(0, ge=0, lt=2**32)
+    steps: int = Field(16_000, ge=1)
+    """Gradient steps."""
+    scenes: int = Field(8000, ge=1, le=200_000)
+    """Scenes, each seen by the reference camera and from eight random views."""
+    batch_size: int = Field(64, ge=1, le=4096)
+    learning_rate: float = Field(2e-3, gt=0, le=1)
+    """The peak; it warms up, then falls to zero."""
+    chamfer_weight: float = Field(1.0, ge=0)
+    """Of the Chamfer term, beside the mean squared error."""
+    device: str = "cpu"
+    """The PyTorch device."""
+    network: ViewNetSettings = ViewNetSettings()
+
+
+def train_viewnet(
+    robot: str,
+    out: Path,
+    settings: ViewNetRunSettings,
+    resume: bool = False,
+    on_progress: OnProgress = lambda _: None,
+    cancelled: Cancelled = lambda: False,
+) -> Progress:
+    """Train, and write the network to `out`. A cancelled run leaves a checkpoint instead."""
+    device = find_device(settings.device)
+    torch.manual_seed(settings.seed)
+    torch.set_num_threads(1)
+    keep_freed_memory()
+    estimator = PoseEstimator(find_robot(robot), settings.network)
+    network = estimator.network.to(device)
+    optimiser = torch.optim.AdamW(network.parameters(), betas=(0.9, 0.99), fused=True)
+    with Run(out, f"the ViewNet of {robot}", settings, resume) as run:
+        step = run.counters.get("step", 0)
+        if resume:
+            load_weights(network, part(run.arrays, "network"), run.path)
+            load_moments(optimiser, part(run.arrays, "optimiser"))
+
+        def save() -> None:
+            run.save(nest(network=weights_of(network), optimiser=moments_of(optimiser)), step=step)
+
+        def keep_rendering(share: float) -> bool:
+            on_progress(Progress(step, settings.steps, run.seconds, {"rendered": share}))
+            return not cancelled()
+
+        data = [
+            torch.from_numpy(a).to(device) for a in _triplets(estimator, settings, keep_rendering)
+        ]
+        while step < settings.steps and not cancelled():
+            rows = np.random.default_rng([settings.seed, step]).integers(
+                len(data[0]), size=settings.batch_size
+            )
+            cloud, context, world, reference = (tensor[torch.from_numpy(rows)] for tensor in data)
+            warped = network(cloud, context).warp(cloud)
+            loss = viewnet_loss(warped, world, reference, settings.chamfer_weight)
+            optimiser.param_groups[0]["lr"] = settings.learning_rate * min(
+                (step + 1) / 200, 1, 1.5 * (1 - step / settings.steps)
+            )
+            optimiser.zero_grad()
+            # The root keeps a few hopeless views from drowning out the millimetres of the rest.
+            loss.sqrt().mean().backward()  # type: ignore[no-untyped-call]
+            torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+            optimiser.step()
+            step += 1
+            if step % _LOG_EVERY == 0:
+                error = 1e3 * estimator.unit * (warped - world).norm(dim=-1).mean(1).median().item()
+                metrics = {"loss": loss.mean().item(), "error_mm": error}
+                on_progress(run.log(step, settings.steps, metrics))
+            if run.checkpoint_due:
+                save()
+        save()
+        if step >= settings.steps:
+            estimator.provenance = run.provenance()
+            network.cpu()
+            estimator.save(out)
+        return Progress(step, settings.steps, run.seconds)
+
+
+def _triplets(
+    estimator: PoseEstimator, settings: ViewNetRunSettings, keep_going: Any
+) -> list[Array]:
+    """Levelled clouds, postures, and each cloud's true and reference-view clouds at the anchor."""
+    robot, count = estimator.robot, settings.network.points
+    maker = SceneMaker(robot, PreprocessSettings(points=count))
+    scenes = maker.draw(settings.scenes, episode_rng(Purpose.VIEWNET, settings.seed, 0))
+
+    def views_of(index: int) -> list[tuple[Array, ...]]:
+        scene, rng = scenes[index], episode_rng(Purpose.VIEWNET, settings.seed, 1 + index)
+        base_from_anchor, context = estimator.posture(scene.joints)
+
+        def at_anchor(pose: Array, cloud: Array) -> Array:
+            moved = apply(invert(base_from_anchor) @ pose, cloud) / np.float32(estimator.unit)
+            return np.resize(moved, (count, 3))
+
+        pose = View().base_from_camera(robot)
+        reference = at_anchor(
+            pose, summarise(maker.look(scene, pose, rng), maker.preprocess, rng).metric
+        )
+        rows = []
+        for _ in range(_VIEWS_PER_SCENE):
+            pose = _VIEWS.draw(rng).base_from_camera(robot)
+            seen = maker.look(scene, pose, rng)
+            summary = summarise(
+                replace(seen, dense=occlude(seen.dense, rng)), maker.preprocess, rng
+            )
+            if seen.plane is not None and len(summary.sample):
+                cloud = estimator.inputs(summary, seen.plane)[1]
+                cloud *= 1 + rng.uniform(-_SCALE_ERROR, _SCALE_ERROR)
+                rows.append((cloud, context, at_anchor(pose, summary.metric), reference))
+        return rows
+
+    rows: list[tuple[Array, ...]] = []
+    for start in range(0, len(scenes), 100):
+        if not keep_going(start / len(scenes)):
+            break
+        for found in parallel_map(views_of, range(start, min(start + 100, len(scenes)))):
+            rows += found
+    return [np.stack(column) for column in zip(*rows, strict=True)]
+
+
+def measure_alignment(
+    estimator: PoseEstimator, frames: int = 500, views: str = "orbit", seed: int = 0
+) -> dict[str, Any]:
+    """Single-frame errors of ViewNet alone and after refinement, on evaluation seeds.
+
+    Millimetres are the mean displacement of the seen points; degrees are of the whole rotation.
+    """
+    maker = SceneMaker(estimator.robot, PreprocessSettings(points=estimator.settings.points))
+    rng, family = episode_rng(Purpose.EVALUATION, seed, 0), find_views(views)
+    aligners = {
+        "viewnet": Aligner(estimator, AlignSettings(refine=False)),
+        "refined": Aligner(estimator, AlignSettings()),
+    }
+
+    def errors(scene: Scene) -> list[tuple[float, ...]]:
+        truth = family.draw(rng).base_from_camera(estimator.robot)
+        seen = maker.look(scene, truth, rng)
+        summary, rows = summarise(seen, maker.preprocess, rng), []
+        for aligner in aligners.values():
+            aligner.reset()
+            found = aligner.align(seen, summary, scene.joints)
+            shift = np.linalg.norm(apply(found.base_from_camera - truth, summary.metric), axis=1)
+            turn = np.degrees(angle_between(found.base_from_camera, truth))
+            rows.append((1e3 * shift.mean(), float(turn), found.aligned))
+        return rows
+
+    table = np.array([errors(scene) for scene in maker.draw(frames, rng)])
+    result: dict[str, Any] = {"frames": frames, "views": views, "seed": seed}
+    for name, (mm, degrees, accepted) in zip(aligners, table.transpose(1, 2, 0), strict=True):
+        result[name] = {
+            "median_mm": round(float(np.median(mm)), 2),
+            "median_degrees": round(float(np.median(degrees)), 3),
+            "p95_mm": round(float(np.quantile(mm, 0.95)), 2),
+            "accepted": int(accepted.sum()),
+            "accepted_over_30_mm": int((accepted * (mm > 30)).sum()),
+        }
+    return result

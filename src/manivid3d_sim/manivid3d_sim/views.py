@@ -1,0 +1,72 @@
+"""Where cameras stand: the reference view and the protocol's two families of random views."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from manivid3d_core.arrays import Array
+from manivid3d_core.errors import unknown_name
+from manivid3d_core.transforms import compose
+from manivid3d_description.model import Robot
+
+VERTICAL_FOV = np.radians(55.0)
+REFERENCE_ELEVATION = np.radians(30.0)
+
+ViewsName = Literal["reference", "paper", "orbit"]
+
+
+@dataclass(frozen=True)
+class View:
+    """A camera on a sphere around the middle of the workspace. Yaw 0 faces the robot."""
+
+    yaw: float = 0.0
+    elevation: float = REFERENCE_ELEVATION
+    roll: float = 0.0
+    distance: float = 1.0
+    """As a multiple of the reference camera's."""
+    aim_offset: tuple[float, float, float] = (0.0, 0.0, 0.0)
+
+    def base_from_camera(self, robot: Robot) -> Array:
+        """(4, 4), with optical axes."""
+        cos, sin, flat = np.cos(self.yaw), np.sin(self.yaw), np.cos(self.elevation)
+        ahead = -np.array([flat * cos, flat * sin, np.sin(self.elevation)])
+        level = np.array([-sin, cos, 0.0])
+        right = np.cos(self.roll) * level + np.sin(self.roll) * np.cross(ahead, level)
+        aim = np.mean(robot.workspace, axis=0) + self.aim_offset
+        rotation = np.stack([right, np.cross(ahead, right), ahead], axis=1)
+        return compose(rotation, aim - ahead * self.distance * robot.camera_distance)
+
+
+@dataclass(frozen=True)
+class Views:
+    """Ranges that views are drawn from: degrees, multiples of the distance, and metres."""
+
+    yaw: float = 0.0
+    elevation: tuple[float, float] = (30.0, 30.0)
+    roll: float = 0.0
+    distance: tuple[float, float] = (1.0, 1.0)
+    aim: float = 0.0
+
+    def draw(self, rng: np.random.Generator) -> View:
+        x, y, z = rng.uniform(-self.aim, self.aim, 3)
+        return View(
+            yaw=np.radians(rng.uniform(-self.yaw, self.yaw)),
+            elevation=np.radians(rng.uniform(*self.elevation)),
+            roll=np.radians(rng.uniform(-self.roll, self.roll)),
+            distance=rng.uniform(*self.distance),
+            aim_offset=(x, y, z),
+        )
+
+
+VIEWS = {
+    "reference": Views(),
+    "paper": Views(yaw=60, elevation=(22.5, 37.5), distance=(0.9, 1.1)),
+    "orbit": Views(yaw=180, elevation=(15, 60), roll=15, distance=(0.7, 1.4), aim=0.05),
+}
+
+
+def find_views(name: str) -> Views:
+    if name not in VIEWS:
+        raise unknown_name("views", name, VIEWS)
+    return VIEWS[name]
