@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from manivid3d_core.errors import InputError
 
 Array: TypeAlias = NDArray[Any]
+Scalar: TypeAlias = Any
+"""A number inside a kernel, whose width the compiler infers and a type checker cannot."""
 
 
 def checked(

@@ -1,4 +1,4 @@
-"""Robots, tasks, learners and agents, found by name through `manivid3d.<kind>s` entry points."""
+"""What packages add by name, through entry points in the groups `manivid3d.<kind>s`."""
 
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from manivid3d_core.errors import unknown_name
 
-Kind = Literal["robot", "task", "learner", "agent"]
+Kind = Literal["robot", "task", "learner", "agent", "bundle"]
 
 
 @cache

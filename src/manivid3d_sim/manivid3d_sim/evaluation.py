@@ -10,6 +10,7 @@ import torch
 from pydantic import Field
 from scipy.stats import binomtest
 
+from manivid3d_core.bundles import locate_for
 from manivid3d_core.compute import keep_freed_memory, parallel_map
 from manivid3d_core.settings import Settings
 from manivid3d_description.control import ACTION_SIZE
@@ -17,7 +18,7 @@ from manivid3d_description.render import render_depth
 from manivid3d_perception.align import Alignment
 from manivid3d_perception.frames import deproject
 from manivid3d_policy.agent import PointCloudAgent
-from manivid3d_policy.bundle import Bundle, locate_for
+from manivid3d_policy.bundle import Bundle
 from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
 from manivid3d_sim.sensor import check_scene
 from manivid3d_sim.task import find_task

@@ -1,0 +1,61 @@
+"""Where bundles are and what they say of themselves, for every package that reads one."""
+
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from manivid3d_core import registry
+from manivid3d_core.errors import InputError
+from manivid3d_core.settings import Settings
+from manivid3d_core.storage import Format
+
+BUNDLE = Format("bundle", 1)
+_MANIFEST = "bundle.json"
+
+
+class Manifest(Settings):
+    """The content of `bundle.json`."""
+
+    agent: str
+    """The entry point that runs this bundle."""
+    task: str
+    robot: str
+    joints: list[str]
+    settings: dict[str, Any]
+    """The agent's own."""
+    provenance: dict[str, Any]
+
+    @classmethod
+    def read(cls, folder: Path) -> "Manifest":
+        return cls.parse(BUNDLE.read_json(folder / _MANIFEST), str(folder / _MANIFEST))
+
+    def write(self, folder: Path) -> None:
+        BUNDLE.write_json(folder / _MANIFEST, self.model_dump())
+
+
+def shipped() -> dict[str, Path]:
+    """By task, the folders in each package that is registered in `manivid3d.bundles`."""
+    packages = [registry.find("bundle", name) for name in registry.names("bundle")]
+    folders = [Path(str(files(package))) for package in packages]
+    return {path.parent.name: path.parent for f in folders for path in f.glob(f"*/{_MANIFEST}")}
+
+
+def locate(policy: str | Path) -> Path:
+    """The folder of a task's shipped bundle, or of the bundle at that path."""
+    if isinstance(policy, str) and policy in shipped():
+        return shipped()[policy]
+    folder = Path(policy).expanduser()
+    if not (folder / _MANIFEST).is_file():
+        raise InputError(
+            f"{policy} is neither a folder with a {_MANIFEST}, which a finished training run "
+            f"writes, nor a task with a shipped policy ({', '.join(sorted(shipped()))})"
+        )
+    return folder
+
+
+def locate_for(task: str, policy: str | Path | None = None) -> Path:
+    """The folder `policy`, or else the task's shipped bundle, checked to be for that task."""
+    folder = locate(Path(policy) if policy else task)
+    if (trained := Manifest.read(folder).task) != task:
+        raise InputError(f"the policy in {folder} was trained for {trained}, not {task}")
+    return folder

@@ -1,0 +1,1 @@
+"""The shipped policies: a bundle for each task."""
