@@ -1,4 +1,43 @@
 """Robot manipulation from one uncalibrated depth camera.
 
-Importing this package registers `manivid3d/TASK-v0` with Gymnasium for every installed task.
+The public Python interface is `__all__`, and the environments `manivid3d/TASK-v0` that importing
+this package registers with Gymnasium.
 """
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Protocol
+
+import gymnasium
+from numpy.typing import ArrayLike
+
+from manivid3d_core import registry
+from manivid3d_core.arrays import Array
+from manivid3d_core.errors import ManividError
+
+__all__ = ["Agent", "ManividError", "load"]
+
+
+class Agent(Protocol):
+    """A trained policy with its perception."""
+
+    def reset(self) -> None:
+        """Start an episode."""
+
+    def act(self, obs: Mapping[str, ArrayLike]) -> Array:
+        """The action for `depth` (H, W; metres, 0 for none), `intrinsics` (3, 3) and `joints`."""
+
+
+def load(policy: str | PathLike[str]) -> Agent:
+    """The shipped agent of a task, or the agent in a bundle's folder."""
+    from manivid3d_policy.bundle import load_agent  # PyTorch takes seconds to import
+
+    agent: Agent = load_agent(policy if isinstance(policy, str) else Path(policy))
+    return agent
+
+
+for _task in registry.names("task"):
+    gymnasium.register(
+        f"manivid3d/{_task}-v0", "manivid3d_sim.gym_env:TaskEnv", kwargs={"task": _task}
+    )

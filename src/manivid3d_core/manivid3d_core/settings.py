@@ -108,6 +108,19 @@ for _tag, _pattern in {
     )
 
 
+class RunSettings(Settings):
+    """What every kind of training run has."""
+
+    seed: int = pydantic.Field(0, ge=0, lt=2**32)
+    """The same seed and settings give the same weights on the same machine."""
+    device: str = "cpu"
+    """The PyTorch device: cpu, cuda, cuda:1 and so on."""
+    threads: int = pydantic.Field(0, ge=0, le=1024)
+    """Threads for simulation and perception; 0 for all cores."""
+    checkpoint_seconds: float = pydantic.Field(30.0, ge=0)
+    """The time between checkpoints."""
+
+
 def yaml_documents(path: Path) -> Iterator[dict[Any, Any]]:
     """The non-empty mappings in a YAML file of at most 1 MiB, each parsed only when asked for."""
     data = read_bytes(path, 1 << 20)

@@ -10,6 +10,8 @@ from manivid3d_policy.settings import AugmentSettings
 def augment(points: Array, settings: AugmentSettings, rng: np.random.Generator) -> Array:
     """New (B, N, 3) float32 clouds in metres. A dropped point becomes a copy of a kept one."""
     batch, count, _ = points.shape
+    if not batch:
+        return points
     slots = np.arange(count)
     dropped = rng.random((batch, count)) < settings.dropout * rng.random((batch, 1))
     dropped |= (rng.random((batch, 1)) < settings.subsample) & (2 * slots >= count)

@@ -4,7 +4,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from manivid3d_policy.encoder import Encoder
 from manivid3d_policy.settings import LossSettings
 
 
@@ -33,13 +32,11 @@ def beta(progress: float, settings: LossSettings) -> float:
 
 
 def disentanglement_loss(
-    encoder: Encoder, reference: Tensor, random: Tensor, progress: float, settings: LossSettings
+    invariant: Tensor, dependent: Tensor, progress: float, settings: LossSettings
 ) -> tuple[Tensor, dict[str, Tensor]]:
-    """Eq. 5 and its terms, from the encoder's shared features of the same moments in two views."""
-    both = torch.cat([reference, random])
-    invariant = functional.normalize(encoder.invariant(both), dim=-1)
-    dependent = functional.normalize(encoder.dependent(both), dim=-1)
-    count, temperature = len(reference), settings.temperature
+    """Eq. 5 and its terms, from each head's (2B, D) output: B reference views, then B random."""
+    invariant, dependent = (functional.normalize(head, dim=-1) for head in (invariant, dependent))
+    count, temperature = len(invariant) // 2, settings.temperature
     inv = invariant_loss(invariant[:count], invariant[count:], temperature)
     dep = dependent_loss(dependent[:count], dependent[count:], temperature)
     orth = orthogonal_loss(invariant, dependent)

@@ -29,7 +29,7 @@ class Observer:
     def observe(self, scenes: Sequence[Array], tool: Array, previous: Array) -> tuple[Array, Array]:
         """(B, points, 3) metres from the tool in base axes, and the (B, BODY_SIZE) body.
 
-        `scenes` are (N, 3) base-frame points, and `tool` and `previous` (B, 5) states and actions.
+        `scenes` are the first cameras' (N, 3) base-frame points; `tool` and `previous` are (B, 5).
         Sight is the share of a full sample, 0 for a remembered scene, and -1 if none was ever seen.
         """
         self._sight = np.minimum(self._sight, 0)

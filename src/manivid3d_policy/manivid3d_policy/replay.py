@@ -8,6 +8,8 @@ import numpy as np
 from manivid3d_core.arrays import Array
 from manivid3d_policy.learner import Moment
 
+_MIN_ROWS = 4
+
 
 @dataclass(frozen=True)
 class Transitions:
@@ -25,6 +27,15 @@ class Replay:
         self._capacity, self._written = capacity, 0
         self._columns: dict[str, Array] = {}
 
+    @property
+    def ready(self) -> bool:
+        """Whether every world has a step that can be sampled."""
+        if self._written < 2:
+            return False
+        last = self._columns["last"]
+        recent = np.arange(max(self._written - _MIN_ROWS, 0), self._written - 1) % len(last)
+        return not last[recent].all(0).any()
+
     def add(self, moment: Moment, action: Array) -> None:
         for name, value in {**vars(moment), "action": action}.items():
             if name not in self._columns:
@@ -33,25 +44,23 @@ class Replay:
         self._written += 1
 
     def sample(
-        self, count: int, steps: int, gamma: float, rng: np.random.Generator
-    ) -> Transitions | None:
-        """Transitions of up to `steps` steps that stay within an episode; None if there are none."""
-        last = self._columns["last"]
+        self, worlds: Array, steps: int, gamma: float, rng: np.random.Generator
+    ) -> Transitions:
+        """From each of `worlds`, up to `steps` steps within an episode. It needs `ready`."""
+        last, count = self._columns["last"], len(worlds)
         rows, newest = len(last), self._written - 1
-        times = np.arange(max(self._written - rows, 0), newest)
-        usable = np.flatnonzero(~last[times % rows])
-        if not len(usable):
-            return None
-        time, world = np.divmod(usable[rng.integers(len(usable), size=count)], last.shape[1])
-        start = times[time]
+        start, redraw = np.empty(count, int), np.ones(count, bool)
+        while redraw.any():
+            start[redraw] = rng.integers(max(self._written - rows, 0), newest, redraw.sum())
+            redraw = last[start % rows, worlds]
         end, reward, discount = start, np.zeros(count), np.ones(count)
         for _ in range(steps):
-            going = ~last[end % rows, world] & (end < newest)
+            going = ~last[end % rows, worlds] & (end < newest)
             end = end + going
-            reward += going * discount * self._columns["reward"][end % rows, world]
+            reward += going * discount * self._columns["reward"][end % rows, worlds]
             discount[going] *= gamma
-        action = self._columns["action"][start % rows, world]
-        first, final = self._moment(start % rows, world), self._moment(end % rows, world)
+        action = self._columns["action"][start % rows, worlds]
+        first, final = self._moment(start % rows, worlds), self._moment(end % rows, worlds)
         return Transitions(first, action, reward, discount, final)
 
     def state(self) -> dict[str, Array]:
@@ -70,9 +79,9 @@ class Replay:
             self._columns[name][: len(newest)], self._written = newest, len(newest)
 
     def _allocate(self, name: str, row: Array) -> None:
-        shape = (max(self._capacity // len(row), 2), *row.shape)
+        shape = (max(self._capacity // len(row), _MIN_ROWS), *row.shape)
         self._columns[name] = np.zeros(shape, bool if row.dtype == bool else np.float32)
 
-    def _moment(self, row: Array, world: Array) -> Moment:
+    def _moment(self, row: Array, worlds: Array) -> Moment:
         columns = self._columns.items()
-        return Moment(**{name: column[row, world] for name, column in columns if name != "action"})
+        return Moment(**{name: column[row, worlds] for name, column in columns if name != "action"})

@@ -13,20 +13,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from manivid3d_core.arrays import Array
-from manivid3d_core.weights import (
-    find_device,
-    load_moments,
-    load_weights,
-    moments_of,
-    nest,
-    part,
-    weights_of,
-)
+from manivid3d_core.weights import nest, part
 from manivid3d_description.control import ACTION_SIZE
-from manivid3d_policy.augment import augment
-from manivid3d_policy.encoder import Actor
-from manivid3d_policy.learner import Moment
-from manivid3d_policy.losses import disentanglement_loss
+from manivid3d_policy.learner import Learner, Moment
 from manivid3d_policy.replay import Replay, Transitions
 from manivid3d_policy.settings import TrainSettings
 
@@ -37,7 +26,9 @@ class SacSettings(TrainSettings):
     steps_per_update: float = Field(4.0, gt=0.01)
     """Environment steps for each gradient step."""
     batch_size: int = Field(128, ge=2, le=65_536)
-    """Transitions in a gradient step."""
+    """Transitions in a gradient step of the critics."""
+    actor_batch_size: int = Field(64, ge=2, le=65_536)
+    """How many of those also train the actor, whose points make it the costlier."""
     learning_rate: float = Field(1e-3, gt=0, le=1)
     """Adam's, until it falls to a tenth over the run's second half."""
     discount: float = Field(0.9, gt=0, lt=1)
@@ -76,128 +67,86 @@ class TwinCritic(nn.Module):
         return torch.baddbmm(bias, hidden, weight)[..., 0]
 
 
-class Sac(nn.Module):
-    """See `Learner`."""
-
+class Sac(Learner):
     Settings: ClassVar[type[TrainSettings]] = SacSettings
+    settings: SacSettings
 
     def __init__(self, settings: SacSettings, example: Moment) -> None:
-        super().__init__()
-        self.settings, self.device = settings, find_device(settings.device)
-        self.actor = Actor(settings.network)
-        inputs = example.state.shape[1] + example.body.shape[1] + ACTION_SIZE
-        self.critic = TwinCritic(inputs, settings.critic_width)
+        super().__init__(settings, example)
+        self.critic = TwinCritic(self.privileged_size + ACTION_SIZE, settings.critic_width)
         self.target = copy.deepcopy(self.critic).requires_grad_(False)
         self.log_temperature = nn.Parameter(torch.tensor(math.log(settings.temperature)))
         self.to(self.device)
-        self._critic_weights = list(self.critic.parameters())
-        self._target_weights = list(self.target.parameters())
-        self._actor_weights = [*self.actor.parameters(), self.log_temperature]
-        self._critic_optimiser = torch.optim.Adam(self._critic_weights, fused=True)
-        self._actor_optimiser = torch.optim.Adam(self._actor_weights, fused=True)
+        self._followers = list(zip(self.target.parameters(), self.critic.parameters(), strict=True))
+        self.optimisers = {
+            "critic": torch.optim.Adam(self.critic.parameters(), fused=True),
+            "actor": torch.optim.Adam([*self.actor.parameters(), self.log_temperature], fused=True),
+        }
         self._replay = Replay(settings.replay_size)
-        self._rng = np.random.default_rng(settings.seed)
 
     def act(self, moment: Moment, step: int) -> Array:
-        self._rng = np.random.default_rng([self.settings.seed, step])  # so none need be stored
+        self.begin_step(step, self.settings.learning_rate)
         if step < self.settings.warmup_steps:
-            action = self._rng.uniform(-1, 1, (len(moment.body), ACTION_SIZE))
+            action = self.rng.uniform(-1, 1, (len(moment.body), ACTION_SIZE))
         else:
-            with torch.no_grad():
-                action = self._explore(moment)[0].cpu().numpy()
+            action = self._explore(moment)[0].cpu().numpy()
         self._replay.add(moment, action)
         return action
 
     def learn(self, step: int) -> dict[str, float]:
-        settings, progress = self.settings, step / self.settings.steps
-        if step < settings.warmup_steps:
+        settings, losses = self.settings, {}
+        if step < settings.warmup_steps or not self._replay.ready:
             return {}
-        for optimiser in (self._critic_optimiser, self._actor_optimiser):
-            optimiser.param_groups[0]["lr"] = settings.learning_rate * min(1, 1.9 - 1.8 * progress)
-        due = (
-            step + settings.worlds
-        ) // settings.steps_per_update - step // settings.steps_per_update
-        losses: dict[str, Tensor] = {}
-        for _ in range(int(due)):
-            batch = self._replay.sample(
-                settings.batch_size, settings.n_step, settings.discount, self._rng
+        pairs = min(self.pairs(step), settings.batch_size, settings.actor_batch_size)
+        limits = np.full(settings.batch_size, settings.worlds)
+        limits[:pairs] = settings.paired_worlds
+        done, due = (int(s / settings.steps_per_update) for s in (step, step + settings.worlds))
+        for _ in range(due - done):
+            worlds = self.rng.integers(limits)
+            batch = self._replay.sample(worlds, settings.n_step, settings.discount, self.rng)
+            losses = self._update_critic(batch)
+            losses |= self._update_actor(
+                batch.start.rows(slice(settings.actor_batch_size)), pairs, step
             )
-            if batch is not None:
-                losses = self._update_critic(batch) | self._update_actor(batch.start, progress)
         return {name: loss.item() for name, loss in losses.items()}
 
     def state(self) -> dict[str, Array]:
-        return nest(
-            networks=weights_of(self),
-            actor_moments=moments_of(self._actor_optimiser),
-            critic_moments=moments_of(self._critic_optimiser),
-            replay=self._replay.state(),
-        )
+        return super().state() | nest(replay=self._replay.state())
 
     def restore(self, state: Mapping[str, Array], source: Path) -> None:
-        load_weights(self, part(state, "networks"), source)
-        load_moments(self._actor_optimiser, part(state, "actor_moments"))
-        load_moments(self._critic_optimiser, part(state, "critic_moments"))
+        super().restore(state, source)
         self._replay.restore(part(state, "replay"))
 
     def _update_critic(self, batch: Transitions) -> dict[str, Tensor]:
         with torch.no_grad():
             action, log_density = self._explore(batch.end)
-            value = self.target(self._privileged(batch.end), action).amin(0)
+            value = self.target(self.privileged(batch.end), action).amin(0)
             value -= self.log_temperature.exp() * log_density
-            wanted = self._tensor(batch.reward) + self._tensor(batch.discount) * value
-        values = self.critic(self._privileged(batch.start), self._tensor(batch.action))
+            wanted = self.tensor(batch.reward) + self.tensor(batch.discount) * value
+        values = self.critic(self.privileged(batch.start), self.tensor(batch.action))
         loss = (values - wanted).square().mean()
-        _descend(self._critic_optimiser, loss, self._critic_weights)
+        self.descend("critic", loss)
         with torch.no_grad():
-            for target, weight in zip(self._target_weights, self._critic_weights, strict=True):
+            for target, weight in self._followers:
                 target.lerp_(weight, self.settings.target_rate)
         return {"loss/critic": loss}
 
-    def _update_actor(self, moment: Moment, progress: float) -> dict[str, Tensor]:
-        settings, encoder, count = self.settings, self.actor.encoder, len(moment.body)
-        disentangle = settings.losses.weight > 0 and progress >= settings.losses.start
-        pairs = min(settings.losses.pairs, count) if disentangle else 0
-        clouds = np.concatenate([moment.points[:, 0], moment.points[:pairs, 1]])
-        body = self._tensor(np.concatenate([moment.body, moment.body[:pairs]]))
-        shared = encoder(self._tensor(augment(clouds, settings.augment, self._rng)), body)
-        random, reference = shared.split([count, pairs])
-        action, log_density = self._draw(
-            *self.actor.distribution(encoder.invariant(random), body[:count])
-        )
-        value = self.critic(self._privileged(moment), action).mean()
+    def _update_actor(self, moment: Moment, pairs: int, step: int) -> dict[str, Tensor]:
+        mean, log_std, disentangling, terms = self.policy(moment, pairs, step)
+        action, log_density = self._draw(mean, log_std)
+        value = self.critic(self.privileged(moment), action).mean()
         entropy, temperature = -log_density.mean(), self.log_temperature.detach().exp()
-        loss = -value - temperature * entropy
-        loss += self.log_temperature * (entropy.detach() - settings.target_entropy)
-        terms = {"value": value, "entropy": entropy, "temperature": temperature}
-        if pairs:
-            extra, parts = disentanglement_loss(
-                encoder, reference, random[:pairs], progress, settings.losses
-            )
-            loss, terms = loss + settings.losses.weight * extra, terms | parts
-        _descend(self._actor_optimiser, loss, self._actor_weights)
-        return terms
+        tuning = self.log_temperature * (entropy.detach() - self.settings.target_entropy)
+        self.descend("actor", disentangling + tuning - value - temperature * entropy)
+        return {"value": value, "entropy": entropy, "temperature": temperature, **terms}
 
+    @torch.no_grad()
     def _explore(self, moment: Moment) -> tuple[Tensor, Tensor]:
-        return self._draw(*self.actor(self._tensor(moment.points[:, 0]), self._tensor(moment.body)))
+        return self._draw(*self.actor(self.tensor(moment.points), self.tensor(moment.body)))
 
     def _draw(self, mean: Tensor, log_std: Tensor) -> tuple[Tensor, Tensor]:
         """An action, and the logarithm of its density."""
-        noise = self._tensor(self._rng.standard_normal(mean.shape))
-        action = torch.tanh(mean + log_std.exp() * noise)
-        log_density = -noise.square() / 2 - log_std - torch.log(1 + 1e-6 - action.square())
-        return action, log_density.sum(-1) - ACTION_SIZE * math.log(2 * math.pi) / 2
-
-    def _privileged(self, moment: Moment) -> Tensor:
-        return self._tensor(np.concatenate([moment.state, moment.body], axis=1))
-
-    def _tensor(self, array: Array) -> Tensor:
-        return torch.as_tensor(array, dtype=torch.float32, device=self.device)
-
-
-def _descend(optimiser: torch.optim.Optimizer, loss: Tensor, weights: list[nn.Parameter]) -> None:
-    for weight, slope in zip(
-        weights, torch.autograd.grad(loss, weights, allow_unused=True), strict=True
-    ):
-        weight.grad = slope
-    optimiser.step()
+        noise = self.rng.standard_normal(mean.shape, np.float32)
+        action = torch.tanh(mean + log_std.exp() * self.tensor(noise))
+        standard = self.tensor(-(noise**2 + math.log(2 * math.pi)).sum(-1) / 2)
+        return action, standard - (log_std + torch.log(1 + 1e-6 - action * action)).sum(-1)

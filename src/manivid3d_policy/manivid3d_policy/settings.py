@@ -1,8 +1,10 @@
 """The settings that define an agent, and those that every way of training one shares."""
 
+import math
+
 from pydantic import Field
 
-from manivid3d_core.settings import Settings
+from manivid3d_core.settings import RunSettings, Settings
 from manivid3d_description.control import ControlSettings
 from manivid3d_perception.align import AlignSettings
 from manivid3d_perception.preprocess import PreprocessSettings
@@ -29,8 +31,10 @@ class AgentSettings(Settings):
 class LossSettings(Settings):
     weight: float = Field(0.02, ge=0)
     """Of the disentanglement loss (Eq. 5), beside the actor's."""
-    pairs: int = Field(32, ge=2, le=4096)
-    """Rows of each batch that are also seen from the reference view."""
+    pairs: int = Field(16, ge=2, le=4096)
+    """Moments, each seen from two views, in each gradient step."""
+    worlds: float = Field(0.25, gt=0, le=1)
+    """The share of the worlds that the reference camera watches, to supply those pairs."""
     temperature: float = Field(0.1, gt=0)
     """τ of Eq. 1."""
     orthogonality: float = Field(1.0, ge=0)
@@ -60,14 +64,12 @@ class AugmentSettings(Settings):
     """Standard deviation of each coordinate's jitter, in metres."""
 
 
-class TrainSettings(AgentSettings):
+class TrainSettings(AgentSettings, RunSettings):
     """A learner extends these with its own."""
 
     algo: str = "sac"
     """The learner's name."""
-    seed: int = Field(0, ge=0, lt=2**32)
-    """The same seed and settings give the same weights on the same machine."""
-    steps: int = Field(60_000, ge=1)
+    steps: int = Field(36_000, ge=1)
     """Environment steps, over all worlds."""
     worlds: int = Field(32, ge=1, le=16_384)
     """Worlds that are simulated at once."""
@@ -77,12 +79,13 @@ class TrainSettings(AgentSettings):
     """A folder that `train-viewnet` wrote; empty for the robot's shipped ViewNet."""
     backend: str = "mujoco"
     """The physics engine."""
-    device: str = "cpu"
-    """The PyTorch device of the learner."""
-    threads: int = Field(0, ge=0, le=1024)
-    """Threads for simulation and perception; 0 for all cores."""
     losses: LossSettings = LossSettings()
     augment: AugmentSettings = AugmentSettings()
+
+    @property
+    def paired_worlds(self) -> int:
+        """How many worlds, the first ones, the reference camera watches."""
+        return math.ceil(self.losses.worlds * self.worlds) if self.losses.weight else 0
 
     def for_agent(self) -> AgentSettings:
         return AgentSettings.parse(

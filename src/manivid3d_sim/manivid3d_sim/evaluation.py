@@ -1,5 +1,6 @@
 """The evaluation protocol. The agent gets one depth image, its intrinsics and the joints."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -79,7 +80,7 @@ def run_episodes(bundle: Bundle, settings: EvalSettings, indices: Sequence[int])
     sim.reset(worlds, [episode_rng(Purpose.EVALUATION, settings.seed, i) for i in indices])
     agents = [PointCloudAgent(bundle) for _ in worlds]
     episodes = [
-        Episode(i, round(np.degrees(v.yaw), 1)) for i, v in zip(indices, sim.views, strict=True)
+        Episode(i, round(math.degrees(v.yaw), 1)) for i, v in zip(indices, sim.views, strict=True)
     ]
 
     def perceive(world: int) -> Alignment:

@@ -89,10 +89,15 @@ class PoseEstimator:
         return estimator
 
     @classmethod
-    def shipped(cls, robot: str) -> "PoseEstimator":
-        if not (_SHIPPED / robot).is_dir():
+    def find(cls, robot: str, folder: Path | None = None) -> "PoseEstimator":
+        """The robot's ViewNet in `folder`, or else its shipped one."""
+        find_robot(robot)
+        if folder is None and not (_SHIPPED / robot).is_dir():
             raise InputError(
                 f"no ViewNet is shipped for {robot}; run `manivid3d train-viewnet {robot} --out "
-                "DIR`, then pass `--set viewnet=DIR`"
+                "DIR`, then train with `--set viewnet=DIR`"
             )
-        return cls.load(_SHIPPED / robot)
+        estimator = cls.load(folder or _SHIPPED / robot)
+        if estimator.robot.name != robot:
+            raise InputError(f"the ViewNet in {folder} is for {estimator.robot.name}, not {robot}")
+        return estimator

@@ -1,31 +1,28 @@
-"""Runs training episodes, seen through the same perception that the agent deploys."""
+"""Runs training episodes, one after another in each world."""
 
 from collections import deque
 
 import numpy as np
 
 from manivid3d_core.arrays import Array
-from manivid3d_core.compute import parallel_map
-from manivid3d_perception.align import Aligner
-from manivid3d_perception.frames import deproject
-from manivid3d_perception.preprocess import segment, summarise
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_policy.learner import Moment
 from manivid3d_policy.observation import Observer, resting_action
 from manivid3d_policy.settings import TrainSettings
-from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
+from manivid3d_sim.batch import BatchSim, Purpose, episode_rng
 from manivid3d_sim.task import Task
+from manivid3d_sim.training.eyes import Eyes
 
 _RECENT_EPISODES = 100
 
 
 class Collector:
-    """No true camera pose is used: each camera is aligned from its frames whenever it has moved."""
+    """An episode ends at its success or its time limit. `episodes` counts those ever started."""
 
     def __init__(
         self, task: Task, viewnet: PoseEstimator, settings: TrainSettings, episodes: int = 0
     ) -> None:
-        self.settings, worlds = settings, settings.worlds
+        self.settings, self.episodes, worlds = settings, episodes, settings.worlds
         self.sim = BatchSim(
             task,
             worlds,
@@ -34,13 +31,11 @@ class Collector:
             backend=settings.backend,
             threads=settings.threads,
         )
-        self.episodes = episodes
-        """How many have been started."""
-        self._aligners = [[Aligner(viewnet, settings.align) for _ in Camera] for _ in range(worlds)]
-        self._observers = [Observer(self.sim.robot, settings.align.points, worlds) for _ in Camera]
+        self._eyes = Eyes(self.sim, viewnet, settings)
+        self._random = Observer(self.sim.robot, settings.align.points, worlds)
+        self._reference = Observer(self.sim.robot, settings.align.points, worlds)
         self._returns = np.zeros(worlds)
         self._recent: deque[tuple[bool, float]] = deque(maxlen=_RECENT_EPISODES)
-        self._rngs = [np.random.default_rng(0)] * worlds
         self._restart(list(range(worlds)))
         self.moment = self._observe(resting_action(self.sim.state.tool), np.zeros(worlds))
 
@@ -62,33 +57,18 @@ class Collector:
         self.moment = self._observe(previous, reward * ~over)
 
     def _restart(self, worlds: list[int]) -> None:
-        for world in worlds:
-            self._rngs[world] = episode_rng(Purpose.TRAINING, self.settings.seed, self.episodes)
-            self._aligners[world][Camera.RANDOM].reset()
-            self.episodes += 1
-        self.sim.reset(worlds, [self._rngs[world] for world in worlds])
+        indices = range(self.episodes, self.episodes + len(worlds))
+        rngs = [episode_rng(Purpose.TRAINING, self.settings.seed, index) for index in indices]
+        self.episodes += len(worlds)
+        self.sim.reset(worlds, rngs)
+        self._eyes.reset(worlds, rngs)
+        self._random.reset(worlds)
+        self._reference.reset(worlds)
         self._returns[worlds] = 0
-        for observer in self._observers:
-            observer.reset(worlds)
 
     def _observe(self, previous: Array, reward: Array) -> Moment:
-        sim = self.sim
-        scenes = parallel_map(self._look, range(sim.worlds), self.settings.threads)
-        (random, body), (reference, _) = (
-            observer.observe(views, sim.state.tool, previous)
-            for observer, views in zip(self._observers, zip(*scenes, strict=True), strict=True)
-        )
-        points, state = np.stack([random, reference], axis=1), sim.task.critic_state(sim.state)
-        return Moment(points, body, state, reward, sim.success | sim.out_of_time)
-
-    def _look(self, world: int) -> list[Array]:
-        sim, rng, preprocess = self.sim, self._rngs[world], self.settings.preprocess
-        joints, scenes = sim.state.joints[world], []
-        for camera, aligner in enumerate(self._aligners[world]):
-            cloud = deproject(sim.capture(world, camera), sim.sensor.intrinsics)
-            seen = segment(cloud, preprocess, rng)
-            if aligner.base_from_camera is None:
-                scenes.append(aligner.align(seen, summarise(seen, preprocess, rng), joints).points)
-            else:
-                scenes.append(aligner.scene_points(seen, aligner.base_from_camera, joints))
-        return scenes
+        sim, (random, reference) = self.sim, self._eyes.look()
+        points, body = self._random.observe(random, sim.state.tool, previous)
+        paired, _ = self._reference.observe(reference, sim.state.tool, previous)
+        state = sim.task.critic_state(sim.state)
+        return Moment(points, paired, body, state, reward, sim.success | sim.out_of_time)

@@ -1,22 +1,25 @@
 """The one training function, which the command line and the trainer node both call."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from manivid3d_core.compute import keep_freed_memory
-from manivid3d_core.errors import InputError, unknown_name
+from manivid3d_core.errors import unknown_name
 from manivid3d_core.settings import read_yaml
 from manivid3d_core.weights import find_device
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_policy.bundle import Bundle
 from manivid3d_policy.learner import find_learner
 from manivid3d_policy.settings import TrainSettings
+from manivid3d_sim.backends.base import find_backend
 from manivid3d_sim.task import find_task
 from manivid3d_sim.training.collector import Collector
 from manivid3d_sim.training.run import Cancelled, OnProgress, Progress, Run, stored_settings
+from manivid3d_sim.views import find_views
 
 PRESETS: dict[str, dict[str, Any]] = {"fast": {}}
 """Named changes to the defaults."""
@@ -59,27 +62,26 @@ def train(
 ) -> Progress:
     """Learn a task from reward, and make `out` its bundle. A cancelled run leaves a checkpoint."""
     task = find_task(task_name)
-    viewnet = (
-        PoseEstimator.load(Path(settings.viewnet))
-        if settings.viewnet
-        else PoseEstimator.shipped(task.robot)
-    )
-    if viewnet.robot.name != task.robot:
-        raise InputError(f"that ViewNet is for {viewnet.robot.name}, not for {task.robot}")
-    find_device(settings.device)
+    viewnet = PoseEstimator.find(task.robot, Path(settings.viewnet) if settings.viewnet else None)
+    find_device(settings.device)  # refuse these before the folder is made
+    find_views(settings.views)
+    find_backend(settings.backend)
     keep_freed_memory()
     torch.manual_seed(settings.seed)
     torch.set_num_threads(1)  # these networks are too small to share out
-    with Run(out, task.name, settings, resume) as run:
+    with Run(out, task.name, settings, resume) as run, ThreadPoolExecutor(1) as aside:
         step = run.counters.get("step", 0)
         collector = Collector(task, viewnet, settings, run.counters.get("episodes", 0))
         learner = find_learner(settings.algo)(settings, collector.moment)
-        if resume:
+        if run.arrays:
             learner.restore(run.arrays, run.path)
         losses: dict[str, float] = {}
         while step < settings.steps and not cancelled():
-            collector.step(learner.act(collector.moment, step))
-            losses |= learner.learn(step)
+            actions = learner.act(collector.moment, step)
+            # The two share nothing until the next `act`, so overlapping them changes no result.
+            learning = aside.submit(learner.learn, step)
+            collector.step(actions)
+            losses |= learning.result()
             step += settings.worlds
             if step // settings.worlds % _LOG_EVERY == 0:
                 on_progress(run.log(step, settings.steps, collector.metrics() | losses))

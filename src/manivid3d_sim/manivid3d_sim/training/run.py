@@ -15,12 +15,12 @@ from torch.utils.tensorboard import SummaryWriter
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
-from manivid3d_core.settings import CONFIG, Settings
+from manivid3d_core.settings import CONFIG, RunSettings
 from manivid3d_core.storage import Format, write_atomically
 
 CHECKPOINT = Format("checkpoint", 1)
 _CHECKPOINT_FILE = "checkpoint.safetensors"
-_CHECKPOINT_SECONDS = 30
+_FREE = ("steps", "device", "threads", "checkpoint_seconds")  # a resumed run may change these
 
 
 @dataclass(frozen=True)
@@ -54,17 +54,19 @@ def _checkpoint(folder: Path) -> Path:
 class Run:
     """One run's folder. A new run refuses a folder that holds anything, so nothing is lost."""
 
-    def __init__(self, folder: Path, subject: str, settings: Settings, resume: bool) -> None:
+    def __init__(self, folder: Path, subject: str, settings: RunSettings, resume: bool) -> None:
         self.folder, self._subject, self._settings = folder, subject, settings
         self.path = folder / _CHECKPOINT_FILE
         self.arrays: dict[str, Array] = {}
         self.counters: dict[str, Any] = {}
-        """With `arrays`, what the last `save` was given, if the run is resumed."""
+        """With `arrays`, what the last `save` was given; empty until a run has made progress."""
         self._started = self._saved = time.monotonic()
         if resume:
             self._resume()
-        elif folder.is_dir() and any(folder.iterdir()):
+        elif folder.is_dir() and any(folder.glob("[!.]*")):
             raise InputError(f"{folder} is not empty; resume its run, or choose another folder")
+        else:
+            self.save({})  # from here on, the run can be resumed whenever it is stopped
         config = {"version": CONFIG.version, **settings.model_dump(mode="json")}
         write_atomically(folder / "config.yaml", yaml.safe_dump(config, sort_keys=False).encode())
         self._curves = SummaryWriter(
@@ -83,7 +85,7 @@ class Run:
 
     @property
     def checkpoint_due(self) -> bool:
-        return time.monotonic() - self._saved > _CHECKPOINT_SECONDS
+        return time.monotonic() - self._saved > self._settings.checkpoint_seconds
 
     def log(self, step: int, total: int, metrics: Mapping[str, float]) -> Progress:
         for name, value in metrics.items():
@@ -116,7 +118,7 @@ class Run:
         for (name, old, _), (_, new, _) in zip(
             before.leaves(), self._settings.leaves(), strict=True
         ):
-            if old != new and name not in ("steps", "device", "threads"):
+            if old != new and name not in _FREE:
                 raise InputError(f"{self.folder} was trained with {name}={old}, not {new}")
         self.counters, self._started = content["counters"], self._started - content["seconds"]
 

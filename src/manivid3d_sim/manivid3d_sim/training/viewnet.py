@@ -1,8 +1,8 @@
-"""Trains a robot's ViewNet, and measures it on views that it has not seen."""
+"""Trains a robot's ViewNet."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -10,8 +10,8 @@ from pydantic import Field
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.compute import keep_freed_memory, parallel_map
-from manivid3d_core.settings import Settings
-from manivid3d_core.transforms import angle_between, apply, invert
+from manivid3d_core.settings import RunSettings
+from manivid3d_core.transforms import apply, invert
 from manivid3d_core.weights import (
     find_device,
     load_moments,
@@ -22,15 +22,14 @@ from manivid3d_core.weights import (
     weights_of,
 )
 from manivid3d_description.model import find_robot
-from manivid3d_perception.align import Aligner, AlignSettings
 from manivid3d_perception.preprocess import PreprocessSettings, summarise
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_perception.viewnet.loss import viewnet_loss
 from manivid3d_perception.viewnet.network import ViewNetSettings
 from manivid3d_sim.batch import Purpose, episode_rng
 from manivid3d_sim.training.run import Cancelled, OnProgress, Progress, Run
-from manivid3d_sim.training.viewnet_data import Scene, SceneMaker, occlude
-from manivid3d_sim.views import View, Views, find_views
+from manivid3d_sim.training.viewnet_data import SceneMaker, occlude
+from manivid3d_sim.views import View, Views
 
 # A little wider than `orbit`, so that its edges are not the edges of the data.
 _VIEWS = Views(yaw=180, elevation=(12, 65), roll=20, distance=(0.65, 1.45), aim=0.06)
@@ -39,19 +38,16 @@ _SCALE_ERROR = 0.02
 _LOG_EVERY = 50
 
 
-class ViewNetRunSettings(Settings):
-    seed: int = Field(0, ge=0, lt=2**32)
-    steps: int = Field(16_000, ge=1)
+class ViewNetRunSettings(RunSettings):
+    steps: int = Field(8000, ge=1)
     """Gradient steps."""
-    scenes: int = Field(8000, ge=1, le=200_000)
+    scenes: int = Field(4000, ge=1, le=200_000)
     """Scenes, each seen by the reference camera and from eight random views."""
     batch_size: int = Field(64, ge=1, le=4096)
     learning_rate: float = Field(2e-3, gt=0, le=1)
     """The peak; it warms up, then falls to zero."""
-    chamfer_weight: float = Field(1.0, ge=0)
-    """Of the Chamfer term, beside the mean squared error."""
-    device: str = "cpu"
-    """The PyTorch device."""
+    chamfer_weight: float = Field(0.1, ge=0)
+    """Of the Chamfer term. Eq. 7 has 1, which drags every view towards the reference's side."""
     network: ViewNetSettings = ViewNetSettings()
 
 
@@ -66,14 +62,14 @@ def train_viewnet(
     """Train, and write the network to `out`. A cancelled run leaves a checkpoint instead."""
     device = find_device(settings.device)
     torch.manual_seed(settings.seed)
-    torch.set_num_threads(1)
+    torch.set_num_threads(1)  # more gain nothing at this size, and stall on a busy machine
     keep_freed_memory()
     estimator = PoseEstimator(find_robot(robot), settings.network)
     network = estimator.network.to(device)
     optimiser = torch.optim.AdamW(network.parameters(), betas=(0.9, 0.99), fused=True)
     with Run(out, f"the ViewNet of {robot}", settings, resume) as run:
         step = run.counters.get("step", 0)
-        if resume:
+        if run.arrays:
             load_weights(network, part(run.arrays, "network"), run.path)
             load_moments(optimiser, part(run.arrays, "optimiser"))
 
@@ -118,7 +114,7 @@ def train_viewnet(
 
 
 def _triplets(
-    estimator: PoseEstimator, settings: ViewNetRunSettings, keep_going: Any
+    estimator: PoseEstimator, settings: ViewNetRunSettings, keep_going: Callable[[float], bool]
 ) -> list[Array]:
     """Levelled clouds, postures, and each cloud's true and reference-view clouds at the anchor."""
     robot, count = estimator.robot, settings.network.points
@@ -154,45 +150,8 @@ def _triplets(
     for start in range(0, len(scenes), 100):
         if not keep_going(start / len(scenes)):
             break
-        for found in parallel_map(views_of, range(start, min(start + 100, len(scenes)))):
+        for found in parallel_map(
+            views_of, range(start, min(start + 100, len(scenes))), settings.threads
+        ):
             rows += found
     return [np.stack(column) for column in zip(*rows, strict=True)]
-
-
-def measure_alignment(
-    estimator: PoseEstimator, frames: int = 500, views: str = "orbit", seed: int = 0
-) -> dict[str, Any]:
-    """Single-frame errors of ViewNet alone and after refinement, on evaluation seeds.
-
-    Millimetres are the mean displacement of the seen points; degrees are of the whole rotation.
-    """
-    maker = SceneMaker(estimator.robot, PreprocessSettings(points=estimator.settings.points))
-    rng, family = episode_rng(Purpose.EVALUATION, seed, 0), find_views(views)
-    aligners = {
-        "viewnet": Aligner(estimator, AlignSettings(refine=False)),
-        "refined": Aligner(estimator, AlignSettings()),
-    }
-
-    def errors(scene: Scene) -> list[tuple[float, ...]]:
-        truth = family.draw(rng).base_from_camera(estimator.robot)
-        seen = maker.look(scene, truth, rng)
-        summary, rows = summarise(seen, maker.preprocess, rng), []
-        for aligner in aligners.values():
-            aligner.reset()
-            found = aligner.align(seen, summary, scene.joints)
-            shift = np.linalg.norm(apply(found.base_from_camera - truth, summary.metric), axis=1)
-            turn = np.degrees(angle_between(found.base_from_camera, truth))
-            rows.append((1e3 * shift.mean(), float(turn), found.aligned))
-        return rows
-
-    table = np.array([errors(scene) for scene in maker.draw(frames, rng)])
-    result: dict[str, Any] = {"frames": frames, "views": views, "seed": seed}
-    for name, (mm, degrees, accepted) in zip(aligners, table.transpose(1, 2, 0), strict=True):
-        result[name] = {
-            "median_mm": round(float(np.median(mm)), 2),
-            "median_degrees": round(float(np.median(degrees)), 3),
-            "p95_mm": round(float(np.quantile(mm, 0.95)), 2),
-            "accepted": int(accepted.sum()),
-            "accepted_over_30_mm": int((accepted * (mm > 30)).sum()),
-        }
-    return result

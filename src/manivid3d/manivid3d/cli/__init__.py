@@ -1,0 +1,37 @@
+"""The command line. Each command imports its heavy parts itself, so that help and errors are quick."""
+
+import json
+import sys
+
+import typer
+
+from manivid3d.cli import frames, policies, system, training
+from manivid3d_core.errors import ManividError
+
+app = typer.Typer(
+    help="Robot manipulation from one uncalibrated depth camera.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(policies.demo)
+app.command("list")(system.list_installed)
+app.command()(training.train)
+app.command()(training.train_viewnet)
+app.command("eval")(policies.evaluate)
+app.command("eval-viewnet")(policies.evaluate_viewnet)
+app.command()(frames.preprocess)
+app.command()(system.bench)
+app.command()(system.bringup)
+app.command()(system.ros_demo)
+
+
+def main() -> None:
+    try:
+        app(prog_name="manivid3d")
+    except ManividError as error:
+        print(f"error: {error}", file=sys.stderr)
+        if "--json" in sys.argv:
+            print(json.dumps({"error": str(error)}))
+        sys.exit(error.exit_status)

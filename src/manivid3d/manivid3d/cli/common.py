@@ -1,0 +1,34 @@
+"""Options and output that the commands share."""
+
+import json
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from tqdm import tqdm
+from typer import Option
+
+from manivid3d_core.storage import Format
+
+RESULT = Format("result", 1)
+
+Json = Annotated[bool, Option("--json", help="Print one JSON object on standard output.")]
+Config = Annotated[Path | None, Option(help="A YAML file of settings.")]
+Overrides = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting; repeatable.")
+]
+Policy = Annotated[Path | None, Option(help="A bundle's folder.  [default: the shipped one]")]
+Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")]
+Views = Annotated[str, Option(help="Where the camera may stand: paper, orbit or reference.")]
+
+
+def report(result: Mapping[str, Any], as_json: bool, text: str) -> None:
+    """Print a command's result, for a program or for a person."""
+    print(json.dumps(RESULT.stamp(result)) if as_json else text)
+
+
+def progress_bar(total: int, unit: str, description: str) -> Any:
+    """On standard error. A log file gets a line every few seconds rather than a flood."""
+    interval = 0.2 if sys.stderr.isatty() else 10
+    return tqdm(total=total, unit=unit, desc=description, mininterval=interval, dynamic_ncols=True)

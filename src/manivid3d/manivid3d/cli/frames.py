@@ -1,0 +1,79 @@
+"""`preprocess`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from manivid3d.cli.common import Config, Json, Overrides, Seed, report
+from manivid3d_core.errors import InputError
+
+
+def preprocess(
+    file: Annotated[Path, Argument(help="A depth PNG or NPY, or a PCD or PLY cloud.")],
+    camera_info: Annotated[Path | None, Option(help="A depth image's ROS camera YAML.")] = None,
+    depth_scale: Annotated[
+        float | None, Option(help="Metres per count.  [default: 0.001 for integers, 1 for floats]")
+    ] = None,
+    out: Annotated[Path | None, Option(help="Write the sample here as PLY, in metres.")] = None,
+    stages: Annotated[Path | None, Option(help="Write every stage's PLY to this folder.")] = None,
+    seed: Seed = 0,
+    config: Config = None,
+    overrides: Overrides = None,
+    as_json: Json = False,
+) -> None:
+    """Crop one frame, remove its plane and its outliers, normalise it and sample it."""
+    from manivid3d_perception.preprocess import PreprocessSettings, run_stages
+    from manivid3d_perception.readers import read_cloud
+    from manivid3d_perception.readers.ply import write_ply
+
+    settings = PreprocessSettings().configured(config, overrides or ())
+    if out and out.suffix.lower() != ".ply":
+        raise InputError(f"--out must end in .ply, not {out.name!r}")
+    done = run_stages(read_cloud(file, camera_info, depth_scale), settings, seed)
+    if not done.points_in:
+        raise InputError(f"{file} has no valid point: it is empty, or all zeros or NaN")
+    if not len(done.cropped):
+        raise InputError(
+            f"every point of {file} is beyond the crop at {settings.max_depth} m; check "
+            "--depth-scale, or raise the crop with --set max_depth=METRES"
+        )
+    clouds = {
+        "cropped": done.cropped,
+        "off_plane": done.off_plane,
+        "filtered": done.filtered,
+        "normalised": done.normalised,
+        "sample": done.summary.metric,
+    }
+    writes = {stages / f"{name}.ply": cloud for name, cloud in clouds.items()} if stages else {}
+    writes |= {out: clouds["sample"]} if out else {}
+    if any(path.exists() and path.samefile(file) for path in writes):
+        raise InputError(f"the output would overwrite the input, {file}")
+    for path, cloud in writes.items():
+        write_ply(path, cloud)
+
+    plane, warnings = done.segmented.plane, []
+    if len(done.cropped) < done.points_in / 10:
+        warnings.append(
+            f"over 90% of the points are beyond {settings.max_depth} m; check --depth-scale"
+        )
+    if not len(done.off_plane):
+        warnings.append("every point lies on the plane, so the sample is empty")
+    for warning in warnings:
+        print(f"warning: {warning}", file=sys.stderr)
+    counts = {name: len(cloud) for name, cloud in clouds.items()}
+    result = {
+        "points_in": done.points_in,
+        "points_out": counts["sample"],
+        "support_plane": None if plane is None else plane.tolist(),
+        "centre": done.summary.centre.tolist(),
+        "scale": done.summary.scale,
+        "stages": counts,
+        "warnings": warnings,
+    }
+    lines = [
+        f"{name:<11}{count:>10,}" for name, count in {"valid": done.points_in, **counts}.items()
+    ]
+    lines.append(f"plane      {'none' if plane is None else plane.round(4).tolist()}")
+    report(result, as_json, "\n".join(lines))

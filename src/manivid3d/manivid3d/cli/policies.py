@@ -1,0 +1,86 @@
+"""`demo`, `eval` and `eval-viewnet`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from manivid3d.cli.common import Json, Policy, Seed, Views, progress_bar, report
+from manivid3d_core.errors import InputError
+
+Task = Annotated[str, Argument(help="A task from `manivid3d list`.")]
+
+
+def demo(
+    task: Task = "cube-lift",
+    out: Annotated[Path, Option(help="The animation to write.")] = Path("demo.gif"),
+    policy: Policy = None,
+    episodes: Annotated[int, Option(min=1, max=50, help="Episodes to show.")] = 4,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Animate the scene, the raw cloud and the aligned cloud as the camera circles the arm."""
+    if out.suffix.lower() != ".gif":
+        raise InputError(f"--out must end in .gif, not {out.name!r}")
+    from manivid3d.demo import make_demo
+
+    with progress_bar(episodes, "episode", task) as bar:
+        result = make_demo(task, policy, out, episodes, seed, bar.update)
+    report(result, as_json, f"{result['successes']} of {episodes} episodes succeeded; wrote {out}")
+
+
+def evaluate(
+    task: Task,
+    policy: Policy = None,
+    views: Views = "paper",
+    scene: Annotated[str, Option(help="What else is in the room: clean.")] = "clean",
+    robot_model: Annotated[
+        Path | None, Option(help="A URDF or MJCF file whose shapes the camera sees instead.")
+    ] = None,
+    blind: Annotated[
+        bool, Option("--blind", help="The control: show the policy another episode's objects.")
+    ] = False,
+    episodes: Annotated[int, Option(help="Episodes to run.")] = 100,
+    seed: Seed = 0,
+    backend: Annotated[str, Option(help="mujoco or maniskill.")] = "mujoco",
+    as_json: Json = False,
+) -> None:
+    """Count successes from depth images alone, under the evaluation protocol."""
+    from manivid3d_sim import evaluation
+
+    options = {"views": views, "scene": scene, "blind": blind, "episodes": episodes, "seed": seed}
+    options |= {"backend": backend, **({"robot_model": robot_model} if robot_model else {})}
+    settings = evaluation.EvalSettings.parse(options, "options")
+    with progress_bar(episodes, "episode", task) as bar:
+        result = evaluation.evaluate(task, policy, settings, bar.update)
+    low, high = result["ci95"]
+    lines = [
+        f"{task}, {views} views{', blind' if blind else ''}: {result['successes']} of {episodes} "
+        f"({result['success_rate']:.1%}; 95% interval {low:.1%} to {high:.1%})",
+        *(
+            "  yaw {degrees[0]:>3} to {degrees[1]:>3}°: {successes} of {episodes}".format(**sector)
+            for sector in result["by_yaw"]
+        ),
+        f"  object never visible: {result['never_visible']:.1%}",
+    ]
+    report(result, as_json, "\n".join(lines))
+
+
+def evaluate_viewnet(
+    robot: Annotated[str, Argument(help="A robot from `manivid3d list`.")],
+    viewnet: Annotated[
+        Path | None, Option(help="A folder from train-viewnet.  [default: the shipped one]")
+    ] = None,
+    views: Views = "orbit",
+    frames: Annotated[int, Option(min=1, max=100_000, help="Frames to align.")] = 500,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Measure the camera pose's error on unseen frames, for ViewNet alone and after refinement."""
+    from manivid3d_perception.viewnet.estimator import PoseEstimator
+    from manivid3d_sim.alignment_error import measure_alignment
+
+    result = measure_alignment(PoseEstimator.find(robot, viewnet), frames, views, seed)
+    line = "{}: median {median_mm} mm, {median_degrees}°; {accepted} of {} frames accepted"
+    lines = [line.format(name, frames, **result[name]) for name in ("viewnet", "refined")]
+    report(result, as_json, "\n".join(lines))

@@ -1,0 +1,116 @@
+"""`train` and `train-viewnet`."""
+
+import signal
+import threading
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from manivid3d.cli.common import Config, Json, Overrides, progress_bar, report
+
+if TYPE_CHECKING:
+    from manivid3d_sim.training.run import Progress
+
+Out = Annotated[Path, Option(help="The run's folder: new or empty, unless it is resumed.")]
+Resume = Annotated[bool, Option("--resume", help="Go on from the folder's checkpoint.")]
+Seed = Annotated[int | None, Option(help="The same seed gives the same weights.  [default: 0]")]
+Device = Annotated[str | None, Option(help="cpu or cuda.  [default: cpu]")]
+
+_SHOWN = ("success", "return", "rendered", "error_mm")
+
+
+def train(
+    task: Annotated[str, Argument(help="A task from `manivid3d list`.")],
+    out: Out,
+    preset: Annotated[str, Option(help="The settings to start from.")] = "fast",
+    algo: Annotated[str | None, Option(help="The learner.  [default: sac]")] = None,
+    seed: Seed = None,
+    steps: Annotated[int | None, Option(help="Environment steps, over all worlds.")] = None,
+    resume: Resume = False,
+    backend: Annotated[str | None, Option(help="mujoco or maniskill.  [default: mujoco]")] = None,
+    device: Device = None,
+    config: Config = None,
+    overrides: Overrides = None,
+    as_json: Json = False,
+) -> None:
+    """Learn a task from reward. The folder becomes the policy's bundle."""
+    from manivid3d_sim.training import policy
+
+    options = {"algo": algo, "seed": seed, "steps": steps, "backend": backend, "device": device}
+    settings = policy.train_settings(
+        options, config, overrides or (), preset, out if resume else None
+    )
+    result = _watch(
+        partial(policy.train, task, out, settings, resume), settings.steps, task, out, as_json
+    )
+    text = f"Trained in {result['seconds']:.0f} s. Try: manivid3d eval {task} --policy {out}"
+    report(result, as_json, text)
+
+
+def train_viewnet(
+    robot: Annotated[str, Argument(help="A robot from `manivid3d list`.")],
+    out: Out,
+    seed: Seed = None,
+    steps: Annotated[int | None, Option(help="Gradient steps.")] = None,
+    resume: Resume = False,
+    device: Device = None,
+    config: Config = None,
+    overrides: Overrides = None,
+    as_json: Json = False,
+) -> None:
+    """Train the network that finds a robot in a cloud from any side."""
+    from manivid3d_sim.training import viewnet
+    from manivid3d_sim.training.run import stored_settings
+
+    options = {"seed": seed, "steps": steps, "device": device}
+    settings = viewnet.ViewNetRunSettings.parse(stored_settings(out) if resume else {}, str(out))
+    given = {name: value for name, value in options.items() if value is not None}
+    settings = (
+        settings.configured(config).updated(given, "options").configured(None, overrides or ())
+    )
+    result = _watch(
+        partial(viewnet.train_viewnet, robot, out, settings, resume),
+        settings.steps,
+        robot,
+        out,
+        as_json,
+    )
+    text = (
+        f"Trained in {result['seconds']:.0f} s. Try: manivid3d eval-viewnet {robot} --viewnet {out}"
+    )
+    report(result, as_json, text)
+
+
+def _watch(
+    run: Callable[..., "Progress"], steps: int, name: str, out: Path, as_json: bool
+) -> dict[str, Any]:
+    """Run with a progress bar. The first Ctrl-C or SIGTERM stops it at a checkpoint."""
+    stop, bar = threading.Event(), None
+
+    def request_stop(number: int, _: object) -> None:
+        stop.set()
+        signal.signal(number, signal.SIG_DFL)
+
+    def show(progress: "Progress") -> None:
+        nonlocal bar
+        bar = progress_bar(steps, "step", name) if bar is None else bar
+        bar.set_postfix({k: v for k, v in progress.metrics.items() if k in _SHOWN}, refresh=False)
+        bar.update(min(progress.step, steps) - bar.n)
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, request_stop)
+    try:
+        end = run(on_progress=show, cancelled=stop.is_set)
+        show(end)
+    finally:
+        if bar is not None:
+            bar.close()
+    result = {"out": str(out), "finished": end.finished, "steps": end.step}
+    result |= {"seconds": round(end.seconds, 1), "metrics": dict(end.metrics)}
+    if not end.finished:
+        report(result, as_json, f"Stopped at step {end.step}; add --resume to go on.")
+        raise Exit(130)
+    return result

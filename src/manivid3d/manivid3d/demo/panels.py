@@ -1,0 +1,97 @@
+"""One frame of the demo: the scene, the raw cloud and the aligned cloud."""
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from manivid3d.demo import drawing
+from manivid3d_core.arrays import Array
+from manivid3d_core.transforms import angle_between, apply, from_xyz_rpy
+from manivid3d_description.model import box, cylinder
+from manivid3d_description.render import pinhole
+from manivid3d_description.solids import Figure, Solids
+from manivid3d_perception.align import Alignment
+from manivid3d_perception.frames import deproject
+from manivid3d_sim.batch import BatchSim, Camera
+from manivid3d_sim.views import View
+
+_PANEL, _BAR = 320, 30
+_SIZE = 2 * _PANEL  # drawn large, then reduced, for smooth edges
+_ARM, _OBJECT, _CAMERA = (225, 230, 238), (255, 140, 40), (90, 220, 150)
+_TITLES = (
+    "Scene, with the moving camera",
+    "Raw cloud, in the camera's frame",
+    "Aligned, without calibration",
+)
+
+
+class Painter:
+    """Draws world 0 of a simulation."""
+
+    def __init__(self, sim: BatchSim) -> None:
+        self._sim = sim
+        self._camera = Figure([[box((0.11, 0.04, 0.04), (0, 0, -0.04)), cylinder(0.016, 0.04)]])
+        self._lens = pinhole(_SIZE, _SIZE, np.radians(30))
+        self._far = View(-0.9, 0.45, 0, 3.1, (-0.03, 0, 0.14)).base_from_camera(sim.robot)
+        self._near = View(-0.9, 0.45, 0, 1.45, (-0.11, 0, 0.1)).base_from_camera(sim.robot)
+        # In the camera's own frame: from behind it and a little above, so that depth shows.
+        reach = sim.robot.camera_distance
+        self._behind = from_xyz_rpy(np.array([0.55, -0.45, -0.85]) * reach, (-0.23, -0.3, 0))
+        self._table = drawing.table(self._near, self._lens, _SIZE)
+        self._font = ImageFont.load_default(15)
+
+    def paint(self, depth: Array, alignment: Alignment, score: str) -> Image.Image:
+        sim = self._sim
+        truth, cloud = (
+            sim.base_from_camera[0, Camera.RANDOM],
+            deproject(depth, sim.sensor.intrinsics),
+        )
+        cloud = cloud[(cloud[:, 2] > 0) & (cloud[:, 2] < 2)]
+        panels = [self._scene(truth), self._raw(cloud), self._aligned(cloud, alignment)]
+        strip = Image.fromarray(np.concatenate(panels, axis=1).astype(np.uint8)).reduce(2)
+        frame = Image.new("RGB", (strip.width, _PANEL + 2 * _BAR), (14, 17, 23))
+        frame.paste(strip, (0, _BAR))
+        shift = np.linalg.norm((alignment.base_from_camera - truth)[:3, 3])
+        turn = np.degrees(angle_between(alignment.base_from_camera, truth))
+        found = f"camera found to {1e3 * shift:.1f} mm, {turn:.2f}°"
+        yaw = f"camera at {np.degrees(sim.views[0].yaw) % 360:.0f}°"
+        notes = (score, yaw, found if alignment.aligned else "camera not found: holding")
+        pen = ImageDraw.Draw(frame)
+        for i, (title, note) in enumerate(zip(_TITLES, notes, strict=True)):
+            middle = (i + 0.5) * _PANEL
+            pen.text((middle, _BAR / 2), title, _ARM, self._font, anchor="mm")
+            pen.text((middle, _PANEL + 1.5 * _BAR), note, (160, 170, 188), self._font, anchor="mm")
+            pen.line([(i * _PANEL, 0), (i * _PANEL, frame.height)], (14, 17, 23), 3)
+        return frame.quantize(96, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
+
+    def _scene(self, base_from_camera: Array) -> Array:
+        world, camera = self._sim.solids.world(0), self._camera.place(base_from_camera[None])
+        solids = Solids(
+            np.concatenate([world.kinds, camera.kinds]),
+            np.concatenate([world.world_from_solid, camera.world_from_solid]),
+            np.concatenate([world.half_sizes, camera.half_sizes]),
+        )
+        colours = np.array(
+            [_OBJECT if prop else _ARM for prop in self._sim.is_prop] + [_CAMERA] * 2
+        )
+        picture = drawing.shade(solids, colours, self._far, self._lens, _SIZE)
+        sight = apply(base_from_camera, np.linspace(0.04, 0.4, 10)[:, None] * (0, 0, 1))
+        drawing.splat(picture, drawing.project(sight, self._far, self._lens), np.array(_CAMERA), 3)
+        return picture
+
+    def _raw(self, cloud: Array) -> Array:
+        picture, reach = (
+            np.tile(drawing.BACKGROUND, (_SIZE, _SIZE, 1)),
+            self._sim.robot.camera_distance,
+        )
+        pixels = drawing.project(cloud, self._behind, self._lens)
+        drawing.splat(picture, pixels, drawing.ramp(-cloud[:, 2], -1.5 * reach, -0.55 * reach), 4)
+        return picture
+
+    def _aligned(self, cloud: Array, alignment: Alignment) -> Array:
+        picture, points = self._table.copy(), apply(alignment.base_from_camera, cloud)
+        points = points[points[:, 2] > 0.012]
+        pixels = drawing.project(points, self._near, self._lens)
+        drawing.splat(picture, pixels, drawing.ramp(points[:, 2], 0, 0.4), 3)
+        chosen = drawing.project(alignment.points, self._near, self._lens)
+        drawing.splat(picture, chosen, np.array(_OBJECT), 6)
+        return picture

@@ -1,0 +1,61 @@
+"""Subscriptions that outlive bad messages, and that say when nothing arrives."""
+
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rclpy.node import Node
+from rclpy.qos import QoSProfile
+
+from manivid3d_core.ros.qos import NEWEST
+
+_PERIOD = 5.0
+_MAX_CAUSES = 20
+
+
+class Inbox:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._topics: set[str] = set()
+        self._heard: set[str] = set()
+        self._silent: set[str] = set()
+        self._warned: dict[str, float] = {}
+        node.create_timer(_PERIOD, self._explain_silence)
+
+    def subscribe(
+        self, kind: Any, topic: str, callback: Callable[[Any], None], qos: QoSProfile = NEWEST
+    ) -> None:
+        """A message for which `callback` raises `InputError` is logged and dropped."""
+        name = self._node.resolve_topic_name(topic)
+        self._topics.add(name)
+
+        def receive(message: Any) -> None:
+            self._heard.add(name)
+            with self.dropping(f"a message on {name}"):
+                callback(message)
+
+        self._node.create_subscription(kind, topic, receive, qos)
+
+    @contextmanager
+    def dropping(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, ArithmeticError) as error:  # NumPy's word for absurd numbers, too
+            self.warn(f"dropped {what}: {error}")
+
+    def warn(self, text: str) -> None:
+        """Log each cause at most once in a while. rclpy's throttle would let one hide the rest."""
+        now, cause = time.monotonic(), re.sub(r"\d+", "", text)
+        self._warned = {key: at for key, at in self._warned.items() if now - at < _PERIOD}
+        if cause not in self._warned and len(self._warned) < _MAX_CAUSES:
+            self._warned[cause] = now
+            self._node.get_logger().warning(f"{text:.500}")
+
+    def _explain_silence(self) -> None:
+        silent, self._heard = self._topics - self._heard, set()
+        for name in sorted(silent - self._silent):
+            publishers = self._node.count_publishers(name)
+            self.warn(f"waiting for {name}, which has {publishers} publisher(s)")
+        self._silent = silent

@@ -1,0 +1,50 @@
+"""Training's cameras, seen through the same perception that the agent deploys."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from manivid3d_core.arrays import Array
+from manivid3d_core.compute import parallel_map
+from manivid3d_perception.align import Aligner
+from manivid3d_perception.frames import deproject
+from manivid3d_perception.preprocess import segment, summarise
+from manivid3d_perception.viewnet.estimator import PoseEstimator
+from manivid3d_policy.settings import TrainSettings
+from manivid3d_sim.batch import BatchSim, Camera
+
+
+class Eyes:
+    """No true camera pose is used: a camera is aligned from its frames whenever it has moved."""
+
+    def __init__(self, sim: BatchSim, viewnet: PoseEstimator, settings: TrainSettings) -> None:
+        self._sim, self._settings = sim, settings
+        self._aligners = [
+            [Aligner(viewnet, settings.align) for _ in range(1 + (world < settings.paired_worlds))]
+            for world in range(sim.worlds)
+        ]
+        self._rngs: dict[int, np.random.Generator] = {}
+
+    def reset(self, worlds: Sequence[int], rngs: Sequence[np.random.Generator]) -> None:
+        """These worlds have begun new episodes, so their random cameras have moved."""
+        self._rngs.update(zip(worlds, rngs, strict=True))
+        for world in worlds:
+            self._aligners[world][Camera.RANDOM].reset()
+
+    def look(self) -> tuple[list[Array], list[Array]]:
+        """`Alignment.points` of every world's random camera, and of the paired worlds' reference."""
+        scenes = parallel_map(self._look, range(self._sim.worlds), self._settings.threads)
+        paired = scenes[: self._settings.paired_worlds]
+        return [s[Camera.RANDOM] for s in scenes], [s[Camera.REFERENCE] for s in paired]
+
+    def _look(self, world: int) -> list[Array]:
+        sim, rng, preprocess = self._sim, self._rngs[world], self._settings.preprocess
+        joints, scenes = sim.state.joints[world], []
+        for camera, aligner in enumerate(self._aligners[world]):
+            cloud = deproject(sim.capture(world, camera), sim.sensor.intrinsics)
+            seen = segment(cloud, preprocess, rng)
+            if aligner.base_from_camera is None:
+                scenes.append(aligner.align(seen, summarise(seen, preprocess, rng), joints).points)
+            else:
+                scenes.append(aligner.scene_points(seen, aligner.base_from_camera, joints))
+        return scenes
