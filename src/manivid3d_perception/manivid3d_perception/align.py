@@ -29,6 +29,8 @@ class AlignSettings(Settings):
     """Metres from the robot's model within which a point is the robot's."""
     min_confidence: float = Field(0.7, ge=0, le=1)
     """The share of the robot that must appear where expected; below it, the arm holds."""
+    max_tilt: float = Field(0.15, ge=0, le=3.15)
+    """Radians by which the base's z may differ from the table's normal."""
     reach: float = Field(0.05, ge=0, le=1)
     """Metres around the tool's workspace that the policy also sees."""
     points: int = Field(32, ge=1, le=4096)
@@ -85,6 +87,11 @@ class Aligner:
             return _refused(
                 pose, confidence, f"only {confidence:.0%} of the robot is where expected"
             )
+        # Part of the arm can fit well at a wrong pose, as when a joint reading is wrong.
+        up = 1.0 if segmented.plane is None else pose[2, :3] @ segmented.plane[:3]
+        if up < np.cos(self.settings.max_tilt):
+            tilt = np.degrees(np.arccos(max(up, -1)))
+            return _refused(pose, confidence, f"the robot would lean {tilt:.0f}° on the table")
         self.base_from_camera = pose
         return Alignment(pose, confidence, "", self._scene_points(robot, segmented, pose))
 

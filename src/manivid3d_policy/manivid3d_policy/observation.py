@@ -9,9 +9,10 @@ from manivid3d_description.control import ACTION_SIZE
 from manivid3d_description.model import Robot
 
 BODY_SIZE = 2 * ACTION_SIZE + 1
-"""The tool's state, the previous action, and how much of the scene is in sight."""
+"""The tool's state, the previous action, and the share of the points that are distinct."""
 
 _LENGTH = 0.1  # metres to a unit of the tool's position
+_UNMOVED, _GRASP_RADIUS = 0.012, 0.06  # metres
 
 
 class Observer:
@@ -20,26 +21,43 @@ class Observer:
     def __init__(self, robot: Robot, points: int, cameras: int = 1) -> None:
         self._middle = np.mean(robot.workspace, axis=0)
         self._scene = np.empty((cameras, points, 3), np.float32)
-        self._sight = np.empty(cameras, np.float32)
+        self._count = np.zeros(cameras, int)  # of distinct points in each remembered scene
+        self._tool = np.zeros((cameras, ACTION_SIZE))
         self.reset(range(cameras))
 
     def reset(self, cameras: Sequence[int]) -> None:
-        self._scene[list(cameras)], self._sight[list(cameras)] = self._middle, -1
+        self._scene[list(cameras)], self._count[list(cameras)] = self._middle, 0
 
     def observe(self, scenes: Sequence[Array], tool: Array, previous: Array) -> tuple[Array, Array]:
         """(B, points, 3) metres from the tool in base axes, and the (B, BODY_SIZE) body.
 
         `scenes` are the first cameras' (N, 3) base-frame points; `tool` and `previous` are (B, 5).
-        Sight is the share of a full sample, 0 for a remembered scene, and -1 if none was ever seen.
         """
-        self._sight = np.minimum(self._sight, 0)
+        self._carry(tool, previous)
+        size = self._scene.shape[1]
         for camera, scene in enumerate(scenes):
-            if len(scene):
-                self._scene[camera] = scene[np.arange(self._scene.shape[1]) % len(scene)]
-                self._sight[camera] = len(scene) / self._scene.shape[1]
+            if len(scene) and not self._is_glimpse(camera, scene):
+                self._scene[camera] = scene[np.arange(size) % len(scene)]
+                self._count[camera] = len(scene)
         place = (tool[:, :3] - self._middle) / _LENGTH
-        body = np.column_stack([place, tool[:, 3:], previous, self._sight])
+        body = np.column_stack([place, tool[:, 3:], previous, self._count / size])
         return (self._scene - tool[:, None, :3]).astype(np.float32), body.astype(np.float32)
+
+    def _is_glimpse(self, camera: int, scene: Array) -> bool:
+        """Whether this is only a part of the remembered scene, and so tells less than it."""
+        if len(scene) >= self._count[camera]:
+            return False
+        gaps = np.square(scene[:, None] - self._scene[camera]).sum(-1).min(1)
+        return bool(gaps.max() < _UNMOVED**2)
+
+    def _carry(self, tool: Array, previous: Array) -> None:
+        """A gripper that is told to shut and cannot holds something, which moves with it."""
+        opening = tool[:, 4]
+        stalled = (np.abs(opening - self._tool[:, 4]) < 0.15) & (previous[:, 4] < opening - 0.2)
+        held = np.linalg.norm(self._scene - self._tool[:, None, :3], axis=-1) < _GRASP_RADIUS
+        held &= (stalled & (self._count > 0))[:, None]
+        self._scene += held[..., None] * (tool - self._tool)[:, None, :3]
+        self._tool = tool.copy()
 
 
 def resting_action(tool: Array) -> Array:

@@ -15,11 +15,11 @@ from manivid3d_policy.settings import TrainSettings
 class PpoSettings(TrainSettings):
     algo: str = "ppo"
     """The learner's name."""
-    steps: int = Field(200_000, ge=1)
+    steps: int = Field(100_000, ge=1)
     """Environment steps, over all worlds."""
-    worlds: int = Field(128, ge=1, le=16_384)
+    worlds: int = Field(64, ge=1, le=16_384)
     """Worlds that are simulated at once. On a GPU, use thousands."""
-    rollout: int = Field(8, ge=1, le=1000)
+    rollout: int = Field(16, ge=1, le=1000)
     """Steps of every world between updates."""
     epochs: int = Field(6, ge=1, le=100)
     """Passes over each rollout."""

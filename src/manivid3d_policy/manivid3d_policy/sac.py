@@ -23,19 +23,17 @@ from manivid3d_policy.settings import TrainSettings
 class SacSettings(TrainSettings):
     warmup_steps: int = Field(1500, ge=0)
     """Steps of random actions before learning starts."""
-    steps_per_update: float = Field(4.0, gt=0.01)
+    steps_per_update: float = Field(8.0, gt=0.01)
     """Environment steps for each gradient step."""
     batch_size: int = Field(128, ge=2, le=65_536)
-    """Transitions in a gradient step of the critics."""
-    actor_batch_size: int = Field(64, ge=2, le=65_536)
-    """How many of those also train the actor, whose points make it the costlier."""
-    learning_rate: float = Field(1e-3, gt=0, le=1)
+    """Transitions in a gradient step."""
+    learning_rate: float = Field(2e-3, gt=0, le=1)
     """Adam's, until it falls to a tenth over the run's second half."""
     discount: float = Field(0.9, gt=0, lt=1)
     """γ, for each step."""
     n_step: int = Field(2, ge=1, le=20)
     """Rewards in a return, before the critics' estimate takes over."""
-    target_rate: float = Field(0.02, gt=0, le=1)
+    target_rate: float = Field(0.04, gt=0, le=1)
     """How far the target critics move towards the critics at each update."""
     temperature: float = Field(0.02, gt=0)
     """The entropy bonus's first weight."""
@@ -97,17 +95,14 @@ class Sac(Learner):
         settings, losses = self.settings, {}
         if step < settings.warmup_steps or not self._replay.ready:
             return {}
-        pairs = min(self.pairs(step), settings.batch_size, settings.actor_batch_size)
+        pairs = min(self.pairs(step), settings.batch_size)
         limits = np.full(settings.batch_size, settings.worlds)
         limits[:pairs] = settings.paired_worlds
         done, due = (int(s / settings.steps_per_update) for s in (step, step + settings.worlds))
         for _ in range(due - done):
             worlds = self.rng.integers(limits)
             batch = self._replay.sample(worlds, settings.n_step, settings.discount, self.rng)
-            losses = self._update_critic(batch)
-            losses |= self._update_actor(
-                batch.start.rows(slice(settings.actor_batch_size)), pairs, step
-            )
+            losses = self._update_critic(batch) | self._update_actor(batch.start, pairs, step)
         return {name: loss.item() for name, loss in losses.items()}
 
     def state(self) -> dict[str, Array]:

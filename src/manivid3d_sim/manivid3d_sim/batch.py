@@ -11,7 +11,7 @@ from manivid3d_description.control import ACTION_SIZE, ControlSettings, ToolCont
 from manivid3d_description.limits import MotionLimiter
 from manivid3d_description.model import find_robot
 from manivid3d_description.solids import Figure, Solids
-from manivid3d_sim.backends.base import TICK, find_backend
+from manivid3d_sim.backends.base import TICK, Backend, find_backend
 from manivid3d_sim.sensor import DepthSensor
 from manivid3d_sim.task import HOLD_SECONDS, PropState, State, Task
 from manivid3d_sim.views import View, find_views
@@ -49,7 +49,7 @@ class BatchSim:
         views: str = "orbit",
         control: ControlSettings | None = None,
         sensor: DepthSensor | None = None,
-        backend: str = "mujoco",
+        backend: str | Backend = "mujoco",
         threads: int = 0,
     ) -> None:
         self.task, self.worlds, self.threads = task, worlds, threads
@@ -57,7 +57,8 @@ class BatchSim:
         self.control = ToolControl(self.robot, control or ControlSettings())
         self.sensor = sensor or DepthSensor()
         self._family = find_views(views)
-        self._physics = find_backend(backend)(self.robot, task.props, worlds, threads)
+        engine = find_backend(backend) if isinstance(backend, str) else backend
+        self._physics = engine(self.robot, task.props, worlds, threads)
         self._limiter = MotionLimiter(self.robot)
         bodies = [link.visuals for link in self.robot.links] + [prop.shapes for prop in task.props]
         self._figure = Figure(bodies)
@@ -94,7 +95,7 @@ class BatchSim:
         poses = np.array([[place.base_from_prop for place in row] for row in placed])
         scales = np.array([[place.scale for place in row] for row in placed])
         joints = self.control.solve(np.array([start.tool for start in starts]))
-        self._physics.reset(ids, joints, poses, scales)
+        scales = self._physics.reset(ids, joints, poses, scales)
         self._scales[ids, len(self.robot.links) :] = scales
         self._commands[ids], self._ticks[ids], self._achieved_at[ids] = joints, 0, np.inf
         for world, rng in zip(worlds, rngs, strict=True):
@@ -111,13 +112,17 @@ class BatchSim:
         actions = checked("the actions", actions, (self.worlds, ACTION_SIZE))
         targets = self.control.targets(self.state.joints, actions)
         self.track(targets, round(1 / self.control.settings.rate / TICK))
-        return self.task.reward(self.state)
+        return self.task.reward(self.state, np.clip(actions, -1, 1))
 
     def track(self, targets: Array, ticks: int = 1) -> None:
         """Servo towards (B, joints) targets, within the robot's limits, for some `TICK`s."""
         for _ in range(ticks):
             self._commands = self._limiter.advance(self._commands, targets, TICK)
             self._physics.tick(self._commands)
+        self.elapse(ticks)
+
+    def elapse(self, ticks: int) -> None:
+        """Take in the state after the physics has run for some `TICK`s."""
         self._ticks += ticks
         self._read()
         since = np.minimum(self._achieved_at, self._ticks)

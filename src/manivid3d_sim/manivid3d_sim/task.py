@@ -85,8 +85,8 @@ class Task(ABC):
         """(B,) bool: the physical success test, which owes nothing to the reward."""
 
     @abstractmethod
-    def reward(self, state: State) -> Array:
-        """(B,), between 0 and 1."""
+    def reward(self, state: State, action: Array) -> Array:
+        """(B,), at most 1, for the (B, 5) actions that led to `state`."""
 
     @abstractmethod
     def critic_state(self, state: State) -> Array:

@@ -23,7 +23,7 @@ def circling(seconds: float) -> View:
     """A path through the `orbit` views that also rises, falls and rolls."""
     turn = 2 * np.pi * seconds / _SECONDS_PER_LAP
     elevation, roll = 36 + 12 * np.sin(2 * turn), 12 * np.sin(3 * turn)
-    return View(turn, np.radians(elevation), np.radians(roll), distance=0.92)
+    return View(turn, np.radians(elevation), np.radians(roll), distance=1.05)
 
 
 def make_demo(

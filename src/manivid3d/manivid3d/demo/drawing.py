@@ -1,4 +1,4 @@
-"""Pictures of solids and of clouds, as (H, W, 3) floats from 0 to 255, with no graphics driver."""
+"""Pictures of solids and of clouds, as (H, W, 3) bytes, with no graphics driver."""
 
 import numpy as np
 
@@ -9,21 +9,20 @@ from manivid3d_description.render import render_depth
 from manivid3d_description.solids import Solids
 from manivid3d_perception.frames import columns, deproject
 
-BACKGROUND = np.array([22.0, 26.0, 34.0])
-_TABLE, _GRID = np.array([46.0, 54.0, 68.0]), np.array([62.0, 72.0, 90.0])
+BACKGROUND = np.array([22, 26, 34], np.uint8)
+_TABLE, _GRID = np.array([46, 54, 68], np.uint8), np.array([62, 72, 90], np.uint8)
 _LIGHT = np.array([0.35, -0.45, 0.82])
 
 
-def shade(solids: Solids, colours: Array, base_from_eye: Array, lens: Array, size: int) -> Array:
-    """Lit solids, with (S, 3) `colours`, on a ruled table."""
-    depth = render_depth(solids, base_from_eye, lens, np.empty((size, size), np.float32))
-    points = apply(base_from_eye, deproject(depth, lens))
-    picture, hit = table(base_from_eye, lens, size).reshape(-1, 3), depth.ravel() > 0
-    xyz = columns(points[hit])
+def shade(
+    picture: Array, solids: Solids, colours: Array, base_from_eye: Array, lens: Array
+) -> None:
+    """Draw lit solids, with (S, 3) `colours`."""
+    depth = render_depth(solids, base_from_eye, lens, np.empty(picture.shape[:2], np.float32))
+    xyz = columns(apply(base_from_eye, deproject(depth, lens)[depth.ravel() > 0]))
     nearest = nearest_solid(solids.kinds, solids.world_from_solid, solids.half_sizes, xyz)[1]
     light = 0.62 + 0.38 * np.clip(_LIGHT @ surface_normals(solids, xyz)[1], -1, 1)
-    picture[hit] = colours[nearest] * light[:, None]
-    return picture.reshape(size, size, 3)
+    picture[depth > 0] = colours[nearest] * light[:, None]
 
 
 def table(base_from_eye: Array, lens: Array, size: int) -> Array:

@@ -31,12 +31,13 @@ class Painter:
         self._sim = sim
         self._camera = Figure([[box((0.11, 0.04, 0.04), (0, 0, -0.04)), cylinder(0.016, 0.04)]])
         self._lens = pinhole(_SIZE, _SIZE, np.radians(30))
-        self._far = View(-0.9, 0.45, 0, 3.1, (-0.03, 0, 0.14)).base_from_camera(sim.robot)
-        self._near = View(-0.9, 0.45, 0, 1.45, (-0.11, 0, 0.1)).base_from_camera(sim.robot)
+        self._far = View(-0.9, 0.45, 0, 3.7, (0, 0, 0.2)).base_from_camera(sim.robot)
+        self._near = View(-0.9, 0.45, 0, 1.45, (-0.11, 0, 0.08)).base_from_camera(sim.robot)
         # In the camera's own frame: from behind it and a little above, so that depth shows.
         reach = sim.robot.camera_distance
-        self._behind = from_xyz_rpy(np.array([0.55, -0.45, -0.85]) * reach, (-0.23, -0.3, 0))
-        self._table = drawing.table(self._near, self._lens, _SIZE)
+        self._behind = from_xyz_rpy(np.array([0.4, -0.45, -1.25]) * reach, (-0.17, -0.18, 0))
+        self._far_table = drawing.table(self._far, self._lens, _SIZE)
+        self._near_table = drawing.table(self._near, self._lens, _SIZE)
         self._font = ImageFont.load_default(15)
 
     def paint(self, depth: Array, alignment: Alignment, score: str) -> Image.Image:
@@ -46,8 +47,14 @@ class Painter:
             deproject(depth, sim.sensor.intrinsics),
         )
         cloud = cloud[(cloud[:, 2] > 0) & (cloud[:, 2] < 2)]
-        panels = [self._scene(truth), self._raw(cloud), self._aligned(cloud, alignment)]
-        strip = Image.fromarray(np.concatenate(panels, axis=1).astype(np.uint8)).reduce(2)
+        aligned = apply(alignment.base_from_camera, cloud)
+        raised = aligned[:, 2] > 0.012
+        panels = [
+            self._scene(truth),
+            self._raw(cloud, raised),
+            self._aligned(aligned[raised], alignment.points),
+        ]
+        strip = Image.fromarray(np.concatenate(panels, axis=1)).reduce(2)
         frame = Image.new("RGB", (strip.width, _PANEL + 2 * _BAR), (14, 17, 23))
         frame.paste(strip, (0, _BAR))
         shift = np.linalg.norm((alignment.base_from_camera - truth)[:3, 3])
@@ -73,25 +80,27 @@ class Painter:
         colours = np.array(
             [_OBJECT if prop else _ARM for prop in self._sim.is_prop] + [_CAMERA] * 2
         )
-        picture = drawing.shade(solids, colours, self._far, self._lens, _SIZE)
+        picture = self._far_table.copy()
+        drawing.shade(picture, solids, colours, self._far, self._lens)
         sight = apply(base_from_camera, np.linspace(0.04, 0.4, 10)[:, None] * (0, 0, 1))
         drawing.splat(picture, drawing.project(sight, self._far, self._lens), np.array(_CAMERA), 3)
         return picture
 
-    def _raw(self, cloud: Array) -> Array:
+    def _raw(self, cloud: Array, raised: Array) -> Array:
         picture, reach = (
             np.tile(drawing.BACKGROUND, (_SIZE, _SIZE, 1)),
             self._sim.robot.camera_distance,
         )
         pixels = drawing.project(cloud, self._behind, self._lens)
-        drawing.splat(picture, pixels, drawing.ramp(-cloud[:, 2], -1.5 * reach, -0.55 * reach), 4)
+        colours = drawing.ramp(-cloud[:, 2], -1.5 * reach, -0.55 * reach)
+        colours[~raised] = 0.25 * colours[~raised] + 0.75 * drawing.BACKGROUND  # the table
+        drawing.splat(picture, pixels, colours, 4)
         return picture
 
-    def _aligned(self, cloud: Array, alignment: Alignment) -> Array:
-        picture, points = self._table.copy(), apply(alignment.base_from_camera, cloud)
-        points = points[points[:, 2] > 0.012]
+    def _aligned(self, points: Array, chosen: Array) -> Array:
+        picture = self._near_table.copy()
         pixels = drawing.project(points, self._near, self._lens)
         drawing.splat(picture, pixels, drawing.ramp(points[:, 2], 0, 0.4), 3)
-        chosen = drawing.project(alignment.points, self._near, self._lens)
-        drawing.splat(picture, chosen, np.array(_OBJECT), 6)
+        pixels = drawing.project(chosen, self._near, self._lens)
+        drawing.splat(picture, pixels, np.array(_OBJECT), 6)
         return picture

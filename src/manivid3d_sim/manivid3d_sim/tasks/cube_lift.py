@@ -33,12 +33,18 @@ class CubeLift(Task):
     def achieved(self, state: State) -> Array:
         return np.asarray(state.props["cube"].touched.all(1) & (_clearance(state) >= _LIFT))
 
-    def reward(self, state: State) -> Array:
-        distance = np.linalg.norm(state.props["cube"].position - state.tool[:, :3], axis=1)
-        near = 1 - (np.tanh(distance / 0.15) + np.tanh(distance / 0.03)) / 2
-        squareness = 0.85 + 0.15 * _misalignment(state).real
+    def reward(self, state: State, action: Array) -> Array:
+        offset, grasped = state.props["cube"].position - state.tool[:, :3], _grasped(state)
+        aside = np.hypot(offset[:, 0], offset[:, 1])
+        # The goal rises while the tool is off centre, so that no finger lands on the cube's top.
+        distance = np.hypot(aside, offset[:, 2] + np.clip(2 * (aside - 0.008), 0, 0.04))
+        near = 1 - (np.tanh(distance / 0.15) + np.tanh(distance / 0.025)) / 2
+        near *= 0.85 + 0.15 * _misalignment(state).real
+        around = grasped | (np.linalg.norm(offset, axis=1) < 0.018)
+        ready = np.where(around, 1, (state.tool[:, 4] + 1) / 2)  # open until it is around the cube
         lifted = np.clip(_clearance(state) / (_LIFT + 0.03), 0, 1)
-        return np.asarray((near * squareness + _grasped(state) * (0.5 + 1.5 * lifted)) / 3)
+        effort = np.square(action[:, :4]).mean(1)
+        return np.asarray(near + 0.2 * ready + grasped * (0.4 + 1.4 * lifted) - 0.05 * effort) / 3
 
     def critic_state(self, state: State) -> Array:
         cube = state.props["cube"]

@@ -1,8 +1,5 @@
 """What all training runs share: a folder, checkpoints, curves, progress and provenance."""
 
-import shlex
-import subprocess
-import sys
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -15,6 +12,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
+from manivid3d_core.provenance import command_line, commit
 from manivid3d_core.settings import CONFIG, RunSettings
 from manivid3d_core.storage import Format, write_atomically
 
@@ -43,6 +41,11 @@ Cancelled = Callable[[], bool]
 def stored_settings(folder: Path) -> dict[str, Any]:
     """The settings of the run that `folder` holds."""
     return dict(CHECKPOINT.read_content(_checkpoint(folder)).get("settings", {}))
+
+
+def stored_step(folder: Path) -> int:
+    """The step from which the run that `folder` holds would go on."""
+    return int(CHECKPOINT.read_content(_checkpoint(folder)).get("counters", {}).get("step", 0))
 
 
 def _checkpoint(folder: Path) -> Path:
@@ -101,8 +104,8 @@ class Run:
     def provenance(self) -> dict[str, Any]:
         """How to make this run's result again."""
         return {
-            "command": shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]]),
-            "commit": _commit(),
+            "command": command_line(),
+            "commit": commit(),
             "release": metadata.version("manivid3d"),
             "seconds": round(self.seconds, 1),
             "settings": self._settings.model_dump(mode="json"),
@@ -121,15 +124,3 @@ class Run:
             if old != new and name not in _FREE:
                 raise InputError(f"{self.folder} was trained with {name}={old}, not {new}")
         self.counters, self._started = content["counters"], self._started - content["seconds"]
-
-
-def _commit() -> str | None:
-    """The commit of the checkout that this code runs from, if it runs from one."""
-    here = Path(__file__).resolve()
-    if not (here.parents[4] / ".git").exists():
-        return None
-    command = ["git", "-C", str(here.parent), "describe", "--always", "--dirty", "--abbrev=40"]
-    try:
-        return subprocess.run(command, capture_output=True, text=True).stdout.strip() or None
-    except OSError:
-        return None

@@ -1,0 +1,32 @@
+import subprocess
+import sys
+
+import gymnasium
+import pytest
+from gymnasium.utils.env_checker import check_env
+
+import manivid3d
+
+
+def test_the_environment_keeps_gymnasiums_contract():
+    check_env(gymnasium.make("manivid3d/cube-lift-v0").unwrapped, skip_render_check=True)
+
+
+@pytest.mark.parametrize("size", [{}, {"width": 640, "height": 480}])
+def test_the_shipped_agent_lifts_the_cube(size):
+    env = gymnasium.make("manivid3d/cube-lift-v0", views="orbit", scene="clean", **size)
+    agent = manivid3d.load("cube-lift")
+    obs, info = env.reset(seed=0)
+    agent.reset()
+    assert set(obs) == {"depth", "intrinsics", "joints"}
+    terminated = truncated = False
+    while not (terminated or truncated):
+        obs, _, terminated, truncated, info = env.step(agent.act(obs))
+    assert info["success"]
+
+
+def test_loading_a_policy_imports_neither_the_simulator_nor_ros():
+    code = "import manivid3d, sys; manivid3d.load('cube-lift'); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "manivid3d_policy" in loaded
+    assert not {"manivid3d_sim", "mujoco", "rclpy"} & set(loaded)

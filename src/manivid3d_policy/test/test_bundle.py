@@ -1,0 +1,90 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from manivid3d_core.bundles import locate, locate_for, shipped
+from manivid3d_core.errors import InputError
+from manivid3d_description.render import pinhole
+from manivid3d_policy.bundle import Bundle, load_agent
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(locate("cube-lift"), tmp_path / "bundle")
+
+
+def test_shipped_bundles_are_small_and_say_what_made_them():
+    assert shipped()
+    for task, path in shipped().items():
+        assert sum(file.stat().st_size for file in path.iterdir()) < 3e6
+        provenance = Bundle.load(path).provenance
+        assert provenance["command"].startswith(f"manivid3d train {task}")
+        assert provenance["commit"]
+
+
+def test_saving_a_loaded_bundle_changes_nothing(folder, tmp_path):
+    Bundle.load(folder).save(tmp_path / "again")
+    for file in folder.iterdir():
+        assert (tmp_path / "again" / file.name).read_bytes() == file.read_bytes()
+
+
+@pytest.mark.parametrize("name", ["bundle.json", "actor.safetensors", "viewnet.safetensors"])
+@pytest.mark.parametrize("fault", ["missing", "truncated"])
+def test_a_damaged_file_is_named(folder, name, fault):
+    data = (folder / name).read_bytes()
+    (folder / name).unlink()
+    if fault == "truncated":
+        (folder / name).write_bytes(data[: len(data) // 2])
+    with pytest.raises(InputError, match=name):
+        load_agent(folder)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"version": 2}, "later release"),
+        ({"joints": ["a"]}, "with joints"),
+        ({"agent": "other"}, "unknown agent"),
+        ({"task": "reach"}, "trained for reach"),
+        ({"settings": {"network": {"hidden": 7}}}, "does not match its settings"),
+    ],
+)
+def test_a_manifest_that_does_not_fit_is_refused(folder, change, message):
+    manifest = folder / "bundle.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | change))
+    with pytest.raises(InputError, match=message):
+        load_agent(locate_for("cube-lift", folder))
+
+
+@pytest.fixture
+def agent():
+    return load_agent("cube-lift")
+
+
+def observation(agent, depth):
+    return {"depth": depth, "intrinsics": pinhole(80, 60, 1.0), "joints": agent.control.home}
+
+
+@pytest.mark.parametrize("value", [0, np.nan, np.inf, -1, 0.8, 900, "clutter"])
+def test_the_agent_holds_when_it_sees_no_robot(agent, value):
+    depth = np.full((60, 80), 0.9 if value == "clutter" else value)
+    if value == "clutter":
+        depth[15:45, 25:55] = np.random.default_rng(0).uniform(0.6, 0.8, (30, 30))
+    assert agent.act(observation(agent, depth)).tolist() == pytest.approx([0, 0, 0, 0, 1])
+    assert agent.alignment.reason
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"joints": [0] * 6}, r"joints must have shape \(7\)"),
+        ({"joints": [np.nan] * 7}, "NaN"),
+        ({"depth": np.ones((4, 4, 3))}, "depth must have shape"),
+        ({"intrinsics": np.zeros((3, 3))}, "focal"),
+    ],
+)
+def test_a_malformed_observation_is_explained(agent, change, message):
+    with pytest.raises(InputError, match=message):
+        agent.act(observation(agent, np.ones((60, 80))) | change)

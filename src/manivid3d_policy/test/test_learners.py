@@ -1,0 +1,120 @@
+import numpy as np
+import pytest
+import torch
+from scipy.spatial.distance import pdist
+
+from manivid3d_policy.augment import augment
+from manivid3d_policy.encoder import Actor
+from manivid3d_policy.learner import Moment, find_learner
+from manivid3d_policy.observation import BODY_SIZE
+from manivid3d_policy.ppo import advantages
+from manivid3d_policy.replay import Replay
+from manivid3d_policy.settings import AugmentSettings, NetworkSettings
+
+WORLDS = 16
+
+
+def moment(rng, reward=None, last=None, state=None):
+    points = rng.normal(0, 0.03, (2, WORLDS, 8, 3)).astype(np.float32)
+    return Moment(
+        *points,
+        np.zeros((WORLDS, BODY_SIZE), np.float32),
+        np.zeros((WORLDS, 1)) if state is None else state,
+        np.zeros(WORLDS) if reward is None else reward,
+        np.zeros(WORLDS, bool) if last is None else last,
+    )
+
+
+def make(algo, **changes):
+    torch.manual_seed(0)
+    torch.set_num_threads(1)
+    small = {"sac": {"warmup_steps": 0, "batch_size": 32}, "ppo": {"rollout": 4, "epochs": 3}}[algo]
+    settings = find_learner(algo).Settings().updated({"worlds": WORLDS, **small, **changes})
+    return find_learner(algo)(settings, moment(np.random.default_rng(0)))
+
+
+@pytest.mark.parametrize("algo", ["sac", "ppo"])
+def test_a_learner_finds_the_rewarded_action(algo):
+    learner, rng = make(algo, steps=800, discount=0.1), np.random.default_rng(0)
+    reward = np.zeros(WORLDS)
+    for step in range(0, 800, WORLDS):
+        action = learner.act(moment(rng, reward), step)
+        learner.learn(step)
+        reward = action[:, 0] - action[:, 1]
+    assert reward.mean() > 1.2
+
+
+@pytest.mark.parametrize("algo", ["sac", "ppo"])
+@pytest.mark.parametrize("weight", [0, 0.1])
+def test_the_disentanglement_loss_trains_all_of_the_actors_encoder(algo, weight):
+    learner = make(algo, **{"losses.weight": weight, "losses.start": 0, "losses.beta_min": 1})
+    batch = moment(np.random.default_rng(0))
+    loss = learner.policy(batch, learner.pairs(0), 0)[2]
+    assert loss.requires_grad == bool(weight)
+    if weight:
+        slopes = torch.autograd.grad(loss, list(learner.actor.encoder.parameters()))
+        assert all(slope.abs().max() > 0 for slope in slopes)
+
+
+def test_the_actor_ignores_the_order_of_points():
+    torch.manual_seed(0)
+    actor, points, body = Actor(NetworkSettings()), torch.randn(3, 32, 3) / 10, torch.randn(3, 11)
+    mean = actor(points, body)[0]
+    torch.testing.assert_close(actor(points[:, torch.randperm(32)], body)[0], mean)
+    assert not torch.allclose(actor(points + 0.02, body)[0], mean)
+
+
+@pytest.mark.parametrize("restored", [False, True])
+def test_replayed_returns_follow_one_episode_across_the_rings_seam(restored):
+    rng, replay = np.random.default_rng(0), Replay(capacity=10 * WORLDS)
+    rewards, last = rng.random((27, WORLDS)), np.zeros((27, WORLDS), bool)
+    for world in range(WORLDS):
+        last[world % 5 :: 5, world] = True
+    for t in range(27):
+        state = np.column_stack([np.full(WORLDS, t), np.arange(WORLDS)])
+        replay.add(moment(rng, rewards[t], last[t], state), np.full((WORLDS, 5), t))
+    if restored:
+        stored, replay = replay.state(), Replay(capacity=10 * WORLDS)
+        replay.restore(stored)
+    batch = replay.sample(rng.integers(WORLDS, size=300), 3, 0.5, rng)
+    assert set(batch.start.state[:, 0]) == set(range(17, 26))
+    for i, (start, world) in enumerate(batch.start.state.astype(int)):
+        end = next(t for t in range(start, 27) if last[t, world] or t in (26, start + 3))
+        assert end > start
+        assert (*batch.end.state[i], batch.action[i, 0]) == (end, world, start)
+        earned = rewards[start + 1 : end + 1, world]
+        assert batch.reward[i] == pytest.approx(earned @ 0.5 ** np.arange(len(earned)))
+        assert batch.discount[i] == 0.5 ** (end - start)
+
+
+def test_advantages_are_discounted_sums_of_surprises_within_an_episode():
+    reward, value = np.random.default_rng(0).random((2, 7, 1))
+    last = np.arange(7)[:, None] == 3
+    surprise = (reward[1:] + 0.9 * value[1:] - value[:-1])[:, 0]
+    ends = [3, 3, 3, 3, 6, 6]
+    wanted = [surprise[t:end] @ 0.45 ** np.arange(end - t) for t, end in enumerate(ends)]
+    assert advantages(reward, value, last, 0.9, 0.5)[:, 0] == pytest.approx(wanted)
+
+
+def only(**wanted):
+    points = np.random.default_rng(0).uniform(0.1, 0.2, (200, 20, 3)).astype(np.float32)
+    settings = AugmentSettings(**dict.fromkeys(AugmentSettings.model_fields, 0) | wanted)
+    return points, augment(points, settings, np.random.default_rng(1))
+
+
+def test_geometric_augmentation_is_a_bounded_similarity():
+    before, after = only(rotation=0.1, shift=0.01, scale=0.05)
+    ratios = np.array([pdist(b) / pdist(a) for a, b in zip(before, after, strict=True)])
+    assert np.ptp(ratios, axis=1).max() < 1e-3
+    assert 0.04 < np.abs(ratios - 1).max() < 0.051
+    assert 0.009 < np.abs(after.mean(1) - before.mean(1)).max() < 0.0101
+
+
+def test_dropout_subsampling_and_noise_have_their_stated_sizes():
+    for setting, share in (({"dropout": 0.4}, 0.8), ({"subsample": 1}, 0.5)):
+        before, after = only(**setting)
+        assert np.isin(after, before).all()
+        kept = [len(np.unique(cloud, axis=0)) / 20 for cloud in after]
+        assert np.mean(kept) == pytest.approx(share, abs=0.03)
+    before, after = only(noise=0.002)
+    assert (after - before).std() == pytest.approx(0.002, rel=0.05)

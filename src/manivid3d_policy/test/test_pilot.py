@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+
+from manivid3d_core.bundles import locate
+from manivid3d_policy.agent import PointCloudAgent
+from manivid3d_policy.pilot import Pilot
+
+SCENE = np.array([[0.3, 0.05, 0.04]], np.float32)
+NOTHING = np.empty((0, 3), np.float32)
+
+
+@pytest.fixture
+def agent():
+    return PointCloudAgent.load(locate("cube-lift"))
+
+
+def opened(agent, opening):
+    return np.append(agent.control.home[:-1], opening)
+
+
+def squeezing(agent, monkeypatch):
+    """A pilot whose last command shut the gripper on something 2 cm from its middle."""
+    pilot = Pilot(agent, max_gap=0.5)
+    with monkeypatch.context() as patch:
+        patch.setattr(agent, "decide", lambda *_: np.array([0.0, 0, 0, 0, -1]))
+        assert pilot.targets(0.0, SCENE, opened(agent, 0.02))[-1] == 0
+    return pilot
+
+
+@pytest.mark.parametrize("camera_rate", [5, 10, 15, 30, 90])
+def test_it_acts_at_the_control_rate_or_on_every_frame(agent, camera_rate):
+    pilot, count = Pilot(agent, 0.5), 5 * camera_rate
+    stamps = np.arange(count) / camera_rate + np.random.default_rng(0).uniform(0, 0.01, count)
+    actions = sum(pilot.targets(t, SCENE, agent.control.home) is not None for t in stamps)
+    assert actions == pytest.approx(5 * min(camera_rate, agent.control.settings.rate), abs=1)
+
+
+def test_a_hold_keeps_the_grip_and_does_not_follow_a_sagging_arm(agent, monkeypatch):
+    pilot, joints = squeezing(agent, monkeypatch), opened(agent, 0.02)
+    for stamp, sag in ((0.1, 0.0), (0.2, 0.001)):
+        assert pilot.targets(stamp, None, joints - sag).tolist() == opened(agent, 0).tolist()
+
+
+def test_a_first_hold_moves_nothing_even_outside_the_workspace(agent):
+    folded = np.zeros_like(agent.control.home)
+    assert Pilot(agent, 0.5).targets(0.0, None, folded).tolist() == folded.tolist()
+
+
+@pytest.mark.parametrize("scene", [None, NOTHING])
+def test_a_gap_does_not_drop_the_object(agent, monkeypatch, scene):
+    targets = squeezing(agent, monkeypatch).targets(2.0, scene, opened(agent, 0.02))
+    assert targets.tolist() == opened(agent, 0).tolist()
+
+
+@pytest.mark.parametrize("stamp", [2.0, -2.0])
+def test_after_a_gap_an_opened_gripper_starts_afresh(agent, monkeypatch, stamp):
+    home = agent.control.home
+    fresh = Pilot(agent, 0.5).targets(0.0, NOTHING, home)
+    pilot = squeezing(agent, monkeypatch)
+    pilot.targets(0.1, SCENE, opened(agent, 0.02))
+    assert pilot.targets(stamp, NOTHING, home).tolist() == fresh.tolist()

@@ -1,0 +1,23 @@
+import pytest
+
+from manivid3d_sim.evaluation import Episode, EvalSettings, evaluate, summary
+
+
+@pytest.mark.parametrize(("views", "least"), [("paper", 19), ("orbit", 18)])
+def test_the_shipped_policy_lifts_the_cube(views, least):
+    result = evaluate("cube-lift", None, EvalSettings(views=views, episodes=20, seed=3))
+    assert result["successes"] >= least
+
+
+def test_it_fails_when_it_is_shown_another_episodes_cube():
+    result = evaluate("cube-lift", None, EvalSettings(blind=True, episodes=20, seed=3))
+    assert result["successes"] <= 5
+
+
+def test_the_summary_counts_every_episode():
+    episodes = [Episode(i, -170 + 34 * i, success=i < 8, object_seen=i > 0) for i in range(10)]
+    result = summary(episodes)
+    assert (result["success_rate"], result["never_visible"]) == (0.8, 0.1)
+    assert result["ci95"] == pytest.approx([0.4902, 0.9433])  # Wilson's formula, for 8 of 10
+    assert sum(sector["episodes"] for sector in result["by_yaw"]) == 10
+    assert [failure["index"] for failure in result["failures"]] == [8, 9]
