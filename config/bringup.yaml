@@ -2,6 +2,23 @@
 # so that it holds in any namespace. A node refuses a parameter that it does not know, so keep each
 # under its own node. task, policy, views, seed and episodes are launch arguments.
 
+# preprocess and align start from the settings that the policy was trained with, and a value given
+# here overrides the bundle's. `ros2 param dump /preprocess` lists them all. For example:
+# /**/preprocess:
+#   ros__parameters:
+#     max_depth: 2.0        # metres beyond which points are cropped
+#     plane_threshold: 0.02 # metres from the table within which points belong to it
+
+/**/align:
+  ros__parameters:
+    max_skew: 0.02        # seconds from a frame's capture to the nearest joint state
+    joint_wait: 0.1       # seconds that a frame waits for a joint state from after its capture
+    camera_frame: ""      # the camera's name on /tf; empty: the images' frame
+
+/**/policy:
+  ros__parameters:
+    max_gap: 0.5          # seconds between frames after which the agent forgets the scene
+
 /**/driver:
   ros__parameters:
     robot: airbot-play
@@ -9,3 +26,12 @@
     command_timeout: 0.3  # seconds without a valid command before the arm holds
     arm_timeout: 0.3      # seconds without a reading from the arm before it holds
     max_command_age: 0.3  # seconds from a frame's capture to its command's arrival
+
+/**/sim:
+  ros__parameters:
+    backend: mujoco
+    camera_rate: 30.0     # depth images per second; the policy uses 10
+    width: 240
+    height: 240
+    pause: 0.6            # seconds without a command before the next episode; above max_gap
+    patience: 300.0       # seconds to wait for the first command, or for commands to stop

@@ -1,0 +1,134 @@
+"""The align node: `preprocessed` and `joint_states` in; `aligned` and the camera on `/tf` out."""
+
+import time
+from collections import deque
+
+import numpy as np
+import torch
+from geometry_msgs.msg import TransformStamped
+from manivid3d_msgs.msg import AlignedCloud, PreprocessedCloud
+from pydantic import Field
+from rclpy.node import Node
+from sensor_msgs.msg import JointState, PointCloud2
+from std_msgs.msg import Header
+from tf2_msgs.msg import TFMessage
+
+from manivid3d_core.bundles import Manifest
+from manivid3d_core.compute import keep_freed_memory
+from manivid3d_core.errors import InputError
+from manivid3d_core.ros import messages, qos
+from manivid3d_core.ros.bundle import declare_bundle
+from manivid3d_core.ros.inbox import Inbox
+from manivid3d_core.ros.main import run
+from manivid3d_core.ros.parameters import declare
+from manivid3d_core.ros.sensors import points_to_cloud
+from manivid3d_core.transforms import apply
+from manivid3d_perception.align import Aligner, AlignSettings
+from manivid3d_perception.joints import JointHistory, plausible
+from manivid3d_perception.nodes.preprocessed import pack, unpack
+from manivid3d_perception.preprocess import Segmented, Summary
+from manivid3d_perception.viewnet.estimator import PoseEstimator
+
+
+class AlignNodeSettings(AlignSettings):
+    max_skew: float = Field(0.02, gt=0)
+    """The most seconds from a frame's capture to the nearest joint state."""
+    joint_wait: float = Field(0.1, ge=0)
+    """The most seconds that a frame waits for a joint state from after its capture."""
+    camera_frame: str = ""
+    """The camera's name on /tf. Empty: the images' frame, which must then have no other parent."""
+
+
+class AlignNode(Node):
+    def __init__(self) -> None:
+        super().__init__("align")
+        folder = declare_bundle(self)
+        trained = Manifest.read(folder).settings.get("align", {})
+        self._settings = declare(self, AlignNodeSettings.parse(trained, str(folder)))
+        torch.set_num_threads(1)
+        keep_freed_memory()
+        self._aligner = Aligner(PoseEstimator.load(folder), self._settings)
+        self._robot = self._aligner.estimator.robot
+        self._history = JointHistory(self._settings.max_skew)
+        self._waiting: deque[tuple[float, PreprocessedCloud]] = deque(maxlen=32)
+        self._warm_up()
+        self._out = self.create_publisher(AlignedCloud, "aligned", qos.NEWEST_RELIABLE)
+        self._plain = self.create_publisher(PointCloud2, "aligned/points", qos.NEWEST_RELIABLE)
+        self._tf = self.create_publisher(TFMessage, "/tf", 100)
+        self._inbox = Inbox(self)
+        self._inbox.subscribe(JointState, "joint_states", self._on_joints, qos.RECENT)
+        self._inbox.subscribe(PreprocessedCloud, "preprocessed", self._on_frame)
+        self.create_timer(0.1, self._advance)
+        self.get_logger().info("ready")
+
+    def _on_joints(self, message: JointState) -> None:
+        joints = plausible(self._robot, messages.joints_to_vector(message, self._robot.joint_names))
+        self._history.add(messages.stamp_to_seconds(message.header.stamp), joints)
+        self._advance()
+
+    def _on_frame(self, frame: PreprocessedCloud) -> None:
+        self._waiting.append((time.monotonic() + self._settings.joint_wait, frame))
+        self._advance()
+
+    def _advance(self) -> None:
+        """Align the newest frame whose joints have arrived, or which has waited long enough."""
+        newest = None
+        while self._waiting:
+            deadline, frame = self._waiting[0]
+            captured = messages.stamp_to_seconds(frame.header.stamp)
+            full = len(self._waiting) == self._waiting.maxlen
+            if not (self._history.reaches(captured) or time.monotonic() >= deadline or full):
+                break
+            newest = self._waiting.popleft()[1]
+        if newest is not None:
+            with self._inbox.dropping("a preprocessed cloud"):
+                self._align(newest)
+
+    def _align(self, frame: PreprocessedCloud) -> None:
+        segmented, summary = unpack(frame)
+        header = Header(stamp=frame.header.stamp, frame_id=self._robot.links[0].name)
+        try:
+            joints = self._history.at(messages.stamp_to_seconds(header.stamp))
+        except InputError as error:
+            self._publish(AlignedCloud(header=header, reason=str(error)))
+            return
+        found = self._aligner.align(segmented, summary, joints)
+        message = AlignedCloud(
+            header=header,
+            aligned=found.aligned,
+            confidence=float(found.confidence),
+            reason=found.reason,
+            base_from_camera=messages.matrix_to_transform(found.base_from_camera),
+            points=points_to_cloud(found.points, header),
+            joints=messages.vector_to_joints(joints, self._robot.joint_names, header),
+        )
+        self._publish(message)
+        if found.aligned:
+            camera = self._settings.camera_frame or frame.header.frame_id or "camera"
+            pose = message.base_from_camera
+            link = TransformStamped(header=header, child_frame_id=camera, transform=pose)
+            self._tf.publish(TFMessage(transforms=[link]))
+            if self._plain.get_subscription_count():
+                dense = apply(found.base_from_camera, segmented.dense)
+                self._plain.publish(points_to_cloud(dense, header))
+
+    def _publish(self, message: AlignedCloud) -> None:
+        self._out.publish(message)
+        if not message.aligned:
+            self._inbox.warn(f"refused to align: {message.reason}")
+
+    def _warm_up(self) -> None:
+        """Compile every kernel on a blob in the workspace, seen by a camera at the base."""
+        self.get_logger().info("loading kernels; the first time, compiling takes about a minute")
+        centre, home = np.mean(self._robot.workspace, axis=0), np.array(self._robot.home)
+        blob = np.random.default_rng(0).uniform(-1, 1, (4096, 3))
+        summary = Summary(blob, centre, float(centre[2]) / 2)
+        seen = Segmented(summary.metric, np.array([0.0, 0, -1, 1]), np.array([-1.0, 1, -1, 1]))
+        seen, summary = unpack(pack(seen, summary, Header()))  # as arrays of the same types arrive
+        self._aligner.align(seen, summary, home)
+        self._aligner.scene_points(seen, np.eye(4), home)
+        self._aligner.reset()
+
+
+def main() -> int:
+    return run(AlignNode)
