@@ -12,14 +12,21 @@ from manivid3d_sim.task import Prop
 TICK = 0.02
 """Seconds between joint commands."""
 
-BACKENDS = {"mujoco": ("manivid3d_sim.backends.mujoco", "MujocoPhysics")}
+BACKENDS = {
+    "mujoco": ("manivid3d_sim.backends.mujoco", "MujocoPhysics"),
+    "maniskill": ("manivid3d_sim.backends.maniskill", "best_physics"),
+    "maniskill-cpu": ("manivid3d_sim.backends.maniskill", "CpuPhysics"),
+}
 
 
 class Physics(Protocol):
     """B worlds, each with the robot's base at the origin of a table at z = 0, and P props."""
 
-    def reset(self, worlds: Array, joints: Array, base_from_prop: Array, scales: Array) -> None:
-        """Put n of the worlds at rest: (n, joints) joints, (n, P, 4, 4) poses, (n, P) scales."""
+    def reset(self, worlds: Array, joints: Array, base_from_prop: Array, scales: Array) -> Array:
+        """Put n of the worlds at rest: (n, joints) joints, (n, P, 4, 4) poses, (n, P) scales.
+
+        Returns the scales that the props now have, since not every engine can always resize them.
+        """
 
     def tick(self, commands: Array) -> None:
         """Servo towards (B, joints) positions for `TICK` seconds."""
@@ -31,8 +38,12 @@ class Physics(Protocol):
         """(B, P, 4, 4) `base_from_prop`, (B, P, 3) velocities and (B, P, fingers) contacts."""
 
 
-def find_backend(name: str) -> Callable[[Robot, Sequence[Prop], int, int], Physics]:
-    """An engine's constructor, which takes the robot, the props, B and a number of threads."""
+Backend = Callable[[Robot, Sequence[Prop], int, int], Physics]
+"""An engine's constructor, which takes the robot, the props, B and a number of threads."""
+
+
+def find_backend(name: str) -> Backend:
+    """The engine of that name."""
     if name not in BACKENDS:
         raise unknown_name("backend", name, BACKENDS)
     module, constructor = BACKENDS[name]

@@ -35,7 +35,7 @@ class MujocoPhysics:
         self._velocities = np.array([joint.dofadr[0] + np.arange(3) for joint in free])
         self._bodies = [model.body(prop.name).id for prop in props]
 
-    def reset(self, worlds: Array, joints: Array, base_from_prop: Array, scales: Array) -> None:
+    def reset(self, worlds: Array, joints: Array, base_from_prop: Array, scales: Array) -> Array:
         self._resize(worlds, scales)
         self._batch.reset(worlds, stage=0)
         self._qpos[np.ix_(worlds, self._moving)] = joints[:, self._leaders]
@@ -43,6 +43,7 @@ class MujocoPhysics:
         self._qpos[worlds[:, None, None], self._poses] = poses
         self._ctrl[worlds] = joints
         self._batch.forward(worlds)
+        return scales
 
     def tick(self, commands: Array) -> None:
         self._ctrl[:] = commands

@@ -1,0 +1,148 @@
+"""A robot description as a ManiSkill agent, with the project's servos and action space."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from mani_skill.agents.base_agent import BaseAgent
+from mani_skill.agents.controllers.base_controller import BaseController
+
+from manivid3d_core.arrays import Array, checked
+from manivid3d_description.control import ACTION_SIZE, ControlSettings, ToolControl
+from manivid3d_description.limits import MotionLimiter
+from manivid3d_description.model import Robot
+from manivid3d_description.urdf import to_urdf
+from manivid3d_sim.backends.base import TICK
+
+
+class Servos(BaseController):  # type: ignore[misc]
+    """Actions are (B, joints) targets, which pass through the motion limiter every `TICK`."""
+
+    sets_target_qpos, sets_target_qvel = True, False
+
+    def _initialize_action_space(self) -> None:
+        robot: Robot = self.config.robot
+        self.leaders = [robot.joint_names.index(name) for name in self.config.leaders.values()]
+        """Which command each of `joints` follows."""
+        moving = [joint.name for joint in self.articulation.active_joints]
+        self.driven = [moving.index(name) for name in robot.joint_names]
+        """Where the driven joints are in the articulation's `qpos`."""
+        self.commands = self._targets = np.tile(robot.home, (self.scene.num_envs, 1))
+        self.tool_action = np.zeros((self.scene.num_envs, ACTION_SIZE))
+        """The latest action in the terms of `ToolControl`, which are those of a task's reward."""
+        self._control = ToolControl(robot, ControlSettings())
+        self._limiter, self._steps = MotionLimiter(robot), 0
+        bounds = np.array([self._limiter.lower, self._limiter.upper], np.float32)
+        self.single_action_space = spaces.Box(*bounds)
+
+    def set_drive_property(self) -> None:
+        # PhysX ties only some mimic joints to their leaders, so each takes a share of the servo.
+        robot: Robot = self.config.robot
+        drives = {link.joint.name: link.joint.drive for link in robot.links if link.joint}
+        sharers = Counter(self.config.leaders.values())
+        for joint, (name, leader) in zip(self.joints, self.config.leaders.items(), strict=True):
+            servo, own = robot.drives[leader], drives[name]
+            assert own is not None
+            gains = np.array([servo.stiffness, servo.damping, servo.effort]) / sharers[leader]
+            joint.set_drive_properties(*gains)
+            joint.set_friction(0.0)
+            for copy in joint._objs:
+                copy.armature = [own.armature]
+
+    def positions(self) -> Array:
+        """(B, joints), in the order of `Robot.joint_names`."""
+        return np.array(self.articulation.qpos.cpu().numpy()[:, self.driven], np.float64)
+
+    def set_action(self, action: torch.Tensor) -> None:
+        shape = (self.scene.num_envs, *self.single_action_space.shape)
+        self._targets, tool_action = self._decode(
+            checked("the action", action.detach().cpu(), shape)
+        )
+        self.tool_action, self._steps = np.clip(tool_action, -1, 1), 0
+
+    def before_simulation_step(self) -> None:
+        if self._steps % round(TICK / self.scene.timestep) == 0:
+            self.command(self._limiter.advance(self.commands, self._targets, TICK))
+        self._steps += 1
+
+    def command(self, commands: Array) -> None:
+        """Give the servos (B, joints) positions."""
+        self.commands = commands
+        targets = torch.as_tensor(commands[:, self.leaders], dtype=torch.float32)
+        self.articulation.set_joint_drive_targets(targets, self.joints)
+        if self.scene.gpu_sim_enabled:
+            self.scene.px.gpu_apply_articulation_target_position()
+
+    def hold(self, worlds: Array, joints: Array) -> None:
+        """Make some worlds stay at (n, joints) positions, from the next step on."""
+        self.commands[worlds] = self._targets[worlds] = joints
+        self._steps = 0
+
+    def _decode(self, action: Array) -> tuple[Array, Array]:
+        """The joint targets, and the tool action that asks for the same."""
+        goal, now = (self._control.tool_state(joints) for joints in (action, self.positions()))
+        settings = self._control.settings
+        goal[:, :4] = (goal - now)[:, :4] / ([settings.step] * 3 + [settings.turn])
+        return action.copy(), goal
+
+
+class ToolServos(Servos):
+    """Actions are the (B, 5) tool increments of `ToolControl`."""
+
+    def _initialize_action_space(self) -> None:
+        super()._initialize_action_space()
+        self.single_action_space = spaces.Box(-1, 1, (ACTION_SIZE,), np.float32)
+
+    def _decode(self, action: Array) -> tuple[Array, Array]:
+        return self._control.targets(self.positions(), action), action
+
+
+@dataclass
+class _ServoConfig:
+    controller_cls: type[Servos]
+    robot: Robot
+    leaders: dict[str, str]
+    """Every moving joint in the order of `qpos`, and the driven joint that it is or copies."""
+
+    @property
+    def joint_names(self) -> list[str]:
+        return list(self.leaders)
+
+
+class Agent(BaseAgent):  # type: ignore[misc]
+    """ManiSkill turns gravity off for an agent's links, which is our gravity compensation."""
+
+    disable_self_collisions = True
+
+    def __init__(self, description: Robot, *arguments: Any, **options: Any) -> None:
+        self.description, self.uid = description, description.name
+        super().__init__(*arguments, **options)
+
+    def set_action(self, action: torch.Tensor) -> None:
+        self.controller.set_action(action)  # it checks them; the base's check upsets NumPy 2
+
+    def _load_articulation(self, initial_pose: Any = None) -> None:
+        robot = self.description
+        if not self.scene.can_render():  # merely parsing a visual shape starts Vulkan
+            robot = replace(robot, links=tuple(replace(link, visuals=()) for link in robot.links))
+        with TemporaryDirectory() as folder:
+            self.urdf_path = Path(folder, "robot.urdf")
+            self.urdf_path.write_text(to_urdf(robot))
+            super()._load_articulation(initial_pose)
+
+    @property
+    def _controller_configs(self) -> dict[str, _ServoConfig]:
+        robot = self.description
+        mimics = {link.joint.name: link.joint.mimic for link in robot.links if link.joint}
+        leaders = {
+            joint.name: mimics[joint.name] or joint.name for joint in self.robot.active_joints
+        }
+        return {
+            "tool_delta": _ServoConfig(ToolServos, robot, leaders),
+            "pd_joint_pos": _ServoConfig(Servos, robot, leaders),
+        }

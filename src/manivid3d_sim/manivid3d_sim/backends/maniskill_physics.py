@@ -1,0 +1,126 @@
+"""ManiSkill's scenes behind the `Physics` interface."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import sapien
+
+from manivid3d_core.arrays import Array
+from manivid3d_description.model import Robot
+from manivid3d_sim.backends.maniskill_scene import SUBSTEPS, SceneEnv
+from manivid3d_sim.task import Prop
+
+_BARE: dict[str, Any] = {"obs_mode": "none", "reward_mode": "none", "control_mode": "pd_joint_pos"}
+
+
+class CpuPhysics:
+    """See `Physics`. ManiSkill builds a scene for each world, and we step its SAPIEN objects.
+
+    SAPIEN holds Python's lock while it steps, so more `threads` would gain nothing.
+    """
+
+    def __init__(self, robot: Robot, props: Sequence[Prop], worlds: int, threads: int) -> None:
+        self._envs = [SceneEnv(robot, props, **_BARE) for _ in range(worlds)]
+        servos = [env.agent.controller for env in self._envs]
+        self._leaders, self._driven = servos[0].leaders, servos[0].driven
+        self._arms = [env.agent.robot._objs[0] for env in self._envs]
+        self._setters = [[joint._objs[0].set_drive_target for joint in s.joints] for s in servos]
+        self._systems = [env.scene.px for env in self._envs]
+        self._fingers = [[link._objs[0] for link in env.fingers] for env in self._envs]
+        self._unstepped = set(range(worlds))
+        self._pending: list[Array] = []
+
+    def reset(self, worlds: Array, joints: Array, base_from_prop: Array, scales: Array) -> Array:
+        self._catch_up()
+        for row, world in enumerate(worlds.tolist()):
+            env, arm = self._envs[world], self._arms[world]
+            env.resize(scales[row])
+            for actor, pose in zip(env.actors, base_from_prop[row], strict=True):
+                actor._objs[0].pose = sapien.Pose(pose)
+            arm.qpos, arm.qvel = joints[row, self._leaders], np.zeros(arm.dof)
+            self._unstepped.add(world)
+        return scales
+
+    def tick(self, commands: Array) -> None:
+        self._pending.append(commands[:, self._leaders])
+
+    def _catch_up(self) -> None:
+        """Run all of one world's ticks before the next one's, while it is still in the cache."""
+        if not self._pending:
+            return
+        commands, self._pending = np.stack(self._pending, axis=1).tolist(), []
+        for system, setters, ticks in zip(self._systems, self._setters, commands, strict=True):
+            for targets in ticks:
+                for set_target, target in zip(setters, targets, strict=True):
+                    set_target(target)
+                for _ in range(SUBSTEPS):
+                    system.step()
+        while self._unstepped:
+            self._envs[self._unstepped.pop()].stepped()
+
+    def joints(self) -> Array:
+        self._catch_up()
+        return np.array([arm.qpos for arm in self._arms], np.float64)[:, self._driven]
+
+    def props(self) -> tuple[Array, Array, Array]:
+        self._catch_up()
+        bodies = [[actor._bodies[0] for actor in env.actors] for env in self._envs]
+        poses = [[body.entity_pose.to_transformation_matrix() for body in row] for row in bodies]
+        velocities = [[body.linear_velocity for body in row] for row in bodies]
+        touched = np.zeros((len(bodies), len(bodies[0]), len(self._fingers[0])), bool)
+        for world, (props, fingers) in enumerate(zip(bodies, self._fingers, strict=True)):
+            for contact in () if world in self._unstepped else self._systems[world].get_contacts():
+                pair = contact.bodies
+                finger, prop = pair if pair[0] in fingers else pair[::-1]
+                if finger in fingers and prop in props and _pushes(contact):
+                    touched[world, props.index(prop), fingers.index(finger)] = True
+        return np.array(poses, np.float64), np.array(velocities, np.float64), touched
+
+
+def _pushes(contact: Any) -> bool:
+    """PhysX also lists shapes that are merely near each other."""
+    return any(point.impulse.any() for point in contact.points)
+
+
+class _PlacedEnv(SceneEnv):
+    def _initialize_episode(self, env_idx: Any, options: dict[str, Any]) -> None:
+        if "start" in options:
+            self.place(*options["start"])
+
+
+class BatchedPhysics:
+    """See `Physics`. All worlds are one scene, reached through ManiSkill's tensors.
+
+    GPU geometry is fixed once built. A reset of all worlds rebuilds it with the sizes asked for;
+    in a reset of some, each keeps the sizes that it has.
+    """
+
+    def __init__(
+        self, robot: Robot, props: Sequence[Prop], worlds: int, sim_backend: str = "physx_cuda"
+    ) -> None:
+        self._env: SceneEnv = _PlacedEnv(robot, props, worlds, sim_backend, **_BARE)
+
+    def reset(self, worlds: Array, joints: Array, base_from_prop: Array, scales: Array) -> Array:
+        env = self._env
+        options = {"env_idx": worlds, "start": (worlds, joints, base_from_prop, scales)}
+        if len(worlds) == env.num_envs and not np.array_equal(scales, env.scales[worlds]):
+            env.reset(options=options | {"reconfigure": True, "scales": scales[np.argsort(worlds)]})
+        else:
+            env.reset(options=options)
+        return np.asarray(env.scales[worlds])
+
+    def tick(self, commands: Array) -> None:
+        env = self._env
+        env.agent.controller.command(commands.copy())
+        for _ in range(SUBSTEPS):
+            env.scene.step()
+        if env.gpu_sim_enabled:
+            env.scene._gpu_fetch_all()
+        env.stepped()
+
+    def joints(self) -> Array:
+        return np.asarray(self._env.agent.controller.positions())
+
+    def props(self) -> tuple[Array, Array, Array]:
+        return self._env.read_props()
