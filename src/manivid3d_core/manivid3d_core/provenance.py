@@ -13,7 +13,7 @@ def command_line() -> str:
 
 
 def commit() -> str | None:
-    """The commit of the checkout that this code runs from, marked if its source has changed since."""
+    """The commit that this code runs from, if it is a checkout; marked if its source differs."""
     root = Path(__file__).resolve().parents[3]
     if not (root / ".git").exists():
         return None

@@ -47,7 +47,7 @@ class Kinematics:
         rows = np.clip(self._rows(joints), lower, upper)
         for _ in range(_ITERATIONS):
             jacobian, error = _linearise(_forward(rows, self._tree), goals, self._tool, self._tree)
-            # A joint that pushes against its limit takes no part, so that the others make up for it.
+            # A joint that pushes against its limit takes no part, so the others make up for it.
             pull = (error[:, None] @ jacobian)[:, 0]
             jacobian *= ~((rows <= lower) & (pull < 0) | (rows >= upper) & (pull > 0))[:, None]
             gram = jacobian @ jacobian.transpose(0, 2, 1) + _DAMPING * np.eye(6)

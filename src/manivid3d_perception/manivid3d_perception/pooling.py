@@ -1,4 +1,4 @@
-"""Pooling and neighbour searches for point networks. Kernels find the winners, without gradients."""
+"""Pooling and neighbour searches for point networks. Kernels find the winning points."""
 
 import numpy as np
 import torch
@@ -9,7 +9,7 @@ from manivid3d_core.compute import finite_kernel
 
 
 def ball_max(xyz: Tensor, values: Tensor, centres: int, radius: float) -> Tensor:
-    """(B, centres, C): the greatest (B, N, C) values within `radius` of each of the first points."""
+    """(B, centres, C): the greatest (B, N, C) values within `radius` of the first points."""
     if xyz.device.type != "cpu":
         outside = torch.cdist(xyz[:, :centres], xyz) > radius
         return values[:, None].masked_fill(outside[..., None], -torch.inf).amax(2)
@@ -18,7 +18,7 @@ def ball_max(xyz: Tensor, values: Tensor, centres: int, radius: float) -> Tensor
 
 
 def cloud_max(values: Tensor) -> Tensor:
-    """(B, C): the greatest of (B, N, C) values; on a CPU, several times quicker to train through."""
+    """(B, C): the greatest of (B, N, C) values; on a CPU, much quicker to train through."""
     if values.device.type != "cpu" or not values.requires_grad:
         return values.amax(1)
     return ball_max(torch.zeros(*values.shape[:2], 3), values, 1, 1.0)[:, 0]

@@ -1,11 +1,12 @@
-"""`list`, `bench`, `bringup` and `ros-demo`."""
+"""`list`, `settings`, `bench`, `bringup` and `ros-demo`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
 from manivid3d.cli.common import Json, Policy, Seed, report
 from manivid3d_core import registry
+from manivid3d_core.errors import unknown_name
 
 
 def list_installed(as_json: Json = False) -> None:
@@ -19,6 +20,25 @@ def list_installed(as_json: Json = False) -> None:
         "policies": sorted(shipped()),
     }
     report(result, as_json, "\n".join(f"{k:<10}{', '.join(v)}" for k, v in result.items()))
+
+
+def settings(
+    name: Annotated[str, Argument(help="A learner, viewnet or preprocess.")] = "sac",
+    as_json: Json = False,
+) -> None:
+    """List what --set and --config can change, with defaults and meanings."""
+    from manivid3d_perception.preprocess import PreprocessSettings
+    from manivid3d_policy.learner import find_learner
+    from manivid3d_sim.training.viewnet import ViewNetRunSettings
+
+    kinds: dict[str, Any] = {"viewnet": ViewNetRunSettings, "preprocess": PreprocessSettings}
+    kinds |= {learner: find_learner(learner).Settings for learner in registry.names("learner")}
+    if name not in kinds:
+        raise unknown_name("kind of settings", name, kinds)
+    leaves = list(kinds[name]().leaves())
+    result = {key: {"default": value, "meaning": field.description} for key, value, field in leaves}
+    lines = [f"{f'{key}={value}':<34} {field.description}" for key, value, field in leaves]
+    report({"settings": result}, as_json, "\n".join(lines))
 
 
 def bench(

@@ -49,7 +49,7 @@ class SetAbstraction(nn.Module):
         )
 
     def forward(self, xyz: Tensor, features: Tensor | None) -> tuple[Tensor, Tensor]:
-        """The first of the (B, N, 3) points, which are in farthest-point order, and their features."""
+        """The first of (B, N, 3) points in farthest-point order, and their features."""
         count = xyz.shape[1] // self.stride
         offsets = self.offset(xyz / self.radius)
         values = offsets if self.feature is None else offsets + self.feature(features)

@@ -32,7 +32,7 @@ class Eyes:
             self._aligners[world][Camera.RANDOM].reset()
 
     def look(self) -> tuple[list[Array], list[Array]]:
-        """`Alignment.points` of every world's random camera, and of the paired worlds' reference."""
+        """`Alignment.points` of each world's random camera, and the paired worlds' reference."""
         scenes = parallel_map(self._look, range(self._sim.worlds), self._settings.threads)
         paired = scenes[: self._settings.paired_worlds]
         return [s[Camera.RANDOM] for s in scenes], [s[Camera.REFERENCE] for s in paired]

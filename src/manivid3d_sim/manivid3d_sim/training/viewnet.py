@@ -44,6 +44,7 @@ class ViewNetRunSettings(RunSettings):
     scenes: int = Field(4000, ge=1, le=200_000)
     """Scenes, each seen by the reference camera and from eight random views."""
     batch_size: int = Field(64, ge=1, le=4096)
+    """Clouds in a gradient step."""
     learning_rate: float = Field(2e-3, gt=0, le=1)
     """The peak; it warms up, then falls to zero."""
     chamfer_weight: float = Field(0.1, ge=0)
