@@ -31,7 +31,7 @@ class Collector:
             backend=settings.backend,
             threads=settings.threads,
         )
-        self._eyes = Eyes(self.sim, viewnet, settings)
+        self._eyes = _eyes_for(settings.device)(self.sim, viewnet, settings)
         self._random = Observer(self.sim.robot, settings.align.points, worlds)
         self._reference = Observer(self.sim.robot, settings.align.points, worlds)
         self._returns = np.zeros(worlds)
@@ -72,3 +72,11 @@ class Collector:
         paired, _ = self._reference.observe(reference, sim.state.tool, previous)
         state = sim.task.critic_state(sim.state)
         return Moment(points, paired, body, state, reward, sim.success | sim.out_of_time)
+
+
+def _eyes_for(device: str) -> type[Eyes]:
+    if not device.startswith("cuda"):
+        return Eyes
+    from manivid3d_sim.training.cuda_eyes import CudaEyes  # only now is Numba's CUDA target loaded
+
+    return CudaEyes
