@@ -1,10 +1,9 @@
 """Fixtures for every package's tests: other people's data, and installed ROS nodes as processes."""
 
-import fcntl
+import contextlib
 import json
 import os
 import tarfile
-import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ import pytest
 
 from manivid3d_core.errors import MissingDependencyError
 from manivid3d_core.ros import processes
+from manivid3d_core.ros.domain import private_domain
 
 PATIENCE = 120.0
 """Seconds before a wait counts as a hang. No test depends on how fast the machine is."""
@@ -46,28 +46,10 @@ def pytest_configure(config):
     """Keep all ROS traffic on this machine, in a domain that no other test run is using."""
     if config.getoption("--require-ros") and (reason := _why_no_ros()):
         raise pytest.UsageError(reason)
-    for name in ("ROS_AUTOMATIC_DISCOVERY_RANGE", "ROS_DISCOVERY_SERVER", "ROS_STATIC_PEERS"):
-        os.environ.pop(name, None)
-    os.environ.update(
-        FASTRTPS_DEFAULT_PROFILES_FILE=str(Path(__file__).parent / "config" / "fastdds.xml"),
-        RMW_IMPLEMENTATION="rmw_fastrtps_cpp",
-        ROS_DOMAIN_ID=str(_claim_domain(config)),
-        ROS_PYTHON_CHECK_FIELDS="1",
-    )
-
-
-def _claim_domain(config):
-    for domain in range(70, 102):  # the ports of higher domains are the kernel's ephemeral ones
-        path = Path(tempfile.gettempdir(), f"manivid3d-ros-domain-{domain}.lock")
-        lock = os.open(path, os.O_CREAT | os.O_RDONLY, 0o444)
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            os.close(lock)
-        else:
-            config.add_cleanup(lambda lock=lock: os.close(lock))
-            return domain
-    raise pytest.UsageError("every ROS domain from 70 to 101 is taken by another test run")
+    stack = contextlib.ExitStack()
+    config.add_cleanup(stack.close)
+    stack.enter_context(private_domain(Path(__file__).parent / "config" / "fastdds.xml"))
+    os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
 
 
 def _why_no_ros():

@@ -15,7 +15,7 @@ from manivid3d_policy.settings import TrainSettings
 class PpoSettings(TrainSettings):
     algo: str = "ppo"
     """The learner's name."""
-    steps: int = Field(100_000, ge=1)
+    steps: int = Field(80_000, ge=1)
     """Environment steps, over all worlds."""
     worlds: int = Field(64, ge=1, le=16_384)
     """Worlds that are simulated at once. On a GPU, use thousands."""
@@ -78,10 +78,10 @@ class Ppo(Learner):
         draw = mean + log_std.exp() * self.tensor(self.rng.standard_normal(mean.shape))
         self._moments.append(moment)
         self._draws.append((draw, _log_density(draw, mean, log_std)))
-        return draw.tanh().cpu().numpy()
+        return np.asarray(draw.tanh().cpu())
 
     def learn(self, step: int) -> dict[str, float]:
-        settings, losses = self.settings, {}
+        settings = self.settings
         if len(self._moments) <= settings.rollout:
             return {}
         fields = {name: [vars(m)[name] for m in self._moments] for name in vars(self._moments[0])}
@@ -92,6 +92,7 @@ class Ppo(Learner):
         paired = usable[usable % settings.worlds < settings.paired_worlds]
         if len(usable) < 2:
             return {}
+        losses: dict[str, Tensor] = {}
         for _ in range(settings.epochs):
             advantage, returns = self._targets(moments, usable)
             parts = min(settings.minibatches, len(usable))

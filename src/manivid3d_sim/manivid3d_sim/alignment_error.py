@@ -27,7 +27,7 @@ def measure_alignment(
         "refined": Aligner(estimator, AlignSettings()),
     }
 
-    def errors(scene: Scene) -> list[tuple[float, ...]]:
+    def errors(scene: Scene) -> list[tuple[Any, float, bool]]:
         truth = family.draw(rng).base_from_camera(estimator.robot)
         seen = maker.look(scene, truth, rng)
         summary, rows = summarise(seen, maker.preprocess, rng), []

@@ -1,12 +1,14 @@
 """`list`, `settings`, `bench`, `bringup` and `ros-demo`."""
 
+import sys
+from functools import partial
 from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
 from manivid3d.cli.common import Json, Policy, Seed, report
 from manivid3d_core import registry
-from manivid3d_core.errors import unknown_name
+from manivid3d_core.errors import InputError, unknown_name
 
 
 def list_installed(as_json: Json = False) -> None:
@@ -44,14 +46,24 @@ def settings(
 def bench(
     names: Annotated[
         list[str] | None,
-        Argument(help="render, preprocess, env, inference (the default), scaling, kernels, cuda."),
+        Argument(help="render, preprocess, env, inference (the default); scaling, kernels; cuda."),
     ] = None,
+    threads: Annotated[int, Option(help="For each side.")] = 1,
+    seconds: Annotated[float, Option(help="Roughly how long each comparison is timed.")] = 4.0,
     as_json: Json = False,
 ) -> None:
     """Time our kernels against MuJoCo's renderer, Open3D and fpsample, on equal threads."""
     from manivid3d import bench
 
-    result = bench.run(names or [])
+    if names == ["cuda"]:
+        from manivid3d.bench import cuda
+
+        check = cuda.check()
+        report(check, as_json, cuda.describe(check))
+        raise Exit(0 if check["agrees"] else 1)
+    if names and "cuda" in names:
+        raise InputError("cuda has no peer, so run it alone: manivid3d bench cuda")
+    result = bench.run(names, threads, seconds, on_start=partial(print, "timing", file=sys.stderr))
     report(result, as_json, bench.describe(result))
 
 

@@ -1,1 +1,1 @@
-"""The nodes' shared helpers. `main` and `processes` import without ROS; the rest need it."""
+"""The nodes' shared helpers. Only `main`, `domain` and `processes` import without ROS."""

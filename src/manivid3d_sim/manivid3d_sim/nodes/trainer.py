@@ -11,7 +11,7 @@ from rclpy.duration import Duration
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from std_msgs.msg import Header
-from std_srvs.srv import Trigger  # type: ignore[import-untyped]
+from std_srvs.srv import Trigger
 
 from manivid3d_core.errors import InputError, ManividError
 from manivid3d_core.ros.main import request_stop, run

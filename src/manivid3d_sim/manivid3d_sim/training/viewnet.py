@@ -96,7 +96,7 @@ def train_viewnet(
             )
             optimiser.zero_grad()
             # The root keeps a few hopeless views from drowning out the millimetres of the rest.
-            loss.sqrt().mean().backward()  # type: ignore[no-untyped-call]
+            loss.sqrt().mean().backward()
             torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
             optimiser.step()
             step += 1
@@ -134,7 +134,7 @@ def _triplets(
         reference = at_anchor(
             pose, summarise(maker.look(scene, pose, rng), maker.preprocess, rng).metric
         )
-        rows = []
+        rows: list[tuple[Array, ...]] = []
         for _ in range(_VIEWS_PER_SCENE):
             pose = _VIEWS.draw(rng).base_from_camera(robot)
             seen = maker.look(scene, pose, rng)

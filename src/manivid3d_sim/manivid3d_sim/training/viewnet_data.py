@@ -65,4 +65,4 @@ def occlude(cloud: Array, rng: np.random.Generator) -> Array:
     if rng.random() >= _BLOCK_CHANCE or not len(cloud):
         return cloud
     reach = np.abs(cloud - cloud[rng.integers(len(cloud))]).max(1)
-    return cloud[reach > np.quantile(reach, rng.uniform(*_BLOCK_SHARE))]
+    return cloud.compress(reach > np.quantile(reach, rng.uniform(*_BLOCK_SHARE)), axis=0)
