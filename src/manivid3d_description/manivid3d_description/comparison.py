@@ -19,6 +19,7 @@ from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError, MissingDependencyError
 from manivid3d_core.transforms import angle_between, apply, compose
 from manivid3d_description.model import Robot
+from manivid3d_description.model_files import compile_look, geom_mesh, urdf_spec
 from manivid3d_description.urdf import to_urdf
 
 try:
@@ -61,24 +62,15 @@ class VisualModel:
     """A robot's links and visual shapes as MuJoCo reads them."""
 
     def __init__(self, spec: Any) -> None:
-        spec.compiler.fusestatic = False
-        for geom in [geom for geom in spec.geoms if geom.contype or geom.conaffinity]:
-            spec.delete(geom)
-        self.model = spec.compile()
+        self.model = compile_look(spec)
         self._data = mujoco.MjData(self.model)
         self._meshes = [_triangles(self.model, geom) for geom in range(self.model.ngeom)]
         self.geom_links = np.array([self.model.body(body).name for body in self.model.geom_bodyid])
 
     @classmethod
     def from_urdf(cls, text: str, meshes: Path | None = None) -> "VisualModel":
-        """Mesh files are looked up by their bare names in the folder `meshes`."""
-        # MuJoCo drops a URDF's visuals while it parses, unless the document says otherwise.
-        options = f'<compiler discardvisual="false" strippath="true" meshdir="{meshes or ""}"/>'
-        root = ElementTree.fromstring(text)
-        for element in root.findall("mujoco"):
-            root.remove(element)
-        root.append(ElementTree.fromstring(f"<mujoco>{options}</mujoco>"))
-        return cls(mujoco.MjSpec.from_string(ElementTree.tostring(root, encoding="unicode")))
+        """Mesh files are looked up from the folder `meshes`."""
+        return cls(urdf_spec(ElementTree.fromstring(text), meshes or Path()))
 
     @classmethod
     def from_robot(cls, robot: Robot) -> "VisualModel":
@@ -188,9 +180,7 @@ def _triangles(model: Any, geom: int) -> tuple[Array, Array]:
     """Vertices (V, 3) in the geom's frame, and faces (F, 3)."""
     kind, size = mujoco.mjtGeom(model.geom_type[geom]), model.geom_size[geom]
     if kind == mujoco.mjtGeom.mjGEOM_MESH:
-        mesh = model.geom_dataid[geom]
-        vertices = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
-        return vertices, model.mesh_face[model.mesh_faceadr[mesh] :][: model.mesh_facenum[mesh]]
+        return geom_mesh(model, geom)
     meshes: Any = open3d.geometry.TriangleMesh
     if kind == mujoco.mjtGeom.mjGEOM_BOX:
         shape = meshes.create_box(*2 * size).translate(-size)

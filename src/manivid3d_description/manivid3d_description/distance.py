@@ -2,23 +2,30 @@
 
 import numpy as np
 
-from manivid3d_core.arrays import Array
+from manivid3d_core.arrays import Array, Scalar
 from manivid3d_core.compute import finite_kernel
-from manivid3d_description.solids import BOX, CYLINDER, Solids
+from manivid3d_core.errors import InputError
+from manivid3d_description.solids import BOX, CYLINDER, MESH, Solids
 
-_ZERO = np.float32(0)
+_ZERO: Scalar = np.float32(0)
 
 
 def signed_distance(solids: Solids, xyz: Array) -> Array:
     """(N,) metres, for finite (3, N) float32 points in the world frame."""
-    return nearest_solid(solids.kinds, solids.world_from_solid, solids.half_sizes, xyz)[0]
+    return nearest_solid(*_primitives(solids), xyz)[0]
 
 
 def surface_normals(solids: Solids, xyz: Array) -> tuple[Array, Array]:
     """The (N,) signed distances, and the (3, N) directions in which they grow."""
-    arrays = (solids.kinds, solids.world_from_solid, solids.half_sizes)
+    arrays = _primitives(solids)
     distance, nearest = nearest_solid(*arrays, xyz)
     return distance, _gradients(*arrays, xyz, nearest)
+
+
+def _primitives(solids: Solids) -> tuple[Array, Array, Array]:
+    if len(solids.triangles.blocks) and (solids.kinds >= MESH).any():
+        raise InputError("distances are measured to primitives, not to meshes")
+    return solids.kinds, solids.world_from_solid, solids.half_sizes
 
 
 @finite_kernel
@@ -43,7 +50,9 @@ def nearest_solid(kinds: Array, poses: Array, halves: Array, xyz: Array) -> tupl
 
 
 @finite_kernel
-def _distance(kind: int, x: float, y: float, z: float, hx: float, hy: float, hz: float) -> float:
+def _distance(
+    kind: int, x: Scalar, y: Scalar, z: Scalar, hx: Scalar, hy: Scalar, hz: Scalar
+) -> Scalar:
     if kind == BOX:
         a, b, c = abs(x) - hx, abs(y) - hy, abs(z) - hz
         p, q, r = max(a, _ZERO), max(b, _ZERO), max(c, _ZERO)
@@ -54,7 +63,7 @@ def _distance(kind: int, x: float, y: float, z: float, hx: float, hy: float, hz:
         distance = np.sqrt(p * p + r * r) + min(max(a, c), _ZERO)
     else:
         distance = np.sqrt(x * x + y * y + z * z) - hx
-    return distance  # type: ignore[no-any-return]
+    return distance
 
 
 @finite_kernel

@@ -6,20 +6,33 @@ from typing import Literal
 
 from manivid3d_core import registry
 from manivid3d_core.arrays import Array
+from manivid3d_core.errors import InputError
 from manivid3d_core.transforms import from_xyz_rpy
 
 Vector = tuple[float, float, float]
 ZERO: Vector = (0.0, 0.0, 0.0)
 
 
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    """Triangles, each seen from the side on which its corners run anticlockwise."""
+
+    vertices: Array
+    """(V, 3) float64."""
+    faces: Array
+    """(F, 3) indices of vertices."""
+
+
 @dataclass(frozen=True)
 class Shape:
-    """A primitive, placed in its link's frame. A cylinder's axis is its own z."""
+    """A primitive or a mesh, placed in its link's frame. A cylinder's axis is its own z."""
 
-    kind: Literal["box", "cylinder", "sphere"]
+    kind: Literal["box", "cylinder", "sphere", "mesh"]
     half_size: Vector
     xyz: Vector = ZERO
     rpy: Vector = ZERO
+    mesh: Mesh | None = None
+    """In units of `half_size`, so within ±1. `meshes.mesh` makes such shapes, for cameras only."""
 
     @property
     def link_from_shape(self) -> Array:
@@ -84,6 +97,10 @@ class Link:
     inertial: Inertial | None = None
     visuals: tuple[Shape, ...] = ()
     collisions: tuple[Shape, ...] = ()
+
+    def __post_init__(self) -> None:
+        if any(shape.mesh for shape in self.collisions):
+            raise InputError(f"{self.name} must collide as primitives; meshes are only for cameras")
 
 
 @dataclass(frozen=True)

@@ -1,22 +1,42 @@
-"""The depth renderer: exact ray casting of primitives, over the image tiles that each can cover.
+"""The depth renderer: a floor, exact primitives and triangle meshes, in one image.
 
-Cameras have optical axes, and pixel centres have whole coordinates, as in ROS. A tile is 8×8
-pixels in a row of memory, which keeps every inner loop long enough for vector instructions however
-small the shape.
+Cameras have optical axes, and pixel centres have whole coordinates, as in ROS. The image itself is
+the only buffer: it holds inverse depths until the last pass. The passes check nothing, and are
+public only so that they can be timed.
 """
 
 import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.compute import finite_kernel
-from manivid3d_description.solids import BOX, CYLINDER, Solids
+from manivid3d_core.errors import InputError
+from manivid3d_description.canvas import (
+    FAR,
+    NEAR,
+    Canvas,
+    Window,
+    pixel_ray,
+    single,
+)
+from manivid3d_description.lanes import WIDTH, address, inlined, ramp, store, where
+from manivid3d_description.raster import Projection, Row, rasterise
+from manivid3d_description.raycast import cast
+from manivid3d_description.solids import MESH, Solids
+from manivid3d_description.triples import Triple, dot, scaled
 
-NEAR, FAR = 0.02, 10.0
-"""Surfaces are seen between these depths, in metres."""
+__all__ = [
+    "FAR",
+    "NEAR",
+    "draw_floor",
+    "draw_meshes",
+    "draw_primitives",
+    "pinhole",
+    "render_depth",
+    "to_depth",
+]
 
-_MISS = np.float32(FAR)
-_NEAR = np.float32(NEAR)
-_ZERO, _ONE, _TINY = np.float32(0), np.float32(1), np.float32(1e-12)
+_FAINTEST = np.float32(1 / FAR)
+_NO_FLOOR = 1e30  # a floor above the camera is not seen
 
 
 def pinhole(width: int, height: int, vertical_fov: float) -> Array:
@@ -36,128 +56,178 @@ def render_depth(
 
     `floor` is the height of an endless level plane, if the world has one.
     """
-    camera = np.ascontiguousarray(world_from_camera, dtype=np.float64)
-    lens = (intrinsics[0, 0], intrinsics[1, 1], intrinsics[0, 2], intrinsics[1, 2])
-    lens = (float(lens[0]), float(lens[1]), float(lens[2]), float(lens[3]))
-    _draw_floor(camera, lens, 0.0 if floor is None else camera[2, 3] - floor, out)
-    _draw_solids(solids.kinds, solids.world_from_solid, solids.half_sizes, camera, lens, out)
+    camera = np.ascontiguousarray(world_from_camera, np.float64)
+    lens = np.ascontiguousarray(intrinsics, np.float64)
+    poses = np.ascontiguousarray(solids.world_from_solid, np.float32)
+    halves = np.ascontiguousarray(solids.half_sizes, np.float32)
+    kinds, (blocks, starts) = solids.kinds, solids.triangles
+    shapes = (camera.shape, lens.shape, poses.shape, halves.shape)
+    if shapes != ((4, 4), (3, 3), (len(kinds), 4, 4), (len(kinds), 3)) or out.ndim != 2:
+        raise InputError(
+            "rendering takes a (4, 4) pose, (3, 3) intrinsics, one world's (S, 4, 4) and (S, 3) "
+            f"solids and an (H, W) image, not {', '.join(map(str, (*shapes, out.shape)))}"
+        )
+    height, width = out.shape
+    direct = width >= WIDTH and out.flags.c_contiguous and out.dtype == np.float32
+    image = out if direct else np.empty((height, max(width, WIDTH)), np.float32)
+    level = _NO_FLOOR if floor is None else float(floor)
+    if len(blocks):  # apart, so that only those who have meshes wait for their kernel to compile
+        _draw_exact(kinds, poses, halves, camera, lens, level, image, False)
+        draw_meshes(kinds, poses, halves, blocks, starts, camera, lens, image)
+        to_depth(image)
+    else:
+        _draw_exact(kinds, poses, halves, camera, lens, level, image, True)
+    if not direct:
+        out[:] = image[:, :width]
     return out
 
 
 @finite_kernel
-def _draw_floor(camera: Array, lens: tuple[float, ...], height: float, out: Array) -> None:
-    fx, fy, cx, cy = lens
-    above, slope = np.float32(height), np.float32(-camera[2, 0] / fx)
-    for v in range(out.shape[0]):
-        start = np.float32(camera[2, 0] * cx / fx - camera[2, 1] * (v - cy) / fy - camera[2, 2])
-        row = out[v]
-        for u in range(len(row)):
-            depth = above / max(start + slope * np.float32(np.int32(u)), _TINY)
-            row[u] = depth if (depth > _NEAR) & (depth < _MISS) else _ZERO
-
-
-@finite_kernel
-def _draw_solids(
-    kinds: Array, poses: Array, halves: Array, camera: Array, lens: tuple[float, ...], out: Array
+def _draw_exact(
+    kinds: Array,
+    poses: Array,
+    halves: Array,
+    camera: Array,
+    lens: Array,
+    floor: float,
+    image: Array,
+    finish: bool,
 ) -> None:
-    height, width = out.shape
-    fx, fy, cx, cy = lens
-    rows, columns = (height + 7) // 8, (width + 7) // 8
-    tiles = np.empty((rows, columns, 64), np.float32)
-    touched = np.zeros((rows, columns), np.bool_)
-    local, ray = np.empty((3, 4)), np.empty((3, 4), np.float32)
-    for solid in range(len(kinds)):
-        pose, half = poses[solid], halves[solid]
-        for i in range(3):  # solid_from_camera
-            for j in range(4):
-                local[i, j] = 0.0
-                for k in range(3):
-                    local[i, j] += pose[k, i] * (camera[k, j] - (pose[k, 3] if j == 3 else 0.0))
-        left, right, top, bottom = _bounds(local, half, lens, width, height)
-        if left > right or top > bottom:
-            continue
-        for i in range(3):  # in units of the half size, every solid is the unit one
-            ray[i, 0], ray[i, 1] = local[i, 0] / half[i] / fx, local[i, 1] / half[i] / fy
-            ray[i, 2] = local[i, 2] / half[i] - ray[i, 0] * cx - ray[i, 1] * cy
-            ray[i, 3] = local[i, 3] / half[i]
-        for row in range(top // 8, bottom // 8 + 1):
-            for column in range(left // 8, right // 8 + 1):
-                tile = tiles[row, column]
-                if not touched[row, column]:
-                    touched[row, column] = True
-                    for k in range(64):
-                        tile[k] = _MISS
-                _cast(kinds[solid], ray, np.int32(8 * column), np.int32(8 * row), tile)
-    for row in range(rows):
-        for column in range(columns):
-            if touched[row, column]:
-                for v in range(min(8, height - 8 * row)):
-                    line, tile = out[8 * row + v, 8 * column :], tiles[row, column, 8 * v :]
-                    for u in range(min(8, len(line))):
-                        behind = line[u] if line[u] > 0 else _MISS
-                        line[u] = tile[u] if tile[u] < behind else line[u]
+    """Three passes for the price of one call from Python."""
+    draw_floor(camera, lens, camera[2, 3] - floor, image)
+    draw_primitives(kinds, poses, halves, camera, lens, image)
+    if finish:
+        to_depth(image)
 
 
 @finite_kernel
-def _bounds(
-    local: Array, half: Array, lens: tuple[float, ...], width: int, height: int
-) -> tuple[int, int, int, int]:
-    """The first and last column and row that a solid's bounding box can cover."""
-    fx, fy, cx, cy = lens
+def draw_floor(camera: Array, lens: Array, height: float, image: Array) -> None:
+    """Start the image with the plane `height` below the camera; none, if that is not positive."""
+    pixels = address(image)
+    up = pixel_ray((camera[2, 0], camera[2, 1], camera[2, 2]), lens)
+    plane = single(scaled(up, -1 / height if height > 0 else 0.0))
+    last = image.shape[1] - WIDTH
+    for row in range(image.shape[0]):
+        u, v, start = ramp(), np.float32(row), row * image.shape[1]
+        level = plane[1] * v + plane[2]
+        for column in range(0, last, WIDTH):
+            w = plane[0] * u + level
+            store(pixels, start + column, where(1 / NEAR - w, w))
+            u = u + WIDTH
+        w = plane[0] * (ramp() + last) + level
+        store(pixels, start + last, where(1 / NEAR - w, w))
+
+
+@finite_kernel
+def draw_primitives(
+    kinds: Array, poses: Array, halves: Array, camera: Array, lens: Array, image: Array
+) -> None:
+    canvas = address(image), image.shape[1], image.shape[0]
+    for solid in range(len(kinds)):
+        if kinds[solid] < MESH:
+            x, y, z, centre = _in_camera(poses, solid, camera)
+            hx, hy, hz = halves[solid, 0], halves[solid, 1], halves[solid, 2]
+            window = _window(_projection(x, y, z, centre, (hx, hy, hz), lens), canvas)
+            if window[0] <= window[1] and window[2] <= window[3]:
+                # In units of the half size, every solid is the unit one.
+                x, y, z = scaled(x, 1 / hx), scaled(y, 1 / hy), scaled(z, 1 / hz)
+                origin = -dot(x, centre), -dot(y, centre), -dot(z, centre)
+                rays = pixel_ray(x, lens), pixel_ray(y, lens), pixel_ray(z, lens)
+                cast(kinds[solid], origin, rays, window, canvas)
+
+
+@finite_kernel
+def draw_meshes(
+    kinds: Array,
+    poses: Array,
+    halves: Array,
+    blocks: Array,
+    starts: Array,
+    camera: Array,
+    lens: Array,
+    image: Array,
+) -> None:
+    canvas = address(image), image.shape[1], image.shape[0]
+    for solid in range(len(kinds)):
+        mesh = kinds[solid] - MESH
+        if 0 <= mesh < len(starts) - 1:
+            x, y, z, centre = _in_camera(poses, solid, camera)
+            half = halves[solid, 0], halves[solid, 1], halves[solid, 2]
+            projection = _projection(x, y, z, centre, half, lens)
+            window = _window(projection, canvas)
+            if window[0] <= window[1] and window[2] <= window[3]:
+                first, end = starts[mesh], starts[mesh + 1]
+                rasterise(address(blocks), first, end, projection, window, canvas)
+
+
+@finite_kernel
+def to_depth(image: Array) -> None:
+    pixels = address(image)
+    for i in range(image.size):
+        pixels[i] = np.float32(1) / pixels[i] if pixels[i] > _FAINTEST else np.float32(0)
+
+
+@inlined
+def _in_camera(poses: Array, solid: int, camera: Array) -> tuple[Triple, Triple, Triple, Triple]:
+    """A solid's three axes and its centre, in the camera's frame."""
+    x = poses[solid, 0, 3] - camera[0, 3]
+    y = poses[solid, 1, 3] - camera[1, 3]
+    z = poses[solid, 2, 3] - camera[2, 3]
+    return (
+        _turned(camera, (poses[solid, 0, 0], poses[solid, 1, 0], poses[solid, 2, 0])),
+        _turned(camera, (poses[solid, 0, 1], poses[solid, 1, 1], poses[solid, 2, 1])),
+        _turned(camera, (poses[solid, 0, 2], poses[solid, 1, 2], poses[solid, 2, 2])),
+        _turned(camera, (x, y, z)),
+    )
+
+
+@inlined
+def _turned(camera: Array, vector: Triple) -> Triple:
+    return (
+        dot((camera[0, 0], camera[1, 0], camera[2, 0]), vector),
+        dot((camera[0, 1], camera[1, 1], camera[2, 1]), vector),
+        dot((camera[0, 2], camera[1, 2], camera[2, 2]), vector),
+    )
+
+
+@inlined
+def _projection(
+    x: Triple, y: Triple, z: Triple, centre: Triple, half: Triple, lens: Array
+) -> Projection:
+    """From the unit cube, for a solid with these axes, centre and half size."""
+    columns = scaled(x, half[0]), scaled(y, half[1]), scaled(z, half[2]), centre
+    return (
+        _row((lens[0, 0], 0.0, lens[0, 2]), columns),
+        _row((0.0, lens[1, 1], lens[1, 2]), columns),
+        _row((0.0, 0.0, 1.0), columns),
+    )
+
+
+@inlined
+def _row(of: Triple, columns: tuple[Triple, Triple, Triple, Triple]) -> Row:
+    return dot(of, columns[0]), dot(of, columns[1]), dot(of, columns[2]), dot(of, columns[3])
+
+
+@inlined
+def _window(projection: Projection, canvas: Canvas) -> Window:
+    """The pixels that the unit cube can cover; all of them, if it crosses the near plane."""
+    _, width, height = canvas
     left, right, top, bottom, behind = 1e9, -1e9, 1e9, -1e9, 0
     for corner in range(8):
-        x = y = z = 0.0
-        for i in range(3):
-            offset = (half[i] if corner >> i & 1 else -half[i]) - local[i, 3]
-            x, y, z = x + local[i, 0] * offset, y + local[i, 1] * offset, z + local[i, 2] * offset
+        signs = 2.0 * (corner & 1) - 1, 1.0 * (corner & 2) - 1, 0.5 * (corner & 4) - 1
+        z = dot(projection[2][:3], signs) + projection[2][3]
         if z < NEAR:
             behind += 1
         else:
-            u, v = fx * x / z + cx, fy * y / z + cy
+            u = (dot(projection[0][:3], signs) + projection[0][3]) / z
+            v = (dot(projection[1][:3], signs) + projection[1][3]) / z
             left, right, top, bottom = min(left, u), max(right, u), min(top, v), max(bottom, v)
     if 0 < behind < 8:
         return 0, width - 1, 0, height - 1
+    # Clamped as integers, so that even a pose full of NaN cannot lead outside the image.
     return (
         max(int(np.ceil(left)), 0),
         min(int(np.floor(right)), width - 1),
         max(int(np.ceil(top)), 0),
         min(int(np.floor(bottom)), height - 1),
     )
-
-
-@finite_kernel
-def _cast(kind: int, ray: Array, u0: int, v0: int, tile: Array) -> None:
-    """Keep, in one tile, the nearer of what is there and a unit solid."""
-    xu, xv, x0, ox = ray[0, 0], ray[0, 1], ray[0, 2], ray[0, 3]
-    yu, yv, y0, oy = ray[1, 0], ray[1, 1], ray[1, 2], ray[1, 3]
-    zu, zv, z0, oz = ray[2, 0], ray[2, 1], ray[2, 2], ray[2, 3]
-    for k in range(64):
-        u, v = np.float32(np.int32(u0 + (k & 7))), np.float32(np.int32(v0 + (k >> 3)))
-        dx, dy, dz = xu * u + xv * v + x0, yu * u + yv * v + y0, zu * u + zv * v + z0
-        if kind == BOX:
-            (ax, bx), (ay, by), (az, bz) = _slab(ox, dx), _slab(oy, dy), _slab(oz, dz)
-            enter, leave = max(ax, ay, az), min(bx, by, bz)
-        elif kind == CYLINDER:
-            (a, b), (az, bz) = _ball(ox, oy, _ZERO, dx, dy, _ZERO), _slab(oz, dz)
-            enter, leave = max(a, az), min(b, bz)
-        else:
-            enter, leave = _ball(ox, oy, oz, dx, dy, dz)
-        tile[k] = min(tile[k], enter if (enter < leave) & (enter > _NEAR) else _MISS)
-
-
-@finite_kernel
-def _slab(origin: float, direction: float) -> tuple[float, float]:
-    """Where a ray enters and leaves the interval ±1."""
-    inverse = _ONE / (direction if abs(direction) > _TINY else _TINY)
-    return -origin * inverse - abs(inverse), -origin * inverse + abs(inverse)
-
-
-@finite_kernel
-def _ball(ox: float, oy: float, oz: float, dx: float, dy: float, dz: float) -> tuple[float, float]:
-    """Where a ray enters and leaves the unit ball; the two are equal if it misses."""
-    inverse = _ONE / (dx * dx + dy * dy + dz * dz + _TINY)
-    middle = -(ox * dx + oy * dy + oz * dz) * inverse
-    # Measured from the nearest point, not by the discriminant, which cancels badly in float32.
-    x, y, z = ox + middle * dx, oy + middle * dy, oz + middle * dz
-    reach = np.sqrt(max(_ONE - x * x - y * y - z * z, _ZERO) * inverse)
-    return middle - reach, middle + reach

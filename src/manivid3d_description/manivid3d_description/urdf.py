@@ -2,6 +2,7 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from manivid3d_core.errors import InputError
 from manivid3d_description.model import ZERO, Inertial, Joint, Robot, Shape, Vector
 
 _MATERIAL = "grey"
@@ -34,6 +35,8 @@ def _add_inertial(link: Element, inertial: Inertial) -> None:
 
 
 def _add_shape(link: Element, tag: str, shape: Shape) -> Element:
+    if shape.mesh:
+        raise InputError(f"{link.get('name')} has a mesh; only primitives are exported as URDF")
     element = SubElement(link, tag)
     _add_origin(element, shape.xyz, shape.rpy)
     x, y, z = shape.half_size

@@ -1,0 +1,222 @@
+"""A robot's look from its maker's URDF or MJCF file, which MuJoCo parses."""
+
+import os
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import mujoco
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from manivid3d_core.arrays import Array
+from manivid3d_core.errors import InputError
+from manivid3d_core.storage import read_bytes
+from manivid3d_core.transforms import angle_between, apply, compose, invert
+from manivid3d_description.kinematics import Kinematics
+from manivid3d_description.meshes import (
+    TOLERANCE,
+    as_vector,
+    check_count,
+    mesh_shape,
+    read_mesh,
+    weld,
+)
+from manivid3d_description.model import Robot, Shape, sphere
+
+MAX_XML_BYTES = 16 << 20
+_FRAME_DISTANCE, _FRAME_ANGLE = 0.002, 0.01
+_SHOWN_GROUPS = 3  # MuJoCo shows the first three
+_PARENTS_SEARCHED = 4
+# MuJoCo drops a URDF's visuals while it parses, unless the document says otherwise.
+_URDF_OPTIONS = '<mujoco><compiler discardvisual="false" fusestatic="false"/></mujoco>'
+
+
+def with_look(robot: Robot, path: Path, tolerance: float = TOLERANCE) -> Robot:
+    """`robot` with the visual shapes of a file that has the same links, and no other change."""
+    try:
+        version = path.stat().st_mtime_ns
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    return _with_look(robot, path.absolute(), tolerance, version)
+
+
+def read_spec(path: Path) -> Any:
+    """A URDF or MJCF file as an `MjSpec`. Of a URDF, only the visual shapes are kept."""
+    try:
+        root = ElementTree.fromstring(read_bytes(path, MAX_XML_BYTES))
+        if root.tag == "robot":
+            return urdf_spec(root, path.absolute().parent)
+        if root.tag == "mujoco":
+            return mujoco.MjSpec.from_file(str(path))
+    except InputError:
+        raise
+    except (ElementTree.ParseError, LookupError, ValueError) as error:
+        raise _unusable(path, error) from None
+    raise InputError(f"{path} is neither URDF nor MJCF: its root element is <{root.tag}>")
+
+
+def urdf_spec(root: ElementTree.Element, folder: Path) -> Any:
+    """The links, joints and visual shapes of a URDF document that lies in `folder`."""
+    if any("xacro" in element.tag for element in root.iter()):
+        raise InputError("this URDF still holds xacro macros; expand it with `xacro` first")
+    for parent in [root, *root.findall("link")]:
+        parent[:] = [child for child in parent if child.tag not in ("mujoco", "collision")]
+    root.append(ElementTree.fromstring(_URDF_OPTIONS))
+    files = {}
+    for index, element in enumerate(root.iterfind("link/visual/geometry/mesh")):
+        files[f"mesh{index}"] = _find_mesh(element.get("filename", ""), folder)
+        element.set("filename", f"mesh{index}.stl")  # MuJoCo names a mesh after its file's stem
+    spec = mujoco.MjSpec.from_string(ElementTree.tostring(root, encoding="unicode"))
+    triangles = 0
+    for mesh in spec.meshes:  # our reader takes ASCII STL and large files, and MuJoCo's does not
+        read = read_mesh(files[mesh.name])
+        check_count("the model", triangles := triangles + len(read.faces))
+        read = weld(read.vertices[read.faces])
+        mesh.file, mesh.uservert, mesh.userface = "", read.vertices.ravel(), read.faces.ravel()
+    return spec
+
+
+def compile_look(spec: Any, name: object = "the model") -> Any:
+    """An `MjModel` for looking at: it keeps every link, and needs no sound masses or hulls."""
+    options = spec.compiler
+    options.fusestatic, options.discardvisual, options.balanceinertia = False, False, True
+    options.boundmass = options.boundinertia = 1e-12
+    for geom in spec.geoms:
+        geom.contype = geom.conaffinity = 0
+    for mesh in spec.meshes:
+        mesh.inertia = mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL
+    try:
+        return spec.compile()
+    except ValueError as error:
+        raise _unusable(name, error) from None
+
+
+def geom_mesh(model: Any, geom: int) -> tuple[Array, Array]:
+    """A mesh geom's vertices (V, 3) in its own frame, and its faces (F, 3)."""
+    mesh = model.geom_dataid[geom]
+    vertices = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
+    return vertices, model.mesh_face[model.mesh_faceadr[mesh] :][: model.mesh_facenum[mesh]]
+
+
+@lru_cache(maxsize=8)
+def _with_look(robot: Robot, path: Path, tolerance: float, _version: int) -> Robot:
+    model = compile_look(read_spec(path), path)
+    if model.nmeshface:
+        check_count(str(path), model.nmeshface)
+    data = mujoco.MjData(model)
+    data.qpos[model.jnt_qposadr[model.jnt_type >= mujoco.mjtJoint.mjJNT_SLIDE.value]] = 0
+    mujoco.mj_kinematics(model, data)
+    frames = compose(data.xmat.reshape(-1, 3, 3), data.xpos)
+    _check_links(robot, model, frames, path)
+    shapes: dict[str, list[Shape]] = defaultdict(list)
+    corners = defaultdict(list)
+    for geom, body in _shown_geoms(robot, model, path):
+        link = model.body(body).name
+        pose = invert(frames[body]) @ compose(
+            data.geom_xmat[geom].reshape(3, 3), data.geom_xpos[geom]
+        )
+        if model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_MESH.value:
+            vertices, faces = geom_mesh(model, geom)
+            corners[link].append(apply(pose, vertices.astype(float))[faces])
+        else:
+            shapes[link] += _primitives(model.geom_type[geom], model.geom_size[geom], pose)
+    for link, parts in corners.items():  # as one mesh, so that parts hide one another
+        shapes[link].append(mesh_shape(np.vstack(parts), f"{link} in {path}", tolerance))
+    if not shapes:
+        raise InputError(f"{path} has no visual shapes")
+    links = tuple(replace(link, visuals=tuple(shapes[link.name])) for link in robot.links)
+    return replace(robot, links=links)
+
+
+def _check_links(robot: Robot, model: Any, frames: Array, path: Path) -> None:
+    """Shapes are given in their links' frames, so the file's frames must be the robot's."""
+    bodies = {model.body(body).name: frames[body] for body in range(model.nbody)}
+    needed = [link.name for link in robot.links if not link.joint or link.joint.kind != "fixed"]
+    if missing := [name for name in needed if name not in bodies]:
+        raise InputError(f"{path} lacks links that {robot.name} has: {', '.join(missing)}")
+    ours = Kinematics(robot).forward(np.zeros(len(robot.drives)))
+    for link, expected in zip(robot.links, ours, strict=True):
+        if link.name in bodies:
+            found = invert(bodies[needed[0]]) @ bodies[link.name]
+            distance, angle = (
+                np.linalg.norm((found - expected)[:3, 3]),
+                angle_between(found, expected),
+            )
+            if distance > _FRAME_DISTANCE or angle > _FRAME_ANGLE:
+                raise InputError(
+                    f"with all joints at zero, {link.name} in {path} is {1000 * distance:.1f} mm "
+                    f"and {np.degrees(angle):.1f}° from {robot.name}'s; is it the same robot?"
+                )
+
+
+def _shown_geoms(robot: Robot, model: Any, path: Path) -> Iterator[tuple[int, int]]:
+    """Each visible geom of the robot, with the body of the link that carries it."""
+    names = {link.name for link in robot.links}
+    for geom in range(model.ngeom):
+        material = model.geom_matid[geom]
+        colour = model.mat_rgba[material] if material >= 0 else model.geom_rgba[geom]
+        if model.geom_group[geom] >= _SHOWN_GROUPS or colour[3] == 0:
+            continue
+        body, moving = model.geom_bodyid[geom], None
+        while body and model.body(body).name not in names:
+            moving = model.body(body).name if model.body_jntnum[body] else moving
+            body = model.body_parentid[body]
+        if body and moving is not None:
+            raise InputError(f"{path} has a moving link {moving!r}, which {robot.name} lacks")
+        if body:  # the rest is the scene around the robot
+            yield geom, body
+
+
+def _primitives(kind: int, size: Array, link_from_geom: Array) -> list[Shape]:
+    radius, length, _ = half = as_vector(size)
+    xyz, axis = link_from_geom[:3, 3], link_from_geom[:3, 2]
+    with warnings.catch_warnings(action="ignore"):  # of gimbal lock, where any answer serves
+        rpy = as_vector(Rotation.from_matrix(link_from_geom[:3, :3]).as_euler("xyz"))
+    tube = Shape("cylinder", (radius, radius, length), as_vector(xyz), rpy)
+    match name := mujoco.mjtGeom(kind).name.removeprefix("mjGEOM_").lower():
+        case "box":
+            return [Shape("box", half, as_vector(xyz), rpy)]
+        case "ellipsoid":
+            return [Shape("sphere", half, as_vector(xyz), rpy)]
+        case "sphere":
+            return [sphere(radius, as_vector(xyz))]
+        case "cylinder":
+            return [tube]
+        case "capsule":
+            return [
+                tube,
+                *(sphere(radius, as_vector(xyz + end * axis)) for end in (length, -length)),
+            ]
+    raise InputError(f"a link cannot be drawn with a shape of type {name}")
+
+
+def _find_mesh(name: str, folder: Path) -> Path:
+    package, relative = "", Path(name.removeprefix("file://"))
+    if name.startswith("package://"):
+        package, _, rest = name.removeprefix("package://").partition("/")
+        relative = Path(rest)
+    places = [folder / relative]
+    if package:
+        for parent in (folder, *folder.parents[:_PARENTS_SEARCHED]):
+            # Some collections keep a robot's meshes in a folder named like its URDF's.
+            by_robot = relative.parent / folder.name / relative.name
+            places += [parent / package / relative, parent / relative, parent / by_robot]
+        for variable, below in (("AMENT_PREFIX_PATH", "share"), ("ROS_PACKAGE_PATH", "")):
+            roots = filter(None, os.environ.get(variable, "").split(os.pathsep))
+            places += [Path(root, below, package, relative) for root in roots]
+    for place in [*places, folder / relative.name]:
+        if os.path.isfile(place):  # noqa: PTH113 (Path.is_file raises where it may not look)
+            return place
+    raise InputError(
+        f"cannot find the mesh {name!r}; put it in {folder}, or source its package's workspace"
+    )
+
+
+def _unusable(name: object, error: Exception) -> InputError:
+    return InputError(f"cannot use {name}: {' '.join(str(error).removeprefix('Error:').split())}")

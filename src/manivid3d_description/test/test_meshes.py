@@ -1,0 +1,164 @@
+"""Reading meshes, and what simplifying keeps. Open3D makes the inputs and measures the results."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from manivid3d_core.errors import InputError
+from manivid3d_core.transforms import apply, from_xyz_rpy
+from manivid3d_description import meshes
+from manivid3d_description.comparison import Surface, open3d
+from manivid3d_description.meshes import mesh, mesh_shape, read_mesh
+from manivid3d_description.model import Link, find_robot
+from manivid3d_description.urdf import to_urdf
+
+SHAPES = open3d.geometry.TriangleMesh
+
+
+def corners_of(source):
+    return np.asarray(source.vertices)[np.asarray(source.triangles)]
+
+
+def corners_in_link(shape):
+    return apply(shape.link_from_shape, shape.mesh.vertices * shape.half_size)[shape.mesh.faces]
+
+
+def gaps(these, those):
+    """From points all over some (F, 3, 3) triangles to the nearest of some others."""
+    weights = np.random.default_rng(0).dirichlet((0.5, 0.5, 0.5), 20_000 // len(these) + 1)
+    surface = Surface([(those.reshape(-1, 3), np.arange(those.size // 3).reshape(-1, 3))])
+    return surface.distances((weights @ these).reshape(-1, 3))
+
+
+def volume(corners):
+    return np.linalg.det(corners).sum() / 6
+
+
+def binary_stl(corners, header=b"solid, yet binary"):
+    records = b"".join(bytes(12) + face.astype("<f4").tobytes() + bytes(2) for face in corners)
+    return header.ljust(80) + len(corners).to_bytes(4, "little") + records
+
+
+def ascii_stl(corners):
+    loops = ("".join(f"  vertex {x:e} {y:e} {z:e}\r\n" for x, y, z in face) for face in corners)
+    facets = "".join(f"facet normal 0 0 0\n outer loop\n{s} endloop\nendfacet\n" for s in loops)
+    return f"solid part\n{facets}endsolid part\n".encode()
+
+
+def washer():
+    """An open, flat sheet, whose edges nothing but the tolerance holds."""
+    flat = corners_of(SHAPES.create_torus(0.04, 0.02, 90, 30))
+    return flat[(flat[..., 2] >= 0).all(axis=1)] * (1, 1, 0)
+
+
+BOX = corners_of(SHAPES.create_box(0.1, 0.2, 0.3))
+BALL = corners_of(SHAPES.create_sphere(0.03, 40))
+
+
+@pytest.mark.parametrize("encode", [binary_stl, ascii_stl])
+def test_stl_is_read(tmp_path, encode):
+    (tmp_path / "part.STL").write_bytes(encode(BOX))
+    read = read_mesh(tmp_path / "part.STL")
+    np.testing.assert_allclose(read.vertices[read.faces], BOX, atol=1e-7)
+
+
+def test_obj_is_read_with_polygons_textures_and_relative_indices(tmp_path):
+    (tmp_path / "part.obj").write_text(
+        "# part\nmtllib none.mtl\no a\nv 0 0 0\nv 1 0 0 0.5 0.5 0.5\nv 1 1 0\n\nv 0 1 \\\n0\n"
+        "vt 0 0\nvn 0 0 1\nf 1/1/1 2/1/1 3/1/1 4/1/1 # quad\no b\nv 0 0 1\nf -1//1 -4//1 1//1\n"
+    )
+    read = read_mesh(tmp_path / "part.obj")
+    assert read.vertices.tolist() == [[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0], [0, 0, 1]]
+    assert read.faces.tolist() == [[0, 1, 2], [0, 2, 3], [4, 1, 0]]
+
+
+def test_a_file_is_scaled_then_placed(tmp_path):
+    (tmp_path / "part.stl").write_bytes(binary_stl(BOX * 1000))
+    shape = mesh(tmp_path / "part.stl", (0.001, -0.001, 0.002), (1, 2, 3), (0.1, 0.2, 0.3))
+    pose = from_xyz_rpy((1, 2, 3), (0.1, 0.2, 0.3))
+    expected = apply(pose, BOX.reshape(-1, 3) * (1, -1, 2)).reshape(BOX.shape)
+    assert gaps(corners_in_link(shape), expected).max() < 1e-5
+    assert volume(corners_in_link(shape)) == pytest.approx(
+        0.012, rel=1e-4
+    )  # mirrored, yet outwards
+    assert np.abs(shape.mesh.vertices).max() <= 1
+
+
+@pytest.mark.parametrize("tolerance", [0.0005, 0.002])
+@pytest.mark.parametrize(
+    "original",
+    [
+        BALL,
+        corners_of(SHAPES.create_torus(0.05, 0.01, 90, 40)),
+        corners_of(SHAPES.create_cylinder(0.01, 0.2, 100, 30)),
+        corners_of(SHAPES.create_box(0.1, 0.05, 0.003).subdivide_midpoint(4)),
+        washer(),
+    ],
+    ids=["ball", "ring", "rod", "plate", "washer"],
+)
+def test_simplifying_keeps_the_tolerance_both_ways(original, tolerance):
+    simple = corners_in_link(mesh_shape(original, tolerance=tolerance))
+    assert len(simple) < len(original) / 5
+    for distances in (gaps(simple, original), gaps(original, simple)):
+        assert np.percentile(distances, 99) <= tolerance
+        assert distances.max() <= 1.5 * tolerance  # the checks are made at sample points
+
+
+def test_inner_parts_are_dropped_and_wrong_windings_mended():
+    muddled = BOX.copy()
+    muddled[::3] = muddled[::3, ::-1]
+    kept = corners_in_link(mesh_shape(np.vstack([muddled, BALL + 0.05])))
+    assert len(kept) == 12
+    assert volume(kept) == pytest.approx(0.006, rel=1e-4)
+
+
+def test_meshes_are_only_for_cameras():
+    shapes = (mesh_shape(BOX),)
+    with pytest.raises(InputError, match="must collide as primitives"):
+        Link("base", collisions=shapes)
+    with pytest.raises(InputError, match="base has a mesh"):
+        to_urdf(replace(find_robot("airbot-play"), links=(Link("base", visuals=shapes),)))
+
+
+def test_a_sheet_gets_two_sides():
+    front, back = corners_in_link(mesh_shape(BOX[:1]))
+    np.testing.assert_array_equal(front, back[::-1])
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("missing.stl", None, "cannot read .*missing.stl"),
+        ("part.dae", b"<COLLADA/>", "must be STL or OBJ"),
+        ("empty.stl", b"", "cut short"),
+        ("cut.stl", binary_stl(BOX)[:-10], "cut short"),
+        ("cut-text.stl", ascii_stl(BOX)[:-200], "cut short"),
+        ("none.stl", binary_stl([]), "0 triangles"),
+        ("nan.stl", binary_stl(BOX * np.nan), "NaN"),
+        ("point.stl", binary_stl(BOX * 0), "no triangle"),
+        ("line.obj", b"v 0 0 0\nv 1 0 0\nv 2 0 0\nf 1 2 3", "no triangle"),
+        ("millimetres.stl", binary_stl(BOX * 1000), "300 m across.*scale of 0.001"),
+        ("words.obj", b"v a b c\nf 1 1 1", "damaged"),
+        ("flat.obj", b"v 0 0\nv 1 0\nv 0 1\nf 1 2 3", "must have shape"),
+        ("zero.obj", b"v 0 0 0\nv 1 0 0\nv 0 1 0\nf 0 1 2", "names a vertex"),
+        ("beyond.obj", b"v 0 0 0\nf 1 2 3", "names a vertex"),
+        ("cloud.obj", b"v 0 0 0\n", "0 triangles"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and "." in value[-4:] else "",
+)
+def test_a_bad_file_is_explained(tmp_path, name, content, message):
+    if content is not None:
+        (tmp_path / name).write_bytes(content)
+    with pytest.raises(InputError, match=message):
+        mesh(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("limit", "message"), [("MAX_TRIANGLES", "1 to 11"), ("MAX_BYTES", "part")]
+)
+def test_size_limits(tmp_path, monkeypatch, limit, message):
+    (tmp_path / "part.stl").write_bytes(binary_stl(BOX))
+    monkeypatch.setattr(meshes, limit, 11)
+    with pytest.raises(InputError, match=message):
+        mesh(tmp_path / "part.stl")

@@ -1,0 +1,129 @@
+"""A robot's look, read from URDF and MJCF files."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from manivid3d_core.errors import InputError
+from manivid3d_core.transforms import apply
+from manivid3d_description.model import Drive, Joint, Link, find_robot, sphere
+from manivid3d_description.model_files import with_look
+from manivid3d_description.urdf import to_urdf
+
+AIRBOT = find_robot("airbot-play")
+HINGE = Joint("hinge", "revolute", "base", (0, 0, 0.5), drive=Drive(-1, 1, 1, 1, 1, 1, 1))
+ROBOT = replace(AIRBOT, links=(Link("base", visuals=(sphere(1),)), Link("arm", HINGE)), tool="arm")
+WEDGE = "v 0 0 0\nv 1 0 0\nv 0 1 0\nv 0 0 1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n"
+
+
+def visual(filename, scale="0.1 0.2 0.3"):
+    mesh = f'<mesh filename="{filename}" scale="{scale}"/>'
+    return f'<visual><origin xyz="1 0 0"/><geometry>{mesh}</geometry></visual>'
+
+
+def urdf(arm, base="", height=0.5):
+    return f"""<robot name="r"><link name="base">{base}</link><link name="arm">{arm}
+      <collision><geometry><mesh filename="absent.stl"/></geometry></collision></link>
+      <joint name="any" type="continuous"><origin xyz="0 0 {height}"/>
+      <parent link="base"/><child link="arm"/></joint></robot>"""
+
+
+def mjcf(arm, assets=""):
+    return f"""<mujoco><asset>{assets}</asset><worldbody><geom type="plane" size="1 1 1"/>
+      <body name="base" pos="1 2 3" euler="0 0 90"><body name="arm" pos="0 0 0.5"><joint/>{arm}
+      </body></body></worldbody></mujoco>"""
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return path
+
+
+def bounds(link):
+    (shape,) = link.visuals
+    points = apply(shape.link_from_shape, shape.mesh.vertices * shape.half_size)
+    return pytest.approx(np.append(points.min(axis=0), points.max(axis=0)), abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("filename", "place"),
+    [
+        ("../meshes/part.obj", "pkg/meshes"),
+        ("file://{root}/other/part.obj", "other"),
+        ("package://pkg/meshes/part.obj", "pkg/meshes"),
+        ("package://renamed/meshes/part.obj", "pkg/meshes"),
+        ("package://sibling/meshes/part.obj", "sibling/meshes"),
+        ("package://installed/meshes/part.obj", "prefix/share/installed/meshes"),
+        ("package://any/meshes/part.obj", "meshes/urdf"),
+        ("C:/somewhere/part.obj", "pkg/urdf"),
+    ],
+)
+def test_a_urdfs_meshes_are_found_scaled_and_placed(tmp_path, monkeypatch, filename, place):
+    monkeypatch.setenv("AMENT_PREFIX_PATH", str(tmp_path / "prefix"))
+    write(tmp_path / place / "part.obj", WEDGE)
+    path = write(tmp_path / "pkg/urdf/r.urdf", urdf(visual(filename.format(root=tmp_path))))
+    base, arm = with_look(ROBOT, path).links
+    assert base.visuals == ()
+    assert bounds(arm) == [1, 0, 0, 1.1, 0.2, 0.3]
+
+
+def test_meshes_of_one_name_stay_apart(tmp_path):
+    write(tmp_path / "a/part.obj", WEDGE)
+    write(tmp_path / "b/part.obj", WEDGE.replace("v 1 0 0", "v 2 0 0"))
+    text = urdf(visual("a/part.obj"), visual("b/part.obj", "-1 1 1"))
+    base, arm = with_look(ROBOT, write(tmp_path / "r.urdf", text)).links
+    assert (bounds(base), bounds(arm)) == ([-1, 0, 0, 1, 1, 1], [1, 0, 0, 1.1, 0.2, 0.3])
+
+
+def test_our_own_urdf_gives_back_the_robot(tmp_path):
+    found = with_look(AIRBOT, write(tmp_path / "r.urdf", to_urdf(AIRBOT)))
+    for link, true in zip(found.links, AIRBOT.links, strict=True):
+        assert replace(link, visuals=true.visuals) == true
+        for shape, expected in zip(link.visuals, true.visuals, strict=True):
+            assert (shape.kind, shape.half_size) == (
+                expected.kind,
+                pytest.approx(expected.half_size),
+            )
+            np.testing.assert_allclose(shape.link_from_shape, expected.link_from_shape, atol=1e-7)
+
+
+def test_mjcf_shows_what_mujoco_shows_and_folds_in_fixed_parts(tmp_path):
+    write(tmp_path / "part.obj", WEDGE)
+    arm = """<geom type="mesh" mesh="part" pos="0 1 0"/>
+      <geom size="9" group="3"/><geom size="9" rgba="1 1 1 0"/>
+      <body pos="0.2 0 0"><geom type="capsule" size="0.01 0.1" euler="0 90 0"/></body>"""
+    path = write(tmp_path / "r.xml", mjcf(arm, '<mesh file="part.obj" scale=".1 .1 .1"/>'))
+    link = with_look(ROBOT, path).links[1]
+    assert [shape.kind for shape in link.visuals] == ["cylinder", "sphere", "sphere", "mesh"]
+    centres = [shape.xyz for shape in link.visuals[:3]]
+    np.testing.assert_allclose(centres, [(0.2, 0, 0), (0.3, 0, 0), (0.1, 0, 0)], atol=1e-9)
+    assert bounds(replace(link, visuals=link.visuals[3:])) == [0, 1, 0, 0.1, 1.1, 0.1]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (None, "cannot read"),
+        ("", "cannot use"),
+        ("<robot><link", "cannot use"),
+        ("<sdf/>", "neither URDF nor MJCF"),
+        ('<robot xmlns:xacro="urn:xacro"><xacro:arm/></robot>', "expand it"),
+        (urdf(""), "no visual shapes"),
+        (urdf(visual("package://p/gone.stl")), "cannot find the mesh 'package://p/gone.stl'"),
+        (urdf(visual("part.obj", "1000 1000 1000")), "scale of 0.001"),
+        (urdf(visual("part.obj"), height=0.51), "arm in .* is 10.0 mm"),
+        (urdf(visual("part.obj")).replace('"arm"', '"limb"'), "lacks links .*: arm"),
+        (urdf("").replace('parent link="base"', 'parent link="x"'), "cannot use"),
+        (mjcf('<geom type="mesh" mesh="gone"/>', '<mesh file="gone.stl"/>'), "gone.stl"),
+        (mjcf('<body name="thumb"><joint/><geom size="1"/></body>'), "moving link 'thumb'"),
+    ],
+    ids=range(13),
+)
+def test_a_bad_model_is_explained(tmp_path, text, message):
+    write(tmp_path / "part.obj", WEDGE)
+    if text is not None:
+        write(tmp_path / "model", text).rename(tmp_path / "r.xml")
+    with pytest.raises(InputError, match=message):
+        with_look(ROBOT, tmp_path / "r.xml")
