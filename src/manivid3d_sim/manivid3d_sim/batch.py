@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from enum import IntEnum
+from pathlib import Path
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from manivid3d_core.compute import parallel_map
 from manivid3d_description.control import ACTION_SIZE, ControlSettings, ToolControl
 from manivid3d_description.limits import MotionLimiter
 from manivid3d_description.model import find_robot
+from manivid3d_description.model_files import with_look
 from manivid3d_description.solids import Figure, Solids
 from manivid3d_sim.backends.base import TICK, Backend, find_backend
 from manivid3d_sim.sensor import DepthSensor
@@ -36,7 +38,10 @@ def episode_rng(purpose: Purpose, seed: int, episode: int) -> np.random.Generato
 
 
 class BatchSim:
-    """Every array has the world as its first axis. Call `reset` on all worlds first."""
+    """Every array has the world as its first axis. Call `reset` on all worlds first.
+
+    Cameras see the robot as in the URDF or MJCF file `robot_model`, if there is one.
+    """
 
     state: State
     solids: Solids
@@ -51,6 +56,7 @@ class BatchSim:
         sensor: DepthSensor | None = None,
         backend: str | Backend = "mujoco",
         threads: int = 0,
+        robot_model: Path | None = None,
     ) -> None:
         self.task, self.worlds, self.threads = task, worlds, threads
         self.robot = find_robot(task.robot)
@@ -60,7 +66,8 @@ class BatchSim:
         engine = find_backend(backend) if isinstance(backend, str) else backend
         self._physics = engine(self.robot, task.props, worlds, threads)
         self._limiter = MotionLimiter(self.robot)
-        bodies = [link.visuals for link in self.robot.links] + [prop.shapes for prop in task.props]
+        seen = self.robot if robot_model is None else with_look(self.robot, robot_model)
+        bodies = [link.visuals for link in seen.links] + [prop.shapes for prop in task.props]
         self._figure = Figure(bodies)
         self.is_prop = self._figure.owners >= len(self.robot.links)
         """(S,): which of `solids` are not the robot's."""

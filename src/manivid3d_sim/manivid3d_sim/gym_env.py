@@ -1,5 +1,6 @@
 """One world of the batch simulation as a Gymnasium environment."""
 
+from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -16,7 +17,7 @@ from manivid3d_sim.task import find_task
 Observation = dict[str, Array]
 
 
-class TaskEnv(gymnasium.Env[Observation, Array]):
+class TaskEnv(gymnasium.Env[Any, Array]):
     """An episode terminates on success, and is truncated at the task's time limit.
 
     `reset(seed=s)` starts the first episode of `eval --seed s`, and each later `reset()` the next.
@@ -33,10 +34,14 @@ class TaskEnv(gymnasium.Env[Observation, Array]):
         backend: str = "mujoco",
         width: int = 240,
         height: int = 240,
+        robot_model: Path | str | None = None,
     ) -> None:
         check_scene(scene)
         sensor = DepthSensor(width, height)
-        self.sim = BatchSim(find_task(task), 1, views, sensor=sensor, backend=backend)
+        look = None if robot_model is None else Path(robot_model)
+        self.sim = BatchSim(
+            find_task(task), 1, views, sensor=sensor, backend=backend, robot_model=look
+        )
         self.action_space = spaces.Box(-1, 1, (ACTION_SIZE,), np.float32)
         self.observation_space = spaces.Dict(
             depth=spaces.Box(0, FAR + 1, sensor.shape, np.float32),
