@@ -67,7 +67,8 @@ class BatchSim:
         self._physics = engine(self.robot, task.props, worlds, threads)
         self._limiter = MotionLimiter(self.robot)
         seen = self.robot if robot_model is None else with_look(self.robot, robot_model)
-        bodies = [link.visuals for link in seen.links] + [prop.shapes for prop in task.props]
+        bodies = [link.visuals for link in seen.links]
+        bodies += [prop.visuals or prop.shapes for prop in task.props]
         self._figure = Figure(bodies)
         self.is_prop = self._figure.owners >= len(self.robot.links)
         """(S,): which of `solids` are not the robot's."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from manivid3d_core import registry
 from manivid3d_core.arrays import Array
+from manivid3d_core.errors import InputError
 from manivid3d_description.model import Shape
 
 HOLD_SECONDS = 0.5
@@ -20,8 +21,15 @@ class Prop:
 
     name: str
     shapes: tuple[Shape, ...]
+    """The primitives that collide."""
     mass: float
     friction: float = 1.0
+    visuals: tuple[Shape, ...] = ()
+    """What cameras see instead of `shapes`; meshes are allowed here."""
+
+    def __post_init__(self) -> None:
+        if any(shape.mesh for shape in self.shapes):
+            raise InputError(f"{self.name} cannot collide as a mesh; put the mesh in its visuals")
 
 
 @dataclass(frozen=True)

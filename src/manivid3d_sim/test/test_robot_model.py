@@ -6,9 +6,12 @@ import numpy as np
 import pytest
 
 from manivid3d_core.errors import InputError
+from manivid3d_description.meshes import mesh_shape
 from manivid3d_description.model import find_robot, sphere
 from manivid3d_description.urdf import to_urdf
+from manivid3d_sim.batch import BatchSim, Camera
 from manivid3d_sim.gym_env import TaskEnv
+from manivid3d_sim.task import find_task
 
 
 def test_only_the_depth_changes(tmp_path):
@@ -29,3 +32,17 @@ def test_only_the_depth_changes(tmp_path):
 def test_a_missing_model_is_explained(tmp_path):
     with pytest.raises(InputError, match=r"cannot read .*gone\.urdf"):
         TaskEnv("cube-lift", robot_model=tmp_path / "gone.urdf")
+
+
+def test_a_prop_may_look_like_a_mesh_but_not_collide_as_one():
+    corners = np.array([[0, 0, 0], [0.1, 0, 0], [0, 0.1, 0], [0, 0, 0.1]])
+    pyramid = mesh_shape(corners[[[0, 2, 1], [0, 1, 3], [0, 3, 2], [1, 2, 3]]])
+    task, images = find_task("cube-lift"), []
+    for visuals in ((), (pyramid,)):
+        task.props = (replace(task.props[0], visuals=visuals),)
+        sim = BatchSim(task, 1)
+        sim.reset([0], [np.random.default_rng(0)])
+        images.append(sim.capture(0, Camera.REFERENCE))
+    assert 50 < (images[0] - images[1] > 0.01).sum() < 1000
+    with pytest.raises(InputError, match="visuals"):
+        replace(task.props[0], shapes=(pyramid,))
