@@ -17,9 +17,12 @@ from manivid3d_perception.stages import crop
 from manivid3d_perception.stages.outliers import statistical_inliers
 from manivid3d_perception.stages.plane import fit_plane
 from manivid3d_perception.stages.sampling import farthest_points, percentile_box
+from manivid3d_perception.stages.thinning import Thinning, thin
 
 _PLANE_SAMPLE = 1024
 _NOISE_MARGIN, _MIN_MARGIN = 5.0, 0.006  # the dense cloud keeps what stands this far off the plane
+# Candidates for each point of the sample: beyond plenty, they are thinned to between the other two.
+_PLENTY, _FEWEST, _MOST = 32, 15, 21
 _NO_PLANE = np.array([0.0, 0.0, 0.0, 1e3])  # every point is far from it
 
 
@@ -34,12 +37,14 @@ class PreprocessSettings(Settings):
     """Neighbours over which outlier removal averages distances."""
     std_ratio: float = Field(2.0, gt=0)
     """Standard deviations above the mean neighbour distance that make an outlier."""
+    outlier_group: int = Field(6, ge=1, le=16)
+    """About so many close points may be kept on one verdict; 1 judges each, as Open3D does."""
     percentile: float = Field(5.0, ge=0, lt=50)
     """This percentile and its mirror set the centre and the scale."""
     points: int = Field(1024, ge=1, le=65_536)
     """Points in the sample."""
-    max_dense: int = Field(16_384, ge=64, le=2_000_000)
-    """More points off the plane than this are evenly thinned to it."""
+    max_dense: int = Field(32_768, ge=64, le=2_000_000)
+    """More points off the plane than this are thinned on a grid to about as many."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,8 @@ class Segmented:
     """`[a, b, c, d]` with the unit normal towards the camera, or None if there is no plane."""
     field_of_view: Array
     """The least and greatest x/z, then y/z, at which the camera saw anything."""
+    thinning: Thinning | None = None
+    """What `dense` stands for, if there were more than `max_dense` points."""
 
 
 @dataclass(frozen=True)
@@ -94,32 +101,32 @@ def segment(cloud: ArrayLike, settings: PreprocessSettings, rng: np.random.Gener
     plane, noise = fit_plane(some, settings.plane_threshold, settings.plane_iterations, rng)
     margin = min(settings.plane_threshold, max(_NOISE_MARGIN * noise, _MIN_MARGIN))
     kept = crop.off_plane(xyz, settings.max_depth, _NO_PLANE if plane is None else plane, margin)
+    dense, thinning = crop.take(xyz, kept), None
     if len(kept) > settings.max_dense:
-        kept = crop.thin(kept, rng.random(settings.max_dense))
-    dense = xyz.take(kept, axis=1)
-    return Segmented(dense.T, plane, crop.field_of_view(some, dense))
+        dense, thinning, _ = thin(dense, settings.max_dense * 5 // 6, settings.max_dense)
+    return Segmented(dense.T, plane, crop.field_of_view(some, dense), thinning)
 
 
 def summarise(
     segmented: Segmented, settings: PreprocessSettings, rng: np.random.Generator
 ) -> Summary:
     """Apply the full plane threshold, remove outliers, normalise and sample."""
-    return _sample(_filter(_clear_of_plane(segmented, settings), settings), settings, rng)
+    return _sample(*_filter(*_clear_of_plane(segmented, settings), settings), settings, rng)
 
 
 def run_stages(cloud: ArrayLike, settings: PreprocessSettings, seed: int = 0) -> Stages:
     """`segment` and `summarise`, keeping every stage's output."""
     xyz, rng = _columns(cloud), np.random.default_rng(seed)
     segmented = segment(xyz.T, settings, rng)
-    off_plane = _clear_of_plane(segmented, settings)
-    filtered = _filter(off_plane, settings)
+    off_plane, thinning = _clear_of_plane(segmented, settings)
+    filtered, counts = _filter(off_plane, thinning, settings)
     return Stages(
         points_in=crop.count_cropped(xyz, settings.max_depth)[0],
-        cropped=xyz[:, crop.off_plane(xyz, settings.max_depth, _NO_PLANE, 0.0)].T,
+        cropped=crop.take(xyz, crop.off_plane(xyz, settings.max_depth, _NO_PLANE, 0.0)).T,
         segmented=segmented,
         off_plane=off_plane.T,
         filtered=filtered.T,
-        summary=_sample(filtered, settings, rng),
+        summary=_sample(filtered, counts, settings, rng),
     )
 
 
@@ -129,19 +136,34 @@ def _columns(cloud: ArrayLike) -> Array:
     return columns(points)
 
 
-def _clear_of_plane(segmented: Segmented, settings: PreprocessSettings) -> Array:
+def _clear_of_plane(
+    segmented: Segmented, settings: PreprocessSettings
+) -> tuple[Array, Thinning | None]:
     xyz = columns(segmented.dense)
     plane = _NO_PLANE if segmented.plane is None else segmented.plane
-    return xyz.take(crop.off_plane(xyz, settings.max_depth, plane, settings.plane_threshold), 1)
+    kept = crop.off_plane(xyz, settings.max_depth, plane, settings.plane_threshold)
+    xyz, thinning = crop.take(xyz, kept), segmented.thinning and segmented.thinning.take(kept)
+    points = max(settings.points, 256)
+    if len(kept) > _PLENTY * points:
+        return thin(xyz, _FEWEST * points, _MOST * points, thinning)[:2]
+    return xyz, thinning
 
 
-def _filter(xyz: Array, settings: PreprocessSettings) -> Array:
-    return xyz.compress(statistical_inliers(xyz, settings.neighbours, settings.std_ratio), 1)
+def _filter(
+    xyz: Array, thinning: Thinning | None, settings: PreprocessSettings
+) -> tuple[Array, Array | None]:
+    rule = settings.neighbours, settings.std_ratio
+    group = min(settings.outlier_group, 4) if thinning else settings.outlier_group  # errors add up
+    inliers = statistical_inliers(xyz, *rule, thinning, group)
+    kept = inliers.nonzero()[0].astype(np.uint32)
+    return crop.take(xyz, kept), thinning.counts.take(kept) if thinning else None
 
 
-def _sample(xyz: Array, settings: PreprocessSettings, rng: np.random.Generator) -> Summary:
-    centre, scale = percentile_box(xyz, settings.percentile)
+def _sample(
+    xyz: Array, counts: Array | None, settings: PreprocessSettings, rng: np.random.Generator
+) -> Summary:
+    centre, scale = percentile_box(xyz, settings.percentile, counts)
     # Isotropic normalisation changes no ranking of distances, so only the sample need be scaled.
     chosen = farthest_points(xyz, settings.points, int(rng.integers(max(xyz.shape[1], 1))))
-    sample = (xyz.take(chosen, axis=1) - centre[:, None]) / scale
+    sample = (crop.take(xyz, chosen) - centre[:, None]) / scale
     return Summary(sample.astype(np.float32).T, centre, scale)

@@ -1,16 +1,18 @@
-"""Depth cropping, plane removal and thinning: the only passes over a whole frame."""
+"""Depth cropping and plane removal: the only passes over a whole frame."""
 
 import numpy as np
 
-from manivid3d_core.arrays import Array
-from manivid3d_core.compute import kernel
+from manivid3d_core.arrays import Array, Scalar
+from manivid3d_core.compute import finite_kernel, kernel
+from manivid3d_perception.stages.blocks import extent, lowest_bit
 
-_FAR = np.float32(1e3)
+_NEAR, _FAR = np.float32(1e-6), np.float32(1e3)
+_COLLECT = np.uint64(0x0102040810204080)
 
 
 @kernel
-def _usable(x: float, y: float, z: float, max_depth: float) -> bool:
-    return (z > 0) & (z <= max_depth) & (abs(x) + abs(y) < _FAR)  # type: ignore[return-value]
+def _usable(x: Scalar, y: Scalar, z: Scalar, max_depth: Scalar) -> Scalar:
+    return (z > 0) & (z <= max_depth) & (abs(x) + abs(y) < _FAR)
 
 
 @kernel
@@ -27,18 +29,14 @@ def count_cropped(xyz: Array, max_depth: float) -> tuple[int, int]:
 @kernel
 def draw_cropped(xyz: Array, max_depth: float, jitter: Array) -> Array:
     """The points in range among one drawn from each of `len(jitter)` equal runs of the cloud."""
-    out, count = np.empty((len(jitter), 3), np.float32), 0
-    for run in range(len(jitter)):
-        i = _pick(run, len(jitter), xyz.shape[1], jitter[run])
-        out[count, 0], out[count, 1], out[count, 2] = xyz[0, i], xyz[1, i], xyz[2, i]
-        count += _usable(xyz[0, i], xyz[1, i], xyz[2, i], np.float32(max_depth))
-    return out[:count].T.copy()
-
-
-@kernel
-def _pick(run: int, runs: int, total: int, jitter: float) -> int:
-    start, stop = run * total // runs, (run + 1) * total // runs
-    return start + int(jitter * (stop - start))
+    runs, limit = len(jitter), np.float32(max_depth)
+    picks, keep = np.empty(runs, np.uint32), flags(runs)
+    length = xyz.shape[1] / max(runs, 1)
+    for run in range(runs):
+        start, stop = int(run * length + 1e-7), int((run + 1) * length + 1e-7)
+        picks[run] = i = np.uint32(start + int(jitter[run] * (stop - start)))
+        keep[run] = _usable(xyz[0, i], xyz[1, i], xyz[2, i], limit)
+    return take(xyz, picks[flagged(keep)])
 
 
 @kernel
@@ -47,40 +45,56 @@ def off_plane(xyz: Array, max_depth: float, plane: Array, margin: float) -> Arra
     xs, ys, zs = xyz[0], xyz[1], xyz[2]
     a, b, c = np.float32(plane[0]), np.float32(plane[1]), np.float32(plane[2])
     d, limit, least = np.float32(plane[3]), np.float32(max_depth), np.float32(margin)
-    keep = np.zeros((len(xs) + 7) // 8 * 8, np.uint8)
-    total = np.int32(0)
+    keep = flags(len(xs))
     for i in range(len(xs)):
         x, y, z = xs[i], ys[i], zs[i]
-        kept = _usable(x, y, z, limit) & (abs(a * x + b * y + c * z + d) > least)
-        keep[i], total = kept, np.int32(total + kept)
-    indices, count = np.empty(total + 1, np.int32), 0
-    words = keep.view(np.uint64)  # most of a frame is plane, so skip it eight points at a time
-    for word in range(len(words)):
-        if words[word]:
-            for i in range(8 * word, 8 * word + 8):
-                indices[count] = i
-                count += keep[i]
-    return indices[:count]
+        keep[i] = _usable(x, y, z, limit) & (abs(a * x + b * y + c * z + d) > least)
+    return flagged(keep)
 
 
 @kernel
-def thin(indices: Array, jitter: Array) -> Array:
-    """One of each of `len(jitter)` equal runs: even like a stride, but with no pattern to alias."""
-    out = np.empty(len(jitter), np.int32)
-    for run in range(len(jitter)):
-        out[run] = indices[_pick(run, len(jitter), len(indices), jitter[run])]
+def flags(count: int) -> Array:
+    """At least `count` zero bytes, for `flagged`."""
+    return np.zeros((count + 63) // 64 * 64, np.uint8)
+
+
+@kernel
+def flagged(keep: Array) -> Array:
+    """`np.flatnonzero`, 64 flags at a time: most of a frame is plane, and is skipped whole."""
+    words, total = keep.view(np.uint64), np.int32(0)
+    for i in range(len(keep)):
+        total = np.int32(total + keep[i])
+    indices, count = np.empty(total, np.uint32), np.uint64(0)
+    for run in range(len(keep) // 64):
+        bits = np.uint64(0)
+        for word in range(8):  # the product's top byte collects a bit from each of eight bytes
+            bits |= words[8 * run + word] * _COLLECT >> np.uint64(56) << np.uint64(8 * word)
+        while bits:
+            indices[count] = 64 * run + np.int64(lowest_bit(bits))
+            count, bits = count + np.uint64(1), bits & (bits - np.uint64(1))
+    return indices
+
+
+@kernel
+def take(xyz: Array, indices: Array) -> Array:
+    """`xyz[:, indices]`, several times quicker."""
+    out = np.empty((3, len(indices)), np.float32)
+    for i in range(len(indices)):
+        j = np.uint32(indices[i])
+        out[0, i], out[1, i], out[2, i] = xyz[0, j], xyz[1, j], xyz[2, j]
     return out
 
 
-@kernel
+@finite_kernel
 def field_of_view(first: Array, second: Array) -> Array:
     """The least and greatest x/z, then y/z, over two clouds of cropped points."""
-    bounds = np.zeros(4)
-    for axis in range(2):
-        low, high = _FAR, -_FAR
-        for xyz in (first, second):
+    bounds = np.array([_FAR, -_FAR, _FAR, -_FAR], np.float64)
+    for xyz in (first, second):
+        slopes = np.empty((2, xyz.shape[1]), np.float32)
+        for axis in range(2 if xyz.shape[1] else 0):
             for i in range(xyz.shape[1]):
-                slope = xyz[axis, i] / xyz[2, i]
-                low, high = min(low, slope), max(high, slope)
-        bounds[2 * axis], bounds[2 * axis + 1] = low, high
+                slopes[axis, i] = xyz[axis, i] / max(xyz[2, i], _NEAR)
+            low, high = extent(slopes, axis, 0, xyz.shape[1])
+            bounds[2 * axis] = min(bounds[2 * axis], low)
+            bounds[2 * axis + 1] = max(bounds[2 * axis + 1], high)
     return bounds

@@ -20,7 +20,7 @@ def fit_plane(
     """
     if xyz.shape[1] < _MIN_INLIERS:
         return None, 0.0
-    plane, inliers = _search(xyz, threshold, iterations, rng.integers(1 << 62))
+    plane, inliers = _search(xyz, threshold, iterations, int(rng.integers(1 << 62)))
     if inliers < max(_MIN_INLIERS, _MIN_SHARE * xyz.shape[1]):
         return None, 0.0
     roughness = _refit(xyz, plane, threshold)

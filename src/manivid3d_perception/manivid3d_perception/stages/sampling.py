@@ -4,23 +4,24 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.compute import finite_kernel
-from manivid3d_perception.stages.tree import CHILD, START, STOP, build_tree
+from manivid3d_perception.stages.blocks import build_blocks, extent
+from manivid3d_perception.stages.crop import flagged, flags
 
 _ZERO = np.float32(0)
 _LEAF = 128
 _MIN_SCALE = 1e-3
 
 
-def percentile_box(xyz: Array, percentile: float) -> tuple[Array, float]:
-    """The centre, and half the longest side, of the box between a percentile and its mirror."""
+def percentile_box(
+    xyz: Array, percentile: float, counts: Array | None = None
+) -> tuple[Array, float]:
+    """The centre, and half the longest side, of the box between a percentile and its mirror.
+
+    With `counts`, each point weighs as that many.
+    """
     if not xyz.shape[1]:
         return np.zeros(3), 1.0
-    ordered = np.sort(xyz, axis=1)  # several times quicker than np.percentile on these sizes
-    index, share = divmod((xyz.shape[1] - 1) * percentile / 100, 1)
-    inner, outer = min(int(index) + 1, xyz.shape[1] - 1), int(index)
-    low = (1 - share) * ordered[:, outer] + share * ordered[:, inner]
-    high = (1 - share) * ordered[:, -1 - outer] + share * ordered[:, -1 - inner]
-    return (low + high).astype(np.float64) / 2, max(float((high - low).max()) / 2, _MIN_SCALE)
+    return _box(xyz, np.ones(xyz.shape[1], np.float32) if counts is None else counts, percentile)
 
 
 def farthest_points(xyz: Array, count: int, first: int = 0) -> Array:
@@ -31,26 +32,52 @@ def farthest_points(xyz: Array, count: int, first: int = 0) -> Array:
     count = min(count, xyz.shape[1])
     if not count:
         return np.empty(0, np.int32)
-    return _farthest(xyz, *build_tree(xyz, _LEAF), count, first)
+    return _farthest(xyz, *build_blocks(xyz, _LEAF), count, first)
+
+
+@finite_kernel
+def _box(xyz: Array, counts: Array, percentile: float) -> tuple[Array, float]:
+    """NumPy's percentiles. A histogram says where each lies, so only a bin or two is sorted."""
+    total, centre, scale = len(counts), np.empty(3), _MIN_SCALE
+    bins, chosen = np.empty(total, np.uint8), flags(total)
+    for axis in range(3):
+        (least, most), below = extent(xyz, axis, 0, total), np.zeros(257)
+        rate = np.float32(255 / max(most - least, 1e-9))
+        for i in range(total):
+            bins[i] = np.int32((xyz[axis, i] - least) * rate)
+        for i in range(total):
+            below[bins[i] + 1] += counts[i]
+        below, low, high = below.cumsum(), 0.0, 0.0
+        for share in (percentile / 100, 1 - percentile / 100):
+            rank = (below[-1] - 1) * share
+            inner, outer = np.floor(rank), np.ceil(rank)
+            first, last = (below <= inner).sum() - 1, (below <= outer).sum() - 1
+            for i in range(total):
+                chosen[i] = (bins[i] >= np.uint8(first)) & (bins[i] <= np.uint8(last))
+            members, passed, a, b = flagged(chosen), below[first], 0.0, 0.0
+            for member in members[xyz[axis][members].argsort()]:
+                a = xyz[axis, member] if passed <= inner else a
+                b = xyz[axis, member] if passed <= outer else b
+                passed += counts[member]
+            low, high = high, a + (b - a) * (rank - inner)
+        centre[axis], scale = (low + high) / 2, max(scale, (high - low) / 2)
+    return centre, scale
 
 
 @finite_kernel
 def _farthest(
-    xyz: Array, points: Array, order: Array, nodes: Array, boxes: Array, count: int, first: int
+    xyz: Array, points: Array, order: Array, starts: Array, limits: Array, count: int, first: int
 ) -> Array:
     """A new sample only changes the leaves that are nearer to it than their own farthest point."""
-    leaves = np.flatnonzero(nodes[:, CHILD] == 0)
-    size = (len(leaves) + 31) // 32 * 32
-    blocks = np.zeros((len(leaves), 3, _LEAF), np.float32)
+    leaves, size = len(starts) - 1, limits.shape[1]
+    blocks, widest = np.zeros((leaves, 3, _LEAF), np.float32), np.zeros(size, np.float32)
     # Squared distances to the sample. They sort as their bits do, and integer extremes vectorise.
-    gaps = np.zeros((len(leaves), _LEAF), np.int32)
-    limits, widest = np.zeros((6, size), np.float32), np.zeros(size, np.float32)
-    for leaf, node in enumerate(leaves):
-        for axis in range(3):
-            limits[axis, leaf], limits[3 + axis, leaf] = boxes[node, 0, axis], boxes[node, 1, axis]
-            for i in range(nodes[node, STOP] - nodes[node, START]):
-                blocks[leaf, axis, i] = points[axis, nodes[node, START] + i]
-                gaps[leaf, i], widest[leaf] = 0x7F000000, 1e30
+    gaps = np.zeros((leaves, _LEAF), np.int32)
+    for leaf in range(leaves):
+        start, widest[leaf] = np.uint64(starts[leaf]), 1e30
+        for i in range(np.uint64(starts[leaf + 1] - starts[leaf])):
+            blocks[leaf, 0, i], blocks[leaf, 1, i] = points[0, start + i], points[1, start + i]
+            blocks[leaf, 2, i], gaps[leaf, i] = points[2, start + i], 0x7F000000
     chosen, stale = np.empty(count, np.int32), np.zeros(size, np.uint8)
     widest_bits, words = widest.view(np.int32), stale.view(np.uint64)
     chosen[0] = first
@@ -84,5 +111,5 @@ def _farthest(
             winner = max(winner, np.int32(leaf) if widest_bits[leaf] == top else np.int32(0))
         for i in range(_LEAF):
             slot = max(slot, np.int32(i) if gaps[np.uint32(winner), i] == top else np.int32(0))
-        chosen[step] = order[nodes[leaves[winner], START] + slot]
+        chosen[step] = order[starts[winner] + slot]
     return chosen
