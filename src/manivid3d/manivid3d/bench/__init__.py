@@ -60,6 +60,26 @@ def run(
     return {key: machine | result for key, result in results.items()}
 
 
+def describe(results: Results) -> str:
+    """`run`'s results as a table."""
+    lines = [f"{'':<24}{'ours':>10}{'baseline':>10}  {'unit':<10}{'ratio':>8}  threads  against"]
+    for name, result in results.items():
+        if "skipped" in result:
+            lines.append(f"{name:<24}skipped: {result['skipped']}")
+            continue
+        ours, baseline, ratio = (_figure(result[key]) for key in ("ours", "baseline", "ratio"))
+        against = ", ".join(filter(None, [result.get("peer"), result.get("opengl")]))
+        lines.append(
+            f"{name:<24}{ours:>10}{baseline:>10}  {result['unit']:<10}{ratio:>8}  "
+            f"{result['threads']:>7}  {against}".rstrip()
+        )
+    return "\n".join([*lines, *{result["hardware"] for result in results.values()}])
+
+
+def _figure(value: float | None) -> str:
+    return "" if value is None else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
 def _against_best_peer(name: str, bench: Bench) -> Results:
     """MuJoCo gets whichever OpenGL back end serves it best, unless MUJOCO_GL names one."""
     if name not in _USE_OPENGL:
@@ -83,7 +103,8 @@ def _in_child(name: str, bench: Bench, opengl: str) -> Results:
     environment.pop("PYOPENGL_PLATFORM", None)  # MuJoCo sets it, and refuses another back end's
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder, "results.json")  # not standard output, which the peers print to
-        command = [sys.executable, "-m", f"{__name__}.child", name, json.dumps(vars(bench)), out]
+        options = json.dumps(vars(bench))
+        command = [sys.executable, "-m", f"{__name__}.child", name, options, str(out)]
         child = subprocess.run(command, env=environment, capture_output=True, check=False)
         if out.exists():
             return Results(json.loads(out.read_text()))

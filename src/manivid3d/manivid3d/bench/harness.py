@@ -5,7 +5,7 @@ import platform
 import re
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -20,6 +20,7 @@ Work = Callable[[], object]
 """Does the same work, such as a pass over some frames, at every call."""
 
 _TURNS = 7
+_OVERRUN = 5  # a peer may need seconds for one call; it then gets fewer turns
 
 
 @dataclass(frozen=True)
@@ -35,12 +36,14 @@ class Bench:
         """Each side's seconds a call: the median of alternating turns, after a warm-up."""
         for side in sides:
             side()
-        turns = _TURNS if self.seconds else 1
-        share = self.seconds / turns / len(sides)
-        times = [[self._turn(side, share) for side in sides] for _ in range(turns)]
+        share, start, times = self.seconds / _TURNS / len(sides), time.monotonic(), []
+        for _ in range(_TURNS):
+            times.append([self._turn(side, share) for side in sides])
+            if time.monotonic() - start > _OVERRUN * self.seconds:
+                break
         return [statistics.median(column) for column in zip(*times, strict=True)]
 
-    def compare(self, ours: Work, peers: dict[str, Work], unit: str, items: float = 1) -> Result:
+    def compare(self, ours: Work, peers: Mapping[str, Work], unit: str, items: float = 1) -> Result:
         """Rates in `unit`, of which a call does `items`. The quickest peer is the baseline."""
         mine, *theirs = self.time(ours, *peers.values())
         best, peer = min(zip(theirs, peers, strict=True))

@@ -1,0 +1,73 @@
+"""The benchmarks run and report what they promise. No figure is judged here."""
+
+import json
+import sys
+
+import numpy as np
+import pytest
+
+from manivid3d import bench
+from manivid3d.bench import harness
+from manivid3d.bench.env import PlainLoop
+from manivid3d.bench.scenes import Episodes
+from manivid3d_core.errors import InputError, MissingDependencyError
+from manivid3d_perception.frames import deproject
+
+
+def test_the_benchmarks_run(monkeypatch):
+    for peer in ("open3d", "fpsample", "OpenGL"):
+        pytest.importorskip(peer, reason="needs manivid3d[fpsample,open3d,opengl]")
+    monkeypatch.delenv("MANIVID3D_DATA", raising=False)  # Open3D needs seconds for a real frame
+    results = bench.run(["preprocess", "env", "inference", "scaling", "kernels"], seconds=0)
+    assert "MANIVID3D_DATA" in results["preprocess_real"]["skipped"]
+    for name in ("preprocess", "sampling", "env", "inference"):
+        result = results[name]
+        assert result["ratio"] == pytest.approx(result["ours"] / result["baseline"]), result
+        assert result["unit"].endswith("/s")
+        assert (result["threads"], result["hardware"]) == (1, harness.hardware())
+    assert results["inference"]["aligned"] == 1
+    for name in ("scaling_pixels_time", "scaling_worlds_memory", "kernel_segment", "kernel_update"):
+        assert results[name]["ours"] > 0
+    assert len(bench.describe(json.loads(json.dumps(results))).splitlines()) == len(results) + 2
+
+
+def test_the_plain_loop_sees_the_scene_that_ours_does():
+    try:
+        plain = PlainLoop(Episodes(2))
+    except MissingDependencyError as error:
+        pytest.skip(str(error))
+    ours = Episodes(2)
+    ours.sim.sensor.noise = 0
+    for _ in range(3):
+        ours.step()
+        theirs = list(plain.step())
+    plain.close()
+    for image, cloud in zip(ours.sim.render().reshape(4, 240, 240), theirs, strict=True):
+        gap = np.linalg.norm(deproject(image, ours.sim.sensor.intrinsics) - cloud, axis=1)
+        assert np.mean(gap < 0.03) > 0.97
+
+
+def test_the_quickest_peer_is_the_baseline(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(harness.time, "perf_counter", lambda: now[0])
+
+    def taking(seconds):
+        return lambda: now.__setitem__(0, now[0] + seconds)
+
+    result = harness.Bench().compare(taking(1), {"slow": taking(8), "quick": taking(4)}, "x/s", 2)
+    assert result == {"ours": 2, "baseline": 0.5, "ratio": 4, "unit": "x/s", "peer": "quick"}
+
+
+def test_a_missing_peer_names_its_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "fpsample", None)
+    result = harness.attempt(lambda: harness.peer("fpsample", "fpsample"))
+    assert "manivid3d[fpsample]" in result["skipped"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"names": ["rendr"]}, "'render'"), ({"threads": 0}, "threads"), ({"seconds": -1}, "seconds")],
+)
+def test_bad_options_are_named(options, message):
+    with pytest.raises(InputError, match=message):
+        bench.run(**options)
