@@ -116,7 +116,7 @@ class RunSettings(Settings):
     device: str = "cpu"
     """The PyTorch device: cpu, cuda, cuda:1 and so on."""
     threads: int = pydantic.Field(0, ge=0, le=1024)
-    """Threads for simulation and perception; 0 for all cores."""
+    """Threads for simulation and perception; 0 for every core that the learner leaves free."""
     checkpoint_seconds: float = pydantic.Field(30.0, ge=0)
     """The time between checkpoints."""
 

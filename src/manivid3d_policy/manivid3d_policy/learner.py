@@ -52,6 +52,8 @@ class Learner(nn.Module, ABC):
     """Trains an `Actor` from reward. Subclasses register in the group `manivid3d.learners`."""
 
     Settings: ClassVar[type[TrainSettings]]
+    learns_every_step: ClassVar[bool] = False
+    """If so, it is the slower side, and the simulation leaves a core to it."""
 
     def __init__(self, settings: Any, example: Moment) -> None:
         super().__init__()

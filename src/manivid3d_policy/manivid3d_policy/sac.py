@@ -67,6 +67,7 @@ class TwinCritic(nn.Module):
 
 class Sac(Learner):
     Settings: ClassVar[type[TrainSettings]] = SacSettings
+    learns_every_step = True
     settings: SacSettings
 
     def __init__(self, settings: SacSettings, example: Moment) -> None:

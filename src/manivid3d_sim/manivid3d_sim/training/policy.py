@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from manivid3d_core.compute import keep_freed_memory
+from manivid3d_core.compute import cores, keep_freed_memory
 from manivid3d_core.errors import unknown_name
 from manivid3d_core.settings import read_yaml
 from manivid3d_core.weights import find_device
@@ -69,10 +69,14 @@ def train(
     keep_freed_memory()
     torch.manual_seed(settings.seed)
     torch.set_num_threads(1)  # these networks are too small to share out
+    kind = find_learner(settings.algo)
+    threads = settings.threads or max(cores() - kind.learns_every_step, 1)
     with Run(out, task.name, settings, resume) as run, ThreadPoolExecutor(1) as aside:
         step = run.counters.get("step", 0)
-        collector = Collector(task, viewnet, settings, run.counters.get("episodes", 0))
-        learner = find_learner(settings.algo)(settings, collector.moment)
+        collector = Collector(
+            task, viewnet, settings.updated({"threads": threads}), run.counters.get("episodes", 0)
+        )
+        learner = kind(settings, collector.moment)
         if run.arrays:
             learner.restore(run.arrays, run.path)
         losses: dict[str, float] = {}
