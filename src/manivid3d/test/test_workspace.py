@@ -1,6 +1,8 @@
 """The colcon packages against the source tree and the wheel's metadata."""
 
+import os
 import re
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -68,3 +70,24 @@ def test_the_built_messages_cross_a_topic(probe):
         received = probe.record(type(message), f"topic{index}")
         probe.publisher(type(message), f"topic{index}").publish(message)
         assert probe.until(received.copy) == [message]
+
+
+def test_the_wheel_loads_a_shipped_policy_outside_the_checkout(tmp_path):
+    build = [
+        sys.executable,
+        "-m",
+        "hatchling",
+        "build",
+        "--target",
+        "wheel",
+        "--directory",
+        tmp_path,
+    ]
+    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
+    shutil.unpack_archive(next(tmp_path.glob("*.whl")), tmp_path / "site", "zip")
+    code = "import manivid3d, manivid3d_core.bundles as b; manivid3d.load('cube-lift')\n"
+    code += "from manivid3d_perception.viewnet import estimator as e\n"
+    code += "e.PoseEstimator.find('airbot-play'); print(b.locate('cube-lift'), e.__file__)"
+    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    found = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment)
+    assert [Path(path).is_relative_to(tmp_path) for path in found.decode().split()] == [True, True]
