@@ -1,6 +1,8 @@
 """How speed grows with cores, and how time and memory grow with worlds and pixels."""
 
+import ctypes
 import multiprocessing
+import platform
 import re
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
@@ -27,8 +29,8 @@ def measure(bench: Bench) -> Results:
     small, *times = bench.time(*(partial(_everything, Episodes(*size)) for size in sizes))
     for name, time in zip(_TENFOLD, times, strict=True):
         results[f"scaling_{name}_time"] = _against_linear(1e3 * time, 1e3 * small, "ms")
-    if not _STATUS.exists():
-        return results | {"scaling_memory": skipped("peak memory is read from Linux's /proc")}
+    if platform.libc_ver()[0] != "glibc":
+        return results | {"scaling_memory": skipped("measuring peak memory needs Linux with glibc")}
     # A peak never falls, so each size needs a fresh process.
     with ProcessPoolExecutor(
         1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
@@ -64,6 +66,7 @@ def _everything(episodes: Episodes) -> None:
 def _added_peak(size: tuple[int, int, int]) -> float:
     """MiB beyond what libraries and compiled kernels hold."""
     _everything(Episodes(1))
+    ctypes.CDLL(None).malloc_trim(0)  # or what that freed would be reused, and go uncounted
     Path("/proc/self/clear_refs").write_text("5")  # the peak starts again from the present
     before = _peak()
     _everything(Episodes(*size))
