@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from manivid3d_core.arrays import Array
+from manivid3d_core.arrays import Array, Scalar
 from manivid3d_core.compute import finite_kernel
 from manivid3d_core.errors import InputError, unknown_name
 from manivid3d_description.render import pinhole, render_depth
@@ -22,7 +22,7 @@ def check_scene(name: str) -> None:
 
 
 class DepthSensor:
-    """A pinhole camera over a table at z = 0, with Gaussian noise of `noise` metres on each depth."""
+    """A pinhole camera over a table at z = 0, with Gaussian noise of `noise` metres a depth."""
 
     def __init__(self, width: int = 240, height: int = 240, noise: float = 0.002) -> None:
         if not (0 < width <= MAX_SIDE and 0 < height <= MAX_SIDE):
@@ -47,12 +47,12 @@ class DepthSensor:
 
 @cache
 def _normal_bank() -> Array:
-    """Drawing a normal number a pixel costs ten times the rendering, so rows borrow runs of these."""
+    """A fresh normal number a pixel costs ten times the rendering, so rows borrow runs of these."""
     return np.random.default_rng(0).standard_normal(_BANK + MAX_SIDE, dtype=np.float32)
 
 
 @finite_kernel
-def _add_noise(depth: Array, bank: Array, offsets: Array, sigma: float) -> None:
+def _add_noise(depth: Array, bank: Array, offsets: Array, sigma: Scalar) -> None:
     for v in range(len(depth)):
         row, noise = depth[v], bank[int(offsets[v] * _BANK) :]
         for u in range(len(row)):
