@@ -7,13 +7,12 @@ from pydantic import Field
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.settings import Settings
-from manivid3d_core.transforms import apply
 from manivid3d_description.distance import signed_distance
 from manivid3d_description.kinematics import Kinematics
 from manivid3d_description.solids import Figure, Solids
 from manivid3d_perception.frames import columns
 from manivid3d_perception.preprocess import Segmented, Summary
-from manivid3d_perception.registration import agreement, refine
+from manivid3d_perception.registration import agreement, moved_by, refine
 from manivid3d_perception.stages.outliers import has_neighbours
 from manivid3d_perception.stages.sampling import farthest_points
 from manivid3d_perception.viewnet.estimator import PoseEstimator
@@ -29,6 +28,8 @@ class AlignSettings(Settings):
     """Metres from the robot's model within which a point is the robot's."""
     min_confidence: float = Field(0.7, ge=0, le=1)
     """The share of the robot that must appear where expected; below it, the arm holds."""
+    track_confidence: float = Field(0.9, ge=0, le=2)
+    """While the last pose scores this, ViewNet is not asked. Above 1, it runs on every frame."""
     max_tilt: float = Field(0.15, ge=0, le=3.15)
     """Radians by which the base's z may differ from the table's normal."""
     reach: float = Field(0.05, ge=0, le=1)
@@ -69,7 +70,23 @@ class Aligner:
         self.base_from_camera = None
 
     def align(self, segmented: Segmented, summary: Summary, joints: Array) -> Alignment:
-        """Estimate the pose afresh, so that the camera may move at any time."""
+        """Follow the last pose or, if the camera has moved, find it afresh."""
+        return self.track(segmented, joints) or self.search(segmented, summary, joints)
+
+    def track(self, segmented: Segmented, joints: Array) -> Alignment | None:
+        """The last pose, refined, if it still fits this frame well."""
+        if self.base_from_camera is None or not self.settings.refine:
+            return None
+        robot = self._robot(joints)
+        pose = refine(robot, segmented.dense, self.base_from_camera, close=True)
+        confidence = agreement(robot, segmented, pose, self.settings.tolerance)
+        if confidence < self.settings.track_confidence:
+            return None
+        found = self._judge(robot, segmented, pose, confidence)
+        return found if found.aligned else None
+
+    def search(self, segmented: Segmented, summary: Summary, joints: Array) -> Alignment:
+        """The better of ViewNet's estimate and the last pose, both refined."""
         if len(summary.sample) < min(_MIN_POINTS, self.estimator.settings.points):
             return _refused(np.eye(4), 0.0, "the camera sees almost nothing but a plane")
         robot, guesses = self._robot(joints), []
@@ -82,7 +99,11 @@ class Aligner:
         if self.settings.refine:
             guesses = [refine(robot, segmented.dense, guess) for guess in guesses]
         scores = [agreement(robot, segmented, guess, self.settings.tolerance) for guess in guesses]
-        pose, confidence = guesses[int(np.argmax(scores))], max(scores)
+        return self._judge(robot, segmented, guesses[int(np.argmax(scores))], max(scores))
+
+    def _judge(
+        self, robot: Solids, segmented: Segmented, pose: Array, confidence: float
+    ) -> Alignment:
         if confidence < self.settings.min_confidence:
             return _refused(
                 pose, confidence, f"only {confidence:.0%} of the robot is where expected"
@@ -103,7 +124,7 @@ class Aligner:
         return self._figure.place(self._kinematics.forward(joints))
 
     def _scene_points(self, robot: Solids, segmented: Segmented, base_from_camera: Array) -> Array:
-        xyz = columns(apply(base_from_camera, segmented.dense))
+        xyz = moved_by(np.ascontiguousarray(base_from_camera), columns(segmented.dense))
         xyz = xyz.compress(((xyz > self._low) & (xyz < self._high)).all(0), axis=1)
         xyz = xyz.compress(signed_distance(robot, xyz) > self.settings.tolerance, axis=1)
         # Farthest-point sampling would seek out the stray points that noise leaves.

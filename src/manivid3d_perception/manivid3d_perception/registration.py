@@ -19,11 +19,14 @@ _VOTERS = 32  # in a cell; a 240×240 frame has fewer
 _CLEARANCE = 0.02  # plane removal takes the robot's foot, so its absence proves nothing
 
 
-def refine(robot: Solids, cloud: Array, base_from_camera: Array) -> Array:
-    """A better `base_from_camera`: robust Gauss-Newton on the cloud's distance to the robot."""
+def refine(robot: Solids, cloud: Array, base_from_camera: Array, close: bool = False) -> Array:
+    """A better `base_from_camera`: robust Gauss-Newton on the cloud's distance to the robot.
+
+    A pose that is known to be `close` skips the wide gates.
+    """
     xyz = columns(cloud[:: max(-(-len(cloud) // _POINTS), 1)])
     pose = np.ascontiguousarray(base_from_camera, np.float64)
-    for gate in _GATES:
+    for gate in _GATES[-2:] if close else _GATES:
         moved = moved_by(pose, xyz)
         pose = _improve(pose, moved, *surface_normals(robot, moved), gate)
     return pose

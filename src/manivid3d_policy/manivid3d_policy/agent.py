@@ -58,8 +58,9 @@ class PointCloudAgent:
         """Preprocess and align an (N, 3) cloud in optical axes."""
         settings = self.bundle.settings.preprocess
         segmented = segment(cloud, settings, self._rng)
-        summary = summarise(segmented, settings, self._rng)
-        self.alignment = self._aligner.align(segmented, summary, joints)
+        self.alignment = self._aligner.track(segmented, joints) or self._aligner.search(
+            segmented, summarise(segmented, settings, self._rng), joints
+        )
         return self.alignment
 
     def decide(self, scene: Array | None, joints: Array) -> Array:

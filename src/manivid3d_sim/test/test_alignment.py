@@ -66,3 +66,13 @@ def test_block_occlusion_takes_a_contiguous_20_to_40_percent_of_3_clouds_in_10()
     assert len(cut) == pytest.approx(300, abs=45)
     assert all(119 <= len(left) <= 161 for left in cut)
     assert all((np.diff(left[:, 0]) > 0.006).sum() <= 1 for left in cut)
+
+
+@pytest.mark.parametrize("bump", [0, 0.004, 0.01, 0.02, 0.04, 0.1])
+def test_a_bumped_camera_is_never_left_at_its_old_pose(viewnet, sim, bump):
+    aligner = Aligner(viewnet, AlignSettings())
+    align(aligner, sim, View(0.8))
+    found = align(aligner, sim, View(0.8 + bump, aim_offset=(0, bump / 2, 0)))
+    cube = sim.state.props["cube"].position
+    seen = apply(found.base_from_camera @ invert(sim.base_from_camera[0, 0]), cube)
+    assert np.linalg.norm(seen - cube) < 0.003
