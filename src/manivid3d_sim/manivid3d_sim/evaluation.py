@@ -36,6 +36,8 @@ class EvalSettings(Settings):
     episodes: int = Field(100, ge=1, le=1_000_000)
     seed: int = Field(0, ge=0, lt=2**32)
     backend: str = "mujoco"
+    robot_model: Path | None = None
+    """A URDF or MJCF file whose visual shapes the camera sees in place of the robot's own."""
 
 
 @dataclass
@@ -58,16 +60,31 @@ def evaluate(
     find_task(task)
     check_scene(settings.scene)
     bundle = Bundle.load(locate_for(task, policy))
+    episodes: list[Episode] = []
+    for indices in batches(settings):
+        episodes += run_batch(bundle, settings, indices)
+        on_episodes(len(indices))
+    return outcome(task, settings, episodes)
+
+
+def batches(settings: EvalSettings) -> list[range]:
+    """The episodes that run side by side. Batches may run in any order, on any machine."""
+    every = range(settings.episodes)
+    return [every[first : first + _BATCH] for first in every[::_BATCH]]
+
+
+def run_batch(bundle: Bundle, settings: EvalSettings, indices: range) -> list[Episode]:
+    """One of `batches`."""
     keep_freed_memory()
     torch.set_num_threads(1)
-    episodes: list[Episode] = []
-    for first in range(0, settings.episodes, _BATCH):
-        wanted = min(_BATCH, settings.episodes - first)
-        # A blind episode borrows from its batch, which is therefore always whole.
-        count = _BATCH if settings.blind else wanted
-        episodes += run_episodes(bundle, settings, range(first, first + count))[:wanted]
-        on_episodes(wanted)
-    return {"task": task, **settings.model_dump(), **summary(episodes)}
+    # A blind episode borrows from its batch, which is therefore always whole.
+    played = range(indices.start, indices.start + _BATCH) if settings.blind else indices
+    return run_episodes(bundle, settings, played)[: len(indices)]
+
+
+def outcome(task: str, settings: EvalSettings, episodes: Sequence[Episode]) -> dict[str, Any]:
+    """An evaluation's result, from the episodes of all its batches in order."""
+    return {"task": task, **settings.model_dump(mode="json"), **summary(episodes)}
 
 
 def run_episodes(bundle: Bundle, settings: EvalSettings, indices: Sequence[int]) -> list[Episode]:
@@ -75,7 +92,12 @@ def run_episodes(bundle: Bundle, settings: EvalSettings, indices: Sequence[int])
     worlds = range(len(indices))
     task = find_task(bundle.task)
     sim = BatchSim(
-        task, len(worlds), settings.views, bundle.settings.control, backend=settings.backend
+        task,
+        len(worlds),
+        settings.views,
+        bundle.settings.control,
+        backend=settings.backend,
+        robot_model=settings.robot_model,
     )
     sim.reset(worlds, [episode_rng(Purpose.EVALUATION, settings.seed, i) for i in indices])
     agents = [PointCloudAgent(bundle) for _ in worlds]

@@ -1,4 +1,4 @@
-"""The command line. Each command imports its heavy parts itself, so that help and errors are quick."""
+"""The command line. Commands import their heavy parts late, so that help and errors are quick."""
 
 import json
 import sys
@@ -6,6 +6,7 @@ import sys
 import typer
 
 from manivid3d.cli import frames, policies, system, training
+from manivid3d.sweep.command import sweep
 from manivid3d_core.errors import ManividError
 
 app = typer.Typer(
@@ -17,8 +18,10 @@ app = typer.Typer(
 )
 app.command()(policies.demo)
 app.command("list")(system.list_installed)
+app.command()(system.settings)
 app.command()(training.train)
 app.command()(training.train_viewnet)
+app.command()(sweep)
 app.command("eval")(policies.evaluate)
 app.command("eval-viewnet")(policies.evaluate_viewnet)
 app.command()(frames.preprocess)

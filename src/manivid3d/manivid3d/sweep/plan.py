@@ -1,0 +1,199 @@
+"""From what was typed to the checked list of runs and evaluations. Nothing here writes a file."""
+
+import hashlib
+import itertools
+import json
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from manivid3d_core.errors import InputError
+from manivid3d_core.storage import read_bytes
+from manivid3d_perception.viewnet.estimator import FILE_NAME, PoseEstimator
+from manivid3d_policy.settings import TrainSettings
+from manivid3d_sim.backends.base import find_backend
+from manivid3d_sim.evaluation import EvalSettings
+from manivid3d_sim.sensor import check_scene
+from manivid3d_sim.task import find_task
+from manivid3d_sim.training.policy import train_settings
+from manivid3d_sim.views import find_views
+
+MAX_RUNS = 1000
+MAX_EPISODES = 250_000
+"""Over all runs and evaluations. The results list each failure, and must stay readable."""
+DEFAULT = "default"
+"""The variant or evaluation that changes nothing."""
+
+
+@dataclass(frozen=True)
+class PlannedRun:
+    task: str
+    variant: str
+    """The settings that set it apart, as typed."""
+    settings: TrainSettings
+    digest: str
+    """Of all that decides its weights."""
+
+    @property
+    def name(self) -> str:
+        """Of its folder. The variant's spelling is no part of it, so that sweeps share runs."""
+        return f"{self.task}-seed{self.settings.seed}-{self.digest}"
+
+    def __str__(self) -> str:
+        return f"{self.task}, {self.variant}, seed {self.settings.seed}"
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    label: str
+    settings: EvalSettings
+    digest: str
+    """Of all that decides an episode. Their number does not, so more can be added later."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    runs: list[PlannedRun]
+    evaluations: list[Evaluation]
+    """Each run gets every one."""
+
+
+def make_plan(
+    tasks: Sequence[str],
+    seeds: str = "0",
+    grid: Sequence[str] = (),
+    variants: Sequence[str] = (),
+    evaluations: Sequence[str] = (),
+    episodes: int = 100,
+    preset: str = "fast",
+    config: Path | None = None,
+    overrides: Sequence[str] = (),
+) -> Plan:
+    """The arguments are the text of the command's options."""
+    subjects = [_subject(task, seeds) for task in tasks]
+    axes, variants = [_axis(text) for text in grid], variants or [DEFAULT]
+    count = sum(len(seeds) for _, seeds in subjects) * math.prod(map(len, [variants, *axes]))
+    if not 1 <= count <= MAX_RUNS:
+        raise InputError(f"that is {count:,} runs, and a sweep takes 1 to {MAX_RUNS:,}")
+    for override in overrides:
+        _refuse_reserved(override.partition("=")[0].strip())
+    variations = []
+    for variant, *point in itertools.product(variants, *axes):
+        pairs = [*_pairs("--variant", variant), *point]
+        variations.append((_label(pairs), _training(pairs, preset, config, overrides)))
+    runs = [
+        run
+        for (task, chosen), (label, settings) in itertools.product(subjects, variations)
+        for run in _runs(task, label, settings, chosen)
+    ]
+    planned = [_evaluation(text, episodes) for text in evaluations or [DEFAULT]]
+    _refuse_twins("runs", [(run.name, str(run)) for run in runs])
+    _refuse_twins("evaluations", [(e.settings, e.label) for e in planned])
+    if (total := count * sum(e.settings.episodes for e in planned)) > MAX_EPISODES:
+        raise InputError(f"that is {total:,} episodes, and a sweep takes {MAX_EPISODES:,} at most")
+    return Plan(runs, planned)
+
+
+def digest(*parts: Any) -> str:
+    """A short name for some JSON values and bytes."""
+    text = json.dumps(parts, sort_keys=True, default=lambda data: hashlib.sha256(data).hexdigest())
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def decisive(settings: dict[str, Any]) -> dict[str, Any]:
+    """The training settings that the weights depend on."""
+    return {k: v for k, v in settings.items() if k not in ("threads", "checkpoint_seconds")}
+
+
+def _subject(text: str, seeds: str) -> tuple[str, list[int]]:
+    """`TASK`, or `TASK:SEEDS`."""
+    task, colon, own = text.partition(":")
+    find_task(task)
+    seeds = own if colon else seeds
+    if not re.fullmatch(r" *[0-9]{1,10} *(, *[0-9]{1,10} *)*", seeds):
+        raise InputError(f"seeds are whole numbers with commas between, like 0,1,2, not {seeds!r}")
+    return task, [int(seed) for seed in seeds.split(",")]
+
+
+def _axis(text: str) -> list[tuple[str, str]]:
+    key, equals, values = text.partition("=")
+    if not (equals and values.strip()):
+        raise InputError(f"--grid takes KEY=V1,V2, not {text!r}")
+    return [(key.strip(), value.strip()) for value in values.split(",")]
+
+
+def _pairs(option: str, text: str) -> list[tuple[str, str]]:
+    parts = [] if text == DEFAULT else [part.partition("=") for part in text.split(",")]
+    if not all(equals for _, equals, _ in parts):
+        raise InputError(f"{option} takes KEY=VALUE,KEY=VALUE or {DEFAULT!r}, not {text!r}")
+    return [(key.strip(), value.strip()) for key, _, value in parts]
+
+
+def _label(pairs: Sequence[tuple[str, str]]) -> str:
+    label = ",".join(f"{key}={value}" for key, value in pairs)
+    if len(dict(pairs)) < len(pairs):
+        raise InputError(f"{label} gives one setting twice; keep one")
+    return label or DEFAULT
+
+
+def _refuse_reserved(key: str) -> None:
+    if option := {"seed": "--seeds", "threads": "--cores"}.get(key):
+        raise InputError(f"a sweep sets {key} itself; use {option}")
+
+
+def _refuse_twins(kind: str, named: Sequence[tuple[Any, str]]) -> None:
+    seen: dict[Any, str] = {}
+    for identity, name in named:
+        if identity in seen:
+            raise InputError(f"two {kind} are the same: ({seen[identity]}) and ({name}); keep one")
+        seen[identity] = name
+
+
+def _training(
+    pairs: Sequence[tuple[str, str]], preset: str, config: Path | None, overrides: Sequence[str]
+) -> TrainSettings:
+    changes = dict(pairs)
+    for key in changes:
+        _refuse_reserved(key)
+    preset = changes.pop("preset", preset)
+    # The learner comes first, since it decides which other settings there are.
+    learner = [f"algo={changes['algo']}"] if "algo" in changes else []
+    settings = train_settings(None, config, [*overrides, *learner], preset)
+    settings = settings.updated(changes, _label(pairs))
+    find_views(settings.views)
+    find_backend(settings.backend)
+    if settings.device not in ("cpu", "cuda"):
+        raise InputError(f"device is cpu or cuda, whose card Ray picks; not {settings.device!r}")
+    return settings.updated({"viewnet": _absolute(settings.viewnet)})
+
+
+def _runs(task: str, label: str, settings: TrainSettings, seeds: Sequence[int]) -> list[PlannedRun]:
+    folder = Path(settings.viewnet) if settings.viewnet else None
+    PoseEstimator.find(find_task(task).robot, folder)
+    viewnet = folder and read_bytes(folder / FILE_NAME, 1 << 28)
+    seeded = [settings.updated({"seed": seed}, "seeds") for seed in seeds]
+    return [
+        PlannedRun(task, label, one, digest(task, decisive(one.model_dump(mode="json")), viewnet))
+        for one in seeded
+    ]
+
+
+def _evaluation(text: str, episodes: int) -> Evaluation:
+    pairs = _pairs("--eval", text)
+    settings = EvalSettings.parse({"episodes": episodes}, "options").updated(dict(pairs), "--eval")
+    find_views(settings.views)
+    check_scene(settings.scene)
+    find_backend(settings.backend)
+    model = None
+    if path := _absolute(dict(pairs).get("robot_model", "")):
+        settings, model = settings.updated({"robot_model": path}), read_bytes(Path(path), 1 << 28)
+    values = settings.model_dump(mode="json", exclude={"episodes"})
+    return Evaluation(_label(pairs), settings, digest(values, model))
+
+
+def _absolute(path: str) -> str:
+    """Workers have working directories of their own."""
+    return path and str(Path(path).expanduser().resolve())

@@ -1,0 +1,166 @@
+"""A sweep's jobs, folder and results, with the worker's function called in this process."""
+
+import json
+import os
+import shutil
+import sys
+
+import pytest
+
+from manivid3d.sweep import worker
+from manivid3d.sweep.folder import RunFolder, claim
+from manivid3d.sweep.plan import make_plan
+from manivid3d.sweep.results import gather, spread, table
+from manivid3d.sweep.schedule import Sweep
+from manivid3d_core.bundles import Manifest, locate
+from manivid3d_core.compute import cores
+from manivid3d_core.errors import InputError
+from manivid3d_sim import evaluation
+from manivid3d_sim.training import policy
+
+TINY = ["steps=40", "worlds=4"]
+
+
+def tiny(out, overrides=(), **options):
+    return Sweep(make_plan(["cube-lift"], overrides=[*TINY, *overrides], **options), out)
+
+
+def left(sweep):
+    return [job for run in sweep.plan.runs for job in sweep.next_jobs(run)]
+
+
+def work(sweep, jobs):
+    """Each job's fault. The trip through JSON shows that jobs are plain data."""
+    with claim(sweep.out) as ticket:
+        return [worker.work(ticket, cores=1, **json.loads(json.dumps(j.arguments))) for j in jobs]
+
+
+@pytest.fixture(autouse=True)
+def _small_batches(monkeypatch):
+    monkeypatch.setattr(evaluation, "_BATCH", 3)
+    monkeypatch.setattr(sys, "argv", ["manivid3d", "sweep"])
+
+
+def adopt_shipped_policy(sweep):
+    """A policy that really succeeds, standing in for the first run's."""
+    run = sweep.plan.runs[0]
+    folder = RunFolder.of(sweep.out, run)
+    with claim(sweep.out):
+        shutil.copytree(locate("cube-lift"), folder.policy)
+    provenance = {"settings": run.settings.model_dump(mode="json"), "seconds": 12.0}
+    Manifest.read(folder.policy).updated({"provenance": provenance}).write(folder.policy)
+    return folder
+
+
+def test_shards_in_any_order_equal_one_evaluation(tmp_path):
+    sweep = tiny(tmp_path, evaluations=["views=orbit", "blind=true"], episodes=4)
+    folder = adopt_shipped_policy(sweep)
+    assert work(sweep, left(sweep)[::-1]) == [None] * 4
+    found = gather(sweep.plan, tmp_path, {})["runs"][0]["evaluations"]
+    for planned in sweep.plan.evaluations:
+        whole = evaluation.evaluate("cube-lift", folder.policy, planned.settings)
+        assert found[planned.label] == whole
+    assert found["views=orbit"]["successes"] > found["blind=true"]["successes"]
+
+
+def test_only_what_is_missing_or_different_is_done_again(tmp_path):
+    sweep = tiny(tmp_path, episodes=4)
+    folder = adopt_shipped_policy(sweep)
+    first, last = left(sweep)
+    work(sweep, [first])
+    assert left(sweep) == [last]
+    assert gather(sweep.plan, tmp_path, {})["runs"][0]["evaluations"] == {}
+    assert [job.arguments["first"] for job in left(tiny(tmp_path, episodes=9))] == [3, 6]
+    assert len(left(tiny(tmp_path, episodes=4, evaluations=["seed=1"]))) == 2
+    assert [job.trains for job in left(tiny(tmp_path, ["discount=0.8"]))] == [True]
+
+    played = first.product.read_bytes()
+    first.product.write_bytes(played[:50])
+    assert left(sweep) == [first, last]
+
+    first.product.write_bytes(played)
+    manifest = Manifest.read(folder.policy)
+    manifest.updated({"provenance": {**manifest.provenance, "seconds": 9}}).write(folder.policy)
+    assert len(left(sweep)) == 2  # trained anew: the old shards are another policy's
+
+    manifest.provenance["settings"]["steps"] = 80
+    manifest.write(folder.policy)
+    with pytest.raises(InputError, match="trained otherwise"):
+        left(sweep)
+
+
+def test_training_survives_a_kill_at_each_stage(tmp_path):
+    sweep = tiny(tmp_path)
+    (run,), (job,) = sweep.plan.runs, left(sweep)
+    folder = RunFolder.of(tmp_path, run)
+    with claim(tmp_path):  # while it writes its first checkpoint
+        folder.policy.mkdir(parents=True)
+        (leftover := folder.policy / ".half.part").write_bytes(b"half")
+    assert work(sweep, [job]) == [None]
+    assert not leftover.exists()
+    assert Manifest.read(folder.policy).provenance["settings"]["threads"] == 1
+
+    assert work(sweep, [job]) == [None]  # before it could report
+    assert folder.starts() == [0]
+
+    folder.manifest_file.unlink()  # while it writes the bundle
+    assert work(sweep, [job]) == [None]
+    assert folder.starts() == [0, 40]
+
+    shutil.rmtree(folder.policy)  # before its first step
+    policy.train("cube-lift", folder.policy, run.settings, cancelled=lambda: True)
+    assert work(sweep, [job]) == [None]
+    assert folder.starts() == [0, 40, 0]
+    assert folder.manifest(run)
+
+
+def test_an_unexpected_error_is_returned_and_logged(tmp_path, monkeypatch):
+    monkeypatch.setattr(worker, "train", lambda *_: 1 / 0)
+    sweep = tiny(tmp_path)
+    assert work(sweep, left(sweep))[0].startswith("ZeroDivisionError")
+    assert "Traceback" in RunFolder.of(tmp_path, sweep.plan.runs[0]).error_log.read_text()
+
+
+def test_a_worker_fills_in_no_setting_that_the_sweep_lacks(tmp_path):
+    sweep = tiny(tmp_path)
+    (job,) = left(sweep)
+    del job.arguments["settings"]["discount"]
+    assert "other settings" in work(sweep, [job])[0]
+
+
+def test_a_folder_is_for_one_sweep_at_a_time(tmp_path):
+    with claim(tmp_path), pytest.raises(InputError, match="another sweep"), claim(tmp_path):
+        pass
+    (other := tmp_path / "other").mkdir()
+    (other / "results.json").touch()
+    with pytest.raises(InputError, match="no sweep wrote"), claim(other):
+        pass
+
+
+def test_a_worker_refuses_another_folder_or_release(tmp_path):
+    with claim(tmp_path) as ticket:
+        assert worker.inspect(ticket) is None
+        assert "does not share" in worker.inspect({**ticket, "token": "of the real folder"})
+        assert "install the same" in worker.inspect({**ticket, "release": "0.0.0"})
+
+
+@pytest.mark.skipif(sys.platform != "linux" or cores() < 2, reason="needs Linux and two cores")
+def test_jobs_are_confined_to_cores_of_their_own(tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    every = os.sched_getaffinity(0)
+    with worker.pinned(1):
+        first = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, every)  # as another worker would start
+        with worker.pinned(1):
+            second = os.sched_getaffinity(0)
+    assert len(first) == len(second) == 1
+    assert first != second
+    assert os.sched_getaffinity(0) == every
+
+
+def test_the_table_shows_spread_and_missing_seeds():
+    rates = {"paper": spread([0.9, 1.0, 0.8]), "orbit": spread([0.5, None]), "blind": spread([])}
+    group = {"task": "reach", "variant": "default", "seeds": [0, 1, 2], "success_rate": rates}
+    group["training_seconds"] = spread([10, 20, 30])
+    row = table({"evaluations": rates, "groups": [group], "runs": []}).splitlines()[1]
+    assert " ".join(row.split()) == "reach default 3 20.0 ± 10.0 90.0 ± 10.0 50.0 (1 of 3) -"
