@@ -1,6 +1,7 @@
 """The sweep's folder: the only record of what is done, and all that its machines share."""
 
 import fcntl
+import os
 import socket
 import time
 import uuid
@@ -110,7 +111,9 @@ class RunFolder:
         return list(STARTS.read_json(path)["steps"]) if path.exists() else []
 
     def add_start(self, step: int) -> None:
-        STARTS.write_json(self.path / "starts.json", {"steps": [*self.starts(), step]})
+        """Record an attempt, and where to find its process."""
+        latest = {"machine": socket.gethostname(), "pid": os.getpid()}
+        STARTS.write_json(self.path / "starts.json", {"steps": [*self.starts(), step], **latest})
 
     def shards(self, evaluation: Evaluation) -> dict[range, Path]:
         """The file for each batch of episodes. Retraining the policy changes their folder."""

@@ -81,7 +81,7 @@ def make_plan(
     for override in overrides:
         _refuse_reserved(override.partition("=")[0].strip())
     variations = []
-    for variant, *point in itertools.product(variants, *axes):
+    for variant, point in itertools.product(variants, itertools.product(*axes)):
         pairs = [*_pairs("--variant", variant), *point]
         variations.append((_label(pairs), _training(pairs, preset, config, overrides)))
     runs = [
