@@ -72,6 +72,8 @@ def test_a_degenerate_cloud_gets_a_result_or_its_cause(cli, cloud, status, words
         ("eval cube-lift --views above", "choose from"),
         ("eval cube-lift --episodes 0", "episodes"),
         ("eval cube-lift --policy nowhere", "nowhere"),
+        ("eval cube-lift --seed -1", "bad arguments"),
+        ("train cube-lift --out run --set control.rate=30", "must divide 50"),
         ("eval-viewnet ur99", "unknown robot"),
         ("demo --out film.mp4", ".gif"),
         ("preprocess missing.pcd", "missing.pcd"),

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -6,6 +7,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import manivid3d
+from manivid3d_core.bundles import locate
 
 
 def test_the_environment_keeps_gymnasiums_contract():
@@ -30,3 +32,13 @@ def test_loading_a_policy_imports_neither_the_simulator_nor_ros():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "manivid3d_policy" in loaded
     assert not {"manivid3d_sim", "mujoco", "rclpy"} & set(loaded)
+
+
+def test_the_environment_can_take_a_bundles_action_scale_and_training_seeds(tmp_path):
+    manifest = json.loads((locate("cube-lift") / "bundle.json").read_text())
+    manifest["settings"]["control"]["step"] = 0.01
+    (tmp_path / "bundle.json").write_text(json.dumps(manifest))
+    usual = gymnasium.make("manivid3d/cube-lift-v0")
+    other = gymnasium.make("manivid3d/cube-lift-v0", policy=tmp_path, training=True)
+    assert other.unwrapped.sim.control.settings.step == 0.01
+    assert (usual.reset(seed=0)[0]["joints"] != other.reset(seed=0)[0]["joints"]).any()

@@ -40,12 +40,16 @@ def shipped() -> dict[str, Path]:
     return {path.parent.name: path.parent for f in folders for path in f.glob(f"*/{_MANIFEST}")}
 
 
+def is_bundle(folder: Path) -> bool:
+    return (folder / _MANIFEST).is_file()
+
+
 def locate(policy: str | Path) -> Path:
     """The folder of a task's shipped bundle, or of the bundle at that path."""
     if isinstance(policy, str) and policy in shipped():
         return shipped()[policy]
     folder = Path(policy).expanduser()
-    if not (folder / _MANIFEST).is_file():
+    if not is_bundle(folder):
         raise InputError(
             f"{policy} is neither a folder with a {_MANIFEST}, which a finished training run "
             f"writes, nor a task with a shipped policy ({', '.join(sorted(shipped()))})"

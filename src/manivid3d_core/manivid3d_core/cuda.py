@@ -44,7 +44,7 @@ def find_card(name: str = "cuda") -> torch.device:
         )
     if getattr(cuda, "implementation", "") != "NVIDIA" or not cuda.is_available():
         raise MissingDependencyError(
-            "the CUDA kernels need numba-cuda and NVVM; run `pip install 'manivid3d[cuda]'`"
+            "the CUDA kernels need numba-cuda and NVVM; install the extra manivid3d[cuda]"
         )
     return find_device(name)
 

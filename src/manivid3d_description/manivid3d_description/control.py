@@ -1,7 +1,7 @@
 """The action space: increments of a downward-pointing tool, and the gripper's opening."""
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.settings import Settings
@@ -14,13 +14,20 @@ ACTION_SIZE = 5
 
 class ControlSettings(Settings):
     rate: float = Field(10.0, ge=1, le=50)
-    """Actions per second."""
+    """Actions per second. It must divide 50, the rate of the simulators' joint commands."""
     step: float = Field(0.02, gt=0, le=0.05)
     """Metres that a full action moves the tool along each axis."""
     turn: float = Field(0.15, ge=0, le=0.5)
     """Radians that a full action turns the tool."""
     max_yaw: float = Field(0.9, ge=0, le=3)
     """Radians that the tool may turn from its home heading."""
+
+    @field_validator("rate")
+    @classmethod
+    def _whole_ticks(cls, rate: float) -> float:
+        if abs(50 / rate - round(50 / rate)) > 0.01:
+            raise ValueError("must divide 50, as 5, 10, 12.5 and 25 do")
+        return rate
 
 
 class ToolControl:

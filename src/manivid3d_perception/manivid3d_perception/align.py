@@ -88,7 +88,8 @@ class Aligner:
     def search(self, segmented: Segmented, summary: Summary, joints: Array) -> Alignment:
         """The better of ViewNet's estimate and the last pose, both refined."""
         if len(summary.sample) < min(_MIN_POINTS, self.estimator.settings.points):
-            return _refused(np.eye(4), 0.0, "the camera sees almost nothing but a plane")
+            seen = "in range; is depth in metres?" if segmented.plane is None else "but a plane"
+            return _refused(np.eye(4), 0.0, f"the camera sees almost nothing {seen}")
         robot, guesses = self._robot(joints), []
         if segmented.plane is not None:
             guesses.append(self.estimator.estimate(summary, segmented.plane, joints))

@@ -50,6 +50,8 @@ class PointCloudAgent:
         """
         if missing := [key for key in _KEYS if key not in obs]:
             raise InputError(f"the observation lacks {', '.join(missing)}")
+        if np.asarray(obs["depth"]).dtype.kind in "iu":
+            raise InputError("depth must be floats in metres; multiply counts by the depth scale")
         joints = checked("joints", obs["joints"], (len(self.control.home),))
         alignment = self.perceive(deproject(obs["depth"], obs["intrinsics"]), joints)
         return self.decide(alignment.points if alignment.aligned else None, joints)

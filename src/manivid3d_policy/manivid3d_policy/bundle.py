@@ -15,7 +15,7 @@ from manivid3d_policy.encoder import Actor
 from manivid3d_policy.settings import AgentSettings
 
 WEIGHTS = Format("actor", 1)
-_ACTOR = "actor.safetensors"
+_AGENT, _ACTOR = "point-cloud", "actor.safetensors"
 
 
 def load_agent(policy: str | Path) -> Any:
@@ -43,7 +43,7 @@ class Bundle:
         self.viewnet.save(folder)
         WEIGHTS.write_tensors(folder / _ACTOR, weights_of(self.actor))
         manifest = Manifest(
-            agent="point-cloud",
+            agent=_AGENT,
             task=self.task,
             robot=self.robot.name,
             joints=self.robot.joint_names,
@@ -54,7 +54,10 @@ class Bundle:
 
     @classmethod
     def load(cls, folder: Path) -> "Bundle":
-        manifest, viewnet = Manifest.read(folder), PoseEstimator.load(folder)
+        manifest = Manifest.read(folder)
+        if manifest.agent != _AGENT:
+            raise InputError(f"{folder} holds a {manifest.agent} agent, not a {_AGENT} one")
+        viewnet = PoseEstimator.load(folder)
         if (manifest.robot, manifest.joints) != (viewnet.robot.name, viewnet.robot.joint_names):
             raise InputError(
                 f"{folder} is for {manifest.robot} with joints {manifest.joints}, but its ViewNet "

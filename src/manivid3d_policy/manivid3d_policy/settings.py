@@ -44,7 +44,7 @@ class LossSettings(Settings):
     ramp: float = Field(0.067, gt=0, le=1)
     """T of Eq. 6, as a share of the run."""
     beta_min: float = Field(0.0, ge=0)
-    """β before the ramp."""
+    """The least β, once the loss is on."""
     beta_max: float = Field(1.0, ge=0)
     """β after the ramp."""
 

@@ -69,7 +69,7 @@ def observation(agent, depth):
 
 @pytest.mark.parametrize("value", [0, np.nan, np.inf, -1, 0.8, 900, "clutter"])
 def test_the_agent_holds_when_it_sees_no_robot(agent, value):
-    depth = np.full((60, 80), 0.9 if value == "clutter" else value)
+    depth = np.full((60, 80), 0.9 if value == "clutter" else value, float)
     if value == "clutter":
         depth[15:45, 25:55] = np.random.default_rng(0).uniform(0.6, 0.8, (30, 30))
     assert agent.act(observation(agent, depth)).tolist() == pytest.approx([0, 0, 0, 0, 1])
@@ -82,6 +82,7 @@ def test_the_agent_holds_when_it_sees_no_robot(agent, value):
         ({"joints": [0] * 6}, r"joints must have shape \(7\)"),
         ({"joints": [np.nan] * 7}, "NaN"),
         ({"depth": np.ones((4, 4, 3))}, "depth must have shape"),
+        ({"depth": np.full((60, 80), 900, np.uint16)}, "floats in metres"),
         ({"intrinsics": np.zeros((3, 3))}, "focal"),
     ],
 )

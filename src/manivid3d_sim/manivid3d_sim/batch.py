@@ -57,7 +57,13 @@ class BatchSim:
         backend: str | Backend = "mujoco",
         threads: int = 0,
         robot_model: Path | None = None,
+        strict: bool = False,
     ) -> None:
+        """With `strict`, which all that reports a success sets, every `TICK` of a hold is checked.
+
+        Training checks once a step, since success there only ends an episode.
+        """
+        self._strict = strict
         self.task, self.worlds, self.threads = task, worlds, threads
         self.robot = find_robot(task.robot)
         self.control = ToolControl(self.robot, control or ControlSettings())
@@ -127,7 +133,10 @@ class BatchSim:
         for _ in range(ticks):
             self._commands = self._limiter.advance(self._commands, targets, TICK)
             self._physics.tick(self._commands)
-        self.elapse(ticks)
+            if self._strict:
+                self.elapse(1)
+        if not self._strict:
+            self.elapse(ticks)
 
     def elapse(self, ticks: int) -> None:
         """Take in the state after the physics has run for some `TICK`s."""

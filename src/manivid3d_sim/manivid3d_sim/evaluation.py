@@ -98,6 +98,7 @@ def run_episodes(bundle: Bundle, settings: EvalSettings, indices: Sequence[int])
         bundle.settings.control,
         backend=settings.backend,
         robot_model=settings.robot_model,
+        strict=True,
     )
     sim.reset(worlds, [episode_rng(Purpose.EVALUATION, settings.seed, i) for i in indices])
     agents = [PointCloudAgent(bundle) for _ in worlds]

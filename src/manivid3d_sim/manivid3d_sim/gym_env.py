@@ -8,7 +8,8 @@ import numpy as np
 from gymnasium import spaces
 
 from manivid3d_core.arrays import Array, checked
-from manivid3d_description.control import ACTION_SIZE
+from manivid3d_core.bundles import Manifest, locate_for
+from manivid3d_description.control import ACTION_SIZE, ControlSettings
 from manivid3d_description.render import FAR
 from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
 from manivid3d_sim.sensor import DepthSensor, check_scene
@@ -21,6 +22,7 @@ class TaskEnv(gymnasium.Env[Any, Array]):
     """An episode terminates on success, and is truncated at the task's time limit.
 
     `reset(seed=s)` starts the first episode of `eval --seed s`, and each later `reset()` the next.
+    With `training`, other seeds are used. With `policy`, actions have that bundle's scale.
     `info` holds `success`, and the true `base_from_camera` for judging an agent's alignment.
     """
 
@@ -35,12 +37,24 @@ class TaskEnv(gymnasium.Env[Any, Array]):
         width: int = 240,
         height: int = 240,
         robot_model: Path | str | None = None,
+        policy: str | Path | None = None,
+        training: bool = False,
     ) -> None:
         check_scene(scene)
+        stored = Manifest.read(locate_for(task, policy)).settings if policy else {}
+        control = ControlSettings.parse(stored.get("control", {}))
+        self._purpose = Purpose.TRAINING if training else Purpose.EVALUATION
         sensor = DepthSensor(width, height)
         look = None if robot_model is None else Path(robot_model)
         self.sim = BatchSim(
-            find_task(task), 1, views, sensor=sensor, backend=backend, robot_model=look
+            find_task(task),
+            1,
+            views,
+            control,
+            sensor=sensor,
+            strict=True,
+            backend=backend,
+            robot_model=look,
         )
         self.action_space = spaces.Box(-1, 1, (ACTION_SIZE,), np.float32)
         self.observation_space = spaces.Dict(
@@ -56,7 +70,7 @@ class TaskEnv(gymnasium.Env[Any, Array]):
         super().reset(seed=seed)
         if seed is not None:
             self._seed, self._episode = seed, 0
-        self.sim.reset([0], [episode_rng(Purpose.EVALUATION, self._seed, self._episode)])
+        self.sim.reset([0], [episode_rng(self._purpose, self._seed, self._episode)])
         self._episode += 1
         return self._observe()
 

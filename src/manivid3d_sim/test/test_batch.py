@@ -109,3 +109,11 @@ def test_views_span_the_protocols_ranges(name, yaw, elevation, distance, roll):
 def test_no_seed_is_shared_between_purposes():
     draws = {episode_rng(p, s, e).random() for p in Purpose for s in range(4) for e in range(4)}
     assert len(draws) == len(Purpose) * 16
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_a_strict_hold_must_last_between_steps_too(monkeypatch, strict):
+    sim = started([0], strict=strict)
+    monkeypatch.setattr(sim.task, "achieved", lambda _: sim.seconds.round(2) != 0.34)
+    repeat(sim, (0, 0, 0, 0, 1), 7)
+    assert sim.success[0] != strict

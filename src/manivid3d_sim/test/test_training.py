@@ -47,6 +47,11 @@ def test_a_cancelled_run_resumes_with_its_own_settings(tmp_path, algo, stop):
     assert train_settings(resume=tmp_path) == settings
     assert train("cube-lift", tmp_path, settings, resume=True).finished
     assert Bundle.load(tmp_path).provenance["settings"] == settings.model_dump()
+    made = (tmp_path / "bundle.json").read_bytes()
+    train("cube-lift", tmp_path, settings, resume=True)  # with nothing left to do
+    assert (tmp_path / "bundle.json").read_bytes() == made
+    with pytest.raises(InputError, match="already run 96"):
+        train("cube-lift", tmp_path, settings.updated({"steps": 8}), resume=True)
     assert train_settings(config=tmp_path / "config.yaml") == settings
     curves = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Tags()["scalars"]
     assert {"success", "loss/critic", "loss/invariant", "loss/dependent"} <= set(curves)

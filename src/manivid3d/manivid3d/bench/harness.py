@@ -77,7 +77,7 @@ def peer(module: str, extra: str) -> Any:
         return import_module(module)
     except (ImportError, OSError) as error:
         raise MissingDependencyError(
-            f"{module} cannot be loaded ({error}); run `pip install 'manivid3d[{extra}]'`"
+            f"{module} cannot be loaded ({error}); install the extra manivid3d[{extra}]"
         ) from None
 
 

@@ -38,3 +38,7 @@ def main() -> None:
         if "--json" in sys.argv:
             print(json.dumps({"error": str(error)}))
         sys.exit(error.exit_status)
+    except SystemExit as stop:
+        if stop.code == ManividError.exit_status and "--json" in sys.argv:  # Typer's own refusals
+            print(json.dumps({"error": "bad arguments; standard error names the fault"}))
+        raise

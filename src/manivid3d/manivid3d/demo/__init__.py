@@ -38,7 +38,7 @@ def make_demo(
     task = find_task(task_name)
     agent = PointCloudAgent.load(locate_for(task_name, policy))
     torch.set_num_threads(1)
-    sim = BatchSim(task, 1, control=agent.control.settings)
+    sim = BatchSim(task, 1, control=agent.control.settings, strict=True)
     painter, rate = Painter(sim), agent.control.settings.rate
     frames: list[Any] = []
     successes = 0

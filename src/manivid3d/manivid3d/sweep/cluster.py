@@ -33,7 +33,7 @@ def import_ray() -> Any:
         with patch.dict(os.environ, _OFFLINE):  # Ray reads these as it is imported
             import ray
     except ImportError:
-        raise MissingDependencyError("sweeps need Ray: pip install 'manivid3d[ray]'") from None
+        raise MissingDependencyError("sweeps need Ray; install the extra manivid3d[ray]") from None
     return ray
 
 

@@ -66,7 +66,9 @@ class SimNode(Node):
         self._settings = settings = declare(self, SimSettings())
         keep_freed_memory()
         task, sensor = find_task(settings.task), DepthSensor(settings.width, settings.height)
-        self._sim = BatchSim(task, 1, settings.views, sensor=sensor, backend=settings.backend)
+        self._sim = BatchSim(
+            task, 1, settings.views, sensor=sensor, backend=settings.backend, strict=True
+        )
         self._names = self._sim.robot.joint_names
         self._episode = 0
         self._reset()

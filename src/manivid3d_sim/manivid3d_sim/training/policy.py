@@ -7,11 +7,12 @@ from typing import Any
 
 import torch
 
+from manivid3d_core.bundles import is_bundle
 from manivid3d_core.compute import cores, keep_freed_memory
 from manivid3d_core.errors import unknown_name
 from manivid3d_core.settings import read_yaml
 from manivid3d_core.weights import find_device
-from manivid3d_perception.viewnet.estimator import PoseEstimator
+from manivid3d_perception.viewnet.estimator import FILE_NAME, PoseEstimator
 from manivid3d_policy.bundle import Bundle
 from manivid3d_policy.learner import find_learner
 from manivid3d_policy.settings import TrainSettings
@@ -62,7 +63,10 @@ def train(
 ) -> Progress:
     """Learn a task from reward, and make `out` its bundle. A cancelled run leaves a checkpoint."""
     task = find_task(task_name)
-    viewnet = PoseEstimator.find(task.robot, Path(settings.viewnet) if settings.viewnet else None)
+    source = Path(settings.viewnet) if settings.viewnet else None
+    viewnet = PoseEstimator.find(
+        task.robot, out if resume and (out / FILE_NAME).exists() else source
+    )
     find_device(settings.device)  # refuse these before the folder is made
     find_views(settings.views)
     find_backend(settings.backend)
@@ -72,7 +76,8 @@ def train(
     kind = find_learner(settings.algo)
     threads = settings.threads or max(cores() - kind.learns_every_step, 1)
     with Run(out, task.name, settings, resume) as run, ThreadPoolExecutor(1) as aside:
-        step = run.counters.get("step", 0)
+        step = first = run.counters.get("step", 0)
+        viewnet.save(out)  # a resumed run must see through the same one
         collector = Collector(
             task, viewnet, settings.updated({"threads": threads}), run.counters.get("episodes", 0)
         )
@@ -92,7 +97,7 @@ def train(
             if run.checkpoint_due:
                 run.save(learner.state(), step=step, episodes=collector.episodes)
         run.save(learner.state(), step=step, episodes=collector.episodes)
-        if step >= settings.steps:
+        if step >= settings.steps and (step > first or not is_bundle(out)):
             Bundle(task.name, settings.for_agent(), viewnet, learner.actor, run.provenance()).save(
                 out
             )

@@ -63,6 +63,7 @@ class Run:
         self.arrays: dict[str, Array] = {}
         self.counters: dict[str, Any] = {}
         """With `arrays`, what the last `save` was given; empty until a run has made progress."""
+        self._made_by = {"command": command_line(), "commit": commit()}  # before any edit
         self._started = self._saved = time.monotonic()
         if resume:
             self._resume()
@@ -104,8 +105,7 @@ class Run:
     def provenance(self) -> dict[str, Any]:
         """How to make this run's result again."""
         return {
-            "command": command_line(),
-            "commit": commit(),
+            **self._made_by,
             "release": metadata.version("manivid3d"),
             "seconds": round(self.seconds, 1),
             "settings": self._settings.model_dump(mode="json"),
@@ -123,4 +123,7 @@ class Run:
         ):
             if old != new and name not in _FREE:
                 raise InputError(f"{self.folder} was trained with {name}={old}, not {new}")
+        steps, done = self._settings.model_dump()["steps"], content["counters"].get("step", 0)
+        if steps < min(done, content["settings"]["steps"]):
+            raise InputError(f"{self.folder} has already run {done} steps, more than {steps}")
         self.counters, self._started = content["counters"], self._started - content["seconds"]

@@ -23,7 +23,7 @@ from manivid3d_core.weights import (
 )
 from manivid3d_description.model import find_robot
 from manivid3d_perception.preprocess import PreprocessSettings, summarise
-from manivid3d_perception.viewnet.estimator import PoseEstimator
+from manivid3d_perception.viewnet.estimator import FILE_NAME, PoseEstimator
 from manivid3d_perception.viewnet.loss import viewnet_loss
 from manivid3d_perception.viewnet.network import ViewNetSettings
 from manivid3d_sim.batch import Purpose, episode_rng
@@ -69,7 +69,7 @@ def train_viewnet(
     network = estimator.network.to(device)
     optimiser = torch.optim.AdamW(network.parameters(), betas=(0.9, 0.99), fused=True)
     with Run(out, f"the ViewNet of {robot}", settings, resume) as run:
-        step = run.counters.get("step", 0)
+        step = first = run.counters.get("step", 0)
         if run.arrays:
             load_weights(network, part(run.arrays, "network"), run.path)
             load_moments(optimiser, part(run.arrays, "optimiser"))
@@ -107,7 +107,7 @@ def train_viewnet(
             if run.checkpoint_due:
                 save()
         save()
-        if step >= settings.steps:
+        if step >= settings.steps and (step > first or not (out / FILE_NAME).exists()):
             estimator.provenance = run.provenance()
             network.cpu()
             estimator.save(out)
