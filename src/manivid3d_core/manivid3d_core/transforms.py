@@ -31,7 +31,7 @@ def invert(a_from_b: Array) -> Array:
 def apply(a_from_b: Array, points_b: Array) -> Array:
     """(N, 3) points in frame a, with the dtype of `points_b`."""
     a_from_b = a_from_b.astype(points_b.dtype)
-    return (a_from_b[:3, :3] @ points_b.T + a_from_b[:3, 3:]).T
+    return np.asarray(a_from_b[:3, :3] @ points_b.T + a_from_b[:3, 3:]).T
 
 
 def quaternion_xyzw(a_from_b: Array) -> Array:

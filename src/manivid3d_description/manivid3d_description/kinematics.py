@@ -25,7 +25,7 @@ class Kinematics:
             np.array([robot.link_index(joint.parent) for joint in joints]),
             np.array([_KINDS[joint.kind] for joint in joints]),
             np.array([names.index(j.mimic or j.name) if j.drive else 0 for j in joints]),
-            np.array([joint.axis / np.linalg.norm(joint.axis) for joint in joints]),
+            np.array([np.divide(joint.axis, np.linalg.norm(joint.axis)) for joint in joints]),
             np.array([from_xyz_rpy(joint.xyz, joint.rpy) for joint in joints]),
         )
         self._limits = MotionLimiter(robot)

@@ -44,7 +44,7 @@ class CubeLift(Task):
         ready = np.where(around, 1, (state.tool[:, 4] + 1) / 2)  # open until it is around the cube
         lifted = np.clip(_clearance(state) / (_LIFT + 0.03), 0, 1)
         effort = np.square(action[:, :4]).mean(1)
-        return np.asarray(near + 0.2 * ready + grasped * (0.4 + 1.4 * lifted) - 0.05 * effort) / 3
+        return np.asarray((near + 0.2 * ready + grasped * (0.4 + 1.4 * lifted) - 0.05 * effort) / 3)
 
     def critic_state(self, state: State) -> Array:
         cube = state.props["cube"]
