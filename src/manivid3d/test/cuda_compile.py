@@ -40,6 +40,8 @@ def nothing():
 
 
 try:
+    import numba_cuda  # noqa: F401  (`find_card` refuses Numba's own, older CUDA target too)
+
     cuda.compile_ptx(nothing, (), cc=CAPABILITY)
 except Exception as error:  # each version of Numba has its own errors for a missing library
     print(json.dumps({"unavailable": str(error).splitlines()[0]}))

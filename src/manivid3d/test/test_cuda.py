@@ -32,7 +32,7 @@ def test_every_kernel_compiles_once_and_in_float32():
     assert child.returncode == 0, child.stderr
     result = json.loads(child.stdout)
     if "unavailable" in result:
-        pytest.skip(f"no PTX without NVVM, which the cuda extra supplies: {result['unavailable']}")
+        pytest.skip(f"no PTX without the cuda extra: {result['unavailable']}")
     assert sorted(name for name, _ in result["ptx"]) == sorted(result["kernels"])
     assert [name for name, ptx in result["ptx"] if re.search(r"\.f64\b", ptx)] == []
     assert {"render", "segment", "summarise", "scene_points", "env"} <= set(result["stages"])

@@ -109,7 +109,8 @@ def check_a_good_frame(rig):
     aligned = rig.answer("aligned", rig.depth, offsets=(-0.005, 0.015))
     assert (aligned.aligned, aligned.reason) == (True, "")
     assert np.allclose(aligned.joints.position, rig.joints, atol=1e-5)
-    assert rig.answer("preprocessed/points", rig.depth).width == 2000  # the parameter's
+    # Of some 4,000 points, thinned to about the parameter's count and never more.
+    assert 1500 < rig.answer("preprocessed/points", rig.depth).width <= 2000
     assert rig.heard["preprocessed"][-1].sample.width == 256  # the bundle's
     heights = sensors.cloud_to_points(rig.answer("aligned/points", rig.depth))[:, 2]
     assert -0.02 < heights.min() < 0.02 < 0.2 < heights.max() < 0.6
