@@ -1,4 +1,4 @@
-"""The one motion limiter: simulation and the driver both pass every joint target through it."""
+"""A robot's rated joint ranges and speeds. The motion guard adds the limits of a safe run."""
 
 import numpy as np
 

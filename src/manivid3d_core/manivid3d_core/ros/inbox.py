@@ -1,6 +1,5 @@
 """Subscriptions that outlive bad messages, and that say when nothing arrives."""
 
-import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,6 +8,7 @@ from typing import Any
 from rclpy.node import Node
 from rclpy.qos import QoSProfile
 
+from manivid3d_core.ros.health import Health, cause
 from manivid3d_core.ros.qos import NEWEST
 
 _PERIOD = 5.0
@@ -16,8 +16,9 @@ _MAX_CAUSES = 20
 
 
 class Inbox:
-    def __init__(self, node: Node) -> None:
-        self._node = node
+    def __init__(self, node: Node, health: Health | None = None) -> None:
+        """Why a message was dropped also becomes `health`'s reason for holding."""
+        self._node, self._health = node, health
         self._topics: set[str] = set()
         self._heard: set[str] = set()
         self._silent: set[str] = set()
@@ -44,13 +45,15 @@ class Inbox:
             yield
         except (ValueError, ArithmeticError) as error:  # NumPy's word for absurd numbers, too
             self.warn(f"dropped {what}: {error}")
+            if self._health is not None:
+                self._health.hold(f"dropped {what}: {error}")
 
     def warn(self, text: str) -> None:
         """Log each cause at most once in a while. rclpy's throttle would let one hide the rest."""
-        now, cause = time.monotonic(), re.sub(r"\d+", "", text)
+        now, kind = time.monotonic(), cause(text)
         self._warned = {key: at for key, at in self._warned.items() if now - at < _PERIOD}
-        if cause not in self._warned and len(self._warned) < _MAX_CAUSES:
-            self._warned[cause] = now
+        if kind not in self._warned and len(self._warned) < _MAX_CAUSES:
+            self._warned[kind] = now
             self._node.get_logger().warning(f"{text:.500}")
 
     def _explain_silence(self) -> None:

@@ -1,0 +1,194 @@
+"""How far a robot is from the table and from the walls of its workspace, along whole paths."""
+
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import ConvexHull
+
+from manivid3d_core.arrays import Array
+from manivid3d_core.compute import kernel
+from manivid3d_core.transforms import apply
+from manivid3d_description.kinematics import Kinematics
+from manivid3d_description.model import Robot, Shape
+
+LIMITS = ("the table", *(f"the workspace's {side}est {axis}" for side in ("low", "high") for axis in "xyz"))  # fmt: skip
+"""What each of the margins measures the distance to."""
+
+_SIDES = 12
+_OPENINGS = 5
+_FINEST_SAG = 1e-4  # metres; a path is cut into pieces that bend by no more than they may
+
+
+class Envelope(NamedTuple):
+    """One convex body for each joint of the arm, whose z is that joint's axis.
+
+    A body holds the fingers at every opening, so the gripper can never break a limit by itself.
+    """
+
+    slots: Array
+    """(J,): each body's joint, as an index into joint vectors. Parents precede their children."""
+    parents: Array
+    """(J,): an index into the frames, of which 0 is the base's and j + 1 is body j's."""
+    slides: Array
+    origins: Array
+    """(J, 3, 4): `parent_from_body` with the joint at 0."""
+    points: Array
+    """(3, P): the bodies' corners; body j has those from `starts[j]` to `starts[j + 1]`."""
+    starts: Array
+    radii: Array
+    """(J,): from each body's origin to its farthest corner."""
+    levers: Array
+    """(J,): the most metres that any point moves for a unit of each joint."""
+    tool_body: int
+    tool: Array
+    bounds: Array
+    """(7,): the table's height, then the workspace's lowest and highest corner."""
+
+
+def envelope(robot: Robot, table: float, workspace: Array) -> Envelope:
+    """For a table at that height, and a (2, 3) box for the tool."""
+    names, gripper = robot.joint_names, robot.drives[robot.gripper_joint]
+    poses = np.zeros((_OPENINGS, len(names)))
+    poses[:, names.index(robot.gripper_joint)] = np.linspace(
+        gripper.lower, gripper.upper, _OPENINGS
+    )
+    base_from_link = Kinematics(robot).forward(poses)
+    joints, parents, frames = [], [], [np.eye(4)]
+    frame_of: dict[str, int] = {}
+    clouds: list[list[Array]] = [[]]
+    for link, placed in zip(robot.links, base_from_link.swapaxes(0, 1), strict=True):
+        joint = link.joint
+        frame = frame_of[joint.parent] if joint else 0
+        if joint and joint.drive and (joint.mimic or joint.name) != robot.gripper_joint:
+            joints.append((names.index(joint.mimic or joint.name), joint.kind == "prismatic"))
+            parents.append(frame)
+            frames.append(placed[0] @ _z_along(np.array(joint.axis)))
+            clouds.append([np.zeros((1, 3))])
+            frame = len(joints)
+        frame_of[link.name] = frame
+        for pose, shape in product(
+            np.linalg.inv(frames[frame]) @ placed, link.visuals + link.collisions
+        ):
+            clouds[frame].append(apply(pose @ shape.link_from_shape, _corners(shape)))
+    tool_frame = frame_of[robot.tool]
+    tool = np.linalg.solve(
+        frames[tool_frame], base_from_link[0, robot.link_index(robot.tool), :, 3]
+    )
+    hulls = [_hull(np.concatenate(cloud, dtype=np.float64)) for cloud in clouds[1:]]
+    origins = np.array(
+        [np.linalg.solve(frames[p], frames[j + 1])[:3] for j, p in enumerate(parents)]
+    )
+    radii = np.array([np.linalg.norm(hull, axis=1).max() for hull in hulls])
+    slots, slides = (np.array(column) for column in zip(*joints, strict=True))
+    travel = np.array([max(-drive.lower, drive.upper) for drive in robot.drives.values()])
+    reach = np.append(0.0, radii)
+    reach[tool_frame] = max(reach[tool_frame], np.linalg.norm(tool[:3]))
+    for j in reversed(range(len(joints))):
+        beyond = np.linalg.norm(origins[j, :, 3]) + slides[j] * travel[slots[j]] + reach[j + 1]
+        reach[parents[j]] = max(reach[parents[j]], beyond)
+    return Envelope(
+        slots=slots,
+        parents=np.array(parents),
+        slides=slides,
+        origins=origins,
+        points=np.ascontiguousarray(np.concatenate(hulls).T),
+        starts=np.cumsum([0, *map(len, hulls)]),
+        radii=radii,
+        levers=np.where(slides, 1.0, reach[1:]),
+        tool_body=tool_frame - 1,
+        tool=tool[:3].copy(),
+        bounds=np.append(table, workspace),
+    )
+
+
+def _z_along(axis: Array) -> Array:
+    z = axis / np.linalg.norm(axis)
+    x = np.cross(np.eye(3)[np.argmin(np.abs(z))], z)
+    x /= np.linalg.norm(x)
+    turn = np.eye(4)
+    turn[:3, :3] = np.column_stack([x, np.cross(z, x), z])
+    return turn
+
+
+def _corners(shape: Shape) -> Array:
+    """Of a prism that holds the shape."""
+    sides = 4 if shape.kind in ("box", "mesh") else _SIDES
+    angles = np.pi * (2 * np.arange(sides) + 1) / sides
+    ring = np.column_stack([np.cos(angles), np.sin(angles)]) / np.cos(np.pi / sides)
+    return np.array([(x, y, z) for x, y in ring for z in (-1, 1)]) * np.array(shape.half_size)
+
+
+def _hull(points: Array) -> Array:
+    return points[ConvexHull(points).vertices] if len(points) > 1 else points
+
+
+@kernel
+def measure(body: Envelope, joints: Array, frames: Array, margins: Array) -> None:
+    """Fill the (7,) `margins`: metres inside each of `LIMITS`. `frames` is (J + 1, 3, 4) scratch."""
+    for i in range(3):
+        for k in range(4):
+            frames[0, i, k] = 1.0 if i == k else 0.0
+    origins, points = body.origins, body.points
+    for j in range(len(body.slots)):
+        value, p = joints[body.slots[j]], body.parents[j]
+        angle, slide = (0.0, value) if body.slides[j] else (value, 0.0)
+        cos, sin = np.cos(angle), np.sin(angle)
+        for i in range(3):
+            a, b, c = frames[p, i, 0], frames[p, i, 1], frames[p, i, 2]
+            x = a * origins[j, 0, 0] + b * origins[j, 1, 0] + c * origins[j, 2, 0]
+            y = a * origins[j, 0, 1] + b * origins[j, 1, 1] + c * origins[j, 2, 1]
+            z = a * origins[j, 0, 2] + b * origins[j, 1, 2] + c * origins[j, 2, 2]
+            at = a * origins[j, 0, 3] + b * origins[j, 1, 3] + c * origins[j, 2, 3]
+            frames[j + 1, i, 0], frames[j + 1, i, 1] = cos * x + sin * y, cos * y - sin * x
+            frames[j + 1, i, 2], frames[j + 1, i, 3] = z, frames[p, i, 3] + at + slide * z
+    lowest = np.inf
+    for f in range(len(body.slots), 0, -1):  # the gripper first, since it is usually the lowest
+        a, b, c, height = frames[f, 2, 0], frames[f, 2, 1], frames[f, 2, 2], frames[f, 2, 3]
+        if height - body.radii[f - 1] < lowest:
+            for n in range(np.uint64(body.starts[f - 1]), np.uint64(body.starts[f])):
+                z = height + a * points[0, n] + b * points[1, n] + c * points[2, n]
+                lowest = z if z < lowest else lowest
+    margins[0], f = lowest - body.bounds[0], body.tool_body + 1
+    for i in range(3):
+        at = frames[f, i, 3]
+        for k in range(3):
+            at += frames[f, i, k] * body.tool[k]
+        margins[1 + i], margins[4 + i] = at - body.bounds[1 + i], body.bounds[4 + i] - at
+
+
+@kernel
+def sweep(
+    body: Envelope, start: Array, end: Array, margins: Array, frames: Array, scratch: Array
+) -> int:
+    """The first of `LIMITS` that the straight path between two joint vectors may break, or -1.
+
+    A limit that is broken at the start counts unless the path leads back towards it. `margins`
+    holds the start's, and becomes the end's. `scratch` is (2, at least 7 and the joints).
+    """
+    # No point's path has a second derivative above `bend`, which bounds its sag between samples.
+    bend = turned = 0.0
+    for j in range(len(body.slots)):
+        move = abs(end[body.slots[j]] - start[body.slots[j]])
+        bend += body.levers[j] * move * (move + 2 * turned)
+        turned += move
+    if turned == 0:
+        return -1
+    nearest = np.inf
+    for limit in range(7):
+        nearest = min(nearest, margins[limit])
+    pieces = int(np.sqrt(bend / 8 / max(nearest / 4, _FINEST_SAG))) + 1
+    bend /= pieces * pieces
+    joints, after = scratch[0], scratch[1]
+    for piece in range(1, pieces + 1):
+        for slot in range(len(start)):
+            joints[slot] = start[slot] + (end[slot] - start[slot]) * piece / pieces
+        measure(body, joints, frames, after)
+        for limit in range(7):
+            gain = after[limit] - margins[limit]
+            if gain < bend / 2:
+                s = min(0.5 - gain / bend, 1.0)
+                if not margins[limit] + s * gain - bend * s * (1 - s) / 2 >= 0:
+                    return limit
+            margins[limit] = after[limit]
+    return -1
