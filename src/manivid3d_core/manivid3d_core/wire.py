@@ -1,0 +1,101 @@
+"""Standard ROS messages as plain numbers. It needs no ROS, so it reads those in a bag too."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from manivid3d_core.arrays import Array, checked
+from manivid3d_core.errors import InputError, unknown_name
+
+Message: TypeAlias = Any
+"""Anything with the fields of the ROS message in question."""
+
+MAX_POINTS = 4096 * 4096
+"""The most points or pixels that one message may have."""
+
+_FLOATS = {7: "f4", 8: "f8"}  # PointField.FLOAT32 and FLOAT64
+# Type and metres per count, by REP 118.
+_DEPTH = {"16UC1": ("u2", 0.001), "mono16": ("u2", 0.001), "32FC1": ("f4", 1.0)}
+
+
+def stamp_to_seconds(stamp: Message) -> float:
+    """Good to a microsecond, so compare stamps in seconds or copy the message, but do not mix."""
+    return float(stamp.sec + stamp.nanosec / 1e9)
+
+
+def joints_to_vector(message: Message, names: Sequence[str]) -> Array:
+    """The finite positions of `names`, in that order. Other joints are ignored."""
+    if len(message.name) != len(message.position):
+        raise InputError(f"{len(message.name)} joint names for {len(message.position)} positions")
+    positions = dict(zip(message.name, message.position, strict=True))
+    if len(positions) != len(message.name):
+        raise InputError("a joint is named twice")
+    if missing := [name for name in names if name not in positions]:
+        raise InputError(f"no position for {', '.join(missing)}")
+    return checked("the joint vector", [positions[name] for name in names], (len(names),))
+
+
+def cloud_to_points(message: Message) -> Array:
+    """(N, 3) float32, row by row. Zeros and NaNs stay as the sensor sent them."""
+    if message.height * message.width == 0:
+        return np.empty((0, 3), np.float32)
+    records = _grid("cloud", message, _point_type(message), message.row_step)
+    xyz = np.empty((3, *records.shape), np.float32)  # the layout that kernels take without a copy
+    with np.errstate(over="ignore", invalid="ignore"):
+        xyz[0], xyz[1], xyz[2] = records["x"], records["y"], records["z"]
+    return xyz.reshape(3, -1).T
+
+
+def image_to_depth(message: Message, scale: float = 0.0) -> Array:
+    """(H, W) float32 metres along z, 0 for none. `scale` is metres a count; 0: the encoding's."""
+    kind, metres = depth_encoding(message.encoding)
+    counts = _grid("depth image", message, np.dtype(_order(message) + kind), message.step)
+    with np.errstate(invalid="ignore", over="ignore"):
+        depth = np.multiply(counts, np.float32(scale or metres), dtype=np.float32)
+    return depth if kind == "u2" else zero_invalid(depth)
+
+
+def zero_invalid(depth: Array) -> Array:
+    return np.where(np.isfinite(depth) & (depth > 0), depth, np.float32(0))
+
+
+def depth_encoding(name: str) -> tuple[str, float]:
+    """NumPy's code for a pixel, and the metres that one count stands for."""
+    if name not in _DEPTH:
+        raise unknown_name("depth encoding", name, _DEPTH)
+    return _DEPTH[name]
+
+
+def _order(message: Message) -> str:
+    return ">" if message.is_bigendian else "<"
+
+
+def _point_type(message: Message) -> np.dtype[np.void]:
+    fields = {field.name: field for field in message.fields}
+    formats, offsets = [], []
+    for axis in "xyz":
+        if axis not in fields or fields[axis].datatype not in _FLOATS:
+            raise InputError(f"the cloud has no float field {axis!r}; it has {list(fields)}")
+        formats.append(_order(message) + _FLOATS[fields[axis].datatype])
+        offsets.append(fields[axis].offset)
+    step = message.point_step
+    try:
+        return np.dtype(
+            {"names": list("xyz"), "formats": formats, "offsets": offsets, "itemsize": step}
+        )
+    except (ValueError, TypeError, OverflowError):
+        raise InputError(f"the cloud's fields do not fit its point_step of {step}") from None
+
+
+def _grid(name: str, message: Message, item: np.dtype[np.generic], step: int) -> Array:
+    """A (height, width) view of the message's data, whose rows are `step` bytes apart."""
+    height, width = message.height, message.width
+    if not 0 < height * width <= MAX_POINTS:
+        raise InputError(f"the {name} is {width}×{height}; the limit is 1 to {MAX_POINTS:,} points")
+    row = width * item.itemsize
+    if height > 1 and step < row:  # publishers of single rows often leave the step unset
+        raise InputError(f"the {name}'s rows need {row} bytes, but are {step} apart")
+    if len(message.data) < (needed := (height - 1) * step + row):
+        raise InputError(f"the {name} is truncated: {len(message.data)} bytes of {needed}")
+    return np.ndarray((height, width), item, message.data, strides=(step, item.itemsize))
