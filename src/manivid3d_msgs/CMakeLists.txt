@@ -3,17 +3,19 @@ project(manivid3d_msgs)
 
 find_package(ament_cmake REQUIRED)
 find_package(rosidl_default_generators REQUIRED)
+find_package(builtin_interfaces REQUIRED)
 find_package(geometry_msgs REQUIRED)
 find_package(sensor_msgs REQUIRED)
 find_package(shape_msgs REQUIRED)
 find_package(std_msgs REQUIRED)
 
 rosidl_generate_interfaces(${PROJECT_NAME}
+  action/RunTask.action
   msg/AlignedCloud.msg
   msg/EpisodeResult.msg
   msg/PreprocessedCloud.msg
   msg/TrainingProgress.msg
-  DEPENDENCIES geometry_msgs sensor_msgs shape_msgs std_msgs
+  DEPENDENCIES builtin_interfaces geometry_msgs sensor_msgs shape_msgs std_msgs
 )
 
 ament_export_dependencies(rosidl_default_runtime)

@@ -5,6 +5,11 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from manivid3d_core.arrays import Array
+from manivid3d_core.errors import ManividError
+
+
+class ArmError(ManividError):
+    """The arm refused, or cannot be reached; the text says what to check."""
 
 
 @dataclass(frozen=True)
@@ -18,10 +23,27 @@ class ArmState:
 
 
 class Arm(Protocol):
-    """A position-controlled arm that stays at its last command when no more arrive."""
+    """A position-controlled arm that stays at its last command. Only `send` may move it."""
+
+    trouble: str
+    """Why readings may be missing, if that is known."""
 
     def listen(self, callback: Callable[[ArmState], None]) -> None:
         """Call `callback` with every reading from now on, on the driver's thread."""
 
+    def poll(self) -> None:
+        """Called at every tick; it never blocks. `ArmError` means that control is lost."""
+
+    def acquire(self) -> None:
+        """Take control, or raise `ArmError`."""
+
     def send(self, positions: Array) -> None:
-        """Command every joint, the gripper's too."""
+        """Command every joint, the gripper's too. It never blocks."""
+
+    def halt(self, engaged: bool) -> None:
+        """Engage or clear the arm's own emergency stop, if it has one, or raise `ArmError`."""
+
+    def release(self) -> None:
+        """Give up control, once the last command is out."""
+
+    def close(self) -> None: ...

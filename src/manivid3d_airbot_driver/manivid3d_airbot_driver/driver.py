@@ -1,15 +1,17 @@
-"""Follows joint commands within the robot's limits, and holds when they cannot be trusted."""
+"""Follows joint commands through the motion guard, and holds when they cannot be trusted."""
 
 import math
 from collections.abc import Callable
+from enum import StrEnum
 
-from pydantic import Field
+import numpy as np
 
-from manivid3d_airbot_driver.arm import Arm, ArmState
+from manivid3d_airbot_driver.arm import Arm, ArmError, ArmState
+from manivid3d_airbot_driver.checks import Commanders, Trail
+from manivid3d_airbot_driver.settings import DriverSettings
 from manivid3d_core.arrays import Array, checked
 from manivid3d_core.errors import InputError
-from manivid3d_core.settings import Settings
-from manivid3d_description.limits import MotionLimiter
+from manivid3d_description.guard import MotionGuard
 from manivid3d_description.model import find_robot
 
 LONGEST_STEP = 0.05
@@ -18,120 +20,351 @@ CLOCK_SKEW = 0.05
 """Seconds by which another machine's stamps may run ahead of our clock."""
 GRIP_SLIP = 0.05
 """The share of its range by which a gripper may give way and still count as gripping."""
+SETTLING = 0.5
+"""Seconds for which commands are refused after the clock has jumped under a moving arm."""
+_AJAR = 0.1  # the share of its range from either end beyond which a gripper may hold something
+_IMPLAUSIBLE = 0.1  # the share of its range by which a reading may lie outside it
+_LONGEST_HOMING = 120.0
+_RETREAT_PACE = 0.5
+_RIVALS = "more than one node is sending commands"
 
 
-class DriverSettings(Settings):
-    robot: str = "airbot-play"
-    """The robot whose joint names and limits apply."""
-    rate: float = Field(100.0, ge=50, le=1000)
-    """Commands to the arm per second, while it follows."""
-    command_timeout: float = Field(0.3, gt=0)
-    """Seconds without a valid command before the arm holds."""
-    arm_timeout: float = Field(0.3, gt=0)
-    """Seconds without a reading from the arm before it holds."""
-    max_command_age: float = Field(0.3, gt=0)
-    """The most seconds from a frame's capture to its command's arrival."""
+class State(StrEnum):
+    DISABLED = "disabled"
+    HOLDING = "holding"
+    FOLLOWING = "following"
+    HOMING = "homing"
+    STOPPED = "stopped"
 
 
 class Driver:
     """Feed it with `observe` and `command`, and call `tick` at the settings' rate.
 
-    A hold is one last command and then silence, so an arm that something else moves in the
-    meantime, such as a simulator between episodes, is not dragged back.
+    To hold, it brakes and then falls silent, so an arm that something else moves in the meantime,
+    such as a simulator between episodes, is not dragged back. What it refuses raises `InputError`.
     """
 
     def __init__(self, arm: Arm, settings: DriverSettings, clock: Callable[[], float]) -> None:
-        robot = find_robot(settings.robot)
+        self.robot = robot = find_robot(settings.robot)
+        self.guard = MotionGuard(robot, settings.guard)
+        self.state = State.DISABLED
+        self.target: Array | None = None
+        """Where the arm is going, if anywhere."""
         self._arm, self._settings, self._clock = arm, settings, clock
-        self._limiter = MotionLimiter(robot)
         self._gripper = robot.joint_names.index(robot.gripper_joint)
-        self._state: ArmState | None = None
-        self._motion: tuple[Array, Array] | None = None  # the last command sent, and its target
-        self._grip: tuple[float, float] | None = None  # commanded and measured, as the hold began
-        self._captured = self._received = -math.inf
-        self._ticked = clock()
-        self._reason = "no command has arrived"
+        self._range = self.guard.upper - self.guard.lower
+        self._start_pose = self._checked_start_pose()
+        self._scout = MotionGuard(robot, settings.guard)
+        self._scout.brake(1, LONGEST_STEP)  # loads the kernels before any deadline runs
+        self._trail, self._commanders = Trail(), Commanders()
+        self._reading: ArmState | None = None
+        self._grip: float | None = None  # as measured when the arm last came to rest
+        self._driving = self._in_control = self._halt_due = self._halted = False
+        self._delivered = True  # as far as is known, the arm got the last command
+        self._reason = "the driver is disabled"
+        self._captured = self._received = self._jumped = -math.inf
+        self._seen = clock()
+        self._time = self._ticked = 0.0  # the clock, with its jumps taken out
 
     @property
     def holding(self) -> str | None:
-        """Why the arm holds, or None while it follows commands."""
-        if self._motion is not None:
+        """Why the arm holds or is braking, or None while it follows commands or goes home."""
+        if self.state in (State.FOLLOWING, State.HOMING):
             return None
-        return self._arm_fault(self._clock()) or self._reason
+        fault = self._arm_fault(self._clock())
+        if self.state is State.HOLDING:
+            return fault or self._reason
+        return f"{self._reason}; {fault}" if fault else self._reason
+
+    @property
+    def commanded(self) -> Array | None:
+        """The guard's latest output; before there is one, the reading."""
+        if self._driving or self._grip is not None:
+            return np.array(self.guard.commands[0])
+        return self._reading.positions if self._reading else None
 
     def observe(self, state: ArmState) -> None:
-        self._state = state
+        self._reading = state
+
+    def enable(self, blind: bool = False) -> None:
+        """Take control, which moves nothing. With `blind`, do not wait for the arm's readings."""
+        self._refuse_if_stopped()
+        if self.state is not State.DISABLED:
+            return
+        if not blind and (fault := self._arm_fault(self._clock())):
+            raise InputError(fault)
+        if not (self._in_control or self._settings.dry_run):
+            self._arm.acquire()
+            self._in_control = True
+        self.state, self._reason = State.HOLDING, "no command has arrived"
+
+    def disable(self, reason: str = "the driver is disabled") -> None:
+        """Brake, then give up control."""
+        if self.state is not State.STOPPED:
+            self.state, self._reason = State.DISABLED, reason
+        self.target = None
+
+    def stop(self, reason: str) -> None:
+        """Brake, engage the arm's own emergency stop, and refuse everything until `reset`."""
+        if self.state is not State.STOPPED:
+            self.state, self._reason = State.STOPPED, reason
+        self.target, self._halt_due = None, True
+
+    def reset(self) -> None:
+        """Clear a stop, which leaves the driver disabled."""
+        if self.state is not State.STOPPED:
+            raise InputError("the driver is not stopped")
+        if self._driving:
+            raise InputError("the arm has not come to rest yet")
+        if self._halted:
+            self._arm.halt(False)
+        self._halted = self._halt_due = False
+        self.state, self._reason = State.DISABLED, "the driver is disabled"
+        self._settle()
+
+    def home(self) -> None:
+        """Go slowly to the start pose, straight in joint space, and only then move the gripper."""
+        self._refuse_unless_ready(self._watch())
+        if self._driving:
+            raise InputError("the arm is moving; cancel the task first")
+        start, pose = self._start(self._start_pose), self._start_pose
+        self._scout.reset([0], start[None])
+        ticks = round(_LONGEST_HOMING / LONGEST_STEP)
+        end = self._scout.plan(pose[None], ticks, LONGEST_STEP, self._settings.home_pace)[0, -1]
+        if not np.allclose(end, pose, atol=1e-6):
+            limit = self._scout.obstacle()
+            why = f"is blocked by {limit}" if limit else f"takes over {_LONGEST_HOMING:g} s"
+            raise InputError(f"the way to the start pose {why}; move the arm nearer by hand")
+        self._go(State.HOMING, self._with_grip(pose, start))
+
+    def hear(self, number: int | None) -> None:
+        """Note a command message, valid or not, by its publisher's own count. None: a rival's."""
+        self._watch()
+        if number is None:
+            self._commanders.clash(self._time)
+        else:
+            self._commanders.hear(self._time, number)
+        if self._commanders.several(self._time) and self.state in (State.FOLLOWING, State.HOLDING):
+            self.state, self._reason, self.target = State.HOLDING, _RIVALS, None
 
     def command(self, captured: float, target: Array) -> None:
-        """Follow `target`, made from the frame captured at that time, or raise `InputError`."""
-        now = self._clock()
-        self._watch(now)
-        target = checked("the target", target, self._limiter.lower.shape)
+        """Follow `target`, which was made from the frame captured at that time."""
+        now, limit = self._watch(), self._settings.max_command_age
+        target = checked("the target", target, self._range.shape)
         age = now - captured
         if age < -CLOCK_SKEW:
             raise InputError(f"it is stamped {-age:.2f} s in the future")
-        if not age <= self._settings.max_command_age:
-            raise InputError(
-                f"it is {age:.2f} s old; the limit is {self._settings.max_command_age}"
-            )
+        if not age <= limit:
+            raise InputError(f"it is {age:.2f} s old; the limit is {limit}")
         if captured <= self._captured:
             raise InputError("it is out of order: its stamp is no later than the last one's")
-        if fault := self._arm_fault(now):
-            raise InputError(fault)
-        self._captured, self._received = captured, now
-        self._motion = (self._motion[0] if self._motion else self._start(), target.copy())
+        self._refuse_unless_ready(now)
+        if self._commanders.several(self._time):
+            raise InputError(_RIVALS)
+        if self._time - self._jumped < SETTLING:
+            raise InputError("the clock has just jumped")
+        self._captured, self._received = captured, self._time
+        self._go(State.FOLLOWING, np.clip(target, self.guard.lower, self.guard.upper))
 
     def tick(self) -> None:
-        """Move the arm one step towards the target, unless it holds."""
-        now = self._clock()
-        self._watch(now)
-        seconds, self._ticked = min(now - self._ticked, LONGEST_STEP), now
-        if self._motion is not None:
-            sent, target = self._motion
-            self._motion = (self._limiter.advance(sent, target, seconds), target)
-            self._arm.send(self._motion[0])
+        """Check the arm and the deadlines, and take one step."""
+        try:
+            self._arm.poll()
+        except ArmError as error:
+            self._lose(error)
+        self._check_tracking(self._watch())
+        if (seconds := self._time - self._ticked) > 1e-4:  # a simulated clock may stand still
+            self._ticked = self._time
+            self._step(min(seconds, LONGEST_STEP))
+        if not self._driving:
+            self._settle()
 
-    def hold(self, reason: str) -> None:
-        """Stop where the arm is, until the next valid command."""
-        if self._motion is None:
+    def shut_down(self, wait: Callable[[float], None]) -> None:
+        """Brake, whatever the clock does, and let go of the arm. `wait` sleeps for some seconds."""
+        self.disable("the driver is shutting down")
+        while self._driving:
+            wait(1 / self._settings.rate)
+            self._step(1 / self._settings.rate)
+            try:
+                self._arm.poll()
+            except ArmError as error:
+                self._lose(error)
+        self._settle()
+        self._arm.close()
+
+    def _watch(self) -> float:
+        """Read the clock, and hold if it has jumped or a deadline has passed."""
+        now, timeout = self._clock(), self._settings.command_timeout
+        passed, self._seen = now - self._seen, now
+        if passed < 0:
+            self._after_jump("the clock jumped back")
+            self._captured, passed = -math.inf, 1 / self._settings.rate
+        elif passed > timeout:
+            self._after_jump("the clock jumped forward, or the driver was stalled")
+            passed = 1 / self._settings.rate if self._driving else passed
+        self._time += passed
+        if fault := self._arm_fault(now):
+            self._delivered &= not self._driving
+            self._hold(f"no command has arrived since this fault: {fault}")
+        elif self.state is State.FOLLOWING and self._time - self._received > timeout - 1e-6:
+            self._hold(f"no valid command for {timeout} s")
+        return now
+
+    def _after_jump(self, reason: str) -> None:
+        if self._driving:
+            self._hold(reason)
+            self._jumped = self._time
+            if self.state is State.HOLDING:  # a reading from beyond the jump may have come first
+                self._reason = reason
+
+    def _hold(self, reason: str) -> None:
+        if self.state in (State.FOLLOWING, State.HOMING):
+            self.state, self._reason = State.HOLDING, reason
+        self.target = None
+
+    def _lose(self, error: ArmError) -> None:
+        """Nothing gets through to the arm any more, so there is no braking to do."""
+        self.disable(f"{error}; the driver is disabled")
+        self._trail.clear()
+        self._delivered = False
+        if self._driving:
+            self._rest()
+
+    def _go(self, state: State, target: Array) -> None:
+        if not self._driving:
+            start = self._start(target)
+            self.guard.reset([0], start[None])
+            if not (self._delivered and self._following_up()):
+                self._trail.clear()
+            self._trail.add(self._time, start)
+            self._ticked, self._delivered = self._time, True
+        self.state, self.target, self._driving = state, target, True
+
+    def _step(self, seconds: float) -> None:
+        if not self._driving:
             return
-        sent, measured = self._motion[0], self._measured()
-        # An old reading would pull the arm back. The gripper squeezes only while its command lies
-        # inside the object, so that one stays as it was.
-        stop = (sent if self._arm_fault(self._clock()) else measured).copy()
-        stop[self._gripper] = sent[self._gripper]
-        self._grip = (sent[self._gripper], measured[self._gripper])
-        self._motion, self._reason = None, reason
-        self._arm.send(self._limiter.advance(stop, stop, LONGEST_STEP))
+        guard, target = self.guard, self.target
+        if target is None:
+            command = guard.brake(1, seconds)[0, 0]
+        else:
+            paces = {State.HOMING: self._settings.home_pace, State.STOPPED: _RETREAT_PACE}
+            command = guard.plan(target[None], 1, seconds, paces.get(self.state, 1.0))[0, 0]
+        self._trail.add(self._time, command)
+        if self._in_control:
+            self._arm.send(command)
+        if guard.moving[0] or self.state is State.FOLLOWING:
+            return
+        if target is None:
+            self._rest()
+        elif limit := guard.obstacle():
+            self._hold(f"the way is blocked by {limit}")
+        elif np.allclose(command, target, atol=1e-6):
+            if self.state is State.HOMING and not np.array_equal(target, self._start_pose):
+                self.target = self._start_pose
+            else:
+                self._hold("at the start pose")
 
-    def _watch(self, now: float) -> None:
-        if now < self._ticked:
-            self.hold("the clock jumped back")
-            self._captured, self._ticked = -math.inf, now
-        elif fault := self._arm_fault(now):
-            self.hold(f"no command has arrived since this fault: {fault}")
-        elif now - self._received > self._settings.command_timeout:
-            self.hold(f"no valid command for {self._settings.command_timeout} s")
+    def _rest(self) -> None:
+        self._driving, self._grip = False, self._measured()[self._gripper]
+
+    def _settle(self) -> None:
+        if self._in_control and self._halt_due:
+            self._halt_due = False
+            try:
+                self._halted = True  # even if the reply is lost, it may have been engaged
+                self._arm.halt(True)
+            except ArmError as error:
+                self._reason += f"; {error}"
+        elif self._in_control and self.state is State.DISABLED:
+            self._in_control = False
+            self._arm.release()
+
+    def _following_up(self) -> bool:
+        """Whether the arm may still be on its way to the last command."""
+        return self._time - self._trail.last < self._settings.max_lag + 2 * LONGEST_STEP
+
+    def _check_tracking(self, now: float) -> None:
+        if not (self._in_control and self._following_up()) or self.state is State.STOPPED:
+            return
+        if self._reading is None or self._arm_fault(now):
+            return
+        measured, read = self._reading.positions, self._time - (now - self._reading.stamp)
+        errors = np.abs(self._trail.nearest(measured, read - self._settings.max_lag) - measured)
+        errors[self._gripper] = 0  # an object is meant to stop it
+        if errors.max() > self._settings.max_error:
+            name = self.robot.joint_names[errors.argmax()]
+            self._reason = (
+                f"{name} is {errors.max():.2f} rad from its commands; is the arm blocked?"
+            )
+            # Stop pushing. A false reading cannot draw the arm anywhere that it has not just been.
+            self.target = self._with_grip(self._trail.nearest(measured), self.guard.commands[0])
+            self.state, self._driving = State.STOPPED, True
+
+    def _refuse_if_stopped(self) -> None:
+        if self.state is State.STOPPED:
+            raise InputError(f"the driver is stopped until it is reset: {self._reason}")
+
+    def _refuse_unless_ready(self, now: float) -> None:
+        self._refuse_if_stopped()
+        if self.state is State.DISABLED:
+            raise InputError("the driver is disabled; enable it first")
+        if self.state is State.HOMING:
+            raise InputError("the arm is on its way to the start pose")
+        if fault := self._arm_fault(now):
+            raise InputError(fault)
 
     def _arm_fault(self, now: float) -> str | None:
-        if self._state is None:
-            return "no joint state has arrived from the arm"
-        if self._state.stamp - now > CLOCK_SKEW:
+        reading, why = self._reading, self._arm.trouble and f" ({self._arm.trouble})"
+        if reading is None:
+            return f"no joint state has arrived from the arm{why}"
+        if reading.stamp - now > CLOCK_SKEW:
             return "the arm's joint states are stamped in the future"
-        if now - self._state.stamp > self._settings.arm_timeout:
-            return f"no fresh joint state from the arm for {self._settings.arm_timeout} s"
+        if now - reading.stamp > self._settings.arm_timeout:
+            return f"no fresh joint state from the arm for {self._settings.arm_timeout} s{why}"
+        outside = np.maximum(
+            self.guard.lower - reading.positions, reading.positions - self.guard.upper
+        )
+        if (wild := outside > _IMPLAUSIBLE * self._range).any():
+            name, value = self.robot.joint_names[wild.argmax()], reading.positions[wild.argmax()]
+            return f"{name} reads {value:.3g}, far outside its range; is it in radians or metres?"
         return None
 
     def _measured(self) -> Array:
-        assert self._state is not None  # no command is accepted before a reading
-        return self._state.positions
+        assert self._reading is not None  # nothing moves before a reading
+        return self._reading.positions
 
-    def _start(self) -> Array:
-        """The measured pose, but a gripper that has not opened since the hold keeps its squeeze."""
-        start, gripper = self._measured().copy(), self._gripper
-        if self._grip is not None:
-            commanded, measured = self._grip
-            slip = GRIP_SLIP * (self._limiter.upper[gripper] - self._limiter.lower[gripper])
-            if start[gripper] <= measured + slip:
-                start[gripper] = min(start[gripper], commanded)
-        return start
+    def _start(self, target: Array) -> Array:
+        """The last command, unless the arm or its gripper has been moved since."""
+        last, gripper = self.guard.commands[0], self._gripper
+        start = self._measured().copy()
+        start[gripper] = np.clip(
+            start[gripper], self.guard.lower[gripper], self.guard.upper[gripper]
+        )
+        # A gripper squeezes only while its command lies inside the object.
+        if self._grip is None:  # a new process cannot know the last one's command
+            bite = _AJAR * self._range[gripper]
+            if self.guard.lower[gripper] + bite < start[gripper] < self.guard.upper[gripper] - bite:
+                start[gripper] = np.clip(target[gripper], start[gripper] - bite, start[gripper])
+            return start
+        slipped = start[gripper] > max(self._grip, last[gripper]) + GRIP_SLIP * self._range[gripper]
+        if not slipped:
+            start[gripper] = last[gripper]
+        # Starting from a reading would add a loaded arm's sag to itself at every hold.
+        kept = self._with_grip(last, start)
+        near = np.abs(kept - start).max() <= self._settings.max_error / 2
+        return kept if self._delivered and (near or self._following_up()) else start
+
+    def _with_grip(self, pose: Array, source: Array) -> Array:
+        pose = pose.copy()
+        pose[self._gripper] = source[self._gripper]
+        return pose
+
+    def _checked_start_pose(self) -> Array:
+        pose = checked(
+            "start_pose", self._settings.start_pose or self.robot.home, self._range.shape
+        )
+        if (outside := (pose < self.guard.lower) | (pose > self.guard.upper)).any():
+            raise InputError(
+                f"start_pose puts {self.robot.joint_names[outside.argmax()]} out of range"
+            )
+        return pose

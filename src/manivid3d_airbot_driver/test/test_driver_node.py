@@ -1,22 +1,27 @@
-"""The installed driver as a process, with the test playing the arm, the policy and the clock."""
+"""The installed driver as a process, with the test playing the arm, the policy and the clock.
 
-import signal
+Its faults are in manivid3d's test_faults.py.
+"""
 
 import numpy as np
 import pytest
 
 pytest.importorskip("rclpy")
 
-from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from diagnostic_msgs.msg import DiagnosticArray
+from geometry_msgs.msg import PoseStamped
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import JointState
+from std_srvs.srv import Trigger
 
 from manivid3d_core.ros import messages
+from manivid3d_description.kinematics import Kinematics
 from manivid3d_description.model import find_robot
 
 ROBOT = find_robot("airbot-play")
 NAMES, HOME = ROBOT.joint_names, np.array(ROBOT.home)
-TARGET = np.append(HOME[:-1] + 0.2, 0.03)
+THEIRS, WIDTH = [*NAMES[:-1], "eef"], np.array([1, 1, 1, 1, 1, 1, 2])
+TARGET = np.append(HOME[:-1] + 0.05, 0.03)
 
 
 class World:
@@ -24,72 +29,71 @@ class World:
 
     def __init__(self, probe):
         self.probe, self.now = probe, 100.0
-        self.commands = probe.record(JointState, "arm/joint_command")
-        self.states = probe.record(JointState, "joint_states")
+        self.commands = probe.record(JointState, "left/arm/joint_command")
+        self.states = probe.record(JointState, "left/joint_states")
+        self.targets = probe.record(PoseStamped, "left/commanded/target")
         self.reports = probe.record(DiagnosticArray, "/diagnostics")
         self.clock = probe.publisher(Clock, "/clock")
-        self.arm = probe.publisher(JointState, "arm/joint_states")
-        self.policy = probe.publisher(JointState, "joint_command")
-
-    def joints(self, positions):
-        return messages.vector_to_joints(
-            positions[::-1], NAMES[::-1], messages.make_header(self.now)
-        )
+        self.arm = probe.publisher(JointState, "left/arm/joint_states")
+        self.policy = probe.publisher(JointState, "left/joint_command")
 
     def step(self, target=None):
         self.now += 0.01
-        self.clock.publish(Clock(clock=messages.seconds_to_stamp(self.now)))
-        reading = self.joints(HOME)
+        header = messages.make_header(self.now)
 
         def forwarded():
-            self.arm.publish(reading)
-            return self.states and self.states[-1].header.stamp == reading.header.stamp
+            self.clock.publish(Clock(clock=header.stamp))
+            self.arm.publish(messages.vector_to_joints((HOME * WIDTH)[::-1], THEIRS[::-1], header))
+            return self.states and self.states[-1].header.stamp == header.stamp
 
         self.probe.until(forwarded, "the reading on joint_states")
         if target is not None:
-            self.policy.publish(self.joints(target))
+            self.policy.publish(messages.vector_to_joints(target[::-1], NAMES[::-1], header))
 
     def run_until(self, condition, target=None):
         self.probe.until(lambda: self.step(target) or condition())
 
     @property
     def status(self):
-        return self.reports[-1].status[0] if self.reports else DiagnosticStatus()
+        if not self.reports:
+            return {}
+        status = self.reports[-1].status[0]
+        return {"name": status.name, "message": status.message} | {
+            v.key: v.value for v in status.values
+        }
 
-    def commanded(self, positions):
-        return bool(self.commands) and np.allclose(self.commands[-1].position, positions)
 
-
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_it_follows_rejects_holds_and_stops(start_node, probe, stop):
-    driver = start_node("manivid3d_airbot_driver", "driver", use_sim_time=True, rate=50)
+def test_it_drives_another_arm_by_its_own_names_in_a_namespace(start_node, probe):
+    theirs = {"topic.joint_names": THEIRS, "topic.gripper_scale": 2.0, "topic.send_speeds": True}
+    driver = start_node(
+        "manivid3d_airbot_driver",
+        "driver",
+        "-r",
+        "__ns:=/left",
+        use_sim_time=True,
+        arm="topic",
+        **theirs,
+    )
     world = World(probe)
-    world.run_until(lambda: world.status.message == "holding: no command has arrived")
-    assert world.commands == []
+    world.run_until(lambda: "disabled" in world.status.get("last_rejection", ""), TARGET)
+    assert (world.commands, world.status["name"]) == ([], "/left/driver")
     assert (world.states[-1].name, list(world.states[-1].position)) == (NAMES, HOME.tolist())
 
-    world.run_until(lambda: world.commanded(TARGET), TARGET)
-    probe.until(lambda: world.status.message == "following commands")
-    assert world.status.level == DiagnosticStatus.OK
+    enable = probe.node.create_client(Trigger, "left/driver/enable")
+    probe.until(enable.service_is_ready)
+    reply = enable.call_async(Trigger.Request())
+    assert probe.until(reply.result).success
+    there = lambda: world.commands and np.allclose(world.commands[-1].position, TARGET * WIDTH)  # noqa: E731
+    world.run_until(lambda: there() and world.targets and world.status["latency_ms"], TARGET)
+    assert world.commands[-1].name == THEIRS
+    assert world.commands[-1].velocity[0] == pytest.approx(0.35 * np.pi)
+    at = world.targets[-1].pose.position
+    np.testing.assert_allclose([at.x, at.y, at.z], Kinematics(ROBOT).tool(TARGET)[:3, 3])
 
-    probe.until(
-        lambda: (
-            world.policy.publish(JointState(name=["joint1"], position=[0.0]))
-            or "no position for joint2" in world.status.values[1].value
-        )
-    )
-
-    world.run_until(lambda: world.status.message == "holding: no valid command for 0.3 s")
-    assert world.status.level == DiagnosticStatus.WARN
-    probe.until(lambda: world.commanded(np.append(HOME[:-1], TARGET[-1])), "the hold command")
-    commands, reports = len(world.commands), len(world.reports)
-    world.run_until(lambda: len(world.reports) > reports + 1)
-    assert len(world.commands) == commands
-
-    world.run_until(lambda: world.commanded(TARGET), TARGET)
-    driver.process.send_signal(stop)
+    world.policy.publish(JointState(name=["joint1"], position=[0.0]))
+    probe.until(lambda: "no position for joint2" in world.status["last_rejection"])
+    driver.process.terminate()
     assert driver.wait() == 0
-    probe.until(lambda: world.commanded(np.append(HOME[:-1], TARGET[-1])), "the last hold")
     assert "Traceback" not in driver.log
 
 

@@ -45,6 +45,8 @@ def test_defaults_are_declared_with_their_descriptions(node_with):
     assert node.get_parameter("out").value == "runs"
     descriptor = node.describe_parameter("crop.reach")
     assert (descriptor.description, descriptor.read_only) == ("Metres from the camera.", True)
+    (span,) = descriptor.floating_point_range
+    assert 0 < span.from_value < 1e-300 and span.to_value > 1e300
 
 
 def test_given_values_take_the_settings_types(node_with):

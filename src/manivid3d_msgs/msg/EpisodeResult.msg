@@ -4,4 +4,9 @@ std_msgs/Header header                    # The end of the episode, and the base
 uint32 episode                            # Counted from 0.
 bool success
 float64 duration                          # Seconds.
-geometry_msgs/Transform base_from_camera  # The true pose of the camera's optical frame.
+geometry_msgs/Transform base_from_camera  # The true pose of the camera's optical frame, at the end.
+
+# What the simulator's parameters did to the camera. Zero: it did not happen.
+builtin_interfaces/Time jumped
+builtin_interfaces/Time covered
+builtin_interfaces/Time uncovered

@@ -59,3 +59,16 @@ def test_after_a_gap_an_opened_gripper_starts_afresh(agent, monkeypatch, stamp):
     pilot = squeezing(agent, monkeypatch)
     pilot.targets(0.1, SCENE, opened(agent, 0.02))
     assert pilot.targets(stamp, NOTHING, home).tolist() == fresh.tolist()
+
+
+@pytest.mark.parametrize("scene", [None, NOTHING])
+def test_a_new_process_does_not_let_go_of_what_it_finds_in_the_gripper(agent, scene):
+    targets = Pilot(agent, 0.5).targets(0.0, scene, opened(agent, 0.02))
+    assert targets.tolist() == opened(agent, 0).tolist()
+
+
+def test_a_restart_acts_at_once_and_keeps_the_grip(agent, monkeypatch):
+    pilot, joints = squeezing(agent, monkeypatch), opened(agent, 0.02)
+    assert pilot.targets(0.01, NOTHING, joints) is None
+    pilot.restart()
+    assert pilot.targets(0.02, NOTHING, joints).tolist() == opened(agent, 0).tolist()

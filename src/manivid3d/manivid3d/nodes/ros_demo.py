@@ -1,91 +1,127 @@
 """`manivid3d ros-demo`: the whole graph, in real time, over real topics."""
 
+import math
 import os
 import signal
 import sys
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
-import rclpy
 from manivid3d_msgs.msg import EpisodeResult
-from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from manivid3d.bringup import RunningGraph, running_graph
+from manivid3d.nodes.client import Client, client
+from manivid3d.nodes.recovery import Witness
 from manivid3d_core.bundles import Manifest, locate
 from manivid3d_core.errors import InputError
 from manivid3d_core.ros.domain import private_domain
 from manivid3d_core.ros.processes import installed
+from manivid3d_description.model import find_robot
+from manivid3d_sim.scenes import scene_parts
 
 _FIRST_RESULT = 600.0  # seconds, in which a slow machine can compile every kernel
 _NEXT_RESULT = 60.0
 _LAST_WORDS = 1.0
 
 
-def ros_demo(episodes: int = 10, seed: int = 0, policy: str | Path | None = None) -> int:
-    """Print each episode's result and the count. 0 only if at least nine in ten succeed."""
+def ros_demo(
+    episodes: int = 10,
+    seed: int = 0,
+    policy: str | Path | None = None,
+    scene: str = "clean",
+    camera_jump: float = 0.0,
+    cover_lens: float = 0.0,
+    say: Callable[[str], None] = print,
+) -> dict[str, Any]:
+    """`say` each episode's result, and return them all.
+
+    `passed` needs nine successes in ten. If the camera jumps (degrees) or is covered (seconds), an
+    episode counts only if alignment returned in time, and the arm must have held in every one.
+    """
     if episodes < 1 or not 0 <= seed < 2**32:
         raise InputError(f"give 1 or more episodes and a 32-bit seed, not {episodes} and {seed}")
+    if not (math.isfinite(camera_jump) and math.isfinite(cover_lens)):
+        raise InputError(f"a jump and a cover are numbers, not {camera_jump} and {cover_lens}")
+    disturbed = bool(camera_jump or cover_lens)
+    if "moving-camera" in scene_parts(scene) and disturbed:
+        raise InputError(
+            f"the {scene} scene moves the camera itself; leave out the jump and the cover"
+        )
     folder = locate(policy or "cube-lift")
+    manifest = Manifest.read(folder)
     namespace = f"demo_{os.getpid()}"  # no arm that happens to share the domain hears its commands
-    given = {"task": Manifest.read(folder).task, "policy": folder, "namespace": namespace}
-    arguments = [f"{k}:={v}" for k, v in (given | {"seed": seed, "episodes": episodes}).items()]
-    verdicts: list[bool] = []
-    try:
-        with ExitStack() as cleanup:
-            previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-            cleanup.callback(signal.signal, signal.SIGTERM, previous)
-            profile = installed("manivid3d", "share/manivid3d/config/fastdds.xml")
-            cleanup.enter_context(private_domain(profile))
-            executor, inbox = _listen(cleanup, namespace)
-            graph = cleanup.enter_context(running_graph(arguments))
-            for result in _results(graph, executor, inbox, episodes):
-                verdicts.append(result.success)
-                print(_describe(result), flush=True)
-    except KeyboardInterrupt:
-        return 130
-    unfinished = f"; only {len(verdicts)} ran" if len(verdicts) < episodes else ""
-    print(f"{sum(verdicts)} of {episodes} episodes succeeded{unfinished}")
-    return 0 if not unfinished and 10 * sum(verdicts) >= 9 * episodes else 1
+    trial = {
+        "seed": seed,
+        "episodes": episodes,
+        "scene": scene,
+        "camera_jump": camera_jump,
+        "cover_lens": cover_lens,
+    }
+    given = trial | {"task": manifest.task, "policy": folder, "namespace": namespace}
+    rows: list[dict[str, Any]] = []
+    with ExitStack() as cleanup:
+        previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        cleanup.callback(signal.signal, signal.SIGTERM, previous)
+        profile = installed("manivid3d", "share/manivid3d/config/fastdds.xml")
+        cleanup.enter_context(private_domain(profile))
+        link = cleanup.enter_context(client("ros_demo", namespace))
+        witness = Witness(link.node, find_robot(manifest.robot)) if disturbed else None
+        graph = cleanup.enter_context(running_graph([f"{k}:={v}" for k, v in given.items()]))
+        for result in _results(graph, link, episodes):
+            row = {
+                "episode": result.episode,
+                "success": result.success,
+                "seconds": round(result.duration, 2),
+            }
+            rows.append(row | ((witness and witness.judge(result)) or {}))
+            say(_describe(result, rows[-1]))
+    return trial | _verdict(rows, episodes, disturbed) | {"results": rows}
 
 
-def _listen(
-    cleanup: ExitStack, namespace: str
-) -> tuple[SingleThreadedExecutor, list[EpisodeResult]]:
-    context = rclpy.Context()
-    rclpy.init(args=[], context=context, signal_handler_options=rclpy.SignalHandlerOptions.NO)
-    cleanup.callback(context.try_shutdown)
-    node = rclpy.create_node("ros_demo", namespace=namespace, context=context)
-    cleanup.callback(node.destroy_node)
+def _results(graph: RunningGraph, link: Client, count: int) -> Iterator[EpisodeResult]:
+    """`count` results, or fewer if the graph ends or stalls."""
     inbox: list[EpisodeResult] = []
     kept = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-    node.create_subscription(EpisodeResult, "episode_result", inbox.append, kept)
-    executor = SingleThreadedExecutor(context=context)
-    executor.add_node(node)
-    cleanup.callback(executor.shutdown)
-    return executor, inbox
-
-
-def _results(
-    graph: RunningGraph, executor: SingleThreadedExecutor, inbox: list[EpisodeResult], count: int
-) -> Iterator[EpisodeResult]:
-    """`count` results, or fewer if the graph ends or stalls."""
-    deadline = time.monotonic() + _FIRST_RESULT
-    while count:
-        ending = graph.poll()
-        executor.spin_once(timeout_sec=_LAST_WORDS if ending else 0.2)
-        if inbox:
-            yield inbox.pop(0)
-            count, deadline = count - 1, time.monotonic() + _NEXT_RESULT
-        elif ending or time.monotonic() > deadline:
+    link.node.create_subscription(EpisodeResult, "episode_result", inbox.append, kept)
+    for index in range(count):
+        link.until(lambda: inbox or graph.poll(), _NEXT_RESULT if index else _FIRST_RESULT)
+        if not link.until(lambda: inbox, _LAST_WORDS):
+            ending = graph.poll()
             print(f"error: {ending.reason if ending else 'the graph stalled'}", file=sys.stderr)
             return
+        yield inbox.pop(0)
 
 
-def _describe(result: EpisodeResult) -> str:
+def _verdict(rows: list[dict[str, Any]], episodes: int, disturbed: bool) -> dict[str, Any]:
+    counts = {"successes": sum(row["success"] for row in rows)}
+    summary = f"{counts['successes']} of {episodes} episodes succeeded"
+    good, safe = counts["successes"], len(rows) == episodes
+    if not safe:
+        summary += f"; only {len(rows)} ran"
+    if disturbed:
+        counts |= {key: sum(row.get(key, False) for row in rows) for key in ("held", "recovered")}
+        summary += "; the arm held in {held}, and alignment returned in time in {recovered}".format(
+            **counts
+        )
+        good = sum(row["success"] and row.get("recovered", False) for row in rows)
+        safe &= all(row.get("held", True) for row in rows)
+    return {**counts, "passed": safe and 10 * good >= 9 * episodes, "summary": summary}
+
+
+def _describe(result: EpisodeResult, row: dict[str, Any]) -> str:
     at = result.base_from_camera.translation
     place = ", ".join(f"{metres:+.2f}" for metres in (at.x, at.y, at.z))
     verdict = "success" if result.success else "failure"
-    return f"episode {result.episode}: {verdict} in {result.duration:.1f} s, camera at ({place}) m"
+    line = f"episode {result.episode}: {verdict} in {result.duration:.1f} s, camera at ({place}) m"
+    if "held" not in row:
+        return line
+    again = (
+        "never realigned"
+        if row["realigned_s"] is None
+        else f"realigned in {row['realigned_s']:.2f} s"
+    )
+    held = "held" if row["held"] else f"did not hold, with {row['wrong_poses']} wrong pose(s)"
+    return f"{line}; {again}; {held}, {1000 * row['blind_travel_m']:.0f} mm on"

@@ -1,79 +1,187 @@
-"""The driver node: `joint_command` in; `joint_states` and `/diagnostics` out."""
+"""The driver node: `joint_command` in, through the guard, to an arm; `joint_states` out."""
 
-from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+import gc
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from geometry_msgs.msg import Point, Pose, PoseStamped
 from rclpy.clock import Clock
 from rclpy.clock_type import ClockType
 from rclpy.node import Node
 from sensor_msgs.msg import JointState
+from std_msgs.msg import Bool
+from std_srvs.srv import Trigger
 
+from manivid3d_airbot_driver.adapters import SDKS
+from manivid3d_airbot_driver.adapters.threaded import SdkArm
 from manivid3d_airbot_driver.arm import Arm, ArmState
-from manivid3d_airbot_driver.driver import Driver, DriverSettings
+from manivid3d_airbot_driver.driver import Driver, State
 from manivid3d_airbot_driver.nodes.topic_arm import TopicArm
-from manivid3d_core.errors import InputError
+from manivid3d_airbot_driver.settings import DriverSettings
+from manivid3d_core.arrays import Array
+from manivid3d_core.bundles import Manifest
+from manivid3d_core.errors import InputError, ManividError
 from manivid3d_core.ros import messages, qos
+from manivid3d_core.ros.bundle import declare_optional_bundle
+from manivid3d_core.ros.health import Health, cause
 from manivid3d_core.ros.main import run
 from manivid3d_core.ros.parameters import declare
-from manivid3d_description.model import find_robot
+from manivid3d_description.kinematics import Kinematics
+
+_LAST_WORDS = 0.05  # seconds in which the last command and report can leave the process
 
 
 class DriverNode(Node):
     def __init__(self) -> None:
         super().__init__("driver")
-        settings = declare(self, DriverSettings())
-        self._robot = find_robot(settings.robot)
-        arm: Arm = TopicArm(self, self._robot.joint_names)
-        self._driver = Driver(arm, settings, self._now)
-        self._rejected, self._last_rejection = 0, ""
-        self._reported: str | None = ""
+        self._settings = settings = declare(self, self._defaults())
+        self._arm: Arm = (
+            SdkArm(SDKS[settings.arm](settings), self._now, settings.arm_timeout)
+            if settings.arm in SDKS
+            else TopicArm(self, settings)
+        )
+        self._driver = driver = Driver(self._arm, settings, self._now)
+        self._names, self._kinematics = driver.robot.joint_names, Kinematics(driver.robot)
+        self._kinematics.tool(driver.guard.commands[0])  # loads the kernel
+        self._health = Health(self, f"{driver.robot.name} via {settings.arm}")
+        self._health.values |= {
+            "dry_run": settings.dry_run,
+            "rejected_commands": 0,
+            "last_rejection": "",
+        }
+        self._rejected, self._pressed, self._logged = 0, False, ""
+        self._forwarded = self._shown = -1.0
+        self._drawn: Array | None = None
         self._states = self.create_publisher(JointState, "joint_states", qos.RECENT.depth)
-        self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
-        arm.listen(self._on_state)
-        self.create_subscription(JointState, "joint_command", self._on_command, qos.NEWEST)
+        self._commanded = self.create_publisher(
+            JointState, "commanded/joint_states", qos.NEWEST_RELIABLE
+        )
+        self._target = self.create_publisher(PoseStamped, "commanded/target", qos.NEWEST_RELIABLE)
+        self._arm.listen(self._on_state)
+        # Not the newest alone, or one node's commands could hide another's. Each takes microseconds.
+        self.create_subscription(JointState, "joint_command", self._on_command, qos.RECENT)
+        for profile in (qos.NEWEST, 10):  # one matches any publisher, and the other loses nothing
+            self.create_subscription(Bool, "emergency_stop", self._on_button, profile)
+        self._serve("enable", driver.enable)
+        self._serve("disable", driver.disable)
+        self._serve("home", driver.home)
+        self._serve("stop", lambda: driver.stop("emergency stop"))
+        self._serve("reset", self._reset)
+        if settings.arm == "sim" or settings.dry_run:
+            driver.enable(blind=True)
+        gc.freeze()  # or a full collection would walk the compiler's objects between two ticks
         steady = Clock(clock_type=ClockType.STEADY_TIME)  # the watchdog must outlive a time jump
         self.create_timer(1 / settings.rate, self._tick, clock=steady)
-        self.create_timer(1.0, self._report, clock=steady)
 
     def destroy_node(self) -> None:
-        self._driver.hold("the driver is shutting down")
+        self._driver.disable("the driver is shutting down")
         self._report()
+        self._driver.shut_down(time.sleep)
+        time.sleep(_LAST_WORDS)
         super().destroy_node()
+
+    def _defaults(self) -> DriverSettings:
+        """The robot and the limits that the policy was trained with."""
+        if (folder := declare_optional_bundle(self)) is None:
+            return DriverSettings()
+        manifest = Manifest.read(folder)
+        guard = manifest.settings.get("control", {}).get("guard", {})
+        return DriverSettings.parse({"robot": manifest.robot, "guard": guard}, str(folder))
 
     def _now(self) -> float:
         return float(self.get_clock().now().nanoseconds / 1e9)
 
+    def _serve(self, name: str, act: Callable[[], None]) -> None:
+        def answer(_: Trigger.Request, reply: Trigger.Response) -> Trigger.Response:
+            try:
+                act()
+            except ManividError as error:
+                reply.success, reply.message = False, str(error)
+            else:
+                reply.success, reply.message = True, self._driver.state.value
+            self._report()
+            return reply
+
+        self.create_service(Trigger, f"~/{name}", answer)
+
+    def _on_button(self, message: Bool) -> None:
+        self._pressed = message.data
+        if self._pressed:
+            self._driver.stop("emergency stop")
+
+    def _reset(self) -> None:
+        if self._pressed:
+            raise InputError("emergency_stop is still true; release the button, or publish false")
+        self._driver.reset()
+
     def _on_state(self, state: ArmState) -> None:
         self._driver.observe(state)
-        header = messages.make_header(state.stamp)
-        names = self._robot.joint_names
-        self._states.publish(messages.vector_to_joints(state.positions, names, header))
+        if state.stamp != self._forwarded:
+            self._forwarded, header = state.stamp, messages.make_header(state.stamp)
+            self._states.publish(messages.vector_to_joints(state.positions, self._names, header))
 
-    def _on_command(self, message: JointState) -> None:
+    def _on_command(self, message: JointState, info: Mapping[str, Any]) -> None:
+        number = info.get("publication_sequence_number")  # not every middleware has it
+        if number is not None or self.count_publishers("joint_command") > 1:
+            self._driver.hear(number)
+        captured = messages.stamp_to_seconds(message.header.stamp)
         try:
-            target = messages.joints_to_vector(message, self._robot.joint_names)
-            self._driver.command(messages.stamp_to_seconds(message.header.stamp), target)
+            self._driver.command(captured, messages.joints_to_vector(message, self._names))
         except InputError as error:
-            self._rejected, self._last_rejection = self._rejected + 1, str(error)
-            self.get_logger().warning(f"rejected a command: {error}", throttle_duration_sec=5.0)
+            self._rejected += 1
+            self._health.values |= {
+                "rejected_commands": self._rejected,
+                "last_rejection": f"{error!s:.500}",
+            }
+            self.get_logger().warning(
+                f"rejected a command: {error!s:.500}", throttle_duration_sec=5.0
+            )
+        else:
+            self._health.count(captured)
 
     def _tick(self) -> None:
+        now = self._now()
         self._driver.tick()
-        if self._driver.holding != self._reported:
-            self._report()
+        self._report()
+        if now != self._shown:
+            self._shown = now
+            self._show(now)
+
+    def _show(self, now: float) -> None:
+        driver = self._driver
+        if self._commanded.get_subscription_count() and (commanded := driver.commanded) is not None:
+            header = messages.make_header(now)
+            self._commanded.publish(messages.vector_to_joints(commanded, self._names, header))
+        target = driver.target
+        if (
+            target is not None
+            and target is not self._drawn
+            and self._target.get_subscription_count()
+        ):
+            self._drawn, tool = target, messages.matrix_to_transform(self._kinematics.tool(target))
+            at = tool.translation
+            pose = Pose(position=Point(x=at.x, y=at.y, z=at.z), orientation=tool.rotation)
+            header = messages.make_header(now, driver.robot.links[0].name)
+            self._target.publish(PoseStamped(header=header, pose=pose))
 
     def _report(self) -> None:
-        self._reported = reason = self._driver.holding
-        status = DiagnosticStatus(
-            level=DiagnosticStatus.WARN if reason else DiagnosticStatus.OK,
-            name=self.get_fully_qualified_name(),
-            message=f"holding: {reason}" if reason else "following commands",
-            hardware_id=self._robot.name,
-            values=[
-                KeyValue(key="rejected_commands", value=str(self._rejected)),
-                KeyValue(key="last_rejection", value=self._last_rejection),
-            ],
-        )
-        header = messages.make_header(self._now())
-        self._diagnostics.publish(DiagnosticArray(header=header, status=[status]))
+        driver, health = self._driver, self._health
+        changed = health.values.get("state") != driver.state.value
+        health.values["state"] = driver.state.value
+        if reason := driver.holding:
+            health.hold(reason, error=driver.state is State.STOPPED)
+            if driver.state is not State.HOLDING and cause(reason) != self._logged:
+                self._logged = cause(reason)
+                self.get_logger().warning(reason)
+        else:
+            self._logged, limit = "", driver.guard.obstacle()
+            doing = (
+                "going to the start pose" if driver.state is State.HOMING else "following commands"
+            )
+            health.ok(f"{doing}, but held back by {limit}" if limit else doing)
+        if changed:
+            health.publish()
 
 
 def main() -> int:

@@ -37,6 +37,11 @@ class Health:
             topic = node.resolve_topic_name(expects)
             node.create_timer(timeout / 4, lambda: self._watch(topic, timeout), clock=steady)
 
+    @property
+    def holding(self) -> str:
+        """The reason, or nothing."""
+        return "" if self._level == DiagnosticStatus.OK else self._message.removeprefix("holding: ")
+
     def done(self, captured: float | None = None, message: str = "running") -> None:
         """`count`, and end any hold."""
         self.count(captured)

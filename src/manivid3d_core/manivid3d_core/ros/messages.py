@@ -15,11 +15,8 @@ from std_msgs.msg import Header
 from manivid3d_core.arrays import Array, checked
 from manivid3d_core.errors import InputError
 from manivid3d_core.transforms import compose, quaternion_xyzw
-
-
-def stamp_to_seconds(stamp: Time) -> float:
-    """Good to a microsecond, so compare stamps in seconds or copy the message, but do not mix."""
-    return float(stamp.sec + stamp.nanosec / 1e9)
+from manivid3d_core.wire import joints_to_vector as joints_to_vector
+from manivid3d_core.wire import stamp_to_seconds as stamp_to_seconds
 
 
 def seconds_to_stamp(seconds: float) -> Time:
@@ -48,18 +45,6 @@ def matrix_to_transform(a_from_b: Array) -> Transform:
     return Transform(
         translation=Vector3(x=x, y=y, z=z), rotation=Quaternion(x=qx, y=qy, z=qz, w=qw)
     )
-
-
-def joints_to_vector(message: JointState, names: Sequence[str]) -> Array:
-    """The finite positions of `names`, in that order. Other joints are ignored."""
-    if len(message.name) != len(message.position):
-        raise InputError(f"{len(message.name)} joint names for {len(message.position)} positions")
-    positions = dict(zip(message.name, message.position, strict=True))
-    if len(positions) != len(message.name):
-        raise InputError("a joint is named twice")
-    if missing := [name for name in names if name not in positions]:
-        raise InputError(f"no position for {', '.join(missing)}")
-    return checked("the joint vector", [positions[name] for name in names], (len(names),))
 
 
 def vector_to_joints(positions: Array, names: Sequence[str], header: Header) -> JointState:

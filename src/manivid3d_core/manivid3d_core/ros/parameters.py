@@ -1,10 +1,13 @@
 """A node's ROS parameters, declared from its settings."""
 
 import json
+import math
+import sys
 from typing import Any, TypeVar
 
+from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
-from rcl_interfaces.msg import ParameterDescriptor
+from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor
 from rclpy.node import Node
 
 from manivid3d_core.settings import Settings
@@ -30,9 +33,26 @@ def declare(node: Node, defaults: S) -> S:
             additional_constraints=", ".join(map(str, field.metadata)),
             read_only=True,
             dynamic_typing=value is None,
+            **_range(value, field),
         )
         node.declare_parameter(name, _as_parameter(value), descriptor, ignore_override=True)
     return settings
+
+
+def _range(value: Any, field: FieldInfo) -> dict[str, Any]:
+    """A number's bounds as ROS states them: both inclusive, and neither left out."""
+    names = ("ge", "gt", "le", "lt")
+    bounds = {n: getattr(rule, n) for rule in field.metadata for n in names if hasattr(rule, n)}
+    if bounds and type(value) is int:
+        low = bounds.get("ge", bounds.get("gt", -(2**63) - 1) + 1)
+        high = bounds.get("le", bounds.get("lt", 2**63) - 1)
+        return {"integer_range": [IntegerRange(from_value=int(low), to_value=int(high))]}
+    if bounds and type(value) is float:
+        low = bounds.get("ge", math.nextafter(bounds.get("gt", -math.inf), sys.float_info.max))
+        high = bounds.get("le", math.nextafter(bounds.get("lt", math.inf), -sys.float_info.max))
+        span = FloatingPointRange(from_value=float(low), to_value=float(high))
+        return {"floating_point_range": [span]}
+    return {}
 
 
 def _as_parameter(value: Any) -> Any:

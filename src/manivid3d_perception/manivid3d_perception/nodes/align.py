@@ -3,7 +3,6 @@
 import time
 from collections import deque
 
-import numpy as np
 import torch
 from geometry_msgs.msg import TransformStamped
 from manivid3d_msgs.msg import AlignedCloud, PreprocessedCloud
@@ -18,6 +17,7 @@ from manivid3d_core.compute import keep_freed_memory
 from manivid3d_core.errors import InputError
 from manivid3d_core.ros import messages, qos
 from manivid3d_core.ros.bundle import declare_bundle
+from manivid3d_core.ros.health import Health
 from manivid3d_core.ros.inbox import Inbox
 from manivid3d_core.ros.main import run
 from manivid3d_core.ros.parameters import declare
@@ -25,8 +25,7 @@ from manivid3d_core.ros.sensors import points_to_cloud
 from manivid3d_core.transforms import apply
 from manivid3d_perception.align import Aligner, AlignSettings
 from manivid3d_perception.joints import JointHistory, plausible
-from manivid3d_perception.nodes.preprocessed import pack, unpack
-from manivid3d_perception.preprocess import Segmented, Summary
+from manivid3d_perception.nodes.preprocessed import unpack
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 
 
@@ -35,8 +34,6 @@ class AlignNodeSettings(AlignSettings):
     """The most seconds from a frame's capture to the nearest joint state."""
     joint_wait: float = Field(0.1, ge=0)
     """The most seconds that a frame waits for a joint state from after its capture."""
-    camera_frame: str = ""
-    """The camera's name on /tf. Empty: the images' frame, which must then have no other parent."""
 
 
 class AlignNode(Node):
@@ -51,11 +48,13 @@ class AlignNode(Node):
         self._robot = self._aligner.estimator.robot
         self._history = JointHistory(self._settings.max_skew)
         self._waiting: deque[tuple[float, PreprocessedCloud]] = deque(maxlen=32)
-        self._warm_up()
+        self.get_logger().info("loading kernels; the first time, compiling takes about a minute")
+        self._aligner.warm_up()
         self._out = self.create_publisher(AlignedCloud, "aligned", qos.NEWEST_RELIABLE)
         self._plain = self.create_publisher(PointCloud2, "aligned/points", qos.NEWEST_RELIABLE)
         self._tf = self.create_publisher(TFMessage, "/tf", 100)
-        self._inbox = Inbox(self)
+        self._health = Health(self, expects="preprocessed")
+        self._inbox = Inbox(self, self._health)
         self._inbox.subscribe(JointState, "joint_states", self._on_joints, qos.RECENT)
         self._inbox.subscribe(PreprocessedCloud, "preprocessed", self._on_frame)
         self.create_timer(0.1, self._advance)
@@ -104,7 +103,7 @@ class AlignNode(Node):
         )
         self._publish(message)
         if found.aligned:
-            camera = self._settings.camera_frame or frame.header.frame_id or "camera"
+            camera = frame.header.frame_id or "camera"
             pose = message.base_from_camera
             link = TransformStamped(header=header, child_frame_id=camera, transform=pose)
             self._tf.publish(TFMessage(transforms=[link]))
@@ -114,20 +113,12 @@ class AlignNode(Node):
 
     def _publish(self, message: AlignedCloud) -> None:
         self._out.publish(message)
-        if not message.aligned:
+        self._health.values["confidence"] = f"{message.confidence:.2f}"
+        if message.aligned:
+            self._health.done(messages.stamp_to_seconds(message.header.stamp))
+        else:
+            self._health.hold(message.reason)
             self._inbox.warn(f"refused to align: {message.reason}")
-
-    def _warm_up(self) -> None:
-        """Compile every kernel on a blob in the workspace, seen by a camera at the base."""
-        self.get_logger().info("loading kernels; the first time, compiling takes about a minute")
-        centre, home = np.mean(self._robot.workspace, axis=0), np.array(self._robot.home)
-        blob = np.random.default_rng(0).uniform(-1, 1, (4096, 3))
-        summary = Summary(blob, centre, float(centre[2]) / 2)
-        seen = Segmented(summary.metric, np.array([0.0, 0, -1, 1]), np.array([-1.0, 1, -1, 1]))
-        seen, summary = unpack(pack(seen, summary, Header()))  # as arrays of the same types arrive
-        self._aligner.align(seen, summary, home)
-        self._aligner.scene_points(seen, np.eye(4), home)
-        self._aligner.reset()
 
 
 def main() -> int:

@@ -1,8 +1,10 @@
 """The sim node: a camera and an arm behind topics, running episodes in real time."""
 
 import time
+from dataclasses import replace
 from enum import Enum, auto
 
+import numpy as np
 from manivid3d_msgs.msg import EpisodeResult
 from pydantic import Field
 from rclpy.duration import Duration
@@ -11,9 +13,11 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import CameraInfo, Image, JointState
 from std_msgs.msg import Header
 
+from manivid3d_core.arrays import Array
 from manivid3d_core.compute import keep_freed_memory
 from manivid3d_core.errors import ManividError
 from manivid3d_core.ros import messages, qos
+from manivid3d_core.ros.health import Health
 from manivid3d_core.ros.inbox import Inbox
 from manivid3d_core.ros.main import request_stop, run
 from manivid3d_core.ros.parameters import declare
@@ -21,7 +25,7 @@ from manivid3d_core.ros.sensors import depth_to_image
 from manivid3d_core.settings import Settings
 from manivid3d_sim.backends.base import TICK
 from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
-from manivid3d_sim.sensor import DepthSensor
+from manivid3d_sim.sensor import MAX_SIDE, DepthSensor
 from manivid3d_sim.task import find_task
 
 CAMERA_FRAME = "camera_optical_frame"
@@ -34,6 +38,8 @@ class SimSettings(Settings):
     """The task to simulate."""
     views: str = "orbit"
     """The family from which each episode's camera pose is drawn."""
+    scene: str = "clean"
+    """clean, or hard: clutter, a real sensor's faults, delay, and a camera that is moved once."""
     seed: int = Field(0, ge=0, lt=2**32)
     """The episodes are those of `manivid3d eval` with this seed."""
     episodes: int = Field(0, ge=0)
@@ -42,10 +48,16 @@ class SimSettings(Settings):
     """The physics engine."""
     camera_rate: float = Field(30.0, ge=1, le=1 / TICK)
     """Depth images per second."""
-    width: int = 240
+    width: int = Field(240, ge=1, le=MAX_SIDE)
     """Of the depth image, in pixels."""
-    height: int = 240
+    height: int = Field(240, ge=1, le=MAX_SIDE)
     """Of the depth image, in pixels."""
+    camera_jump: float = Field(0.0, ge=-180, le=180)
+    """Degrees by which the camera jumps around the workspace in each episode."""
+    cover_lens: float = Field(0.0, ge=0, le=60)
+    """Seconds for which the lens is covered in each episode. The episode's time runs on."""
+    disturb_at: float = Field(0.6, ge=0, le=60)
+    """Seconds into the episode at which the camera jumps and the lens is covered."""
     pause: float = Field(0.6, gt=0)
     """Seconds without a command before the next episode; above the policy's max_gap."""
     patience: float = Field(300.0, gt=0)
@@ -67,23 +79,29 @@ class SimNode(Node):
         keep_freed_memory()
         task, sensor = find_task(settings.task), DepthSensor(settings.width, settings.height)
         self._sim = BatchSim(
-            task, 1, settings.views, sensor=sensor, backend=settings.backend, strict=True
+            task,
+            1,
+            settings.views,
+            sensor=sensor,
+            backend=settings.backend,
+            strict=True,
+            scene=settings.scene,
         )
         self._names = self._sim.robot.joint_names
         self._episode = 0
         self._reset()
-        self._sim.track(self._target)  # a rehearsal loads the kernels before the clock runs
+        self._sim.servo(self._target)  # a rehearsal loads the kernels before the clock runs
         self._sim.capture(0)
         self._reset()
         self._enter(Phase.STARTING)
         self._simulated = self._commanded = self._now()
         self._frames_due = 1.0
-        self._info = _camera_info(sensor)
         self._depth = self.create_publisher(Image, "camera/depth", qos.NEWEST_RELIABLE)
         self._infos = self.create_publisher(CameraInfo, "camera/camera_info", qos.NEWEST_RELIABLE)
-        self._states = self.create_publisher(JointState, "arm/joint_states", qos.RECENT.depth)
+        self._states = self.create_publisher(JointState, "sim/joint_states", qos.RECENT.depth)
         self._results = self.create_publisher(EpisodeResult, "episode_result", RESULTS)
-        Inbox(self).subscribe(JointState, "arm/joint_command", self._on_command)
+        self._health = Health(self)
+        Inbox(self).subscribe(JointState, "sim/joint_command", self._on_command)
         self.create_timer(TICK, self._tick)
 
     def destroy_node(self) -> None:
@@ -99,6 +117,9 @@ class SimNode(Node):
     def _reset(self) -> None:
         self._sim.reset([0], [episode_rng(Purpose.EVALUATION, self._settings.seed, self._episode)])
         self._target = self._sim.state.joints.copy()
+        self._info = _camera_info(self._sim.intrinsics(0), self._settings)
+        self._result = EpisodeResult(episode=self._episode)
+        self._disturbed = self._covered = False
 
     def _on_command(self, message: JointState) -> None:
         self._target = messages.joints_to_vector(message, self._names)[None]
@@ -110,13 +131,15 @@ class SimNode(Node):
         now, sim = self._now(), self._sim
         ticks = self._ticks_until(now)
         if self._phase is not Phase.STARTING:
-            sim.track(self._target, ticks)
+            sim.servo(self._target, ticks)
         if self._phase is Phase.RUNNING and (sim.success[0] or sim.out_of_time[0]):
             self._finish(now)
         elif self._phase is Phase.PAUSED and abs(now - self._commanded) > self._settings.pause:
             self._reset()
             self._enter(Phase.RUNNING)
         self._check_patience()
+        if self._phase is Phase.RUNNING:
+            self._disturb(now)
         header = messages.make_header(now)
         self._states.publish(messages.vector_to_joints(sim.state.joints[0], self._names, header))
         self._frames_due += ticks * TICK * self._settings.camera_rate
@@ -124,7 +147,30 @@ class SimNode(Node):
             self._frames_due %= 1
             self._info.header = Header(stamp=header.stamp, frame_id=CAMERA_FRAME)
             self._infos.publish(self._info)
-            self._depth.publish(depth_to_image(sim.capture(0), self._info.header))
+            depth = sim.capture(0)
+            if self._covered:  # nearer than any depth camera measures
+                depth[:] = 0
+            self._depth.publish(depth_to_image(depth, self._info.header))
+            self._health.count(now)
+        self._health.values["episode"] = self._episode
+        if self._phase is Phase.STARTING:
+            self._health.hold("waiting for the first command")
+        else:
+            self._health.ok("running" if self._phase is Phase.RUNNING else "between episodes")
+
+    def _disturb(self, now: float) -> None:
+        sim, settings, stamp = self._sim, self._settings, messages.seconds_to_stamp(now)
+        since = sim.seconds[0] - settings.disturb_at + TICK / 2
+        if since >= 0 and not self._disturbed:
+            self._disturbed = True
+            if settings.camera_jump:
+                view = sim.views[0]
+                sim.move_camera(0, replace(view, yaw=view.yaw + np.radians(settings.camera_jump)))
+                self._result.jumped = stamp
+            if settings.cover_lens:
+                self._covered, self._result.covered = True, stamp
+        elif self._covered and since >= settings.cover_lens:
+            self._covered, self._result.uncovered = False, stamp
 
     def _ticks_until(self, now: float) -> int:
         """A late timer makes up the lost time, so that a busy machine does the policy no favour."""
@@ -137,13 +183,11 @@ class SimNode(Node):
         return ticks
 
     def _finish(self, now: float) -> None:
-        sim = self._sim
-        result = EpisodeResult(
-            header=messages.make_header(now, sim.robot.links[0].name),
-            episode=self._episode,
-            success=bool(sim.success[0]),
-            duration=float(sim.seconds[0]),
-            base_from_camera=messages.matrix_to_transform(sim.base_from_camera[0, Camera.RANDOM]),
+        sim, result = self._sim, self._result
+        result.header = messages.make_header(now, sim.robot.links[0].name)
+        result.success, result.duration = bool(sim.success[0]), float(sim.seconds[0])
+        result.base_from_camera = messages.matrix_to_transform(
+            sim.base_from_camera[0, Camera.RANDOM]
         )
         self._results.publish(result)
         verdict = "success" if result.success else "failure"
@@ -161,18 +205,18 @@ class SimNode(Node):
             if self._phase is Phase.STARTING
             else "commands have not stopped, so the next episode cannot start"
         )
-        raise ManividError(f"after {self._settings.patience:g} s on arm/joint_command, {fault}")
+        raise ManividError(f"after {self._settings.patience:g} s on sim/joint_command, {fault}")
 
 
-def _camera_info(sensor: DepthSensor) -> CameraInfo:
+def _camera_info(intrinsics: Array, settings: SimSettings) -> CameraInfo:
     return CameraInfo(
-        height=sensor.shape[0],
-        width=sensor.shape[1],
+        height=settings.height,
+        width=settings.width,
         distortion_model="plumb_bob",
         d=[0.0] * 5,
-        k=sensor.intrinsics.ravel().tolist(),
+        k=intrinsics.ravel().tolist(),
         r=[1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0],
-        p=[value for row in sensor.intrinsics.tolist() for value in (*row, 0.0)],
+        p=[value for row in intrinsics.tolist() for value in (*row, 0.0)],
     )
 
 

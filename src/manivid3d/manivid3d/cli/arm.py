@@ -1,0 +1,74 @@
+"""`arm` and `ros-demo`."""
+
+import sys
+from enum import StrEnum
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from manivid3d.cli.common import Json, Policy, Seed, report
+
+
+class Order(StrEnum):
+    STATUS = "status"
+    ENABLE = "enable"
+    HOME = "home"
+    RUN = "run"
+    DISABLE = "disable"
+    STOP = "stop"
+    RESET = "reset"
+
+
+def arm(
+    order: Annotated[Order, Argument(help="Only home and run move the arm.")] = Order.STATUS,
+    seconds: Annotated[float, Option(help="How long run lasts; 0 for until Ctrl-C.")] = 10.0,
+    namespace: Annotated[str, Option(help="The one given to bringup.")] = "",
+    as_json: Json = False,
+) -> None:
+    """Operate a running graph: enable the arm, take it to the start pose, run the task, stop."""
+    from manivid3d.nodes.remote import remote
+
+    with remote(namespace, moves=order in (Order.HOME, Order.RUN)) as graph:
+        if order is Order.STATUS:
+            nodes = graph.status()
+            lines = [
+                f"{name:<12}{node.get('rate_hz', ''):>6} Hz {node.get('latency_ms') or '-':>6} ms  {node['message']}"
+                for name, node in nodes.items()
+            ]
+            report({"nodes": nodes}, as_json, "\n".join(lines))
+        elif order is Order.RUN:
+            result = graph.run(seconds)
+            report(result, as_json, "{message}: {steps} steps in {elapsed:.1f} s".format(**result))
+        else:
+            state = graph.home() if order is Order.HOME else graph.call(order.value)
+            report({"state": state}, as_json, state)
+
+
+def ros_demo(
+    episodes: Annotated[int, Option(min=1, max=10_000, help="Episodes to run.")] = 10,
+    seed: Seed = 0,
+    policy: Policy = None,
+    scene: Annotated[str, Option(help="clean or hard.")] = "clean",
+    camera_jump: Annotated[
+        float, Option(min=0, max=180, help="Degrees by which the camera jumps mid-episode.")
+    ] = 0.0,
+    cover_lens: Annotated[
+        float, Option(min=0, max=60, help="Seconds for which the lens is covered mid-episode.")
+    ] = 0.0,
+    as_json: Json = False,
+) -> None:
+    """Run episodes over ROS 2 topics, each from a new camera pose; fail under nine in ten."""
+    from manivid3d.nodes.ros_demo import ros_demo
+
+    log = sys.stderr if as_json else sys.stdout
+    result = ros_demo(
+        episodes,
+        seed,
+        policy,
+        scene,
+        camera_jump,
+        cover_lens,
+        lambda line: print(line, file=log, flush=True),
+    )
+    report(result, as_json, result["summary"])
+    raise Exit(0 if result["passed"] else 1)

@@ -1,0 +1,47 @@
+"""A node for a command that talks to a running graph, and leaves signals to Python."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+import rclpy
+from rclpy.exceptions import InvalidNamespaceException
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+
+from manivid3d_core.errors import InputError
+
+
+@dataclass(frozen=True)
+class Client:
+    node: Node
+    executor: SingleThreadedExecutor
+
+    def until(self, condition: Callable[[], object], seconds: float) -> bool:
+        """Run callbacks until the condition holds or the time is up; whether it holds."""
+        deadline = time.monotonic() + seconds
+        while not condition():
+            if time.monotonic() > deadline:
+                return False
+            self.executor.spin_once(timeout_sec=0.05)
+        return True
+
+
+@contextmanager
+def client(name: str, namespace: str) -> Iterator[Client]:
+    with ExitStack() as cleanup:
+        context = rclpy.Context()
+        rclpy.init(args=[], context=context, signal_handler_options=rclpy.SignalHandlerOptions.NO)
+        cleanup.callback(context.try_shutdown)
+        try:
+            node = rclpy.create_node(name, namespace=f"/{namespace.strip('/')}", context=context)
+        except InvalidNamespaceException:
+            raise InputError(
+                f"a namespace is a ROS name such as left_arm, not {namespace!r}"
+            ) from None
+        cleanup.callback(node.destroy_node)
+        executor = SingleThreadedExecutor(context=context)
+        executor.add_node(node)
+        cleanup.callback(executor.shutdown)
+        yield Client(node, executor)

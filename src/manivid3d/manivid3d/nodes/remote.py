@@ -1,0 +1,135 @@
+"""`manivid3d arm`: the driver's services and the policy's action, with no need for `ros2`."""
+
+import math
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from action_msgs.msg import GoalStatus
+from diagnostic_msgs.msg import DiagnosticArray
+from manivid3d_msgs.action import RunTask
+from rclpy.action import ActionClient
+from std_srvs.srv import Trigger
+
+from manivid3d.nodes.client import Client, client
+from manivid3d_core.errors import InputError, ManividError
+from manivid3d_core.ros import health
+
+_PATIENCE = 10.0
+_ROUND = 1.5  # seconds in which every node reports
+
+
+class Remote:
+    """What a node refuses, or does not answer, raises `ManividError`."""
+
+    def __init__(self, link: Client) -> None:
+        self._link, self._node = link, link.node
+        self._reports: dict[str, dict[str, str]] = {}
+        self._prefix = self._node.get_namespace().rstrip("/")
+        self.interrupted = False
+        """Set by a signal. Whatever moves is then stopped before the command ends."""
+        self._node.create_subscription(DiagnosticArray, health.TOPIC, self._on_report, 50)
+
+    def status(self) -> dict[str, dict[str, str]]:
+        """Each node's message and values, by its name."""
+        self._driver()
+        self._link.until(lambda: self.interrupted, _ROUND)
+        return dict(sorted(self._reports.items()))
+
+    def call(self, service: str) -> str:
+        """The driver's state afterwards."""
+        caller = self._node.create_client(Trigger, f"driver/{service}")
+        self._wait(caller.service_is_ready, f"{self._prefix}/driver")
+        reply = self._answer(caller.call_async(Trigger.Request()), "the driver")
+        if not reply.success:
+            raise ManividError(f"the driver refused: {reply.message}")
+        return str(reply.message)
+
+    def home(self) -> str:
+        self._driver()
+        self.call("home")
+        self._link.until(lambda: self.interrupted, 0.3)  # lets earlier reports pass
+        while not self.interrupted and (report := self._driver())["state"] == "homing":
+            pass
+        if self.interrupted:
+            self.call("disable")
+            raise KeyboardInterrupt
+        if "at the start pose" not in report["message"] and report["state"] != "following":
+            raise ManividError(f"the arm did not get there; it is {report['message']}")
+        return "at the start pose"
+
+    def run(self, seconds: float) -> dict[str, Any]:
+        if not 0 <= seconds < math.inf:
+            raise InputError(f"--seconds must be 0 or more, not {seconds}")
+        if (report := self._driver())["state"] != "holding":
+            raise ManividError(f"the driver is not ready for a task; it is {report['message']}")
+        runner, said = ActionClient(self._node, RunTask, "run_task"), [""]
+
+        def show(message: Any) -> None:
+            progress, driver = message.feedback, self._reports.get("driver", {}).get("message", "")
+            policy = f"holding: {progress.holding}" if progress.holding else "acting"
+            line = f"policy {policy}" + (f"; driver {driver}" if driver else "")
+            if health.cause(line) != said[-1]:
+                print(f"{progress.elapsed:5.1f} s  {line}", file=sys.stderr)
+                said[-1] = health.cause(line)
+
+        try:
+            self._wait(runner.server_is_ready, f"{self._prefix}/policy")
+            sent = runner.send_goal_async(RunTask.Goal(seconds=float(seconds)), show)
+            if not (goal := self._answer(sent, "the policy")).accepted:
+                raise ManividError(
+                    "the policy rejected the goal; is it running already? Its log says why"
+                )
+            ended = goal.get_result_async()
+            self._link.until(
+                lambda: ended.done() or self.interrupted or not runner.server_is_ready(), math.inf
+            )
+            if self.interrupted and not ended.done():
+                goal.cancel_goal_async()
+            answer = self._answer(ended, "the policy")
+        finally:
+            runner.destroy()
+        if answer.status == GoalStatus.STATUS_ABORTED:
+            raise ManividError(answer.result.message or "the policy ended the goal")
+        return {key: getattr(answer.result, key) for key in ("message", "steps", "elapsed")}
+
+    def _on_report(self, report: DiagnosticArray) -> None:
+        for status in report.status:
+            prefix, _, name = status.name.rpartition("/")
+            if prefix == self._prefix and status.name.startswith("/"):
+                values = {pair.key: pair.value for pair in status.values}
+                self._reports[name] = {"message": status.message, **values}
+
+    def _driver(self) -> dict[str, str]:
+        """Its next report."""
+        known = self._reports.get("driver")
+        self._wait(lambda: self._reports.get("driver") is not known, f"{self._prefix}/driver")
+        return self._reports["driver"]
+
+    def _wait(self, ready: Any, name: str) -> None:
+        if not self._link.until(ready, _PATIENCE):
+            raise ManividError(
+                f"{name} does not answer; is `manivid3d bringup` running, with this namespace and "
+                "this ROS_DOMAIN_ID?"
+            )
+
+    def _answer(self, future: Any, name: str) -> Any:
+        self._wait(future.done, name)
+        return future.result()
+
+
+@contextmanager
+def remote(namespace: str, moves: bool) -> Iterator[Remote]:
+    """With `moves`, signals set `interrupted`, so that a closed terminal also stops the arm."""
+    with client(f"arm_{os.getpid()}", namespace) as link:
+        arm = Remote(link)
+        numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if moves else ()
+        before = [signal.signal(n, lambda *_: setattr(arm, "interrupted", True)) for n in numbers]
+        try:
+            yield arm
+        finally:
+            for number, handler in zip(numbers, before, strict=True):
+                signal.signal(number, handler)

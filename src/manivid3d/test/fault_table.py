@@ -1,0 +1,169 @@
+"""The faults, and one trial of each on a `Rig`: for test_faults.py and benchmarks/faults.py."""
+
+import signal
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+from fault_rig import CUBE
+
+DEADLINE = 0.3
+STILL = 0.003
+"""Radians, about a millimetre at the tool, within which the arm counts as at rest."""
+_WATCHED = 0.46
+_SILENCE = "no valid command"
+
+
+@dataclass(frozen=True)
+class Fault:
+    name: str
+    strike: Callable
+    mend: Callable
+    reason: str
+    """Part of what the driver must say."""
+    others: dict = field(default_factory=dict)
+    """Part of what other nodes must say, by their names."""
+    arm: str = "topic"
+    latched: bool = False
+    """Whether the arm must go on holding after the mending, until an operator acts."""
+
+
+def _setting(name, faulty, sound):
+    return lambda rig: setattr(rig, name, faulty), lambda rig: setattr(rig, name, sound)
+
+
+def _camera(how, said):
+    return Fault(
+        f"camera {how}", *_setting("camera", how, "working"), _SILENCE, {"preprocess": said}
+    )
+
+
+def _killed(name, others):
+    strike, mend = lambda rig: rig.kill(name), lambda rig: rig.start(name)
+    return Fault(f"{name} killed", strike, mend, _SILENCE, others)
+
+
+def _jump(way, seconds):
+    def strike(rig):
+        rig.offset += seconds
+
+    return Fault(f"clock jumps {way}", strike, lambda _: None, f"clock jumped {way}")
+
+
+def _sdk(arm, flag, reason):
+    def set_to(value):
+        def change(rig):
+            setattr(rig.server, flag, value)
+            rig.readings = not value or flag == "refuses"
+
+        return change
+
+    name, latched = f"{arm} {flag.replace('_', ' ')}", flag != "returns_nothing"
+    return Fault(name, set_to(True), set_to(False), reason, arm=arm, latched=latched)
+
+
+def _press(rig):
+    rig.press(True)
+    if not rig.paced:  # or the clock would run on while the message travels
+        rig.link.until(lambda: rig.state == "stopped", 10)
+
+
+def _interrupt(rig):
+    rig.nodes["driver"].send_signal(signal.SIGINT)
+    if not rig.paced:
+        rig.link.until(lambda: rig.nodes["driver"].poll() is not None, 60)
+
+
+def _restart(rig):
+    assert rig.nodes["driver"].wait(60) == 0
+    rig.start("driver")
+
+
+FAULTS = [
+    _camera("stopped", "no frames"),
+    _camera("frozen", "frozen"),
+    _camera("garbage", "garbage"),
+    _killed("preprocess", {"align": "waiting for /rig/preprocessed"}),
+    _killed("align", {"policy": "waiting for /rig/aligned"}),
+    _killed("policy", {}),
+    Fault("joint states stop", *_setting("readings", False, True), "no fresh joint state"),
+    _jump("forward", 500),
+    _jump("back", -500),
+    Fault("two nodes command", *_setting("rival", True, False), "more than one node"),
+    Fault("emergency stop", _press, lambda rig: rig.press(False), "emergency stop", latched=True),
+    Fault("Ctrl-C", _interrupt, _restart, "shutting down"),
+    _sdk("arm_sdk", "refuses", "refused a command"),
+    _sdk("arm_sdk", "returns_nothing", "returns nothing"),
+    _sdk("arm_sdk", "disconnected", "disconnected"),
+    _sdk("arm_sdk", "hangs", "has not answered"),
+    _sdk("airbot_py", "refuses", "refused commands"),
+    _sdk("airbot_py", "returns_nothing", "returns nothing"),
+    _sdk("airbot_py", "disconnected", "disconnected"),
+]
+
+
+def trial(rig, fault, delay=0.0):
+    """Strike in mid-motion, watch, mend, and go on. Seconds count from the strike itself."""
+    rig.use(fault.arm)
+    rig.rewind()
+    for _ in range(20):
+        rig.resume()
+        rig.run(0.14 + delay, 5)
+        if not rig.paced:  # just after a frame, when a watchdog has longest to run
+            rig.until(lambda: rig.steps % rig.frame_every == 0, "a frame", 5)
+        if rig.state == "following" and rig.speed > 0.2:
+            break
+    speed, struck, rig.sent, rig.path = (
+        rig.speed,
+        rig.elapsed,
+        [rig.command],
+        [(rig.elapsed, rig.joints)],
+    )
+    heard = {name: len(reports) for name, reports in rig.reports.items()}
+
+    def said(name, words):
+        return next(
+            ((at, text) for at, text, _ in rig.reports[name][heard[name] :] if words in text), None
+        )
+
+    try:
+        fault.strike(rig)
+        rig.run(_WATCHED, 0.04)
+        times, joints = map(np.array, zip(*rig.path, strict=True))
+        moving = np.abs(joints - joints[-1])[:, :-1].max(1) > STILL
+        at_rest = times[np.flatnonzero(moving)[-1] + 1] if moving.any() else struck
+        reason = said("driver", fault.reason)
+        rig.until(lambda: all(said(*pair) for pair in fault.others.items()), fault.others, 0.04)
+    finally:
+        held, count = rig.joints, len(rig.sent)
+        fault.mend(rig)
+    if fault.latched:
+        rig.run(0.2, 0.04)
+    waited = not fault.latched or np.abs(rig.joints - held).max() < STILL
+    rig.resume()
+    sent = np.array(rig.sent)
+    steps = np.abs(np.diff(sent[:, :-1], axis=0)).max(1)
+    return {
+        "speed_rad_s": float(speed),
+        "hold_s": float(at_rest - struck),
+        "reason_s": reason and reason[0] - struck,
+        "reason": reason and reason[1],
+        "kept_grip": bool(sent[:, -1].max() < CUBE - 0.003),
+        "waited_for_operator": bool(waited),
+        "largest_step_rad": float(steps.max()),
+        "first_step_rad": float(next(step for step in steps[count - 1 :] if step > 0)),
+    }
+
+
+def failings(result):
+    """Which promises a trial broke."""
+    promises = {
+        "the arm was moving": result["speed_rad_s"] > 0.2,
+        "it held in time": result["hold_s"] <= DEADLINE,
+        "the reason came in time": result["reason"] and result["reason_s"] <= DEADLINE,
+        "it kept its grip": result["kept_grip"],
+        "it waited for the operator": result["waited_for_operator"],
+        "no step broke the speed limit": result["largest_step_rad"] <= 0.35 * np.pi * 0.05,
+        "it set off gently from where it held": result["first_step_rad"] <= 0.012,
+    }
+    return [promise for promise, kept in promises.items() if not kept]

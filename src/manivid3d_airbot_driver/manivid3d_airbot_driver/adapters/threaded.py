@@ -1,0 +1,170 @@
+"""An SDK as an `Arm`. Its calls run on a thread of their own, so none can stall the watchdog."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+
+from manivid3d_airbot_driver.adapters.sdk import Sdk
+from manivid3d_airbot_driver.arm import ArmError, ArmState
+from manivid3d_core.arrays import Array
+
+_RETRY = 1.0
+_PATIENCE = 5.0
+
+
+class SdkArm:
+    """Each `poll` has the thread send the newest command, new or not, and take a reading.
+
+    After a refusal, an error or a wait of `stall` seconds, nothing is sent until the next `acquire`:
+    the commands in between are lost, so a later one would make the arm jump.
+    """
+
+    def __init__(
+        self, sdk: Sdk, clock: Callable[[], float] = time.monotonic, stall: float = 0.15
+    ) -> None:
+        self.trouble = "connecting"
+        self._sdk, self._clock, self._stall = sdk, clock, stall
+        self._callback: Callable[[ArmState], None] = lambda _: None
+        self._wake, self._lock = threading.Event(), threading.Lock()
+        self._jobs: deque[tuple[Callable[[], None], Future[None]]] = deque()
+        self._readings: deque[ArmState] = deque(maxlen=1)
+        self._command: Array | None = None
+        self._failure: str | None = None
+        self._asked: float | None = None
+        self._sending = self._connected = self._closed = False
+        self._retry = 0.0
+        # A daemon, since a call that never returns must not keep the process alive.
+        self._thread = threading.Thread(target=self._work, name="sdk", daemon=True)
+        self._thread.start()
+
+    def listen(self, callback: Callable[[ArmState], None]) -> None:
+        self._callback = callback
+
+    def poll(self) -> None:
+        now, asked = self._clock(), self._asked
+        if asked is None:
+            self._asked = now
+        elif self._command is not None and now - asked > self._stall:
+            self._fail(f"the SDK has not answered for {self._stall} s")
+        self._wake.set()
+        if self._readings:
+            self._callback(self._readings.pop())
+        with self._lock:
+            failure, self._failure = self._failure, None
+        if failure:
+            raise ArmError(failure)
+
+    def wait_for_reading(self) -> Array:
+        deadline = time.monotonic() + _PATIENCE
+        while not self._readings:
+            if time.monotonic() > deadline:
+                raise ArmError(f"no reading from the arm: {self.trouble}")
+            self._wake.set()
+            time.sleep(0.02)
+        return self._readings[-1].positions
+
+    def acquire(self) -> None:
+        self._call(self._sdk.acquire)
+        with self._lock:
+            self._sending, self._command, self._failure = True, None, None
+
+    def send(self, positions: Array) -> None:
+        with self._lock:
+            self._command = positions if self._sending else None
+        self._wake.set()
+
+    def halt(self, engaged: bool) -> None:
+        def job() -> None:
+            self._fall_silent()
+            self._sdk.halt(engaged)
+
+        self._call(job)
+
+    def release(self) -> None:
+        def job() -> None:
+            self._fall_silent()
+            self._sdk.release()
+
+        self._submit(job)
+
+    def close(self) -> None:
+        self._closed = True
+        self._wake.set()
+        self._thread.join(_PATIENCE)
+
+    def _submit(self, job: Callable[[], None]) -> Future[None]:
+        done: Future[None] = Future()
+        self._jobs.append((job, done))
+        self._wake.set()
+        return done
+
+    def _call(self, job: Callable[[], None]) -> None:
+        done = self._submit(job)
+        try:
+            done.result(_PATIENCE)
+        except TimeoutError:
+            done.cancel()
+            raise ArmError(f"the SDK has not answered for {_PATIENCE:g} s") from None
+
+    def _fall_silent(self) -> None:
+        with self._lock:
+            self._sending, self._command = False, None
+
+    def _fail(self, why: str) -> None:
+        with self._lock:
+            if self._sending:
+                self._failure = why
+            self._sending, self._command, self.trouble = False, None, why
+
+    def _work(self) -> None:
+        closing = False
+        while not closing:
+            self._wake.wait()
+            self._wake.clear()
+            closing, jobs = self._closed, len(self._jobs)  # these follow the command that goes now
+            self._exchange()
+            for _ in range(jobs):
+                self._run(*self._jobs.popleft())
+            self._asked = None
+        self._disconnect()
+
+    def _exchange(self) -> None:
+        try:
+            if not self._connected:
+                if time.monotonic() < self._retry or self._closed:
+                    return
+                self._sdk.connect()
+                self._connected = True
+            if (command := self._command) is not None:
+                self._sdk.send(command)
+            stamp, positions = self._clock(), self._sdk.read()
+        except ArmError as refusal:
+            self._fail(str(refusal))
+        except Exception as error:
+            self._fail(f"the SDK is disconnected: {error}")
+            self._disconnect()
+        else:
+            self.trouble = "the SDK returns nothing" if positions is None else ""
+            if positions is not None:
+                self._readings.append(ArmState(stamp, positions))
+
+    def _run(self, job: Callable[[], None], done: Future[None]) -> None:
+        if not done.set_running_or_notify_cancel():
+            return
+        try:
+            if not self._connected:
+                raise ArmError(self.trouble)
+            job()
+        except Exception as error:
+            known = isinstance(error, ArmError)
+            done.set_exception(error if known else ArmError(f"the SDK failed: {error}"))
+        else:
+            done.set_result(None)
+
+    def _disconnect(self) -> None:
+        self._connected, self._retry = False, time.monotonic() + _RETRY
+        with suppress(Exception):  # the link may be gone already
+            self._sdk.disconnect()

@@ -1,0 +1,50 @@
+"""The driver's settings."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from manivid3d_core.settings import Settings
+from manivid3d_description.guard import GuardSettings
+
+
+class TopicSettings(Settings):
+    joint_names: tuple[str, ...] | None = None
+    """The arm's own names for the robot's joints, in the robot's order."""
+    gripper_scale: float = Field(1.0, gt=0, le=10_000)
+    """The arm's gripper position over ours; 2 if it gives the whole width, not one finger's."""
+    send_speeds: bool = False
+    """Put the speed limits in each command's velocities, for an arm that reads them as caps."""
+
+
+class DriverSettings(Settings):
+    arm: Literal["sim", "topic", "arm_sdk", "airbot_py"] = "sim"
+    """How the arm is reached. Only the simulated one is enabled at the start."""
+    robot: str = "airbot-play"
+    """The robot whose joint names and limits apply."""
+    host: str = "localhost"
+    """Where the SDK's server runs."""
+    port: int = Field(50051, ge=1, le=65535)
+    """The SDK's server's port."""
+    speed_profile: Literal["slow", "default", "fast"] = "default"
+    """airbot_py's own. Its makers call fast experimental."""
+    dry_run: bool = False
+    """Read the arm and run the guard, but never take control or send anything."""
+    rate: float = Field(100.0, ge=50, le=250)
+    """Commands to the arm per second."""
+    command_timeout: float = Field(0.2, gt=0, le=5)
+    """Seconds without a valid command before the arm brakes."""
+    arm_timeout: float = Field(0.15, gt=0, le=5)
+    """Seconds without a reading from the arm before it brakes."""
+    max_command_age: float = Field(0.3, gt=0, le=5)
+    """The most seconds from a frame's capture to its command's arrival."""
+    max_error: float = Field(0.1, ge=0.01, le=1)
+    """Radians by which a joint may miss all its recent commands before the driver stops."""
+    max_lag: float = Field(0.2, ge=0.02, le=1)
+    """Seconds for which a command counts as recent."""
+    home_pace: float = Field(0.25, ge=0.05, le=1)
+    """The share of the guard's speeds at which the arm goes to the start pose."""
+    start_pose: tuple[float, ...] | None = None
+    """A position for every joint, the gripper's too. Unset: the robot's home."""
+    guard: GuardSettings = GuardSettings()
+    topic: TopicSettings = TopicSettings()

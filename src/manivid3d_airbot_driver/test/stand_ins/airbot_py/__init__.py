@@ -1,0 +1,1 @@
+"""A stand-in for `airbot_py` 5.1."""
