@@ -1,6 +1,6 @@
 # Node parameters for bringup; pass an edited copy as params_file:=FILE. Every key starts with /**/
 # so that it holds in any namespace. A node refuses a parameter that it does not know, so keep each
-# under its own node. task, policy, views, seed and episodes are launch arguments.
+# under its own node. What has a launch argument is set there, and not here.
 
 # preprocess and align start from the settings that the policy was trained with, and a value given
 # here overrides the bundle's. `ros2 param dump /preprocess` lists them all. For example:
@@ -13,19 +13,23 @@
   ros__parameters:
     max_skew: 0.02        # seconds from a frame's capture to the nearest joint state
     joint_wait: 0.1       # seconds that a frame waits for a joint state from after its capture
-    camera_frame: ""      # the camera's name on /tf; empty: the images' frame
 
 /**/policy:
   ros__parameters:
     max_gap: 0.5          # seconds between frames after which the agent forgets the scene
 
-/**/driver:
-  ros__parameters:
-    robot: airbot-play
-    rate: 100.0           # commands to the arm per second
-    command_timeout: 0.3  # seconds without a valid command before the arm holds
-    arm_timeout: 0.3      # seconds without a reading from the arm before it holds
-    max_command_age: 0.3  # seconds from a frame's capture to its command's arrival
+# The driver's limits and time-outs are in docs/safety.md. For example:
+# /**/driver:
+#   ros__parameters:
+#     command_timeout: 0.2  # seconds without a valid command before the arm holds
+
+# For camera:=realsense:
+# /**/camera:
+#   ros__parameters:
+#     serial: "f1120455"    # in quotes; empty for the first one found
+#     width: 848
+#     height: 480
+#     rate: 30
 
 /**/sim:
   ros__parameters:

@@ -18,8 +18,10 @@ graph = run_path(str(Path(find_spec("manivid3d").origin).with_name("graph.py")))
 
 def generate_launch_description() -> LaunchDescription:
     arguments = [
-        DeclareLaunchArgument(name, default_value=default, description=description)
-        for name, (default, description) in graph["ARGUMENTS"].items()
+        DeclareLaunchArgument(
+            name, default_value=argument.default, description=argument.description
+        )
+        for name, argument in graph["ARGUMENTS"].items()
     ]
     return LaunchDescription([*arguments, OpaqueFunction(function=start)])
 
@@ -31,10 +33,11 @@ def start(context: LaunchContext) -> list[Action]:
         Node(
             package=node.package,
             executable=node.executable,
+            arguments=list(node.arguments),
             ros_arguments=node.ros_arguments(),
             additional_env=graph["environment"](config),
             output="screen",
-            on_exit=partial(stop, node.finishes),
+            on_exit=None if node.optional else partial(stop, node.finishes),
         )
         for node in graph["nodes"](given, config)
     ]

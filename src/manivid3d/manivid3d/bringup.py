@@ -8,8 +8,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from manivid3d import graph
-from manivid3d_core.errors import InputError
+from manivid3d_core.errors import InputError, MissingDependencyError
 from manivid3d_core.ros import processes
+
+NEEDS_RVIZ = (
+    "rviz2 is not installed; it comes with a full ROS 2 Jazzy (ros-jazzy-rviz2), or docker/"
+)
 
 
 @dataclass(frozen=True)
@@ -24,11 +28,11 @@ class RunningGraph:
     members: list[tuple[graph.Node, processes.Process]]
 
     def poll(self) -> Ending | None:
-        """How the graph ended, or None while every node runs."""
+        """How the graph ended, or None while every node that it needs runs."""
         endings = [
             _ending(node, status)
             for node, process in self.members
-            if (status := process.poll()) is not None
+            if (status := process.poll()) is not None and not node.optional
         ]
         return max(endings, key=lambda ending: ending.status, default=None)
 
@@ -41,13 +45,16 @@ class RunningGraph:
 @contextmanager
 def running_graph(arguments: Sequence[str]) -> Iterator[RunningGraph]:
     """Start the graph with `NAME:=VALUE` launch arguments, and stop every node on leaving."""
-    given = _parse(arguments)
+    given = parse(arguments)
     config = processes.installed("manivid3d", "share/manivid3d/config")
     environment = graph.environment(config)
     running = RunningGraph([])
+    nodes = graph.nodes(given, config)
+    if any(node.package == "rviz2" for node in nodes) and not has_rviz():
+        raise MissingDependencyError(NEEDS_RVIZ)
     try:
-        for node in graph.nodes(given, config):
-            ros_arguments = node.ros_arguments()
+        for node in nodes:
+            ros_arguments = [*node.ros_arguments(), "--", *node.arguments]
             process = processes.start(node.package, node.executable, ros_arguments, environment)
             running.members.append((node, process))
         yield running
@@ -69,7 +76,16 @@ def bringup(arguments: list[str]) -> int:
         signal.signal(signal.SIGTERM, previous)
 
 
-def _parse(arguments: Sequence[str]) -> dict[str, str]:
+def has_rviz() -> bool:
+    try:
+        processes.installed("rviz2", "lib/rviz2/rviz2")
+    except MissingDependencyError:
+        return False
+    return True
+
+
+def parse(arguments: Sequence[str]) -> dict[str, str]:
+    """`NAME:=VALUE` pairs, by name."""
     pairs = [argument.partition(":=") for argument in arguments]
     for name, separator, _ in pairs:
         if not separator:

@@ -12,39 +12,111 @@ from typing import NamedTuple
 
 from manivid3d_core.errors import InputError, unknown_name
 
-DEPTH_TOPIC = "camera/depth"
-CAMERA_INFO_TOPIC = "camera/camera_info"
+TOPICS = {
+    "depth_topic": "camera/depth",
+    "camera_info_topic": "camera/camera_info",
+    "cloud_topic": "camera/points",
+}
+"""Each of these launch arguments remaps a topic."""
+
+
+def _images(folder: str, image: str) -> dict[str, str]:
+    return {"depth_topic": f"{folder}/{image}", "camera_info_topic": f"{folder}/camera_info"}
+
+
+CAMERAS: dict[str, dict[str, str]] = {
+    "realsense": {},
+    "realsense-ros": _images("/camera/camera/depth", "image_rect_raw"),
+    "realsense-ros-cloud": {"cloud_topic": "/camera/camera/depth/color/points"},
+    "orbbec": _images("/camera/depth", "image_raw"),
+    "orbbec-cloud": {"cloud_topic": "/camera/depth/points"},
+    "zed": _images("/zed/zed_node/depth", "depth_registered"),
+    "zed-cloud": {
+        "cloud_topic": "/zed/zed_node/point_cloud/cloud_registered",
+        "cloud_axes": "x-forward",
+    },
+    "azure-kinect": _images("/depth", "image_raw"),
+    "azure-kinect-cloud": {"cloud_topic": "/points2"},
+}
+"""The launch arguments that each preset stands for. `realsense` starts our own camera node."""
+
+SDK_ARMS = ("arm_sdk", "airbot_py")
 
 
 class Argument(NamedTuple):
     default: str
     description: str
+    pattern: str = ".*"
+    wanted: str = ""
+    """What `pattern` means, if it is not a list of choices."""
 
+
+_PATHS = ("policy", "record", "replay", "camera_file")
+_FLAG = "true|false"
+_NAME = r"/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*"
+_TOPIC = f"({_NAME})?", "a ROS name such as /camera/depth"
+_COUNT = r"\d{1,18}", "a whole number, 0 or more"
+_NUMBER = r"\d{1,9}(\.\d*)?|\.\d+", "a number, 0 or more"
 
 ARGUMENTS = {
     "task": Argument("cube-lift", "The task to perform."),
     "policy": Argument("", "A bundle's folder. Empty: the one shipped for the task."),
-    "sim": Argument("true", "true: simulate the camera and the arm. false: others publish them."),
+    "sim": Argument(
+        "auto",
+        "Simulate the camera and the arm. auto: unless a camera, an arm or a replay is named.",
+        "auto|true|false",
+    ),
+    "camera": Argument("", f"A preset: {', '.join(CAMERAS)}."),
+    "depth_topic": Argument("", "Any depth images: 16UC1 or 32FC1. Empty: camera/depth.", *_TOPIC),
+    "camera_info_topic": Argument("", "Their CameraInfo. Empty: camera_info beside them.", *_TOPIC),
+    "cloud_topic": Argument("", "Any PointCloud2, in place of depth images.", *_TOPIC),
+    "cloud_axes": Argument("", "That cloud's axes. Empty: optical.", "|optical|x-forward"),
+    "camera_qos": Argument("best_effort", "How to subscribe to frames.", "best_effort|reliable"),
+    "camera_file": Argument("", "A RealSense recording for camera:=realsense to play."),
+    "arm": Argument(
+        "", "Empty: sim when simulating, else topic.", "|".join(["", "sim", "topic", *SDK_ARMS])
+    ),
+    "arm_host": Argument("localhost", "Where the arm's SDK server runs."),
+    "arm_port": Argument("50051", "Its port.", r"\d{1,5}", "a port number"),
+    "dry_run": Argument("false", "Do everything but send to the arm.", _FLAG),
+    "autostart": Argument(
+        "", "Run the task without a goal. Empty: when simulating or replaying.", f"|{_FLAG}"
+    ),
+    "record": Argument("", "A new file to record to.", r"|.+\.mcap", "a file named *.mcap"),
+    "replay": Argument("", "A bag to play in place of the camera, the driver and the arm."),
+    "rviz": Argument("false", "Show the clouds, the robot, the camera and the target.", _FLAG),
     "views": Argument("orbit", "Where the simulated camera may stand: paper or orbit."),
-    "seed": Argument("0", "The seed of the simulated episodes."),
-    "episodes": Argument("0", "Stop after this many simulated episodes. 0: never."),
-    "namespace": Argument("", "The namespace of every node and relative topic."),
+    "scene": Argument("clean", "The simulated scene: clean or hard."),
+    "seed": Argument("0", "The seed of the simulated episodes.", *_COUNT),
+    "episodes": Argument("0", "Stop after this many simulated episodes. 0: never.", *_COUNT),
+    "camera_jump": Argument(
+        "0", "Degrees by which the simulated camera jumps.", f"-?({_NUMBER[0]})", "a number"
+    ),
+    "cover_lens": Argument("0", "Seconds for which its lens is covered.", *_NUMBER),
+    "disturb_at": Argument("0.6", "Seconds into each episode at which both happen.", *_NUMBER),
+    "namespace": Argument(
+        "", "Of every node and relative topic.", f"({_NAME})?/?", "a ROS name such as left_arm"
+    ),
+    "use_sim_time": Argument("false", "Follow /clock.", _FLAG),
     "params_file": Argument("", "A ROS parameter file. Empty: the installed config/bringup.yaml."),
-    "depth_topic": Argument(DEPTH_TOPIC, "The depth images: 16UC1 or 32FC1."),
-    "camera_info_topic": Argument(CAMERA_INFO_TOPIC, "The depth camera's CameraInfo."),
 }
+
+Parameters = dict[str, str | int | float]
 
 
 class Node(NamedTuple):
-    """One process of the graph. When any of them ends, the rest are stopped."""
+    """One process of the graph. When any ends that is not `optional`, the rest are stopped."""
 
     package: str
     executable: str
-    parameters: Mapping[str, str | int]
+    parameters: Parameters
     remappings: Mapping[str, str]
     params_file: Path
     finishes: bool = False
     """Whether ending with status 0 means that the job is done, rather than that the node died."""
+    optional: bool = False
+    arguments: tuple[str, ...] = ()
+    """The program's own, which ROS does not read."""
 
     def ros_arguments(self) -> list[str]:
         """What follows `--ros-args` on the node's command line."""
@@ -57,36 +129,91 @@ class Node(NamedTuple):
         return arguments
 
 
+def resolve(given: Mapping[str, str]) -> dict[str, str]:
+    """Every launch argument, checked, with presets and automatic values filled in."""
+    values = {name: argument.default for name, argument in ARGUMENTS.items()}
+    values |= {name: _checked(name, value) for name, value in given.items()}
+    if values["camera_file"]:
+        values["camera"] = values["camera"] or "realsense"
+    named = [name for name in ("camera", *TOPICS, "replay") if values[name]]
+    named += ["arm"] * (values["arm"] not in ("", "sim"))
+    if values["sim"] == "true" and (real := set(named) - {"depth_topic", "camera_info_topic"}):
+        raise InputError(f"sim:=true simulates the camera and the arm; leave out {min(real)}")
+    if values["sim"] == "auto":
+        values["sim"] = "false" if named else "true"
+    _apply_preset(values)
+    simulated, replayed = values["sim"] == "true", bool(values["replay"])
+    if replayed and (values["arm"] or values["camera_file"]):
+        raise InputError("replay takes the place of the camera and the arm; name neither")
+    if values["camera_file"] and values["dry_run"] != "true":
+        raise InputError("a recorded camera cannot see the arm that it moves; add dry_run:=true")
+    values["arm"] = values["arm"] or ("sim" if simulated else "topic")
+    values["autostart"] = values["autostart"] or json.dumps(simulated or replayed)
+    # A replay keeps to itself, or a live graph would hear its joints and commands.
+    values["namespace"] = values["namespace"].strip("/") or ("replay" if replayed else "")
+    return values
+
+
 def nodes(given: Mapping[str, str], config: Path) -> list[Node]:
     """The graph for the `given` launch arguments. `config` is the installed config folder."""
-    for name in given:
-        if name not in ARGUMENTS:
-            raise unknown_name("launch argument", name, ARGUMENTS)
-    values = {name: argument.default for name, argument in ARGUMENTS.items()} | dict(given)
-    _check(values)
+    values = resolve(given)
     file = Path(values["params_file"] or config / "bringup.yaml").expanduser()
     if not file.is_file():
         raise InputError(f"params_file: {file} is not a file")
-
-    folder = values["policy"] and str(Path(values["policy"]).expanduser().absolute())
-    bundle = {"task": values["task"], "policy": folder}
-    counts = {name: int(values[name]) for name in ("seed", "episodes")}
-    episodes: dict[str, str | int] = {"task": values["task"], "views": values["views"], **counts}
-    namespace = values["namespace"].strip("/")
-    scope = {"__ns": f"/{namespace}"} if namespace else {}
-    camera = scope | {
-        DEPTH_TOPIC: values["depth_topic"],
-        CAMERA_INFO_TOPIC: values["camera_info_topic"],
+    path = {
+        name: values[name] and str(Path(values[name]).expanduser().absolute()) for name in _PATHS
     }
+    if path["record"] and Path(path["record"]).exists():
+        raise InputError(f"record: {path['record']} exists, and is never overwritten")
+    for name in ("replay", "camera_file"):
+        if path[name] and not Path(path[name]).exists():
+            raise InputError(f"{name}: {path[name]} does not exist")
+
+    on = {name for name, value in values.items() if value == "true"}
+    namespace, replayed = values["namespace"], bool(values["replay"])
+    remappings = {"__ns": f"/{namespace}"} if namespace else {}
+    if replayed:
+        remappings["/clock"] = "clock"
+    else:
+        remappings |= {topic: values[name] for name, topic in TOPICS.items() if values[name]}
+    clock: Parameters = {"use_sim_time": True} if replayed or "use_sim_time" in on else {}
+
+    def node(package: str, executable: str, parameters: Parameters) -> Node:
+        return Node(package, executable, parameters | clock, remappings, file)
+
+    bundle: Parameters = {"task": values["task"], "policy": path["policy"]}
+    source: Parameters = {
+        "source": "cloud" if values["cloud_topic"] else "depth",
+        "camera_qos": values["camera_qos"],
+    }
+    intake: Parameters = {"frame": f"{namespace}/estimated_camera"} if namespace else {}
+    intake |= {"cloud_axes": values["cloud_axes"]} if values["cloud_axes"] else {}
     graph = [
-        Node("manivid3d_perception", "preprocess", bundle, camera, file),
-        Node("manivid3d_perception", "align", bundle, scope, file),
-        Node("manivid3d_policy", "policy", bundle, scope, file),
-        Node("manivid3d_airbot_driver", "driver", {}, scope, file),
+        node("manivid3d_perception", "preprocess", bundle | source | intake),
+        node("manivid3d_perception", "align", bundle),
+        node("manivid3d_policy", "policy", bundle | {"autostart": "autostart" in on}),
     ]
-    if values["sim"].lower() == "true":
-        graph.append(Node("manivid3d_sim", "sim", episodes, camera, file, finishes=True))
-    return graph
+    if replayed:
+        graph.append(node("manivid3d", "play", source | _play(values, path["replay"])))
+    else:
+        graph.append(node("manivid3d_airbot_driver", "driver", bundle | _driver(values)))
+    if "sim" in on:
+        graph.append(node("manivid3d_sim", "sim", _sim(values)))
+    if values["camera"] == "realsense" and not replayed:
+        played: Parameters = {"file": path["camera_file"]} if path["camera_file"] else {}
+        graph.append(node("manivid3d_perception", "camera", played))
+    if path["record"]:
+        graph.append(node("manivid3d", "record", source | {"file": path["record"]}))
+    if "rviz" in on:
+        window = node("rviz2", "rviz2", {})._replace(arguments=("-d", f"{config}/manivid3d.rviz"))
+        graph += [node("manivid3d", "display", bundle), window]
+    return [
+        member._replace(
+            finishes=member.executable in ("sim", "play", "camera"),
+            optional=member.executable in ("display", "rviz2"),
+        )
+        for member in graph
+    ]
 
 
 def environment(config: Path) -> dict[str, str]:
@@ -95,14 +222,52 @@ def environment(config: Path) -> dict[str, str]:
     return {name: os.environ.get(name, str(config / "fastdds.xml"))}
 
 
-def _check(values: Mapping[str, str]) -> None:
-    ros_name = r"/?[a-z_]\w*(/[a-z_]\w*)*"
-    for names, pattern, wanted in (
-        (["sim"], "true|false", "true or false"),
-        (["seed", "episodes"], r"\d{1,18}", "a whole number, 0 or more"),
-        (["namespace"], f"({ros_name})?/?", "a ROS name such as left_arm"),
-        (["depth_topic", "camera_info_topic"], ros_name, "a ROS name such as /camera/depth"),
-    ):
-        for name in names:
-            if not re.fullmatch(pattern, values[name], re.ASCII | re.IGNORECASE):
-                raise InputError(f"{name} must be {wanted}, not {values[name]!r}")
+def _checked(name: str, value: str) -> str:
+    if name not in ARGUMENTS:
+        raise unknown_name("launch argument", name, ARGUMENTS)
+    _, _, pattern, wanted = ARGUMENTS[name]
+    if pattern.endswith(_FLAG):
+        value = value.lower()
+    if not re.fullmatch(pattern, value, re.ASCII | re.DOTALL):
+        choices = " or ".join(filter(None, pattern.split("|")))
+        raise InputError(f"{name} must be {wanted or choices}, not {value!r}")
+    return value
+
+
+def _apply_preset(values: dict[str, str]) -> None:
+    """A preset gives way to the topics that are named beside it."""
+    if values["camera"] and values["camera"] not in CAMERAS:
+        raise unknown_name("camera", values["camera"], CAMERAS)
+    if values["depth_topic"] and not values["camera_info_topic"]:
+        values["camera_info_topic"] = re.sub(r"\w+$", "camera_info", values["depth_topic"])
+    for name, value in CAMERAS.get(values["camera"], {}).items():
+        values[name] = values[name] or value
+    if values["cloud_topic"] and (values["depth_topic"] or values["camera"] == "realsense"):
+        raise InputError("name depth images or a cloud_topic, not both")
+    if values["cloud_axes"] and not values["cloud_topic"]:
+        raise InputError("cloud_axes applies to a cloud_topic; depth images are always optical")
+
+
+def _driver(values: Mapping[str, str]) -> Parameters:
+    return {
+        "arm": values["arm"],
+        "host": values["arm_host"],
+        "port": int(values["arm_port"]),
+        "dry_run": values["dry_run"] == "true",
+    }
+
+
+def _sim(values: Mapping[str, str]) -> Parameters:
+    return {
+        **{name: values[name] for name in ("task", "views", "scene")},
+        **{name: int(values[name]) for name in ("seed", "episodes")},
+        **{name: float(values[name]) for name in ("camera_jump", "cover_lens", "disturb_at")},
+    }
+
+
+def _play(values: Mapping[str, str], file: str) -> Parameters:
+    topics = {
+        "frames_topic": values["cloud_topic"] or values["depth_topic"],
+        "info_topic": values["camera_info_topic"],
+    }
+    return {"file": file, **{name: topic for name, topic in topics.items() if topic}}

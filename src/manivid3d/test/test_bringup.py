@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import pytest
 
 from manivid3d import graph
 from manivid3d.bringup import bringup, running_graph
+from manivid3d_core.bundles import locate
 from manivid3d_core.errors import InputError, MissingDependencyError
 
 STAND_IN = """#!{python}
@@ -61,7 +63,7 @@ def test_arguments_reach_the_nodes_and_leaving_stops_them(stand_ins, probe, tmp_
     from diagnostic_msgs.msg import DiagnosticArray
 
     reports = probe.record(DiagnosticArray, "/diagnostics")
-    folder = str(tmp_path / "my: bündle")
+    folder = str(shutil.copytree(locate("cube-lift"), tmp_path / "my: bündle"))
     with running_graph(["namespace:=left", "seed:=7", f"policy:={folder}"]) as running:
         probe.until(lambda: reports and len(stand_ins()) == 4)
         assert running.poll() is None
@@ -103,6 +105,20 @@ def test_no_node_outlives_the_launcher(stand_ins, probe, stop, status):
             launcher.send_signal(stop)
     assert launcher.returncode == status
     probe.until(lambda: not any(alive(seen["pid"]) for seen in stand_ins().values()))
+
+
+def test_rviz_gets_its_file_and_closing_it_stops_nothing(stand_ins, tmp_path):
+    (tmp_path / "share/ament_index/resource_index/packages/rviz2").touch()
+    (window := tmp_path / "lib/rviz2/rviz2").parent.mkdir()
+    with pytest.raises(MissingDependencyError, match="rviz2 is not installed"):
+        bringup(["rviz:=true"])
+    window.write_text(f'#!/bin/sh\necho "$@" > {tmp_path}/seen\n')
+    window.chmod(0o755)
+    with running_graph(["sim:=false", "rviz:=true"]) as running:
+        assert running.members[-1][1].wait() == 0
+        assert running.poll() is None
+    *_, end_of_ros, flag, file = (tmp_path / "seen").read_text().split()
+    assert (end_of_ros, flag, Path(file).is_file()) == ("--", "-d", True)
 
 
 def test_a_malformed_argument_is_refused():

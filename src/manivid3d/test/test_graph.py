@@ -3,12 +3,15 @@ import sys
 from pathlib import Path
 
 import pytest
+import typer
 import yaml
 
 import manivid3d_core
 from manivid3d import graph
-from manivid3d_airbot_driver.driver import DriverSettings
+from manivid3d.bringup import parse
+from manivid3d.cli import app
 from manivid3d_core.errors import InputError
+from manivid3d_perception.realsense import L515_RELEASE
 
 CONFIG = Path(__file__).parents[3] / "config"
 
@@ -22,9 +25,53 @@ def test_only_the_simulator_is_optional_and_may_finish():
     assert list(nodes(sim="false")) == ["preprocess", "align", "policy", "driver"]
 
 
-def test_another_camera_is_a_remapping():
-    preprocess = nodes(sim="false", depth_topic="/zed/depth")["preprocess"]
-    assert "camera/depth:=/zed/depth" in preprocess.ros_arguments()
+def test_another_camera_is_a_remapping_and_turns_the_simulator_off():
+    started = nodes(depth_topic="/zed/depth")
+    wanted = {"camera/depth:=/zed/depth", "camera/camera_info:=/zed/camera_info"}
+    assert wanted <= set(started["preprocess"].ros_arguments())
+    assert "sim" not in started
+
+
+def test_a_preset_gives_way_to_a_topic_and_reaches_the_recorder():
+    started = nodes(camera="zed-cloud", cloud_topic="/mine", record="new.mcap")
+    assert started["preprocess"].parameters["cloud_axes"] == "x-forward"
+    for name in ("preprocess", "record"):
+        assert {"camera/points:=/mine", 'source:="cloud"'} <= set(started[name].ros_arguments())
+
+
+@pytest.mark.parametrize("given", [{"camera": "realsense"}, {"arm": "arm_sdk"}, {"sim": "false"}])
+def test_nothing_real_starts_by_itself(given):
+    started = nodes(**given)
+    assert started["policy"].parameters["autostart"] is False
+    assert started["driver"].parameters["arm"] != "sim"
+    assert ("camera" in started, "sim" in started) == ("camera" in given, False)
+
+
+def test_a_replay_has_no_driver_and_keeps_to_its_own_namespace_and_clock():
+    started = nodes(replay=__file__, camera="orbbec")
+    assert list(started) == ["preprocess", "align", "policy", "play"]
+    assert started["play"].parameters["frames_topic"] == "/camera/depth/image_raw"
+    for node in started.values():
+        assert node.remappings == {"__ns": "/replay", "/clock": "clock"}
+        assert node.parameters["use_sim_time"] is True
+
+
+def test_the_rviz_window_may_be_closed():
+    started = nodes(rviz="True")
+    assert [name for name, node in started.items() if node.optional] == ["display", "rviz2"]
+    assert Path(started["rviz2"].arguments[1]).is_file()
+
+
+def test_the_containers_run_commands_that_exist():
+    compose = yaml.safe_load((CONFIG.parent / "docker/compose.yaml").read_text())
+    commands = typer.main.get_command(app).commands
+    for service in compose["services"].values():
+        if "command" in service:
+            _, name, *arguments = service["command"]
+            commands[name].make_context(name, list(arguments))
+    hardware = parse(compose["services"]["hardware"]["command"][2:])
+    assert nodes(**hardware)["driver"].parameters["dry_run"] is True
+    assert f"pyrealsense2=={L515_RELEASE}" in (CONFIG.parent / "docker/Dockerfile").read_text()
 
 
 @pytest.mark.parametrize(
@@ -32,9 +79,17 @@ def test_another_camera_is_a_remapping():
     [
         ({"epsiodes": "1"}, "did you mean 'episodes'"),
         ({"episodes": "-1"}, "episodes must be a whole number"),
-        ({"sim": "yes"}, "sim must be true or false"),
+        ({"sim": "yes"}, "sim must be auto or true or false"),
         ({"namespace": "left arm"}, "namespace must be"),
-        ({"depth_topic": ""}, "depth_topic must be"),
+        ({"depth_topic": "a b"}, "depth_topic must be"),
+        ({"camera": "realsence"}, "did you mean 'realsense'"),
+        ({"camera": "zed", "cloud_topic": "/points"}, "not both"),
+        ({"camera": "zed", "cloud_axes": "x-forward"}, "applies to a cloud_topic"),
+        ({"sim": "true", "arm": "arm_sdk"}, "leave out arm"),
+        ({"replay": __file__, "arm": "airbot_py"}, "name neither"),
+        ({"replay": "absent.mcap"}, "does not exist"),
+        ({"camera_file": __file__, "arm": "arm_sdk"}, "add dry_run:=true"),
+        ({"record": "run.bag"}, "a file named"),
         ({"params_file": "absent.yaml"}, "absent.yaml is not a file"),
     ],
 )
@@ -43,9 +98,10 @@ def test_a_bad_argument_is_refused_by_name(given, cause):
         nodes(**given)
 
 
-def test_the_shipped_parameters_are_the_drivers_defaults():
-    shipped = yaml.safe_load((CONFIG / "bringup.yaml").read_text())["/**/driver"]
-    assert DriverSettings.parse(shipped["ros__parameters"]) == DriverSettings()
+def test_a_recording_is_never_overwritten(tmp_path):
+    (tmp_path / "old.mcap").touch()
+    with pytest.raises(InputError, match="never overwritten"):
+        nodes(record=str(tmp_path / "old.mcap"))
 
 
 def test_the_users_dds_profile_wins(monkeypatch):

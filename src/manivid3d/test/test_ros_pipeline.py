@@ -83,9 +83,11 @@ class Rig:
 @pytest.fixture
 def nodes(start_node):
     return {
-        "preprocess": start_node("manivid3d_perception", "preprocess", max_dense=2000),
-        "align": start_node("manivid3d_perception", "align", camera_frame="eye", joint_wait=1.0),
-        "policy": start_node("manivid3d_policy", "policy"),
+        "preprocess": start_node(
+            "manivid3d_perception", "preprocess", max_dense=2000, frame="eye", allow_repeats=True
+        ),
+        "align": start_node("manivid3d_perception", "align", joint_wait=1.0),
+        "policy": start_node("manivid3d_policy", "policy", autostart=True),
     }
 
 
@@ -122,9 +124,10 @@ def check_refusals(rig):
     skewed = rig.answer("aligned", rig.depth, offsets=(0.1,))
     assert not skewed.aligned
     assert "0.100 s from the frame" in skewed.reason
-    hold = rig.answer("joint_command", np.zeros_like(rig.depth))
+    wall = np.ones_like(rig.depth)
+    hold = rig.answer("joint_command", wall)
     assert np.allclose(hold.position[:-1], rig.joints[:-1], atol=1e-5)
-    assert "almost nothing" in rig.answer("aligned", np.zeros_like(rig.depth)).reason
+    assert "almost nothing" in rig.answer("aligned", wall).reason
     assert all(message.transforms[0].header.stamp.sec < first for message in rig.heard["/tf"])
     assert all(
         command.header.stamp != skewed.header.stamp for command in rig.heard["joint_command"]
@@ -140,7 +143,7 @@ def garbage_of(rig):
         ("preprocess", [changed(image, encoding="rgb8")], "unknown depth encoding 'rgb8'"),
         ("preprocess", [changed(image, data=image.data[:99])], "truncated"),
         ("preprocess", [rig.image(rig.depth[:100])], "the camera info is for 240x240"),
-        ("preprocess", [rig.image(rig.depth, "other")], "its frame is 'other'"),
+        ("preprocess", [rig.image(rig.depth, "other")], "frame is 'other'"),
         ("preprocess", [CameraInfo(), image], "uncalibrated"),
         ("preprocess", [changed(info, k=[np.nan] * 9), image], "NaN"),
         ("align", [JointState(name=["elbow"], position=[0.0])], "no position for joint1"),
@@ -150,7 +153,7 @@ def garbage_of(rig):
         ("align", [changed(cloud, scale=np.inf)], "the centre and scale holds NaN"),
         ("policy", [changed(aligned, points=nan)], "the cloud holds NaN"),
         ("policy", [changed(aligned, joints=JointState())], "no position for joint1"),
-        ("policy", [changed(aligned, header=cloud.header)], "its frame is 'lens'"),
+        ("policy", [changed(aligned, header=cloud.header)], "its frame is 'eye'"),
     ]
 
 

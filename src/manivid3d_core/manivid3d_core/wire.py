@@ -40,6 +40,7 @@ def cloud_to_points(message: Message) -> Array:
     """(N, 3) float32, row by row. Zeros and NaNs stay as the sensor sent them."""
     if message.height * message.width == 0:
         return np.empty((0, 3), np.float32)
+    _check_size("cloud", message)
     records = _grid("cloud", message, _point_type(message), message.row_step)
     xyz = np.empty((3, *records.shape), np.float32)  # the layout that kernels take without a copy
     with np.errstate(over="ignore", invalid="ignore"):
@@ -49,6 +50,7 @@ def cloud_to_points(message: Message) -> Array:
 
 def image_to_depth(message: Message, scale: float = 0.0) -> Array:
     """(H, W) float32 metres along z, 0 for none. `scale` is metres a count; 0: the encoding's."""
+    _check_size("depth image", message)
     kind, metres = depth_encoding(message.encoding)
     counts = _grid("depth image", message, np.dtype(_order(message) + kind), message.step)
     with np.errstate(invalid="ignore", over="ignore"):
@@ -65,6 +67,12 @@ def depth_encoding(name: str) -> tuple[str, float]:
     if name not in _DEPTH:
         raise unknown_name("depth encoding", name, _DEPTH)
     return _DEPTH[name]
+
+
+def _check_size(name: str, message: Message) -> None:
+    height, width = message.height, message.width
+    if not 0 < height * width <= MAX_POINTS:
+        raise InputError(f"the {name} is {width}×{height}; the limit is 1 to {MAX_POINTS:,} points")
 
 
 def _order(message: Message) -> str:
@@ -91,8 +99,6 @@ def _point_type(message: Message) -> np.dtype[np.void]:
 def _grid(name: str, message: Message, item: np.dtype[np.generic], step: int) -> Array:
     """A (height, width) view of the message's data, whose rows are `step` bytes apart."""
     height, width = message.height, message.width
-    if not 0 < height * width <= MAX_POINTS:
-        raise InputError(f"the {name} is {width}×{height}; the limit is 1 to {MAX_POINTS:,} points")
     row = width * item.itemsize
     if height > 1 and step < row:  # publishers of single rows often leave the step unset
         raise InputError(f"the {name}'s rows need {row} bytes, but are {step} apart")

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from manivid3d.cli import frames, policies, system, training
+from manivid3d.cli import arm, frames, policies, recording, system, training
 from manivid3d.sweep.command import sweep
 from manivid3d_core.errors import ManividError
 
@@ -26,8 +26,11 @@ app.command("eval")(policies.evaluate)
 app.command("eval-viewnet")(policies.evaluate_viewnet)
 app.command()(frames.preprocess)
 app.command()(system.bench)
+app.command()(system.doctor)
 app.command()(system.bringup)
-app.command()(system.ros_demo)
+app.command()(arm.arm)
+app.command()(recording.replay)
+app.command()(arm.ros_demo)
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""`list`, `settings`, `bench`, `bringup` and `ros-demo`."""
+"""`list`, `settings`, `bench`, `doctor` and `bringup`."""
 
 import sys
 from functools import partial
@@ -6,9 +6,13 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from manivid3d.cli.common import Json, Policy, Seed, report
+from manivid3d.cli.common import Json, report
 from manivid3d_core import registry
 from manivid3d_core.errors import InputError, unknown_name
+
+LaunchArguments = Annotated[
+    list[str] | None, Argument(metavar="[NAME:=VALUE]...", help="As for bringup.launch.py.")
+]
 
 
 def list_installed(as_json: Json = False) -> None:
@@ -46,10 +50,15 @@ def settings(
 def bench(
     names: Annotated[
         list[str] | None,
-        Argument(help="render, preprocess, env, inference (the default); scaling, kernels; cuda."),
+        Argument(
+            help="render, preprocess, env, inference (the default); scaling, kernels; "
+            "or alone, cuda or latency."
+        ),
     ] = None,
     threads: Annotated[int, Option(help="For each side.")] = 1,
-    seconds: Annotated[float, Option(help="Roughly how long each comparison is timed.")] = 4.0,
+    seconds: Annotated[
+        float | None, Option(help="Roughly how long each is timed.  [default: 4; for latency, 60]")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Time our kernels against MuJoCo's renderer, Open3D and fpsample, on equal threads."""
@@ -61,29 +70,38 @@ def bench(
         check = cuda.check()
         report(check, as_json, cuda.describe(check))
         raise Exit(0 if check["agrees"] else 1)
-    if names and "cuda" in names:
-        raise InputError("cuda has no peer, so run it alone: manivid3d bench cuda")
+    if names == ["latency"]:
+        from manivid3d.bench import latency
+        from manivid3d.nodes.latency import measure
+
+        timed = measure(60.0 if seconds is None else seconds, partial(print, file=sys.stderr))
+        report({"latency": timed}, as_json, latency.describe(timed))
+        return
+    for alone in {"cuda", "latency"}.intersection(names or ()):
+        raise InputError(f"{alone} has no peer, so run it alone: manivid3d bench {alone}")
+    seconds = 4.0 if seconds is None else seconds
     result = bench.run(names, threads, seconds, on_start=partial(print, "timing", file=sys.stderr))
     report(result, as_json, bench.describe(result))
 
 
-def bringup(
-    arguments: Annotated[
-        list[str] | None, Argument(metavar="[NAME:=VALUE]...", help="As for bringup.launch.py.")
-    ] = None,
+def doctor(
+    arguments: LaunchArguments = None,
+    seconds: Annotated[float, Option(min=0.1, max=600, help="How long to listen.")] = 3.0,
+    as_json: Json = False,
 ) -> None:
+    """Check the install, the camera, the arm and the topics that these launch arguments need."""
+    from manivid3d.bringup import parse
+    from manivid3d.doctor import examine
+
+    findings = list(examine(parse(arguments or []), seconds))
+    healthy = all(finding.status != "fail" for finding in findings)
+    lines = [f"{f.status:<5}{f.area:<8}{f.name:<12} {f.detail}" for f in findings]
+    report({"ok": healthy, "checks": [f._asdict() for f in findings]}, as_json, "\n".join(lines))
+    raise Exit(0 if healthy else 1)
+
+
+def bringup(arguments: LaunchArguments = None) -> None:
     """Start the ROS 2 graph where there is no `ros2` command."""
     from manivid3d.bringup import bringup
 
     raise Exit(bringup(arguments or []))
-
-
-def ros_demo(
-    episodes: Annotated[int, Option(min=1, max=10_000, help="Episodes to run.")] = 10,
-    seed: Seed = 0,
-    policy: Policy = None,
-) -> None:
-    """Run episodes over ROS 2 topics, each from a new camera pose; fail under nine in ten."""
-    from manivid3d.nodes.ros_demo import ros_demo
-
-    raise Exit(ros_demo(episodes, seed, policy))

@@ -1,15 +1,17 @@
 """Clouds and depth images, to and from arrays of metres."""
 
 import array
+from collections.abc import Sequence
 
 import numpy as np
-from sensor_msgs.msg import Image, PointCloud2, PointField
+from sensor_msgs.msg import CameraInfo, Image, PointCloud2, PointField
 from std_msgs.msg import Header
 
 from manivid3d_core.arrays import Array, checked
 from manivid3d_core.wire import cloud_to_points, depth_encoding, image_to_depth, zero_invalid
 
-__all__ = ["cloud_to_points", "depth_to_image", "image_to_depth", "points_to_cloud"]
+__all__ = ["camera_info", "cloud_to_points", "depth_to_image", "image_to_depth", "points_to_cloud"]
+
 
 def points_to_cloud(points: Array, header: Header) -> PointCloud2:
     """An unorganised cloud from (N, 3) points."""
@@ -48,3 +50,22 @@ def depth_to_image(depth: Array, header: Header, encoding: str = "32FC1") -> Ima
     )
 
 
+def camera_info(
+    width: int,
+    height: int,
+    intrinsics: Array,
+    header: Header,
+    distortion: Sequence[float] = (0.0,) * 5,
+) -> CameraInfo:
+    """For a (3, 3) pinhole matrix, and plumb_bob's five coefficients."""
+    matrix = checked("intrinsics", intrinsics, (3, 3))
+    return CameraInfo(
+        header=header,
+        height=height,
+        width=width,
+        distortion_model="plumb_bob",
+        d=[float(coefficient) for coefficient in distortion],
+        k=matrix.ravel(),
+        r=np.eye(3).ravel(),
+        p=np.c_[matrix, np.zeros(3)].ravel(),
+    )

@@ -1,23 +1,39 @@
-"""The preprocess node: `camera/depth` and `camera/camera_info` in; `preprocessed` out."""
+"""The preprocess node: any camera's depth images or clouds in; `preprocessed` out."""
 
 import numpy as np
 from manivid3d_msgs.msg import PreprocessedCloud
+from pydantic import Field
+from rclpy.clock import Clock
+from rclpy.clock_type import ClockType
 from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 from std_msgs.msg import Header
 
+from manivid3d_core.arrays import Array
 from manivid3d_core.bundles import Manifest
 from manivid3d_core.compute import keep_freed_memory
 from manivid3d_core.errors import InputError
 from manivid3d_core.ros import qos
 from manivid3d_core.ros.bundle import declare_bundle
+from manivid3d_core.ros.health import Health, cause
 from manivid3d_core.ros.inbox import Inbox
 from manivid3d_core.ros.main import run
 from manivid3d_core.ros.parameters import declare
-from manivid3d_core.ros.sensors import depth_to_image, image_to_depth
-from manivid3d_perception.camera import Camera
+from manivid3d_core.ros.sensors import points_to_cloud
+from manivid3d_core.wire import stamp_to_seconds
+from manivid3d_perception.frames import deproject
+from manivid3d_perception.intake import Intake, IntakeSettings
+from manivid3d_perception.nodes.camera_topics import SourceSettings, why_silent
 from manivid3d_perception.nodes.preprocessed import pack
-from manivid3d_perception.preprocess import PreprocessSettings, segment, summarise
+
+_SILENCE = 0.25  # seconds without a frame that need explaining
+_WORTH_LOGGING = 3.0  # the same for the log, which a pause between episodes should not fill
+_RAW_POINTS = 80_000
+
+
+class PreprocessNodeSettings(IntakeSettings, SourceSettings):
+    frame: str = Field("estimated_camera", min_length=1)
+    """The camera's optical frame from here on. Its driver's own frames have a parent already."""
 
 
 class PreprocessNode(Node):
@@ -25,54 +41,71 @@ class PreprocessNode(Node):
         super().__init__("preprocess")
         folder = declare_bundle(self)
         trained = Manifest.read(folder).settings.get("preprocess", {})
-        self._settings = declare(self, PreprocessSettings.parse(trained, str(folder)))
-        self._rng = np.random.default_rng(0)
-        self._info: CameraInfo | None = None
+        self._settings = settings = declare(
+            self, PreprocessNodeSettings.parse(trained, str(folder))
+        )
+        self._intake = Intake(settings)
         keep_freed_memory()
         self._warm_up()
         self._out = self.create_publisher(PreprocessedCloud, "preprocessed", qos.NEWEST_RELIABLE)
         self._plain = self.create_publisher(PointCloud2, "preprocessed/points", qos.NEWEST_RELIABLE)
-        inbox = Inbox(self)
-        inbox.subscribe(CameraInfo, "camera/camera_info", self._on_info)
-        inbox.subscribe(Image, "camera/depth", self._on_depth)
+        self._raw = self.create_publisher(PointCloud2, "raw/points", qos.NEWEST_RELIABLE)
+        self._health = Health(self)
+        self._inbox = Inbox(self, self._health)
+        self._heard, self._logged = self._now(), ""
+        for kind, topic in settings.info():
+            self.create_subscription(kind, topic, self._on_info, qos.NEWEST)
+        self.create_subscription(*settings.frames(), self._on_frame, settings.profile())
+        self.create_timer(0.05, self._explain, clock=Clock(clock_type=ClockType.STEADY_TIME))
         self.get_logger().info("ready")
 
+    def _now(self) -> float:
+        return float(self.get_clock().now().nanoseconds / 1e9)
+
     def _on_info(self, info: CameraInfo) -> None:
-        self._info = info
+        self._intake.info = info
 
-    def _on_depth(self, image: Image) -> None:
-        if self._info is None:
-            raise InputError("no camera info has arrived yet")
-        taken, described = image.header.frame_id, self._info.header.frame_id
-        if taken and described and taken != described:
-            raise InputError(f"its frame is {taken!r}, but the camera info's is {described!r}")
-        message = self._process(image, _camera(self._info), self._settings)
-        self._out.publish(message)
-        if self._plain.get_subscription_count():
-            self._plain.publish(message.dense)
+    def _on_frame(self, message: Image | PointCloud2) -> None:
+        with self._inbox.dropping("a frame"):
+            if isinstance(message, Image) and self._intake.info is None:
+                why = self._why_silent(*self._settings.info()[0])
+                raise InputError(f"no camera info on {why}")
+            cloud = self._intake.cloud(message)
+            header = Header(stamp=message.header.stamp, frame_id=self._settings.frame)
+            result = pack(*self._intake.preprocess(cloud, header.stamp), header)
+            self._out.publish(result)
+            self._health.done(stamp_to_seconds(header.stamp))
+            if self._plain.get_subscription_count():
+                self._plain.publish(result.dense)
+            if self._raw.get_subscription_count():
+                self._raw.publish(points_to_cloud(_for_display(cloud), header))
+        self._heard, self._logged = self._now(), ""
 
-    def _process(
-        self, image: Image, camera: Camera, settings: PreprocessSettings
-    ) -> PreprocessedCloud:
-        segmented = segment(camera.deproject(image_to_depth(image)), settings, self._rng)
-        return pack(segmented, summarise(segmented, settings, self._rng), image.header)
+    def _why_silent(self, kind: type, topic: str) -> str:
+        name = self.resolve_topic_name(topic)
+        wanted = qos.NEWEST if kind is CameraInfo else self._settings.profile()
+        return f"{name}: {why_silent(self, kind, name, wanted)}"
+
+    def _explain(self) -> None:
+        if (silent := abs(self._now() - self._heard)) > _SILENCE:
+            reason = f"no frames on {self._why_silent(*self._settings.frames())}"
+            self._health.hold(reason)
+            if silent > _WORTH_LOGGING and cause(reason) != self._logged:
+                self._logged = cause(reason)
+                self.get_logger().warning(reason)
 
     def _warm_up(self) -> None:
         """Compile every kernel, thinning too, on a block in front of a wall."""
         self.get_logger().info("loading kernels; the first time, compiling takes about a minute")
         depth = np.ones((64, 64), np.float32)
         depth[16:48, 16:48] = 0.8
-        camera = Camera(64, 64, np.array([[64, 0, 32], [0, 64, 32], [0, 0, 1]]))
-        self._process(depth_to_image(depth, Header()), camera, PreprocessSettings(max_dense=512))
+        cloud = deproject(depth, [[64, 0, 32], [0, 64, 32], [0, 0, 1]])
+        Intake(IntakeSettings(max_dense=512)).preprocess(cloud, Header().stamp)
 
 
-def _camera(info: CameraInfo) -> Camera:
-    whole = Camera(
-        info.width, info.height, np.reshape(info.k, (3, 3)), tuple(info.d), info.distortion_model
-    )
-    roi = info.roi
-    window = (roi.x_offset, roi.y_offset, roi.width, roi.height)
-    return whole.windowed(window, (info.binning_x, info.binning_y))
+def _for_display(cloud: Array) -> Array:
+    some = cloud[:: len(cloud) // _RAW_POINTS + 1]
+    return np.asarray(some[np.isfinite(some).all(1) & (some[:, 2] > 0)])
 
 
 def main() -> int:

@@ -1,0 +1,144 @@
+"""`manivid3d doctor`: is all in place that `bringup` would need with the same arguments?"""
+
+import os
+import platform
+import shutil
+import time
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from importlib import import_module
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from manivid3d import graph
+from manivid3d.bringup import NEEDS_RVIZ, has_rviz
+from manivid3d_core.bundles import Manifest, locate_for
+from manivid3d_core.errors import InputError, ManividError, MissingDependencyError
+from manivid3d_core.ros import processes
+
+_SEGMENT, _NODES = 32 << 20, 8  # bytes of shared memory that our DDS profile gives each node
+
+Area = Literal["install", "camera", "arm", "topics"]
+
+
+class Finding(NamedTuple):
+    area: Area
+    name: str
+    status: Literal["ok", "note", "fail"]
+    """A note is something absent that these arguments do not need."""
+    detail: str
+
+
+def examine(given: Mapping[str, str], seconds: float) -> Iterator[Finding]:
+    """Nothing is moved or enabled. An arm's server is asked only if `given` names its SDK."""
+    values = graph.resolve(given)
+    yield check("install", "python", _python)
+    yield (bundle := check("install", "policy", lambda: _policy(values)))
+    yield (ros := check("install", "ros", _ros, needed=bool(given)))
+    if ros.status == "ok":
+        yield check("install", "dds", _dds)
+        yield check("install", "rviz", _rviz, needed=values["rviz"] == "true")
+    ours = values["camera"] == "realsense"
+    yield check("camera", "realsense", lambda: _realsense(values, seconds, ours), needed=ours)
+    for kind in graph.SDK_ARMS:
+        yield check("arm", kind, partial(_arm, kind, values), needed=values["arm"] == kind)
+    if ros.status == bundle.status == "ok":
+        from manivid3d.nodes.listen import listen
+
+        yield from listen(values, Manifest.read(_bundle(values)), seconds)
+
+
+def check(area: Area, name: str, test: Callable[[], str], needed: bool = True) -> Finding:
+    """`test` says what it found, or raises what is wrong."""
+    try:
+        return Finding(area, name, "ok", test())
+    except (ManividError, ImportError, OSError) as error:
+        return Finding(area, name, "fail" if needed else "note", str(error))
+
+
+def _python() -> str:
+    libraries = [
+        f"{name} {import_module(name).__version__}" for name in ("numpy", "numba", "torch")
+    ]
+    ours = f"manivid3d {version('manivid3d')} on Python {platform.python_version()}"
+    return ", ".join([ours, *libraries])
+
+
+def _bundle(values: Mapping[str, str]) -> Path:
+    return locate_for(values["task"], values["policy"])
+
+
+def _policy(values: Mapping[str, str]) -> str:
+    from manivid3d_policy.bundle import load_agent
+
+    load_agent(folder := _bundle(values))
+    return f"{values['task']} for {Manifest.read(folder).robot} loads from {folder}"
+
+
+def _ros() -> str:
+    workspace = processes.installed("manivid3d", "share/manivid3d").parents[2]
+    import_module("rclpy")
+    import_module("manivid3d_msgs.msg")
+    return f"the workspace is {workspace}, and the domain {os.environ.get('ROS_DOMAIN_ID') or 0}"
+
+
+def _dds() -> str:
+    config = processes.installed("manivid3d", "share/manivid3d/config")
+    os.environ.update(environment := graph.environment(config))  # listen as the nodes would
+    (profile,) = environment.values()
+    if profile and not Path(profile).is_file():
+        raise InputError(f"FASTRTPS_DEFAULT_PROFILES_FILE names {profile}, which is no file")
+    if (free := shutil.disk_usage("/dev/shm").free) < _SEGMENT * _NODES:
+        raise InputError(
+            f"/dev/shm has {free >> 20} MiB free, and the nodes need {_SEGMENT * _NODES >> 20}; "
+            "in Docker, raise shm_size"
+        )
+    middleware = os.environ.get("RMW_IMPLEMENTATION") or "rmw_fastrtps_cpp"
+    same = profile and Path(profile).read_bytes() == (config / "fastdds.xml").read_bytes()
+    if same and "fastrtps" in middleware:
+        return "discovery and data stay on this machine"
+    return f"{middleware} with your own settings: other machines may be able to move the arm"
+
+
+def _rviz() -> str:
+    if not has_rviz():
+        raise MissingDependencyError(NEEDS_RVIZ)
+    return "rviz2 is installed"
+
+
+def _realsense(values: Mapping[str, str], seconds: float, stream: bool) -> str:
+    from manivid3d_perception import realsense
+    from manivid3d_perception.watch import Watch
+
+    if not stream:  # another driver may be using it
+        if not (devices := list(realsense.new_context().query_devices())):
+            raise InputError(realsense.why_no_camera())
+        return ", ".join(map(realsense.describe, devices))
+    camera = realsense.RealSense(realsense.RealSenseSettings(file=values["camera_file"]))
+    frames: list[realsense.Frame] = []
+    deadline = time.monotonic() + seconds
+    try:
+        while len(frames) < 5 and time.monotonic() < deadline:
+            frames += filter(None, [camera.read()])
+    finally:
+        camera.close()
+    if not frames:
+        raise InputError(camera.fault)
+    watch = Watch(max_depth=2.0)
+    for index, frame in enumerate(frames[-2:]):  # the first are taken before exposure settles
+        watch.check(index, frame.camera.deproject(frame.counts * frame.scale), True)
+    size = f"{frame.camera.width}x{frame.camera.height}"
+    return f"{camera.name} streams {size} at {frame.scale:g} m a count"
+
+
+def _arm(kind: str, values: Mapping[str, str]) -> str:
+    if values["arm"] != kind:
+        if find_spec(kind) is None:
+            raise MissingDependencyError("not installed; it comes from the arm's maker")
+        return f"installed; add arm:={kind} to read the joints through it"
+    from manivid3d_airbot_driver.adapters import probe
+
+    joints = probe(kind, values["arm_host"], int(values["arm_port"]))
+    return f"the joints read {' '.join(f'{position:.3f}' for position in joints)}"

@@ -1,0 +1,121 @@
+"""The doctor's look at the ROS graph: the camera's topics, the arm's, and every node's health."""
+
+import os
+import time
+from collections import deque
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from rclpy.node import Node
+from rclpy.qos import QoSProfile
+from sensor_msgs.msg import CameraInfo, Image, JointState, PointCloud2
+
+from manivid3d import graph
+from manivid3d.doctor import Finding, check
+from manivid3d.nodes.client import client
+from manivid3d_core import wire
+from manivid3d_core.bundles import Manifest
+from manivid3d_core.errors import InputError
+from manivid3d_core.ros import qos
+from manivid3d_description.model import find_robot
+from manivid3d_perception.intake import Intake, IntakeSettings
+from manivid3d_perception.joints import plausible
+from manivid3d_perception.nodes.camera_topics import SourceSettings, published, why_silent
+
+_MAX_AGE = 0.3  # seconds; the driver refuses commands from older frames
+_STATUS: dict[bytes, Any] = {DiagnosticStatus.OK: "ok", DiagnosticStatus.WARN: "note"}
+
+
+class _Tap:
+    """Counts a topic's messages, and keeps the last two."""
+
+    def __init__(self, node: Node, kind: Any, topic: str, profile: QoSProfile) -> None:
+        self._node, self._kind, self._profile = node, kind, profile
+        self.topic = node.resolve_topic_name(topic)
+        self._last: deque[Any] = deque(maxlen=2)
+        self._arrivals: list[float] = []
+        node.create_subscription(kind, topic, self._receive, profile)
+
+    def _receive(self, message: Any) -> None:
+        self._last.append(message)
+        self._arrivals.append(time.time())
+
+    def messages(self) -> list[Any]:
+        if not self._last:
+            why = why_silent(self._node, self._kind, self.topic, self._profile)
+            raise InputError(f"{self.topic} is silent: {why}")
+        return list(self._last)
+
+    def timing(self, wall_clock: bool) -> str:
+        age = self._arrivals[-1] - wire.stamp_to_seconds(self._last[-1].header.stamp)
+        if wall_clock and abs(age) > _MAX_AGE:
+            raise InputError(
+                f"{self.topic} is stamped {abs(age):.2f} s {'ago' if age > 0 else 'ahead'}; "
+                "the camera and the arm must stamp with this machine's clock"
+            )
+        span = self._arrivals[-1] - self._arrivals[0]
+        rate = f"{(len(self._arrivals) - 1) / span:.0f} Hz" if span else "one message"
+        return f"{self.topic}: {rate}" + (f", {1000 * age:.0f} ms old" if wall_clock else "")
+
+
+def listen(values: Mapping[str, str], bundle: Manifest, seconds: float) -> Iterator[Finding]:
+    """`values` are the resolved launch arguments. It only subscribes."""
+    external = values["sim"] == "false" and not values["replay"]
+    wall_clock = values["use_sim_time"] == "false"
+    source = SourceSettings.parse(
+        {
+            "source": "cloud" if values["cloud_topic"] else "depth",
+            "camera_qos": values["camera_qos"],
+        }
+    )
+    remapped = {topic: values[name] or topic for name, topic in graph.TOPICS.items()}
+    reports: dict[str, DiagnosticStatus] = {}
+
+    def on_report(report: DiagnosticArray) -> None:
+        reports.update({status.name: status for status in report.status})
+
+    with client(f"doctor_{os.getpid()}", values["namespace"]) as own:
+        node = own.node
+        node.create_subscription(DiagnosticArray, "/diagnostics", on_report, qos.RECENT)
+        kind, topic = source.frames()
+        frames = _Tap(node, kind, remapped[topic], source.profile())
+        info = _Tap(node, CameraInfo, remapped["camera/camera_info"], qos.NEWEST)
+        joints = _Tap(node, JointState, "arm/joint_states", qos.RECENT)
+        own.until(lambda: False, seconds)
+
+        def camera() -> str:
+            settings = IntakeSettings.parse(bundle.settings.get("preprocess", {}))
+            intake = Intake(settings.updated({"cloud_axes": values["cloud_axes"] or "optical"}))
+            seen = frames.messages()
+            intake.info = info.messages()[-1] if source.info() else None
+            for message in seen:
+                intake.cloud(message)
+            return f"{frames.timing(wall_clock)}, {message.width}x{message.height}, a live scene"
+
+        def arm() -> str:
+            robot = find_robot(bundle.robot)
+            plausible(robot, wire.joints_to_vector(joints.messages()[-1], robot.joint_names))
+            return f"{joints.timing(wall_clock)}, with every joint of {robot.name}"
+
+        if external and values["camera"] != "realsense":
+            yield check("camera", "frames", camera)
+        if external and values["arm"] == "topic":
+            yield check("arm", "joints", arm)
+        yield check("topics", "cameras", lambda: _cameras(node), needed=False)
+    for name, status in sorted(reports.items()):
+        yield Finding("topics", name, _STATUS.get(status.level, "fail"), status.message)
+    if not reports:
+        yield Finding("topics", "nodes", "note", "none reports on /diagnostics, so none is running")
+
+
+def _cameras(node: Node) -> str:
+    topics = [name for name in published(node, Image) if "depth" in name]
+    topics += published(node, PointCloud2)
+    if not topics:
+        raise InputError("no depth image or cloud is published")
+    presets = {
+        preset.get("depth_topic") or preset.get("cloud_topic"): f" (camera:={name})"
+        for name, preset in graph.CAMERAS.items()
+    }
+    return ", ".join(topic + presets.get(topic, "") for topic in topics)

@@ -1,0 +1,110 @@
+"""The record node: the camera, the joints, the alignment and the commands into one MCAP file."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from diagnostic_msgs.msg import DiagnosticArray
+from manivid3d_msgs.msg import AlignedCloud
+from pydantic import Field
+from rcl_interfaces.srv import GetParameters, ListParameters
+from rclpy.clock import Clock
+from rclpy.clock_type import ClockType
+from rclpy.node import Node
+from rclpy.parameter import parameter_value_to_python
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+from sensor_msgs.msg import JointState
+
+from manivid3d.recording.bag import ALIGNED, BagWriter, Entry
+from manivid3d_core.ros.health import Health
+from manivid3d_core.ros.main import run
+from manivid3d_core.ros.parameters import declare
+from manivid3d_core.ros.processes import installed
+from manivid3d_perception.nodes.camera_topics import SourceSettings, type_name
+
+_FLUSH = 0.2  # seconds; what a kill can lose
+_FRAMES = 30  # that may wait while the disk stalls
+_OURS = QoSProfile(depth=200, reliability=ReliabilityPolicy.RELIABLE)
+_ANYONES = QoSProfile(depth=500, reliability=ReliabilityPolicy.BEST_EFFORT)
+
+
+class RecordSettings(SourceSettings):
+    file: str = Field("recording.mcap", pattern=r"\.mcap$")
+    """The file to make. One that exists is never overwritten."""
+
+
+class RecordNode(Node):
+    def __init__(self) -> None:
+        super().__init__("record")
+        settings = declare(self, RecordSettings())
+        definition = installed("manivid3d_msgs", "share/manivid3d_msgs/msg/AlignedCloud.msg")
+        self._bag = BagWriter(Path(settings.file).expanduser(), {ALIGNED: definition.read_text()})
+        self._health = Health(self, expects=settings.frames()[1], timeout=2.0)
+        self._health.values["file"] = settings.file
+        self._frames = self._record(*settings.frames(), settings.profile(_FRAMES))
+        topics = {
+            "frames": self._frames,
+            "joints": self._record(JointState, "joint_states", _ANYONES),
+            "aligned": self._record(AlignedCloud, "aligned", _OURS),
+            "commands": self._record(JointState, "joint_command", _OURS),
+        }
+        for kind, topic in settings.info():
+            topics["info"] = self._record(kind, topic, _ANYONES)
+        self._record(JointState, "commanded/joint_states", _ANYONES)
+        self._record(DiagnosticArray, "/diagnostics", _ANYONES)
+        self._bag.note({"topics": topics})
+        self._copies = [
+            _Parameters(self, name, self._bag) for name in ("preprocess", "align", "policy")
+        ]
+        steady = Clock(clock_type=ClockType.STEADY_TIME)
+        self.create_timer(_FLUSH, self._bag.flush, clock=steady)
+        self.create_timer(1.0, self._ask, clock=steady)
+        self.get_logger().info(f"recording to {settings.file}")
+
+    def destroy_node(self) -> None:
+        self._bag.close()
+        super().destroy_node()
+
+    def _record(self, kind: Any, topic: str, profile: QoSProfile) -> str:
+        name: str = self.resolve_topic_name(topic)
+        write = partial(self._write, name, type_name(kind))
+        self.create_subscription(kind, topic, write, profile, raw=True)
+        return name
+
+    def _write(self, topic: str, kind: str, data: bytes) -> None:
+        self._bag.write(Entry(topic, kind, self.get_clock().now().nanoseconds, data))
+        if topic == self._frames:
+            self._health.done(message="recording")
+
+    def _ask(self) -> None:
+        for copy in self._copies:
+            copy.ask()
+
+
+class _Parameters:
+    """Copies one node's parameters into the bag, so that a replay needs none of them again."""
+
+    def __init__(self, node: Node, name: str, bag: BagWriter) -> None:
+        self._name, self._bag, self._done = name, bag, False
+        self._list = node.create_client(ListParameters, f"{name}/list_parameters")
+        self._get = node.create_client(GetParameters, f"{name}/get_parameters")
+
+    def ask(self) -> None:
+        """Until it is answered: a node that is loading its kernels drops requests."""
+        if not self._done and self._list.service_is_ready():
+            self._list.call_async(ListParameters.Request()).add_done_callback(self._on_names)
+
+    def _on_names(self, reply: Any) -> None:
+        names = list(reply.result().result.names)
+        request = GetParameters.Request(names=names)
+        self._get.call_async(request).add_done_callback(partial(self._on_values, names))
+
+    def _on_values(self, names: list[str], reply: Any) -> None:
+        values = [parameter_value_to_python(value) for value in reply.result().values]
+        if not self._done and len(values) == len(names):
+            self._done = True
+            self._bag.note({self._name: dict(zip(names, values, strict=True))})
+
+
+def main() -> int:
+    return run(RecordNode)

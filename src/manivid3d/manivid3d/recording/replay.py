@@ -1,0 +1,226 @@
+"""A bag through preprocessing, alignment and the policy, offline and as fast as they go.
+
+Live nodes skip frames when they are busy. A bag that holds `aligned` and the commands shows which
+ones they took, so the replay takes the same, and must then arrive at the same commands.
+"""
+
+import json
+from collections import Counter, deque
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import Field
+
+from manivid3d.recording.bag import Bag, Entry
+from manivid3d.recording.topics import Topics
+from manivid3d_core import wire
+from manivid3d_core.arrays import Array
+from manivid3d_core.bundles import locate_for
+from manivid3d_core.errors import InputError
+from manivid3d_core.settings import Settings
+from manivid3d_perception.align import Aligner, AlignSettings
+from manivid3d_perception.intake import Intake, IntakeSettings
+from manivid3d_perception.joints import JointHistory, plausible
+from manivid3d_perception.preprocess import PreprocessSettings
+from manivid3d_policy.agent import PointCloudAgent
+from manivid3d_policy.bundle import Bundle
+from manivid3d_policy.pilot import Pilot
+
+SAME = 1e-5
+"""Radians or metres within which two commands count as the same."""
+
+
+class ReplaySettings(Settings):
+    preprocess: IntakeSettings = IntakeSettings()
+    align: AlignSettings = AlignSettings()
+    max_skew: float = Field(0.02, gt=0)
+    """The most seconds from a frame's capture to the nearest joint state."""
+    joint_wait: float = Field(0.1, ge=0)
+    """The most seconds that a frame waits for a joint state from after its capture."""
+    max_gap: float = Field(0.5, gt=0)
+    """Seconds between frames after which the agent forgets the scene."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """What became of one frame. Joint vectors are in the robot's order."""
+
+    stamp: float
+    reason: str
+    """Why alignment was refused; empty if it was not."""
+    confidence: float
+    base_from_camera: Array
+    command: Array | None
+    recorded: Array | None
+    """The command that the bag holds for this frame."""
+
+
+@dataclass
+class Outcome:
+    joints: list[str]
+    frames: int = 0
+    steps: list[Step] = field(default_factory=list)
+    dropped: Counter[str] = field(default_factory=Counter)
+    """How many messages were unusable, by cause."""
+    missing: int = 0
+    """Frames that the live graph aligned, and that the bag lacks or that are now unusable."""
+
+    def summary(self) -> dict[str, Any]:
+        recorded = [step for step in self.steps if step.recorded is not None]
+        gaps = [np.abs(s.command - s.recorded).max() for s in recorded if s.command is not None]
+        same = len(gaps) == len(recorded) and max(gaps, default=0) <= SAME
+        return {
+            "frames": self.frames,
+            "processed": len(self.steps),
+            "aligned": sum(not step.reason for step in self.steps),
+            "commands": sum(step.command is not None for step in self.steps),
+            "compared": len(recorded),
+            "max_difference": float(max(gaps)) if gaps else None,
+            "same": bool(same) if recorded else None,
+            "missing": self.missing,
+            "dropped": dict(self.dropped.most_common(10)),
+        }
+
+
+def load_bundle(bag: Bag, task: str | None, policy: Path | None) -> tuple[Bundle, ReplaySettings]:
+    """The bundle and the settings of the recorded graph, or with `policy`, that bundle's own."""
+    noted = {node: bag.notes.get(node, {}) for node in ("preprocess", "align", "policy")}
+    was = noted["preprocess"] | noted["policy"]
+    chosen = policy or (None if task else was.get("policy"))
+    try:
+        bundle = Bundle.load(locate_for(task or was.get("task", "cube-lift"), chosen))
+    except InputError as error:
+        raise InputError(f"{error}; name the bundle with --task and --policy") from None
+    trained = bundle.settings.model_dump(include={"preprocess", "align"})
+    settings = ReplaySettings.parse(trained)
+    given = noted["align"] | noted["policy"]
+    given |= {f"preprocess.{name}": value for name, value in noted["preprocess"].items()}
+    if policy or task:  # only what describes the camera still applies
+        theirs = tuple(f"preprocess.{name}" for name in PreprocessSettings.model_fields)
+        given = {name: value for name, value in given.items() if not name.startswith(theirs)}
+    else:
+        given |= {f"align.{name}": value for name, value in noted["align"].items()}
+    return bundle, settings.updated(_known(given, settings), str(bag.path))
+
+
+def _known(parameters: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
+    known = {}
+    for name, default, _ in settings.leaves():
+        if name in parameters:
+            known[name] = value = parameters[name]
+            if isinstance(value, str) and not isinstance(default, str):
+                with suppress(ValueError):  # ROS holds nested values as JSON
+                    known[name] = json.loads(value)
+    return known
+
+
+class Replay:
+    """With `all_frames`, or for a bag without `aligned`, every frame is taken."""
+
+    def __init__(
+        self, bag: Bag, topics: Topics, bundle: Bundle, settings: ReplaySettings, all_frames: bool
+    ) -> None:
+        torch.set_num_threads(1)  # as in the nodes, so that sums run in the same order
+        self._bag, self._topics, self._settings = bag, topics, settings
+        self._robot = bundle.robot
+        self._intake = Intake(settings.preprocess)
+        self._aligner = Aligner(bundle.viewnet, settings.align)
+        self._pilot = Pilot(PointCloudAgent(bundle), settings.max_gap)
+        self._history = JointHistory(settings.max_skew)
+        self._outcome = Outcome(self._robot.joint_names)
+        self._readings: deque[tuple[int, float, Array]] = deque()
+        self._taken: dict[float, wire.Message] = {}  # by stamp, in the live graph's order
+        self._commands: dict[float, tuple[bool, Array]] = {}
+        self._follows = bool(topics.aligned) and not all_frames
+        for entry in bag.entries():
+            self._attempt(self._survey, entry)
+
+    @property
+    def frames(self) -> int:
+        return self._outcome.frames
+
+    def run(self, on_frame: Callable[[], object] = lambda: None) -> Outcome:
+        for entry in self._bag.entries():
+            if entry.topic == self._topics.info:
+                self._attempt(self._on_info, entry)
+            elif entry.topic == self._topics.frames:
+                self._attempt(self._on_frame, entry)
+                on_frame()
+        return self._outcome
+
+    def _attempt(self, handle: Callable[[Entry], None], entry: Entry) -> None:
+        try:
+            handle(entry)
+        except (ValueError, ArithmeticError) as error:  # what the nodes drop, too
+            self._outcome.dropped[str(error)] += 1
+
+    def _joints(self, message: wire.Message) -> Array:
+        return plausible(self._robot, wire.joints_to_vector(message, self._robot.joint_names))
+
+    def _survey(self, entry: Entry) -> None:
+        """Gather the small messages, which may be recorded before or after their frame."""
+        topics = self._topics
+        if entry.topic == topics.frames:
+            self._outcome.frames += 1
+        elif entry.topic == topics.info and self._intake.info is None:
+            self._on_info(entry)
+        elif entry.topic == topics.joints and not self._follows:
+            state = self._bag.decode(entry)
+            self._readings.append((entry.time, _stamp(state), self._joints(state)))
+        elif entry.topic == topics.aligned and self._follows:
+            if (frame := self._bag.decode(entry)).joints.name:  # else it never met the aligner
+                self._taken[_stamp(frame)] = frame
+        elif entry.topic == topics.commands and self._follows:
+            command = self._bag.decode(entry)
+            targets = wire.joints_to_vector(command, self._robot.joint_names)
+            self._commands[_stamp(command)] = command.header.frame_id == "start", targets
+
+    def _on_info(self, entry: Entry) -> None:
+        self._intake.info = self._bag.decode(entry)
+
+    def _on_frame(self, entry: Entry) -> None:
+        message = self._bag.decode(entry)
+        stamp = _stamp(message)
+        if self._follows and stamp not in self._taken:
+            return
+        cloud = self._intake.cloud(message)
+        joints = self._catch_up(stamp) if self._follows else self._interpolate(entry.time, stamp)
+        found = self._aligner.align(*self._intake.preprocess(cloud, message.header.stamp), joints)
+        command = self._decide(stamp, found.points if found.aligned else None, joints)
+        recorded = self._commands[stamp][1] if stamp in self._commands else None
+        step = Step(
+            stamp, found.reason, found.confidence, found.base_from_camera, command, recorded
+        )
+        self._outcome.steps.append(step)
+
+    def _interpolate(self, arrived: int, stamp: float) -> Array:
+        while self._readings and self._readings[0][0] <= arrived + self._settings.joint_wait * 1e9:
+            self._history.add(*self._readings.popleft()[1:])
+        return self._history.at(stamp)
+
+    def _catch_up(self, stamp: float) -> Array:
+        """That frame's joints. For earlier ones that are lost, the policy gets what it got live."""
+        while (earlier := next(iter(self._taken))) != stamp:
+            frame = self._taken.pop(earlier)
+            self._outcome.missing += 1
+            scene = wire.cloud_to_points(frame.points) if frame.aligned else None
+            self._decide(earlier, scene, self._joints(frame.joints))
+        return self._joints(self._taken.pop(stamp).joints)
+
+    def _decide(self, stamp: float, scene: Array | None, joints: Array) -> Array | None:
+        if self._commands:
+            if stamp not in self._commands:
+                return None
+            if self._commands[stamp][0]:
+                self._pilot.restart()
+        targets = self._pilot.targets(stamp, scene, joints)
+        return None if targets is None else targets.copy()
+
+
+def _stamp(message: wire.Message) -> float:
+    return wire.stamp_to_seconds(message.header.stamp)

@@ -1,0 +1,44 @@
+import json
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from manivid3d.cli import app
+
+
+def doctor(*arguments):
+    result = CliRunner().invoke(app, ["doctor", *arguments, "--seconds", "0.1", "--json"])
+    report = json.loads(result.stdout)
+    assert result.exit_code == (0 if report["ok"] else 1)
+    return report["ok"], {check["name"]: check for check in report["checks"]}
+
+
+@pytest.fixture
+def bare(monkeypatch):
+    """An install from the wheel alone."""
+    monkeypatch.delenv("AMENT_PREFIX_PATH", raising=False)
+    for module in ("pyrealsense2", "arm_sdk", "airbot_py"):
+        monkeypatch.setitem(sys.modules, module, None)
+
+
+def test_what_is_absent_fails_only_if_the_arguments_need_it(bare):
+    healthy, checks = doctor()
+    assert healthy
+    assert [checks[name]["status"] for name in ("policy", "ros", "realsense")] == [
+        "ok",
+        *["note"] * 2,
+    ]
+    healthy, checks = doctor("camera:=realsense", "arm:=arm_sdk", "policy:=nowhere")
+    assert not healthy
+    failed = {name: check["detail"] for name, check in checks.items() if check["status"] == "fail"}
+    assert set(failed) == {"policy", "ros", "realsense", "arm_sdk"}
+    assert "manivid3d[realsense]" in failed["realsense"]
+    assert "make workspace" in failed["ros"]
+
+
+def test_a_silent_camera_is_explained(ros):
+    healthy, checks = doctor("camera:=orbbec")
+    assert not healthy
+    assert "/camera/depth/image_raw is silent: nothing publishes it" in checks["frames"]["detail"]
+    assert checks["dds"]["status"] == "fail" or "stay on this machine" in checks["dds"]["detail"]

@@ -1,0 +1,83 @@
+"""Any camera's messages, live or from a bag, to checked and preprocessed clouds."""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from manivid3d_core import wire
+from manivid3d_core.arrays import Array
+from manivid3d_core.errors import InputError
+from manivid3d_perception.camera import Camera
+from manivid3d_perception.preprocess import (
+    PreprocessSettings,
+    Segmented,
+    Summary,
+    segment,
+    summarise,
+)
+from manivid3d_perception.watch import GARBAGE, Watch
+
+
+class IntakeSettings(PreprocessSettings):
+    cloud_axes: Literal["optical", "x-forward"] = "optical"
+    """A cloud's axes: optical (z forward, y down), or x-forward (z up)."""
+    depth_scale: float = Field(0.0, ge=0, le=1)
+    """Metres per count of a depth image. 0: millimetres for integers and metres for floats."""
+    rectified: bool = False
+    """The depth image is already undistorted, so the CameraInfo's P applies, not K and D."""
+    allow_repeats: bool = False
+    """Take identical frames for a still scene, not a frozen camera. For noiseless simulators."""
+
+
+class Intake:
+    """Follows one camera. Each method raises `InputError` for a frame that must not go on."""
+
+    def __init__(self, settings: IntakeSettings) -> None:
+        self._settings = settings
+        self._watch = Watch(settings.max_depth, settings.allow_repeats)
+        self.info: wire.Message = None
+        """The latest `CameraInfo`, which depth images need."""
+
+    def cloud(self, message: wire.Message) -> Array:
+        """The (N, 3) float32 cloud, in optical axes, of an `Image` or a `PointCloud2`."""
+        is_image = hasattr(message, "encoding")
+        try:
+            decoded = (
+                wire.image_to_depth(message, self._settings.depth_scale)
+                if is_image
+                else self._optical(wire.cloud_to_points(message))
+            )
+        except InputError as error:
+            raise InputError(f"{GARBAGE}: {error}") from None
+        cloud = self._camera(message.header.frame_id).deproject(decoded) if is_image else decoded
+        self._watch.check(wire.stamp_to_seconds(message.header.stamp), cloud, is_image)
+        return cloud
+
+    def preprocess(self, cloud: Array, stamp: wire.Message) -> tuple[Segmented, Summary]:
+        """The stamp is the seed, so a replay gives the same whichever frames were skipped."""
+        rng = np.random.default_rng([abs(stamp.sec), stamp.nanosec])
+        segmented = segment(cloud, self._settings, rng)
+        return segmented, summarise(segmented, self._settings, rng)
+
+    def _optical(self, points: Array) -> Array:
+        if self._settings.cloud_axes == "optical":
+            return points
+        forward, left, up = points.T
+        return np.stack([-left, -up, forward]).T
+
+    def _camera(self, frame: str) -> Camera:
+        if (info := self.info) is None:
+            raise InputError("no camera info has arrived yet")
+        if frame and info.header.frame_id not in ("", frame):
+            raise InputError(
+                f"the image's frame is {frame!r}, but the camera info's is {info.header.frame_id!r}"
+            )
+        if self._settings.rectified:
+            whole = Camera(info.width, info.height, np.reshape(info.p, (3, 4))[:, :3])
+        else:
+            matrix = np.reshape(info.k, (3, 3))
+            whole = Camera(info.width, info.height, matrix, tuple(info.d), info.distortion_model)
+        roi = info.roi
+        window = (roi.x_offset, roi.y_offset, roi.width, roi.height)
+        return whole.windowed(window, (info.binning_x, info.binning_y))
