@@ -6,7 +6,7 @@ BIN := .venv/bin
 ROS := $(or $(ROS_DISTRO),wheels)
 PYTHON_INPUTS := pyproject.toml constraints.txt scripts/setup
 WORKSPACE_INPUTS := scripts/colcon_package.py $(wildcard launch/*.* config/*.* \
-  $(foreach package,src/* ros_wheels/*,$(addprefix $(package)/,package.xml setup.* CMakeLists.txt msg/*)))
+  $(foreach package,src/* ros_wheels/*,$(addprefix $(package)/,package.xml setup.* CMakeLists.txt msg/* action/*)))
 
 demo: .venv/.base
 	$(BIN)/manivid3d demo $(ARGS)

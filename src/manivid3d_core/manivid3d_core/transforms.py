@@ -7,6 +7,20 @@ from scipy.spatial.transform import Rotation
 from manivid3d_core.arrays import Array
 
 
+def _quadratic_form() -> Array:
+    """(9, 16): a rotation is (w² − v·v) I + 2 v vᵀ + 2 w [v]ₓ. SciPy's call costs ten times more."""
+    form = np.zeros((4, 4, 3, 3))
+    form[0, 0] = np.eye(3)
+    for i, axis in enumerate(np.eye(3), 1):
+        form[i, i] -= np.eye(3)
+        form[i, 1:, i - 1] += 2 * np.eye(3)
+        form[0, i] = 2 * np.cross(np.eye(3), axis)
+    return form.reshape(16, 9).T.copy()
+
+
+_ROTATION_FROM_PRODUCTS = _quadratic_form()
+
+
 def compose(rotation: ArrayLike, translation: ArrayLike) -> Array:
     """Transforms from (..., 3, 3) rotations and (..., 3) translations."""
     leading = np.broadcast_shapes(np.shape(rotation)[:-2], np.shape(translation)[:-1])
@@ -32,6 +46,13 @@ def apply(a_from_b: Array, points_b: Array) -> Array:
     """(N, 3) points in frame a, with the dtype of `points_b`."""
     a_from_b = a_from_b.astype(points_b.dtype)
     return np.asarray(a_from_b[:3, :3] @ points_b.T + a_from_b[:3, 3:]).T
+
+
+def from_xyz_wxyz(rows: Array) -> Array:
+    """Transforms from (..., 7) positions and unit quaternions, as physics engines keep them."""
+    products = (rows[..., 3:, None] * rows[..., None, 3:]).reshape(*rows.shape[:-1], 1, 16)
+    rotation = (products * _ROTATION_FROM_PRODUCTS).sum(-1)  # BLAS would round by the batch's size
+    return compose(rotation.reshape(*rows.shape[:-1], 3, 3), rows[..., :3])
 
 
 def quaternion_xyzw(a_from_b: Array) -> Array:

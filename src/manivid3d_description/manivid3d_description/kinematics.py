@@ -4,7 +4,9 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.compute import kernel
+from manivid3d_core.linear import solve_in_place
 from manivid3d_core.transforms import from_xyz_rpy
+from manivid3d_description.lanes import inlined
 from manivid3d_description.limits import MotionLimiter
 from manivid3d_description.model import Joint, Robot
 
@@ -12,6 +14,7 @@ _KINDS = {"fixed": 0, "revolute": 1, "prismatic": 2}
 _LEVER = 0.1  # metres of position error that weigh as much as a radian of orientation error
 _DAMPING = 1e-4
 _ITERATIONS = 6
+_LONGEST_STEP, _SETTLED = 0.3, 1e-3  # radians; what is left after so small a step is far smaller
 
 
 class Kinematics:
@@ -43,16 +46,8 @@ class Kinematics:
     def inverse(self, base_from_tool: Array, joints: Array) -> Array:
         """The joints near `joints`, within their ranges, that best reach a nearby tool pose."""
         goals = np.ascontiguousarray(base_from_tool, dtype=np.float64).reshape(-1, 4, 4)
-        lower, upper = self._limits.lower, self._limits.upper
-        rows = np.clip(self._rows(joints), lower, upper)
-        for _ in range(_ITERATIONS):
-            jacobian, error = _linearise(_forward(rows, self._tree), goals, self._tool, self._tree)
-            # A joint that pushes against its limit takes no part, so the others make up for it.
-            pull = (error[:, None] @ jacobian)[:, 0]
-            jacobian *= ~((rows <= lower) & (pull < 0) | (rows >= upper) & (pull > 0))[:, None]
-            gram = jacobian @ jacobian.transpose(0, 2, 1) + _DAMPING * np.eye(6)
-            step = np.linalg.solve(gram, error[..., None]).transpose(0, 2, 1) @ jacobian
-            rows = np.clip(rows + np.clip(step[:, 0], -0.3, 0.3), lower, upper)
+        rows = self._rows(joints)
+        _inverse(rows, goals, self._limits.lower, self._limits.upper, self._tool, self._tree)
         return rows.reshape(np.shape(joints))
 
     def _rows(self, joints: Array) -> Array:
@@ -63,64 +58,100 @@ class Kinematics:
 def _forward(joints: Array, tree: tuple[Array, ...]) -> Array:
     parents, kinds, slots, axes, origins = tree
     frames = np.zeros((len(joints), len(parents), 4, 4))
-    motion, local = np.zeros((4, 4)), np.zeros((4, 4))
-    motion[3, 3] = 1.0
     for row in range(len(joints)):
         for i in range(4):
             frames[row, 0, i, i] = 1.0
         for link in range(1, len(parents)):
-            value, axis = joints[row, slots[link]], axes[link]
-            angle = value if kinds[link] == 1 else 0.0
-            cos, sin = np.cos(angle), np.sin(angle)
-            for i in range(3):  # Rodrigues' formula
-                j, k = (i + 1) % 3, (i + 2) % 3
-                motion[i, i] = (1 - cos) * axis[i] * axis[i] + cos
-                motion[i, j] = (1 - cos) * axis[i] * axis[j] - sin * axis[k]
-                motion[i, k] = (1 - cos) * axis[i] * axis[k] + sin * axis[j]
-                motion[i, 3] = value * axis[i] if kinds[link] == 2 else 0.0
-            _multiply(origins[link], motion, local)
-            _multiply(frames[row, parents[link]], local, frames[row, link])
+            parent, value = parents[link], joints[row, slots[link]]
+            angle, slide = value * (kinds[link] == 1), value * (kinds[link] == 2)
+            cos, sin = (np.cos(angle), np.sin(angle)) if angle else (1.0, 0.0)
+            x, y, z = axes[link, 0], axes[link, 1], axes[link, 2]
+            for i in range(3):  # a row of the joint's frame, turned by Rodrigues' formula
+                a, b, c, d = (
+                    _entry(frames, row, parent, i, origins, link, 0),
+                    _entry(frames, row, parent, i, origins, link, 1),
+                    _entry(frames, row, parent, i, origins, link, 2),
+                    _entry(frames, row, parent, i, origins, link, 3) + frames[row, parent, i, 3],
+                )
+                along = a * x + b * y + c * z
+                frames[row, link, i, 0] = cos * a + (1 - cos) * along * x + sin * (b * z - c * y)
+                frames[row, link, i, 1] = cos * b + (1 - cos) * along * y + sin * (c * x - a * z)
+                frames[row, link, i, 2] = cos * c + (1 - cos) * along * z + sin * (a * y - b * x)
+                frames[row, link, i, 3] = d + slide * along
+            frames[row, link, 3, 3] = 1.0
     return frames
 
 
+@inlined
+def _entry(a: Array, row: int, parent: int, i: int, b: Array, link: int, j: int) -> float:
+    """Row i of a parent's rotation times column j of a joint's origin."""
+    total = 0.0
+    for k in range(3):
+        total += a[row, parent, i, k] * b[link, k, j]
+    return total
+
+
 @kernel
-def _multiply(a: Array, b: Array, out: Array) -> None:
-    for i in range(4):
-        for j in range(4):
-            out[i, j] = (
-                a[i, 0] * b[0, j] + a[i, 1] * b[1, j] + a[i, 2] * b[2, j] + a[i, 3] * b[3, j]
-            )
+def _inverse(
+    joints: Array, goals: Array, lower: Array, upper: Array, tool: int, tree: tuple[Array, ...]
+) -> None:
+    """Damped least squares, in place."""
+    count = joints.shape[1]
+    jacobian, system = np.empty((6, count)), np.empty((6, 7))
+    for row in range(len(joints)):
+        for j in range(count):
+            joints[row, j] = min(max(joints[row, j], lower[j]), upper[j])
+        for _ in range(_ITERATIONS):
+            frames = _forward(joints[row : row + 1], tree)[0]
+            _linearise(frames, goals[row], tool, tree, jacobian, system[:, 6])
+            # A joint that pushes against its limit takes no part, so the others make up for it.
+            for j in range(count):
+                pull, at = 0.0, joints[row, j]
+                for i in range(6):
+                    pull += system[i, 6] * jacobian[i, j]
+                if (at <= lower[j] and pull < 0) or (at >= upper[j] and pull > 0):
+                    jacobian[:, j] = 0.0
+            for a in range(6):
+                for b in range(6):
+                    system[a, b] = _DAMPING * (a == b)
+                    for j in range(count):
+                        system[a, b] += jacobian[a, j] * jacobian[b, j]
+            solve_in_place(system)
+            longest = 0.0
+            for j in range(count):
+                step = 0.0
+                for i in range(6):
+                    step += system[i, 6] * jacobian[i, j]
+                step = min(max(step, -_LONGEST_STEP), _LONGEST_STEP)
+                joints[row, j] = min(max(joints[row, j] + step, lower[j]), upper[j])
+                longest = max(longest, abs(step))
+            if longest < _SETTLED:
+                break
 
 
 @kernel
 def _linearise(
-    frames: Array, goals: Array, tool: int, tree: tuple[Array, ...]
-) -> tuple[Array, Array]:
-    """The tool's (B, 6, joints) Jacobian and its (B, 6) error, position first."""
+    frames: Array, goal: Array, tool: int, tree: tuple[Array, ...], jacobian: Array, error: Array
+) -> None:
+    """Fill in the tool's (6, joints) Jacobian and its (6,) error, position first."""
     parents, kinds, slots, axes, _ = tree
-    jacobian = np.zeros((len(frames), 6, slots.max() + 1))
-    error, axis = np.zeros((len(frames), 6)), np.zeros(3)
-    for row in range(len(frames)):
-        now, goal = frames[row, tool], goals[row]
-        for i in range(3):
-            j, k = (i + 1) % 3, (i + 2) % 3
-            error[row, i] = goal[i, 3] - now[i, 3]
+    jacobian[:] = 0.0
+    for i in range(3):
+        j, k = (i + 1) % 3, (i + 2) % 3
+        error[i], error[3 + i] = goal[i, 3] - frames[tool, i, 3], 0.0
+        for c in range(3):
+            turn = frames[tool, j, c] * goal[k, c] - frames[tool, k, c] * goal[j, c]
+            error[3 + i] += _LEVER / 2 * turn
+    link = tool
+    while link > 0:
+        for i in range(3):  # the axis's i-th component, and all that it enters
+            j, k, axis = (i + 1) % 3, (i + 2) % 3, 0.0
             for c in range(3):
-                error[row, 3 + i] += _LEVER / 2 * (now[j, c] * goal[k, c] - now[k, c] * goal[j, c])
-        link = tool
-        while link > 0:
-            frame, column = frames[row, link], jacobian[row, :, slots[link]]
-            for i in range(3):
-                axis[i] = 0.0
-                for c in range(3):
-                    axis[i] += frame[i, c] * axes[link, c]
-            for i in range(3):
-                j, k = (i + 1) % 3, (i + 2) % 3
-                if kinds[link] == 1:
-                    column[i] += axis[j] * (now[k, 3] - frame[k, 3])
-                    column[i] -= axis[k] * (now[j, 3] - frame[j, 3])
-                    column[3 + i] += _LEVER * axis[i]
-                elif kinds[link] == 2:
-                    column[i] += axis[i]
-            link = parents[link]
-    return jacobian, error
+                axis += frames[link, i, c] * axes[link, c]
+            if kinds[link] == 1:
+                jacobian[k, slots[link]] += axis * (frames[tool, j, 3] - frames[link, j, 3])
+                jacobian[j, slots[link]] -= axis * (frames[tool, k, 3] - frames[link, k, 3])
+                jacobian[3 + i, slots[link]] += _LEVER * axis
+            elif kinds[link] == 2:
+                jacobian[i, slots[link]] += axis
+        link = parents[link]

@@ -46,11 +46,7 @@ def mesh_shape(corners: Array, name: str = "the mesh", tolerance: float = TOLERA
         raise InputError(f"the tolerance must be from {_WELD * 10:g} to 1 m, not {tolerance}")
     check_count(name, len(corners))
     low, high = corners.min(axis=(0, 1)), corners.max(axis=(0, 1))
-    if (extent := (high - low).max()) > MAX_EXTENT:
-        raise InputError(
-            f"{name} is {extent:.4g} m across, and the limit is {MAX_EXTENT:g}; "
-            "if it is in millimetres, give it a scale of 0.001"
-        )
+    check_extent(name, (high - low).max())
     welded = weld(corners - low)
     simple = simplify(welded, tolerance) if len(welded.faces) else welded
     faces = outer_faces(simple, 2 * tolerance) if len(simple.faces) else simple.faces
@@ -81,6 +77,14 @@ def read_mesh(path: Path) -> Mesh:
 def check_count(name: str, triangles: int) -> None:
     if not 0 < triangles <= MAX_TRIANGLES:
         raise InputError(f"{name} has {triangles:,} triangles; it needs 1 to {MAX_TRIANGLES:,}")
+
+
+def check_extent(name: str, extent: float) -> None:
+    if extent > MAX_EXTENT:
+        raise InputError(
+            f"{name} is {extent:.4g} m across, and the limit is {MAX_EXTENT:g}; "
+            "if it is in millimetres, give it a scale of 0.001"
+        )
 
 
 def as_vector(values: Array | Sequence[float]) -> Vector:

@@ -104,6 +104,12 @@ def geom_mesh(model: Any, geom: int) -> tuple[Array, Array]:
     return vertices, model.mesh_face[model.mesh_faceadr[mesh] :][: model.mesh_facenum[mesh]]
 
 
+def is_shown(model: Any, geom: int) -> bool:
+    material = model.geom_matid[geom]
+    colour = model.mat_rgba[material] if material >= 0 else model.geom_rgba[geom]
+    return bool(model.geom_group[geom] < _SHOWN_GROUPS and colour[3] > 0)
+
+
 @lru_cache(maxsize=8)
 def _with_look(robot: Robot, path: Path, tolerance: float, _version: int) -> Robot:
     model = compile_look(read_spec(path), path)
@@ -125,7 +131,7 @@ def _with_look(robot: Robot, path: Path, tolerance: float, _version: int) -> Rob
             vertices, faces = geom_mesh(model, geom)
             corners[link].append(apply(pose, vertices.astype(float))[faces])
         else:
-            shapes[link] += _primitives(model.geom_type[geom], model.geom_size[geom], pose)
+            shapes[link] += primitives(model.geom_type[geom], model.geom_size[geom], pose)
     for link, parts in corners.items():  # as one mesh, so that parts hide one another
         shapes[link].append(mesh_shape(np.vstack(parts), f"{link} in {path}", tolerance))
     if not shapes:
@@ -159,9 +165,7 @@ def _shown_geoms(robot: Robot, model: Any, path: Path) -> Iterator[tuple[int, in
     """Each visible geom of the robot, with the body of the link that carries it."""
     names = {link.name for link in robot.links}
     for geom in range(model.ngeom):
-        material = model.geom_matid[geom]
-        colour = model.mat_rgba[material] if material >= 0 else model.geom_rgba[geom]
-        if model.geom_group[geom] >= _SHOWN_GROUPS or colour[3] == 0:
+        if not is_shown(model, geom):
             continue
         body, moving = model.geom_bodyid[geom], None
         while body and model.body(body).name not in names:
@@ -173,7 +177,8 @@ def _shown_geoms(robot: Robot, model: Any, path: Path) -> Iterator[tuple[int, in
             yield geom, body
 
 
-def _primitives(kind: int, size: Array, link_from_geom: Array) -> list[Shape]:
+def primitives(kind: int, size: Array, link_from_geom: Array) -> list[Shape]:
+    """A MuJoCo geom that is no mesh, as our shapes."""
     radius, length, _ = half = as_vector(size)
     xyz, axis = link_from_geom[:3, 3], link_from_geom[:3, 2]
     with warnings.catch_warnings(action="ignore"):  # of gimbal lock, where any answer serves

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from manivid3d_core.arrays import Array
+from manivid3d_core.compute import finite_kernel
 from manivid3d_description.lanes import WIDTH
 from manivid3d_description.model import Mesh, Shape
 
@@ -60,6 +61,15 @@ class Solids:
             self.triangles,
         )
 
+    def joined(self, primitives: "Solids") -> "Solids":
+        """One world's shapes, and then some more."""
+        return Solids(
+            np.concatenate([self.kinds, primitives.kinds]),
+            np.concatenate([self.world_from_solid, primitives.world_from_solid]),
+            np.concatenate([self.half_sizes, primitives.half_sizes]),
+            self.triangles,
+        )
+
 
 class Figure:
     """The shapes of some rigid bodies, ready to be placed many times."""
@@ -68,6 +78,7 @@ class Figure:
         shapes = [shape for body in bodies for shape in body]
         self.owners = np.array([index for index, body in enumerate(bodies) for _ in body])
         """(S,): the body that each shape belongs to."""
+        self._bodies = len(bodies)
         meshes = list(dict.fromkeys(shape.mesh for shape in shapes if shape.mesh))
         kinds = [MESH + meshes.index(s.mesh) if s.mesh else _KINDS[s.kind] for s in shapes]
         self._kinds, self._triangles = np.array(kinds, np.int32), _pack(meshes)
@@ -76,11 +87,41 @@ class Figure:
 
     def place(self, world_from_body: Array, scales: Array | None = None) -> Solids:
         """Put the bodies at (..., bodies, 4, 4) poses, enlarged by (..., bodies) factors."""
-        poses = world_from_body.astype(np.float32).take(self.owners, axis=-3)
-        factor = np.ones((*poses.shape[:-2], 1), np.float32)
-        local = self._body_from_solid
+        leading, count = world_from_body.shape[:-3], world_from_body.shape[-3]
+        if count < self._bodies:
+            raise ValueError(f"{self._bodies} bodies need poses, not {count}")
+        bodies = np.ascontiguousarray(world_from_body, np.float64).reshape(-1, count, 4, 4)
+        factors = np.ones(bodies.shape[:2])
         if scales is not None:
-            factor[..., 0] = scales.take(self.owners, axis=-1)
-            local = np.broadcast_to(local, poses.shape).copy()
-            local[..., :3, 3] *= factor
-        return Solids(self._kinds, poses @ local, self._half_sizes * factor, self._triangles)
+            factors[:] = scales.reshape(factors.shape)
+        poses, halves = _place(
+            bodies, factors, self.owners, self._body_from_solid, self._half_sizes
+        )
+        poses, halves = poses.reshape(*leading, -1, 4, 4), halves.reshape(*leading, -1, 3)
+        return Solids(self._kinds, poses, halves, self._triangles)
+
+
+@finite_kernel
+def _place(
+    bodies: Array, factors: Array, owners: Array, local: Array, sizes: Array
+) -> tuple[Array, Array]:
+    poses = np.zeros((len(bodies), len(owners), 4, 4), np.float32)
+    halves = np.empty((len(bodies), len(owners), 3), np.float32)
+    for world in range(len(bodies)):
+        for solid in range(len(owners)):
+            body = owners[solid]
+            for i in range(3):
+                a, b, c = (
+                    bodies[world, body, i, 0],
+                    bodies[world, body, i, 1],
+                    bodies[world, body, i, 2],
+                )
+                for j in range(4):
+                    turned = (
+                        a * local[solid, 0, j] + b * local[solid, 1, j] + c * local[solid, 2, j]
+                    )
+                    moved = turned * factors[world, body] + bodies[world, body, i, 3]
+                    poses[world, solid, i, j] = moved if j == 3 else turned
+                halves[world, solid, i] = sizes[solid, i] * factors[world, body]
+            poses[world, solid, 3, 3] = 1
+    return poses, halves

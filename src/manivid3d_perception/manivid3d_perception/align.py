@@ -1,41 +1,51 @@
-"""Alignment: find the camera from the robot that it sees, then pick out the policy's points."""
+"""Alignment: find the camera from the robot that it sees, follow it, and pick the policy's points."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 from pydantic import Field
 
 from manivid3d_core.arrays import Array
-from manivid3d_core.settings import Settings
-from manivid3d_description.distance import signed_distance
-from manivid3d_description.kinematics import Kinematics
-from manivid3d_description.solids import Figure, Solids
-from manivid3d_perception.frames import columns
-from manivid3d_perception.preprocess import Segmented, Summary
-from manivid3d_perception.registration import agreement, moved_by, refine
-from manivid3d_perception.stages.outliers import has_neighbours
-from manivid3d_perception.stages.sampling import farthest_points
+from manivid3d_description.render import pinhole, render_depth
+from manivid3d_description.surface import Surface, body_of
+from manivid3d_perception.frames import columns, deproject
+from manivid3d_perception.preprocess import (
+    PreprocessSettings,
+    Segmented,
+    Summary,
+    segment,
+    summarise,
+)
+from manivid3d_perception.registration import CLOSE, Fit, refine
+from manivid3d_perception.subjects import subjects
+from manivid3d_perception.verdict import (
+    Verdict,
+    VerdictSettings,
+    choose,
+    judge,
+    refusal,
+    search,
+    settle,
+)
 from manivid3d_perception.viewnet.estimator import PoseEstimator
+from manivid3d_perception.workspace import Workspace, WorkspaceSettings
 
 _MIN_POINTS = 32
-_STRAY_NEIGHBOURS, _STRAY_RADIUS = 3, 0.015
+_PLANES, _SUBJECTS = 2, 3  # that ViewNet is shown
+_FUSED = 12  # frames in the running mean
+_STILL, _STILL_SIGMAS = 0.0015, 2.5  # a smaller change, in metres or uncertainties, is noise
+_SLUMP = 0.2  # a fall in confidence that starts a search
+_CONVINCING = 0.7  # a confidence that ends one
+_JUMP = 0.05  # metres
 
 
-class AlignSettings(Settings):
+class AlignSettings(WorkspaceSettings, VerdictSettings):
     refine: bool = True
-    """Register against the robot's shape, from ViewNet's estimate and from the last pose."""
-    tolerance: float = Field(0.008, gt=0, le=0.1)
-    """Metres from the robot's model within which a point is the robot's."""
-    min_confidence: float = Field(0.7, ge=0, le=1)
-    """The share of the robot that must appear where expected; below it, the arm holds."""
-    track_confidence: float = Field(0.9, ge=0, le=2)
-    """While the last pose scores this, ViewNet is not asked. Above 1, it runs on every frame."""
-    max_tilt: float = Field(0.15, ge=0, le=3.15)
-    """Radians by which the base's z may differ from the table's normal."""
-    reach: float = Field(0.05, ge=0, le=1)
-    """Metres around the tool's workspace that the policy also sees."""
-    points: int = Field(32, ge=1, le=4096)
-    """Points that the policy gets."""
+    """Register against the robot's shape and track. False: ViewNet alone, on every frame."""
+    search: int = Field(150, ge=0, le=5000)
+    """The effort of the geometric search that follows if ViewNet fails; 0 for none."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +57,8 @@ class Alignment:
     """Why the pose is refused; empty if it is not."""
     points: Array
     """(at most `points`, 3): what is in the workspace and is not the robot, in the base frame."""
+    depth_scale: float = 1.0
+    """The factor that corrects the camera's points, before `base_from_camera` moves them."""
 
     @property
     def aligned(self) -> bool:
@@ -58,80 +70,101 @@ class Aligner:
 
     def __init__(self, estimator: PoseEstimator, settings: AlignSettings) -> None:
         self.estimator, self.settings = estimator, settings
-        robot = estimator.robot
-        self._kinematics = Kinematics(robot)
-        self._figure = Figure([link.visuals for link in robot.links])
-        box = np.array(robot.workspace) + [[-settings.reach], [settings.reach]]  # noqa: RUF005
-        self._low, self._high = box.astype(np.float32)[:, :, None]
-        self.base_from_camera: Array | None = None
-        """The last pose that was accepted."""
+        self._body = body_of(estimator.robot)
+        self.reset()
 
     def reset(self) -> None:
-        self.base_from_camera = None
+        """Forget the camera and the scene."""
+        self._workspace = Workspace(self.estimator.robot, self.settings, self.settings.tolerance)
+        self.fit: Fit | None = None
+        """The last pose that was accepted, as a mean over the frames since the camera moved."""
+        self._frames, self._confidence = 0, 0.0
 
     def align(self, segmented: Segmented, summary: Summary, joints: Array) -> Alignment:
         """Follow the last pose or, if the camera has moved, find it afresh."""
         return self.track(segmented, joints) or self.search(segmented, summary, joints)
 
     def track(self, segmented: Segmented, joints: Array) -> Alignment | None:
-        """The last pose, refined, if it still fits this frame well."""
-        if self.base_from_camera is None or not self.settings.refine:
+        """The last pose, improved by this frame, if the camera has hardly moved."""
+        if self.fit is None or not self.settings.refine:
             return None
-        robot = self._robot(joints)
-        pose = refine(robot, segmented.dense, self.base_from_camera, close=True)
-        confidence = agreement(robot, segmented, pose, self.settings.tolerance)
-        if confidence < self.settings.track_confidence:
+        last, surface = self.fit, self._body.at(joints)
+        view = [(surface, columns(segmented.dense))]
+        fit = refine(view, last.base_from_cloud, CLOSE, noise=last.noise)
+        if fit.gap(last, surface) < max(_STILL, _STILL_SIGMAS * last.uncertainty):
+            frames = min(self._frames + 1, _FUSED)
+            verdict = judge(surface, segmented, last.towards(fit, 1 / frames), self.settings)
+        else:
+            frames, verdict = 1, settle(surface, segmented, fit.base_from_cloud, self.settings)
+        if verdict.reason or verdict.confidence < self._confidence - _SLUMP:
             return None
-        found = self._judge(robot, segmented, pose, confidence)
-        return found if found.aligned else None
+        return self._conclude(surface, segmented, verdict, frames)
 
     def search(self, segmented: Segmented, summary: Summary, joints: Array) -> Alignment:
-        """The better of ViewNet's estimate and the last pose, both refined."""
+        """Try ViewNet's estimates, the last pose, and then the geometric search."""
+        surface, settings = self._body.at(joints), self.settings
+        verdicts: list[Verdict] = []
         if len(summary.sample) < min(_MIN_POINTS, self.estimator.settings.points):
             seen = "in range; is depth in metres?" if segmented.plane is None else "but a plane"
-            return _refused(np.eye(4), 0.0, f"the camera sees almost nothing {seen}")
-        robot, guesses = self._robot(joints), []
-        if segmented.plane is not None:
-            guesses.append(self.estimator.estimate(summary, segmented.plane, joints))
-        if self.settings.refine and self.base_from_camera is not None:
-            guesses.append(self.base_from_camera)
-        if not guesses:
-            return _refused(np.eye(4), 0.0, "the camera sees no table")
-        if self.settings.refine:
-            guesses = [refine(robot, segmented.dense, guess) for guess in guesses]
-        scores = [agreement(robot, segmented, guess, self.settings.tolerance) for guess in guesses]
-        return self._judge(robot, segmented, guesses[int(np.argmax(scores))], max(scores))
+            verdicts.append(refusal(f"the camera sees almost nothing {seen}"))
+        elif not settings.refine:
+            guess = next(self.guesses(segmented, summary, joints), None)
+            found = None if guess is None else judge(surface, segmented, Fit(guess), settings)
+            verdicts.append(found or refusal("the camera sees no table with a robot on it"))
+        else:
+            if self.fit is not None:
+                verdicts.append(settle(surface, segmented, self.fit.base_from_cloud, settings))
+            for guess in self.guesses(segmented, summary, joints):
+                verdicts.append(settle(surface, segmented, guess, settings))
+                if verdicts[-1].confidence >= _CONVINCING:
+                    break
+            if settings.search and all(verdict.reason for verdict in verdicts):
+                verdicts += search(surface, segmented, settings, settings.search)
+        return self._conclude(surface, segmented, choose(surface, verdicts), 1)
 
-    def _judge(
-        self, robot: Solids, segmented: Segmented, pose: Array, confidence: float
-    ) -> Alignment:
-        if confidence < self.settings.min_confidence:
-            return _refused(
-                pose, confidence, f"only {confidence:.0%} of the robot is where expected"
-            )
-        # Part of the arm can fit well at a wrong pose, as when a joint reading is wrong.
-        up = 1.0 if segmented.plane is None else pose[2, :3] @ segmented.plane[:3]
-        if up < np.cos(self.settings.max_tilt):
-            tilt = np.degrees(np.arccos(max(up, -1)))
-            return _refused(pose, confidence, f"the robot would lean {tilt:.0f}° on the table")
-        self.base_from_camera = pose
-        return Alignment(pose, confidence, "", self._scene_points(robot, segmented, pose))
+    def guesses(self, segmented: Segmented, summary: Summary, joints: Array) -> Iterator[Array]:
+        """ViewNet's `base_from_camera` for a bare table's whole sample, then for each tall thing."""
+        estimator = self.estimator
+        if len(segmented.planes) == 1 and summary.scale < estimator.size * 0.6:
+            yield estimator.estimate(summary, segmented.planes[0], joints)
+        for plane in segmented.planes[:_PLANES]:
+            things = subjects(segmented.dense, plane, estimator.size, estimator.settings.points)
+            for thing in islice(things, _SUBJECTS):
+                yield estimator.estimate(thing, plane, joints)
 
-    def scene_points(self, segmented: Segmented, base_from_camera: Array, joints: Array) -> Array:
+    def scene_points(self, segmented: Segmented, fit: Fit, joints: Array) -> Array:
         """`Alignment.points`, for a camera that is known not to have moved."""
-        return self._scene_points(self._robot(joints), segmented, base_from_camera)
+        return self._workspace.points(self._body.at(joints), segmented, fit)
 
-    def _robot(self, joints: Array) -> Solids:
-        return self._figure.place(self._kinematics.forward(joints))
+    def warm_up(self) -> None:
+        """Load every kernel on a drawn frame, so that the first real one is not late. Resets."""
+        robot, rng = self.estimator.robot, np.random.default_rng(0)
+        home, lens = np.array(robot.home), pinhole(160, 160, 1.0)
+        surface, pose = self._body.at(home), np.eye(4)
+        pose[:3, :3] = np.array([[0, 1, 0], [0.6, 0, -0.8], [-0.8, 0, -0.6]]).T
+        pose[:3, 3] = np.mean(robot.workspace, axis=0) - robot.camera_distance * pose[:3, 2]
+        depth = render_depth(surface.solids, pose, lens, np.empty((160, 160), np.float32), 0.0)
+        settings = PreprocessSettings(points=self.estimator.settings.points)
+        seen = segment(deproject(depth, lens), settings, rng)
+        list(self.guesses(seen, summarise(seen, settings, rng), home))
+        search(surface, seen, self.settings, 1)
+        self.fit = Fit(pose)
+        self.track(seen, home)
+        near = np.mean(robot.workspace, axis=0) + rng.uniform(-0.02, 0.02, (256, 3))
+        blob = ((near - pose[:3, 3]) @ pose[:3, :3]).astype(np.float32)
+        self.scene_points(replace(seen, dense=blob), Fit(pose), home)
+        self.reset()
 
-    def _scene_points(self, robot: Solids, segmented: Segmented, base_from_camera: Array) -> Array:
-        xyz = moved_by(np.ascontiguousarray(base_from_camera), columns(segmented.dense))
-        xyz = xyz.compress(((xyz > self._low) & (xyz < self._high)).all(0), axis=1)
-        xyz = xyz.compress(signed_distance(robot, xyz) > self.settings.tolerance, axis=1)
-        # Farthest-point sampling would seek out the stray points that noise leaves.
-        xyz = xyz.compress(has_neighbours(xyz, _STRAY_NEIGHBOURS, _STRAY_RADIUS), axis=1)
-        return xyz.take(farthest_points(xyz, self.settings.points), axis=1).T
-
-
-def _refused(base_from_camera: Array, confidence: float, reason: str) -> Alignment:
-    return Alignment(base_from_camera, confidence, reason, np.empty((0, 3), np.float32))
+    def _conclude(
+        self, surface: Surface, segmented: Segmented, verdict: Verdict, frames: int
+    ) -> Alignment:
+        fit, reason, points = verdict.fit, verdict.reason, np.empty((0, 3), np.float32)
+        if not reason:
+            # A frame that was taken while the camera swung may be skewed, so the next must agree.
+            if self.settings.refine and self.fit and fit.gap(self.fit, surface) > _JUMP:
+                reason = "the camera has moved; waiting for a second frame from its new place"
+            else:
+                points = self._workspace.points(surface, segmented, fit)
+            self.fit, self._frames, self._confidence = fit, frames, verdict.confidence
+        confidence = 0.0 if reason and not verdict.reason else verdict.confidence
+        return Alignment(fit.base_from_camera, confidence, reason, points, fit.depth_scale)

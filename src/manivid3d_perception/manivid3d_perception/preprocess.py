@@ -1,10 +1,11 @@
 """The paper's five preprocessing stages, in two steps.
 
-`segment` crops the frame and removes its plane. `summarise` filters, normalises and samples what
+`segment` crops the frame and removes its support. `summarise` filters, normalises and samples what
 is left. Clouds are (N, 3) float32 metres in the camera's optical axes.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,11 +16,13 @@ from manivid3d_core.settings import Settings
 from manivid3d_perception.frames import check_size, columns
 from manivid3d_perception.stages import crop
 from manivid3d_perception.stages.outliers import statistical_inliers
-from manivid3d_perception.stages.plane import fit_plane
 from manivid3d_perception.stages.sampling import farthest_points, percentile_box
+from manivid3d_perception.stages.structure import find_planes
 from manivid3d_perception.stages.thinning import Thinning, thin
 
 _PLANE_SAMPLE = 1024
+_SURVEY = np.arange(24_576) * 0.6180339887 % 1  # even jitter, which aliases with no row length
+_ANY_DEPTH = 1e3
 _NOISE_MARGIN, _MIN_MARGIN = 5.0, 0.006  # the dense cloud keeps what stands this far off the plane
 # Candidates for each point of the sample: beyond plenty, they are thinned to between the other two.
 _PLENTY, _FEWEST, _MOST = 32, 15, 21
@@ -33,6 +36,10 @@ class PreprocessSettings(Settings):
     """Metres from the plane within which points belong to it."""
     plane_iterations: int = Field(1000, ge=1, le=100_000)
     """The most RANSAC samples; the search stops once a better plane is improbable."""
+    planes: int = Field(5, ge=1, le=16)
+    """The most planes among which the support is sought; 1 takes the largest, as the paper does."""
+    backdrops: bool = False
+    """Also remove walls and floors: the planes that have nothing behind them."""
     neighbours: int = Field(30, ge=2, le=256)
     """Neighbours over which outlier removal averages distances."""
     std_ratio: float = Field(2.0, gt=0)
@@ -53,12 +60,29 @@ class Segmented:
 
     dense: Array
     """What stands clear of the plane's own noise, so that small objects survive."""
-    plane: Array | None
-    """`[a, b, c, d]` with the unit normal towards the camera, or None if there is no plane."""
-    field_of_view: Array
-    """The least and greatest x/z, then y/z, at which the camera saw anything."""
+    planes: Array
+    """(K, 4) `[a, b, c, d]` with unit normals towards the camera, the likeliest support first."""
+    roughness: float
+    """The RMS distance of the support's own points from it, which measures the sensor's noise."""
+    frame: Array
+    """The whole cloud, invalid points and all, or its `survey`. It is not a copy."""
     thinning: Thinning | None = None
     """What `dense` stands for, if there were more than `max_dense` points."""
+
+    @property
+    def plane(self) -> Array | None:
+        """The support, or None if there is no plane."""
+        return self.planes[0] if len(self.planes) else None
+
+    @cached_property
+    def survey(self) -> Array:
+        """An even sample of the frame's valid points at any range: what each ray met."""
+        return crop.draw_cropped(columns(self.frame), _ANY_DEPTH, _SURVEY[: len(self.frame)]).T
+
+    @cached_property
+    def field_of_view(self) -> Array:
+        """The least and greatest x/z, then y/z, at which the camera saw anything."""
+        return crop.field_of_view(columns(self.survey))
 
 
 @dataclass(frozen=True)
@@ -93,18 +117,22 @@ class Stages:
 
 
 def segment(cloud: ArrayLike, settings: PreprocessSettings, rng: np.random.Generator) -> Segmented:
-    """Crop a cloud, which may hold zeros and NaNs, then find and remove its largest plane."""
-    xyz = _columns(cloud)
+    """Crop a cloud, which may hold zeros and NaNs, then find its planes and remove the support."""
+    xyz, threshold = _columns(cloud), settings.plane_threshold
     total, cropped = xyz.shape[1], crop.count_cropped(xyz, settings.max_depth)[1]
     draws = min(total, _PLANE_SAMPLE * total // cropped) if cropped else 0
-    some = crop.draw_cropped(xyz, settings.max_depth, rng.random(draws))
-    plane, noise = fit_plane(some, settings.plane_threshold, settings.plane_iterations, rng)
-    margin = min(settings.plane_threshold, max(_NOISE_MARGIN * noise, _MIN_MARGIN))
-    kept = crop.off_plane(xyz, settings.max_depth, _NO_PLANE if plane is None else plane, margin)
+    some = crop.draw_cropped(xyz, _ANY_DEPTH, rng.random(draws))
+    limits = settings.max_depth, threshold, settings.plane_iterations, settings.planes
+    found = find_planes(some, *limits, rng)
+    gone = found[:1] + [plane for plane in found[1:] if plane.backdrop and settings.backdrops]
+    margins = [min(threshold, max(_NOISE_MARGIN * plane.roughness, _MIN_MARGIN)) for plane in gone]
+    removed = np.array([plane.equation for plane in gone] or [_NO_PLANE])
+    kept = crop.off_planes(xyz, settings.max_depth, removed, np.array(margins or [0.0]))
     dense, thinning = crop.take(xyz, kept), None
     if len(kept) > settings.max_dense:
         dense, thinning, _ = thin(dense, settings.max_dense * 5 // 6, settings.max_dense)
-    return Segmented(dense.T, plane, crop.field_of_view(some, dense), thinning)
+    planes = np.array([plane.equation for plane in found]).reshape(-1, 4)
+    return Segmented(dense.T, planes, found[0].roughness if found else 0.0, xyz.T, thinning)
 
 
 def summarise(

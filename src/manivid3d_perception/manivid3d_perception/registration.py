@@ -1,56 +1,85 @@
-"""Registers a cloud against the robot's own shape, and measures how well the two then agree."""
+"""Registers a cloud against the robot's own surface, in pose and depth scale."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.compute import finite_kernel
-from manivid3d_description.distance import signed_distance, surface_normals
-from manivid3d_description.render import render_depth
-from manivid3d_description.solids import Solids
-from manivid3d_perception.frames import columns
-from manivid3d_perception.preprocess import Segmented
+from manivid3d_core.linear import solve_in_place
+from manivid3d_description.surface import Surface
 from manivid3d_perception.stages.crop import flagged, flags, take
 
-_POINTS = 512
-_GATES = (0.05, 0.04, 0.03, 0.02, 0.015, 0.012, 0.01, 0.01)  # metres within which points pull
-_GRID = 48
-_MIN_CELLS = 16
-_VOTERS = 32  # in a cell; a 240×240 frame has fewer
-_CLEARANCE = 0.02  # plane removal takes the robot's foot, so its absence proves nothing
+# Metres within which points pull, step by step. Points are chosen anew for each group.
+WIDE = ((0.05, 0.04, 0.03, 0.025), (0.02, 0.015, 0.012, 0.01, 0.01))
+FINE = ((0.015, 0.012, 0.01, 0.01),)
+CLOSE = ((0.012, 0.01),)
+_SCALE_SPREAD = 0.007  # the standard deviation of a camera's depth scale, before any evidence
+_INDEPENDENT = 150  # noise is correlated, so more points than this on a robot tell nothing new
+_MIN_NOISE = 0.001
 
 
-def refine(robot: Solids, cloud: Array, base_from_camera: Array, close: bool = False) -> Array:
-    """A better `base_from_camera`: robust Gauss-Newton on the cloud's distance to the robot.
+@dataclass(frozen=True)
+class Fit:
+    """Where a camera is thought to be."""
 
-    A pose that is known to be `close` skips the wide gates.
+    base_from_cloud: Array
+    """(4, 4): a rigid transform times the depth scale."""
+    noise: float = _MIN_NOISE
+    """Metres: the spread of the robot's points about its surface."""
+    uncertainty: float = 0.0
+    """Metres: the RMS error that this noise leaves at the corners of the robot's bounding box."""
+
+    @property
+    def depth_scale(self) -> float:
+        """The factor that corrects the camera's depths."""
+        return float(np.linalg.norm(self.base_from_cloud[:3, 0]))
+
+    @property
+    def base_from_camera(self) -> Array:
+        return np.asarray(self.base_from_cloud / ([self.depth_scale] * 3 + [1]))
+
+    def gap(self, other: "Fit", surface: Surface) -> float:
+        """Metres: how far apart the two put the robot's shapes, on average."""
+        change = other.base_from_cloud @ np.linalg.inv(self.base_from_cloud) - np.eye(4)
+        shifts = surface.solids.world_from_solid[:, :, 3] @ change[:3].T
+        return float(np.sqrt(np.square(shifts).sum(1)).mean())
+
+    def towards(self, other: "Fit", share: float) -> "Fit":
+        """The other fit, with its pose only that share of the way from this nearby one."""
+        pose = self.base_from_cloud + share * (other.base_from_cloud - self.base_from_cloud)
+        left, scales, right = np.linalg.svd(pose[:3, :3])
+        pose[:3, :3] = left @ right * scales.mean()
+        return replace(other, base_from_cloud=pose)
+
+
+def refine(
+    views: Sequence[tuple[Surface, Array]],
+    base_from_cloud: Array,
+    gates: tuple[tuple[float, ...], ...] = WIDE,
+    points: int = 768,
+    noise: float = 0.0,
+) -> Fit:
+    """Robust Gauss-Newton on the distance from a camera's (3, N) points to the robot's surface.
+
+    Several views are frames of one still camera, each with the robot as it then stood.
     """
-    xyz = columns(cloud[:: max(-(-len(cloud) // _POINTS), 1)])
-    pose = np.ascontiguousarray(base_from_camera, np.float64)
-    for gate in _GATES[-2:] if close else _GATES:
-        moved = moved_by(pose, xyz)
-        pose = _improve(pose, moved, *surface_normals(robot, moved), gate)
-    return pose
-
-
-def agreement(
-    robot: Solids, segmented: Segmented, base_from_camera: Array, tolerance: float
-) -> float:
-    """The share of the robot, as this camera should see it, that the cloud shows where expected.
-
-    Counting from the model's side means that a pose which explains a few points well, or a frame
-    with no robot in it, still scores low.
-    """
-    left, right, top, bottom = segmented.field_of_view
-    if min(right - left, bottom - top) <= 0:
-        return 0.0
-    fx, fy = _GRID / (right - left), _GRID / (bottom - top)
-    lens = np.array([[fx, 0, -left * fx - 0.5], [0, fy, -top * fy - 0.5], [0, 0, 1]])
-    depth = render_depth(robot, base_from_camera, lens, np.empty((_GRID, _GRID), np.float32))
-    pose = np.ascontiguousarray(base_from_camera, np.float64)
-    expected = _expected(depth, lens, pose)
-    voters, cells = _voters(columns(segmented.dense), lens, expected)
-    distance = signed_distance(robot, moved_by(pose, voters))
-    return _agreeing(cells, distance, tolerance) / max(int(expected.sum()), _MIN_CELLS)
+    pose = np.ascontiguousarray(base_from_cloud, np.float64)
+    for group in gates:
+        reach = 1.3 * max(group[0], min(3.5 * noise, 3 * group[0]))
+        near = [(surface, _near(surface, xyz, pose, reach, points)) for surface, xyz in views]
+        for gate in group:
+            rows = [(xyz := moved_by(pose, seen), *surface.normals(xyz)) for surface, seen in near]
+            xyz, gaps, normals = (
+                rows[0] if len(rows) == 1 else map(np.hstack, zip(*rows, strict=True))
+            )
+            spread = _SCALE_SPREAD if gate < 0.02 else 1e-4  # a poor fit would shrink the cloud
+            widened = max(gate, min(3.5 * noise, 3 * gate))
+            pose, noise, information = _improve(
+                pose, xyz, gaps, normals, widened, len(rows), spread
+            )
+    return Fit(pose, noise, _uncertainty(information, pose, views[0][0].bounds))
 
 
 @finite_kernel
@@ -66,96 +95,109 @@ def moved_by(a_from_b: Array, xyz: Array) -> Array:
 
 
 @finite_kernel
-def _improve(pose: Array, xyz: Array, distance: Array, normals: Array, gate: float) -> Array:
-    """One Gauss-Newton step."""
-    rows = np.empty((8, len(distance)), np.float32)  # the Jacobian, the residuals and the weights
+def inside(a_from_b: Array, xyz: Array, box: Array, margin: float) -> Array:
+    """The indices of the points of frame b that are within `margin` of a (2, 3) box of frame a."""
+    keep = flags(xyz.shape[1])
+    for axis in range(3):
+        a, b = np.float32(a_from_b[axis, 0]), np.float32(a_from_b[axis, 1])
+        c, first = np.float32(a_from_b[axis, 2]), np.uint8(axis == 0)
+        d = np.float32(a_from_b[axis, 3] - (box[0, axis] + box[1, axis]) / 2)
+        half = np.float32((box[1, axis] - box[0, axis]) / 2 + margin)
+        for i in range(xyz.shape[1]):
+            keep[i] = (keep[i] | first) & (
+                abs(a * xyz[0, i] + b * xyz[1, i] + c * xyz[2, i] + d) < half
+            )
+    return flagged(keep)
+
+
+def evenly(indices: Array, most: int) -> Array:
+    """At most so many of them."""
+    if len(indices) <= most:
+        return indices
+    return indices.take(np.arange(most) * len(indices) // most)
+
+
+def _near(surface: Surface, xyz: Array, pose: Array, reach: float, points: int) -> Array:
+    """About so many of the points that are within `reach` of the surface."""
+    some = take(xyz, evenly(inside(pose, xyz, surface.bounds, reach), 2 * points))
+    close = np.flatnonzero(np.abs(surface.distances(moved_by(pose, some))[0]) < reach)
+    return take(some, evenly(close.astype(np.uint32), points))
+
+
+@finite_kernel
+def _improve(
+    pose: Array,
+    xyz: Array,
+    distance: Array,
+    normals: Array,
+    gate: float,
+    frames: int,
+    scale_spread: float,
+) -> tuple[Array, float, Array]:
+    """One step: the new pose, the noise, and the (7, 7) information about a twist and log scale."""
+    rows = np.empty((9, len(distance)), np.float32)  # the Jacobian, the residuals and the weights
     eye = np.float32(pose[0, 3]), np.float32(pose[1, 3]), np.float32(pose[2, 3])
+    weight = square = np.float32(1e-9)
     for i in range(len(distance)):
         x, y, z = xyz[0, i], xyz[1, i], xyz[2, i]
         rows[3, i], rows[4, i], rows[5, i] = a, b, c = normals[0, i], normals[1, i], normals[2, i]
         rows[0, i], rows[1, i], rows[2, i] = y * c - z * b, z * a - x * c, x * b - y * a
+        rows[6, i] = away = a * (x - eye[0]) + b * (y - eye[1]) + c * (z - eye[2])
         # A camera cannot have seen a surface from behind, so such a match is a false one.
-        seen = a * (eye[0] - x) + b * (eye[1] - y) + c * (eye[2] - z) > -0.05
-        rows[6, i], rows[7, i] = -distance[i], seen * max(1 - (distance[i] / gate) ** 2, 0) ** 2
-    system = np.empty((7, 7))  # the normal equations, with their right-hand side last
-    for a in range(6):
-        for b in range(a, 7):
+        share = max(np.float32(1) - (distance[i] / np.float32(gate)) ** 2, np.float32(0))
+        rows[7, i], rows[8, i] = -distance[i], share * share * np.float32(away < 0.05)
+        weight, square = weight + rows[8, i], square + rows[8, i] * distance[i] ** 2
+    noise = max(1.15 * np.sqrt(square / weight), _MIN_NOISE) if weight > 1 else gate
+    trust = min(1.0, _INDEPENDENT * frames / weight) / noise**2
+    system = np.empty((7, 8))  # the normal equations, with their right-hand side last
+    for a in range(7):
+        for b in range(a, 8):
             total = np.float32(0)
             for i in range(len(distance)):
-                total += rows[7, i] * rows[a, i] * rows[b, i]
-            system[a, b] = system[b, a] = total
-        system[a, a] += 0.01 if a < 3 else 0.1  # what the points leave free stays where it is
-    motion, improved = _motion(_solve(system)), np.zeros((4, 4))
-    for a in range(4):
-        for b in range(4):
-            for c in range(4):
-                improved[a, b] += motion[a, c] * pose[c, b]
-    return improved
+                total += rows[8, i] * rows[a, i] * rows[b, i]
+            system[a, b] = total * trust
+            system[min(b, 6), a] = system[a, min(b, 6)]
+        system[a, a] += 10.0 if a < 3 else 100.0  # what the points leave free stays where it is
+    scale = np.sqrt(pose[0, 0] ** 2 + pose[1, 0] ** 2 + pose[2, 0] ** 2)
+    system[6, 6] += 1 / scale_spread**2
+    system[6, 7] += np.log(1 / scale) / scale_spread**2
+    information = system[:, :7].copy()
+    solve_in_place(system)
+    return stepped(pose, system[:, 7].copy()), noise, information
 
 
 @finite_kernel
-def _solve(system: Array) -> Array:
-    """Gauss-Jordan on six positive definite equations; LAPACK's call alone takes far longer."""
-    for pivot in range(6):
-        for row in range(6):
-            factor = system[row, pivot] / system[pivot, pivot] if row != pivot else 0.0
-            for column in range(7):
-                system[row, column] -= factor * system[pivot, column]
-    return np.array([system[row, 6] / system[row, row] for row in range(6)])
-
-
-@finite_kernel
-def _motion(twist: Array) -> Array:
-    """The transform for a small rotation and translation, exactly rigid (Cayley's map)."""
-    motion = np.zeros((4, 4))
-    square = twist[0] ** 2 + twist[1] ** 2 + twist[2] ** 2
+def stepped(pose: Array, step: Array) -> Array:
+    """After a small rotation and translation of the base frame (Cayley's map), and a log scale."""
+    motion, moved = np.zeros((3, 3)), np.zeros((4, 4))
+    square = step[0] ** 2 + step[1] ** 2 + step[2] ** 2
     for a in range(3):
         b, c = (a + 1) % 3, (a + 2) % 3
-        motion[a, a] = (4 - square + 2 * twist[a] ** 2) / (4 + square)
-        motion[a, b] = (2 * twist[a] * twist[b] - 4 * twist[c]) / (4 + square)
-        motion[a, c] = (2 * twist[a] * twist[c] + 4 * twist[b]) / (4 + square)
-        motion[a, 3] = twist[3 + a]
-    motion[3, 3] = 1.0
-    return motion
+        motion[a, a] = (4 - square + 2 * step[a] ** 2) / (4 + square)
+        motion[a, b] = (2 * step[a] * step[b] - 4 * step[c]) / (4 + square)
+        motion[a, c] = (2 * step[a] * step[c] + 4 * step[b]) / (4 + square)
+    for a in range(3):
+        moved[a, 3] = step[3 + a]
+        for b in range(4):
+            for c in range(3):
+                moved[a, b] += motion[a, c] * pose[c, b] * (np.exp(step[6]) if b < 3 else 1.0)
+    moved[3, 3] = 1.0
+    return moved
 
 
 @finite_kernel
-def _expected(depth: Array, lens: Array, pose: Array) -> Array:
-    """Whether each cell of the grid should show the robot."""
-    expected = np.empty(_GRID * _GRID, np.bool_)
-    for v in range(_GRID):
-        for u in range(_GRID):
-            x, y = (u - lens[0, 2]) / lens[0, 0], (v - lens[1, 2]) / lens[1, 1]
-            height = depth[v, u] * (pose[2, 0] * x + pose[2, 1] * y + pose[2, 2]) + pose[2, 3]
-            expected[v * _GRID + u] = (depth[v, u] > 0) & (height > _CLEARANCE)
-    return expected
-
-
-@finite_kernel
-def _voters(xyz: Array, lens: Array, expected: Array) -> tuple[Array, Array]:
-    """The points in expected cells, thinned evenly to about `_VOTERS` in each, and their cells."""
-    total, last = xyz.shape[1], np.float32(_GRID - 1)
-    fx, cx = np.float32(lens[0, 0]), np.float32(lens[0, 2] + 0.5)
-    fy, cy = np.float32(lens[1, 1]), np.float32(lens[1, 2] + 0.5)
-    cells, counts = np.empty(total, np.uint32), np.zeros(len(expected), np.uint32)
-    for i in range(total):
-        u = np.int32(min(max(fx * xyz[0, i] / xyz[2, i] + cx, np.float32(0)), last))
-        v = np.int32(min(max(fy * xyz[1, i] / xyz[2, i] + cy, np.float32(0)), last))
-        cells[i] = min(np.uint32(v * _GRID + u), np.uint32(_GRID * _GRID - 1))
-    for cell in cells:
-        counts[cell] += 1
-    keep = flags(total)
-    for i in range(total):  # multiples of the golden ratio are even, and alias with no row length
-        draw = np.uint64(np.uint32(i * 0x9E3779B9)) * np.uint64(counts[cells[i]]) >> np.uint64(32)
-        keep[i] = expected[cells[i]] & (draw < _VOTERS)
-    voters = flagged(keep)
-    return take(xyz, voters), cells[voters]
-
-
-@finite_kernel
-def _agreeing(cells: Array, distance: Array, tolerance: float) -> int:
-    """The cells in which more points agree than do not."""
-    votes = np.zeros(_GRID * _GRID, np.int32)
-    for i in range(len(cells)):
-        votes[cells[i]] += 1 if abs(distance[i]) < tolerance else -1
-    return int((votes > 0).sum())
+def _uncertainty(information: Array, pose: Array, box: Array) -> float:
+    variance, system = 0.0, np.empty((7, 8))
+    for corner in (0, 3, 5, 6):  # a tetrahedron has the box's moments
+        at = np.array([box[corner & 1, 0], box[corner >> 1 & 1, 1], box[corner >> 2, 2]])
+        for axis in range(3):
+            b, c, row = (axis + 1) % 3, (axis + 2) % 3, np.zeros(7)
+            row[b], row[c], row[3 + axis], row[6] = at[c], -at[b], 1.0, at[axis] - pose[axis, 3]
+            for i in range(7):
+                for j in range(7):
+                    system[i, j] = information[i, j]
+                system[i, 7] = row[i]
+            solve_in_place(system)
+            for i in range(7):
+                variance += row[i] * system[i, 7] / 4
+    return float(np.sqrt(max(variance, 0.0)))

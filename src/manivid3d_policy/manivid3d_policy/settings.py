@@ -22,7 +22,7 @@ class NetworkSettings(Settings):
 class AgentSettings(Settings):
     """All that deployment needs beside the weights."""
 
-    preprocess: PreprocessSettings = PreprocessSettings(points=256)
+    preprocess: PreprocessSettings = PreprocessSettings(points=256, backdrops=True)
     align: AlignSettings = AlignSettings()
     control: ControlSettings = ControlSettings()
     network: NetworkSettings = NetworkSettings()
@@ -75,6 +75,12 @@ class TrainSettings(AgentSettings, RunSettings):
     """Worlds that are simulated at once."""
     views: str = "orbit"
     """The family of the random camera's views."""
+    scene: str = "clean"
+    """What surrounds the task: clean, hard, or parts of scenes joined by +."""
+    lag: bool = True
+    """Delay each episode's commands by up to 0.1 s, as a real pipeline does."""
+    by_size: bool = True
+    """Show the policy only things of the size of the task's objects; see `align.objects`."""
     viewnet: str = ""
     """A folder that `train-viewnet` wrote; empty for the robot's shipped ViewNet."""
     backend: str = "mujoco"

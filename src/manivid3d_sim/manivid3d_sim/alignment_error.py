@@ -1,52 +1,83 @@
 """How far the estimated camera pose is from the simulator's true one."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from manivid3d_core.transforms import angle_between, apply
+from manivid3d_core.arrays import Array
+from manivid3d_core.compute import keep_freed_memory, parallel_map
+from manivid3d_core.transforms import angle_between, apply, invert
+from manivid3d_description.surface import body_of
 from manivid3d_perception.align import Aligner, AlignSettings
 from manivid3d_perception.preprocess import PreprocessSettings, summarise
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_sim.batch import Purpose, episode_rng
-from manivid3d_sim.training.viewnet_data import Scene, SceneMaker
+from manivid3d_sim.scenes import scene_parts
+from manivid3d_sim.training.viewnet_data import SceneMaker
 from manivid3d_sim.views import find_views
+
+METHODS = {
+    "viewnet": AlignSettings(refine=False),
+    "unsearched": AlignSettings(search=0),
+    "refined": AlignSettings(),
+}
+_CONFIDENCES = (0, 0.25, 0.5, 0.7, 0.9, 0.97, 1.01)
 
 
 def measure_alignment(
-    estimator: PoseEstimator, frames: int = 500, views: str = "orbit", seed: int = 0
+    estimator: PoseEstimator,
+    frames: int = 500,
+    views: str = "orbit",
+    seed: int = 0,
+    scene: str = "clean",
 ) -> dict[str, Any]:
-    """Single-frame errors of ViewNet alone and after refinement, on evaluation seeds.
+    """Single-frame errors on evaluation seeds, of each of `METHODS`. Refused frames count too.
 
-    Millimetres are the mean displacement of the seen points; degrees are of the whole rotation.
+    Millimetres are the mean, over the robot's surface, of how far `base_from_camera` misplaces it,
+    with no credit for the depth scale; degrees are of the whole rotation.
     """
-    maker = SceneMaker(estimator.robot, PreprocessSettings(points=estimator.settings.points))
-    rng, family = episode_rng(Purpose.EVALUATION, seed, 0), find_views(views)
-    aligners = {
-        "viewnet": Aligner(estimator, AlignSettings(refine=False)),
-        "refined": Aligner(estimator, AlignSettings()),
-    }
+    scene_parts(scene)
+    keep_freed_memory()
+    preprocess = PreprocessSettings(points=estimator.settings.points, backdrops=True)
+    maker, family = SceneMaker(estimator.robot, preprocess), find_views(views)
+    scenes = maker.draw(frames, episode_rng(Purpose.EVALUATION, seed, 0))
 
-    def errors(scene: Scene) -> list[tuple[Any, float, bool]]:
-        truth = family.draw(rng).base_from_camera(estimator.robot)
-        seen = maker.look(scene, truth, rng)
-        summary, rows = summarise(seen, maker.preprocess, rng), []
-        for aligner in aligners.values():
-            aligner.reset()
-            found = aligner.align(seen, summary, scene.joints)
-            shift = np.linalg.norm(apply(found.base_from_camera - truth, summary.metric), axis=1)
+    def errors(index: int) -> list[tuple[float, ...]]:
+        rng, drawn, rows = episode_rng(Purpose.EVALUATION, seed, 1 + index), scenes[index], []
+        view = family.draw(rng)
+        truth = view.base_from_camera(estimator.robot)
+        seen = maker.look(drawn, maker.stage(scene, drawn, view, rng), truth, rng)
+        summary = summarise(seen, preprocess, rng)
+        skin = body_of(estimator.robot).at(drawn.joints).skin.points
+        for settings in METHODS.values():
+            found = Aligner(estimator, settings).align(seen, summary, drawn.joints)
+            shifts = apply(found.base_from_camera @ invert(truth) - np.eye(4), skin)
             turn = np.degrees(angle_between(found.base_from_camera, truth))
-            rows.append((1e3 * shift.mean(), float(turn), found.aligned))
+            mm = 1e3 * np.linalg.norm(shifts, axis=1).mean()
+            rows.append((mm, float(turn), found.aligned, found.confidence))
         return rows
 
-    table = np.array([errors(scene) for scene in maker.draw(frames, rng)])
-    result: dict[str, Any] = {"frames": frames, "views": views, "seed": seed}
-    for name, (mm, degrees, accepted) in zip(aligners, table.transpose(1, 2, 0), strict=True):
-        result[name] = {
-            "median_mm": round(float(np.median(mm)), 2),
-            "median_degrees": round(float(np.median(degrees)), 3),
-            "p95_mm": round(float(np.quantile(mm, 0.95)), 2),
-            "accepted": int(accepted.sum()),
-            "accepted_over_30_mm": int((accepted * (mm > 30)).sum()),
-        }
-    return result
+    table = np.array(parallel_map(errors, range(frames))).transpose(1, 2, 0)
+    result = {name: _statistics(*columns) for name, columns in zip(METHODS, table, strict=True)}
+    return {"frames": frames, "views": views, "scene": scene, "seed": seed, **result}
+
+
+def _statistics(mm: Array, degrees: Array, accepted: Array, confidence: Array) -> dict[str, Any]:
+    bands = {(a, b): mm[(a <= confidence) & (confidence < b)] for a, b in pairwise(_CONFIDENCES)}
+    return {
+        **_spread(mm),
+        "median_degrees": round(float(np.median(degrees)), 3),
+        "accepted": int(accepted.sum()),
+        "accepted_over_30_mm": int((accepted * (mm > 30)).sum()),
+        "by_confidence": [
+            {"confidence": [low, min(high, 1)], "frames": len(band), **_spread(band)}
+            for (low, high), band in bands.items()
+            if len(band)
+        ],
+    }
+
+
+def _spread(mm: Array) -> dict[str, float]:
+    median, p95 = np.quantile(mm, (0.5, 0.95)).round(2).tolist()
+    return {"median_mm": median, "p95_mm": p95}

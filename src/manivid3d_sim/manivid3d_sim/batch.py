@@ -1,22 +1,32 @@
 """A task in many worlds at once, each seen by the reference camera and by a random one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import IntEnum
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
 from manivid3d_core.arrays import Array, checked
-from manivid3d_core.compute import parallel_map
+from manivid3d_core.compute import cores, parallel_map
 from manivid3d_description.control import ACTION_SIZE, ControlSettings, ToolControl
+from manivid3d_description.distance import signed_distance
+from manivid3d_description.guard import MotionGuard
 from manivid3d_description.limits import MotionLimiter
 from manivid3d_description.model import find_robot
 from manivid3d_description.model_files import with_look
 from manivid3d_description.solids import Figure, Solids
+from manivid3d_perception.frames import deproject
 from manivid3d_sim.backends.base import TICK, Backend, find_backend
-from manivid3d_sim.sensor import DepthSensor
+from manivid3d_sim.scenes import MAX_DELAY, Stager
+from manivid3d_sim.sensor import DepthSensor, frame_seed
 from manivid3d_sim.task import HOLD_SECONDS, PropState, State, Task
 from manivid3d_sim.views import View, find_views
+
+R = TypeVar("R")
+
+_CHUNK_PIXELS = 250_000  # of each camera in a call: few hand-overs between threads, yet in cache
+_LATTICE = np.indices((3, 3, 3), np.float32).reshape(3, -1) - 1
 
 
 class Camera(IntEnum):
@@ -58,20 +68,29 @@ class BatchSim:
         threads: int = 0,
         robot_model: Path | None = None,
         strict: bool = False,
+        scene: str = "clean",
     ) -> None:
         """With `strict`, which all that reports a success sets, every `TICK` of a hold is checked.
 
-        Training checks once a step, since success there only ends an episode.
+        Training checks once a step, since success there only ends an episode. A `sensor` fixes
+        the size of the images, which otherwise varies in some scenes.
         """
         self._strict = strict
         self.task, self.worlds, self.threads = task, worlds, threads
         self.robot = find_robot(task.robot)
         self.control = ToolControl(self.robot, control or ControlSettings())
-        self.sensor = sensor or DepthSensor()
         self._family = find_views(views)
+        self._stager = Stager(scene, self.robot, self._family, sensor)
+        self.sensor = self._stager.plain.sensor
+        """The camera of the scenes that have no sensor model."""
+        self.stages = [self._stager.plain] * worlds
+        self.bumped = np.zeros(worlds, bool)
+        """(B,): the arm has touched a distractor, so the episode cannot succeed. Needs `strict`."""
         engine = find_backend(backend) if isinstance(backend, str) else backend
         self._physics = engine(self.robot, task.props, worlds, threads)
         self._limiter = MotionLimiter(self.robot)
+        self._guard = MotionGuard(self.robot, self.control.settings.guard, worlds)
+        self._colliders = Figure([link.collisions for link in self.robot.links])
         seen = self.robot if robot_model is None else with_look(self.robot, robot_model)
         bodies = [link.visuals for link in seen.links]
         bodies += [prop.visuals or prop.shapes for prop in task.props]
@@ -84,7 +103,8 @@ class BatchSim:
         """(B, 2, 4, 4), indexed by `Camera`."""
         self._rngs = [np.random.default_rng(0)] * worlds
         self._scales = np.ones((worlds, len(bodies)))
-        self._commands = np.tile(self.control.home, (worlds, 1))
+        self._sent = np.tile(self.control.home, (worlds, MAX_DELAY, 1))  # the latest comes last
+        self._delays, self._moves = np.zeros(worlds, int), np.full(worlds, np.inf)
         self._ticks = np.zeros(worlds, int)
         self._achieved_at = np.full(worlds, np.inf)
 
@@ -96,7 +116,8 @@ class BatchSim:
     @property
     def success(self) -> Array:
         """(B,): the task has stayed achieved for `HOLD_SECONDS`."""
-        return np.asarray(self._ticks - self._achieved_at >= round(HOLD_SECONDS / TICK))
+        held = self._ticks - self._achieved_at >= round(HOLD_SECONDS / TICK)
+        return np.asarray(held & ~self.bumped)
 
     @property
     def out_of_time(self) -> Array:
@@ -109,12 +130,19 @@ class BatchSim:
         poses = np.array([[place.base_from_prop for place in row] for row in placed])
         scales = np.array([[place.scale for place in row] for row in placed])
         joints = self.control.solve(np.array([start.tool for start in starts]))
+        for row, (world, rng) in enumerate(zip(worlds, rngs, strict=True)):
+            self._rngs[world], view = rng, self._family.draw(rng)
+            self.move_camera(world, view)
+            stage = self._stager.draw(rng, view, starts[row].tool[:3], poses[row, :, :3, 3])
+            self.stages[world], self._delays[world] = stage, stage.delay
+            self._moves[world] = stage.move[0] if stage.move else np.inf
+        if "dynamics" in self._stager.parts:
+            self._physics.vary(ids, np.array([self.stages[world].factors for world in worlds]))
         scales = self._physics.reset(ids, joints, poses, scales)
         self._scales[ids, len(self.robot.links) :] = scales
-        self._commands[ids], self._ticks[ids], self._achieved_at[ids] = joints, 0, np.inf
-        for world, rng in zip(worlds, rngs, strict=True):
-            self._rngs[world] = rng
-            self.move_camera(world, self._family.draw(rng))
+        self._guard.reset(ids, joints)
+        self._sent[ids], self._ticks[ids], self._achieved_at[ids] = joints[:, None], 0, np.inf
+        self.bumped[ids] = False
         self._read()
 
     def move_camera(self, world: int, view: View) -> None:
@@ -125,18 +153,28 @@ class BatchSim:
         """Apply (B, 5) actions for one policy period; the (B,) rewards."""
         actions = checked("the actions", actions, (self.worlds, ACTION_SIZE))
         targets = self.control.targets(self.state.joints, actions)
-        self.track(targets, round(1 / self.control.settings.rate / TICK))
+        self._run(self._guard.plan(targets, round(1 / self.control.settings.rate / TICK), TICK))
         return self.task.reward(self.state, np.clip(actions, -1, 1))
 
-    def track(self, targets: Array, ticks: int = 1) -> None:
-        """Servo towards (B, joints) targets, within the robot's limits, for some `TICK`s."""
+    def servo(self, targets: Array, ticks: int = 1) -> None:
+        """Act as the bare arm: follow (B, joints) targets at its rated speeds for some `TICK`s."""
+        commands = [self._sent[:, -1]]
         for _ in range(ticks):
-            self._commands = self._limiter.advance(self._commands, targets, TICK)
-            self._physics.tick(self._commands)
-            if self._strict:
-                self.elapse(1)
-        if not self._strict:
-            self.elapse(ticks)
+            commands.append(self._limiter.advance(commands[-1], targets, TICK))
+        self._run(np.stack(commands[1:], axis=1))
+
+    def _run(self, commands: Array) -> None:
+        """Send (B, ticks, joints) commands, which reach each world's servos after its delay."""
+        ticks, line = commands.shape[1], np.concatenate([self._sent, commands], axis=1)
+        self._sent = line[:, ticks:]
+        if self._delays.any():
+            due = MAX_DELAY - self._delays[:, None] + np.arange(ticks)
+            commands = line[np.arange(self.worlds)[:, None], due]
+        for part in np.split(commands, ticks, axis=1) if self._strict else [commands]:
+            self._physics.run(part)
+            self.elapse(part.shape[1])
+        if self._strict and "clutter" in self._stager.parts:
+            self._feel_distractors()
 
     def elapse(self, ticks: int) -> None:
         """Take in the state after the physics has run for some `TICK`s."""
@@ -144,15 +182,24 @@ class BatchSim:
         self._read()
         since = np.minimum(self._achieved_at, self._ticks)
         self._achieved_at = np.where(self.task.achieved(self.state), since, np.inf)
+        for world in np.flatnonzero(self.seconds >= self._moves).tolist():
+            if move := self.stages[world].move:
+                self.move_camera(world, move[1])
+            self._moves[world] = np.inf
+
+    def intrinsics(self, world: int) -> Array:
+        """(3, 3), of both of a world's cameras, for as long as its episode lasts."""
+        return self.stages[world].sensor.intrinsics
 
     def capture(self, world: int, camera: int = Camera.RANDOM, out: Array | None = None) -> Array:
         """One (H, W) depth image. Different worlds may be captured from different threads."""
         pose = self.base_from_camera[world, camera]
-        return self.sensor.capture(self.solids.world(world), pose, self._rngs[world], out)
+        return self.stages[world].capture(self.solids.world(world), pose, self._rngs[world], out)
 
     def render(self, out: Array | None = None) -> Array:
         """(B, 2, H, W) float32 depth: every world from both cameras, on all threads."""
-        images = np.empty((self.worlds, 2, *self.sensor.shape), np.float32) if out is None else out
+        shape = (self.worlds, 2, *self.stages[0].sensor.shape)
+        images = np.empty(shape, np.float32) if out is None else out
 
         def both(world: int) -> None:
             for camera in Camera:
@@ -160,6 +207,43 @@ class BatchSim:
 
         parallel_map(both, range(self.worlds), self.threads)
         return images
+
+    def look(self, use: Callable[[int, Any], R], paired: int | None = None) -> list[R]:
+        """`use(world, clouds)` of every world, on all threads. The clouds last only for that call.
+
+        They are (N, 3), in the order of `Camera`. Only the first `paired` worlds, by default all,
+        get the reference camera's.
+        """
+        paired = self.worlds if paired is None else paired
+        fused = self._stager.parts <= {"dynamics", "delay", "moving-camera"}
+        fused = fused and self.sensor.fuses(self.solids)
+        share = -(-self.worlds // (self.threads or cores()))
+        size = max(min(_CHUNK_PIXELS // int(np.prod(self.sensor.shape)), share), 1) if fused else 1
+        groups = range(paired), range(paired, self.worlds)
+        chunks = [group[i : i + size] for group in groups for i in range(0, len(group), size)]
+
+        def run(worlds: range) -> list[R]:
+            first, cameras = worlds[0], 1 + (worlds[0] < paired)
+            if not fused:
+                images = [self.capture(first, camera) for camera in range(cameras)]
+                return [use(first, [deproject(image, self.intrinsics(first)) for image in images])]
+            seeds = [[frame_seed(self._rngs[world]) for _ in range(cameras)] for world in worlds]
+            out = np.empty((len(worlds), cameras, 3, *self.sensor.shape), np.float32)
+            poses = self.base_from_camera[first:]
+            self.sensor.clouds(self.solids, first, poses, np.array(seeds, np.uint64), out)
+            return list(map(use, worlds, out.reshape(len(worlds), cameras, 3, -1).swapaxes(2, 3)))
+
+        return [result for results in parallel_map(run, chunks, self.threads) for result in results]
+
+    def _feel_distractors(self) -> None:
+        """They have no physics, so an arm that enters one is held to have knocked it over."""
+        arms = self._colliders.place(self.control.kinematics.forward(self.state.joints))
+        poses = arms.world_from_solid
+        points = poses[..., :3, :3] * arms.half_sizes[..., None, :] @ _LATTICE + poses[..., :3, 3:]
+        for world, stage in enumerate(self.stages):
+            if stage.distractors is not None:
+                gaps = signed_distance(stage.distractors, np.hstack(points[world]))
+                self.bumped[world] |= gaps.min() < 0
 
     def _read(self) -> None:
         joints = self._physics.joints()
@@ -169,6 +253,7 @@ class BatchSim:
             prop.name: PropState(poses[:, i], velocities[:, i], scales[:, i], touched[:, i])
             for i, prop in enumerate(self.task.props)
         }
-        self.state = State(joints, self.control.tool_state(joints), props)
-        bodies = np.concatenate([self.control.kinematics.forward(joints), poses], axis=1)
+        links = self.control.kinematics.forward(joints)
+        self.state = State(joints, self.control.tool_state_at(links, joints), props)
+        bodies = np.concatenate([links, poses], axis=1)
         self.solids = self._figure.place(bodies, self._scales)

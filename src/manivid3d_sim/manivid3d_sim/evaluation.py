@@ -13,6 +13,7 @@ from scipy.stats import binomtest
 
 from manivid3d_core.bundles import locate_for
 from manivid3d_core.compute import keep_freed_memory, parallel_map
+from manivid3d_core.errors import InputError
 from manivid3d_core.settings import Settings
 from manivid3d_description.control import ACTION_SIZE
 from manivid3d_description.render import render_depth
@@ -21,8 +22,8 @@ from manivid3d_perception.frames import deproject
 from manivid3d_policy.agent import PointCloudAgent
 from manivid3d_policy.bundle import Bundle
 from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
-from manivid3d_sim.sensor import check_scene
-from manivid3d_sim.task import find_task
+from manivid3d_sim.scenes import scene_parts
+from manivid3d_sim.task import Task, find_task
 
 _BATCH = 20
 _SECTORS = (0, 30, 60, 90, 120, 150, 180)
@@ -31,6 +32,8 @@ _SECTORS = (0, 30, 60, 90, 120, 150, 180)
 class EvalSettings(Settings):
     views: str = "paper"
     scene: str = "clean"
+    instances: bool = False
+    """Use the task's other objects, which training never sees, one for each batch in turn."""
     blind: bool = False
     """After alignment, swap the points that are not the robot's for another episode's."""
     episodes: int = Field(100, ge=1, le=1_000_000)
@@ -48,6 +51,7 @@ class Episode:
     seconds: float = 0.0
     refused_frames: int = 0
     object_seen: bool = False
+    bumped: bool = False
 
 
 def evaluate(
@@ -57,8 +61,8 @@ def evaluate(
     on_episodes: Callable[[int], object] = lambda _: None,
 ) -> dict[str, Any]:
     """Run the episodes of a seed with a bundle, or with the shipped one, and count them all."""
-    find_task(task)
-    check_scene(settings.scene)
+    _task_of(task, settings, 0)
+    scene_parts(settings.scene)
     bundle = Bundle.load(locate_for(task, policy))
     episodes: list[Episode] = []
     for indices in batches(settings):
@@ -90,7 +94,7 @@ def outcome(task: str, settings: EvalSettings, episodes: Sequence[Episode]) -> d
 def run_episodes(bundle: Bundle, settings: EvalSettings, indices: Sequence[int]) -> list[Episode]:
     """Some episodes, side by side. Each depends on its index and the seed, not on the others."""
     worlds = range(len(indices))
-    task = find_task(bundle.task)
+    task = _task_of(bundle.task, settings, indices[0])
     sim = BatchSim(
         task,
         len(worlds),
@@ -99,6 +103,7 @@ def run_episodes(bundle: Bundle, settings: EvalSettings, indices: Sequence[int])
         backend=settings.backend,
         robot_model=settings.robot_model,
         strict=True,
+        scene=settings.scene,
     )
     sim.reset(worlds, [episode_rng(Purpose.EVALUATION, settings.seed, i) for i in indices])
     agents = [PointCloudAgent(bundle) for _ in worlds]
@@ -108,7 +113,7 @@ def run_episodes(bundle: Bundle, settings: EvalSettings, indices: Sequence[int])
 
     def perceive(world: int) -> Alignment:
         episodes[world].object_seen = episodes[world].object_seen or _object_in_sight(sim, world)
-        cloud = deproject(sim.capture(world), sim.sensor.intrinsics)
+        cloud = deproject(sim.capture(world), sim.intrinsics(world))
         return agents[world].perceive(cloud, sim.state.joints[world])
 
     running, actions = list(worlds), np.zeros((len(worlds), ACTION_SIZE))
@@ -124,6 +129,7 @@ def run_episodes(bundle: Bundle, settings: EvalSettings, indices: Sequence[int])
         sim.step(actions)
         for world in running:
             episodes[world].success = bool(sim.success[world])
+            episodes[world].bumped = bool(sim.bumped[world])
             episodes[world].seconds = round(float(sim.seconds[world]), 2)
         running = [w for w in running if not (episodes[w].success or sim.out_of_time[w])]
     return episodes
@@ -153,10 +159,22 @@ def summary(episodes: Sequence[Episode]) -> dict[str, Any]:
     }
 
 
+def _task_of(name: str, settings: EvalSettings, episode: int) -> Task:
+    task = find_task(name)
+    if not settings.instances:
+        return task
+    if not (others := task.instances()):
+        raise InputError(f"{name} has no other object instances")
+    return others[episode // _BATCH % len(others)]
+
+
 def _object_in_sight(sim: BatchSim, world: int) -> bool:
     solids, pose = sim.solids.world(world), sim.base_from_camera[world, Camera.RANDOM]
+    stage, lens = sim.stages[world], sim.intrinsics(world)
     whole, bare = (
-        render_depth(part, pose, sim.sensor.intrinsics, np.empty(sim.sensor.shape, np.float32), 0.0)
+        render_depth(
+            stage.around(part), pose, lens, np.empty(stage.sensor.shape, np.float32), stage.floor
+        )
         for part in (solids, solids.only(~sim.is_prop))
     )
     return bool((whole != bare).any())

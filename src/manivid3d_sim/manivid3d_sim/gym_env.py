@@ -12,7 +12,7 @@ from manivid3d_core.bundles import Manifest, locate_for
 from manivid3d_description.control import ACTION_SIZE, ControlSettings
 from manivid3d_description.render import FAR
 from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
-from manivid3d_sim.sensor import DepthSensor, check_scene
+from manivid3d_sim.sensor import DepthSensor
 from manivid3d_sim.task import find_task
 
 Observation = dict[str, Array]
@@ -23,6 +23,7 @@ class TaskEnv(gymnasium.Env[Any, Array]):
 
     `reset(seed=s)` starts the first episode of `eval --seed s`, and each later `reset()` the next.
     With `training`, other seeds are used. With `policy`, actions have that bundle's scale.
+    Images are `width` by `height` in every scene, whereas `eval` varies their size in hard ones.
     `info` holds `success`, and the true `base_from_camera` for judging an agent's alignment.
     """
 
@@ -40,7 +41,6 @@ class TaskEnv(gymnasium.Env[Any, Array]):
         policy: str | Path | None = None,
         training: bool = False,
     ) -> None:
-        check_scene(scene)
         stored = Manifest.read(locate_for(task, policy)).settings if policy else {}
         control = ControlSettings.parse(stored.get("control", {}))
         self._purpose = Purpose.TRAINING if training else Purpose.EVALUATION
@@ -55,10 +55,11 @@ class TaskEnv(gymnasium.Env[Any, Array]):
             strict=True,
             backend=backend,
             robot_model=look,
+            scene=scene,
         )
         self.action_space = spaces.Box(-1, 1, (ACTION_SIZE,), np.float32)
         self.observation_space = spaces.Dict(
-            depth=spaces.Box(0, FAR + 1, sensor.shape, np.float32),
+            depth=spaces.Box(0, 2 * FAR, sensor.shape, np.float32),
             intrinsics=spaces.Box(0, 1e5, (3, 3), np.float64),
             joints=spaces.Box(-2 * np.pi, 2 * np.pi, self.sim.control.home.shape, np.float64),
         )
@@ -84,7 +85,7 @@ class TaskEnv(gymnasium.Env[Any, Array]):
         sim = self.sim
         observation = {
             "depth": sim.capture(0),
-            "intrinsics": sim.sensor.intrinsics.copy(),
+            "intrinsics": sim.intrinsics(0).copy(),
             "joints": sim.state.joints[0].copy(),
         }
         pose = sim.base_from_camera[0, Camera.RANDOM].copy()

@@ -1,6 +1,7 @@
 """What a task is: a scene as plain data, and functions of named, batched state."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -80,9 +81,18 @@ class State:
 class Task(ABC):
     name: ClassVar[str]
     robot: ClassVar[str]
-    props: ClassVar[tuple[Prop, ...]]
+    props: tuple[Prop, ...]
     seconds: ClassVar[float]
     """The time limit of an episode."""
+    object_size: ClassVar[tuple[float, float, float] | None] = None
+    """The least and greatest height, and the greatest width, of a prop that stands on the table.
+
+    A policy is not shown things of clearly another size. None shows it everything.
+    """
+
+    def instances(self) -> Sequence["Task"]:
+        """The same task with other objects, which training never sees."""
+        return ()
 
     @abstractmethod
     def draw(self, rng: np.random.Generator) -> Start:

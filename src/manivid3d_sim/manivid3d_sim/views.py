@@ -31,10 +31,14 @@ class View:
         """(4, 4), with optical axes."""
         cos, sin, flat = np.cos(self.yaw), np.sin(self.yaw), np.cos(self.elevation)
         ahead = -np.array([flat * cos, flat * sin, np.sin(self.elevation)])
-        level = np.array([-sin, cos, 0.0])
-        right = np.cos(self.roll) * level + np.sin(self.roll) * np.cross(ahead, level)
+        level, below = (
+            np.array([-sin, cos, 0.0]),
+            np.array([-ahead[2] * cos, -ahead[2] * sin, -flat]),
+        )
+        right = np.cos(self.roll) * level + np.sin(self.roll) * below
+        down = np.cos(self.roll) * below - np.sin(self.roll) * level
         aim = np.mean(robot.workspace, axis=0) + self.aim_offset
-        rotation = np.stack([right, np.cross(ahead, right), ahead], axis=1)
+        rotation = np.array([right, down, ahead]).T
         return compose(rotation, aim - ahead * self.distance * robot.camera_distance)
 
 

@@ -117,3 +117,14 @@ def test_a_strict_hold_must_last_between_steps_too(monkeypatch, strict):
     monkeypatch.setattr(sim.task, "achieved", lambda _: sim.seconds.round(2) != 0.34)
     repeat(sim, (0, 0, 0, 0, 1), 7)
     assert sim.success[0] != strict
+
+
+@pytest.mark.parametrize("scene", ["clean", "hard"])
+def test_looking_gives_the_clouds_of_the_captured_images(scene):
+    one, other = (started(range(7), scene=scene) for _ in range(2))
+    seen = one.look(lambda _, clouds: [cloud.copy() for cloud in clouds], paired=5)
+    assert list(map(len, seen)) == [2] * 5 + [1] * 2
+    for world, clouds in enumerate(seen):
+        for camera, cloud in enumerate(clouds):
+            expected = deproject(other.capture(world, camera), other.intrinsics(world))
+            assert np.isclose(cloud, expected, rtol=1e-4, atol=1e-5).all(1).mean() > 0.9999

@@ -108,7 +108,7 @@ def test_every_kind_of_shape_rests_at_its_scaled_height_and_the_arm_does_not_sag
     poses = np.array([[from_xyz_rpy((0.6, y, 0.035)) for y in (-0.2, 0, 0.2)]])
     physics.reset(np.array([0]), home, poses, np.full((1, 3), 1.5))
     for _ in range(25):
-        physics.tick(home)
+        physics.run(home[:, None])
     np.testing.assert_allclose(physics.props()[0][0, :, 2, 3], 0.03, atol=5e-4)
     np.testing.assert_allclose(physics.joints(), home, atol=1e-4)
 

@@ -15,7 +15,7 @@ from manivid3d_description.opengl import MujocoCamera
 from manivid3d_perception.frames import deproject
 from manivid3d_sim.backends.mujoco_model import TIMESTEP, build_spec
 
-WORLDS = 32
+WORLDS = 128
 
 
 def measure(bench: Bench) -> Results:

@@ -17,7 +17,7 @@ from manivid3d_core.compute import cores
 from manivid3d_perception.frames import deproject
 from manivid3d_perception.preprocess import PreprocessSettings, segment, summarise
 
-_SHARED_WORLDS = 64
+_SHARED_WORLDS = 256
 _SMALL = (4, 240, 240)
 _TENFOLD = {"worlds": (40, 240, 240), "pixels": (4, 800, 720)}
 _STATUS = Path("/proc/self/status")

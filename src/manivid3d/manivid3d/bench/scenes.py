@@ -3,10 +3,8 @@
 import numpy as np
 
 from manivid3d_core.arrays import Array
-from manivid3d_core.compute import parallel_map
 from manivid3d_description.control import ACTION_SIZE
-from manivid3d_perception.frames import deproject
-from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
+from manivid3d_sim.batch import BatchSim, Purpose, episode_rng
 from manivid3d_sim.sensor import DepthSensor
 from manivid3d_sim.task import find_task
 
@@ -28,14 +26,8 @@ class Episodes:
 
     def step_and_look(self) -> None:
         """A step, and both cameras' points in every world. As in training, no cloud is kept."""
-        sim = self.sim
-
-        def look(world: int) -> None:
-            for camera in Camera:
-                deproject(sim.capture(world, camera), sim.sensor.intrinsics)
-
         self.step()
-        parallel_map(look, range(sim.worlds), sim.threads)
+        self.sim.look(lambda _world, clouds: len(clouds))
 
     def _restart(self) -> None:
         worlds, self._rng = range(self.sim.worlds), np.random.default_rng(0)

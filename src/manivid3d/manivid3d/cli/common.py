@@ -19,6 +19,7 @@ Overrides = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting; repeatable.")
 ]
 Policy = Annotated[Path | None, Option(help="A bundle's folder.  [default: the shipped one]")]
+Scene = Annotated[str, Option(help="clean, hard, or parts of scenes joined by +.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")]
 Views = Annotated[str, Option(help="Where the camera may stand: paper, orbit or reference.")]
 

@@ -1,11 +1,11 @@
 """`demo`, `eval` and `eval-viewnet`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from manivid3d.cli.common import Json, Policy, Seed, Views, progress_bar, report
+from manivid3d.cli.common import Json, Policy, Scene, Seed, Views, progress_bar, report
 from manivid3d_core.errors import InputError
 
 Task = Annotated[str, Argument(help="A task from `manivid3d list`.")]
@@ -33,7 +33,14 @@ def evaluate(
     task: Task,
     policy: Policy = None,
     views: Views = "paper",
-    scene: Annotated[str, Option(help="What else is in the room: clean.")] = "clean",
+    scene: Scene = "clean",
+    instances: Annotated[
+        bool, Option("--instances", help="Use other objects, which training never sees.")
+    ] = False,
+    clutter: Annotated[bool, Option("--clutter", help="Add up to five distractors.")] = False,
+    occlude: Annotated[
+        Literal["robot", "object"] | None, Option(help="Hide a part of this behind a post.")
+    ] = None,
     robot_model: Annotated[
         Path | None, Option(help="A URDF or MJCF file whose shapes the camera sees instead.")
     ] = None,
@@ -48,14 +55,16 @@ def evaluate(
     """Count successes from depth images alone, under the evaluation protocol."""
     from manivid3d_sim import evaluation
 
+    scene += "+clutter" * clutter + (f"+occlude-{occlude}" if occlude else "")
     options = {"views": views, "scene": scene, "blind": blind, "episodes": episodes, "seed": seed}
-    options |= {"backend": backend, **({"robot_model": robot_model} if robot_model else {})}
+    options |= {"backend": backend, "instances": instances}
+    options |= {"robot_model": robot_model} if robot_model else {}
     settings = evaluation.EvalSettings.parse(options, "options")
     with progress_bar(episodes, "episode", task) as bar:
         result = evaluation.evaluate(task, policy, settings, bar.update)
     low, high = result["ci95"]
     lines = [
-        f"{task}, {views} views{', blind' if blind else ''}: {result['successes']} of {episodes} "
+        f"{task}, {views} views, {scene}{', blind' if blind else ''}: {result['successes']} of {episodes} "
         f"({result['success_rate']:.1%}; 95% interval {low:.1%} to {high:.1%})",
         *(
             "  yaw {degrees[0]:>3} to {degrees[1]:>3}°: {successes} of {episodes}".format(**sector)
@@ -72,15 +81,19 @@ def evaluate_viewnet(
         Path | None, Option(help="A folder from train-viewnet.  [default: the shipped one]")
     ] = None,
     views: Views = "orbit",
+    scene: Scene = "clean",
     frames: Annotated[int, Option(min=1, max=100_000, help="Frames to align.")] = 500,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
     """Measure the camera pose's error on unseen frames, for ViewNet alone and after refinement."""
-    from manivid3d_perception.viewnet.estimator import PoseEstimator
-    from manivid3d_sim.alignment_error import measure_alignment
+    import torch
 
-    result = measure_alignment(PoseEstimator.find(robot, viewnet), frames, views, seed)
+    from manivid3d_perception.viewnet.estimator import PoseEstimator
+    from manivid3d_sim.alignment_error import METHODS, measure_alignment
+
+    torch.set_num_threads(1)
+    result = measure_alignment(PoseEstimator.find(robot, viewnet), frames, views, seed, scene)
     line = "{}: median {median_mm} mm, {median_degrees}°; {accepted} of {} frames accepted"
-    lines = [line.format(name, frames, **result[name]) for name in ("viewnet", "refined")]
+    lines = [line.format(name, frames, **result[name]) for name in METHODS]
     report(result, as_json, "\n".join(lines))

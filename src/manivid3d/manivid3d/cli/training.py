@@ -31,6 +31,7 @@ def train(
     steps: Annotated[int | None, Option(help="Environment steps, over all worlds.")] = None,
     resume: Resume = False,
     backend: Annotated[str | None, Option(help="mujoco or maniskill.  [default: mujoco]")] = None,
+    scene: Annotated[str | None, Option(help="clean, hard, or parts.  [default: clean]")] = None,
     device: Device = None,
     config: Config = None,
     overrides: Overrides = None,
@@ -41,7 +42,7 @@ def train(
 
     options = {"algo": algo, "seed": seed, "steps": steps, "backend": backend, "device": device}
     settings = policy.train_settings(
-        options, config, overrides or (), preset, out if resume else None
+        options | {"scene": scene}, config, overrides or (), preset, out if resume else None
     )
     result = _watch(
         partial(policy.train, task, out, settings, resume), settings.steps, task, out, as_json

@@ -16,7 +16,7 @@ from manivid3d_perception.viewnet.estimator import FILE_NAME, PoseEstimator
 from manivid3d_policy.settings import TrainSettings
 from manivid3d_sim.backends.base import find_backend
 from manivid3d_sim.evaluation import EvalSettings
-from manivid3d_sim.sensor import check_scene
+from manivid3d_sim.scenes import scene_parts
 from manivid3d_sim.task import find_task
 from manivid3d_sim.training.policy import train_settings
 from manivid3d_sim.views import find_views
@@ -185,7 +185,7 @@ def _evaluation(text: str, episodes: int) -> Evaluation:
     pairs = _pairs("--eval", text)
     settings = EvalSettings.parse({"episodes": episodes}, "options").updated(dict(pairs), "--eval")
     find_views(settings.views)
-    check_scene(settings.scene)
+    scene_parts(settings.scene)
     find_backend(settings.backend)
     model = None
     if path := _absolute(dict(pairs).get("robot_model", "")):

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -27,24 +26,22 @@ class SegmentedBatch:
     dense: Clouds
     planes: Tensor
     """(B, 4) `[a, b, c, d]`. The unit normal faces the camera, or is zero if there is no plane."""
+    roughness: Tensor
+    """(B,) metres."""
     drawn: Clouds
     """The even sample of each cropped frame that its plane was fitted to."""
+    frames: Clouds
 
     def only(self, which: Tensor) -> "SegmentedBatch":
         """The frames at some int64 indices."""
-        return SegmentedBatch(self.dense.only(which), self.planes[which], self.drawn.only(which))
+        dense, drawn, frames = (part.only(which) for part in (self.dense, self.drawn, self.frames))
+        return SegmentedBatch(dense, self.planes[which], self.roughness[which], drawn, frames)
 
     def download(self) -> list[Segmented]:
         """This waits for the card."""
-        frames, planes = [], self.planes.double().cpu().numpy()
-        clouds = zip(self.dense.download(), self.drawn.download(), strict=True)
-        for plane, (dense, drawn) in zip(planes, clouds, strict=True):
-            seen = np.concatenate([dense, drawn])
-            slopes = seen[:, :2] / seen[:, 2:]
-            view = np.column_stack([slopes.min(0, initial=1e3), slopes.max(0, initial=-1e3)])
-            found = plane if plane[:3].any() else None
-            frames.append(Segmented(dense, found, view.ravel().astype(np.float64)))
-        return frames
+        planes = [row[None][: int(row[:3].any())] for row in self.planes.double().cpu().numpy()]
+        parts = self.dense.download(), planes, self.roughness.tolist(), self.frames.download()
+        return list(map(Segmented, *parts))
 
 
 @dataclass(frozen=True)
@@ -77,7 +74,7 @@ def segment(
     planes, noise = fit_plane(drawn, threshold, settings.plane_iterations, generator)
     margins = (_NOISE_MARGIN * noise).clamp(min=_MIN_MARGIN).clamp(max=threshold)
     dense = thinned(off_plane(clouds, settings.max_depth, planes, margins), settings.max_dense)
-    return SegmentedBatch(dense, planes, drawn)
+    return SegmentedBatch(dense, planes, noise, drawn, clouds)
 
 
 def summarise(

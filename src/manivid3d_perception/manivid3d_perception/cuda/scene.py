@@ -1,4 +1,7 @@
-"""The twin of `Aligner.scene_points`: the policy's points, for cameras whose poses are known."""
+"""The twin of `Aligner.scene_points`: the policy's points, for cameras whose poses are known.
+
+It serves bare tables, so it does not pick objects by their size.
+"""
 
 import numpy as np
 import torch
@@ -13,10 +16,11 @@ from manivid3d_description.cuda.solids import CudaSolids
 from manivid3d_description.kinematics import Kinematics
 from manivid3d_description.model import Robot
 from manivid3d_description.solids import Figure
-from manivid3d_perception.align import _STRAY_NEIGHBOURS, _STRAY_RADIUS, AlignSettings
+from manivid3d_perception.align import AlignSettings
 from manivid3d_perception.cuda.clouds import Clouds, point
 from manivid3d_perception.cuda.outliers import has_neighbours
 from manivid3d_perception.cuda.sampling import farthest_points
+from manivid3d_perception.workspace import STRAY_NEIGHBOURS, STRAY_RADIUS
 
 
 class ScenePicker:
@@ -47,7 +51,7 @@ class ScenePicker:
         _pick(len(dense), dense.capacity, *seen, *shapes, *limits, moved.xyz, mask)
         scene = moved.select(mask)
         # Farthest-point sampling would seek out the stray points that noise leaves.
-        scene = scene.select(has_neighbours(scene, _STRAY_NEIGHBOURS, _STRAY_RADIUS))
+        scene = scene.select(has_neighbours(scene, STRAY_NEIGHBOURS, STRAY_RADIUS))
         return farthest_points(scene, self._settings.points)
 
 

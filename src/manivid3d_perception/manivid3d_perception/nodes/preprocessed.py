@@ -11,7 +11,7 @@ from manivid3d_core.errors import InputError
 from manivid3d_core.ros.sensors import cloud_to_points, points_to_cloud
 from manivid3d_perception.preprocess import Segmented, Summary
 
-_LARGEST = 1e4
+_LARGEST, _MOST_PLANES = 1e4, 16
 
 
 def pack(segmented: Segmented, summary: Summary, header: Header) -> PreprocessedCloud:
@@ -19,8 +19,9 @@ def pack(segmented: Segmented, summary: Summary, header: Header) -> Preprocessed
     return PreprocessedCloud(
         header=header,
         dense=points_to_cloud(segmented.dense, header),
-        planes=[] if segmented.plane is None else [Plane(coef=segmented.plane.tolist())],
-        field_of_view=segmented.field_of_view.astype(np.float32),
+        planes=[Plane(coef=plane) for plane in segmented.planes.tolist()],
+        roughness=float(segmented.roughness),
+        survey=points_to_cloud(segmented.survey, header),
         sample=points_to_cloud(summary.sample, header),
         centre=Point(x=x, y=y, z=z),
         scale=float(summary.scale),
@@ -33,15 +34,19 @@ def unpack(message: PreprocessedCloud) -> tuple[Segmented, Summary]:
     sample = bounded("the sample", cloud_to_points(message.sample))
     if len(sample) > len(dense):
         raise InputError(f"the sample has {len(sample)} points, and the dense cloud {len(dense)}")
+    survey = bounded("the survey", cloud_to_points(message.survey))
     if (dense[:, 2] <= 0).any():
         raise InputError("the dense cloud has points behind the camera; give optical axes")
-    plane = checked("the plane", message.planes[0].coef, (4,)) if message.planes else None
-    if plane is not None and abs(np.linalg.norm(bounded("the plane", plane)[:3]) - 1) > 0.01:
-        raise InputError("the plane's normal must have unit length")
-    view = bounded("the field of view", np.array(message.field_of_view, np.float64))
+    if len(message.planes) > _MOST_PLANES:
+        raise InputError(f"there are {len(message.planes)} planes; the limit is {_MOST_PLANES}")
+    planes = np.array([checked("a plane", plane.coef, (4,)) for plane in message.planes])
+    planes = bounded("a plane", planes.reshape(-1, 4))
+    if (np.abs(np.linalg.norm(planes[:, :3], axis=1) - 1) > 0.01).any():
+        raise InputError("a plane's normal must have unit length")
     at = message.centre
-    place = bounded("the centre and scale", np.array([at.x, at.y, at.z, message.scale]))
-    return Segmented(dense, plane, view), Summary(sample, place[:3], float(place[3]))
+    numbers = np.array([at.x, at.y, at.z, message.scale, message.roughness])
+    *_, scale, roughness = bounded("the centre, scale or roughness", numbers).tolist()
+    return Segmented(dense, planes, roughness, survey), Summary(sample, numbers[:3], scale)
 
 
 def bounded(name: str, values: Array) -> Array:

@@ -40,16 +40,23 @@ def draw_cropped(xyz: Array, max_depth: float, jitter: Array) -> Array:
 
 
 @kernel
-def off_plane(xyz: Array, max_depth: float, plane: Array, margin: float) -> Array:
-    """The indices of the points in range that lie more than `margin` from a plane."""
-    xs, ys, zs = xyz[0], xyz[1], xyz[2]
-    a, b, c = np.float32(plane[0]), np.float32(plane[1]), np.float32(plane[2])
-    d, limit, least = np.float32(plane[3]), np.float32(max_depth), np.float32(margin)
+def off_planes(xyz: Array, max_depth: float, planes: Array, margins: Array) -> Array:
+    """The indices of the points in range that are clear of K ≥ 1 planes by their (K,) margins."""
+    xs, ys, zs, limit = xyz[0], xyz[1], xyz[2], np.float32(max_depth)
     keep = flags(len(xs))
-    for i in range(len(xs)):
-        x, y, z = xs[i], ys[i], zs[i]
-        keep[i] = _usable(x, y, z, limit) & (abs(a * x + b * y + c * z + d) > least)
+    for k in range(len(planes)):
+        a, b, c = np.float32(planes[k, 0]), np.float32(planes[k, 1]), np.float32(planes[k, 2])
+        d, least, first = np.float32(planes[k, 3]), np.float32(margins[k]), np.uint8(k == 0)
+        for i in range(len(xs)):
+            x, y, z = xs[i], ys[i], zs[i]
+            clear = _usable(x, y, z, limit) & (abs(a * x + b * y + c * z + d) > least)
+            keep[i] = (keep[i] | first) & clear
     return flagged(keep)
+
+
+def off_plane(xyz: Array, max_depth: float, plane: Array, margin: float) -> Array:
+    """`off_planes`, for one."""
+    return off_planes(xyz, max_depth, plane[None], np.array([margin]))
 
 
 @kernel
@@ -86,15 +93,11 @@ def take(xyz: Array, indices: Array) -> Array:
 
 
 @finite_kernel
-def field_of_view(first: Array, second: Array) -> Array:
-    """The least and greatest x/z, then y/z, over two clouds of cropped points."""
-    bounds = np.array([_FAR, -_FAR, _FAR, -_FAR], np.float64)
-    for xyz in (first, second):
-        slopes = np.empty((2, xyz.shape[1]), np.float32)
-        for axis in range(2 if xyz.shape[1] else 0):
-            for i in range(xyz.shape[1]):
-                slopes[axis, i] = xyz[axis, i] / max(xyz[2, i], _NEAR)
-            low, high = extent(slopes, axis, 0, xyz.shape[1])
-            bounds[2 * axis] = min(bounds[2 * axis], low)
-            bounds[2 * axis + 1] = max(bounds[2 * axis + 1], high)
+def field_of_view(xyz: Array) -> Array:
+    """The least and greatest x/z, then y/z, of some valid points; zeros for none."""
+    bounds, slopes = np.zeros(4), np.empty((2, xyz.shape[1]), np.float32)
+    for axis in range(2 if xyz.shape[1] else 0):
+        for i in range(xyz.shape[1]):
+            slopes[axis, i] = xyz[axis, i] / max(xyz[2, i], _NEAR)
+        bounds[2 * axis], bounds[2 * axis + 1] = extent(slopes, axis, 0, xyz.shape[1])
     return bounds

@@ -9,6 +9,7 @@ from manivid3d_perception.stages.thinning import Thinning, thin
 
 _EXACT, _ROUGH = 1e-5, 0.1  # tolerances; a thinned cloud's distances are rough anyway
 _WORTH_GROUPING = 1024
+_RUN = 128
 
 
 def statistical_inliers(
@@ -71,13 +72,15 @@ def has_neighbours(xyz: Array, neighbours: int, radius: float) -> Array:
     Statistics fail on the few points of a half-hidden object, so the policy's points use this.
     """
     total, limit = xyz.shape[1], np.float32(radius * radius)
-    mask = np.zeros(total, np.bool_)
+    mask, runs = np.zeros(total, np.bool_), (total + _RUN - 1) // _RUN
     for query in range(total):
-        x, y, z, count = xyz[0, query], xyz[1, query], xyz[2, query], 0
-        for step in range(1, total):  # onwards in image order, where neighbours come soonest
-            i = query + step if query + step < total else query + step - total
-            count += (xyz[0, i] - x) ** 2 + (xyz[1, i] - y) ** 2 + (xyz[2, i] - z) ** 2 <= limit
-            if count == neighbours:
+        x, y, z, count = xyz[0, query], xyz[1, query], xyz[2, query], np.int32(0)
+        for step in range(runs):  # onwards in image order, where neighbours come soonest
+            start = (query // _RUN + step) % runs * _RUN
+            for i in range(np.uint64(start), np.uint64(min(start + _RUN, total))):
+                square = (xyz[0, i] - x) ** 2 + (xyz[1, i] - y) ** 2 + (xyz[2, i] - z) ** 2
+                count = np.int32(count + (square <= limit))
+            if count > neighbours:  # it has counted itself
                 mask[query] = True
                 break
     return mask

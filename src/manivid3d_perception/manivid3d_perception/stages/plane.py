@@ -6,22 +6,21 @@ from manivid3d_core.arrays import Array
 from manivid3d_core.compute import finite_kernel
 
 _MISS_CHANCE = 1e-8  # of stopping before any sample of three inliers was drawn
-_MIN_SHARE = 0.1
 _MIN_INLIERS = 10
 _MIN_WIDTH = 0.01  # metres of spread along the plane; less is a line, which fixes no plane
 
 
 def fit_plane(
-    xyz: Array, threshold: float, iterations: int, rng: np.random.Generator
+    xyz: Array, threshold: float, iterations: int, rng: np.random.Generator, least: float = 0.1
 ) -> tuple[Array | None, float]:
     """The plane `[a, b, c, d]` with its unit normal towards the camera, and its RMS roughness.
 
-    The plane is None if none holds a tenth of the points.
+    The plane is None if none holds the share `least` of the points.
     """
     if xyz.shape[1] < _MIN_INLIERS:
         return None, 0.0
     plane, inliers = _search(xyz, threshold, iterations, int(rng.integers(1 << 62)))
-    if inliers < max(_MIN_INLIERS, _MIN_SHARE * xyz.shape[1]):
+    if inliers < max(_MIN_INLIERS, least * xyz.shape[1]):
         return None, 0.0
     roughness = _refit(xyz, plane, threshold)
     if roughness < 0:

@@ -43,6 +43,8 @@ class PoseEstimator:
         self.robot, self.settings, self.provenance = robot, settings, provenance
         self.unit = robot.camera_distance / 4
         """Metres in one unit of the network's clouds."""
+        self.size = robot.camera_distance * 0.55
+        """Roughly the robot's height or reach, in metres."""
         self._kinematics = Kinematics(robot)
         self._anchor = next(
             i for i, link in enumerate(robot.links) if link.joint and link.joint.drive

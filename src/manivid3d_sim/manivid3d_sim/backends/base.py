@@ -28,8 +28,11 @@ class Physics(Protocol):
         Returns the scales that the props now have, since not every engine can always resize them.
         """
 
-    def tick(self, commands: Array) -> None:
-        """Servo towards (B, joints) positions for `TICK` seconds."""
+    def vary(self, worlds: Array, factors: Array) -> None:
+        """Before a reset: (n, 3) multiples of the props' mass and friction, and the servos' gains."""
+
+    def run(self, commands: Array) -> None:
+        """Servo towards each of (B, ticks, joints) positions for `TICK` seconds."""
 
     def joints(self) -> Array:
         """(B, joints) positions."""

@@ -14,6 +14,7 @@ from mani_skill.agents.controllers.base_controller import BaseController
 
 from manivid3d_core.arrays import Array, checked
 from manivid3d_description.control import ACTION_SIZE, ControlSettings, ToolControl
+from manivid3d_description.guard import MotionGuard
 from manivid3d_description.limits import MotionLimiter
 from manivid3d_description.model import Robot
 from manivid3d_description.urdf import to_urdf
@@ -21,7 +22,7 @@ from manivid3d_sim.backends.base import TICK
 
 
 class Servos(BaseController):  # type: ignore[misc]
-    """Actions are (B, joints) targets, which pass through the motion limiter every `TICK`."""
+    """Actions are (B, joints) targets, which pass through the motion guard every `TICK`."""
 
     sets_target_qpos, sets_target_qvel = True, False
 
@@ -36,11 +37,12 @@ class Servos(BaseController):  # type: ignore[misc]
         self.tool_action = np.zeros((self.scene.num_envs, ACTION_SIZE))
         """The latest action in the terms of `ToolControl`, which are those of a task's reward."""
         self._control = ToolControl(robot, ControlSettings())
-        self._limiter, self._steps = MotionLimiter(robot), 0
-        bounds = np.array([self._limiter.lower, self._limiter.upper], np.float32)
+        self._guard = MotionGuard(robot, self._control.settings.guard, self.scene.num_envs)
+        ranges, self._steps = MotionLimiter(robot), 0
+        bounds = np.array([ranges.lower, ranges.upper], np.float32)
         self.single_action_space = spaces.Box(*bounds)
 
-    def set_drive_property(self) -> None:
+    def set_drive_property(self, gain: float = 1.0) -> None:
         # PhysX ties only some mimic joints to their leaders, so each takes a share of the servo.
         robot: Robot = self.config.robot
         drives = {link.joint.name: link.joint.drive for link in robot.links if link.joint}
@@ -48,8 +50,8 @@ class Servos(BaseController):  # type: ignore[misc]
         for joint, (name, leader) in zip(self.joints, self.config.leaders.items(), strict=True):
             servo, own = robot.drives[leader], drives[name]
             assert own is not None
-            gains = np.array([servo.stiffness, servo.damping, servo.effort]) / sharers[leader]
-            joint.set_drive_properties(*gains)
+            gains = np.array([gain * servo.stiffness, gain * servo.damping, servo.effort])
+            joint.set_drive_properties(*gains / sharers[leader])
             joint.set_friction(0.0)
             for copy in joint._objs:
                 copy.armature = [own.armature]
@@ -67,7 +69,7 @@ class Servos(BaseController):  # type: ignore[misc]
 
     def before_simulation_step(self) -> None:
         if self._steps % round(TICK / self.scene.timestep) == 0:
-            self.command(self._limiter.advance(self.commands, self._targets, TICK))
+            self.command(self._guard.plan(self._targets, 1, TICK)[:, 0])
         self._steps += 1
 
     def command(self, commands: Array) -> None:
@@ -81,6 +83,7 @@ class Servos(BaseController):  # type: ignore[misc]
     def hold(self, worlds: Array, joints: Array) -> None:
         """Make some worlds stay at (n, joints) positions, from the next step on."""
         self.commands[worlds] = self._targets[worlds] = joints
+        self._guard.reset(worlds, joints)
         self._steps = 0
 
     def _decode(self, action: Array) -> tuple[Array, Array]:

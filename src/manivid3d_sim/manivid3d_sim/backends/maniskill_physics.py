@@ -1,12 +1,14 @@
 """ManiSkill's scenes behind the `Physics` interface."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import sapien
 
 from manivid3d_core.arrays import Array
+from manivid3d_core.errors import InputError
 from manivid3d_description.model import Robot
 from manivid3d_sim.backends.maniskill_scene import SUBSTEPS, SceneEnv
 from manivid3d_sim.task import Prop
@@ -29,10 +31,9 @@ class CpuPhysics:
         self._systems = [env.scene.px for env in self._envs]
         self._fingers = [[link._objs[0] for link in env.fingers] for env in self._envs]
         self._unstepped = set(range(worlds))
-        self._pending: list[Array] = []
+        self._props = props
 
     def reset(self, worlds: Array, joints: Array, base_from_prop: Array, scales: Array) -> Array:
-        self._catch_up()
         for row, world in enumerate(worlds.tolist()):
             env, arm = self._envs[world], self._arms[world]
             env.resize(scales[row])
@@ -42,15 +43,19 @@ class CpuPhysics:
             self._unstepped.add(world)
         return scales
 
-    def tick(self, commands: Array) -> None:
-        self._pending.append(commands[:, self._leaders])
+    def vary(self, worlds: Array, factors: Array) -> None:
+        for world, (mass, friction, gain) in zip(worlds.tolist(), factors.tolist(), strict=True):
+            env = self._envs[world]
+            env.props = [
+                replace(prop, mass=prop.mass * mass, friction=prop.friction * friction)
+                for prop in self._props
+            ]
+            env.agent.controller.set_drive_property(gain)
 
-    def _catch_up(self) -> None:
-        """Run all of one world's ticks before the next one's, while it is still in the cache."""
-        if not self._pending:
-            return
-        commands, self._pending = np.stack(self._pending, axis=1).tolist(), []
-        for system, setters, ticks in zip(self._systems, self._setters, commands, strict=True):
+    def run(self, commands: Array) -> None:
+        """All of one world's ticks come before the next one's, while it is still in the cache."""
+        plans = commands[..., self._leaders].tolist()
+        for system, setters, ticks in zip(self._systems, self._setters, plans, strict=True):
             for targets in ticks:
                 for set_target, target in zip(setters, targets, strict=True):
                     set_target(target)
@@ -60,11 +65,9 @@ class CpuPhysics:
             self._envs[self._unstepped.pop()].stepped()
 
     def joints(self) -> Array:
-        self._catch_up()
         return np.array([arm.qpos for arm in self._arms], np.float64)[:, self._driven]
 
     def props(self) -> tuple[Array, Array, Array]:
-        self._catch_up()
         bodies = [[actor._bodies[0] for actor in env.actors] for env in self._envs]
         poses = [[body.entity_pose.to_transformation_matrix() for body in row] for row in bodies]
         velocities = [[body.linear_velocity for body in row] for row in bodies]
@@ -110,11 +113,18 @@ class BatchedPhysics:
             env.reset(options=options)
         return np.asarray(env.scales[worlds])
 
-    def tick(self, commands: Array) -> None:
+    def vary(self, worlds: Array, factors: Array) -> None:
+        raise InputError(
+            "ManiSkill's GPU physics cannot change mass, friction and gains between episodes; "
+            "use the backend mujoco or maniskill-cpu for this scene"
+        )
+
+    def run(self, commands: Array) -> None:
         env = self._env
-        env.agent.controller.command(commands.copy())
-        for _ in range(SUBSTEPS):
-            env.scene.step()
+        for tick in commands.swapaxes(0, 1):
+            env.agent.controller.command(tick.copy())
+            for _ in range(SUBSTEPS):
+                env.scene.step()
         if env.gpu_sim_enabled:
             env.scene._gpu_fetch_all()
         env.stepped()

@@ -11,11 +11,10 @@ from mani_skill.envs.sapien_env import BaseEnv
 from mani_skill.utils.structs import Actor
 from mani_skill.utils.structs.types import DefaultMaterialsConfig, SceneConfig, SimConfig
 from sapien import physx
-from scipy.spatial.transform import Rotation
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import MissingDependencyError
-from manivid3d_core.transforms import compose, from_xyz_rpy, quaternion_wxyz
+from manivid3d_core.transforms import from_xyz_rpy, from_xyz_wxyz, quaternion_wxyz
 from manivid3d_description.model import Robot
 from manivid3d_description.render import FAR
 from manivid3d_sim.backends.base import TICK
@@ -170,14 +169,12 @@ class SceneEnv(BaseEnv):  # type: ignore[misc]
     def read_props(self) -> tuple[Array, Array, Array]:
         """`Physics.props`. A finger touches a prop when it pushes on it."""
         rows = torch.stack([actor.get_state() for actor in self.actors], 1).cpu().double().numpy()
-        rotations = Rotation.from_quat(rows[..., [4, 5, 6, 3]].reshape(-1, 4)).as_matrix()
         touched = np.zeros((*rows.shape[:2], len(self.fingers)), bool)
         if not self._unstepped.all():
             for p, f in np.ndindex(touched.shape[1:]):
                 impulses = self.scene.get_pairwise_contact_impulses(self.fingers[f], self.actors[p])
                 touched[:, p, f] = impulses.cpu().numpy().any(1) & ~self._unstepped
-        poses = compose(rotations.reshape(*rows.shape[:2], 3, 3), rows[..., :3])
-        return poses, rows[..., 7:10], touched
+        return from_xyz_wxyz(rows[..., :7]), rows[..., 7:10], touched
 
 
 def keep_on_table(base_from_prop: Array, asked: Array, built: Array) -> Array:

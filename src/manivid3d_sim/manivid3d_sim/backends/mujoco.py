@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 from mujoco.batch import Batch
-from scipy.spatial.transform import Rotation
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.compute import cores
-from manivid3d_core.transforms import compose, quaternion_wxyz
+from manivid3d_core.transforms import from_xyz_wxyz, quaternion_wxyz
 from manivid3d_description.model import Robot
 from manivid3d_sim.backends.base import TICK
 from manivid3d_sim.backends.mujoco_model import TIMESTEP, build_spec
@@ -22,7 +21,8 @@ class MujocoPhysics:
 
     def __init__(self, robot: Robot, props: Sequence[Prop], worlds: int, threads: int) -> None:
         model = self._model = build_spec(robot, props).compile()
-        self._batch = Batch(model, worlds, min(threads or cores(), worlds))
+        self._masses = np.ones(worlds)
+        self._batch = Batch(model, worlds, min(threads or cores(), worlds), persistent=True)
         self._qpos, self._qvel = self._batch.bind("qpos"), self._batch.bind("qvel")
         self._ctrl, self._contacts = self._batch.bind("ctrl"), self._batch.bind("sensordata")
         names = robot.joint_names
@@ -45,18 +45,30 @@ class MujocoPhysics:
         self._batch.forward(worlds)
         return scales
 
-    def tick(self, commands: Array) -> None:
-        self._ctrl[:] = commands
-        self._batch.step(nstep=round(TICK / TIMESTEP))
+    def vary(self, worlds: Array, factors: Array) -> None:
+        model, (mass, friction, gain) = self._model, factors.T
+        geoms = np.flatnonzero(np.isin(model.geom_bodyid, self._bodies))
+        self._masses[worlds] = mass
+        for field, rows, multiples in (
+            ("body_mass", self._bodies, mass),
+            ("geom_friction", geoms, friction),
+            ("actuator_gainprm", range(model.nu), gain),
+            ("actuator_biasprm", range(model.nu), gain),
+        ):
+            scaled = np.multiply.outer(multiples, getattr(model, field)[rows])
+            self._batch.expand(field)[np.ix_(worlds, rows)] = scaled
+
+    def run(self, commands: Array) -> None:
+        controls = commands.repeat(round(TICK / TIMESTEP), axis=1)
+        self._batch.rollout(controls.shape[1], controls, record=())
 
     def joints(self) -> Array:
         return np.array(self._qpos[:, self._driven])
 
     def props(self) -> tuple[Array, Array, Array]:
         poses = self._qpos[:, self._poses]
-        rotations = Rotation.from_quat(poses[..., [4, 5, 6, 3]].reshape(-1, 4)).as_matrix()
         return (
-            compose(rotations.reshape(*poses.shape[:2], 3, 3), poses[..., :3]),
+            from_xyz_wxyz(poses),
             self._qvel[:, self._velocities],
             self._contacts.reshape(*poses.shape[:2], -1) > 0,
         )
@@ -68,6 +80,7 @@ class MujocoPhysics:
             for field in _LENGTHS:
                 scaled = np.multiply.outer(factors, getattr(self._model, field)[geoms])
                 self._batch.expand(field)[np.ix_(worlds, geoms)] = scaled
-            for field, power in (("body_ipos", 1), ("body_inertia", 2)):
-                scaled = np.outer(factors**power, getattr(self._model, field)[body])
+            inertias = factors**2 * self._masses[worlds]
+            for field, multiples in (("body_ipos", factors), ("body_inertia", inertias)):
+                scaled = np.outer(multiples, getattr(self._model, field)[body])
                 self._batch.expand(field)[worlds, body] = scaled

@@ -8,9 +8,11 @@ import numpy as np
 
 from manivid3d_core.transforms import from_xyz_rpy, quaternion_wxyz
 from manivid3d_description.model import Joint, Robot, Shape
+from manivid3d_sim.backends.base import TICK
 from manivid3d_sim.task import Prop
 
-TIMESTEP = 0.005
+TIMESTEP = TICK / 2
+"""Against 2 ms steps, a held cube sinks 0.4 mm deeper into the fingers, and creeps 1 mm more in 3 s."""
 
 _GEOMS = {
     "box": mujoco.mjtGeom.mjGEOM_BOX,
@@ -26,12 +28,17 @@ def build_spec(robot: Robot, props: Sequence[Prop], visuals: bool = False) -> mu
     """The scene. Our renderer needs no `visuals` in it; MuJoCo's own does."""
     spec = mujoco.MjSpec()
     spec.compiler.degree = False
+    spec.compiler.fusestatic = True
     spec.option.timestep = TIMESTEP
     spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
     # Without these two, a pinched object creeps out of the fingers.
     spec.option.cone = mujoco.mjtCone.mjCONE_ELLIPTIC
     spec.option.impratio = 10
     spec.option.tolerance = 1e-6
+    # A prop that lies still costs nothing until something touches it.
+    spec.option.enableflags |= mujoco.mjtEnableBit.mjENBL_SLEEP.value
+    spec.option.sleep_tolerance = 1e-3
+    spec.memory = 1 << 20  # each world has its own
     # Props change size between episodes, which their bounding-volume trees would not follow.
     spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_MIDPHASE.value
     spec.default.geom.solref = _STIFF

@@ -10,6 +10,7 @@ from manivid3d_policy.learner import Moment
 from manivid3d_policy.observation import Observer, resting_action
 from manivid3d_policy.settings import TrainSettings
 from manivid3d_sim.batch import BatchSim, Purpose, episode_rng
+from manivid3d_sim.scenes import scene_parts
 from manivid3d_sim.task import Task
 from manivid3d_sim.training.eyes import Eyes
 
@@ -30,8 +31,9 @@ class Collector:
             settings.control,
             backend=settings.backend,
             threads=settings.threads,
+            scene=settings.scene + "+delay" * settings.lag,
         )
-        self._eyes = _eyes_for(settings.device)(self.sim, viewnet, settings)
+        self._eyes = _eyes_for(settings)(self.sim, viewnet, settings)
         self._random = Observer(self.sim.robot, settings.align.points, worlds)
         self._reference = Observer(self.sim.robot, settings.align.points, worlds)
         self._returns = np.zeros(worlds)
@@ -74,8 +76,9 @@ class Collector:
         return Moment(points, paired, body, state, reward, sim.success | sim.out_of_time)
 
 
-def _eyes_for(device: str) -> type[Eyes]:
-    if not device.startswith("cuda"):
+def _eyes_for(settings: TrainSettings) -> type[Eyes]:
+    """The CUDA twins draw a bare table only."""
+    if not settings.device.startswith("cuda") or scene_parts(settings.scene):
         return Eyes
     from manivid3d_sim.training.cuda_eyes import CudaEyes  # only now is Numba's CUDA target loaded
 

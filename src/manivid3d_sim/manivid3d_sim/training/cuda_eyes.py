@@ -50,10 +50,10 @@ class CudaEyes(Eyes):
         depth = capture(sim.sensor, solids, cameras, self._device, generator)[:, 0]
         clouds = deproject(depth, sim.sensor.intrinsics)
         seen = segment(clouds, self._settings.preprocess, generator)
-        found = [aligner.base_from_camera for aligner in self._frame_aligners]
-        poses = upload([np.eye(4) if pose is None else pose for pose in found], self._device)
+        found = [aligner.fit for aligner in self._frame_aligners]
+        poses = upload([fit.base_from_cloud if fit else np.eye(4) for fit in found], self._device)
         scenes = self._picker.points(seen.dense, poses, joints).download()
-        if lost := [frame for frame, pose in enumerate(found) if pose is None]:
+        if lost := [frame for frame, fit in enumerate(found) if fit is None]:
             for frame, points in zip(lost, self._align(seen, joints, lost), strict=True):
                 scenes[frame] = points
         return scenes[: sim.worlds], scenes[sim.worlds :]

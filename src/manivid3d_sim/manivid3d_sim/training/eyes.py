@@ -5,9 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from manivid3d_core.arrays import Array
-from manivid3d_core.compute import parallel_map
 from manivid3d_perception.align import Aligner
-from manivid3d_perception.frames import deproject
 from manivid3d_perception.preprocess import segment, summarise
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_policy.settings import TrainSettings
@@ -23,28 +21,36 @@ class Eyes:
             [Aligner(viewnet, settings.align) for _ in range(1 + (world < settings.paired_worlds))]
             for world in range(sim.worlds)
         ]
+        self._views = list(sim.views)
         self._rngs: dict[int, np.random.Generator] = {}
 
     def reset(self, worlds: Sequence[int], rngs: Sequence[np.random.Generator]) -> None:
         """These worlds have begun new episodes, so their random cameras have moved."""
         self._rngs.update(zip(worlds, rngs, strict=True))
         for world in worlds:
-            self._aligners[world][Camera.RANDOM].reset()
+            self._views[world] = self._sim.views[world]
+            same_sensor = self._sim.stages[world].sensor is self._sim.sensor
+            for camera, aligner in enumerate(self._aligners[world]):
+                fit = aligner.fit if camera == Camera.REFERENCE and same_sensor else None
+                aligner.reset()
+                aligner.fit = fit
 
     def look(self) -> tuple[list[Array], list[Array]]:
         """`Alignment.points` of each world's random camera, and the paired worlds' reference."""
-        scenes = parallel_map(self._look, range(self._sim.worlds), self._settings.threads)
+        scenes = self._sim.look(self._look, self._settings.paired_worlds)
         paired = scenes[: self._settings.paired_worlds]
         return [s[Camera.RANDOM] for s in scenes], [s[Camera.REFERENCE] for s in paired]
 
-    def _look(self, world: int) -> list[Array]:
+    def _look(self, world: int, clouds: Sequence[Array]) -> list[Array]:
         sim, rng, preprocess = self._sim, self._rngs[world], self._settings.preprocess
         joints, scenes = sim.state.joints[world], []
-        for camera, aligner in enumerate(self._aligners[world]):
-            cloud = deproject(sim.capture(world, camera), sim.sensor.intrinsics)
+        if self._views[world] is not sim.views[world]:
+            self._views[world] = sim.views[world]
+            self._aligners[world][Camera.RANDOM].fit = None
+        for cloud, aligner in zip(clouds, self._aligners[world], strict=True):
             seen = segment(cloud, preprocess, rng)
-            if aligner.base_from_camera is None:
+            if aligner.fit is None:
                 scenes.append(aligner.align(seen, summarise(seen, preprocess, rng), joints).points)
             else:
-                scenes.append(aligner.scene_points(seen, aligner.base_from_camera, joints))
+                scenes.append(aligner.scene_points(seen, aligner.fit, joints))
         return scenes

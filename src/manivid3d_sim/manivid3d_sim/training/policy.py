@@ -17,7 +17,8 @@ from manivid3d_policy.bundle import Bundle
 from manivid3d_policy.learner import find_learner
 from manivid3d_policy.settings import TrainSettings
 from manivid3d_sim.backends.base import find_backend
-from manivid3d_sim.task import find_task
+from manivid3d_sim.scenes import scene_parts
+from manivid3d_sim.task import Task, find_task
 from manivid3d_sim.training.collector import Collector
 from manivid3d_sim.training.run import Cancelled, OnProgress, Progress, Run, stored_settings
 from manivid3d_sim.views import find_views
@@ -53,6 +54,14 @@ def train_settings(
     return settings.configured(overrides=overrides)
 
 
+def sized_for(task: Task, settings: TrainSettings) -> TrainSettings:
+    """With the size of the task's objects, unless the settings state their own or decline it."""
+    if not (settings.by_size and task.object_size) or settings.align.objects:
+        return settings
+    names = "align.objects", "align.object_low", "align.object_high", "align.object_width"
+    return settings.updated(dict(zip(names, (len(task.props), *task.object_size), strict=True)))
+
+
 def train(
     task_name: str,
     out: Path,
@@ -63,12 +72,14 @@ def train(
 ) -> Progress:
     """Learn a task from reward, and make `out` its bundle. A cancelled run leaves a checkpoint."""
     task = find_task(task_name)
+    settings = sized_for(task, settings)
     source = Path(settings.viewnet) if settings.viewnet else None
     viewnet = PoseEstimator.find(
         task.robot, out if resume and (out / FILE_NAME).exists() else source
     )
     find_device(settings.device)  # refuse these before the folder is made
     find_views(settings.views)
+    scene_parts(settings.scene)
     find_backend(settings.backend)
     keep_freed_memory()
     torch.manual_seed(settings.seed)

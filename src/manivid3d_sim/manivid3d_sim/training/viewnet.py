@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -22,11 +23,13 @@ from manivid3d_core.weights import (
     weights_of,
 )
 from manivid3d_description.model import find_robot
-from manivid3d_perception.preprocess import PreprocessSettings, summarise
+from manivid3d_perception.preprocess import PreprocessSettings, Segmented, Summary, summarise
+from manivid3d_perception.subjects import subjects
 from manivid3d_perception.viewnet.estimator import FILE_NAME, PoseEstimator
 from manivid3d_perception.viewnet.loss import viewnet_loss
 from manivid3d_perception.viewnet.network import ViewNetSettings
 from manivid3d_sim.batch import Purpose, episode_rng
+from manivid3d_sim.scenes import scene_parts
 from manivid3d_sim.training.run import Cancelled, OnProgress, Progress, Run
 from manivid3d_sim.training.viewnet_data import SceneMaker, occlude
 from manivid3d_sim.views import View, Views
@@ -43,6 +46,10 @@ class ViewNetRunSettings(RunSettings):
     """Gradient steps."""
     scenes: int = Field(4000, ge=1, le=200_000)
     """Scenes, each seen by the reference camera and from eight random views."""
+    scene: str = "hard+robot-shape"
+    """What surrounds the robot in the views that are not clean."""
+    clean_share: float = Field(0.4, ge=0, le=1)
+    """The share of the views that show a bare table."""
     batch_size: int = Field(64, ge=1, le=4096)
     """Clouds in a gradient step."""
     learning_rate: float = Field(2e-3, gt=0, le=1)
@@ -62,6 +69,7 @@ def train_viewnet(
 ) -> Progress:
     """Train, and write the network to `out`. A cancelled run leaves a checkpoint instead."""
     device = find_device(settings.device)
+    scene_parts(settings.scene)
     torch.manual_seed(settings.seed)
     torch.set_num_threads(1)  # more gain nothing at this size, and stall on a busy machine
     keep_freed_memory()
@@ -119,7 +127,7 @@ def _triplets(
 ) -> list[Array]:
     """Levelled clouds, postures, and each cloud's true and reference-view clouds at the anchor."""
     robot, count = estimator.robot, settings.network.points
-    maker = SceneMaker(robot, PreprocessSettings(points=count))
+    maker = SceneMaker(robot, PreprocessSettings(points=count, backdrops=True))
     scenes = maker.draw(settings.scenes, episode_rng(Purpose.VIEWNET, settings.seed, 0))
 
     def views_of(index: int) -> list[tuple[Array, ...]]:
@@ -131,17 +139,24 @@ def _triplets(
             return np.resize(moved, (count, 3))
 
         pose = View().base_from_camera(robot)
-        reference = at_anchor(
-            pose, summarise(maker.look(scene, pose, rng), maker.preprocess, rng).metric
-        )
+        seen = maker.look(scene, maker.stage("clean", scene, View(), rng), pose, rng)
+        reference = at_anchor(pose, summarise(seen, maker.preprocess, rng).metric)
         rows: list[tuple[Array, ...]] = []
         for _ in range(_VIEWS_PER_SCENE):
-            pose = _VIEWS.draw(rng).base_from_camera(robot)
-            seen = maker.look(scene, pose, rng)
-            summary = summarise(
-                replace(seen, dense=occlude(seen.dense, rng)), maker.preprocess, rng
+            view, clean = _VIEWS.draw(rng), rng.random() < settings.clean_share
+            stage = maker.stage("clean" if clean else settings.scene, scene, view, rng)
+            pose = view.base_from_camera(robot)
+            seen = maker.look(scene, stage, pose, rng)
+            if seen.plane is None or seen.plane[:3] @ pose[2, :3] < 0.99:
+                continue
+            if clean:
+                seen = replace(seen, dense=occlude(seen.dense, rng))
+            summary = (
+                summarise(seen, maker.preprocess, rng)
+                if clean
+                else _arm(estimator, seen, pose, scene.tool, rng)
             )
-            if seen.plane is not None and len(summary.sample):
+            if summary and len(summary.sample):
                 cloud = estimator.inputs(summary, seen.plane)[1]
                 cloud *= 1 + rng.uniform(-_SCALE_ERROR, _SCALE_ERROR)
                 rows.append((cloud, context, at_anchor(pose, summary.metric), reference))
@@ -156,3 +171,19 @@ def _triplets(
         ):
             rows += found
     return [np.stack(column) for column in zip(*rows, strict=True)]
+
+
+def _arm(
+    estimator: PoseEstimator,
+    seen: Segmented,
+    base_from_camera: Array,
+    tool: Array,
+    rng: np.random.Generator,
+) -> Summary | None:
+    """Of the things that alignment would show ViewNet, the one that stands between base and tool."""
+    count = estimator.settings.points
+    for thing in islice(subjects(seen.dense, seen.planes[0], estimator.size, 2 * count), 3):
+        middle = apply(base_from_camera, thing.centre[None])[0]
+        if np.linalg.norm((middle - tool / 2)[:2]) < 0.4 * estimator.size:
+            return replace(thing, sample=occlude(thing.sample, rng)[:count])
+    return None

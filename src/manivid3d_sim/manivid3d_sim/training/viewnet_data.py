@@ -14,7 +14,8 @@ from manivid3d_description.model import Robot, box, cylinder
 from manivid3d_description.solids import Figure, Solids
 from manivid3d_perception.frames import deproject
 from manivid3d_perception.preprocess import PreprocessSettings, Segmented, segment
-from manivid3d_sim.sensor import DepthSensor
+from manivid3d_sim.scenes import Stage, Stager
+from manivid3d_sim.views import View, Views
 
 _OBJECTS = (box((1, 1, 1)), box((1.6, 1, 0.6)), cylinder(0.6, 1))
 _OBJECT_CHANCES, _OBJECT_SIZES = (0.85, 0.3, 0.3), ((0.025, 0.03, 0.03), (0.06, 0.1, 0.1))
@@ -27,11 +28,13 @@ _BLOCK_CHANCE, _BLOCK_SHARE = 0.3, (0.2, 0.4)
 class Scene:
     joints: Array
     solids: Solids
+    tool: Array
+    """(3,): where the tool is."""
 
 
 class SceneMaker:
     def __init__(self, robot: Robot, preprocess: PreprocessSettings) -> None:
-        self.robot, self.preprocess, self.sensor = robot, preprocess, DepthSensor()
+        self.robot, self.preprocess = robot, preprocess
         self._control = ToolControl(robot, ControlSettings())
         self._figure = Figure([link.visuals for link in robot.links] + [[s] for s in _OBJECTS])
 
@@ -53,11 +56,17 @@ class SceneMaker:
         objects = from_xyz_rpy(places.reshape(-1, 3), turns).reshape(*sizes.shape, 4, 4)
         scales = np.concatenate([np.ones(links.shape[:2]), sizes], axis=1)
         solids = self._figure.place(np.concatenate([links, objects], axis=1), scales)
-        return [Scene(joints[i], solids.world(i)) for i in range(count)]
+        return [Scene(joints[i], solids.world(i), tool[i, :3]) for i in range(count)]
 
-    def look(self, scene: Scene, base_from_camera: Array, rng: np.random.Generator) -> Segmented:
-        depth = self.sensor.capture(scene.solids, base_from_camera, rng)
-        return segment(deproject(depth, self.sensor.intrinsics), self.preprocess, rng)
+    def stage(self, name: str, scene: Scene, view: View, rng: np.random.Generator) -> Stage:
+        """Surroundings of that name for one view."""
+        return Stager(name, self.robot, Views()).draw(rng, view, scene.tool, scene.tool[None])
+
+    def look(
+        self, scene: Scene, stage: Stage, base_from_camera: Array, rng: np.random.Generator
+    ) -> Segmented:
+        depth = stage.capture(scene.solids, base_from_camera, rng)
+        return segment(deproject(depth, stage.sensor.intrinsics), self.preprocess, rng)
 
 
 def occlude(cloud: Array, rng: np.random.Generator) -> Array:

@@ -24,6 +24,7 @@ from manivid3d_perception.cuda.outliers import statistical_inliers
 from manivid3d_perception.cuda.preprocess import SegmentedBatch, segment
 from manivid3d_perception.cuda.sampling import farthest_points, percentile_box
 from manivid3d_perception.cuda.scene import ScenePicker
+from manivid3d_perception.registration import Fit
 from manivid3d_perception.stages import outliers, sampling
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_perception.viewnet.network import ViewNetSettings
@@ -110,7 +111,7 @@ def _scene_error(trial: Trial, seen: SegmentedBatch) -> float:
     poses, joints = trial.frames()
     picker = ScenePicker(trial.sim.robot, settings)
     ours = picker.points(seen.dense, upload(poses, trial.device), joints).download()
-    return _unshared(ours, map(aligner.scene_points, seen.download(), poses, joints))
+    return _unshared(ours, map(aligner.scene_points, seen.download(), map(Fit, poses), joints))
 
 
 def _between(ours: preprocess.Segmented, theirs: preprocess.Segmented, points: Array) -> float:

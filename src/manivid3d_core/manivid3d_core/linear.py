@@ -1,0 +1,17 @@
+"""Small linear systems inside kernels, where LAPACK's call alone takes longer than the work."""
+
+from manivid3d_core.arrays import Array
+from manivid3d_core.compute import kernel
+
+
+@kernel
+def solve_in_place(system: Array) -> None:
+    """Gauss-Jordan on n positive definite equations, (n, n + 1). The last column becomes x."""
+    size = len(system)
+    for pivot in range(size):
+        for row in range(size):
+            factor = system[row, pivot] / system[pivot, pivot] if row != pivot else 0.0
+            for column in range(pivot, size + 1):
+                system[row, column] -= factor * system[pivot, column]
+    for row in range(size):
+        system[row, size] /= system[row, row]

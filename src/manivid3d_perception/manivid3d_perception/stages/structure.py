@@ -1,0 +1,110 @@
+"""The planes of a room, and which of them is the support.
+
+The largest plane is often a wall or the floor. The support is the one that things stand on, near
+the middle of the picture, and facing roughly up it. A lid or a box top carries nothing.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from manivid3d_core.arrays import Array
+from manivid3d_core.compute import finite_kernel
+from manivid3d_perception.stages.crop import take
+from manivid3d_perception.stages.plane import fit_plane
+
+_MIN_SHARE = 0.05  # of the points in range
+_MAX_LEAK = 0.2  # the share of the rays through a plane's middle that may pass it
+_BACKDROP = 0.01  # the share of all rays that may pass the endless plane
+_UP = np.array([0.0, -0.82, -0.57])  # in the optical axes of an upright camera that looks down 35°
+_CONTACT = 0.15  # metres of height over which a point counts less and less as standing on a plane
+_TABLE_AREA = 0.25  # square metres
+_PARALLEL = np.cos(np.radians(10))
+
+
+@dataclass(frozen=True)
+class Plane:
+    equation: Array
+    """`[a, b, c, d]`, with the unit normal towards the camera."""
+    roughness: float
+    """The RMS distance of its points."""
+    backdrop: bool
+    """Nothing is seen behind it, as with a wall or the floor."""
+
+
+def find_planes(
+    xyz: Array,
+    max_depth: float,
+    threshold: float,
+    iterations: int,
+    most: int,
+    rng: np.random.Generator,
+) -> list[Plane]:
+    """The planes of an even (3, N) sample of a frame, the likeliest support first.
+
+    Points beyond `max_depth` only show where rays pass.
+    """
+    left = near = take(xyz, np.flatnonzero(xyz[2] <= max_depth).astype(np.uint32))
+    planes, least = [], _MIN_SHARE * near.shape[1]
+    for _ in range(most):
+        if left.shape[1] <= least:
+            break
+        equation, roughness = fit_plane(left, threshold, iterations, rng, least / left.shape[1])
+        if equation is None:
+            break
+        leak, behind, left = _inspect(xyz, left, equation, threshold)
+        if leak < _MAX_LEAK:  # else it is a slice through an arm, or through clutter
+            planes.append(Plane(equation, roughness, behind < _BACKDROP))
+    if len(planes) < 2:
+        return planes
+    scores = _support_scores(near, np.array([plane.equation for plane in planes]), threshold)
+    return [planes[index] for index in np.argsort(-scores)]
+
+
+@finite_kernel
+def _inspect(xyz: Array, left: Array, plane: Array, threshold: float) -> tuple[float, float, Array]:
+    """The shares of rays that pass the plane's middle and the endless plane, and what is left."""
+    sums, others, count = np.zeros(6), np.empty(left.shape[1], np.uint32), 0
+    for i in range(left.shape[1]):
+        x, y, z = left[0, i], left[1, i], left[2, i]
+        gap = abs(plane[0] * x + plane[1] * y + plane[2] * z + plane[3])
+        if gap < threshold:
+            u, v = x / z, y / z
+            sums[0], sums[1], sums[2] = sums[0] + 1, sums[1] + u, sums[2] + v
+            sums[3], sums[4], sums[5] = sums[3] + u * u, sums[4] + v * v, sums[5] + u * v
+        elif gap > threshold * max(1.0, z * z):  # noise grows with range, and is no second plane
+            others[count], count = i, count + 1
+    total = max(sums[0], 1.0)
+    mu, mv = sums[1] / total, sums[2] / total
+    uu, vv, uv = sums[3] / total - mu * mu, sums[4] / total - mv * mv, sums[5] / total - mu * mv
+    stopped = passed = behind = 0
+    for i in range(xyz.shape[1]):
+        x, y, z = xyz[0, i], xyz[1, i], xyz[2, i]
+        gap = plane[0] * x + plane[1] * y + plane[2] * z + plane[3]
+        band, u, v = 2 * threshold * max(1.0, z * z), x / z - mu, y / z - mv
+        middle = vv * u * u - 2 * uv * u * v + uu * v * v <= 2.25 * (uu * vv - uv * uv)
+        behind += gap < -band
+        passed += middle & (gap < -band)
+        stopped += middle & (abs(gap) <= band)
+    return passed / max(passed + stopped, 1), behind / xyz.shape[1], take(left, others[:count])
+
+
+def _support_scores(xyz: Array, planes: Array, threshold: float) -> Array:
+    heights = planes[:, :3] @ xyz + planes[:, 3:]
+    central = np.exp(-np.square(xyz[:2] / xyz[2]).sum(0) / 0.25)
+    central /= max(central.sum(), 1e-30)
+    scores, areas = np.zeros((2, len(planes)))
+    for k, (plane, height) in enumerate(zip(planes, heights, strict=True)):
+        on = np.abs(height) < threshold
+        offsets = xyz - xyz[:, on].mean(1, keepdims=True)
+        spreads, axes = np.linalg.eigh(offsets[:, on] @ offsets[:, on].T / on.sum())
+        spreads = np.maximum(spreads[1:], 1e-6)
+        over = (np.square(axes[:, 1:].T @ offsets) / spreads[:, None]).sum(0) < 2.2**2
+        standing = over & (height > 1.5 * threshold)
+        carried = central[standing] @ np.exp(-height[standing] / _CONTACT)
+        upright = np.exp(4 * (plane[:3] @ _UP - 1)) + 0.02
+        scores[k] = upright * np.sqrt(central[on].sum()) * (carried + 0.003)
+        areas[k] = 12 * np.sqrt(spreads.prod())  # of a rectangle with those variances
+    # A floor carries the table, but is not the support.
+    above = (planes[:, :3] @ planes[:, :3].T > _PARALLEL) & (planes[:, 3:] > planes[:, 3] + 0.1)
+    return np.where((above & (areas > _TABLE_AREA)).any(1), 0.1 * scores, scores)

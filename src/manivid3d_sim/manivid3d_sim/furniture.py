@@ -1,0 +1,100 @@
+"""Random rooms, distractors and occluders, as primitives in the robot's base frame."""
+
+import numpy as np
+
+from manivid3d_core.arrays import Array
+from manivid3d_description.model import Robot, Shape, box, cylinder, sphere
+
+_TRIES = 20
+# Metres from a distractor's side to the tool's straight path, for a flat one and for a tall one.
+_FLAT_BERTH, _TALL_BERTH, _FLAT = 0.065, 0.1, 0.03
+_BASE_BERTH = 0.12
+
+
+def room(rng: np.random.Generator, robot: Robot, eyes: Array) -> tuple[list[Shape], float]:
+    """A table, walls and things beside the table, and the floor's height.
+
+    Nothing stands between any of the (N, 3) camera positions and the robot.
+    """
+    low, high = np.array(robot.workspace)[:, :2]
+    low = np.minimum(low, 0) - rng.uniform(0.15, 0.6, 2)
+    high = high + rng.uniform(0.15, 0.6, 2)
+    middle, size, floor = (low + high) / 2, high - low, -rng.uniform(0.4, 0.9)
+    shapes = [box((*size, 0.04), (*middle, -0.02))]
+    for x in (low[0] + 0.05, high[0] - 0.05):
+        for y in (low[1] + 0.05, high[1] - 0.05):
+            shapes.append(box((0.05, 0.05, -floor - 0.04), (x, y, floor / 2 - 0.02)))
+    skew = rng.uniform(-0.3, 0.3)
+    for heading in skew + np.pi / 2 * np.arange(4):
+        out = np.array([np.cos(heading), np.sin(heading)])
+        nearest = max(np.abs(out) @ size / 2, ((eyes[:, :2] - middle) @ out).max() + 0.1)
+        x, y = middle + out * (nearest + rng.exponential(0.6) + 0.05)
+        shapes.append(box((0.1, 12, 3), (x, y, floor + 1.5), (0, 0, heading)))
+    ends = np.array([[0, 0], np.mean(robot.workspace, axis=0)[:2]])
+    for _ in range(rng.integers(2, 9)):  # shelves, chairs, lamps and people
+        width, depth, height = rng.uniform((0.05, 0.05, 0.3), (0.6, 0.6, 1.9))
+        radius, side = np.hypot(width, depth) / 2, rng.uniform(-1, 1, 2)
+        side[rng.integers(2)] = rng.choice((-1, 1))
+        at = middle + side * (size / 2 + radius + rng.exponential(0.15))
+        paths = [_to_segment(at, eye[:2], end) for eye in eyes for end in ends]
+        if min(paths) > radius + 0.15 or floor + height < 0:
+            place = (*at, floor + height / 2)
+            upright = box((width, depth, height), place, (0, 0, rng.uniform(0, np.pi)))
+            shapes.append(upright if rng.random() < 0.6 else cylinder(width / 2, height, place))
+    return shapes, floor
+
+
+def distractors(rng: np.random.Generator, robot: Robot, tool: Array, objects: Array) -> list[Shape]:
+    """Up to five things in and near the workspace, clear of the tool's way to the objects."""
+    low, high = np.array(robot.workspace)[:, :2]
+    shapes: list[Shape] = []
+    taken = [(np.zeros(2), _BASE_BERTH)]
+    for _ in range(rng.integers(1, 6)):
+        kind, (x, y, z) = _thing(rng)
+        radius = np.hypot(x, y) / 2 if kind == "box" else x / 2
+        berth = radius + (_FLAT_BERTH if z < _FLAT else _TALL_BERTH)
+        for _ in range(_TRIES):
+            at = rng.uniform(low - 0.1, high + 0.1)
+            way = min(_to_segment(at, tool[:2], thing[:2]) for thing in objects)
+            if way > berth and all(np.hypot(*at - other) > radius + r for other, r in taken):
+                taken.append((at, radius))
+                place = (*at, z / 2)
+                if kind == "box":
+                    shapes.append(box((x, y, z), place, (0, 0, rng.uniform(0, np.pi))))
+                else:
+                    shapes.append(
+                        sphere(x / 2, place) if kind == "ball" else cylinder(x / 2, z, place)
+                    )
+                break
+    return shapes
+
+
+def post_before(
+    rng: np.random.Generator, eye: Array, target: Array, edge_on: bool = False
+) -> Shape:
+    """A 5 cm post halfway from a camera to a target. `edge_on`, it hides just one half of that."""
+    way = (target - eye)[:2]
+    across = np.array([-way[1], way[0]]) / np.linalg.norm(way)
+    x, y = eye[:2] + 0.5 * way + edge_on * rng.choice((-0.025, 0.025)) * across
+    return box((0.005, 0.05, 3), (x, y, 0.5), (0, 0, float(np.arctan2(way[1], way[0]))))
+
+
+def _thing(rng: np.random.Generator) -> tuple[str, Array]:
+    """The kind and the three sizes of something that is found on desks."""
+    kind, least, most = (
+        ("can", (0.03, 0, 0.07), (0.08, 0, 0.16)),
+        ("can", (0.09, 0, 0.02), (0.14, 0, 0.06)),  # a dish, or a roll of tape
+        ("ball", (0.07, 0, 0.07), (0.1, 0, 0.1)),
+        ("box", (0.03, 0.05, 0.07), (0.08, 0.12, 0.15)),  # a carton
+        ("box", (0.06, 0.11, 0.008), (0.12, 0.18, 0.05)),  # a phone or a book
+        ("box", (0.012, 0.11, 0.012), (0.04, 0.16, 0.045)),  # a pen or a stapler
+        ("box", (0.02, 0.03, 0.008), (0.04, 0.06, 0.018)),  # an eraser
+    )[rng.integers(7)]
+    sizes = rng.uniform(least, most)
+    return kind, sizes[[0, 0, 0]] if kind == "ball" else sizes
+
+
+def _to_segment(point: Array, start: Array, end: Array) -> float:
+    way = end - start
+    share = min(max((point - start) @ way / max(way @ way, 1e-12), 0), 1)
+    return float(np.hypot(*(start + share * way - point)))

@@ -1,0 +1,133 @@
+"""What an episode holds beside its task: the protocol's scenes, and the parts that make them up."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from manivid3d_core.arrays import Array
+from manivid3d_core.errors import unknown_name
+from manivid3d_description.model import Robot, Shape
+from manivid3d_description.solids import Figure, Solids
+from manivid3d_sim import furniture
+from manivid3d_sim.backends.base import TICK
+from manivid3d_sim.sensor import DepthSensor
+from manivid3d_sim.sensor_models import MODELS
+from manivid3d_sim.views import View, Views
+
+MAX_DELAY = round(0.1 / TICK)
+"""Ticks."""
+
+PARTS = (
+    *MODELS,
+    "room",
+    "clutter",
+    "dynamics",
+    "delay",
+    "moving-camera",
+    "robot-shape",
+    "occlude-object",
+    "occlude-robot",
+)
+SCENES = {"clean": (), "hard": (*MODELS, "room", "clutter", "dynamics", "delay", "moving-camera")}
+
+_DYNAMICS = 0.2
+_MOVE_SECONDS = (0.5, 1.5)
+_DEFORMATION = 0.0015  # metres, of each half size and position
+
+
+def scene_parts(scene: str) -> frozenset[str]:
+    """The parts of a name such as `hard`, `clutter` or `hard+occlude-robot`."""
+    parts: set[str] = set()
+    for name in map(str.strip, scene.split("+")):
+        if name not in (*SCENES, *PARTS):
+            raise unknown_name("scene", name, (*SCENES, *PARTS))
+        parts.update(SCENES.get(name, (name,)))
+    return frozenset(parts)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One episode's surroundings, camera and dynamics."""
+
+    sensor: DepthSensor
+    scenery: Solids | None = None
+    """All that stands still, in the base frame."""
+    distractors: Solids | None = None
+    """The part of the scenery that the arm must not touch."""
+    floor: float = 0.0
+    """The height of the endless plane."""
+    factors: tuple[float, ...] = (1.0, 1.0, 1.0)
+    """Of mass, friction and gains."""
+    delay: int = 0
+    """Ticks from a command to the servos."""
+    move: tuple[float, View] | None = None
+    """When the camera is moved, and where to."""
+    deformation: Array = field(default_factory=lambda: np.zeros((2, 0, 3), np.float32))
+    """(2, S, 3) metres added to the half sizes and the positions of the first S solids."""
+
+    def around(self, solids: Solids) -> Solids:
+        """What a camera sees of one world's robot and props."""
+        if count := self.deformation.shape[1]:
+            halves, poses = solids.half_sizes.copy(), solids.world_from_solid.copy()
+            halves[:count] = np.maximum(halves[:count] + self.deformation[0], halves[:count] / 2)
+            poses[:count, :3, 3] += self.deformation[1]
+            solids = replace(solids, half_sizes=halves, world_from_solid=poses)
+        return solids if self.scenery is None else solids.joined(self.scenery)
+
+    def capture(
+        self,
+        solids: Solids,
+        base_from_camera: Array,
+        rng: np.random.Generator,
+        out: Array | None = None,
+    ) -> Array:
+        """`DepthSensor.capture`, in these surroundings."""
+        return self.sensor.capture(self.around(solids), base_from_camera, rng, out, self.floor)
+
+
+class Stager:
+    """Draws stages. A `sensor` that is given fixes the images' size in every scene."""
+
+    def __init__(
+        self, scene: str, robot: Robot, views: Views, sensor: DepthSensor | None = None
+    ) -> None:
+        self.parts, self._robot, self._views = scene_parts(scene), robot, views
+        self._size = sensor.shape[::-1] if sensor else None
+        self.plain = Stage(sensor or DepthSensor())
+
+    def draw(self, rng: np.random.Generator, view: View, tool: Array, objects: Array) -> Stage:
+        """For the first `view`, the tool's (3,) start and (P, 3) objects' positions."""
+        parts, robot, stage = self.parts, self._robot, self.plain
+        if not parts:
+            return stage
+        views = [view, View()]
+        if "moving-camera" in parts:
+            views.append(self._views.draw(rng))
+            stage = replace(stage, move=(rng.uniform(*_MOVE_SECONDS), views[-1]))
+        if models := [model for name, model in MODELS.items() if name in parts]:
+            stage = replace(stage, sensor=models[rng.integers(len(models))].draw(rng, self._size))
+        if "dynamics" in parts:
+            stage = replace(stage, factors=tuple(1 + rng.uniform(-_DYNAMICS, _DYNAMICS, 3)))
+        if "delay" in parts:
+            stage = replace(stage, delay=int(rng.integers(MAX_DELAY + 1)))
+        if "robot-shape" in parts:
+            count = sum(len(link.visuals) for link in robot.links)
+            change = rng.uniform(-_DEFORMATION, _DEFORMATION, (2, count, 3)).astype(np.float32)
+            stage = replace(stage, deformation=change)
+        eyes = np.array([view.base_from_camera(robot)[:3, 3] for view in views])
+        shapes: list[Shape] = []
+        if "clutter" in parts:
+            shapes += furniture.distractors(rng, robot, tool, objects)
+            stage = replace(stage, distractors=_placed(shapes))
+        if "room" in parts:
+            room, floor = furniture.room(rng, robot, eyes)
+            shapes, stage = shapes + room, replace(stage, floor=floor)
+        if "occlude-object" in parts:
+            shapes.append(furniture.post_before(rng, eyes[0], objects[0], edge_on=True))
+        if "occlude-robot" in parts:
+            shapes.append(furniture.post_before(rng, eyes[0], tool * rng.uniform(0.2, 0.6)))
+        return replace(stage, scenery=_placed(shapes))
+
+
+def _placed(shapes: list[Shape]) -> Solids | None:
+    return Figure([shapes]).place(np.eye(4)[None]) if shapes else None
