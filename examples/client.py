@@ -33,8 +33,11 @@ class Client(Node):
         self._listener = TransformListener(self._buffer, self)
         self._waiting: deque[PointCloud2] = deque(maxlen=30)  # a pose comes after its cloud
         topic = "preprocessed/points"
-        self.create_subscription(PointCloud2, topic, self._waiting.append, qos_profile_sensor_data)
+        self.create_subscription(PointCloud2, topic, self._on_cloud, qos_profile_sensor_data)
         self.create_timer(0.1, self._report_newest)
+
+    def _on_cloud(self, cloud: PointCloud2) -> None:
+        self._waiting.append(cloud)
 
     def _report_newest(self) -> None:
         for cloud in reversed(self._waiting):

@@ -134,7 +134,9 @@ def resolve(given: Mapping[str, str]) -> dict[str, str]:
     values = {name: argument.default for name, argument in ARGUMENTS.items()}
     values |= {name: _checked(name, value) for name, value in given.items()}
     if values["camera_file"]:
-        values["camera"] = values["camera"] or "realsense"
+        if values["camera"] not in ("", "realsense"):
+            raise InputError("camera_file is a RealSense recording; for a ROS bag, use replay")
+        values["camera"] = "realsense"
     named = [name for name in ("camera", *TOPICS, "replay") if values[name]]
     named += ["arm"] * (values["arm"] not in ("", "sim"))
     if values["sim"] == "true" and (real := set(named) - {"depth_topic", "camera_info_topic"}):

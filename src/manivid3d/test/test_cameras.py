@@ -2,6 +2,7 @@
 
 import array
 import itertools
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -35,16 +36,24 @@ WIDE_LENS = [0.5, -0.02, 1e-4, -1e-4, -0.002, 0.85, 0.08, -0.01]  # a strong bar
 
 
 class Scene:
-    """The task's scene with 2 mm of noise and a few holes, through any lens."""
+    """The task's scene with 2 mm of noise and a few holes, through a pinhole or a wide lens."""
 
     def __init__(self, seed):
         self.sim = sim = BatchSim(find_task("cube-lift"), 1, "orbit")
         sim.reset([0], [np.random.default_rng(seed)])
         self.base_from_camera = sim.base_from_camera[0, 0]
         self.rng = np.random.default_rng(seed)
+        self._views = {False: self._render([0] * 8), True: self._render(WIDE_LENS)}
 
-    def look(self, lens=(0,) * 8):
-        """(H, W, 3) points in optical axes, NaN in holes, from a finer and wider rendering."""
+    def look(self, wide=False):
+        """(H, W, 3) points in optical axes, NaN in holes."""
+        x, y, z = self._views[wide]
+        z = z + self.rng.normal(0, 0.002, z.shape)
+        z[(z < 0.1) | (z > 9) | (self.rng.random(z.shape) < 0.02)] = np.nan
+        return np.stack([x * z, y * z, z], -1)
+
+    def _render(self, lens):
+        """Each pixel's ray and depth, from a finer and wider pinhole image."""
         v, u = np.indices((HEIGHT, WIDTH))
         x, y = seen_x, seen_y = (u - K[0, 2]) / K[0, 0], (v - K[1, 2]) / K[1, 1]
         k1, k2, p1, p2, k3, k4, k5, k6 = lens
@@ -62,9 +71,7 @@ class Scene:
         matrix = np.array([[focal, 0, fine.shape[1] / 2], [0, focal, len(fine) / 2], [0, 0, 1]])
         render_depth(self.sim.solids.world(0), self.base_from_camera, matrix, fine, floor=0.0)
         rows, columns = np.rint([y * focal + matrix[1, 2], x * focal + matrix[0, 2]]).astype(int)
-        z = fine[rows, columns] + self.rng.normal(0, 0.002, x.shape)
-        z[(z < 0.1) | (z > 9) | (self.rng.random(z.shape) < 0.02)] = np.nan
-        return np.stack([x * z, y * z, z], -1)
+        return x, y, fine[rows, columns]
 
 
 def image(points, encoding, order="<", padding=0):
@@ -123,8 +130,8 @@ def layouts(scene):
         "orbbec-cloud": cloud(points, 16),
         "zed": image(np.where(np.isnan(points), -np.inf, points), "32FC1"),
         "zed-cloud": cloud(x_forward(points), 16, rgb=12, invalid=np.inf),
-        "azure-kinect": image(scene.look(WIDE_LENS), "16UC1"),
-        "azure-kinect-cloud": cloud(scene.look(WIDE_LENS), 32, rgb=16, invalid=np.nan),
+        "azure-kinect": image(scene.look(wide=True), "16UC1"),
+        "azure-kinect-cloud": cloud(scene.look(wide=True), 32, rgb=16, invalid=np.nan),
     }
     assert set(presets) == set(graph.CAMERAS)
     odd = {"invalid": 0.0, "code": ">f8", "offsets": (19, 3, 11), "padding": 7}
@@ -138,29 +145,36 @@ def layouts(scene):
 
 @pytest.mark.parametrize("seed", [0, 1])
 def test_every_layout_gives_the_same_alignment_within_2_mm(seed):
-    scene, bundle, errors = Scene(seed), Bundle.load(locate("cube-lift")), {}
+    """At the base and at the workspace's corners, after a fifth of a second of frames."""
+    scene, bundle = Scene(seed), Bundle.load(locate("cube-lift"))
     corners = np.array([*itertools.product(*np.transpose(bundle.robot.workspace)), (0, 0, 0)])
-    seen = apply(invert(scene.base_from_camera), corners)
-    for given, frame in layouts(scene):
-        axes = graph.nodes(given, CONFIG)[0].parameters.get("cloud_axes", "optical")
-        intake = Intake(IntakeSettings(**bundle.settings.preprocess.model_dump(), cloud_axes=axes))
-        intake.info = CameraInfo(width=WIDTH, height=HEIGHT, k=K.ravel())
-        if given == {"camera": "azure-kinect"}:
-            intake.info.d, intake.info.distortion_model = WIDE_LENS, "rational_polynomial"
-        frame = deserialize_message(serialize_message(frame), type(frame))
-        parts = intake.preprocess(intake.cloud(frame), frame.header.stamp)
-        found = Aligner(bundle.viewnet, bundle.settings.align).align(
-            *parts, scene.sim.state.joints[0]
-        )
-        assert found.aligned, (given, found.reason)
-        errors[str(given)] = apply(found.base_from_camera, seen) - corners
-    apart = {
-        pair: np.linalg.norm(errors[pair[0]] - errors[pair[1]], axis=1).max()
-        for pair in itertools.combinations(errors, 2)
-    }
-    print(f"{1000 * max(apart.values()):.2f} mm apart at most: {max(apart, key=apart.get)}")
-    assert max(apart.values()) < 0.002
+    seen, joints = apply(invert(scene.base_from_camera), corners), scene.sim.state.joints[0]
+    aligners = defaultdict(lambda: Aligner(bundle.viewnet, bundle.settings.align))
+    for index in range(6):
+        errors = {}
+        for given, frame in layouts(scene):
+            frame.header = make_header(index / 30)
+            frame, intake = (
+                deserialize_message(serialize_message(frame), type(frame)),
+                intake_for(given, bundle),
+            )
+            found = aligners[str(given)].align(
+                *intake.preprocess(intake.cloud(frame), frame.header.stamp), joints
+            )
+            assert found.aligned, (given, found.reason)
+            errors[str(given)] = apply(found.base_from_camera, found.depth_scale * seen) - corners
+    for (one, first), (other, second) in itertools.combinations(errors.items(), 2):
+        assert np.linalg.norm(first - second, axis=1).max() < 0.002, (one, other)
     assert np.linalg.norm(list(errors.values()), axis=-1).max() < 0.005
+
+
+def intake_for(given, bundle):
+    axes = graph.nodes(given, CONFIG)[0].parameters.get("cloud_axes", "optical")
+    intake = Intake(IntakeSettings(**bundle.settings.preprocess.model_dump(), cloud_axes=axes))
+    intake.info = CameraInfo(width=WIDTH, height=HEIGHT, k=K.ravel())
+    if given == {"camera": "azure-kinect"}:
+        intake.info.d, intake.info.distortion_model = WIDE_LENS, "rational_polynomial"
+    return intake
 
 
 def test_the_node_explains_silence_and_stops_bad_frames(start_node, probe):

@@ -119,6 +119,8 @@ def test_what_is_no_usable_bag_is_refused_by_its_cause(entries, tmp_path):
     data = bytearray(good.read_bytes())
     data[20_000:20_004] = b"oops"
     (tmp_path / "damaged.mcap").write_bytes(data)
+    data[9:12] = b"\xff" * 3  # the first record now claims to run past the end
+    (tmp_path / "long.mcap").write_bytes(data)
     (tmp_path / "empty.mcap").touch()
     (tmp_path / "text.db3").write_text("hello")
     ours(tmp_path / "jointless.mcap", [one for one in entries if one.kind != JOINTS])
@@ -126,7 +128,8 @@ def test_what_is_no_usable_bag_is_refused_by_its_cause(entries, tmp_path):
     later.note({"version": 2})
     later.close()
     for arguments, cause in [
-        (["damaged.mcap"], "damaged at byte"),
+        (["damaged.mcap"], "damaged by byte"),
+        (["long.mcap"], "damaged by byte"),
         (["empty.mcap"], "not a ROS 2 bag"),
         (["absent.mcap"], "No such file"),
         (["text.db3"], "cannot read"),

@@ -150,7 +150,7 @@ def garbage_of(rig):
         ("align", [rig.state(np.degrees(rig.joints))], "give radians"),
         ("align", [changed(cloud, dense=nan)], "the dense cloud holds NaN"),
         ("align", [changed(cloud, dense=PointCloud2())], "and the dense cloud 0"),
-        ("align", [changed(cloud, scale=np.inf)], "the centre and scale holds NaN"),
+        ("align", [changed(cloud, scale=np.inf)], "scale or roughness holds NaN"),
         ("policy", [changed(aligned, points=nan)], "the cloud holds NaN"),
         ("policy", [changed(aligned, joints=JointState())], "no position for joint1"),
         ("policy", [changed(aligned, header=cloud.header)], "its frame is 'eye'"),

@@ -18,6 +18,9 @@ from manivid3d_perception.preprocess import (
 )
 from manivid3d_perception.watch import GARBAGE, Watch
 
+OUR_CLOUDS = ("raw/points", "preprocessed/points", "aligned/points")
+"""The topics on which the pipeline shows its work, and which are no camera's."""
+
 
 class IntakeSettings(PreprocessSettings):
     cloud_axes: Literal["optical", "x-forward"] = "optical"

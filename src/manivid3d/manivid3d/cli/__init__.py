@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from manivid3d.cli import arm, frames, policies, recording, system, training
+from manivid3d.cli import alignment, arm, frames, policies, recording, system, training
 from manivid3d.sweep.command import sweep
 from manivid3d_core.errors import ManividError
 
@@ -25,6 +25,9 @@ app.command()(sweep)
 app.command("eval")(policies.evaluate)
 app.command("eval-viewnet")(policies.evaluate_viewnet)
 app.command()(frames.preprocess)
+app.command()(alignment.align)
+app.command()(alignment.calibrate)
+app.command()(alignment.inspect)
 app.command()(system.bench)
 app.command()(system.doctor)
 app.command()(system.bringup)

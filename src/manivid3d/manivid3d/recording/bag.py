@@ -147,8 +147,10 @@ class Bag:
             except InputError:
                 raise
             except Exception as error:  # half a record fails in whichever layer meets its end
-                if file.tell() < os.fstat(file.fileno()).st_size:
-                    raise InputError(f"{path} is damaged at byte {file.tell()}: {error}") from None
+                reached, size = file.tell(), os.fstat(file.fileno()).st_size
+                file.seek(max(size - len(_MAGIC), 1))
+                if reached < size or file.read() == _MAGIC:  # which also ends a finished file
+                    raise InputError(f"{path} is damaged by byte {reached}: {error!r}") from None
                 self.cut_short = True
 
     def _messages(self, stream: Iterator[records.McapRecord]) -> Iterator[Entry]:

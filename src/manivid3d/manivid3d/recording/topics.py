@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from manivid3d.recording.bag import ALIGNED, CLOUD, IMAGE, INFO, JOINTS, Bag
 from manivid3d_core.errors import InputError
+from manivid3d_perception.intake import OUR_CLOUDS
 
 
 class Topics(NamedTuple):
@@ -41,7 +42,7 @@ def find_topics(bag: Bag, given: Topics) -> Topics:
         return likely[0]
 
     depth = [name for name in of_kind(IMAGE) if "depth" in name]
-    clouds = [name for name in of_kind(CLOUD) if not name.endswith(_OUR_CLOUDS)]
+    clouds = [name for name in of_kind(CLOUD) if not name.endswith(OUR_CLOUDS)]
     frames = choose("frames", "depth images or clouds", [IMAGE, CLOUD], depth or clouds)
     info = ""
     if bag.topics[frames] == IMAGE:
@@ -60,6 +61,3 @@ def find_topics(bag: Bag, given: Topics) -> Topics:
         aligned if bag.topics.get(aligned) == ALIGNED else "",
         commands if bag.topics.get(commands) == JOINTS else "",
     )
-
-
-_OUR_CLOUDS = ("raw/points", "preprocessed/points", "aligned/points")

@@ -7,8 +7,8 @@ from rclpy.qos import QoSCompatibility, QoSProfile, ReliabilityPolicy, qos_check
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 
 from manivid3d_core.settings import Settings
+from manivid3d_perception.intake import OUR_CLOUDS
 
-_OURS = ("raw/points", "preprocessed/points", "aligned/points")
 _ARGUMENTS = {"Image": "depth_topic", "PointCloud2": "cloud_topic"}
 
 
@@ -39,7 +39,9 @@ def published(node: Node, kind: Any) -> list[str]:
     return sorted(
         name
         for name, kinds in node.get_topic_names_and_types()
-        if type_name(kind) in kinds and not name.endswith(_OURS) and node.count_publishers(name)
+        if type_name(kind) in kinds
+        and not name.endswith(OUR_CLOUDS)
+        and node.count_publishers(name)
     )
 
 

@@ -100,7 +100,7 @@ class PreprocessNode(Node):
         depth = np.ones((64, 64), np.float32)
         depth[16:48, 16:48] = 0.8
         cloud = deproject(depth, [[64, 0, 32], [0, 64, 32], [0, 0, 1]])
-        Intake(IntakeSettings(max_dense=512)).preprocess(cloud, Header().stamp)
+        pack(*Intake(IntakeSettings(max_dense=512)).preprocess(cloud, Header().stamp), Header())
 
 
 def _for_display(cloud: Array) -> Array:
