@@ -28,6 +28,7 @@ from manivid3d_core.bundles import locate
 from manivid3d_core.ros import messages, processes
 from manivid3d_core.ros.sensors import depth_to_image
 from manivid3d_description.control import ControlSettings, ToolControl
+from manivid3d_description.model import box
 from manivid3d_description.render import pinhole, render_depth
 from manivid3d_description.solids import Figure
 from manivid3d_policy.bundle import Bundle
@@ -47,7 +48,8 @@ NAMESPACE = "rig"
 CUBE = 0.02
 """Where the object in the gripper stops a finger."""
 _WIDTH = np.array([1, 1, 1, 1, 1, 1, 2])
-_SERVO_LAG, _SIDE, _PATIENCE = 0.03, 240, float(os.environ.get("RIGP", 240))
+_SCENERY = box((0.04, 0.04, 0.04), (0.39, 0.05, 0.02))  # the policy waits until it sees something
+_SERVO_LAG, _SIDE, _PATIENCE = 0.03, 240, 240.0
 
 
 class Rig:
@@ -67,7 +69,7 @@ class Rig:
 
     def __enter__(self):
         with ExitStack() as cleanup:
-            cleanup.callback(lambda: processes.stop(list(self.nodes.values())))
+            cleanup.callback(lambda: processes.stop(list(self.nodes.values()), grace=0.5))
             self._set_scene()
             self.link = cleanup.enter_context(client("rig", NAMESPACE))
             self._connect(self.link.node)
@@ -100,7 +102,11 @@ class Rig:
     def start(self, name):
         parameters = {"use_sim_time": True, "policy": str(self.folder / "bundle")}
         if name == "driver":
-            parameters |= {"arm": self.arm, "rate": 100.0 if self.paced else 250.0}
+            parameters |= {
+                "arm": self.arm,
+                "rate": 100.0 if self.paced else 250.0,
+                "home_pace": 1.0,
+            }
         if name == "align" and not self.paced:
             parameters["joint_wait"] = 0.5
         arguments = ["-r", f"__ns:=/{NAMESPACE}"]
@@ -182,11 +188,15 @@ class Rig:
 
         def under_way():
             nonlocal asked
+            if (
+                self._control.tool_state(self.joints)[1] > 0.17
+            ):  # faults that nobody planned took it there
+                self.rewind()
             if self.state == "stopped":
                 self.call("reset")
             elif self.state == "disabled":
                 self.call("enable")
-            elif self._idle() and time.monotonic() > asked + 2 and self._runner.server_is_ready():
+            elif self._idle() and time.monotonic() > asked + 0.5 and self._runner.server_is_ready():
                 asked = time.monotonic()
                 self._runner.send_goal_async(RunTask.Goal())
             return self.state == "following" and self.speed > 0.2
@@ -236,7 +246,7 @@ class Rig:
         bundle.save(shutil.copytree(locate("cube-lift"), self.folder / "bundle"))
         robot = bundle.robot
         self._names, self._control = robot.joint_names, ToolControl(robot, ControlSettings())
-        self._figure = Figure([link.visuals for link in robot.links])
+        self._figure = Figure([*(link.visuals for link in robot.links), [_SCENERY]])
         self._pose, self._lens = (
             View(yaw=0.6).base_from_camera(robot),
             pinhole(_SIDE, _SIDE, VERTICAL_FOV),
@@ -301,8 +311,12 @@ class Rig:
     def _picture(self):
         if self.camera == "garbage":
             return self._rng.uniform(0.1, 2, (_SIDE, _SIDE)).astype(np.float32)
+        if self.camera == "covered":
+            return np.zeros((_SIDE, _SIDE), np.float32)
         if self.camera == "working":
-            solids = self._figure.place(self._control.kinematics.forward(self.joints))
+            solids = self._figure.place(
+                np.vstack([self._control.kinematics.forward(self.joints), np.eye(4)[None]])
+            )
             depth = render_depth(
                 solids, self._pose, self._lens, np.empty((_SIDE, _SIDE), np.float32), 0.0
             )

@@ -83,6 +83,7 @@ FAULTS = [
     _camera("stopped", "no frames"),
     _camera("frozen", "frozen"),
     _camera("garbage", "garbage"),
+    _camera("covered", "is it covered?"),
     _killed("preprocess", {"align": "waiting for /rig/preprocessed"}),
     _killed("align", {"policy": "waiting for /rig/aligned"}),
     _killed("policy", {}),

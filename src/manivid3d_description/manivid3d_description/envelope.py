@@ -12,7 +12,8 @@ from manivid3d_core.transforms import apply
 from manivid3d_description.kinematics import Kinematics
 from manivid3d_description.model import Robot, Shape
 
-LIMITS = ("the table", *(f"the workspace's {side}est {axis}" for side in ("low", "high") for axis in "xyz"))  # fmt: skip
+_WALLS = [f"the workspace's {end} {axis}" for end in ("lowest", "highest") for axis in "xyz"]
+LIMITS = ("the table", *_WALLS)
 """What each of the margins measures the distance to."""
 
 _SIDES = 12
@@ -113,10 +114,11 @@ def _z_along(axis: Array) -> Array:
 
 def _corners(shape: Shape) -> Array:
     """Of a prism that holds the shape."""
+    half = shape.half_size[2]
     sides = 4 if shape.kind in ("box", "mesh") else _SIDES
     angles = np.pi * (2 * np.arange(sides) + 1) / sides
     ring = np.column_stack([np.cos(angles), np.sin(angles)]) / np.cos(np.pi / sides)
-    return np.array([(x, y, z) for x, y in ring for z in (-1, 1)]) * np.array(shape.half_size)
+    return np.array([(x, y, z) for x, y in ring * shape.half_size[:2] for z in (-half, half)])
 
 
 def _hull(points: Array) -> Array:
@@ -125,7 +127,7 @@ def _hull(points: Array) -> Array:
 
 @kernel
 def measure(body: Envelope, joints: Array, frames: Array, margins: Array) -> None:
-    """Fill the (7,) `margins`: metres inside each of `LIMITS`. `frames` is (J + 1, 3, 4) scratch."""
+    """Fill (7,) `margins`: metres inside each of `LIMITS`. `frames` is (J + 1, 3, 4) scratch."""
     for i in range(3):
         for k in range(4):
             frames[0, i, k] = 1.0 if i == k else 0.0

@@ -32,7 +32,8 @@ def arm(
         if order is Order.STATUS:
             nodes = graph.status()
             lines = [
-                f"{name:<12}{node.get('rate_hz', ''):>6} Hz {node.get('latency_ms') or '-':>6} ms  {node['message']}"
+                f"{name:<12}{node.get('rate_hz', ''):>6} Hz "
+                f"{node.get('latency_ms') or '-':>6} ms  {node['message']}"
                 for name, node in nodes.items()
             ]
             report({"nodes": nodes}, as_json, "\n".join(lines))

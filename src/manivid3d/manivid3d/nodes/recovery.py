@@ -32,8 +32,13 @@ class Witness:
         self._robot, self._kinematics = robot, Kinematics(robot)
         self._frames: deque[AlignedCloud] = deque(maxlen=_KEPT)
         self._states: deque[JointState] = deque(maxlen=_KEPT)
-        node.create_subscription(AlignedCloud, "aligned", self._frames.append, qos.RECENT)
-        node.create_subscription(JointState, "sim/joint_states", self._states.append, qos.RECENT)
+        # rclpy inspects callbacks, and deque.append has no signature.
+        node.create_subscription(
+            AlignedCloud, "aligned", lambda m: self._frames.append(m), qos.RECENT
+        )
+        node.create_subscription(
+            JointState, "sim/joint_states", lambda m: self._states.append(m), qos.RECENT
+        )
 
     def judge(self, result: EpisodeResult) -> dict[str, Any] | None:
         """None if the episode ended before the disturbance. Times are between capture stamps."""

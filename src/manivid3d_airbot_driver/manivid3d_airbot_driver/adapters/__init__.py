@@ -14,7 +14,7 @@ SDKS: dict[str, Callable[[DriverSettings], Sdk]] = {"arm_sdk": ArmSdk, "airbot_p
 
 
 def probe(kind: str, host: str = "localhost", port: int = 50051) -> Array:
-    """One reading of the (7,) joints. It takes no control, so it is safe beside a running driver."""
+    """One reading of the (7,) joints. It takes no control, so a driver may be running."""
     if kind not in SDKS:
         raise unknown_name("SDK", kind, SDKS)
     settings = DriverSettings.parse({"arm": kind, "host": host, "port": port}, "the arm")

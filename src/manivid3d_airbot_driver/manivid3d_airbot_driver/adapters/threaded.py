@@ -18,7 +18,7 @@ _PATIENCE = 5.0
 class SdkArm:
     """Each `poll` has the thread send the newest command, new or not, and take a reading.
 
-    After a refusal, an error or a wait of `stall` seconds, nothing is sent until the next `acquire`:
+    After a refusal, an error or a wait of `stall` seconds, nothing is sent until `acquire`:
     the commands in between are lost, so a later one would make the arm jump.
     """
 

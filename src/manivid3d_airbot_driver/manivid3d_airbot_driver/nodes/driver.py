@@ -59,8 +59,9 @@ class DriverNode(Node):
         )
         self._target = self.create_publisher(PoseStamped, "commanded/target", qos.NEWEST_RELIABLE)
         self._arm.listen(self._on_state)
-        # Not the newest alone, or one node's commands could hide another's. Each takes microseconds.
-        self.create_subscription(JointState, "joint_command", self._on_command, qos.RECENT)
+        # Not the newest alone, or one node's commands could hide another's.
+        with_info: Any = self._on_command  # rclpy's annotations omit that kind of callback
+        self.create_subscription(JointState, "joint_command", with_info, qos.RECENT)
         for profile in (qos.NEWEST, 10):  # one matches any publisher, and the other loses nothing
             self.create_subscription(Bool, "emergency_stop", self._on_button, profile)
         self._serve("enable", driver.enable)

@@ -60,7 +60,7 @@ class Health:
 
     def publish(self) -> None:
         since = time.monotonic() - _WINDOW
-        recent = [latency for at, latency in self._work if at > since]
+        recent = [latency for at, latency in self._work.copy() if at > since]  # threads may add
         known = [1000 * latency for latency in recent if latency is not None]
         values = {
             "rate_hz": f"{len(recent) / _WINDOW:.1f}",

@@ -108,7 +108,7 @@ class AlignNode(Node):
             link = TransformStamped(header=header, child_frame_id=camera, transform=pose)
             self._tf.publish(TFMessage(transforms=[link]))
             if self._plain.get_subscription_count():
-                dense = apply(found.base_from_camera, segmented.dense)
+                dense = apply(found.base_from_camera, segmented.dense * found.depth_scale)
                 self._plain.publish(points_to_cloud(dense, header))
 
     def _publish(self, message: AlignedCloud) -> None:

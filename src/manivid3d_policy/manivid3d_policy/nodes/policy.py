@@ -60,6 +60,7 @@ class PolicyNode(Node):
     def _on_start(self) -> None:
         self._pilot.restart()
         self._starting = True
+        self._health.hold("waiting for a frame")
 
     def _on_frame(self, frame: AlignedCloud) -> None:
         if not (self._autostart or self._goals.active):

@@ -14,6 +14,7 @@ from std_msgs.msg import Header
 from std_srvs.srv import Trigger
 
 from manivid3d_core.errors import InputError, ManividError
+from manivid3d_core.ros.health import Health
 from manivid3d_core.ros.main import request_stop, run
 from manivid3d_policy.settings import TrainSettings
 from manivid3d_sim.training.policy import train
@@ -43,6 +44,8 @@ class TrainerNode(Node):
         self._run: Future[None] | None = None
         self._cancel = threading.Event()
         self._progress = self.create_publisher(TrainingProgress, "~/progress", PROGRESS)
+        self._health = Health(self)
+        self._health.hold("no run is under way")
         self.create_service(Trigger, "~/start", self._on_start)
         self.create_service(Trigger, "~/cancel", self._on_cancel)
         if self._autostart:
@@ -140,6 +143,12 @@ class TrainerNode(Node):
             message=text,
         )
         self._progress.publish(message)
+        if state == TrainingProgress.RUNNING:
+            self._health.done(message="training")
+        elif state == TrainingProgress.FAILED:
+            self._health.hold(f"the run failed: {text}", error=True)
+        else:
+            self._health.hold("no run is under way")
 
 
 def main() -> int:
