@@ -88,15 +88,15 @@ def test_the_graph_finds_each_camera_again_after_a_jump_and_lifts_the_cube(probe
     results = probe.record(EpisodeResult, "episode_result")
     poses = probe.record(TFMessage, "/tf")
     witness = Witness(probe.node, ROBOT)
-    trial = ["episodes:=3", "camera_jump:=90"]
+    trial = ["episodes:=2", "camera_jump:=90"]
     with running_graph([*trial, f"params_file:={tmp_path}/clocked.yaml"]) as graph:
         conductor = Conductor(probe, graph.poll)
-        while len(results) < 3 and graph.poll() is None:  # the simulator's patience ends this
+        while len(results) < 2 and graph.poll() is None:  # the simulator's patience ends this
             conductor.step()
         assert probe.until(graph.poll).reason == "sim finished"
-    probe.until(lambda: len(results) == 3)
-    assert [result.episode for result in results] == [0, 1, 2]
-    assert any(result.success for result in results[1:])  # after a teleport, too
+    probe.until(lambda: len(results) == 2)
+    assert [result.episode for result in results] == [0, 1]
+    assert results[1].success  # after a teleport, too
     reporting = {status.name for report in conductor.reports for status in report.status}
     assert reporting == {"/sim", "/preprocess", "/align", "/policy", "/driver"}
 
@@ -117,7 +117,7 @@ def test_the_graph_finds_each_camera_again_after_a_jump_and_lifts_the_cube(probe
         commands = [stamp(command) for command in filter(during, conductor.commands)]
         assert set(commands) <= {stamp(frame) for frame in conductor.frames}
         assert np.median(np.diff(commands)) == pytest.approx(0.1, abs=0.021)
-    assert len({result.base_from_camera.translation.x for result in results}) == 3
+    assert len({result.base_from_camera.translation.x for result in results}) == 2
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import rclpy
 from rclpy.exceptions import InvalidNamespaceException
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
+from rclpy.validate_namespace import validate_namespace
 
 from manivid3d_core.errors import InputError
 
@@ -30,16 +31,15 @@ class Client:
 
 @contextmanager
 def client(name: str, namespace: str) -> Iterator[Client]:
+    try:
+        validate_namespace(absolute := f"/{namespace.strip('/')}")
+    except InvalidNamespaceException:
+        raise InputError(f"a namespace is a ROS name such as left_arm, not {namespace!r}") from None
     with ExitStack() as cleanup:
         context = rclpy.Context()
         rclpy.init(args=[], context=context, signal_handler_options=rclpy.SignalHandlerOptions.NO)
         cleanup.callback(context.try_shutdown)
-        try:
-            node = rclpy.create_node(name, namespace=f"/{namespace.strip('/')}", context=context)
-        except InvalidNamespaceException:
-            raise InputError(
-                f"a namespace is a ROS name such as left_arm, not {namespace!r}"
-            ) from None
+        node = rclpy.create_node(name, namespace=absolute, context=context)
         cleanup.callback(node.destroy_node)
         executor = SingleThreadedExecutor(context=context)
         executor.add_node(node)

@@ -124,4 +124,4 @@ def _describe(result: EpisodeResult, row: dict[str, Any]) -> str:
         else f"realigned in {row['realigned_s']:.2f} s"
     )
     held = "held" if row["held"] else f"did not hold, with {row['wrong_poses']} wrong pose(s)"
-    return f"{line}; {again}; {held}, {1000 * row['blind_travel_m']:.0f} mm on"
+    return f"{line}; {again}; {held} after {1000 * row['blind_travel_m']:.0f} mm"

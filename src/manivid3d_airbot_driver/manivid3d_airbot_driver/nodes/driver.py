@@ -110,6 +110,7 @@ class DriverNode(Node):
         self._pressed = message.data
         if self._pressed:
             self._driver.stop("emergency stop")
+            self._report()  # before the SDK's own stop, which blocks
 
     def _reset(self) -> None:
         if self._pressed:

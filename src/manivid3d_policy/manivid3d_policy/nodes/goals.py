@@ -89,7 +89,8 @@ class Goals:
         if 0 < self._seen - before < _JUMP:
             self.progress.elapsed += self._seen - before
         self.progress.holding = self._health.holding
-        goal.publish_feedback(self.progress)
         if goal.is_cancel_requested or 0 < goal.request.seconds <= self.progress.elapsed:
             self._goal = None
             self._ended.set_result(None)
+        else:
+            goal.publish_feedback(self.progress)
