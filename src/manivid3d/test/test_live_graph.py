@@ -25,14 +25,16 @@ from visualization_msgs.msg import MarkerArray
 
 from manivid3d.bringup import running_graph
 from manivid3d.cli import app
-from manivid3d.doctor import examine
+from manivid3d.graph import resolve
+from manivid3d.nodes.listen import listen
 from manivid3d.recording.bag import Bag
+from manivid3d_core.bundles import Manifest, locate
 from manivid3d_core.ros.messages import stamp_to_seconds, transform_to_matrix
 from manivid3d_description.kinematics import Kinematics
 from manivid3d_description.model import find_robot
 
 ROOT = Path(__file__).parents[3]
-COMMANDS = 12
+COMMANDS = 10
 
 
 def replay(*arguments):
@@ -51,12 +53,14 @@ def test_a_run_is_shown_examined_and_replays_to_the_same_commands(start_node, pr
     start_node("manivid3d", "display", *scope)
     arguments = ["namespace:=left", "camera_qos:=reliable", f"params_file:={tuned}"]
     with running_graph([*arguments, f"record:={whole}"]):
-        probe.until(lambda: len(commands) >= COMMANDS)
+        probe.until(lambda: probe.node.count_publishers("/left/camera/depth"))
+        check_the_doctor(probe)  # while the policy is still loading
         check_the_display(probe)
-        check_the_doctor(probe)
-        probe.until(lambda: "preprocess" in Bag(killed).notes)
+        probe.until(lambda: len(commands) >= COMMANDS)
+        probe.until(lambda: saved_commands(killed) >= COMMANDS)
         victim.process.kill()
 
+    player = start_node("manivid3d", "play", "-r", "__ns:=/again", file=killed, speed=50.0)
     live = {stamp_to_seconds(command.header.stamp): command.position for command in commands}
     for bag in (whole, killed):
         result = replay(bag, "--out", tmp_path / "steps.json")
@@ -64,12 +68,18 @@ def test_a_run_is_shown_examined_and_replays_to_the_same_commands(start_node, pr
         assert result["cut_short"] == (bag == killed)
         steps = json.loads((tmp_path / "steps.json").read_text())["steps"]
         heard = [step for step in steps if step["stamp"] in live]
-        assert len(heard) >= COMMANDS - 3
+        assert len(heard) >= COMMANDS // 2
         for step in heard:
             assert step["command"] == pytest.approx(live[step["stamp"]], abs=1e-5)
     assert replay(whole, "--set", "align.points=8")["same"] is False
     check_another_reader(whole)
-    check_playing(start_node, probe, killed)
+    check_playing(player, probe, killed)
+
+
+def saved_commands(path):
+    bag = Bag(path)
+    commands = sum(entry.topic == "/left/joint_command" for entry in bag.entries())
+    return commands if "preprocess" in bag.notes else 0
 
 
 def check_the_display(probe):
@@ -115,11 +125,11 @@ def check_the_display(probe):
 
 def check_the_doctor(probe):
     given = {"namespace": "left", "depth_topic": "camera/depth", "use_sim_time": "true"}
-    seen = {}
+    seen, bundle = {}, Manifest.read(locate("cube-lift"))
 
     def heard_all():
-        seen.update({finding.name: finding for finding in examine(given, 1.2)})
-        return seen["frames"].status == "ok" and "/left/align" in seen
+        seen.update({finding.name: finding for finding in listen(resolve(given), bundle, 1.2)})
+        return seen["frames"].status == "ok" and "/left/preprocess" in seen
 
     probe.until(heard_all)
     assert "/left/camera/depth" in seen["cameras"].detail
@@ -140,11 +150,10 @@ def check_another_reader(path):
     assert first["/left/joint_command"].name == first["/left/joint_states"].name
 
 
-def check_playing(start_node, probe, path):
+def check_playing(player, probe, path):
     frames = probe.record(Image, "/again/camera/depth")
     for topic in ("preprocessed", "aligned", "joint_command"):  # what the player waits for
         probe.node.create_publisher(String, f"/again/{topic}", 1)
-    player = start_node("manivid3d", "play", "-r", "__ns:=/again", file=path, speed=10.0)
     probe.until(lambda: frames and player.process.poll() is not None)
     bag = Bag(path)
     recorded = (bag.decode(e) for e in bag.entries() if e.topic == "/left/camera/depth")

@@ -8,7 +8,7 @@ from manivid3d_core.arrays import Array
 
 
 def _quadratic_form() -> Array:
-    """(9, 16): a rotation is (w² − v·v) I + 2 v vᵀ + 2 w [v]ₓ. SciPy's call costs ten times more."""
+    """(9, 16): a rotation is (w² − v·v) I + 2 v vᵀ + 2 w [v]ₓ. SciPy's call is far slower."""
     form = np.zeros((4, 4, 3, 3))
     form[0, 0] = np.eye(3)
     for i, axis in enumerate(np.eye(3), 1):

@@ -123,7 +123,10 @@ def _read_target(path: Path) -> Target:
     needed = sum(levels[: depths[joint.bodyid[0]] + 1].max() == 1 for joint in driven)
     rest = np.array([joint.qpos0[0] for joint in driven])
     names = [model.body(body).name or f"body{body}" for body in bodies]
-    return Target(Body(names, shapes, depths[bodies].tolist(), frames), ranges, rest, int(needed))
+    flange = driven[needed - 1].bodyid[0] if needed else model.nbody
+    tool = (bodies > flange) & (depths[bodies] >= depths[min(flange, model.nbody - 1)])
+    body = Body(names, shapes, depths[bodies].tolist(), frames, tool.tolist())
+    return Target(body, ranges, rest, int(needed))
 
 
 def _followers(model: Any, document: ElementTree.Element) -> dict[int, tuple[int, Array]]:

@@ -41,10 +41,13 @@ class Body:
         shapes: Sequence[Sequence[Shape]],
         joints_before: Sequence[int],
         frames: Callable[[Array], Array],
+        tool: Sequence[bool] | None = None,
     ) -> None:
         self.names, self.frames, self.figure = list(names), frames, Figure(shapes)
         self.is_arm = np.array(joints_before) <= _ARM_JOINTS
         """(links,): which are neither wrist nor hand."""
+        self.is_tool = np.array(tool or [False] * len(names))
+        """(links,): which belong to a tool that the real robot may not carry."""
         self._shapes = shapes
         self.exact = all(  # the distance kernel knows no ellipsoids
             not shape.mesh and (shape.kind != "sphere" or len(set(shape.half_size)) == 1)

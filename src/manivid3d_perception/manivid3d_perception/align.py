@@ -1,4 +1,4 @@
-"""Alignment: find the camera from the robot that it sees, follow it, and pick the policy's points."""
+"""Alignment: find the camera from the robot that it sees, and follow it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -33,7 +33,6 @@ from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_perception.workspace import Workspace, WorkspaceSettings
 
 _MIN_POINTS = 32
-_PLANES, _SUBJECTS = 2, 3  # that ViewNet is shown
 _FUSED = 12  # frames in the running mean
 _STILL, _STILL_SIGMAS = 0.0015, 2.5  # a smaller change, in metres or uncertainties, is noise
 _SLUMP = 0.2  # a fall in confidence that starts a search
@@ -108,29 +107,19 @@ class Aligner:
             seen = "in range; is depth in metres?" if segmented.plane is None else "but a plane"
             verdicts.append(refusal(f"the camera sees almost nothing {seen}"))
         elif not settings.refine:
-            guess = next(self.guesses(segmented, summary, joints), None)
+            guess = next(self.estimator.guesses(segmented, summary, joints), None)
             found = None if guess is None else judge(surface, segmented, Fit(guess), settings)
             verdicts.append(found or refusal("the camera sees no table with a robot on it"))
         else:
             if self.fit is not None:
                 verdicts.append(settle(surface, segmented, self.fit.base_from_cloud, settings))
-            for guess in self.guesses(segmented, summary, joints):
+            for guess in self.estimator.guesses(segmented, summary, joints):
                 verdicts.append(settle(surface, segmented, guess, settings))
                 if verdicts[-1].confidence >= _CONVINCING:
                     break
             if settings.search and all(verdict.reason for verdict in verdicts):
                 verdicts += search(surface, segmented, settings, settings.search)
         return self._conclude(surface, segmented, choose(surface, verdicts), 1)
-
-    def guesses(self, segmented: Segmented, summary: Summary, joints: Array) -> Iterator[Array]:
-        """ViewNet's `base_from_camera` for a bare table's whole sample, then for each tall thing."""
-        estimator = self.estimator
-        if len(segmented.planes) == 1 and summary.scale < estimator.size * 0.6:
-            yield estimator.estimate(summary, segmented.planes[0], joints)
-        for plane in segmented.planes[:_PLANES]:
-            things = subjects(segmented.dense, plane, estimator.size, estimator.settings.points)
-            for thing in islice(things, _SUBJECTS):
-                yield estimator.estimate(thing, plane, joints)
 
     def scene_points(self, segmented: Segmented, fit: Fit, joints: Array) -> Array:
         """`Alignment.points`, for a camera that is known not to have moved."""
@@ -146,7 +135,7 @@ class Aligner:
         depth = render_depth(surface.solids, pose, lens, np.empty((160, 160), np.float32), 0.0)
         settings = PreprocessSettings(points=self.estimator.settings.points)
         seen = segment(deproject(depth, lens), settings, rng)
-        list(self.guesses(seen, summarise(seen, settings, rng), home))
+        list(self.estimator.guesses(seen, summarise(seen, settings, rng), home))
         search(surface, seen, self.settings, 1)
         self.fit = Fit(pose)
         self.track(seen, home)

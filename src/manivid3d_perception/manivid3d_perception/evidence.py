@@ -1,8 +1,8 @@
 """How well a frame bears out a camera pose.
 
-The robot is drawn as that camera should see it, and each surveyed ray is asked what it met. Counting
-from the model's side means that a pose which explains a few points well, or a frame with no robot in
-it, still scores low. A ray that stopped short proves nothing, since something may be in front.
+The robot is drawn as that camera should see it, and each surveyed ray is asked what it met.
+Counting from the model's side means that a pose which explains a few points well, or a frame with
+no robot in it, still scores low. A ray that stopped short proves nothing: something was in front.
 """
 
 from dataclasses import dataclass
@@ -39,6 +39,11 @@ class Evidence:
     link: str = ""
     """That link."""
 
+    @property
+    def merit(self) -> float:
+        """From 0 to 1. The less of the robot shows, the better that must fit."""
+        return self.seen * self.consistent**3
+
 
 def weigh(surface: Surface, segmented: Segmented, fit: Fit, tolerance: float) -> Evidence:
     """`tolerance` is the least distance, in metres, within which a point is on the robot."""
@@ -53,16 +58,21 @@ def weigh(surface: Surface, segmented: Segmented, fit: Fit, tolerance: float) ->
     chosen = _in_window(survey, lens)
     some = evenly(chosen, _RAYS)
     met, states = _follow(survey, some, lens, depth, zones, fit.depth_scale, tolerance)
-    met = moved_by(pose, met)
-    votes = _vote(met[2], states, *surface.distances(met), tolerance, len(surface.body.names))
+    planes = segmented.boundaries * [1, 1, 1, fit.depth_scale]
+    flat = (np.abs(planes[:, :3] @ met + planes[:, 3:]) < max(tolerance, _FOOT)).any(0)
+    met, body = moved_by(pose, met), surface.body
+    votes = _vote(met[2], flat, states, *surface.distances(met), tolerance, len(body.names))
     density = survey.shape[1] / ((right - left) * (bottom - top)) * len(some) / max(len(chosen), 1)
     expected = max(area * density / (lens[0, 0] * lens[1, 1]), _MIN_RAYS)
     agree, told = votes[_AGREE], votes[_AGREE] + votes[_THROUGH] + votes[_BESIDE] / 2
-    judged = surface.body.is_arm & (told >= max(_MIN_LINK_RAYS, _MIN_LINK_SHARE * expected))
+    if agree[body.is_tool].sum() < told[body.is_tool].sum() / 2:  # the real robot has another
+        expected = max(expected - votes[_THROUGH, body.is_tool].sum(), _MIN_RAYS)
+        agree, told = agree * ~body.is_tool, told * ~body.is_tool
+    judged = body.is_arm & (told >= max(_MIN_LINK_RAYS, _MIN_LINK_SHARE * expected))
     shares = np.where(judged, agree / np.maximum(told, 1), 1.0)
     worst = int(shares.argmin())
     seen, consistent = min(agree.sum() / expected, 1.0), agree.sum() / max(told.sum(), _MIN_RAYS)
-    return Evidence(float(seen), float(consistent), float(shares[worst]), surface.body.names[worst])
+    return Evidence(float(seen), float(consistent), float(shares[worst]), body.names[worst])
 
 
 def framing(surface: Surface, base_from_camera: Array, side: int) -> tuple[Array, float]:
@@ -94,7 +104,7 @@ def _framing(poses: Array, halves: Array, camera: Array, side: int) -> tuple[Arr
 
 @finite_kernel
 def _zones(depth: Array, lens: Array, pose: Array) -> tuple[Array, int]:
-    """Whether each cell is outside the robot, on its outline or inside; and how many are not out."""
+    """Whether each cell is outside the robot, on its outline or inside; and the robot's area."""
     zones, area = np.zeros((_GRID, _GRID), np.uint8), 0
     for v in range(1, _GRID - 1):
         for u in range(1, _GRID - 1):
@@ -140,15 +150,16 @@ def _follow(
 
 @finite_kernel
 def _vote(
-    heights: Array, states: Array, distance: Array, links: Array, tolerance: float, count: int
+    heights: Array, flat: Array, states: Array, distance: Array, links: Array, tolerance: float, count: int
 ) -> Array:
+    """A point that is `flat`, on a wall or a table, is never the robot's."""
     votes = np.zeros((3, count))
     for i in range(len(states)):
         gap = abs(distance[i])
         if states[i] & 8 or (states[i] & 4 and gap >= tolerance):
             votes[_THROUGH, links[i]] += 1
         elif gap < tolerance:
-            votes[_AGREE, links[i]] += states[i] != _OUTSIDE
+            votes[_AGREE, links[i]] += states[i] != _OUTSIDE and not flat[i]
         elif gap < 3 * tolerance and abs(heights[i]) > 1.5 * _FOOT:  # as if sunk in a wall or a box
             votes[_BESIDE, links[i]] += 1
     return votes

@@ -17,7 +17,7 @@ from manivid3d_perception.frames import check_size, columns
 from manivid3d_perception.stages import crop
 from manivid3d_perception.stages.outliers import statistical_inliers
 from manivid3d_perception.stages.sampling import farthest_points, percentile_box
-from manivid3d_perception.stages.structure import find_planes
+from manivid3d_perception.stages.structure import find_planes, is_backdrop
 from manivid3d_perception.stages.thinning import Thinning, thin
 
 _PLANE_SAMPLE = 1024
@@ -80,6 +80,13 @@ class Segmented:
         return crop.draw_cropped(columns(self.frame), _ANY_DEPTH, _SURVEY[: len(self.frame)]).T
 
     @cached_property
+    def boundaries(self) -> Array:
+        """(K, 4): the support, walls and floor. Other planes may be an arm's own flat sides."""
+        some = self.survey[:: len(self.survey) // _PLANE_SAMPLE + 1]
+        closed = [is_backdrop(columns(some), plane) for plane in self.planes[1:]]
+        return np.asarray(self.planes[[True, *closed][: len(self.planes)]])
+
+    @cached_property
     def field_of_view(self) -> Array:
         """The least and greatest x/z, then y/z, at which the camera saw anything."""
         return crop.field_of_view(columns(self.survey))
@@ -124,7 +131,7 @@ def segment(cloud: ArrayLike, settings: PreprocessSettings, rng: np.random.Gener
     some = crop.draw_cropped(xyz, _ANY_DEPTH, rng.random(draws))
     limits = settings.max_depth, threshold, settings.plane_iterations, settings.planes
     found = find_planes(some, *limits, rng)
-    gone = found[:1] + [plane for plane in found[1:] if plane.backdrop and settings.backdrops]
+    gone = found[:1] + [plane for plane in found[1:] if settings.backdrops and is_backdrop(some, plane.equation)]
     margins = [min(threshold, max(_NOISE_MARGIN * plane.roughness, _MIN_MARGIN)) for plane in gone]
     removed = np.array([plane.equation for plane in gone] or [_NO_PLANE])
     kept = crop.off_planes(xyz, settings.max_depth, removed, np.array(margins or [0.0]))

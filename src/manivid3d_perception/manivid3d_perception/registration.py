@@ -159,8 +159,9 @@ def _improve(
             system[min(b, 6), a] = system[a, min(b, 6)]
         system[a, a] += 10.0 if a < 3 else 100.0  # what the points leave free stays where it is
     scale = np.sqrt(pose[0, 0] ** 2 + pose[1, 0] ** 2 + pose[2, 0] ** 2)
-    system[6, 6] += 1 / scale_spread**2
-    system[6, 7] += np.log(1 / scale) / scale_spread**2
+    # Real cameras fatten outlines, which mimics a scale and does not average out over frames.
+    system[6, 6] += frames / scale_spread**2
+    system[6, 7] += frames * np.log(1 / scale) / scale_spread**2
     information = system[:, :7].copy()
     solve_in_place(system)
     return stepped(pose, system[:, 7].copy()), noise, information

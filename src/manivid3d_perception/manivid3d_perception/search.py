@@ -1,7 +1,7 @@
 """First estimates of a camera's pose from the robot's shape alone, with nothing learnt.
 
 Pairs of oriented points vote for poses (Drost et al., CVPR 2010), each distinct pair only once
-(Hinterstoisser et al., ECCV 2016), so that flat clutter cannot outvote the robot. It needs no plane.
+(Hinterstoisser et al., ECCV 2016), so that flat clutter cannot outvote the robot.
 """
 
 import numpy as np
@@ -44,8 +44,8 @@ def propose(surface: Surface, segmented: Segmented, references: int, count: int)
 
 
 def _oriented(segmented: Segmented, spacing: float) -> tuple[Array, Array]:
-    """The frame's points off its planes, about `spacing` apart, and their normals' frames."""
-    dense, planes = segmented.dense, segmented.planes
+    """The frame's points off the table and the walls, about `spacing` apart, and their normals' frames."""
+    dense, planes = segmented.dense, segmented.boundaries
     dense = dense[(np.abs(dense @ planes[:, :3].T + planes[:, 3]) > _ON_PLANE).all(1)]
     if len(dense) < _NEIGHBOURS:
         return np.empty((0, 3)), np.empty((0, 3, 3))

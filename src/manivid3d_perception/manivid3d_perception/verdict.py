@@ -16,7 +16,7 @@ from manivid3d_perception.registration import FINE, Fit, refine
 from manivid3d_perception.search import propose
 
 # Each kind of evidence gives no confidence at its first figure, and full confidence at its second.
-_SEEN, _CONSISTENT, _WEAKEST = (0.1, 0.7), (0.65, 0.95), (0.3, 0.8)
+_SEEN, _CONSISTENT, _WEAKEST = (0.1, 0.6), (0.7, 0.94), (0.3, 0.8)
 _DOUBT = 0.015  # metres of uncertainty that halve the confidence
 _ROUNDS, _SETTLED = 4, 0.001
 _FINALISTS = 4
@@ -45,7 +45,7 @@ class Verdict:
     @property
     def merit(self) -> tuple[bool, float]:
         """Orders the verdicts on one frame."""
-        return not self.reason, self.evidence.seen * self.evidence.consistent**3
+        return not self.reason, self.evidence.merit
 
 
 def refusal(reason: str) -> Verdict:
@@ -56,7 +56,7 @@ def judge(surface: Surface, segmented: Segmented, fit: Fit, settings: VerdictSet
     found = weigh(surface, segmented, fit, settings.tolerance)
     tilt = _tilt(segmented.planes, fit.base_from_camera, settings.max_tilt)
     doubts = [
-        (_ramp(found.seen, _SEEN), f"only {found.seen:.0%} of the robot shows where expected"),
+        (min(found.seen / _SEEN[0] / 3, 1), "the robot is hidden, or out of the picture"),
         (
             _ramp(found.consistent, _CONSISTENT),
             f"{1 - found.consistent:.0%} of the rays towards the best match contradict it; is this "
@@ -66,6 +66,7 @@ def judge(surface: Surface, segmented: Segmented, fit: Fit, settings: VerdictSet
             _ramp(found.weakest, _WEAKEST),
             f"{found.link} is not where the joint angles put it; are they, and the model, right?",
         ),
+        (_ramp(found.merit, _SEEN), f"only {found.seen:.0%} of the robot shows where expected"),
         (
             1 / (1 + (fit.uncertainty / _DOUBT) ** 2),
             f"what shows of the robot fixes the pose only to {1e3 * fit.uncertainty:.0f} mm; move "
@@ -127,7 +128,7 @@ def _ramp(value: float, span: tuple[float, float]) -> float:
 
 
 def _tilt(planes: Array, base_from_camera: Array, limit: float) -> float:
-    """The base's angle to the support, if that is under it and no plane is level with it; else 0."""
+    """The base's angle to the support, if that is under it and no plane is level; else 0."""
     if not len(planes):
         return 0.0
     angles = np.arccos(np.clip(planes[:, :3] @ base_from_camera[2, :3], -1, 1))

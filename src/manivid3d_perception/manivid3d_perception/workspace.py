@@ -155,7 +155,7 @@ def _before(xyz: Array, lens: Array, depth: Array, scale: float, margin: float) 
 
 @finite_kernel
 def _measure(xyz: Array, labels: Array, count: int) -> Array:
-    """(count, 6): each cluster's points, top, width and centre. A few strays change none of them."""
+    """(count, 6): each cluster's points, top, width and centre. A few strays change little."""
     sums, heights = np.zeros((count, 7)), np.zeros((count, 256), np.int32)
     for i in range(len(labels)):
         k, x, y, z = labels[i], np.float64(xyz[0, i]), np.float64(xyz[1, i]), np.float64(xyz[2, i])

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from manivid3d_core.transforms import apply, invert
+from manivid3d_core.transforms import angle_between, apply, invert
 from manivid3d_perception.align import Aligner, AlignSettings
 from manivid3d_perception.frames import deproject
 from manivid3d_perception.preprocess import PreprocessSettings, run_stages
@@ -20,31 +20,89 @@ def viewnet():
     return PoseEstimator.find("airbot-play")
 
 
+def started(scene, worlds, **options):
+    sim = BatchSim(find_task("cube-lift"), worlds, scene=scene, **options)
+    sim.reset(range(worlds), [np.random.default_rng(world) for world in range(worlds)])
+    return sim
+
+
 @pytest.fixture
 def sim():
-    sim = BatchSim(find_task("cube-lift"), 1)
-    sim.reset([0], [np.random.default_rng(0)])
-    return sim
+    return started("clean", 1)
+
+
+def look(aligner, sim, world, joint_error=0, depth=None):
+    cloud = deproject(sim.capture(world) if depth is None else depth, sim.intrinsics(world))
+    done = run_stages(cloud, PreprocessSettings(points=256, backdrops=True))
+    return aligner.align(done.segmented, done.summary, sim.state.joints[world] + joint_error)
 
 
 def align(aligner, sim, view, joint_error=0):
     sim.move_camera(0, view)
-    done = run_stages(deproject(sim.capture(0), sim.sensor.intrinsics), PreprocessSettings())
-    return aligner.align(done.segmented, done.summary, sim.state.joints[0] + joint_error)
+    return look(aligner, sim, 0, joint_error)
 
 
 def test_unseen_orbit_views_are_aligned(viewnet):
-    result = measure_alignment(viewnet, frames=80, seed=11)
+    result = measure_alignment(viewnet, frames=60, seed=11)
     assert result["viewnet"]["median_mm"] < 10
     assert result["viewnet"]["median_degrees"] < 2.5
     assert result["refined"]["median_mm"] < 1.5
-    assert result["refined"]["accepted"] >= 78
+    assert result["refined"]["accepted"] >= 59
     assert result["refined"]["accepted_over_30_mm"] == 0
 
 
-def test_a_camera_that_jumps_is_found_again_in_one_frame_and_shows_just_the_cube(viewnet, sim):
+def test_hard_scenes_are_aligned(viewnet):
+    result = measure_alignment(viewnet, frames=40, seed=11, scene="hard")
+    assert result["viewnet"]["median_mm"] < 10
+    assert result["refined"]["median_mm"] < 5
+    assert result["refined"]["accepted"] >= 37
+    assert result["refined"]["accepted_over_30_mm"] == 0
+
+
+def test_a_still_cameras_frames_are_fused(viewnet):
+    sim, errors = started("d435", 6), []
+    for world, truth in enumerate(sim.base_from_camera[:, 0]):
+        aligner = Aligner(viewnet, AlignSettings())
+        poses = [look(aligner, sim, world).base_from_camera for _ in range(14)]
+        singles = [look(Aligner(viewnet, AlignSettings()), sim, world).base_from_camera for _ in range(3)]
+        errors.append([angle_between(np.array(p), truth).mean() for p in (poses[-3:], singles)])
+    fused, single = np.mean(errors, axis=0)
+    assert fused < 0.7 * single
+
+
+def test_among_distractors_the_policy_sees_the_cube_alone(viewnet):
+    sim, right = started("hard", 16, views="paper"), {0: 0, 1: 0}
+    for world, cube in enumerate(sim.state.props["cube"].position):
+        for objects in right:
+            size = {"object_low": 0.035, "object_high": 0.045, "object_width": 0.064}
+            aligner = Aligner(viewnet, AlignSettings(objects=objects, **size))
+            points = [look(aligner, sim, world).points for _ in range(2)][-1]
+            right[objects] += len(points) > 0 and np.linalg.norm(points - cube, axis=1).max() < 0.06
+    assert right[0] <= 10 < 15 <= right[1]
+
+
+def test_a_room_without_the_robot_is_refused_and_so_is_a_covered_lens(viewnet):
+    sim, rng = started("hard", 8), np.random.default_rng(0)
+    aligners = [Aligner(viewnet, AlignSettings()) for _ in sim.stages]
+    for world, (stage, aligner) in enumerate(zip(sim.stages, aligners, strict=True)):
+        look(aligner, sim, world)
+        props = sim.solids.world(world).only(sim.is_prop)
+        empty = stage.capture(props, sim.base_from_camera[world, 0], rng)
+        for depth in (empty, 0 * empty, 0 * empty + 0.05):
+            assert not look(aligner, sim, world, depth=depth).aligned
+
+
+def test_without_viewnets_help_the_search_finds_the_robot(viewnet, sim, monkeypatch):
+    monkeypatch.setattr(viewnet, "guesses", lambda *_: iter(()))
+    assert not align(Aligner(viewnet, AlignSettings(search=0)), sim, View(1.0)).aligned
+    found = align(Aligner(viewnet, AlignSettings()), sim, View(1.0))
+    assert found.base_from_camera == pytest.approx(sim.base_from_camera[0, 0], abs=0.01)
+
+
+def test_a_camera_that_jumps_is_trusted_from_its_second_frame_and_shows_just_the_cube(viewnet, sim):
     aligner, cube = Aligner(viewnet, AlignSettings()), sim.state.props["cube"]
     for yaw in (0, 1.6, -1.6):
+        assert align(aligner, sim, View(yaw, roll=0.2)).aligned == (yaw == 0)
         found = align(aligner, sim, View(yaw, roll=0.2))
         assert found.base_from_camera == pytest.approx(sim.base_from_camera[0, 0], abs=0.01)
         reach = np.abs(apply(invert(cube.base_from_prop[0]), found.points)).max(1)

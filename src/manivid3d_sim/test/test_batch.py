@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from manivid3d_core.transforms import apply
+from manivid3d_description.control import ControlSettings
 from manivid3d_description.model import find_robot
 from manivid3d_perception.frames import deproject
 from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
@@ -11,7 +12,8 @@ from manivid3d_sim.views import VIEWS, View
 
 
 def started(episodes, **options):
-    sim = BatchSim(find_task("cube-lift"), len(episodes), **options)
+    control = ControlSettings(step=0.02)
+    sim = BatchSim(find_task("cube-lift"), len(episodes), control=control, **options)
     sim.reset(range(sim.worlds), [episode_rng(Purpose.EVALUATION, 0, i) for i in episodes])
     return sim
 

@@ -1,6 +1,8 @@
 """`preprocess`."""
 
 import sys
+from collections.abc import Iterable
+from itertools import product
 from pathlib import Path
 from typing import Annotated
 
@@ -9,13 +11,23 @@ from typer import Argument, Option
 from manivid3d.cli.common import Config, Json, Overrides, Seed, report
 from manivid3d_core.errors import InputError
 
+Frame = Annotated[Path, Argument(help="A depth PNG or NPY, or a PCD or PLY cloud.")]
+CameraInfo = Annotated[Path | None, Option(help="A depth image's ROS camera YAML.")]
+DepthScale = Annotated[
+    float | None, Option(help="Metres per count.  [default: 0.001 for integers, 1 for floats]")
+]
+
+
+def refuse_overwrite(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:
+    for out, given in product(outputs, inputs):
+        if given and out.exists() and given.exists() and out.samefile(given):
+            raise InputError(f"the output would overwrite the input, {given}")
+
 
 def preprocess(
-    file: Annotated[Path, Argument(help="A depth PNG or NPY, or a PCD or PLY cloud.")],
-    camera_info: Annotated[Path | None, Option(help="A depth image's ROS camera YAML.")] = None,
-    depth_scale: Annotated[
-        float | None, Option(help="Metres per count.  [default: 0.001 for integers, 1 for floats]")
-    ] = None,
+    file: Frame,
+    camera_info: CameraInfo = None,
+    depth_scale: DepthScale = None,
     out: Annotated[Path | None, Option(help="Write the sample here as PLY, in metres.")] = None,
     stages: Annotated[Path | None, Option(help="Write every stage's PLY to this folder.")] = None,
     seed: Seed = 0,
@@ -23,7 +35,7 @@ def preprocess(
     overrides: Overrides = None,
     as_json: Json = False,
 ) -> None:
-    """Crop one frame, remove its plane and its outliers, normalise it and sample it."""
+    """Crop one frame, remove its support and its outliers, normalise it and sample it."""
     from manivid3d_perception.preprocess import PreprocessSettings, run_stages
     from manivid3d_perception.readers import read_cloud
     from manivid3d_perception.readers.ply import write_ply
@@ -48,8 +60,7 @@ def preprocess(
     }
     writes = {stages / f"{name}.ply": cloud for name, cloud in clouds.items()} if stages else {}
     writes |= {out: clouds["sample"]} if out else {}
-    if any(path.exists() and path.samefile(file) for path in writes):
-        raise InputError(f"the output would overwrite the input, {file}")
+    refuse_overwrite(writes, [file])
     for path, cloud in writes.items():
         write_ply(path, cloud)
 
@@ -67,6 +78,7 @@ def preprocess(
         "points_in": done.points_in,
         "points_out": counts["sample"],
         "support_plane": None if plane is None else plane.tolist(),
+        "planes": done.segmented.planes.tolist(),
         "centre": done.summary.centre.tolist(),
         "scale": done.summary.scale,
         "stages": counts,

@@ -64,7 +64,8 @@ def evaluate(
         result = evaluation.evaluate(task, policy, settings, bar.update)
     low, high = result["ci95"]
     lines = [
-        f"{task}, {views} views, {scene}{', blind' if blind else ''}: {result['successes']} of {episodes} "
+        f"{task}, {views} views, {scene}{', blind' if blind else ''}: "
+        f"{result['successes']} of {episodes} "
         f"({result['success_rate']:.1%}; 95% interval {low:.1%} to {high:.1%})",
         *(
             "  yaw {degrees[0]:>3} to {degrees[1]:>3}°: {successes} of {episodes}".format(**sector)

@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from manivid3d.demo import drawing
+from manivid3d import drawing
 from manivid3d_core.arrays import Array
 from manivid3d_core.transforms import angle_between, apply, from_xyz_rpy
 from manivid3d_description.model import box, cylinder

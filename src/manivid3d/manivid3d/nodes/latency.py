@@ -21,7 +21,7 @@ from manivid3d_core.ros.processes import installed
 from manivid3d_core.ros.sensors import camera_info
 
 _READINGS = 3  # joint states a frame
-_WARM_UP = 3.0  # seconds from the first command to the start of the measurement
+_WARM_UP = 3.0  # the most seconds from the first command to the start of the measurement
 _FIRST_COMMAND = 600.0  # seconds, in which a slow machine can compile every kernel
 _MEMORY_SAMPLES = 60
 
@@ -43,7 +43,7 @@ def measure(seconds: float, on_phase: Callable[[str], object] = lambda _: None) 
         rig = _Rig(own, graph, footage)
         if not rig.spin(_FIRST_COMMAND, until=lambda: rig.trace.commands):
             raise ManividError("no command came back; the nodes' log says why")
-        rig.spin(_WARM_UP)
+        rig.spin(min(_WARM_UP, seconds / 4))
         on_phase(f"measuring for {seconds:g} s")
         return latency.summarise(rig.measure(seconds), seconds)
 

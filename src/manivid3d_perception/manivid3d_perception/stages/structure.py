@@ -16,6 +16,7 @@ from manivid3d_perception.stages.plane import fit_plane
 _MIN_SHARE = 0.05  # of the points in range
 _MAX_LEAK = 0.2  # the share of the rays through a plane's middle that may pass it
 _BACKDROP = 0.01  # the share of all rays that may pass the endless plane
+_NOISE = 0.04  # metres behind it that noise may reach, at 1 m
 _UP = np.array([0.0, -0.82, -0.57])  # in the optical axes of an upright camera that looks down 35°
 _CONTACT = 0.15  # metres of height over which a point counts less and less as standing on a plane
 _TABLE_AREA = 0.25  # square metres
@@ -28,8 +29,6 @@ class Plane:
     """`[a, b, c, d]`, with the unit normal towards the camera."""
     roughness: float
     """The RMS distance of its points."""
-    backdrop: bool
-    """Nothing is seen behind it, as with a wall or the floor."""
 
 
 def find_planes(
@@ -52,9 +51,9 @@ def find_planes(
         equation, roughness = fit_plane(left, threshold, iterations, rng, least / left.shape[1])
         if equation is None:
             break
-        leak, behind, left = _inspect(xyz, left, equation, threshold)
+        leak, left = _inspect(xyz, left, equation, threshold)
         if leak < _MAX_LEAK:  # else it is a slice through an arm, or through clutter
-            planes.append(Plane(equation, roughness, behind < _BACKDROP))
+            planes.append(Plane(equation, roughness))
     if len(planes) < 2:
         return planes
     scores = _support_scores(near, np.array([plane.equation for plane in planes]), threshold)
@@ -62,8 +61,18 @@ def find_planes(
 
 
 @finite_kernel
-def _inspect(xyz: Array, left: Array, plane: Array, threshold: float) -> tuple[float, float, Array]:
-    """The shares of rays that pass the plane's middle and the endless plane, and what is left."""
+def is_backdrop(xyz: Array, plane: Array) -> bool:
+    """Whether an even (3, N) sample shows nothing behind a plane, as with a wall or the floor."""
+    behind = 0
+    for i in range(xyz.shape[1]):
+        x, y, z = xyz[0, i], xyz[1, i], xyz[2, i]
+        behind += plane[0] * x + plane[1] * y + plane[2] * z + plane[3] < -_NOISE * max(1.0, z * z)
+    return bool(behind < _BACKDROP * xyz.shape[1])
+
+
+@finite_kernel
+def _inspect(xyz: Array, left: Array, plane: Array, threshold: float) -> tuple[float, Array]:
+    """The share of the rays that pass the plane's middle, and the points that are left."""
     sums, others, count = np.zeros(6), np.empty(left.shape[1], np.uint32), 0
     for i in range(left.shape[1]):
         x, y, z = left[0, i], left[1, i], left[2, i]
@@ -77,16 +86,15 @@ def _inspect(xyz: Array, left: Array, plane: Array, threshold: float) -> tuple[f
     total = max(sums[0], 1.0)
     mu, mv = sums[1] / total, sums[2] / total
     uu, vv, uv = sums[3] / total - mu * mu, sums[4] / total - mv * mv, sums[5] / total - mu * mv
-    stopped = passed = behind = 0
+    stopped = passed = 0
     for i in range(xyz.shape[1]):
         x, y, z = xyz[0, i], xyz[1, i], xyz[2, i]
         gap = plane[0] * x + plane[1] * y + plane[2] * z + plane[3]
         band, u, v = 2 * threshold * max(1.0, z * z), x / z - mu, y / z - mv
         middle = vv * u * u - 2 * uv * u * v + uu * v * v <= 2.25 * (uu * vv - uv * uv)
-        behind += gap < -band
         passed += middle & (gap < -band)
         stopped += middle & (abs(gap) <= band)
-    return passed / max(passed + stopped, 1), behind / xyz.shape[1], take(left, others[:count])
+    return passed / max(passed + stopped, 1), take(left, others[:count])
 
 
 def _support_scores(xyz: Array, planes: Array, threshold: float) -> Array:

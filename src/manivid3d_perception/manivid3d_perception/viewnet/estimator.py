@@ -1,5 +1,7 @@
 """A ViewNet with what surrounds it: levelling, the robot's posture, and its stored form."""
 
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +15,13 @@ from manivid3d_core.transforms import apply, compose, invert
 from manivid3d_core.weights import load_weights, weights_of
 from manivid3d_description.kinematics import Kinematics
 from manivid3d_description.model import Robot, find_robot
-from manivid3d_perception.preprocess import Summary
+from manivid3d_perception.preprocess import Segmented, Summary
+from manivid3d_perception.subjects import subjects
 from manivid3d_perception.viewnet.network import ViewNet, ViewNetSettings
 
 VIEWNET = Format("viewnet", 1)
 FILE_NAME = "viewnet.safetensors"
+_PLANES, _SUBJECTS = 2, 3
 _SHIPPED = Path(__file__).parents[1] / "viewnets"
 
 
@@ -74,6 +78,15 @@ class PoseEstimator:
         rotation, translation, scale = (part[0].numpy().astype(np.float64) for part in found)
         translation = self.unit * (translation + (scale - 1) * rotation @ cloud.mean(0))
         return np.asarray(base_from_anchor @ compose(rotation, translation) @ levelling)
+
+    def guesses(self, segmented: Segmented, summary: Summary, joints: Array) -> Iterator[Array]:
+        """`estimate` for a bare table's whole sample, then for each tall thing on a plane."""
+        if len(segmented.planes) == 1 and len(summary.sample) and summary.scale < 0.6 * self.size:
+            yield self.estimate(summary, segmented.planes[0], joints)
+        for plane in segmented.planes[:_PLANES]:
+            things = subjects(segmented.dense, plane, self.size, self.settings.points)
+            for thing in islice(things, _SUBJECTS):
+                yield self.estimate(thing, plane, joints)
 
     def save(self, folder: Path) -> None:
         content = {"robot": self.robot.name, "settings": self.settings.model_dump()}

@@ -29,7 +29,7 @@ class Physics(Protocol):
         """
 
     def vary(self, worlds: Array, factors: Array) -> None:
-        """Before a reset: (n, 3) multiples of the props' mass and friction, and the servos' gains."""
+        """Before a reset: (n, 3) multiples of props' mass and friction, and of servos' gains."""
 
     def run(self, commands: Array) -> None:
         """Servo towards each of (B, ticks, joints) positions for `TICK` seconds."""

@@ -12,7 +12,6 @@ from manivid3d_sim.backends.base import TICK
 from manivid3d_sim.task import Prop
 
 TIMESTEP = TICK / 2
-"""Against 2 ms steps, a held cube sinks 0.4 mm deeper into the fingers, and creeps 1 mm more in 3 s."""
 
 _GEOMS = {
     "box": mujoco.mjtGeom.mjGEOM_BOX,
@@ -30,7 +29,8 @@ def build_spec(robot: Robot, props: Sequence[Prop], visuals: bool = False) -> mu
     spec.compiler.degree = False
     spec.compiler.fusestatic = True
     spec.option.timestep = TIMESTEP
-    spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+    # With implicitfast, one cube in 60 that is pinched by its edges shoots out of the fingers.
+    spec.option.integrator = mujoco.mjtIntegrator.mjINT_DISCRETE
     # Without these two, a pinched object creeps out of the fingers.
     spec.option.cone = mujoco.mjtCone.mjCONE_ELLIPTIC
     spec.option.impratio = 10

@@ -180,7 +180,7 @@ def _arm(
     tool: Array,
     rng: np.random.Generator,
 ) -> Summary | None:
-    """Of the things that alignment would show ViewNet, the one that stands between base and tool."""
+    """Of the things that alignment would show ViewNet, the one between base and tool."""
     count = estimator.settings.points
     for thing in islice(subjects(seen.dense, seen.planes[0], estimator.size, 2 * count), 3):
         middle = apply(base_from_camera, thing.centre[None])[0]

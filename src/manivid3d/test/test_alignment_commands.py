@@ -1,0 +1,194 @@
+"""`align`, `calibrate` and `inspect`, on real frames and on MuJoCo's pictures of a URDF robot."""
+
+import json
+import shlex
+import sys
+import tarfile
+from contextlib import closing
+
+import mujoco
+import numpy as np
+import pytest
+import yaml
+from PIL import Image
+from scipy.spatial.transform import Rotation
+
+from manivid3d.cli import main
+from manivid3d_core.transforms import angle_between, apply, compose, invert
+from manivid3d_description.model import find_robot
+from manivid3d_description.model_files import read_spec
+from manivid3d_description.opengl import MujocoCamera
+from manivid3d_description.render import pinhole
+from manivid3d_description.robot_files import find_target
+from manivid3d_description.urdf import to_urdf
+from manivid3d_perception.frames import deproject
+from manivid3d_sim.views import View
+
+ROBOT = find_robot("airbot-play")
+POSTURES = [ROBOT.home, (0.6, -0.8, 1.3, 1, -1, 0, 0.02), (-0.7, -1.3, 0.9, 2, -1.2, 1, 0)]
+CAMERA = View(1.0, 0.5, 0.2, 1.1).base_from_camera(ROBOT)
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, *words, joints=()):
+        typed = [q if isinstance(q, str) else ",".join(map(str, q)) for q in joints]
+        line = [command, *map(str, words), *(f"--joints={q}" for q in typed), "--json"]
+        monkeypatch.setattr(sys, "argv", ["manivid3d", *line, "--set", "search=300"])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, json.loads(capsys.readouterr().out)
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def drawn(tmp_path_factory):
+    """A URDF file, and clouds of its postures with depths 0.5% short; the last from elsewhere."""
+    folder, lens, rng = tmp_path_factory.mktemp("drawn"), pinhole(320, 240, 1), np.random.default_rng(0)
+    (folder / "arm.urdf").write_text(to_urdf(ROBOT))
+    shots = [(joints, CAMERA) for joints in POSTURES] + [(ROBOT.home, View(-1).base_from_camera(ROBOT))]
+    with closing(MujocoCamera(read_spec(folder / "arm.urdf"), 320, 240, floor=0.0)) as camera:
+        for index, (joints, pose) in enumerate(shots):
+            named = dict(zip(ROBOT.joint_names, joints, strict=True), g2_right_joint=joints[-1])
+            depth = camera.render(camera.scene(named, pose, lens), np.empty((240, 320), np.float32))
+            depth *= rng.normal(0.995, 0.002, depth.shape)
+            np.save(folder / f"{index}.npy", deproject(depth, lens))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def xarm(reference_data, tmp_path_factory):
+    models, frames = tmp_path_factory.mktemp("xarm"), reference_data / "depth" / "xarm"
+    with tarfile.open(reference_data / "robots" / "ufactory_xarm7.tar.xz") as archive:
+        archive.extractall(models, filter="data")
+    reference = json.loads((frames / "reference.json").read_text())
+    return models / "ufactory_xarm7", frames, reference
+
+
+@pytest.mark.parametrize("robot", ["airbot-play", "arm.urdf"])
+def test_align_finds_the_camera_and_the_depth_scale(cli, drawn, robot):
+    robot = drawn / robot if "." in robot else robot
+    status, found = cli("align", drawn / "1.npy", "--robot", robot, joints=[POSTURES[1]])
+    assert (status, found["aligned"], found["base_frame"]) == (0, True, "base_link")
+    assert found["base_from_camera"] == pytest.approx(CAMERA, abs=0.005)
+    assert found["depth_correction"] == pytest.approx(1.005, abs=0.003)
+
+
+def test_a_files_kinematics_are_mujocos_from_its_root_link_with_mimics(drawn, xarm):
+    joints = np.array(POSTURES[1])
+    ours, filed = (find_target(name).body for name in ("airbot-play", str(drawn / "arm.urdf")))
+    assert filed.frames(joints)[[filed.names.index(name) for name in ours.names]] == pytest.approx(
+        ours.frames(joints), abs=1e-6
+    )
+    target = find_target(str(xarm[0] / "scene.xml"))
+    data = mujoco.MjData(model := mujoco.MjModel.from_xml_path(str(xarm[0] / "xarm7.xml")))
+    data.qpos[:7] = angles = xarm[2]["joints"]["depth_0.png"]
+    mujoco.mj_kinematics(model, data)
+    flange = target.body.frames(target.joints(angles))[target.body.names.index("link7")]
+    assert flange[:3, 3] == pytest.approx(data.body("link7").xpos - (0, 0, 0.12))
+
+
+def test_calibrate_leaves_out_a_frame_from_elsewhere_and_writes_a_transform(cli, drawn, tmp_path):
+    files = [drawn / f"{index}.npy" for index in range(4)]
+    options = "--robot", "airbot-play", "--out", "camera.yaml", "--camera-frame", "my cam; ls"
+    status, found = cli("calibrate", *files, *options, joints=[*POSTURES, ROBOT.home])
+    assert (status, [frame["used"] for frame in found["frames"]]) == (0, [True] * 3 + [False])
+    stored = yaml.safe_load((tmp_path / "camera.yaml").read_text())
+    assert (stored["format"], stored["version"]) == ("manivid3d/calibration", 1)
+    words = shlex.split(stored["command"])[4:]
+    flags = dict(zip(words[::2], words[1::2], strict=True))
+    turn = Rotation.from_quat([float(flags[f"--q{axis}"]) for axis in "xyzw"])
+    pose = compose(turn.as_matrix(), [float(flags[f"--{axis}"]) for axis in "xyz"])
+    assert pose == pytest.approx(CAMERA, abs=0.004)
+    assert (flags["--frame-id"], flags["--child-frame-id"]) == ("base_link", "my cam; ls")
+
+
+def test_calibrate_writes_nothing_if_the_camera_moved(cli, drawn, tmp_path):
+    options = "--robot", "airbot-play", "--out", "camera.yaml"
+    status, found = cli("calibrate", drawn / "0.npy", drawn / "3.npy", *options, joints=[ROBOT.home])
+    assert (status, found["aligned"]) == (3, False)
+    assert "did the camera move" in found["reason"]
+    assert not (tmp_path / "camera.yaml").exists()
+
+
+def test_two_robots_in_one_posture_are_refused(cli, drawn, tmp_path):
+    cloud = np.load(drawn / "0.npy")
+    arm = cloud[(cloud[:, 2] > 0) & (apply(CAMERA, cloud)[:, 2] > 0.02)]
+    turn = compose(Rotation.from_euler("y", 0.75).as_matrix(), (0, 0, 0))
+    np.save(tmp_path / "two.npy", np.vstack([apply(turn, arm), arm]))
+    status, found = cli("align", "two.npy", "--robot", "airbot-play", joints=[ROBOT.home])
+    assert (status, "two places" in found["reason"]) == (3, True)
+
+
+def test_inspect_draws_a_refused_frame_too(cli, drawn, tmp_path):
+    status, found = cli("inspect", drawn / "1.npy", "--robot", "airbot-play", joints=[POSTURES[2]])
+    picture = np.array(Image.open(tmp_path / found["out"]))
+    assert (status, picture.shape) == (3, (972, 1760, 3))
+    assert (picture[486:, :440] == (255, 170, 60)).all(-1).sum() > 100  # the model's outline
+    assert cli("inspect", drawn / "1.npy")[0] == 0
+    assert Image.open(tmp_path / "inspect.png").size == (1760, 486)
+
+
+@pytest.mark.parametrize(
+    ("joints", "cause"),
+    [
+        ("0,1", "takes 6 to 7: joint1"),
+        ("0,-68,68,90,-90,-90", "not degrees"),
+        ("0,a,0,0,0,0", "takes numbers"),
+        ("0,nan,0,0,0,0", "NaN"),
+        ("joint1=0,jiont2=0", "did you mean 'joint2'"),
+        ("joint1=0,0,0,0,0,0", "name every joint"),
+    ],
+)
+def test_bad_joints_are_named(cli, drawn, joints, cause):
+    status, found = cli("align", drawn / "0.npy", "--robot", "airbot-play", joints=[joints])
+    assert status == 2
+    assert cause in found["error"]
+
+
+def test_joints_may_be_pasted_from_a_list_or_given_by_name(cli, drawn):
+    named = ", ".join(f"{n} = {q}" for n, q in [*zip(ROBOT.joint_names, ROBOT.home, strict=True)][::-1])
+    results = [
+        cli("align", drawn / "0.npy", "--robot", "airbot-play", joints=[text])
+        for text in (str(list(ROBOT.home)), named)
+    ]
+    assert results[0] == results[1]
+    assert results[0][0] == 0
+
+
+@pytest.mark.parametrize(
+    ("frame", "model"), [(0, "xarm7_nohand"), (2, "xarm7"), (3, "xarm7_nohand")]
+)
+def test_the_real_xarm_is_found(cli, xarm, frame, model):
+    models, frames, reference = xarm
+    name, file = f"depth_{frame}.png", models / f"{model}.xml"
+    joints, truth = reference["joints"][name], np.array(reference["base_from_camera"])
+    options = "--camera-info", frames / "camera_info.yaml", "--robot", file
+    status, found = cli("align", frames / name, *options, joints=[joints])
+    pose, target = np.array(found["base_from_camera"]), find_target(str(file))
+    skin = target.body.at(target.joints(joints)).skin.points
+    assert status == 0
+    assert np.linalg.norm(apply(pose @ invert(truth), skin) - skin, axis=1).mean() < 0.025
+    assert np.degrees(angle_between(pose, truth)) < 6
+
+
+@pytest.mark.parametrize("case", ["shoulder", "elbow", "robot", "mug", "shelf"])
+def test_real_frames_that_do_not_match_are_refused(cli, xarm, case):
+    models, frames, reference = xarm
+    joints, robot = np.array(reference["joints"]["depth_0.png"]), models / "xarm7_nohand.xml"
+    frame = frames / "depth_0.png", "--camera-info", frames / "camera_info.yaml"
+    if case in ("shoulder", "elbow"):
+        joints[1 if case == "shoulder" else 3] -= np.radians(30)
+    else:
+        joints, robot = ROBOT.home, "airbot-play"
+    if case == "mug":
+        frame = [frames.parent / "tabletop" / "table_scene_mug_stereo_textured.pcd"]
+    if case == "shelf":
+        shelf = frames.parent / "shelf"
+        frame = shelf / "depth_04.png", "--camera-info", shelf / "camera.yaml", "--depth-scale", 1e-4
+    status, found = cli("align", *frame, "--robot", robot, joints=[joints])
+    assert (status, found["aligned"], bool(found["reason"])) == (3, False, True)
+    assert found["confidence"] < 0.5
