@@ -18,10 +18,9 @@ LONGEST_STEP = 0.05
 """Seconds of motion in one command, however late its tick."""
 CLOCK_SKEW = 0.05
 """Seconds by which another machine's stamps may run ahead of our clock."""
-GRIP_SLIP = 0.05
-"""The share of its range by which a gripper may give way and still count as gripping."""
 SETTLING = 0.5
 """Seconds for which commands are refused after the clock has jumped under a moving arm."""
+_GRIP_SLIP = 0.05  # the share of its range by which a gripper may give way and still be gripping
 _AJAR = 0.1  # the share of its range from either end beyond which a gripper may hold something
 _IMPLAUSIBLE = 0.1  # the share of its range by which a reading may lie outside it
 _LONGEST_HOMING = 120.0
@@ -61,6 +60,7 @@ class Driver:
         self._grip: float | None = None  # as measured when the arm last came to rest
         self._driving = self._in_control = self._halt_due = self._halted = False
         self._delivered = True  # as far as is known, the arm got the last command
+        self._let_go = False  # control was given up since then, so anyone may have moved the arm
         self._reason = "the driver is disabled"
         self._captured = self._received = self._jumped = -math.inf
         self._seen = clock()
@@ -127,7 +127,8 @@ class Driver:
         self._refuse_unless_ready(self._watch())
         if self._driving:
             raise InputError("the arm is moving; cancel the task first")
-        start, pose = self._start(self._start_pose), self._start_pose
+        pose = self._start_pose
+        start = self._start(self._with_grip(pose, self.guard.lower))  # a grip lasts until arrival
         self._scout.reset([0], start[None])
         ticks = round(_LONGEST_HOMING / LONGEST_STEP)
         end = self._scout.plan(pose[None], ticks, LONGEST_STEP, self._settings.home_pace)[0, -1]
@@ -237,7 +238,7 @@ class Driver:
             if not (self._delivered and self._following_up()):
                 self._trail.clear()
             self._trail.add(self._time, start)
-            self._ticked, self._delivered = self._time, True
+            self._ticked, self._delivered, self._let_go = self._time, True, False
         self.state, self.target, self._driving = state, target, True
 
     def _step(self, seconds: float) -> None:
@@ -276,7 +277,7 @@ class Driver:
             except ArmError as error:
                 self._reason += f"; {error}"
         elif self._in_control and self.state is State.DISABLED:
-            self._in_control = False
+            self._in_control, self._let_go = False, True
             self._arm.release()
 
     def _following_up(self) -> bool:
@@ -335,24 +336,27 @@ class Driver:
 
     def _start(self, target: Array) -> Array:
         """The last command, unless the arm or its gripper has been moved since."""
-        last, gripper = self.guard.commands[0], self._gripper
         start = self._measured().copy()
-        start[gripper] = np.clip(
-            start[gripper], self.guard.lower[gripper], self.guard.upper[gripper]
-        )
-        # A gripper squeezes only while its command lies inside the object.
-        if self._grip is None:  # a new process cannot know the last one's command
-            bite = _AJAR * self._range[gripper]
-            if self.guard.lower[gripper] + bite < start[gripper] < self.guard.upper[gripper] - bite:
-                start[gripper] = np.clip(target[gripper], start[gripper] - bite, start[gripper])
+        start[self._gripper] = self._start_grip(target[self._gripper])
+        if self._grip is None or not self._delivered:
             return start
-        slipped = start[gripper] > max(self._grip, last[gripper]) + GRIP_SLIP * self._range[gripper]
-        if not slipped:
-            start[gripper] = last[gripper]
         # Starting from a reading would add a loaded arm's sag to itself at every hold.
-        kept = self._with_grip(last, start)
-        near = np.abs(kept - start).max() <= self._settings.max_error / 2
-        return kept if self._delivered and (near or self._following_up()) else start
+        kept = self._with_grip(self.guard.commands[0], start)
+        sagged = not self._let_go and np.abs(kept - start).max() <= self._settings.max_error / 2
+        return kept if sagged or self._following_up() else start
+
+    def _start_grip(self, target: float) -> float:
+        """A gripper squeezes only while its command lies inside the object."""
+        lower, upper = self.guard.lower[self._gripper], self.guard.upper[self._gripper]
+        opening = np.clip(self._measured()[self._gripper], lower, upper)
+        if self._grip is not None:
+            last, slip = self.guard.commands[0, self._gripper], _GRIP_SLIP * (upper - lower)
+            if min(self._grip, last) - slip <= opening <= max(self._grip, last) + slip:
+                return float(last)
+        # Another process set it, with a command that cannot be known.
+        bite = _AJAR * (upper - lower)
+        ajar = lower + bite < opening < upper - bite
+        return float(np.clip(target, opening - bite, opening) if ajar else opening)
 
     def _with_grip(self, pose: Array, source: Array) -> Array:
         pose = pose.copy()

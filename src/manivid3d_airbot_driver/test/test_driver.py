@@ -169,6 +169,31 @@ def test_a_sagging_arm_resumes_from_its_command(bench):
     assert_smooth(HOME, bench.sent)
 
 
+def test_an_arm_nudged_while_disabled_resumes_from_where_it_is(bench):
+    bench.run(0.5, CLOSED)
+    bench.driver.disable()
+    bench.run(1)
+    nudged = CLOSED + np.append([0.04] * 6, 0)
+    bench.positions, bench.sent = nudged.copy(), []
+    bench.run(TICK)
+    bench.driver.enable()
+    bench.run(0.1, CLOSED)
+    assert_smooth(nudged, bench.sent)
+
+
+@pytest.mark.parametrize("used", [False, True], ids=["new driver", "last left open"])
+def test_a_grip_that_another_program_made_lasts_until_home_is_reached(bench, used):
+    bench.run(0.2 * used, HOME)
+    bench.run(1)
+    bench.positions, bench.sent = np.append(CLOSED[:-1], CUBE), []
+    bench.run(TICK)
+    bench.driver.home()
+    bench.run(2)
+    on_the_way = [command[-1] for command in bench.sent if abs(command[0] - HOME[0]) > 1e-4]
+    assert max(on_the_way) < CUBE - 0.003
+    np.testing.assert_allclose(bench.sent[-1], HOME, atol=1e-6)
+
+
 def test_a_new_driver_keeps_a_grip_that_it_is_asked_to_keep():
     bench = Bench(np.append(HOME[:-1], CUBE))
     bench.run(0.1, CLOSED)

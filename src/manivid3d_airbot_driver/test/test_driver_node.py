@@ -10,8 +10,10 @@ pytest.importorskip("rclpy")
 
 from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PoseStamped
+from rclpy.qos import DurabilityPolicy, QoSProfile
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import JointState
+from std_msgs.msg import Bool
 from std_srvs.srv import Trigger
 
 from manivid3d_core.ros import messages
@@ -33,6 +35,10 @@ class World:
         self.states = probe.record(JointState, "left/joint_states")
         self.targets = probe.record(PoseStamped, "left/commanded/target")
         self.reports = probe.record(DiagnosticArray, "/diagnostics")
+        self.services = {
+            name: probe.node.create_client(Trigger, f"left/driver/{name}")
+            for name in ("enable", "reset")
+        }
         self.clock = probe.publisher(Clock, "/clock")
         self.arm = probe.publisher(JointState, "left/arm/joint_states")
         self.policy = probe.publisher(JointState, "left/joint_command")
@@ -50,6 +56,11 @@ class World:
         if target is not None:
             self.policy.publish(messages.vector_to_joints(target[::-1], NAMES[::-1], header))
 
+    def call(self, service):
+        caller = self.services[service]
+        self.probe.until(caller.service_is_ready)
+        return self.probe.until(caller.call_async(Trigger.Request()).result)
+
     def run_until(self, condition, target=None):
         self.probe.until(lambda: self.step(target) or condition())
 
@@ -65,6 +76,9 @@ class World:
 
 def test_it_drives_another_arm_by_its_own_names_in_a_namespace(start_node, probe):
     theirs = {"topic.joint_names": THEIRS, "topic.gripper_scale": 2.0, "topic.send_speeds": True}
+    latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+    button = probe.node.create_publisher(Bool, "left/emergency_stop", latched)
+    button.publish(Bool(data=True))  # before the driver is there to hear it
     driver = start_node(
         "manivid3d_airbot_driver",
         "driver",
@@ -75,14 +89,15 @@ def test_it_drives_another_arm_by_its_own_names_in_a_namespace(start_node, probe
         **theirs,
     )
     world = World(probe)
+    world.run_until(lambda: world.status.get("state") == "stopped")
+    assert "still true" in world.call("reset").message
+    button.publish(Bool(data=False))
+    probe.until(lambda: world.call("reset").success)
     world.run_until(lambda: "disabled" in world.status.get("last_rejection", ""), TARGET)
     assert (world.commands, world.status["name"]) == ([], "/left/driver")
     assert (world.states[-1].name, list(world.states[-1].position)) == (NAMES, HOME.tolist())
 
-    enable = probe.node.create_client(Trigger, "left/driver/enable")
-    probe.until(enable.service_is_ready)
-    reply = enable.call_async(Trigger.Request())
-    assert probe.until(reply.result).success
+    assert world.call("enable").success
     there = lambda: world.commands and np.allclose(world.commands[-1].position, TARGET * WIDTH)  # noqa: E731
     world.run_until(lambda: there() and world.targets and world.status["latency_ms"], TARGET)
     assert world.commands[-1].name == THEIRS

@@ -8,7 +8,9 @@ from typing import Any
 from geometry_msgs.msg import Point, Pose, PoseStamped
 from rclpy.clock import Clock
 from rclpy.clock_type import ClockType
+from rclpy.event_handler import SubscriptionEventCallbacks
 from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Bool
 from std_srvs.srv import Trigger
@@ -30,6 +32,11 @@ from manivid3d_core.ros.parameters import declare
 from manivid3d_description.kinematics import Kinematics
 
 _LAST_WORDS = 0.05  # seconds in which the last command and report can leave the process
+_BUTTONS = (
+    qos.NEWEST,  # matches any publisher
+    QoSProfile(depth=10),  # loses no short press
+    QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL),  # a press before our start
+)
 
 
 class DriverNode(Node):
@@ -62,8 +69,11 @@ class DriverNode(Node):
         # Not the newest alone, or one node's commands could hide another's.
         with_info: Any = self._on_command  # rclpy's annotations omit that kind of callback
         self.create_subscription(JointState, "joint_command", with_info, qos.RECENT)
-        for profile in (qos.NEWEST, 10):  # one matches any publisher, and the other loses nothing
-            self.create_subscription(Bool, "emergency_stop", self._on_button, profile)
+        for profile in _BUTTONS:
+            quiet = SubscriptionEventCallbacks(use_default_callbacks=False)  # one of them matches
+            self.create_subscription(
+                Bool, "emergency_stop", self._on_button, profile, event_callbacks=quiet
+            )
         self._serve("enable", driver.enable)
         self._serve("disable", driver.disable)
         self._serve("home", driver.home)
