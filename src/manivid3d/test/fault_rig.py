@@ -140,6 +140,10 @@ class Rig:
                 return reply.result()
         raise TimeoutError(f"no reply to {service}\n{self.logs()}")
 
+    def send_goal(self):
+        self._wait(self._runner.server_is_ready, _PATIENCE)
+        self._runner.send_goal_async(RunTask.Goal())
+
     def press(self, pressed):
         self._button.publish(Bool(data=pressed))
 
@@ -188,17 +192,15 @@ class Rig:
 
         def under_way():
             nonlocal asked
-            if (
-                self._control.tool_state(self.joints)[1] > 0.17
-            ):  # faults that nobody planned took it there
+            if self._control.tool_state(self.joints)[1] > 0.17:  # after faults that nobody planned
                 self.rewind()
             if self.state == "stopped":
                 self.call("reset")
             elif self.state == "disabled":
                 self.call("enable")
-            elif self._idle() and time.monotonic() > asked + 0.5 and self._runner.server_is_ready():
+            elif self.idle() and time.monotonic() > asked + 0.5 and self._runner.server_is_ready():
                 asked = time.monotonic()
-                self._runner.send_goal_async(RunTask.Goal())
+                self.send_goal()
             return self.state == "following" and self.speed > 0.2
 
         self.until(under_way, "the arm to move", 0.2)
@@ -217,7 +219,7 @@ class Rig:
         (then, before), (now, after) = self._recent[0], self._recent[-1]
         return np.abs(after - before)[:-1].max() / max(now - then, 1e-9)
 
-    def _idle(self):
+    def idle(self):
         return "no task" in self.latest("policy")[1]
 
     def _wall(self):
@@ -283,7 +285,7 @@ class Rig:
         self._rival = node.create_publisher(JointState, "joint_command", 1)
         self._button = node.create_publisher(Bool, "emergency_stop", 1)
         self._runner = ActionClient(node, RunTask, "run_task")
-        names = ("enable", "disable", "reset")
+        names = ("enable", "disable", "stop", "reset")
         self._services = {name: node.create_client(Trigger, f"driver/{name}") for name in names}
 
     def _on_report(self, report):

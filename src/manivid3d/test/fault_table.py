@@ -26,6 +26,8 @@ class Fault:
     arm: str = "topic"
     latched: bool = False
     """Whether the arm must go on holding after the mending, until an operator acts."""
+    in_flight: int = 0
+    """Commands that may still land then, since a call that hangs cannot be taken back."""
 
 
 def _setting(name, faulty, sound):
@@ -59,7 +61,8 @@ def _sdk(arm, flag, reason):
         return change
 
     name, latched = f"{arm} {flag.replace('_', ' ')}", flag != "returns_nothing"
-    return Fault(name, set_to(True), set_to(False), reason, arm=arm, latched=latched)
+    strike, mend, in_flight = set_to(True), set_to(False), int(flag == "hangs")
+    return Fault(name, strike, mend, reason, arm=arm, latched=latched, in_flight=in_flight)
 
 
 def _press(rig):
@@ -114,12 +117,8 @@ def trial(rig, fault, delay=0.0):
             rig.until(lambda: rig.steps % rig.frame_every == 0, "a frame", 5)
         if rig.state == "following" and rig.speed > 0.2:
             break
-    speed, struck, rig.sent, rig.path = (
-        rig.speed,
-        rig.elapsed,
-        [rig.command],
-        [(rig.elapsed, rig.joints)],
-    )
+    speed, struck = rig.speed, rig.elapsed
+    rig.sent, rig.path = [rig.command], [(struck, rig.joints)]
     heard = {name: len(reports) for name, reports in rig.reports.items()}
 
     def said(name, words):
@@ -136,11 +135,13 @@ def trial(rig, fault, delay=0.0):
         reason = said("driver", fault.reason)
         rig.until(lambda: all(said(*pair) for pair in fault.others.items()), fault.others, 0.04)
     finally:
-        held, count = rig.joints, len(rig.sent)
+        count = len(rig.sent)
         fault.mend(rig)
+    waited = True
     if fault.latched:
         rig.run(0.2, 0.04)
-    waited = not fault.latched or np.abs(rig.joints - held).max() < STILL
+        waited = np.diff(rig.sent[count - 1 :], axis=0).any(1).sum() <= fault.in_flight
+        count = len(rig.sent)
     rig.resume()
     sent = np.array(rig.sent)
     steps = np.abs(np.diff(sent[:, :-1], axis=0)).max(1)

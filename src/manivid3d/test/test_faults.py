@@ -28,7 +28,7 @@ def rig(ros, tmp_path_factory):
 
 def test_an_operator_enables_homes_runs_cancels_and_stops(rig):
     rig.use("topic")
-    rig.until(lambda: rig.state and "no task" in rig.latest("policy")[1], "the nodes", 0.05)
+    rig.until(lambda: rig.state and rig.idle(), "the nodes", 0.05)
     assert rig.sent == []
 
     with remote(NAMESPACE, moves=False) as arm, ThreadPoolExecutor(1) as operator:
@@ -40,25 +40,42 @@ def test_an_operator_enables_homes_runs_cancels_and_stops(rig):
 
         with pytest.raises(ManividError, match="disabled"):
             do(arm.run, 1)
-        assert do(arm.call, "enable") == "holding"
+        rig.send_goal()  # as if its client had been killed
+        rig.until(lambda: rig.latest("policy")[1] == "running", "the policy to act")
+        assert do(arm.enable) == "holding"
+        rig.run(0.2, 0)
         assert rig.sent == []
+
+        def interrupt_in(state):
+            arm.interrupted |= rig.state == state
+
+        with pytest.raises(KeyboardInterrupt):
+            do(arm.home, meanwhile=lambda: interrupt_in("homing"))
+        arm.interrupted = False
+        rig.until(lambda: rig.state == "disabled" and rig.speed < 1e-3, "a rest", 0)
+        assert do(arm.call, "enable") == "holding"
         assert do(arm.home) == "at the start pose"
-        np.testing.assert_allclose(rig.command, find_robot("airbot-play").home, atol=1e-6)
+        home = find_robot("airbot-play").home  # the report may overtake the last commands
+        rig.until(lambda: np.allclose(rig.command, home, atol=1e-6), "the start pose", 0.05)
         with pytest.raises(ManividError, match="rejected the goal"):
             do(arm.run, 1e9)
         result = do(arm.run, 0.5)
         assert result["message"] == "the time is up"
         assert result["steps"] > 0 and result["elapsed"] >= 0.5
         rig.run(0.3, 0)
+        assert do(arm.run, 0, meanwhile=lambda: interrupt_in("following"))["message"] == "cancelled"
+        arm.interrupted = False
+        rig.until(lambda: rig.state == "holding" and rig.idle(), "a hold", 0.05)
 
-        def interrupt():
-            arm.interrupted |= rig.state == "following"
+        def stop():
+            if rig.state == "following":
+                rig.call("stop")
 
-        assert do(arm.run, 0, meanwhile=interrupt)["message"] == "cancelled"
-        rig.until(
-            lambda: rig.state == "holding" and "no task" in rig.latest("policy")[1], "a hold", 0.05
-        )
-        assert (do(arm.call, "stop"), do(arm.call, "reset")) == ("stopped", "disabled")
+        with pytest.raises(ManividError, match=r"task is ended.*emergency stop"):
+            do(arm.run, 0, meanwhile=stop)
+        rig.until(rig.idle, "the goal's end", 0.05)
+        rig.run(0.1, 0)
+        assert do(arm.call, "reset") == "disabled"
         nodes = do(arm.status)
     assert sorted(nodes) == ["align", "driver", "policy", "preprocess"]
     assert all({"message", "rate_hz", "latency_ms"} <= set(node) for node in nodes.values())

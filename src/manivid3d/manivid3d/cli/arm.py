@@ -41,7 +41,8 @@ def arm(
             result = graph.run(seconds)
             report(result, as_json, "{message}: {steps} steps in {elapsed:.1f} s".format(**result))
         else:
-            state = graph.home() if order is Order.HOME else graph.call(order.value)
+            special = {Order.HOME: graph.home, Order.ENABLE: graph.enable}
+            state = special[order]() if order in special else graph.call(order.value)
             report({"state": state}, as_json, state)
 
 

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from action_msgs.msg import GoalStatus
+from action_msgs.srv import CancelGoal
 from diagnostic_msgs.msg import DiagnosticArray
 from manivid3d_msgs.action import RunTask
 from rclpy.action import ActionClient
@@ -19,7 +20,9 @@ from manivid3d_core.errors import InputError, ManividError
 from manivid3d_core.ros import health
 
 _PATIENCE = 10.0
+_IN_FLIGHT = 0.3  # seconds in which messages that were sent before an order arrive
 _ROUND = 1.5  # seconds in which every node reports
+_IN_CONTROL = ("holding", "following", "homing")
 
 
 class Remote:
@@ -32,6 +35,12 @@ class Remote:
         self.interrupted = False
         """Set by a signal. Whatever moves is then stopped before the command ends."""
         self._node.create_subscription(DiagnosticArray, health.TOPIC, self._on_report, 50)
+        # Made now, so that stopping never waits for discovery.
+        self._services = {
+            name: self._node.create_client(Trigger, f"driver/{name}")
+            for name in ("enable", "disable", "home", "stop", "reset")
+        }
+        self._cancel = self._node.create_client(CancelGoal, "run_task/_action/cancel_goal")
 
     def status(self) -> dict[str, dict[str, str]]:
         """Each node's message and values, by its name."""
@@ -41,22 +50,34 @@ class Remote:
 
     def call(self, service: str) -> str:
         """The driver's state afterwards."""
-        caller = self._node.create_client(Trigger, f"driver/{service}")
+        caller = self._services[service]
         self._wait(caller.service_is_ready, f"{self._prefix}/driver")
         reply = self._answer(caller.call_async(Trigger.Request()), "the driver")
         if not reply.success:
             raise ManividError(f"the driver refused: {reply.message}")
         return str(reply.message)
 
+    def enable(self) -> str:
+        """A task that was left running would move the arm at once, so it is cancelled first."""
+        if self._driver()["state"] == "disabled" and self._link.until(
+            self._cancel.service_is_ready, _ROUND
+        ):
+            every_goal = CancelGoal.Request()
+            if self._answer(self._cancel.call_async(every_goal), "the policy").goals_canceling:
+                print("cancelled the task that was still running", file=sys.stderr)
+                self._link.until(lambda: False, _IN_FLIGHT)
+        return self.call("enable")
+
     def home(self) -> str:
         self._driver()
         self.call("home")
-        self._link.until(lambda: self.interrupted, 0.3)  # lets earlier reports pass
-        while not self.interrupted and (report := self._driver())["state"] == "homing":
-            pass
-        if self.interrupted:
+        try:
+            self._link.until(lambda: self.interrupted, _IN_FLIGHT)
+            while (report := self._driver())["state"] == "homing":
+                pass
+        except KeyboardInterrupt:
             self.call("disable")
-            raise KeyboardInterrupt
+            raise
         if "at the start pose" not in report["message"] and report["state"] != "following":
             raise ManividError(f"the arm did not get there; it is {report['message']}")
         return "at the start pose"
@@ -78,18 +99,22 @@ class Remote:
 
         try:
             self._wait(runner.server_is_ready, f"{self._prefix}/policy")
+            self._leave_if_interrupted()
             sent = runner.send_goal_async(RunTask.Goal(seconds=float(seconds)), show)
             if not (goal := self._answer(sent, "the policy")).accepted:
                 raise ManividError(
                     "the policy rejected the goal; is it running already? Its log says why"
                 )
             ended = goal.get_result_async()
-            self._link.until(
-                lambda: ended.done() or self.interrupted or not runner.server_is_ready(), math.inf
-            )
-            if self.interrupted and not ended.done():
-                goal.cancel_goal_async()
-            answer = self._answer(ended, "the policy")
+            try:
+                while not (ended.done() or self.interrupted) and runner.server_is_ready():
+                    if (report := self._reports["driver"])["state"] not in _IN_CONTROL:
+                        raise ManividError(f"the task is ended; the driver is {report['message']}")
+                    self._link.executor.spin_once(timeout_sec=0.05)
+            finally:  # however this ends, no goal is left to move the arm
+                if not ended.done():
+                    goal.cancel_goal_async()
+                answer = self._answer(ended, "the policy")
         finally:
             runner.destroy()
         if answer.status == GoalStatus.STATUS_ABORTED:
@@ -104,10 +129,15 @@ class Remote:
                 self._reports[name] = {"message": status.message, **values}
 
     def _driver(self) -> dict[str, str]:
-        """Its next report."""
-        known = self._reports.get("driver")
-        self._wait(lambda: self._reports.get("driver") is not known, f"{self._prefix}/driver")
+        """Its next report, which may be a second away."""
+        known, name = self._reports.get("driver"), f"{self._prefix}/driver"
+        self._wait(lambda: self.interrupted or self._reports.get("driver") is not known, name)
+        self._leave_if_interrupted()
         return self._reports["driver"]
+
+    def _leave_if_interrupted(self) -> None:
+        if self.interrupted:
+            raise KeyboardInterrupt
 
     def _wait(self, ready: Any, name: str) -> None:
         if not self._link.until(ready, _PATIENCE):
