@@ -251,12 +251,13 @@ def _apply_preset(values: dict[str, str]) -> None:
 
 
 def _driver(values: Mapping[str, str]) -> Parameters:
-    return {
+    link: Parameters = {
         "arm": values["arm"],
         "host": values["arm_host"],
         "port": int(values["arm_port"]),
-        "dry_run": values["dry_run"] == "true",
     }
+    # Never false, which would overrule a parameter file that asks for a dry run.
+    return link | {"dry_run": True} if values["dry_run"] == "true" else link
 
 
 def _sim(values: Mapping[str, str]) -> Parameters:

@@ -64,11 +64,14 @@ def test_arguments_reach_the_nodes_and_leaving_stops_them(stand_ins, probe, tmp_
 
     reports = probe.record(DiagnosticArray, "/diagnostics")
     folder = str(shutil.copytree(locate("cube-lift"), tmp_path / "my: bündle"))
-    with running_graph(["namespace:=left", "seed:=7", f"policy:={folder}"]) as running:
+    (file := tmp_path / "dry.yaml").write_text("/**/driver:\n  ros__parameters: {dry_run: true}\n")
+    arguments = ["namespace:=left", "seed:=7", f"policy:={folder}", f"params_file:={file}"]
+    with running_graph(arguments) as running:
         probe.until(lambda: reports and len(stand_ins()) == 4)
         assert running.poll() is None
     assert [process.returncode for _, process in running.members] == [0] * 5
     assert reports[0].status[0].name == "/left/driver"
+    assert {pair.key: pair.value for pair in reports[0].status[0].values}["dry_run"] == "True"
     seen = stand_ins()
     assert seen["sim"].items() >= {"seed": 7, "views": "orbit", "namespace": "/left"}.items()
     assert seen["align"].items() >= {"task": "cube-lift", "policy": folder}.items()
