@@ -54,7 +54,7 @@ def check(area: Area, name: str, test: Callable[[], str], needed: bool = True) -
     """`test` says what it found, or raises what is wrong."""
     try:
         return Finding(area, name, "ok", test())
-    except (ManividError, ImportError, OSError) as error:
+    except (ManividError, ImportError, OSError, RuntimeError) as error:  # the last: pyrealsense2's
         return Finding(area, name, "fail" if needed else "note", str(error))
 
 

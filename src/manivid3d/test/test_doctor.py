@@ -5,6 +5,8 @@ import pytest
 from typer.testing import CliRunner
 
 from manivid3d.cli import app
+from manivid3d_core.errors import InputError
+from manivid3d_perception import realsense
 
 
 def doctor(*arguments):
@@ -35,6 +37,20 @@ def test_what_is_absent_fails_only_if_the_arguments_need_it(bare):
     assert set(failed) == {"policy", "ros", "realsense", "arm_sdk"}
     assert "manivid3d[realsense]" in failed["realsense"]
     assert "make workspace" in failed["ros"]
+
+
+def test_a_camera_library_that_raises_is_a_finding(bare, monkeypatch):
+    def no_usb():
+        raise RuntimeError("could not initialize udev monitor")
+
+    monkeypatch.setattr(realsense, "new_context", no_usb)
+    assert "udev monitor" in doctor()[1]["realsense"]["detail"]
+
+
+def test_a_bad_domain_gets_a_message(ros, monkeypatch):
+    monkeypatch.setenv("ROS_DOMAIN_ID", "abc")
+    with pytest.raises(InputError, match="ROS_DOMAIN_ID is not"):
+        CliRunner().invoke(app, ["doctor"], catch_exceptions=False)
 
 
 def test_a_silent_camera_is_explained(ros):

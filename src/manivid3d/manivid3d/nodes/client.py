@@ -37,7 +37,12 @@ def client(name: str, namespace: str) -> Iterator[Client]:
         raise InputError(f"a namespace is a ROS name such as left_arm, not {namespace!r}") from None
     with ExitStack() as cleanup:
         context = rclpy.Context()
-        rclpy.init(args=[], context=context, signal_handler_options=rclpy.SignalHandlerOptions.NO)
+        try:
+            rclpy.init(
+                args=[], context=context, signal_handler_options=rclpy.SignalHandlerOptions.NO
+            )
+        except RuntimeError as error:
+            raise InputError(f"ROS refused to start: {' '.join(str(error).split())}") from None
         cleanup.callback(context.try_shutdown)
         node = rclpy.create_node(name, namespace=absolute, context=context)
         cleanup.callback(node.destroy_node)
