@@ -188,11 +188,13 @@ def test_the_simulator_gives_up_on_a_graph_that_never_acts(start_node):
 
 def test_the_demo_fails_and_cleans_up_when_a_node_dies(ros, tmp_path):
     bundle = shutil.copytree(locate("cube-lift"), tmp_path / "broken")
-    (bundle / "actor.safetensors").write_bytes(b"")
+    manifest = json.loads((bundle / "bundle.json").read_text())
+    manifest["settings"]["control"]["guard"] = {"speed": 9}  # the driver is the quickest to start
+    (bundle / "bundle.json").write_text(json.dumps(manifest))
     command = [sys.executable, "-m", "manivid3d", "ros-demo", "--policy", bundle, "--json"]
     demo = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert demo.returncode == 1
-    assert "policy exited with status 2" in demo.stderr
+    assert "exited with status 2" in demo.stderr
     assert json.loads(demo.stdout)["summary"] == "0 of 10 episodes succeeded; only 0 ran"
     search = ["grep", "-lsaf", "-", *Path("/proc").glob("[0-9]*/cmdline")]
     assert not subprocess.run(search, input=bytes(bundle), capture_output=True).stdout

@@ -108,8 +108,10 @@ def test_policy_steps_become_an_even_motion_down_to_a_grasp():
         targets = CONTROL.targets(guard.commands, np.array([[0, 0, -1.0, 0, 1]]))
         heights += list(CONTROL.tool_state(guard.plan(targets, 10, 0.01)[0])[:, 2])
         assert guard.obstacle() is None
-    speeds = -np.diff(heights)[10:60] / 0.01
-    assert 0.12 < speeds.min() < speeds.max() < 0.22
+    cruising = np.array(heights[10:])
+    speeds = -np.diff(cruising[cruising > 0.04]) / 0.01
+    asked = CONTROL.settings.step * CONTROL.settings.rate
+    assert 0.6 * asked < speeds.min() < speeds.max() < 1.1 * asked
     assert heights[-1] == pytest.approx(0.017, abs=3e-4)
 
 
