@@ -86,7 +86,9 @@ def real(files: dict[str, str]) -> dict[str, Any]:
             wrong[f"joint{joint + 1} {turn:+}°"] = files["xarm7"], angles
         for case, (robot, angles) in wrong.items():
             refused[f"{name}, {case}"] = brief(run("align", frame, robot, [angles]))
-    for empty in sorted([*folder.parent.glob("tabletop/*.pcd"), *folder.parent.glob("shelf/*.png")]):
+    for empty in sorted(
+        [*folder.parent.glob("tabletop/*.pcd"), *folder.parent.glob("shelf/*.png")]
+    ):
         robots = {model: (files[model], joints) for model, joints in POSTURES.items()}
         for model, (robot, joints) in (robots | {"airbot-play": ("airbot-play", home)}).items():
             refused[f"{empty.name}, {model}"] = brief(run("align", [empty], robot, [joints]))

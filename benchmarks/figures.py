@@ -1,9 +1,9 @@
 """Runs the commands behind the published figures, and keeps each one's output in results/.
 
-    python benchmarks/figures.py [GROUP ...]
+    MANIVID3D_DATA=FOLDER scripts/ros-env python benchmarks/figures.py [GROUP ...]
 
 Run it from the repository's root on an idle machine. Trainings go to runs/, which must not hold
-them already.
+them already. The group `hard` needs the maker's model unpacked there, as runs/airbot_play.
 """
 
 import json
@@ -26,37 +26,50 @@ def train(name: str, options: str) -> dict[str, str]:
 
 
 def evaluate(name: str, **variants: str) -> dict[str, str]:
-    policy = "" if name == "shipped" else f" --policy runs/{name}"
-    start = f"eval cube-lift{policy} --episodes 200"
-    return {f"{name}.{variant}": f"{start} {options}" for variant, options in variants.items()}
-
-
-def viewnet(name: str, options: str = "") -> dict[str, str]:
+    """200 episodes of each variant, unless it says otherwise."""
+    start = "eval cube-lift" + ("" if name == "shipped" else f" --policy runs/{name}")
     return {
-        f"{name}.train": f"train-viewnet airbot-play --out runs/{name} {options}",
-        f"{name}.orbit": f"eval-viewnet airbot-play --viewnet runs/{name}",
+        f"{name}.{variant}": f"{start} {options}"
+        + " --episodes 200" * ("--episodes" not in options)
+        for variant, options in variants.items()
     }
 
 
-VIEWS = {"paper": "--views paper", "orbit": "--views orbit"}
-PROTOCOL = {**VIEWS, "blind": "--views paper --blind"}
+PAPER, ORBIT = "--views paper", "--views orbit"
+VIEWS = {"paper": PAPER, "orbit": ORBIT}
+PROTOCOL = {**VIEWS, "blind": f"{PAPER} --blind"}
 ON_MANISKILL = {f"maniskill-{name}": f"{view} --backend maniskill" for name, view in VIEWS.items()}
-MAKERS_MESHES = "--views orbit --robot-model runs/airbot_play/" + (
-    "models/mjcf/manipulator/airbot_play_force/_play_force.urdf"
-)
+MESHES = "--robot-model runs/airbot_play/models/mjcf/manipulator/airbot_play_force/_play_force.urdf"
+HARD_MESHES = f"{ORBIT} --scene hard {MESHES}"
 GROUPS = {
-    "viewnet": viewnet("viewnet"),
-    "chamfer": viewnet("viewnet-chamfer-1", "--set chamfer_weight=1"),
-    "sac-0": train("sac-0", "--seed 0"),  # the shipped bundle is a copy of this one
-    "shipped": evaluate("shipped", **PROTOCOL),
+    # The shipped ViewNet and the shipped bundle are copies of these two runs.
+    "viewnet": {"viewnet.train": "train-viewnet airbot-play --out runs/viewnet"},
+    "policy": train("shipped", "--scene hard+robot-shape --steps 80000"),
+    "alignment": {
+        f"viewnet.{scene}": f"eval-viewnet airbot-play --scene {scene} --frames 500"
+        for scene in ("clean", "hard")
+    },
+    "shipped": evaluate("shipped", **PROTOCOL | {"orbit": f"{ORBIT} --episodes 1000"}),
+    "hard": evaluate("shipped", **{"hard-meshes": HARD_MESHES}),
+    "generalisation": evaluate(
+        "shipped",
+        instances=f"{PAPER} --instances",
+        clutter=f"{PAPER} --clutter",
+        **{f"occlude-{what}": f"{PAPER} --occlude {what}" for what in ("robot", "object")},
+    ),
     "sac-1": train("sac-1", "--seed 1") | evaluate("sac-1", **PROTOCOL),
     "sac-2": train("sac-2", "--seed 2") | evaluate("sac-2", **PROTOCOL),
     "ppo": train("ppo", "--algo ppo") | evaluate("ppo", **VIEWS),
     "maniskill": train("maniskill", "--backend maniskill")
     | evaluate("maniskill", **ON_MANISKILL, **VIEWS),
     "transfer": evaluate("shipped", **ON_MANISKILL),
-    "meshes": evaluate("shipped", meshes=MAKERS_MESHES),
     "speed": {"bench": "bench", "bench-scaling": "bench scaling", "bench-kernels": "bench kernels"},
+    "ros": {
+        "ros-demo": "ros-demo",
+        "ros-demo.camera-jump": "ros-demo --camera-jump 90",
+        "ros-demo.cover-lens": "ros-demo --cover-lens 1",
+    },
+    "latency": {"latency": "bench latency --seconds 600"},
 }
 
 
@@ -69,10 +82,11 @@ def record(name: str, command: str) -> None:
         assert process.stdout is not None
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    if not output or "error" in json.loads(output):
         sys.exit(f"{name} failed")
     content = {
         "command": shlex.join(arguments),
+        "status": os.waitstatus_to_exitcode(status),
         "commit": commit(),
         "hardware": hardware(),
         "wall_seconds": round(time.monotonic() - started, 1),

@@ -1,6 +1,6 @@
 """The D435-like sensor model beside real RealSense frames. It writes results/sensor-noise.json.
 
-    MANIVID3D_DATA=FOLDER python benchmarks/sensor_noise.py
+MANIVID3D_DATA=FOLDER python benchmarks/sensor_noise.py
 """
 
 from pathlib import Path

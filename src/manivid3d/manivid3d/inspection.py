@@ -97,10 +97,14 @@ def _alignment(sighting: Sighting, camera: _CameraView) -> list[Panel]:
     surface, said, dense = sighting.surface, sighting.verdict, sighting.segmented.dense
     fit, found = said.fit, said.evidence
     moved = apply(fit.base_from_cloud, dense)
-    near = moved[(np.abs(moved - surface.bounds.mean(0)) < np.ptp(surface.bounds, axis=0).max()).all(1)]
+    near = moved[
+        (np.abs(moved - surface.bounds.mean(0)) < np.ptp(surface.bounds, axis=0).max()).all(1)
+    ]
     on_robot = np.abs(surface.distances(columns(near))[0]) < max(2.5 * fit.noise, 0.008)
     colours = np.where(on_robot[:, None], _GREEN, (130, 150, 190))
-    overlay = camera.draw((dense, _GREY, 2), (apply(invert(fit.base_from_camera), near[on_robot]), _GREEN, 2))
+    overlay = camera.draw(
+        (dense, _GREY, 2), (apply(invert(fit.base_from_camera), near[on_robot]), _GREEN, 2)
+    )
     depth = np.empty((_SIZE, _SIZE), np.float32)
     drawn = render_depth(surface.solids, fit.base_from_camera, camera.lens, depth) > 0
     overlay[(drawn != np.roll(drawn, 1, 0)) | (drawn != np.roll(drawn, 1, 1))] = _ORANGE
@@ -114,7 +118,10 @@ def _alignment(sighting: Sighting, camera: _CameraView) -> list[Panel]:
     skin, bounds = surface.skin.points, surface.bounds
     across = 1 if abs(fit.base_from_camera[0, 2]) > abs(fit.base_from_camera[1, 2]) else 0
     return [
-        ("5. The best match, from the camera\norange is the model; green points lie on it", overlay),
+        (
+            "5. The best match, from the camera\norange is the model; green points lie on it",
+            overlay,
+        ),
         (
             f"6. In the base frame: {'xy'[across]} and z",
             _flat(near, colours, skin, bounds, (across, 2)),

@@ -47,9 +47,15 @@ def cli(monkeypatch, capsys, tmp_path):
 @pytest.fixture(scope="module")
 def drawn(tmp_path_factory):
     """A URDF file, and clouds of its postures with depths 0.5% short; the last from elsewhere."""
-    folder, lens, rng = tmp_path_factory.mktemp("drawn"), pinhole(320, 240, 1), np.random.default_rng(0)
+    folder, lens, rng = (
+        tmp_path_factory.mktemp("drawn"),
+        pinhole(320, 240, 1),
+        np.random.default_rng(0),
+    )
     (folder / "arm.urdf").write_text(to_urdf(ROBOT))
-    shots = [(joints, CAMERA) for joints in POSTURES] + [(ROBOT.home, View(-1).base_from_camera(ROBOT))]
+    shots = [(joints, CAMERA) for joints in POSTURES] + [
+        (ROBOT.home, View(-1).base_from_camera(ROBOT))
+    ]
     with closing(MujocoCamera(read_spec(folder / "arm.urdf"), 320, 240, floor=0.0)) as camera:
         for index, (joints, pose) in enumerate(shots):
             named = dict(zip(ROBOT.joint_names, joints, strict=True), g2_right_joint=joints[-1])
@@ -108,7 +114,9 @@ def test_calibrate_leaves_out_a_frame_from_elsewhere_and_writes_a_transform(cli,
 
 def test_calibrate_writes_nothing_if_the_camera_moved(cli, drawn, tmp_path):
     options = "--robot", "airbot-play", "--out", "camera.yaml"
-    status, found = cli("calibrate", drawn / "0.npy", drawn / "3.npy", *options, joints=[ROBOT.home])
+    status, found = cli(
+        "calibrate", drawn / "0.npy", drawn / "3.npy", *options, joints=[ROBOT.home]
+    )
     assert (status, found["aligned"]) == (3, False)
     assert "did the camera move" in found["reason"]
     assert not (tmp_path / "camera.yaml").exists()
@@ -150,7 +158,9 @@ def test_bad_joints_are_named(cli, drawn, joints, cause):
 
 
 def test_joints_may_be_pasted_from_a_list_or_given_by_name(cli, drawn):
-    named = ", ".join(f"{n} = {q}" for n, q in [*zip(ROBOT.joint_names, ROBOT.home, strict=True)][::-1])
+    named = ", ".join(
+        f"{n} = {q}" for n, q in [*zip(ROBOT.joint_names, ROBOT.home, strict=True)][::-1]
+    )
     results = [
         cli("align", drawn / "0.npy", "--robot", "airbot-play", joints=[text])
         for text in (str(list(ROBOT.home)), named)
@@ -188,7 +198,13 @@ def test_real_frames_that_do_not_match_are_refused(cli, xarm, case):
         frame = [frames.parent / "tabletop" / "table_scene_mug_stereo_textured.pcd"]
     if case == "shelf":
         shelf = frames.parent / "shelf"
-        frame = shelf / "depth_04.png", "--camera-info", shelf / "camera.yaml", "--depth-scale", 1e-4
+        frame = (
+            shelf / "depth_04.png",
+            "--camera-info",
+            shelf / "camera.yaml",
+            "--depth-scale",
+            1e-4,
+        )
     status, found = cli("align", *frame, "--robot", robot, joints=[joints])
     assert (status, found["aligned"], bool(found["reason"])) == (3, False, True)
     assert found["confidence"] < 0.5

@@ -1,8 +1,6 @@
 """Alignment: find the camera from the robot that it sees, and follow it."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
 
 import numpy as np
 from pydantic import Field
@@ -19,7 +17,6 @@ from manivid3d_perception.preprocess import (
     summarise,
 )
 from manivid3d_perception.registration import CLOSE, Fit, refine
-from manivid3d_perception.subjects import subjects
 from manivid3d_perception.verdict import (
     Verdict,
     VerdictSettings,

@@ -8,7 +8,13 @@ from pydantic import Field
 from manivid3d_core.arrays import Array
 from manivid3d_description.surface import Surface
 from manivid3d_perception.frames import columns
-from manivid3d_perception.preprocess import PreprocessSettings, Segmented, Stages, Summary, run_stages
+from manivid3d_perception.preprocess import (
+    PreprocessSettings,
+    Segmented,
+    Stages,
+    Summary,
+    run_stages,
+)
 from manivid3d_perception.registration import FINE, Fit, refine
 from manivid3d_perception.verdict import (
     Verdict,
@@ -67,7 +73,9 @@ def locate(
     seen = stages.segmented
     if len(stages.cropped):
         verdicts = search(surface, seen, settings, settings.search)
-        verdicts += [settle(surface, seen, pose, settings) for pose in guesser(seen, stages.summary)]
+        verdicts += [
+            settle(surface, seen, pose, settings) for pose in guesser(seen, stages.summary)
+        ]
         verdict = choose(surface, verdicts)
     else:
         limit = settings.preprocess.max_depth

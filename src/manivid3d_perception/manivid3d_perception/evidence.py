@@ -3,6 +3,7 @@
 The robot is drawn as that camera should see it, and each surveyed ray is asked what it met.
 Counting from the model's side means that a pose which explains a few points well, or a frame with
 no robot in it, still scores low. A ray that stopped short proves nothing: something was in front.
+Rays count by the area that they cover, or an elbow next to the lens would outweigh the whole arm.
 """
 
 from dataclasses import dataclass
@@ -54,14 +55,15 @@ def weigh(surface: Surface, segmented: Segmented, fit: Fit, tolerance: float) ->
         return Evidence()
     tolerance = max(tolerance, min(2.5 * fit.noise, _MAX_TOLERANCE * distance))
     depth = render_depth(surface.solids, pose, lens, np.empty((_GRID, _GRID), np.float32))
-    zones, area = _zones(depth, lens, pose)
+    zones, area, square = _zones(depth, lens, pose)
     chosen = _in_window(survey, lens)
     some = evenly(chosen, _RAYS)
     met, states = _follow(survey, some, lens, depth, zones, fit.depth_scale, tolerance)
     planes = segmented.boundaries * [1, 1, 1, fit.depth_scale]
     flat = (np.abs(planes[:, :3] @ met + planes[:, 3:]) < max(tolerance, _FOOT)).any(0)
-    met, body = moved_by(pose, met), surface.body
-    votes = _vote(met[2], flat, states, *surface.distances(met), tolerance, len(body.names))
+    weights, met, body = np.square(met[2]) / np.float32(square), moved_by(pose, met), surface.body
+    gaps, links = surface.distances(met)
+    votes = _vote(met[2], flat, states, weights, gaps, links, tolerance, len(body.names))
     density = survey.shape[1] / ((right - left) * (bottom - top)) * len(some) / max(len(chosen), 1)
     expected = max(area * density / (lens[0, 0] * lens[1, 1]), _MIN_RAYS)
     agree, told = votes[_AGREE], votes[_AGREE] + votes[_THROUGH] + votes[_BESIDE] / 2
@@ -103,9 +105,9 @@ def _framing(poses: Array, halves: Array, camera: Array, side: int) -> tuple[Arr
 
 
 @finite_kernel
-def _zones(depth: Array, lens: Array, pose: Array) -> tuple[Array, int]:
-    """Whether each cell is outside the robot, on its outline or inside; and the robot's area."""
-    zones, area = np.zeros((_GRID, _GRID), np.uint8), 0
+def _zones(depth: Array, lens: Array, pose: Array) -> tuple[Array, int, float]:
+    """Each cell's zone; the number of the robot's cells; and their mean squared depth."""
+    zones, area, square = np.zeros((_GRID, _GRID), np.uint8), 0, 0.0
     for v in range(1, _GRID - 1):
         for u in range(1, _GRID - 1):
             if depth[v, u] > 0:
@@ -114,7 +116,8 @@ def _zones(depth: Array, lens: Array, pose: Array) -> tuple[Array, int]:
                 if abs(height) > _FOOT:
                     around = min(depth[v - 1, u], depth[v + 1, u], depth[v, u - 1], depth[v, u + 1])
                     zones[v, u], area = _INSIDE if around > 0 else _OUTLINE, area + 1
-    return zones, area
+                    square += depth[v, u] ** 2
+    return zones, area, square / area if area else 1.0
 
 
 @finite_kernel
@@ -150,16 +153,23 @@ def _follow(
 
 @finite_kernel
 def _vote(
-    heights: Array, flat: Array, states: Array, distance: Array, links: Array, tolerance: float, count: int
+    heights: Array,
+    flat: Array,
+    states: Array,
+    weights: Array,
+    distance: Array,
+    links: Array,
+    tolerance: float,
+    count: int,
 ) -> Array:
     """A point that is `flat`, on a wall or a table, is never the robot's."""
     votes = np.zeros((3, count))
     for i in range(len(states)):
         gap = abs(distance[i])
         if states[i] & 8 or (states[i] & 4 and gap >= tolerance):
-            votes[_THROUGH, links[i]] += 1
+            votes[_THROUGH, links[i]] += weights[i]
         elif gap < tolerance:
-            votes[_AGREE, links[i]] += states[i] != _OUTSIDE and not flat[i]
+            votes[_AGREE, links[i]] += weights[i] * (states[i] != _OUTSIDE and not flat[i])
         elif gap < 3 * tolerance and abs(heights[i]) > 1.5 * _FOOT:  # as if sunk in a wall or a box
-            votes[_BESIDE, links[i]] += 1
+            votes[_BESIDE, links[i]] += weights[i]
     return votes

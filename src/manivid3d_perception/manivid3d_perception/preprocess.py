@@ -131,7 +131,9 @@ def segment(cloud: ArrayLike, settings: PreprocessSettings, rng: np.random.Gener
     some = crop.draw_cropped(xyz, _ANY_DEPTH, rng.random(draws))
     limits = settings.max_depth, threshold, settings.plane_iterations, settings.planes
     found = find_planes(some, *limits, rng)
-    gone = found[:1] + [plane for plane in found[1:] if settings.backdrops and is_backdrop(some, plane.equation)]
+    gone = found[:1] + [
+        plane for plane in found[1:] if settings.backdrops and is_backdrop(some, plane.equation)
+    ]
     margins = [min(threshold, max(_NOISE_MARGIN * plane.roughness, _MIN_MARGIN)) for plane in gone]
     removed = np.array([plane.equation for plane in gone] or [_NO_PLANE])
     kept = crop.off_planes(xyz, settings.max_depth, removed, np.array(margins or [0.0]))

@@ -44,7 +44,7 @@ def propose(surface: Surface, segmented: Segmented, references: int, count: int)
 
 
 def _oriented(segmented: Segmented, spacing: float) -> tuple[Array, Array]:
-    """The frame's points off the table and the walls, about `spacing` apart, and their normals' frames."""
+    """Points off the table and the walls, about `spacing` apart, and their normals' frames."""
     dense, planes = segmented.dense, segmented.boundaries
     dense = dense[(np.abs(dense @ planes[:, :3].T + planes[:, 3]) > _ON_PLANE).all(1)]
     if len(dense) < _NEIGHBOURS:

@@ -18,7 +18,10 @@ from manivid3d_sim.views import View
 
 TABLE, MUG = box((0.7, 0.9, 0.04), (0.3, 0, -0.02)), cylinder(0.04, 0.1, (0.45, 0.25, 0.05))
 WALL = box((0.1, 9, 5), (-0.1, 0, 0))
-LAPTOP = box((0.24, 0.36, 0.015), (0.35, 0, 0.008)), box((0.01, 0.36, 0.26), (0.19, 0, 0.13), (0, -0.3, 0))
+LAPTOP = (
+    box((0.24, 0.36, 0.015), (0.35, 0, 0.008)),
+    box((0.01, 0.36, 0.26), (0.19, 0, 0.13), (0, -0.3, 0)),
+)
 ROOMS = {  # the shapes, the camera's elevation and its distance
     "a wall": ([TABLE, MUG, WALL], 0.3, 1.2),
     "the floor": ([TABLE, MUG], 1.0, 1.5),
@@ -32,13 +35,17 @@ def look(shapes, elevation, distance, roll=0.0):
     pose, lens = pose @ from_xyz_rpy((0, 0, 0), (0, 0, roll)), pinhole(320, 240, 0.96)
     solids = Figure([shapes]).place(np.eye(4)[None])
     depth = render_depth(solids, pose, lens, np.empty((240, 320), np.float32), -0.45)
-    return deproject(depth + np.random.default_rng(0).normal(0, 0.002, depth.shape) * (depth > 0), lens), pose
+    return deproject(
+        depth + np.random.default_rng(0).normal(0, 0.002, depth.shape) * (depth > 0), lens
+    ), pose
 
 
 @pytest.mark.parametrize("larger", ROOMS)
 def test_the_table_is_the_support_although_another_plane_is_larger(larger):
     (cloud, pose), rng = look(*ROOMS[larger]), np.random.default_rng(0)
-    assert segment(cloud, PreprocessSettings(planes=1), rng).plane != pytest.approx(pose[2], abs=0.05)
+    assert segment(cloud, PreprocessSettings(planes=1), rng).plane != pytest.approx(
+        pose[2], abs=0.05
+    )
     assert segment(cloud, PreprocessSettings(), rng).plane == pytest.approx(pose[2], abs=0.01)
 
 
@@ -51,7 +58,9 @@ def test_a_camera_on_its_side_or_upside_down_tells_the_table_from_the_floor(roll
 
 def test_backdrops_go_and_a_lid_stays():
     cloud, pose = look([TABLE, WALL, *LAPTOP], 0.35, 0.7)
-    left = apply(pose, segment(cloud, PreprocessSettings(backdrops=True), np.random.default_rng(0)).dense)
+    left = apply(
+        pose, segment(cloud, PreprocessSettings(backdrops=True), np.random.default_rng(0)).dense
+    )
     assert (left[:, 0] < -0.04).mean() < 0.01
     assert (left[:, 2] > 0.1).sum() > 4000
 
@@ -62,7 +71,10 @@ def test_the_bench_is_the_support_in_the_real_frames(reference_data):
     for path in folder.glob("*.png"):
         cloud = read_cloud(path, folder / "camera_info.yaml")
         for seed in range(3):
-            assert segment(cloud, PreprocessSettings(), np.random.default_rng(seed)).plane[:3] @ up > 0.97
+            assert (
+                segment(cloud, PreprocessSettings(), np.random.default_rng(seed)).plane[:3] @ up
+                > 0.97
+            )
 
 
 @pytest.mark.parametrize("seed", range(4))

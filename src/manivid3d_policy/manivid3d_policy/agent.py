@@ -16,6 +16,7 @@ from manivid3d_perception.frames import deproject
 from manivid3d_perception.preprocess import segment, summarise
 from manivid3d_policy.bundle import Bundle
 from manivid3d_policy.observation import Observer, resting_action
+from manivid3d_policy.scouting import scouting_action
 
 _KEYS = ("depth", "intrinsics", "joints")
 
@@ -71,8 +72,11 @@ class PointCloudAgent:
         previous = resting_action(tool) if self._previous is None else self._previous
         if scene is None:
             self._previous = resting_action(previous)
+            return np.array(self._previous[0], np.float32)
+        points, body = self._observer.observe([scene], tool, previous)
+        if self.bundle.settings.scout and self._observer.blank[0]:
+            self._previous = scouting_action(self.bundle.robot, tool, previous)
         else:
-            points, body = self._observer.observe([scene], tool, previous)
             with torch.inference_mode():
                 mean, _ = self.bundle.actor(torch.from_numpy(points), torch.from_numpy(body))
             self._previous = np.tanh(mean.numpy())

@@ -25,6 +25,11 @@ class Observer:
         self._tool = np.zeros((cameras, ACTION_SIZE))
         self.reset(range(cameras))
 
+    @property
+    def blank(self) -> Array:
+        """(B,): the camera has shown no object since its reset."""
+        return np.asarray(self._count == 0)
+
     def reset(self, cameras: Sequence[int]) -> None:
         self._scene[list(cameras)], self._count[list(cameras)] = self._middle, 0
 

@@ -26,6 +26,8 @@ class AgentSettings(Settings):
     align: AlignSettings = AlignSettings()
     control: ControlSettings = ControlSettings()
     network: NetworkSettings = NetworkSettings()
+    scout: bool = True
+    """Until an object has been seen, circle high over the workspace. False: ask the actor."""
 
 
 class LossSettings(Settings):
@@ -77,6 +79,8 @@ class TrainSettings(AgentSettings, RunSettings):
     """The family of the random camera's views."""
     scene: str = "clean"
     """What surrounds the task: clean, hard, or parts of scenes joined by +."""
+    bare: float = Field(0.5, ge=0, le=1)
+    """The share of the episodes that are clean all the same: they are cheaper, and teach more."""
     lag: bool = True
     """Delay each episode's commands by up to 0.1 s, as a real pipeline does."""
     by_size: bool = True

@@ -86,11 +86,20 @@ class Stage:
 
 
 class Stager:
-    """Draws stages. A `sensor` that is given fixes the images' size in every scene."""
+    """Draws stages. A `sensor` that is given fixes the images' size in every scene.
+
+    The share `bare` of the stages leaves out every part but the delay.
+    """
 
     def __init__(
-        self, scene: str, robot: Robot, views: Views, sensor: DepthSensor | None = None
+        self,
+        scene: str,
+        robot: Robot,
+        views: Views,
+        sensor: DepthSensor | None = None,
+        bare: float = 0.0,
     ) -> None:
+        self._bare = bare
         self.parts, self._robot, self._views = scene_parts(scene), robot, views
         self._size = sensor.shape[::-1] if sensor else None
         self.plain = Stage(sensor or DepthSensor())
@@ -98,6 +107,8 @@ class Stager:
     def draw(self, rng: np.random.Generator, view: View, tool: Array, objects: Array) -> Stage:
         """For the first `view`, the tool's (3,) start and (P, 3) objects' positions."""
         parts, robot, stage = self.parts, self._robot, self.plain
+        if self._bare and parts - {"delay"} and rng.random() < self._bare:
+            parts &= {"delay"}
         if not parts:
             return stage
         views = [view, View()]

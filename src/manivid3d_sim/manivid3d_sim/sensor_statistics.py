@@ -30,7 +30,7 @@ def patch_noise(depth: Array, focal: float) -> Noise:
 
 
 def simulated_noise(model: str, noise: float, like: Array, focal: float) -> Noise:
-    """`patch_noise` of a model's camera, before a wall of the size and range of the patch `like`."""
+    """`patch_noise` of a model's camera, before a wall with the size and range of `like`."""
     height, width = like.shape
     sensor = RealSensor(MODELS[model], width, height, noise, 2 * np.arctan(height / 2 / focal))
     depth = np.full(like.shape, np.median(like[like > 0]), np.float32)

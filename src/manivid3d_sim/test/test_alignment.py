@@ -64,7 +64,9 @@ def test_a_still_cameras_frames_are_fused(viewnet):
     for world, truth in enumerate(sim.base_from_camera[:, 0]):
         aligner = Aligner(viewnet, AlignSettings())
         poses = [look(aligner, sim, world).base_from_camera for _ in range(14)]
-        singles = [look(Aligner(viewnet, AlignSettings()), sim, world).base_from_camera for _ in range(3)]
+        singles = [
+            look(Aligner(viewnet, AlignSettings()), sim, world).base_from_camera for _ in range(3)
+        ]
         errors.append([angle_between(np.array(p), truth).mean() for p in (poses[-3:], singles)])
     fused, single = np.mean(errors, axis=0)
     assert fused < 0.7 * single

@@ -45,8 +45,12 @@ def test_hard_episodes_span_the_protocols_ranges_and_pair_with_clean_ones():
     sim, clean = started("hard", 120), started("clean", 120)
     assert sim.views == clean.views
     assert np.array_equal(sim.state.props["cube"].position, clean.state.props["cube"].position)
-    factors, scales = zip(*((stage.factors, stage.sensor.scale) for stage in sim.stages), strict=True)
-    assert [np.min(factors, 0), np.max(factors, 0)] == pytest.approx(np.outer([0.8, 1.2], [1] * 3), abs=0.02)
+    factors, scales = zip(
+        *((stage.factors, stage.sensor.scale) for stage in sim.stages), strict=True
+    )
+    assert [np.min(factors, 0), np.max(factors, 0)] == pytest.approx(
+        np.outer([0.8, 1.2], [1] * 3), abs=0.02
+    )
     assert [min(scales), max(scales)] == pytest.approx([0.99, 1.01], abs=0.001)
     assert {stage.delay for stage in sim.stages} == set(range(6))
     assert len({stage.sensor.shape for stage in sim.stages}) == 6
@@ -105,7 +109,9 @@ def test_a_post_hides_a_part_of_its_target(part, least, most):
 def test_a_varied_robot_is_near_its_model_but_not_on_it():
     sim = started("robot-shape", 1)
     solids, pose = sim.solids.world(0), sim.base_from_camera[0, 0]
-    depth = render_depth(sim.stages[0].around(solids), pose, sim.intrinsics(0), np.empty((240, 240)))
+    depth = render_depth(
+        sim.stages[0].around(solids), pose, sim.intrinsics(0), np.empty((240, 240))
+    )
     seen = apply(pose, deproject(depth, sim.intrinsics(0))[depth.ravel() > 0])
     assert 0.0003 < np.abs(signed_distance(solids, columns(seen))).mean() < 0.003
 
@@ -115,7 +121,7 @@ def test_other_instances_rest_on_the_table_and_can_be_lifted():
         sim = started("clean", 3, task)
         start = sim.state.props["cube"].position
         for height, grip in [(0.06, 1)] * 10 + [(0, 1)] * 8 + [(0, -1)] * 6:
-            offset = start + (0, 0, height) - sim.state.tool[:, :3]
+            offset = np.add(start, (0, 0, height)) - sim.state.tool[:, :3]
             sim.step(np.column_stack([offset / 0.03, np.zeros(3), np.full(3, grip)]))
         assert sim.state.props["cube"].position[:, 2] == pytest.approx(start[:, 2], abs=0.003)
         repeat(sim, (0, 0, 1, 0, -1), 14)
@@ -157,6 +163,9 @@ def test_an_edge_casts_a_shadow_as_wide_as_its_parallax_and_sheds_flying_pixels(
 @pytest.mark.parametrize("patch", [np.s_[510:700, 10:160], np.s_[20:420, 10:140]])
 def test_the_noisiest_d435_is_like_the_real_camera(reference_data, patch):
     depth = np.array(Image.open(reference_data / "depth/xarm/depth_0.png"))[patch] / 1000
-    real, ours = patch_noise(depth, 908), simulated_noise("d435", MODELS["d435"].noise[1], depth, 908)
+    real, ours = (
+        patch_noise(depth, 908),
+        simulated_noise("d435", MODELS["d435"].noise[1], depth, 908),
+    )
     assert ours.at_one_metre == pytest.approx(real.at_one_metre, rel=0.35)
     assert ours.correlation == pytest.approx(real.correlation, rel=0.35)

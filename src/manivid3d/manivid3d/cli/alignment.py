@@ -151,7 +151,11 @@ class _Finder:
         from manivid3d_perception.calibration import LocateSettings
 
         self.settings = LocateSettings().configured(config, overrides or ())
-        self.target, self._reading, self._seed = find_target(robot), (camera_info, depth_scale), seed
+        self.target, self._reading, self._seed = (
+            find_target(robot),
+            (camera_info, depth_scale),
+            seed,
+        )
         self._viewnet: Any = None
         if robot in registry.names("robot"):
             from manivid3d_perception.viewnet.estimator import PoseEstimator

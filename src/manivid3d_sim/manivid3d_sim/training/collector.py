@@ -8,6 +8,7 @@ from manivid3d_core.arrays import Array
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_policy.learner import Moment
 from manivid3d_policy.observation import Observer, resting_action
+from manivid3d_policy.scouting import scouting_action
 from manivid3d_policy.settings import TrainSettings
 from manivid3d_sim.batch import BatchSim, Purpose, episode_rng
 from manivid3d_sim.scenes import scene_parts
@@ -32,6 +33,7 @@ class Collector:
             backend=settings.backend,
             threads=settings.threads,
             scene=settings.scene + "+delay" * settings.lag,
+            bare=settings.bare,
         )
         self._eyes = _eyes_for(settings)(self.sim, viewnet, settings)
         self._random = Observer(self.sim.robot, settings.align.points, worlds)
@@ -51,6 +53,9 @@ class Collector:
         """Advance `moment`."""
         over = self.moment.last
         self._recent.extend(zip(self.sim.success[over], self._returns[over], strict=True))
+        if self.settings.scout:  # to a learner, these are moments at which no action matters
+            scouting = scouting_action(self.sim.robot, self.sim.state.tool, self._previous)
+            actions = np.where(self._random.blank[:, None], scouting, actions)
         reward = self.sim.step(actions)
         self._returns += reward
         if over.any():
@@ -70,6 +75,7 @@ class Collector:
 
     def _observe(self, previous: Array, reward: Array) -> Moment:
         sim, (random, reference) = self.sim, self._eyes.look()
+        self._previous = previous
         points, body = self._random.observe(random, sim.state.tool, previous)
         paired, _ = self._reference.observe(reference, sim.state.tool, previous)
         state = sim.task.critic_state(sim.state)

@@ -22,6 +22,7 @@ class Eyes:
             for world in range(sim.worlds)
         ]
         self._views = list(sim.views)
+        self._sensors = [stage.sensor for stage in sim.stages]
         self._rngs: dict[int, np.random.Generator] = {}
 
     def reset(self, worlds: Sequence[int], rngs: Sequence[np.random.Generator]) -> None:
@@ -29,7 +30,8 @@ class Eyes:
         self._rngs.update(zip(worlds, rngs, strict=True))
         for world in worlds:
             self._views[world] = self._sim.views[world]
-            same_sensor = self._sim.stages[world].sensor is self._sim.sensor
+            sensor = self._sim.stages[world].sensor
+            same_sensor, self._sensors[world] = sensor is self._sensors[world], sensor
             for camera, aligner in enumerate(self._aligners[world]):
                 fit = aligner.fit if camera == Camera.REFERENCE and same_sensor else None
                 aligner.reset()

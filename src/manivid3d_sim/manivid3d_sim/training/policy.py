@@ -85,7 +85,9 @@ def train(
     torch.manual_seed(settings.seed)
     torch.set_num_threads(1)  # these networks are too small to share out
     kind = find_learner(settings.algo)
-    threads = settings.threads or max(cores() - kind.learns_every_step, 1)
+    # In other scenes than the clean one, the cameras take far longer than the learner.
+    spared = kind.learns_every_step and not scene_parts(settings.scene)
+    threads = settings.threads or max(cores() - spared, 1)
     with Run(out, task.name, settings, resume) as run, ThreadPoolExecutor(1) as aside:
         step = first = run.counters.get("step", 0)
         viewnet.save(out)  # a resumed run must see through the same one
