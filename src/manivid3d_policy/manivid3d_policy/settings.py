@@ -79,7 +79,7 @@ class TrainSettings(AgentSettings, RunSettings):
     """The family of the random camera's views."""
     scene: str = "clean"
     """What surrounds the task: clean, hard, or parts of scenes joined by +."""
-    bare: float = Field(0.5, ge=0, le=1)
+    clean_share: float = Field(0.5, ge=0, le=1)
     """The share of the episodes that are clean all the same: they are cheaper, and teach more."""
     lag: bool = True
     """Delay each episode's commands by up to 0.1 s, as a real pipeline does."""

@@ -69,19 +69,19 @@ class BatchSim:
         robot_model: Path | None = None,
         strict: bool = False,
         scene: str = "clean",
-        bare: float = 0.0,
+        clean_share: float = 0.0,
     ) -> None:
         """With `strict`, which all that reports a success sets, every `TICK` of a hold is checked.
 
         Training checks once a step, since success there only ends an episode. A `sensor` fixes
-        the size of the images, which otherwise varies in some scenes. `bare` is `Stager`'s.
+        the size of the images, which otherwise varies in some scenes. See `Stager` for the rest.
         """
         self._strict = strict
         self.task, self.worlds, self.threads = task, worlds, threads
         self.robot = find_robot(task.robot)
         self.control = ToolControl(self.robot, control or ControlSettings())
         self._family = find_views(views)
-        self._stager = Stager(scene, self.robot, self._family, sensor, bare)
+        self._stager = Stager(scene, self.robot, self._family, sensor, clean_share)
         self.sensor = self._stager.plain.sensor
         """The camera of the scenes that have no sensor model."""
         self.stages = [self._stager.plain] * worlds

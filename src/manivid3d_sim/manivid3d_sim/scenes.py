@@ -88,7 +88,7 @@ class Stage:
 class Stager:
     """Draws stages. A `sensor` that is given fixes the images' size in every scene.
 
-    The share `bare` of the stages leaves out every part but the delay.
+    A `clean_share` of the stages leaves out every part but the delay.
     """
 
     def __init__(
@@ -97,9 +97,9 @@ class Stager:
         robot: Robot,
         views: Views,
         sensor: DepthSensor | None = None,
-        bare: float = 0.0,
+        clean_share: float = 0.0,
     ) -> None:
-        self._bare = bare
+        self._clean_share = clean_share
         self.parts, self._robot, self._views = scene_parts(scene), robot, views
         self._size = sensor.shape[::-1] if sensor else None
         self.plain = Stage(sensor or DepthSensor())
@@ -107,7 +107,7 @@ class Stager:
     def draw(self, rng: np.random.Generator, view: View, tool: Array, objects: Array) -> Stage:
         """For the first `view`, the tool's (3,) start and (P, 3) objects' positions."""
         parts, robot, stage = self.parts, self._robot, self.plain
-        if self._bare and parts - {"delay"} and rng.random() < self._bare:
+        if self._clean_share and parts - {"delay"} and rng.random() < self._clean_share:
             parts &= {"delay"}
         if not parts:
             return stage

@@ -169,3 +169,12 @@ def test_the_noisiest_d435_is_like_the_real_camera(reference_data, patch):
     )
     assert ours.at_one_metre == pytest.approx(real.at_one_metre, rel=0.35)
     assert ours.correlation == pytest.approx(real.correlation, rel=0.35)
+
+
+def test_a_share_of_the_episodes_may_be_clean_but_for_their_delay():
+    sim = BatchSim(find_task("cube-lift"), 80, scene="hard", clean_share=0.25)
+    sim.reset(range(80), [np.random.default_rng(world) for world in range(80)])
+    clean = [stage for stage in sim.stages if stage.scenery is None]
+    assert len(clean) == pytest.approx(20, abs=9)
+    assert all(stage.sensor is sim.sensor and not stage.move for stage in clean)
+    assert any(stage.delay for stage in clean)

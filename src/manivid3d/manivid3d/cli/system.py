@@ -29,15 +29,17 @@ def list_installed(as_json: Json = False) -> None:
 
 
 def settings(
-    name: Annotated[str, Argument(help="A learner, viewnet or preprocess.")] = "sac",
+    name: Annotated[str, Argument(help="A learner, viewnet, preprocess or align.")] = "sac",
     as_json: Json = False,
 ) -> None:
     """List what --set and --config can change, with defaults and meanings."""
+    from manivid3d_perception.calibration import LocateSettings
     from manivid3d_perception.preprocess import PreprocessSettings
     from manivid3d_policy.learner import find_learner
     from manivid3d_sim.training.viewnet import ViewNetRunSettings
 
     kinds: dict[str, Any] = {"viewnet": ViewNetRunSettings, "preprocess": PreprocessSettings}
+    kinds["align"] = LocateSettings
     kinds |= {learner: find_learner(learner).Settings for learner in registry.names("learner")}
     if name not in kinds:
         raise unknown_name("kind of settings", name, kinds)

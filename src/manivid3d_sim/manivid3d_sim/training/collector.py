@@ -33,7 +33,7 @@ class Collector:
             backend=settings.backend,
             threads=settings.threads,
             scene=settings.scene + "+delay" * settings.lag,
-            bare=settings.bare,
+            clean_share=settings.clean_share,
         )
         self._eyes = _eyes_for(settings)(self.sim, viewnet, settings)
         self._random = Observer(self.sim.robot, settings.align.points, worlds)
