@@ -108,7 +108,7 @@ def _read_target(path: Path) -> Target:
         world_from_link = compose(data.xmat.reshape(-1, 3, 3), data.xpos)[bodies]
         return np.asarray(invert(world_from_link[0]) @ world_from_link)
 
-    shapes = [_shapes(model, body, path) for body in bodies]
+    shapes = [_shapes(model, body, path) for body in bodies.tolist()]
     if not any(shapes):
         raise InputError(f"{path} has no visual shapes")
     depths = np.zeros(model.nbody, int)
@@ -125,8 +125,8 @@ def _read_target(path: Path) -> Target:
     names = [model.body(body).name or f"body{body}" for body in bodies]
     flange = driven[needed - 1].bodyid[0] if needed else model.nbody
     tool = (bodies > flange) & (depths[bodies] >= depths[min(flange, model.nbody - 1)])
-    body = Body(names, shapes, depths[bodies].tolist(), frames, tool.tolist())
-    return Target(body, ranges, rest, int(needed))
+    whole = Body(names, shapes, depths[bodies].tolist(), frames, tool.tolist())
+    return Target(whole, ranges, rest, int(needed))
 
 
 def _followers(model: Any, document: ElementTree.Element) -> dict[int, tuple[int, Array]]:
@@ -149,7 +149,7 @@ def _followers(model: Any, document: ElementTree.Element) -> dict[int, tuple[int
 def _shapes(model: Any, body: int, path: Path) -> list[Shape]:
     """Meshes stay as they are, since simplifying takes longer than one alignment saves."""
     shapes, corners = [], []
-    for geom in np.flatnonzero(model.geom_bodyid == body):
+    for geom in np.flatnonzero(model.geom_bodyid == body).tolist():
         if not is_shown(model, geom):
             continue
         turn = np.empty(9)

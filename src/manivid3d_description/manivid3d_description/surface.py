@@ -19,6 +19,7 @@ from manivid3d_description.solids import Figure, Solids
 _ARM_JOINTS = 5  # what lies beyond so many is wrist and hand, where users fit their own tools
 _SAMPLES_ACROSS = 200  # of the links' summed lengths
 _FARTHEST = 0.1  # metres; distances to meshes are measured no further
+_BEYOND = 100.0  # given for the rest, so that no tolerance takes them in
 
 
 class Skin(NamedTuple):
@@ -139,7 +140,7 @@ class Surface:
         height = ((xyz.T - points) * normals).sum(1)
         aside = np.sqrt(np.maximum(np.minimum(gaps, _FARTHEST) ** 2 - height**2, 0))
         gaps = np.copysign(np.hypot(height, np.maximum(aside - self.body.spacing, 0)), height)
-        gaps = np.where(found, gaps, _FARTHEST).astype(np.float32)
+        gaps = np.where(found, gaps, _BEYOND).astype(np.float32)
         return gaps, np.ascontiguousarray(normals.T, np.float32), links
 
 

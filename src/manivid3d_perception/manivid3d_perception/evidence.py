@@ -25,6 +25,7 @@ _FOOT = 0.02  # metres; the robot's lowest part cannot be told from the table
 _MIN_RAYS = 30
 _MIN_LINK_RAYS, _MIN_LINK_SHARE = 10, 0.03
 _MAX_TOLERANCE = 0.02  # of the range
+_MAX_WEIGHT = 2.0  # of a ray, against one at the robot's mean range
 _AGREE, _THROUGH, _BESIDE = range(3)
 _OUTSIDE, _OUTLINE, _INSIDE = range(3)
 
@@ -61,7 +62,8 @@ def weigh(surface: Surface, segmented: Segmented, fit: Fit, tolerance: float) ->
     met, states = _follow(survey, some, lens, depth, zones, fit.depth_scale, tolerance)
     planes = segmented.boundaries * [1, 1, 1, fit.depth_scale]
     flat = (np.abs(planes[:, :3] @ met + planes[:, 3:]) < max(tolerance, _FOOT)).any(0)
-    weights, met, body = np.square(met[2]) / np.float32(square), moved_by(pose, met), surface.body
+    weights = np.minimum(np.square(met[2]) / np.float32(square), _MAX_WEIGHT)
+    met, body = moved_by(pose, met), surface.body
     gaps, links = surface.distances(met)
     votes = _vote(met[2], flat, states, weights, gaps, links, tolerance, len(body.names))
     density = survey.shape[1] / ((right - left) * (bottom - top)) * len(some) / max(len(chosen), 1)
@@ -165,7 +167,7 @@ def _vote(
     """A point that is `flat`, on a wall or a table, is never the robot's."""
     votes = np.zeros((3, count))
     for i in range(len(states)):
-        gap = abs(distance[i])
+        gap = abs(distance[i]) / max(weights[i], 1.0)  # noise grows with range too
         if states[i] & 8 or (states[i] & 4 and gap >= tolerance):
             votes[_THROUGH, links[i]] += weights[i]
         elif gap < tolerance:

@@ -148,7 +148,7 @@ def _improve(
         rows[7, i], rows[8, i] = -distance[i], share * share * np.float32(away < 0.05)
         weight, square = weight + rows[8, i], square + rows[8, i] * distance[i] ** 2
     noise = max(1.15 * np.sqrt(square / weight), _MIN_NOISE) if weight > 1 else gate
-    trust = min(1.0, _INDEPENDENT * frames / weight) / noise**2
+    trust = np.minimum(1.0, _INDEPENDENT * frames / weight) / noise**2
     system = np.empty((7, 8))  # the normal equations, with their right-hand side last
     for a in range(7):
         for b in range(a, 8):

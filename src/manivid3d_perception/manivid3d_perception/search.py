@@ -34,7 +34,8 @@ def propose(surface: Surface, segmented: Segmented, references: int, count: int)
         return []
     steps = int(np.linalg.norm(np.ptp(model[0], axis=0)) / spacing) + 1
     chosen = evenly(np.arange(len(scene[0])), references)
-    votes, matches, turns = _vote(*scene, chosen, *_table(*model, spacing, steps), spacing, steps)
+    starts, entries, size = _table(*model, spacing, steps)
+    votes, matches, turns = _vote(*scene, chosen, starts, entries, size, spacing, steps)
     cos, sin, zero = np.cos(turns), np.sin(turns), np.zeros_like(turns)
     about = np.array([[cos, -sin, zero], [sin, cos, zero], [zero, zero, zero + 1]])
     poses = np.tile(np.eye(4), (len(chosen), 1, 1))
@@ -74,7 +75,8 @@ def _distinct(poses: Array, votes: Array, anchors: Array, radius: float, count: 
     seen = ((anchors - poses[:, None, :3, 3]) @ poses[:, :3, :3]).reshape(len(poses), -1)
     groups = KDTree(seen).query_ball_point(seen, radius * np.sqrt(len(anchors)))
     support = np.array([np.square(votes[group]).sum() for group in groups])
-    taken, best = np.zeros(len(poses), bool), []
+    taken = np.zeros(len(poses), bool)
+    best: list[Array] = []
     for index in np.lexsort([-votes, -support]):
         if not taken[index] and len(best) < count:
             best.append(poses[index])

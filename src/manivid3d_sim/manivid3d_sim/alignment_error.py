@@ -43,7 +43,7 @@ def measure_alignment(
     maker, family = SceneMaker(estimator.robot, preprocess), find_views(views)
     scenes = maker.draw(frames, episode_rng(Purpose.EVALUATION, seed, 0))
 
-    def errors(index: int) -> list[tuple[float, ...]]:
+    def errors(index: int) -> list[tuple[float, float, bool, float]]:
         rng, drawn, rows = episode_rng(Purpose.EVALUATION, seed, 1 + index), scenes[index], []
         view = family.draw(rng)
         truth = view.base_from_camera(estimator.robot)

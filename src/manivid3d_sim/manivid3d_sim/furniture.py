@@ -20,7 +20,7 @@ def room(rng: np.random.Generator, robot: Robot, eyes: Array) -> tuple[list[Shap
     low = np.minimum(low, 0) - rng.uniform(0.15, 0.6, 2)
     high = high + rng.uniform(0.15, 0.6, 2)
     middle, size, floor = (low + high) / 2, high - low, -rng.uniform(0.4, 0.9)
-    shapes = [box((*size, 0.04), (*middle, -0.02))]
+    shapes = [box((size[0], size[1], 0.04), (middle[0], middle[1], -0.02))]
     for x in (low[0] + 0.05, high[0] - 0.05):
         for y in (low[1] + 0.05, high[1] - 0.05):
             shapes.append(box((0.05, 0.05, -floor - 0.04), (x, y, floor / 2 - 0.02)))

@@ -145,9 +145,9 @@ def _cast_shadows(depth: Array, parallax: Scalar) -> None:
             columns[u] = np.int32(np.float32(16) * (np.float32(u) - shift))
         leftmost = np.int32(1 << 30)
         for step in range(width):
-            u = np.uint64(width - 1 - step)
-            column = columns[u]
-            columns[u], leftmost = column - leftmost, min(leftmost, column)
+            at = np.uint64(width - 1 - step)
+            column = columns[at]
+            columns[at], leftmost = column - leftmost, min(leftmost, column)
         for u in range(width):
             row[u] = row[u] if columns[u] <= 0 else np.float32(0)
 

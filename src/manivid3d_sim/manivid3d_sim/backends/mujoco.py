@@ -56,7 +56,7 @@ class MujocoPhysics:
             ("actuator_biasprm", range(model.nu), gain),
         ):
             scaled = np.multiply.outer(multiples, getattr(model, field)[rows])
-            self._batch.expand(field)[np.ix_(worlds, rows)] = scaled
+            self._batch.expand(field)[np.ix_(worlds, np.asarray(rows, int))] = scaled
 
     def run(self, commands: Array) -> None:
         controls = commands.repeat(round(TICK / TIMESTEP), axis=1)

@@ -157,7 +157,7 @@ def _triplets(
                 else _arm(estimator, seen, pose, scene.tool, rng)
             )
             if summary and len(summary.sample):
-                cloud = estimator.inputs(summary, seen.plane)[1]
+                cloud = estimator.inputs(summary, seen.planes[0])[1]
                 cloud *= 1 + rng.uniform(-_SCALE_ERROR, _SCALE_ERROR)
                 rows.append((cloud, context, at_anchor(pose, summary.metric), reference))
         return rows
