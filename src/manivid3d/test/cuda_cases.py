@@ -21,6 +21,7 @@ from manivid3d_perception.align import Aligner, Alignment, AlignSettings
 from manivid3d_perception.cuda import outliers, plane, sampling
 from manivid3d_perception.cuda.clouds import Clouds, deproject
 from manivid3d_perception.cuda.preprocess import segment, summarise
+from manivid3d_perception.registration import Fit
 from manivid3d_perception.stages import outliers as cpu_outliers
 from manivid3d_perception.stages import sampling as cpu_sampling
 from manivid3d_perception.viewnet.estimator import PoseEstimator
@@ -179,15 +180,16 @@ def test_eyes_align_only_cameras_that_moved_and_then_see_what_the_cpu_sees(monke
         """A tiny image is too little for ViewNet, so this finds the true pose."""
         world, camera = owners[aligner]
         np.testing.assert_array_equal(joints, sim.state.joints[world])
-        aligner.base_from_camera = pose = sim.base_from_camera[world, camera]
+        aligner.fit = Fit(pose := sim.base_from_camera[world, camera])
         np.testing.assert_allclose(segmented.plane, pose[2], atol=1e-3)
         assert len(summary.sample) == 3
         aligned.append((world, camera))
-        return Alignment(pose, 1.0, "", aligner.scene_points(segmented, pose, joints))
+        return Alignment(pose, 1.0, "", aligner.scene_points(segmented, aligner.fit, joints))
 
     monkeypatch.setattr(Aligner, "align", align)
     viewnet, owners = PoseEstimator(sim.robot, ViewNetSettings()), {}
-    ours, theirs = (_eyes_for(device)(sim, viewnet, settings) for device in ("cuda:0", "cpu"))
+    kinds = [_eyes_for(settings.updated({"device": device})) for device in ("cuda:0", "cpu")]
+    ours, theirs = (kind(sim, viewnet, settings) for kind in kinds)
     assert (type(ours), type(theirs)) == (CudaEyes, Eyes)
     for eyes in (ours, theirs):
         eyes.reset([0, 1], [np.random.default_rng(seed) for seed in (0, 1)])

@@ -100,8 +100,7 @@ def test_draws_are_distinct_cropped_points_from_all_over_the_frame(depth):
     assert np.diff([0, *pixels, depth.size]).max() < depth.size / 15
     slopes = drawn[:2] / drawn[2]
     expected = np.column_stack([slopes.min(1), slopes.max(1)]).ravel()
-    halves = drawn[:, :100].copy(), drawn[:, 100:].copy()
-    np.testing.assert_allclose(crop.field_of_view(*halves), expected, rtol=1e-5)
+    np.testing.assert_allclose(crop.field_of_view(drawn), expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize(("seed", "share"), [(0, 0.9), (1, 0.6), (2, 0.3)])

@@ -34,14 +34,13 @@ def test_a_grasp_is_contact_and_success_needs_half_a_second_8_cm_up():
     sim = started(range(8))
     grasp(sim)
     assert sim.state.props["cube"].touched.all()
-    repeat(sim, (0, 0, 1, 0, -1), 3)
-    repeat(sim, (0, 0, 0, 0, -1), 6)
-    assert not sim.task.achieved(sim.state).any()  # held, but only 6 cm up
-    repeat(sim, (0, 0, 1, 0, -1), 3)
-    assert sim.task.achieved(sim.state).all()
-    repeat(sim, (0, 0, 0, 0, -1), 2)
-    assert not sim.success.any()
-    repeat(sim, (0, 0, 0, 0, -1), 3)
+    achieved = []
+    for height in [0.06] * 12 + [0.12] * 12:
+        up = (height + 0.02 - sim.state.tool[:, 2]) / 0.02
+        sim.step(np.outer(up, (0, 0, 1, 0, 0)) - (0, 0, 0, 0, 1))
+        achieved.append(sim.task.achieved(sim.state))
+        assert (sim.success == (np.sum(achieved, axis=0) > 5)).all()
+    assert not np.any(achieved[:12])  # held, but only 6 cm up
     assert sim.success.all()
     repeat(sim, (0, 0, 0, 0, 1), 8)
     assert not sim.success.any()

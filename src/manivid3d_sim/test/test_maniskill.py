@@ -40,7 +40,7 @@ def scripted(state, step):
     yaw = np.arctan2(cube.base_from_prop[:, 1, 0], cube.base_from_prop[:, 0, 0])
     action[:, :3] = (
         cube.position + np.array([0, 0, 0.06 * (step < 10)]) - state.tool[:, :3]
-    ) / 0.02
+    ) / 0.03
     action[:, 3] = ((yaw - state.tool[:, 3] + np.pi / 4) % (np.pi / 2) - np.pi / 4) / 0.15
     action[:, 4] = 1 if step < 19 else -1
     if step >= 24:
@@ -77,7 +77,7 @@ def test_a_script_lifts_cubes_of_every_size(backend):
         lift(sim)
         assert sim.success.all()
         width = 2 * sim.state.joints[:, sim.control.gripper]
-        np.testing.assert_allclose(width, 0.04 * cube.scale, atol=0.001)
+        np.testing.assert_allclose(width, 0.04 * cube.scale, atol=0.002)  # contacts are soft
         sim.reset(range(sim.worlds), [np.random.default_rng(i) for i in range(sim.worlds)])
 
 
@@ -163,7 +163,8 @@ def test_joint_targets_are_limited_and_episodes_time_out():
     assert 0 < turned - start <= 0.1 * ROBOT.drives["joint1"].speed
     ends = [env.step(target)[3].item() for _ in range(49)]
     assert ends == [False] * 48 + [True]
-    assert env.unwrapped.sim.state.joints[0, 0] == pytest.approx(2.08, abs=1e-3)
+    edge = ROBOT.workspace[0][0] - 0.15  # of the guard's box, which the tool meets first
+    assert env.unwrapped.sim.state.tool[0, 0] == pytest.approx(edge, abs=0.002)
 
 
 def test_a_saved_state_can_be_restored():

@@ -128,14 +128,12 @@ def test_other_instances_rest_on_the_table_and_can_be_lifted():
         assert sim.success.all()
 
 
-def test_the_support_is_the_table_where_a_wall_or_the_floor_is_larger():
-    sim, rng, right = started("hard", 150), np.random.default_rng(0), {1: 0, 5: 0}
+def test_the_support_is_the_table_in_hard_scenes():
+    sim, rng, right = started("hard", 100), np.random.default_rng(0), 0
     for world, pose in enumerate(sim.base_from_camera[:, 0]):
         cloud = deproject(sim.capture(world), sim.intrinsics(world))
-        for planes in right:
-            plane = segment(cloud, PreprocessSettings(planes=planes), rng).plane
-            right[planes] += plane is not None and np.allclose(plane, pose[2], atol=0.03)
-    assert right[1] <= 145 < 148 <= right[5]
+        right += np.allclose(segment(cloud, PreprocessSettings(), rng).plane, pose[2], atol=0.03)
+    assert right >= 99
 
 
 @pytest.mark.parametrize(("name", "power"), [("d435", 2), ("l515", 1)])

@@ -47,6 +47,7 @@ def test_a_cancelled_run_resumes_with_its_own_settings(tmp_path, algo, stop):
     assert train_settings(resume=tmp_path) == settings
     assert train("cube-lift", tmp_path, settings, resume=True).finished
     assert Bundle.load(tmp_path).provenance["settings"] == settings.model_dump()
+    assert Bundle.load(tmp_path).settings.align.object_high == 0.045  # the task's
     made = (tmp_path / "bundle.json").read_bytes()
     train("cube-lift", tmp_path, settings, resume=True)  # with nothing left to do
     assert (tmp_path / "bundle.json").read_bytes() == made
@@ -71,7 +72,7 @@ def test_a_run_is_never_overwritten_or_resumed_as_another(tmp_path):
 
 
 def test_viewnet_learns_and_resumes_to_the_same_weights(tmp_path):
-    settings = ViewNetRunSettings(steps=100, scenes=2, batch_size=4, learning_rate=0.01)
+    settings = ViewNetRunSettings(steps=200, scenes=2, batch_size=4, learning_rate=0.005)
     seen = []
     train_viewnet("airbot-play", tmp_path / "whole", settings, on_progress=seen.append)
     errors = [progress.metrics["error_mm"] for progress in seen if "error_mm" in progress.metrics]

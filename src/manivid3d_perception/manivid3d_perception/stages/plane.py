@@ -6,7 +6,7 @@ from manivid3d_core.arrays import Array
 from manivid3d_core.compute import finite_kernel
 
 _MISS_CHANCE = 1e-8  # of stopping before any sample of three inliers was drawn
-_MIN_INLIERS, _MIN_SHARE = 10, 0.05
+_MIN_INLIERS, _MIN_SHARE = 10, 0.1
 _MIN_WIDTH = 0.01  # metres of spread along the plane; less is a line, which fixes no plane
 
 

@@ -11,8 +11,9 @@ import numpy as np
 from manivid3d_core.arrays import Array
 from manivid3d_core.compute import finite_kernel
 from manivid3d_perception.stages.crop import take
-from manivid3d_perception.stages.plane import _MIN_SHARE, fit_plane
+from manivid3d_perception.stages.plane import fit_plane
 
+_MIN_SHARE = 0.05  # of the points in range
 _MAX_LEAK = 0.2  # the share of the rays through a plane's middle that may pass it
 _BACKDROP = 0.01  # the share of all rays that may pass the endless plane
 _NOISE = 0.04  # metres behind it that noise may reach, at 1 m

@@ -72,7 +72,7 @@ def train(
 ) -> Progress:
     """Learn a task from reward, and make `out` its bundle. A cancelled run leaves a checkpoint."""
     task = find_task(task_name)
-    settings = sized_for(task, settings)
+    sized = sized_for(task, settings)
     source = Path(settings.viewnet) if settings.viewnet else None
     viewnet = PoseEstimator.find(
         task.robot, out if resume and (out / FILE_NAME).exists() else source
@@ -92,7 +92,7 @@ def train(
         step = first = run.counters.get("step", 0)
         viewnet.save(out)  # a resumed run must see through the same one
         collector = Collector(
-            task, viewnet, settings.updated({"threads": threads}), run.counters.get("episodes", 0)
+            task, viewnet, sized.updated({"threads": threads}), run.counters.get("episodes", 0)
         )
         learner = kind(settings, collector.moment)
         if run.arrays:
@@ -111,7 +111,5 @@ def train(
                 run.save(learner.state(), step=step, episodes=collector.episodes)
         run.save(learner.state(), step=step, episodes=collector.episodes)
         if step >= settings.steps and (step > first or not is_bundle(out)):
-            Bundle(task.name, settings.for_agent(), viewnet, learner.actor, run.provenance()).save(
-                out
-            )
+            Bundle(task.name, sized.for_agent(), viewnet, learner.actor, run.provenance()).save(out)
         return run.log(step, settings.steps, collector.metrics() | losses)
