@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,6 +15,10 @@ import safetensors.numpy
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
+
+
+class VersionError(InputError):
+    """Another release wrote the file. It is not damaged, so nothing may replace it."""
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -84,12 +89,18 @@ class Format:
             raise InputError(f"cannot read {path}: {error}") from None
 
     def check_version(self, path: Path, version: object) -> None:
-        """Refuse a file that a later release wrote."""
-        if version not in (self.version, str(self.version)):  # people quote numbers in YAML
-            raise InputError(
-                f"{path} has {self.name} format version {version!r}, and this release reads "
-                f"version {self.version}; a later release may have written it"
-            )
+        """Refuse any other version. Raising a format's number needs a migration to go with it."""
+        if version in (self.version, str(self.version)):  # people quote numbers in YAML
+            return
+        fault = (
+            f"{path} has {self.name} format version {version!r:.80}, and this release reads "
+            f"version {self.version}"
+        )
+        if not re.fullmatch(r"[1-9][0-9]{0,8}", str(version)):
+            raise InputError(f"{fault}; no release writes that")
+        if int(str(version)) > self.version:
+            raise VersionError(f"{fault}; a later release wrote it, so upgrade ManiVID-3D")
+        raise VersionError(f"{fault}; an earlier release wrote it, and this one cannot convert it")
 
     def _parse(self, path: Path, text: bytes | str) -> dict[str, Any]:
         try:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from manivid3d_core.errors import InputError
-from manivid3d_core.storage import Format, read_bytes, write_atomically
+from manivid3d_core.storage import Format, VersionError, read_bytes, write_atomically
 
 THING = Format("thing", 1)
 
@@ -66,6 +66,23 @@ def test_another_format_or_version_is_refused(tmp_path, kind, writer, expected):
     getattr(writer, f"write_{kind}")(tmp_path / "a", {})
     with pytest.raises(InputError, match=expected):
         getattr(THING, f"read_{kind}")(tmp_path / "a")
+
+
+@pytest.mark.parametrize(
+    ("version", "kind", "expected"),
+    [
+        (10, VersionError, "a later release"),
+        ("3", VersionError, "a later release"),
+        (1, VersionError, "an earlier release"),
+        (0, InputError, "no release"),
+        (None, InputError, "no release"),
+        ("two", InputError, "no release"),
+    ],
+)
+def test_a_refused_version_says_which_release_wrote_it(tmp_path, version, kind, expected):
+    with pytest.raises(InputError, match=expected) as refusal:
+        Format("thing", 2).check_version(tmp_path, version)
+    assert refusal.type is kind
 
 
 @pytest.mark.parametrize(("kind", "value"), [("json", [1, 2]), ("tensors", np.ones(2))])
