@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
+from manivid3d.cli.common import RESULT
 from manivid3d_core.arrays import Array
-from manivid3d_core.storage import Format
 from manivid3d_description.comparison import VisualModel, frame_errors, surface_gaps
 from manivid3d_description.model import find_robot
 
-RESULT = Path(__file__).parent / "results" / "description.json"
+OUT = Path(__file__).parent / "results" / "description.json"
 SEED, FRAME_POSES, SURFACE_POSES = 1, 1000, 50
 
 
@@ -69,8 +69,8 @@ def main() -> None:
         },
         "surface": {"poses": SURFACE_POSES, **surface},
     }
-    Format("result", 1).write_json(RESULT, content)
-    print(RESULT.read_text(), end="")
+    RESULT.write_json(OUT, content)
+    print(OUT.read_text(), end="")
 
 
 if __name__ == "__main__":

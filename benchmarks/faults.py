@@ -13,13 +13,12 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
+from manivid3d.cli.common import RESULT
 from manivid3d_core.compute import cores
 from manivid3d_core.provenance import command_line, commit
 from manivid3d_core.ros.domain import private_domain
-from manivid3d_core.storage import Format
 
 ROOT = Path(__file__).resolve().parents[1]
-RESULT = Format("result", 1)
 
 
 def main(

@@ -6,6 +6,7 @@ import sys
 import typer
 
 from manivid3d.cli import alignment, arm, frames, policies, recording, system, training
+from manivid3d.cli.common import RESULT
 from manivid3d.sweep.command import sweep
 from manivid3d_core.errors import ManividError
 
@@ -41,10 +42,14 @@ def main() -> None:
         app(prog_name="manivid3d")
     except ManividError as error:
         print(f"error: {error}", file=sys.stderr)
-        if "--json" in sys.argv:
-            print(json.dumps({"error": str(error)}))
+        _report_error(str(error))
         sys.exit(error.exit_status)
     except SystemExit as stop:
-        if stop.code == ManividError.exit_status and "--json" in sys.argv:  # Typer's own refusals
-            print(json.dumps({"error": "bad arguments; standard error names the fault"}))
+        if stop.code == ManividError.exit_status:  # Typer's own refusals
+            _report_error("bad arguments; standard error names the fault")
         raise
+
+
+def _report_error(text: str) -> None:
+    if "--json" in sys.argv:
+        print(json.dumps(RESULT.stamp({"error": text})))
