@@ -8,13 +8,16 @@ import sys
 import pytest
 
 from manivid3d.sweep import worker
-from manivid3d.sweep.folder import RunFolder, claim
+from manivid3d.sweep.folder import SHARD, RunFolder, claim
+from manivid3d.sweep.index import INDEX, INDEX_FILE, recognise, record
 from manivid3d.sweep.plan import make_plan
 from manivid3d.sweep.results import gather, spread, table
 from manivid3d.sweep.schedule import Sweep
 from manivid3d_core.bundles import Manifest, locate
 from manivid3d_core.compute import cores
 from manivid3d_core.errors import InputError
+from manivid3d_core.storage import Format
+from manivid3d_policy.sac import Sac, SacSettings
 from manivid3d_sim import evaluation
 from manivid3d_sim.training import policy
 
@@ -22,7 +25,8 @@ TINY = ["steps=40", "worlds=4"]
 
 
 def tiny(out, overrides=(), **options):
-    return Sweep(make_plan(["cube-lift"], overrides=[*TINY, *overrides], **options), out)
+    plan = make_plan(["cube-lift"], overrides=[*TINY, *overrides], **options)
+    return Sweep(recognise(plan, out), out)
 
 
 def left(sweep):
@@ -46,6 +50,7 @@ def adopt_shipped_policy(sweep):
     run = sweep.plan.runs[0]
     folder = RunFolder.of(sweep.out, run)
     with claim(sweep.out):
+        record(sweep.plan, sweep.out)
         shutil.copytree(locate("cube-lift"), folder.policy)
     provenance = {"settings": run.settings.model_dump(mode="json"), "seconds": 12.0}
     Manifest.read(folder.policy).updated({"provenance": provenance}).write(folder.policy)
@@ -87,6 +92,47 @@ def test_only_what_is_missing_or_different_is_done_again(tmp_path):
     manifest.write(folder.policy)
     with pytest.raises(InputError, match="trained otherwise"):
         left(sweep)
+
+
+def test_a_release_with_more_settings_finds_what_is_done(tmp_path, monkeypatch):
+    class Losses(type(SacSettings().losses)):
+        novelty: float = 0.0
+
+    class Training(SacSettings):
+        patience: int = 0
+        losses: Losses = Losses()
+
+    class Evaluating(evaluation.EvalSettings):
+        fog: bool = False
+
+    sweep = tiny(tmp_path, episodes=4)
+    adopt_shipped_policy(sweep)
+    first, last = left(sweep)
+    SHARD.write_json(first.product, {"episodes": [{"index": 0, "yaw_degrees": 0}]})
+    monkeypatch.setattr(Sac, "Settings", Training)
+    monkeypatch.setattr("manivid3d.sweep.plan.EvalSettings", Evaluating)
+    assert make_plan(["cube-lift"], overrides=TINY).runs[0].name != sweep.plan.runs[0].name
+
+    changed = tiny(tmp_path, ["losses.novelty=1"])
+    assert [job.trains for job in left(changed)] == [True]
+    assert len(left(tiny(tmp_path, episodes=4, evaluations=["fog=true"]))) == 2
+    record(changed.plan, tmp_path)
+    assert [job.product for job in left(tiny(tmp_path, episodes=4))] == [last.product]
+
+
+def test_a_later_releases_shard_is_refused_and_not_played_again(tmp_path):
+    sweep = tiny(tmp_path, episodes=1)
+    adopt_shipped_policy(sweep)
+    (job,) = left(sweep)
+    Format("shard", 2).write_json(job.product, {})
+    with pytest.raises(InputError, match=r"0-1.json has shard format version 2.*later release"):
+        left(sweep)
+
+
+def test_a_damaged_index_is_named(tmp_path):
+    INDEX.write_json(tmp_path / INDEX_FILE, {"runs": [3], "evaluations": []})
+    with pytest.raises(InputError, match=INDEX_FILE):
+        tiny(tmp_path)
 
 
 def test_training_survives_a_kill_at_each_stage(tmp_path):
@@ -135,6 +181,13 @@ def test_a_folder_is_for_one_sweep_at_a_time(tmp_path):
     (other / "results.json").touch()
     with pytest.raises(InputError, match="no sweep wrote"), claim(other):
         pass
+
+
+def test_a_copy_without_dotfiles_is_still_a_sweeps_folder(tmp_path):
+    adopt_shipped_policy(tiny(tmp_path / "out"))
+    copy = shutil.copytree(tmp_path / "out", tmp_path / "copy", ignore=shutil.ignore_patterns(".*"))
+    with claim(copy) as ticket:
+        assert worker.inspect(ticket) is None
 
 
 def test_a_worker_refuses_another_folder_or_release(tmp_path):

@@ -8,7 +8,7 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
-from manivid3d.cli import app
+from manivid3d.cli import app, main
 from manivid3d.sweep.cluster import check_address, import_ray
 from manivid3d.sweep.plan import make_plan
 from manivid3d_core.bundles import locate
@@ -86,6 +86,7 @@ def test_a_retrained_viewnet_makes_another_run(tmp_path, monkeypatch):
         ({"grid": [f"key{i}=0,1" for i in range(40)]}, "1 to 1,000"),
         ({"variants": ["steps"]}, "KEY=VALUE,KEY=VALUE"),
         ({"variants": ["preset=slow"]}, "unknown preset"),
+        ({"overrides": ["scene=hrad"]}, "did you mean 'hard'"),
         ({"overrides": ["threads=2"]}, "use --cores"),
         ({"overrides": ["device=cuda:1"]}, "cpu or cuda"),
         ({"overrides": ["viewnet=nowhere"]}, "cannot read"),
@@ -119,6 +120,17 @@ def test_a_dry_run_lists_the_runs_and_writes_nothing(tmp_path):
     runs = json.loads(CliRunner().invoke(app, ["sweep", *arguments, "--json"]).stdout)["runs"]
     assert [(run["seed"], run["status"]) for run in runs] == [(3, "unfinished"), (4, "unfinished")]
     assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("fault", ["--set=scene=hrad", "--no-such-flag"])
+def test_a_refusal_is_stamped_like_any_result(tmp_path, monkeypatch, capsys, fault):
+    line = ["sweep", "cube-lift", "--out", str(tmp_path), fault, "--dry-run", "--json"]
+    monkeypatch.setattr(sys, "argv", ["manivid3d", *line])
+    with pytest.raises(SystemExit, match="2"):
+        main()
+    printed = json.loads(capsys.readouterr().out)
+    assert printed.pop("error")
+    assert printed == {"format": "manivid3d/result", "version": 1}
 
 
 def test_the_command_imports_nothing_heavy():

@@ -15,6 +15,7 @@ from typer.testing import CliRunner
 from manivid3d.cli import app
 from manivid3d.sweep import cluster, schedule
 from manivid3d.sweep.folder import STARTS, RunFolder, claim
+from manivid3d.sweep.index import INDEX, INDEX_FILE
 from manivid3d.sweep.plan import make_plan
 from manivid3d.sweep.results import SWEEP
 from manivid3d.sweep.schedule import Sweep
@@ -94,6 +95,7 @@ def test_a_local_sweep_reports_a_failed_run_and_keeps_the_other(tmp_path, monkey
     assert "failed: cube-lift, default, seed 1: cannot read" in ran.stdout
     finished, failed = SWEEP.read_json(tmp_path / "results.json")["runs"]
     assert (finished["status"], failed["status"]) == ("finished", "failed")
+    assert len(INDEX.read_json(tmp_path / INDEX_FILE)["runs"]) == 2
     whole = evaluate("cube-lift", good, EvalSettings(episodes=2))
     assert finished["evaluations"] == {"default": whole}
 

@@ -52,6 +52,7 @@ def sweep(
     if not 0.01 <= gpus <= 1:
         raise InputError(f"--gpus must be from 0.01 to 1, not {gpus}")
     from manivid3d.cli.common import progress_bar, report
+    from manivid3d.sweep.index import recognise
     from manivid3d.sweep.plan import make_plan
     from manivid3d.sweep.results import RESULTS_FILE, gather, table
     from manivid3d.sweep.schedule import Sweep
@@ -59,6 +60,7 @@ def sweep(
     lists = grid or (), variant or (), evaluations or ()
     plan = make_plan(tasks, seeds, *lists, episodes, preset, config, overrides or ())
     out, bar = out.expanduser().absolute(), None
+    plan = recognise(plan, out)
     if dry_run:
         results = gather(plan, out, {})
         line = "{status:<10}  {task}, {variant}, seed {seed}: {policy}"

@@ -11,10 +11,11 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
+from manivid3d.sweep.index import INDEX_FILE
 from manivid3d.sweep.plan import Evaluation, PlannedRun, decisive, digest
 from manivid3d_core.bundles import Manifest
 from manivid3d_core.errors import InputError
-from manivid3d_core.storage import Format, read_bytes, write_atomically
+from manivid3d_core.storage import Format, VersionError, read_bytes, write_atomically
 from manivid3d_sim.evaluation import Episode, batches
 
 SHARD = Format("shard", 1)
@@ -27,7 +28,8 @@ _LAG_SECONDS = 90  # by default, NFS trusts its cached view of a folder for up t
 def claim(out: Path) -> Iterator[dict[str, str]]:
     """Keep other sweeps out of `out`. Gives the ticket that workers pass to `check_shared`."""
     try:
-        if out.is_dir() and any(out.glob("[!.]*")) and not (out / _LOCK).exists():
+        ours = (out / INDEX_FILE).exists() or (out / _LOCK).exists()
+        if out.is_dir() and any(out.glob("[!.]*")) and not ours:
             raise InputError(f"{out} holds files that no sweep wrote; choose another folder")
         out.mkdir(parents=True, exist_ok=True)
         lock = (out / _LOCK).open("a")
@@ -100,10 +102,11 @@ class RunFolder:
         if not self.manifest_file.exists():
             return None
         found = Manifest.read(self.policy)
-        wanted = decisive(run.settings.model_dump(mode="json"))
-        if (found.task, decisive(found.provenance.get("settings", {}))) != (run.task, wanted):
-            raise InputError(f"{self.policy} has since been trained otherwise; move it away")
-        return found
+        with suppress(InputError):  # parsed, since the bundle may lack newer settings
+            stored = type(run.settings).parse(found.provenance.get("settings"))
+            if (found.task, decisive(stored)) == (run.task, decisive(run.settings)):
+                return found
+        raise InputError(f"{self.policy} has since been trained otherwise; move it away")
 
     def starts(self) -> list[int]:
         """The step at which each attempt at training began."""
@@ -119,7 +122,7 @@ class RunFolder:
         """The file for each batch of episodes. Retraining the policy changes their folder."""
         files = [self.manifest_file, *sorted(self.policy.glob("*.safetensors"))]
         bundle = [read_bytes(f, 1 << 30) for f in files if f.stem != "checkpoint"]
-        folder = self.path / "evaluations" / digest(evaluation.digest, bundle)
+        folder = self.path / "evaluations" / digest(evaluation.identity.digest, bundle)
         return {b: folder / f"{b.start}-{b.stop}.json" for b in batches(evaluation.settings)}
 
 
@@ -127,5 +130,7 @@ def read_shard(path: Path) -> list[Episode] | None:
     """None if it has yet to be played. A damaged shard is cheap to play again."""
     try:
         return [Episode(**episode) for episode in SHARD.read_json(path)["episodes"]]
+    except VersionError:
+        raise
     except (InputError, KeyError, TypeError):
         return None

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from manivid3d_core.errors import InputError
+from manivid3d_core.settings import Settings
 from manivid3d_core.storage import read_bytes
 from manivid3d_perception.viewnet.estimator import FILE_NAME, PoseEstimator
 from manivid3d_policy.settings import TrainSettings
@@ -28,19 +29,35 @@ DEFAULT = "default"
 """The variant or evaluation that changes nothing."""
 
 
+class Identity(Settings):
+    """All that decides a run's weights or an evaluation's episodes, and so names its folder."""
+
+    settings: dict[str, Any]
+    """The `decisive` ones."""
+    inputs: str
+    """A digest of the rest: the task, and the content of files that the settings name."""
+
+    @classmethod
+    def of(cls, settings: Settings, inputs: str) -> "Identity":
+        return cls(settings=decisive(settings), inputs=inputs)
+
+    @property
+    def digest(self) -> str:
+        return digest(self.settings, self.inputs)
+
+
 @dataclass(frozen=True)
 class PlannedRun:
     task: str
     variant: str
     """The settings that set it apart, as typed."""
     settings: TrainSettings
-    digest: str
-    """Of all that decides its weights."""
+    identity: Identity
 
     @property
     def name(self) -> str:
         """Of its folder. The variant's spelling is no part of it, so that sweeps share runs."""
-        return f"{self.task}-seed{self.settings.seed}-{self.digest}"
+        return f"{self.task}-seed{self.settings.seed}-{self.identity.digest}"
 
     def __str__(self) -> str:
         return f"{self.task}, {self.variant}, seed {self.settings.seed}"
@@ -50,8 +67,7 @@ class PlannedRun:
 class Evaluation:
     label: str
     settings: EvalSettings
-    digest: str
-    """Of all that decides an episode. Their number does not, so more can be added later."""
+    identity: Identity
 
 
 @dataclass(frozen=True)
@@ -103,9 +119,10 @@ def digest(*parts: Any) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
-def decisive(settings: dict[str, Any]) -> dict[str, Any]:
-    """The training settings that the weights depend on."""
-    return {k: v for k, v in settings.items() if k not in ("threads", "checkpoint_seconds")}
+def decisive(settings: Settings) -> dict[str, Any]:
+    """Those that weights or an episode depend on. More episodes can thus be added later."""
+    free = {"episodes"} if isinstance(settings, EvalSettings) else {"threads", "checkpoint_seconds"}
+    return settings.model_dump(mode="json", exclude=free)
 
 
 def _subject(text: str, seeds: str) -> tuple[str, list[int]]:
@@ -164,6 +181,7 @@ def _training(
     settings = train_settings(None, config, [*overrides, *learner], preset)
     settings = settings.updated(changes, _label(pairs))
     find_views(settings.views)
+    scene_parts(settings.scene)
     find_backend(settings.backend)
     if settings.device not in ("cpu", "cuda"):
         raise InputError(f"device is cpu or cuda, whose card Ray picks; not {settings.device!r}")
@@ -173,12 +191,9 @@ def _training(
 def _runs(task: str, label: str, settings: TrainSettings, seeds: Sequence[int]) -> list[PlannedRun]:
     folder = Path(settings.viewnet) if settings.viewnet else None
     PoseEstimator.find(find_task(task).robot, folder)
-    viewnet = folder and read_bytes(folder / FILE_NAME, 1 << 28)
+    inputs = digest(task, folder and read_bytes(folder / FILE_NAME, 1 << 28))
     seeded = [settings.updated({"seed": seed}, "seeds") for seed in seeds]
-    return [
-        PlannedRun(task, label, one, digest(task, decisive(one.model_dump(mode="json")), viewnet))
-        for one in seeded
-    ]
+    return [PlannedRun(task, label, one, Identity.of(one, inputs)) for one in seeded]
 
 
 def _evaluation(text: str, episodes: int) -> Evaluation:
@@ -190,8 +205,7 @@ def _evaluation(text: str, episodes: int) -> Evaluation:
     model = None
     if path := _absolute(dict(pairs).get("robot_model", "")):
         settings, model = settings.updated({"robot_model": path}), read_bytes(Path(path), 1 << 28)
-    values = settings.model_dump(mode="json", exclude={"episodes"})
-    return Evaluation(_label(pairs), settings, digest(values, model))
+    return Evaluation(_label(pairs), settings, Identity.of(settings, digest(model)))
 
 
 def _absolute(path: str) -> str:

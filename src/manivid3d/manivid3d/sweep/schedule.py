@@ -8,6 +8,7 @@ from typing import Any
 
 from manivid3d.sweep.cluster import Cluster, Needs, check_address, connect, import_ray
 from manivid3d.sweep.folder import RunFolder, await_file, claim, read_shard
+from manivid3d.sweep.index import record
 from manivid3d.sweep.plan import Plan, PlannedRun
 from manivid3d.sweep.results import RESULTS_FILE, SWEEP, gather
 from manivid3d_core.errors import InputError
@@ -70,6 +71,7 @@ class Sweep:
             check_address(address)
         errors: dict[str, str] = {}
         with claim(self.out) as ticket:
+            record(self.plan, self.out)
             jobs = [job for run in self.plan.runs for job in self.next_jobs(run)]
             if jobs:
                 with connect(address, ticket) as cluster:

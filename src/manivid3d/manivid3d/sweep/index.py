@@ -1,0 +1,61 @@
+"""What a folder's runs and evaluations were named after, so that later releases find them.
+
+A release that adds a setting would give the same work another digest.
+"""
+
+import itertools
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+from manivid3d.sweep.plan import Evaluation, Identity, Plan, PlannedRun
+from manivid3d_core.errors import InputError
+from manivid3d_core.settings import Settings
+from manivid3d_core.storage import Format
+
+INDEX = Format("sweep-index", 1)
+INDEX_FILE = "sweep-index.json"
+
+P = TypeVar("P", PlannedRun, Evaluation)
+
+
+class _Index(Settings):
+    runs: list[Identity]
+    evaluations: list[Identity]
+
+
+def recognise(plan: Plan, out: Path) -> Plan:
+    """`plan`, under the names that `out` already has for the same work."""
+    index = _read(out)
+    return Plan(_renamed(plan.runs, index.runs), _renamed(plan.evaluations, index.evaluations))
+
+
+def record(plan: Plan, out: Path) -> None:
+    """Add what is new in `plan` to the index of a folder that is claimed."""
+    index = _read(out)
+    runs, evaluations = _joined(plan.runs, index.runs), _joined(plan.evaluations, index.evaluations)
+    INDEX.write_json(out / INDEX_FILE, _Index(runs=runs, evaluations=evaluations).model_dump())
+
+
+def _read(out: Path) -> _Index:
+    path = out / INDEX_FILE
+    if not os.path.exists(path):  # noqa: PTH110 (Path's own raises if `out` is unreadable)
+        return _Index(runs=[], evaluations=[])
+    return _Index.parse(INDEX.read_json(path), str(path))
+
+
+def _renamed(planned: Sequence[P], stored: Sequence[Identity]) -> list[P]:
+    known: dict[str, Identity] = {}
+    for kind, old in itertools.product({type(each.settings) for each in planned}, stored):
+        with suppress(InputError):  # another learner's, or a later release's
+            # Parsing gives each newer setting its default, which keeps the old behaviour.
+            known.setdefault(Identity.of(kind.parse(old.settings), old.inputs).digest, old)
+    return [replace(p, identity=known.get(p.identity.digest, p.identity)) for p in planned]
+
+
+def _joined(planned: Sequence[P], stored: Sequence[Identity]) -> list[Identity]:
+    identities = [*stored, *(each.identity for each in planned)]
+    return list({identity.digest: identity for identity in identities}.values())
