@@ -6,6 +6,7 @@ import pytest
 
 from manivid3d_core.bundles import locate, locate_for, shipped
 from manivid3d_core.errors import InputError
+from manivid3d_core.weights import weights_of
 from manivid3d_description.render import pinhole
 from manivid3d_policy.bundle import Bundle, load_agent
 
@@ -25,9 +26,14 @@ def test_shipped_bundles_are_small_and_say_what_made_them():
 
 
 def test_saving_a_loaded_bundle_changes_nothing(folder, tmp_path):
-    Bundle.load(folder).save(tmp_path / "again")
-    for file in folder.iterdir():
-        assert (tmp_path / "again" / file.name).read_bytes() == file.read_bytes()
+    def content(bundle):
+        """Not the files' bytes, which gain each setting that is newer than the bundle."""
+        parts = [(b.settings, b.provenance) for b in (bundle, bundle.viewnet)]
+        weights = [weights_of(network) for network in (bundle.actor, bundle.viewnet.network)]
+        return bundle.task, bundle.robot.name, parts, weights
+
+    (bundle := Bundle.load(folder)).save(tmp_path / "again")
+    np.testing.assert_equal(content(Bundle.load(tmp_path / "again")), content(bundle))
 
 
 @pytest.mark.parametrize("name", ["bundle.json", "actor.safetensors", "viewnet.safetensors"])

@@ -1,0 +1,108 @@
+"""What releases stored and named still works. Mend the code, never the files in `released/`."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import typer
+import yaml
+from typer.testing import CliRunner
+
+import manivid3d
+from manivid3d.cli import app
+from manivid3d.cli.alignment import CALIBRATION
+from manivid3d.sweep.results import SWEEP
+from manivid3d_core.settings import read_yaml
+from manivid3d_description.model import find_robot
+from manivid3d_perception.preprocess import Summary
+from manivid3d_sim.evaluation import EvalSettings
+from manivid3d_sim.training.policy import train, train_settings
+from manivid3d_sim.training.run import CHECKPOINT, stored_step
+
+RELEASED = Path(__file__).parent / "released"
+FIRST = RELEASED / "0.1.0"
+(POLICY,) = FIRST.glob("sweep/runs/*/policy")
+JOINTS = np.array([0.2, -0.8, 0.9, 1.5, -1.2, -1.4, 0.03])
+CLOUD = np.sin(np.arange(64)[:, None] * (1, 2, 3) + 1)
+"""Within ±1, from no generator that a library could change."""
+
+
+def run(*words):
+    ran = CliRunner().invoke(app, [*map(str, words), "--json"], catch_exceptions=False)
+    return json.loads(ran.stdout)
+
+
+def test_a_bundle_still_acts_the_same():
+    agent, scene = manivid3d.load(POLICY), (0.3, 0.02, 0.02) + 0.02 * CLOUD[:6]
+    actions = [agent.decide(scene, JOINTS) for _ in range(2)]  # the second reads the first
+    expected = [
+        [-0.3406732, -0.279529, 0.2719073, -0.0382908, -0.0912435],
+        [-0.3551517, -0.3022043, 0.2649929, -0.0114876, -0.1101941],
+    ]
+    np.testing.assert_allclose(actions, expected, atol=2e-5)
+
+
+def test_a_viewnet_still_gives_the_same_pose():
+    summary, plane = Summary(CLOUD, np.array([0.1, 0, 0.9]), 0.2), np.array([0, -0.8, -0.6, 0.7])
+    pose = manivid3d.load(POLICY).bundle.viewnet.estimate(summary, plane, JOINTS)
+    expected = [
+        [-0.69545, -0.43482, 0.57208, -0.43469],
+        [-0.71857, 0.42245, -0.55244, 0.5805],
+        [-0.00146, -0.79528, -0.60624, 0.75841],
+    ]
+    np.testing.assert_allclose(pose[:3], expected, atol=1e-4)
+
+
+def test_a_robot_keeps_what_bundles_know_only_by_its_name():
+    """The networks' inputs are scaled and ordered by these. Other values need another name."""
+    robot = find_robot("airbot-play")
+    assert robot.workspace == ((0.17, -0.18, 0.017), (0.43, 0.18, 0.17))
+    assert robot.camera_distance == 0.9
+    assert " ".join(link.name for link in robot.links) == (
+        "base_link link1 link2 link3 link4 link5 link6 eef_connect_base_link g2_base_link "
+        "g2_left_link g2_right_link tool"
+    )
+
+
+def test_a_checkpoint_resumes(tmp_path):
+    folder = shutil.copytree(POLICY, tmp_path / "run")
+    assert stored_step(folder) == 24
+    settings = train_settings({"steps": 28}, resume=folder)
+    assert train("cube-lift", folder, settings, resume=True).step == 28
+    old, new = (CHECKPOINT.read_tensors(f / "checkpoint.safetensors")[0] for f in (POLICY, folder))
+    np.testing.assert_array_equal(new["replay/points"][:12], old["replay/points"])
+    assert new["actor/0.step"] > old["actor/0.step"] > 0
+
+
+def test_a_config_gives_the_settings_of_its_run():
+    assert train_settings(config=POLICY / "config.yaml") == train_settings(resume=POLICY)
+
+
+def test_a_calibration_opens():
+    stored = read_yaml(FIRST / "calibration.yaml")
+    CALIBRATION.check_version(FIRST, stored["version"])
+    assert stored["format"] == CALIBRATION.stamp({})["format"]
+
+
+def test_a_sweep_finds_its_work_done(tmp_path):
+    out = shutil.copytree(FIRST / "sweep", tmp_path / "sweep")
+    (before,) = SWEEP.read_json(out / "results.json")["runs"]
+    options = ["--out", out, "--config", POLICY / "config.yaml", "--episodes", 1, "--dry-run"]
+    (after,) = run("sweep", "cube-lift", *options)["runs"]
+    for key in ("status", "policy", "started_at_steps"):
+        assert after[key] == before[key]
+    assert after["status"] == "finished"
+    assert after["evaluations"]["default"].keys() >= before["evaluations"]["default"].keys()
+
+
+@pytest.mark.parametrize("file", sorted(RELEASED.glob("*/names.yaml")), ids=lambda f: f.parent.name)
+def test_no_released_flag_or_setting_is_gone(file):
+    released, commands = yaml.safe_load(file.read_text()), typer.main.get_command(app).commands
+    for name, flags in released["flags"].items():
+        today = {flag for p in commands[name].params for flag in (*p.opts, *p.secondary_opts)}
+        assert set(flags.split()) <= today, name
+    for kind, names in released["settings"].items():
+        today = EvalSettings.model_fields if kind == "eval" else run("settings", kind)["settings"]
+        assert set(names.split()) <= set(today), kind
