@@ -1,7 +1,7 @@
 """Robot manipulation from one uncalibrated depth camera.
 
 The public Python interface is `__all__`, and the environments `manivid3d/TASK-v0` that importing
-this package registers with Gymnasium.
+this package registers with Gymnasium. Its submodules are internal.
 """
 
 from collections.abc import Mapping
@@ -21,6 +21,10 @@ __all__ = ["Agent", "ManividError", "load"]
 
 class Agent(Protocol):
     """A trained policy with its perception."""
+
+    @property
+    def holding(self) -> str:
+        """Why the latest action holds the arm still; empty if the agent is acting."""
 
     def reset(self) -> None:
         """Start an episode."""
