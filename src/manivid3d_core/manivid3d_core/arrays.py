@@ -1,5 +1,6 @@
 """Array types, and the shape check used at public boundaries."""
 
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -31,3 +32,10 @@ def checked(
     if finite and not np.isfinite(array).all():
         raise InputError(f"{name} holds NaN or infinity")
     return array
+
+
+def aligned_empty(shape: tuple[int, ...]) -> Array:
+    """A float32 array that starts on a cache line, so that no vector store straddles two."""
+    spare = np.empty(math.prod(shape) + 16, np.float32)
+    skip = -spare.__array_interface__["data"][0] % 64 // 4
+    return spare[skip : skip + len(spare) - 16].reshape(shape)

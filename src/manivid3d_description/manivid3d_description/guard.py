@@ -22,6 +22,7 @@ from manivid3d_description.model import Robot
 _RANGE = len(LIMITS)
 _INSET = 1e-9  # keeps a target at the end of a range clear of rounding
 _TRIES = 5
+_ALL = slice(None)
 
 
 class GuardSettings(Settings):
@@ -116,16 +117,19 @@ class MotionGuard:
         for world in ids:
             measure(self._body, state.commands[world], frames, state.margins[world])
 
-    def plan(self, targets: Array, ticks: int, seconds: float, pace: float = 1.0) -> Array:
+    def plan(
+        self, targets: Array, ticks: int, seconds: float, pace: float = 1.0, worlds: slice = _ALL
+    ) -> Array:
         """The (B, ticks, joints) commands towards (B, joints) targets, `seconds` apart.
 
-        `pace`, from 0 to 1, scales the arm's speed limits.
+        `pace`, from 0 to 1, scales the arm's speed limits. Threads may plan different `worlds`.
         """
-        targets = np.ascontiguousarray(checked("the targets", targets, self.commands.shape))
+        state = _State(*(part[worlds] for part in self._state))
+        targets = np.ascontiguousarray(checked("the targets", targets, state.commands.shape))
         if not (1e-6 <= seconds <= 1 and 0 <= pace <= 1):
             raise InputError(f"a tick is 1 µs to 1 s and a pace 0 to 1, not {seconds} and {pace}")
         out = np.empty((len(targets), ticks, len(self.lower)))
-        _plan(self._rules, self._body, self._state, targets, float(seconds), float(pace), out)
+        _plan(self._rules, self._body, state, targets, float(seconds), float(pace), out)
         return out
 
     def brake(self, ticks: int, seconds: float) -> Array:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -39,6 +40,14 @@ register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, 
 def inlined(function: F) -> F:
     """Compile a piece of a kernel, for finite input, that is never called on its own."""
     return cast(F, numba.njit(error_model="numpy", fastmath=True, forceinline=True)(function))
+
+
+@inlined
+def aligned_zeros(count: int) -> Any:
+    """So many float32 from the start of a cache line, so that no run of eight straddles two."""
+    spare = np.zeros(count + 16, np.float32)
+    skip = np.int64(-np.int64(spare.ctypes.data) % 64 // 4)
+    return spare[skip : skip + count]
 
 
 def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:

@@ -121,8 +121,10 @@ def draw_floor(camera: Array, lens: Array, height: float, image: Array) -> None:
 @finite_kernel
 def draw_primitives(
     kinds: Array, poses: Array, halves: Array, camera: Array, lens: Array, image: Array
-) -> None:
+) -> Window:
+    """Returns a window around all that it drew."""
     canvas = address(image), image.shape[1], image.shape[0]
+    left, right, top, bottom = image.shape[1], -1, image.shape[0], -1
     for solid in range(len(kinds)):
         if kinds[solid] < MESH:
             x, y, z, centre = _in_camera(poses, solid, camera)
@@ -134,6 +136,9 @@ def draw_primitives(
                 origin = -dot(x, centre), -dot(y, centre), -dot(z, centre)
                 rays = pixel_ray(x, lens), pixel_ray(y, lens), pixel_ray(z, lens)
                 cast(kinds[solid], origin, rays, window, canvas)
+                left, right = min(left, window[0]), max(right, window[1])
+                top, bottom = min(top, window[2]), max(bottom, window[3])
+    return left, right, top, bottom
 
 
 @finite_kernel

@@ -66,7 +66,7 @@ def weigh(surface: Surface, segmented: Segmented, fit: Fit, tolerance: float) ->
     met, body = moved_by(pose, met), surface.body
     gaps, links = surface.distances(met)
     votes = _vote(met[2], flat, states, weights, gaps, links, tolerance, len(body.names))
-    density = survey.shape[1] / ((right - left) * (bottom - top)) * len(some) / max(len(chosen), 1)
+    density = segmented.ray_density * len(some) / max(len(chosen), 1)
     expected = max(area * density / (lens[0, 0] * lens[1, 1]), _MIN_RAYS)
     agree, told = votes[_AGREE], votes[_AGREE] + votes[_THROUGH] + votes[_BESIDE] / 2
     if agree[body.is_tool].sum() < told[body.is_tool].sum() / 2:  # the real robot has another

@@ -91,6 +91,11 @@ class Segmented:
         """The least and greatest x/z, then y/z, at which the camera saw anything."""
         return crop.field_of_view(columns(self.survey))
 
+    @cached_property
+    def ray_density(self) -> float:
+        """Surveyed rays to a unit of x/z × y/z, where the camera gave depth at all."""
+        return crop.ray_density(columns(self.survey), self.field_of_view)
+
 
 @dataclass(frozen=True)
 class Summary:

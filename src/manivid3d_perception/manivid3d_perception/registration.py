@@ -1,7 +1,9 @@
 """Registers a cloud against the robot's own surface, in pose and depth scale."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -31,20 +33,19 @@ class Fit:
     uncertainty: float = 0.0
     """Metres: the RMS error that this noise leaves at the corners of the robot's bounding box."""
 
-    @property
+    @cached_property
     def depth_scale(self) -> float:
         """The factor that corrects the camera's depths."""
-        return float(np.linalg.norm(self.base_from_cloud[:3, 0]))
+        return math.hypot(*self.base_from_cloud[:3, 0].tolist())
 
-    @property
+    @cached_property
     def base_from_camera(self) -> Array:
         return np.asarray(self.base_from_cloud / ([self.depth_scale] * 3 + [1]))
 
     def gap(self, other: "Fit", surface: Surface) -> float:
-        """Metres: how far apart the two put the robot's shapes, on average."""
-        change = other.base_from_cloud @ np.linalg.inv(self.base_from_cloud) - np.eye(4)
-        shifts = surface.solids.world_from_solid[:, :, 3] @ change[:3].T
-        return float(np.sqrt(np.square(shifts).sum(1)).mean())
+        """Metres: how far apart the two put the corners of the robot's shapes, on average."""
+        shapes = surface.solids.world_from_solid, surface.solids.half_sizes
+        return _gap(self.base_from_cloud, other.base_from_cloud, *shapes)
 
     def towards(self, other: "Fit", share: float) -> "Fit":
         """The other fit, with its pose only that share of the way from this nearby one."""
@@ -122,6 +123,28 @@ def _near(surface: Surface, xyz: Array, pose: Array, reach: float, points: int) 
     some = take(xyz, evenly(inside(pose, xyz, surface.bounds, reach), 2 * points))
     close = np.flatnonzero(np.abs(surface.distances(moved_by(pose, some))[0]) < reach)
     return take(some, evenly(close.astype(np.uint32), points))
+
+
+@finite_kernel
+def _gap(first: Array, second: Array, poses: Array, halves: Array) -> float:
+    square = first[0, 0] ** 2 + first[1, 0] ** 2 + first[2, 0] ** 2
+    change, total = np.zeros((3, 4)), 0.0  # `second` after the inverse of `first`, less identity
+    for i in range(3):
+        change[i, i], change[i, 3] = -1.0, second[i, 3]
+        for j in range(3):
+            for k in range(3):
+                change[i, j] += second[i, k] * first[j, k] / square
+                change[i, 3] -= second[i, k] * first[j, k] / square * first[j, 3]
+    for solid in range(len(poses)):
+        moved = 0.0
+        for i in range(3):
+            for j in range(4):  # the three half axes, and the centre
+                shift = change[i, 3] * (j == 3)
+                for k in range(3):
+                    shift += change[i, k] * poses[solid, k, j]
+                moved += (shift * (halves[solid, j] if j < 3 else 1.0)) ** 2
+        total += np.sqrt(moved)
+    return total / len(poses)
 
 
 @finite_kernel

@@ -39,7 +39,9 @@ def propose(surface: Surface, segmented: Segmented, references: int, count: int)
     cos, sin, zero = np.cos(turns), np.sin(turns), np.zeros_like(turns)
     about = np.array([[cos, -sin, zero], [sin, cos, zero], [zero, zero, zero + 1]])
     poses = np.tile(np.eye(4), (len(chosen), 1, 1))
-    poses[:, :3, :3] = model[1][matches].mT @ about.transpose(2, 0, 1) @ scene[1][chosen]
+    poses[:, :3, :3] = (
+        model[1][matches].swapaxes(1, 2) @ about.transpose(2, 0, 1) @ scene[1][chosen]
+    )
     poses[:, :3, 3] = model[0][matches] - (poses[:, :3, :3] @ scene[0][chosen, :, None])[..., 0]
     return _distinct(poses, votes, model[0][:: len(model[0]) // 8], 2.5 * spacing, count)
 
@@ -56,7 +58,7 @@ def _oriented(segmented: Segmented, spacing: float) -> tuple[Array, Array]:
     weights = np.isfinite(gaps)[..., None]
     patches = fine[np.minimum(nearest, len(fine) - 1)]
     patches -= (patches * weights).sum(1, keepdims=True) / weights.sum(1, keepdims=True).clip(1)
-    normals = np.linalg.eigh((patches * weights).mT @ patches)[1][..., 0]
+    normals = np.linalg.eigh((patches * weights).swapaxes(1, 2) @ patches)[1][..., 0]
     facing = -(normals * points).sum(1) / np.linalg.norm(points, axis=1)
     # Sparse points, and surfaces seen edge-on, are mostly flying pixels.
     good = np.flatnonzero((weights.sum((1, 2)) >= 6) & (np.abs(facing) > 0.2))

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 
 from manivid3d_core.arrays import Array, checked
@@ -17,6 +16,7 @@ from manivid3d_perception.preprocess import segment, summarise
 from manivid3d_policy.bundle import Bundle
 from manivid3d_policy.observation import Observer, resting_action
 from manivid3d_policy.scouting import scouting_action
+from manivid3d_policy.single import SingleActor
 
 _KEYS = ("depth", "intrinsics", "joints")
 
@@ -29,11 +29,17 @@ class PointCloudAgent:
         self.control = ToolControl(bundle.robot, bundle.settings.control)
         self._aligner = Aligner(bundle.viewnet, bundle.settings.align)
         self._observer = Observer(bundle.robot, bundle.settings.align.points)
+        self._actor = SingleActor(bundle.actor)
         self.reset()
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         return cls(Bundle.load(folder))
+
+    @property
+    def holding(self) -> str:
+        """Why the latest action holds the arm; empty if it does not."""
+        return self.alignment.reason if self.alignment else ""
 
     def reset(self) -> None:
         """Forget the camera, the scene and the last action."""
@@ -77,7 +83,5 @@ class PointCloudAgent:
         if self.bundle.settings.scout and self._observer.blank[0]:
             self._previous = scouting_action(self.bundle.robot, tool, previous)
         else:
-            with torch.inference_mode():
-                mean, _ = self.bundle.actor(torch.from_numpy(points), torch.from_numpy(body))
-            self._previous = np.tanh(mean.numpy())
+            self._previous = self._actor(points[0], body[0])[None]
         return np.array(self._previous[0], np.float32)

@@ -8,8 +8,8 @@ from manivid3d_perception.pooling import cloud_max
 from manivid3d_policy.observation import BODY_SIZE
 from manivid3d_policy.settings import NetworkSettings
 
-_FAR, _NEAR = 0.1, 0.03  # metres to a unit, for finding an object and for closing in on it
-_YAW = 3
+FAR, NEAR = 0.1, 0.03  # metres to a unit, for finding an object and for closing in on it
+YAW = 3
 
 
 class Head(nn.Module):
@@ -42,9 +42,9 @@ class Encoder(nn.Module):
     def forward(self, points: Tensor, body: Tensor) -> Tensor:
         """(B, N, width) features for the heads, from an `Observer`'s points and body."""
         x, y, z = points.unbind(-1)
-        cos, sin = body[:, _YAW, None].cos(), body[:, _YAW, None].sin()
+        cos, sin = body[:, YAW, None].cos(), body[:, YAW, None].sin()
         in_tool = torch.stack([cos * x + sin * y, cos * y - sin * x, z], -1)
-        inputs = torch.cat([points / _FAR, torch.tanh(in_tool / _NEAR)], -1)
+        inputs = torch.cat([points / FAR, torch.tanh(in_tool / NEAR)], -1)
         return self.shared(inputs.flatten(0, 1)).unflatten(0, points.shape[:2])  # type: ignore[no-any-return]
 
 

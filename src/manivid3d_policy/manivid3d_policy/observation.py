@@ -59,9 +59,10 @@ class Observer:
         """A gripper that is told to shut and cannot holds something, which moves with it."""
         opening = tool[:, 4]
         stalled = (np.abs(opening - self._tool[:, 4]) < 0.15) & (previous[:, 4] < opening - 0.2)
-        held = np.linalg.norm(self._scene - self._tool[:, None, :3], axis=-1) < _GRASP_RADIUS
-        held &= (stalled & (self._count > 0))[:, None]
-        self._scene += held[..., None] * (tool - self._tool)[:, None, :3]
+        if stalled.any():
+            held = np.linalg.norm(self._scene - self._tool[:, None, :3], axis=-1) < _GRASP_RADIUS
+            held &= (stalled & (self._count > 0))[:, None]
+            self._scene += held[..., None] * (tool - self._tool)[:, None, :3]
         self._tool = tool.copy()
 
 

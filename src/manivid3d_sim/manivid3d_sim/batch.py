@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from manivid3d_core.arrays import Array, checked
+from manivid3d_core.arrays import Array, aligned_empty, checked
 from manivid3d_core.compute import cores, parallel_map
 from manivid3d_description.control import ACTION_SIZE, ControlSettings, ToolControl
 from manivid3d_description.distance import signed_distance
@@ -26,6 +26,7 @@ from manivid3d_sim.views import View, find_views
 R = TypeVar("R")
 
 _CHUNK_PIXELS = 250_000  # of each camera in a call: few hand-overs between threads, yet in cache
+_FEWEST_SHARED = 64  # worlds whose commands are worth handing to another thread
 _LATTICE = np.indices((3, 3, 3), np.float32).reshape(3, -1) - 1
 
 
@@ -81,7 +82,8 @@ class BatchSim:
         self.robot = find_robot(task.robot)
         self.control = ToolControl(self.robot, control or ControlSettings())
         self._family = find_views(views)
-        self._stager = Stager(scene, self.robot, self._family, sensor, clean_share)
+        seen = self.robot if robot_model is None else with_look(self.robot, robot_model)
+        self._stager = Stager(scene, seen, self._family, sensor, clean_share)
         self.sensor = self._stager.plain.sensor
         """The camera of the scenes that have no sensor model."""
         self.stages = [self._stager.plain] * worlds
@@ -92,7 +94,6 @@ class BatchSim:
         self._limiter = MotionLimiter(self.robot)
         self._guard = MotionGuard(self.robot, self.control.settings.guard, worlds)
         self._colliders = Figure([link.collisions for link in self.robot.links])
-        seen = self.robot if robot_model is None else with_look(self.robot, robot_model)
         bodies = [link.visuals for link in seen.links]
         bodies += [prop.visuals or prop.shapes for prop in task.props]
         self._figure = Figure(bodies)
@@ -153,8 +154,15 @@ class BatchSim:
     def step(self, actions: Array) -> Array:
         """Apply (B, 5) actions for one policy period; the (B,) rewards."""
         actions = checked("the actions", actions, (self.worlds, ACTION_SIZE))
-        targets = self.control.targets(self.state.joints, actions)
-        self._run(self._guard.plan(targets, round(1 / self.control.settings.rate / TICK), TICK))
+        ticks = round(1 / self.control.settings.rate / TICK)
+        share = max(-(-self.worlds // (self.threads or cores())), _FEWEST_SHARED)
+
+        def plan(first: int) -> Array:
+            some = slice(first, first + share)
+            targets = self.control.targets(self.state.joints[some], actions[some])
+            return self._guard.plan(targets, ticks, TICK, worlds=some)
+
+        self._run(np.concatenate(parallel_map(plan, range(0, self.worlds, share), self.threads)))
         return self.task.reward(self.state, np.clip(actions, -1, 1))
 
     def servo(self, targets: Array, ticks: int = 1) -> None:
@@ -223,15 +231,21 @@ class BatchSim:
         groups = range(paired), range(paired, self.worlds)
         chunks = [group[i : i + size] for group in groups for i in range(0, len(group), size)]
 
+        # Drawn at once: between the frames, which flush the caches, Python is several times slower.
+        seeds = np.zeros((self.worlds, len(Camera)), np.uint64)
+        for world in range(self.worlds if fused else 0):
+            for camera in range(1 + (world < paired)):
+                seeds[world, camera] = frame_seed(self._rngs[world])
+
         def run(worlds: range) -> list[R]:
             first, cameras = worlds[0], 1 + (worlds[0] < paired)
             if not fused:
                 images = [self.capture(first, camera) for camera in range(cameras)]
                 return [use(first, [deproject(image, self.intrinsics(first)) for image in images])]
-            seeds = [[frame_seed(self._rngs[world]) for _ in range(cameras)] for world in worlds]
-            out = np.empty((len(worlds), cameras, 3, *self.sensor.shape), np.float32)
-            poses = self.base_from_camera[first:]
-            self.sensor.clouds(self.solids, first, poses, np.array(seeds, np.uint64), out)
+            out = aligned_empty((len(worlds), cameras, 3, *self.sensor.shape))
+            self.sensor.clouds(
+                self.solids, first, self.base_from_camera[first:], seeds[first:], out
+            )
             return list(map(use, worlds, out.reshape(len(worlds), cameras, 3, -1).swapaxes(2, 3)))
 
         return [result for results in parallel_map(run, chunks, self.threads) for result in results]

@@ -47,6 +47,7 @@ class EvalSettings(Settings):
 class Episode:
     index: int
     yaw_degrees: float
+    """Of the camera's last place."""
     success: bool = False
     seconds: float = 0.0
     refused_frames: int = 0
@@ -107,9 +108,7 @@ def run_episodes(bundle: Bundle, settings: EvalSettings, indices: Sequence[int])
     )
     sim.reset(worlds, [episode_rng(Purpose.EVALUATION, settings.seed, i) for i in indices])
     agents = [PointCloudAgent(bundle) for _ in worlds]
-    episodes = [
-        Episode(i, round(math.degrees(v.yaw), 1)) for i, v in zip(indices, sim.views, strict=True)
-    ]
+    episodes = [Episode(index, 0.0) for index in indices]
 
     def perceive(world: int) -> Alignment:
         episodes[world].object_seen = episodes[world].object_seen or _object_in_sight(sim, world)
@@ -128,6 +127,7 @@ def run_episodes(bundle: Bundle, settings: EvalSettings, indices: Sequence[int])
             episodes[world].refused_frames += not alignment.aligned
         sim.step(actions)
         for world in running:
+            episodes[world].yaw_degrees = round(math.degrees(sim.views[world].yaw), 1)
             episodes[world].success = bool(sim.success[world])
             episodes[world].bumped = bool(sim.bumped[world])
             episodes[world].seconds = round(float(sim.seconds[world]), 2)

@@ -133,10 +133,11 @@ class Stager:
         if "room" in parts:
             room, floor = furniture.room(rng, robot, eyes)
             shapes, stage = shapes + room, replace(stage, floor=floor)
-        if "occlude-object" in parts:
-            shapes.append(furniture.post_before(rng, eyes[0], objects[0], edge_on=True))
-        if "occlude-robot" in parts:
-            shapes.append(furniture.post_before(rng, eyes[0], tool * rng.uniform(0.2, 0.6)))
+        for eye in eyes[::2]:  # the random camera's places
+            if "occlude-object" in parts:
+                shapes.append(furniture.post_before(rng, eye, objects[0], edge_on=True))
+            if "occlude-robot" in parts:
+                shapes.append(furniture.post_before(rng, eye, tool * rng.uniform(0.2, 0.6)))
         return replace(stage, scenery=_placed(shapes))
 
 

@@ -8,7 +8,16 @@ from manivid3d_core.arrays import Array, Scalar
 from manivid3d_core.compute import finite_kernel
 from manivid3d_core.errors import InputError
 from manivid3d_description.canvas import pixel_ray
-from manivid3d_description.lanes import WIDTH, inlined
+from manivid3d_description.lanes import (
+    WIDTH,
+    address,
+    aligned_zeros,
+    inlined,
+    load,
+    most,
+    store,
+    where,
+)
 from manivid3d_description.render import (
     FAR,
     NEAR,
@@ -60,14 +69,14 @@ class DepthSensor:
 
     def fuses(self, solids: Solids) -> bool:
         """Whether `clouds` can draw these."""
-        return self.shape[1] >= WIDTH and not len(solids.triangles.blocks)
+        return self.shape[1] % WIDTH == 0 and not len(solids.triangles.blocks)
 
     def clouds(
         self, solids: Solids, first: int, base_from_camera: Array, seeds: Array, out: Array
     ) -> None:
         """`capture` and `deproject` in one pass, for n of a batch's worlds from `first` on.
 
-        It takes (n, C, 4, 4) poses and (n, C) `frame_seed`s, and fills (n, C, 3, H, W) float32.
+        It fills (n, C, 3, H, W) float32, from at least (n, C) poses and `frame_seed`s.
         """
         world = solids.kinds, solids.world_from_solid[first:], solids.half_sizes[first:]
         noise = normal_bank(), seeds, np.float32(self.noise)
@@ -116,25 +125,37 @@ def _clouds(
 ) -> None:
     height, width = out.shape[-2:]
     # Inverse depths of the solids alone; the last pass adds the floor, and wipes it for the next.
-    image, right = np.zeros((height, width), np.float32), np.empty(width, np.float32)
+    image, right = aligned_zeros(height * width), aligned_zeros(width)
     for u in range(width):
         right[u] = (u - lens[0, 2]) / lens[0, 0]
-    for world in range(seeds.shape[0]):
-        for view in range(seeds.shape[1]):
+    drawn, across, noise, xyz = address(image), address(right), address(bank), address(out)
+    canvas, pixels, at = image.reshape(height, width), height * width, 0
+    for world in range(out.shape[0]):
+        for view in range(out.shape[1]):
             camera = cameras[world, view]
-            draw_primitives(kinds, poses[world], halves[world], camera, lens, image)
+            left, far, top, bottom = draw_primitives(
+                kinds, poses[world], halves[world], camera, lens, canvas
+            )
             a, b, c = pixel_ray((camera[2, 0], camera[2, 1], camera[2, 2]), lens)
             gain = -1 / camera[2, 3] if camera[2, 3] > 0 else 0.0
             slope = np.float32(a * gain * lens[0, 0])
             for v in range(height):
                 down = np.float32((v - lens[1, 2]) / lens[1, 1])
                 level = np.float32((a * lens[0, 2] + b * v + c) * gain)
-                start = np.uint64(row_offset(seeds[world, view], v))
-                for u in range(np.uint64(width)):
-                    floor = slope * right[u] + level
-                    w = max(image[v, u], floor if floor <= _NEAREST else np.float32(0))
-                    z = np.float32(1) / w + sigma * bank[start + u]
-                    z, image[v, u] = z if w > _FAINTEST else np.float32(0), 0
-                    out[world, view, 0, v, u] = right[u] * z
-                    out[world, view, 1, v, u] = down * z
-                    out[world, view, 2, v, u] = z
+                start, row = row_offset(seeds[world, view], v), v * width
+                # A run that is painted may reach past its solid's window.
+                first, last = (left - 2 * WIDTH, far + WIDTH) if top <= v <= bottom else (0, 0)
+                for u in range(0, width, WIDTH):
+                    x = load(across, u)
+                    w = x * slope + level
+                    w = where(_NEAREST - w, w)
+                    if first <= u < last:
+                        w = most(w, load(drawn, row + u))
+                        store(drawn, row + u, x * 0)
+                    z = 1 / most(w, _FAINTEST) + load(noise, start + u) * sigma
+                    z = where(w - _FAINTEST, z)
+                    store(xyz, at + row + u, x * z)
+                    store(xyz, at + row + u + pixels, z * down)
+                    store(xyz, at + row + u + 2 * pixels, z)
+            at += 3 * pixels
+    canvas[0, 0] = right[0] + image[0]  # pointers alone do not keep their arrays alive

@@ -1,4 +1,4 @@
-"""Depth cameras with the faults of real ones. docs/evaluation.md gives the figures' sources."""
+"""Depth cameras with the faults of real ones. docs/evaluation.md describes them."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -51,12 +51,12 @@ MODELS = {
     "d435": SensorModel(
         sizes=((424, 240), (480, 270), (640, 360), (848, 480)),
         vertical_fov=58,
-        noise=(0.0025, 0.012),
+        noise=(0.0025, 0.015),
         stereo=True,
         blur=0.7,
         speckle=0.1,
         baseline=0.05,
-        holes=2.1,
+        holes=1.8,
         flying=0.5,
     ),
     "l515": SensorModel(

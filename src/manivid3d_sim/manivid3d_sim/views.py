@@ -1,7 +1,6 @@
 """Where cameras stand: the reference view and the protocol's two families of random views."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
@@ -12,8 +11,6 @@ from manivid3d_description.model import Robot
 
 VERTICAL_FOV = np.radians(55.0)
 REFERENCE_ELEVATION = np.radians(30.0)
-
-ViewsName = Literal["reference", "paper", "orbit"]
 
 
 @dataclass(frozen=True)

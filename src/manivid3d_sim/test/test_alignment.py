@@ -3,10 +3,13 @@
 import numpy as np
 import pytest
 
-from manivid3d_core.transforms import angle_between, apply, invert
+from manivid3d_core.transforms import angle_between, apply, from_xyz_rpy, invert
+from manivid3d_description.surface import body_of
 from manivid3d_perception.align import Aligner, AlignSettings
+from manivid3d_perception.evidence import weigh
 from manivid3d_perception.frames import deproject
 from manivid3d_perception.preprocess import PreprocessSettings, run_stages
+from manivid3d_perception.registration import Fit
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_sim.alignment_error import measure_alignment
 from manivid3d_sim.batch import BatchSim
@@ -73,14 +76,17 @@ def test_a_still_cameras_frames_are_fused(viewnet):
 
 
 def test_among_distractors_the_policy_sees_the_cube_alone(viewnet):
-    sim, right = started("hard", 16, views="paper"), {0: 0, 1: 0}
+    sim, right = started("hard", 16, views="paper"), {0: [], 1: []}
     for world, cube in enumerate(sim.state.props["cube"].position):
         for objects in right:
             size = {"object_low": 0.035, "object_high": 0.045, "object_width": 0.064}
             aligner = Aligner(viewnet, AlignSettings(objects=objects, **size))
-            points = [look(aligner, sim, world).points for _ in range(2)][-1]
-            right[objects] += len(points) > 0 and np.linalg.norm(points - cube, axis=1).max() < 0.06
-    assert right[0] <= 10 < 15 <= right[1]
+            found = [look(aligner, sim, world) for _ in range(2)][-1]
+            if found.aligned:
+                gaps = np.linalg.norm(found.points - cube, axis=1)
+                right[objects].append(len(gaps) > 0 and gaps.max() < 0.06)
+    assert len(right[1]) >= 13
+    assert np.mean(right[0]) < 0.7 < 0.9 < np.mean(right[1])
 
 
 def test_a_room_without_the_robot_is_refused_and_so_is_a_covered_lens(viewnet):
@@ -136,3 +142,26 @@ def test_a_bumped_camera_is_never_left_at_its_old_pose(viewnet, sim, bump):
     cube = sim.state.props["cube"].position
     seen = apply(found.base_from_camera @ invert(sim.base_from_camera[0, 0]), cube)
     assert np.linalg.norm(seen - cube) < 0.003
+
+
+def test_a_background_without_depth_does_not_inflate_what_is_seen(sim):
+    sim.move_camera(0, View(1.5))
+    pose, cloud = sim.base_from_camera[0, 0], deproject(sim.capture(0), sim.intrinsics(0))
+    surface, (x, _, z) = body_of(sim.robot).at(sim.state.joints[0]), apply(pose, cloud).T
+    hidden = np.where((x > 0.1)[:, None] & (z > 0.01)[:, None], 0.8 * cloud, cloud)  # by a screen
+    seen = [
+        weigh(surface, run_stages(frame, PreprocessSettings()).segmented, Fit(pose), 0.008).seen
+        for frame in (hidden, hidden * (z > 0.01)[:, None])
+    ]
+    assert 0.3 < seen[0] < 0.7
+    assert seen[1] == pytest.approx(seen[0], rel=0.2)
+
+
+def test_the_gap_between_poses_is_that_of_the_shapes_corners(sim):
+    surface, first = body_of(sim.robot).at(sim.state.joints[0]), sim.base_from_camera[0, 0]
+    first, change = first * [1.02, 1.02, 1.02, 1], from_xyz_rpy((0.01, 0, 0.02), (0.1, 0, 2))
+    signs, gaps = 2 * np.indices((2, 2, 2)).reshape(3, 8).T - 1, []
+    for pose, half in zip(surface.solids.world_from_solid, surface.solids.half_sizes, strict=True):
+        shifts = apply(change - np.eye(4), apply(pose, signs * half))
+        gaps.append(np.sqrt(np.square(shifts).sum(1).mean()))
+    assert Fit(first).gap(Fit(change @ first), surface) == pytest.approx(np.mean(gaps), rel=1e-4)

@@ -129,3 +129,11 @@ def test_looking_gives_the_clouds_of_the_captured_images(scene):
         for camera, cloud in enumerate(clouds):
             expected = deproject(other.capture(world, camera), other.intrinsics(world))
             assert np.isclose(cloud, expected, rtol=1e-4, atol=1e-5).all(1).mean() > 0.9999
+
+
+def test_threads_may_share_the_planning_of_a_large_batch():
+    sims = started(range(130), threads=1), started(range(130), threads=2)
+    for actions in np.random.default_rng(0).uniform(-1, 1, (3, 130, 5)):
+        for sim in sims:
+            sim.step(actions)
+    np.testing.assert_array_equal(sims[0].state.joints, sims[1].state.joints)

@@ -27,6 +27,9 @@ def test_only_the_depth_changes(tmp_path):
     assert own_reward == other_reward
     np.testing.assert_array_equal(own["joints"], other["joints"])
     assert 0.01 < (own["depth"] - other["depth"] > 0.01).mean() < 0.2
+    shaped = TaskEnv("cube-lift", scene="robot-shape", robot_model=tmp_path / "r.urdf")
+    assert shaped.reset(seed=0)[0]["depth"].any()
+    assert shaped.sim.stages[0].deformation.shape[1] == (~shaped.sim.is_prop).sum()
 
 
 def test_a_missing_model_is_explained(tmp_path):

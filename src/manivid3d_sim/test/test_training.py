@@ -8,7 +8,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from manivid3d_core.errors import InputError
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_policy.bundle import Bundle
-from manivid3d_sim.training.policy import train, train_settings
+from manivid3d_sim.task import find_task
+from manivid3d_sim.training.policy import sized_for, train, train_settings
 from manivid3d_sim.training.run import CHECKPOINT
 from manivid3d_sim.training.viewnet import ViewNetRunSettings, train_viewnet
 
@@ -83,3 +84,9 @@ def test_viewnet_learns_and_resumes_to_the_same_weights(tmp_path):
     train_viewnet("airbot-play", tmp_path / "cut", settings, resume=True)
     whole, cut = (PoseEstimator.load(tmp_path / name).network for name in ("whole", "cut"))
     assert all(a.equal(b) for a, b in zip(whole.parameters(), cut.parameters(), strict=True))
+
+
+def test_a_stated_object_size_outranks_the_tasks():
+    asked = train_settings(overrides=["align.object_high=0.06"])
+    align = sized_for(find_task("cube-lift"), asked).align
+    assert (align.objects, align.object_low, align.object_high) == (1, 0.035, 0.06)

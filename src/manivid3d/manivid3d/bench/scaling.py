@@ -44,9 +44,10 @@ def measure(bench: Bench) -> Results:
 def _two_cores(bench: Bench) -> Result:
     if cores() < 2:
         return skipped("this process may use only one core")
-    one, two = (Episodes(_SHARED_WORLDS, threads=count).step_and_look for count in (1, 2))
-    by_wall_clock = replace(bench, cpu_time=False)
-    return by_wall_clock.compare(two, {"one core": one}, "steps/s", _SHARED_WORLDS) | {"threads": 2}
+    one, two = (Episodes(_SHARED_WORLDS, threads=count) for count in (1, 2))
+    steps = _SHARED_WORLDS * one.length
+    by_wall_clock = replace(bench, cpu_time=False)  # whole episodes, as steps differ in cost
+    return by_wall_clock.compare(two.run, {"one core": one.run}, "steps/s", steps) | {"threads": 2}
 
 
 def _against_linear(tenfold: float, small: float, unit: str) -> Result:

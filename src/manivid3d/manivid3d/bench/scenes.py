@@ -17,7 +17,13 @@ class Episodes:
     def __init__(self, worlds: int, width: int = 240, height: int = 240, threads: int = 1) -> None:
         sensor = DepthSensor(width, height)
         self.sim = BatchSim(find_task(TASK), worlds, "orbit", sensor=sensor, threads=threads)
+        self.length = round(self.sim.task.seconds * self.sim.control.settings.rate)
         self._restart()
+
+    def run(self) -> None:
+        """An episode's worth of `step_and_look`."""
+        for _ in range(self.length):
+            self.step_and_look()
 
     def step(self) -> None:
         if self.sim.out_of_time.all():

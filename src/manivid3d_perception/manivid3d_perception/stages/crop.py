@@ -101,3 +101,26 @@ def field_of_view(xyz: Array) -> Array:
             slopes[axis, i] = xyz[axis, i] / max(xyz[2, i], _NEAR)
         bounds[2 * axis], bounds[2 * axis + 1] = extent(slopes, axis, 0, xyz.shape[1])
     return bounds
+
+
+@finite_kernel
+def ray_density(xyz: Array, bounds: Array) -> float:
+    """Of valid points within their `field_of_view`: the median over the cells that hold any."""
+    side = max(min(int(np.sqrt(xyz.shape[1] / 24)), 32), 1)
+    across, down = side / max(bounds[1] - bounds[0], 1e-6), side / max(bounds[3] - bounds[2], 1e-6)
+    a, b, left, top = (
+        np.float32(across),
+        np.float32(down),
+        np.float32(bounds[0]),
+        np.float32(bounds[2]),
+    )
+    cells, counts = np.empty(xyz.shape[1], np.uint32), np.zeros(side * side, np.int32)
+    last = np.int32(side - 1)
+    for i in range(len(cells)):
+        near = np.float32(1) / max(xyz[2, i], _NEAR)
+        u = min(max(np.int32((xyz[0, i] * near - left) * a), np.int32(0)), last)
+        v = min(max(np.int32((xyz[1, i] * near - top) * b), np.int32(0)), last)
+        cells[i] = np.int32(v * np.int32(side)) + u
+    for cell in cells:
+        counts[cell] += 1
+    return np.median(counts[counts > 0]) * across * down if len(cells) else 0.0

@@ -55,11 +55,13 @@ def train_settings(
 
 
 def sized_for(task: Task, settings: TrainSettings) -> TrainSettings:
-    """With the size of the task's objects, unless the settings state their own or decline it."""
-    if not (settings.by_size and task.object_size) or settings.align.objects:
+    """With the size of the task's objects, as far as the settings leave it open."""
+    if not (settings.by_size and task.object_size):
         return settings
-    names = "align.objects", "align.object_low", "align.object_high", "align.object_width"
-    return settings.updated(dict(zip(names, (len(task.props), *task.object_size), strict=True)))
+    names = "objects", "object_low", "object_high", "object_width"
+    sizes = dict(zip(names, (len(task.props), *task.object_size), strict=True))
+    stated = settings.align.model_dump(exclude_defaults=True)
+    return settings.updated({f"align.{name}": stated.get(name, sizes[name]) for name in names})
 
 
 def train(
