@@ -1,9 +1,10 @@
-"""Mesh shapes: reading STL and OBJ files, and making their triangles quick to draw."""
+"""Mesh shapes: reading STL, OBJ and COLLADA files, and making their triangles quick to draw."""
 
 import re
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from manivid3d_core.arrays import Array, checked
 from manivid3d_core.errors import InputError
 from manivid3d_core.storage import read_bytes
 from manivid3d_core.transforms import apply, from_xyz_rpy
+from manivid3d_description.collada import collada_corners
 from manivid3d_description.model import ZERO, Mesh, Shape, Vector
 from manivid3d_description.simplify import simplify
 from manivid3d_description.visibility import outer_faces
@@ -33,7 +35,7 @@ def mesh(
     rpy: Vector = ZERO,
     tolerance: float = TOLERANCE,
 ) -> Shape:
-    """An STL or OBJ file as a shape. `scale` takes its units to metres; then it is placed."""
+    """A mesh file as a shape. `scale` takes its units to metres; then it is placed."""
     read = read_mesh(path)
     vertices = apply(from_xyz_rpy(xyz, rpy), read.vertices * np.asarray(scale))
     return mesh_shape(vertices[read.faces], str(path), tolerance)
@@ -59,10 +61,10 @@ def mesh_shape(corners: Array, name: str = "the mesh", tolerance: float = TOLERA
 
 
 def read_mesh(path: Path) -> Mesh:
-    """A binary or ASCII STL file, or an OBJ file, unchanged and in its own units."""
-    readers = {".stl": _read_stl, ".obj": _read_obj}
+    """An STL or OBJ file, unchanged and in its own units, or a COLLADA file's scene in metres."""
+    readers = {".stl": _read_stl, ".obj": _read_obj, ".dae": _read_dae}
     if path.suffix.lower() not in readers:
-        raise InputError(f"cannot read {path}: meshes must be STL or OBJ; convert it to either")
+        raise InputError(f"cannot read {path}: meshes must be STL, OBJ or COLLADA; convert it")
     data = read_bytes(path, MAX_BYTES)
     try:
         vertices, faces = readers[path.suffix.lower()](data)
@@ -72,6 +74,16 @@ def read_mesh(path: Path) -> Mesh:
     if faces.min() < 0 or faces.max() >= len(vertices):
         raise InputError(f"{path} is damaged: a face names a vertex that it does not have")
     return Mesh(checked(str(path), vertices, (None, 3)), faces)
+
+
+def parse_xml(data: bytes) -> ElementTree.Element:
+    """The root of a document, or a `ValueError`. Entities, which expand, are refused."""
+    if b"<!ENTITY" in data.replace(b"\0", b""):  # also in UTF-16
+        raise ValueError("it declares XML entities")
+    try:
+        return ElementTree.fromstring(data.lstrip())
+    except (ElementTree.ParseError, LookupError) as error:
+        raise ValueError(error) from None
 
 
 def check_count(name: str, triangles: int) -> None:
@@ -125,6 +137,11 @@ def _read_obj(data: bytes) -> tuple[Array, Array]:
             ring = [n - 1 if n >= 0 else len(vertices) + n for n in numbers]
             faces += [(ring[0], b, c) for b, c in pairwise(ring[1:])]
     return np.array(vertices, float), np.array(faces, np.int64)
+
+
+def _read_dae(data: bytes) -> tuple[Array, Array]:
+    vertices = collada_corners(parse_xml(data), MAX_TRIANGLES).reshape(-1, 3)
+    return vertices, np.arange(len(vertices)).reshape(-1, 3)
 
 
 def weld(corners: Array) -> Mesh:

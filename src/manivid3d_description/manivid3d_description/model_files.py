@@ -1,6 +1,5 @@
 """A robot's look from its maker's URDF or MJCF file, which MuJoCo parses."""
 
-import os
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
@@ -24,15 +23,15 @@ from manivid3d_description.meshes import (
     as_vector,
     check_count,
     mesh_shape,
-    read_mesh,
-    weld,
+    parse_xml,
 )
 from manivid3d_description.model import Robot, Shape, sphere
+from manivid3d_description.urdf_shapes import choose_shapes, warn_of_collisions
 
 MAX_XML_BYTES = 16 << 20
 _FRAME_DISTANCE, _FRAME_ANGLE = 0.002, 0.01
 _SHOWN_GROUPS = 3  # MuJoCo shows the first three
-_PARENTS_SEARCHED = 4
+SCENERY = (mujoco.mjtGeom.mjGEOM_PLANE.value, mujoco.mjtGeom.mjGEOM_HFIELD.value)
 # MuJoCo drops a URDF's visuals while it parses, unless the document says otherwise.
 _URDF_OPTIONS = '<mujoco><compiler discardvisual="false" fusestatic="false"/></mujoco>'
 
@@ -47,37 +46,30 @@ def with_look(robot: Robot, path: Path, tolerance: float = TOLERANCE) -> Robot:
 
 
 def read_spec(path: Path) -> Any:
-    """A URDF or MJCF file as an `MjSpec`. Of a URDF, only the visual shapes are kept."""
+    """A URDF or MJCF file as an `MjSpec`. Of a URDF, only the shapes to draw are kept."""
     try:
-        root = ElementTree.fromstring(read_bytes(path, MAX_XML_BYTES))
+        root = parse_xml(read_bytes(path, MAX_XML_BYTES))
         if root.tag == "robot":
             return urdf_spec(root, path.absolute().parent)
         if root.tag == "mujoco":
             return mujoco.MjSpec.from_file(str(path))
     except InputError:
         raise
-    except (ElementTree.ParseError, LookupError, ValueError) as error:
+    except (LookupError, ValueError) as error:
         raise _unusable(path, error) from None
     raise InputError(f"{path} is neither URDF nor MJCF: its root element is <{root.tag}>")
 
 
 def urdf_spec(root: ElementTree.Element, folder: Path) -> Any:
-    """The links, joints and visual shapes of a URDF document that lies in `folder`."""
+    """The links, joints and shapes to draw of a URDF document that lies in `folder`."""
     if any("xacro" in element.tag for element in root.iter()):
         raise InputError("this URDF still holds xacro macros; expand it with `xacro` first")
-    for parent in [root, *root.findall("link")]:
-        parent[:] = [child for child in parent if child.tag not in ("mujoco", "collision")]
+    meshes = choose_shapes(root, folder)
+    root[:] = [child for child in root if child.tag != "mujoco"]
     root.append(ElementTree.fromstring(_URDF_OPTIONS))
-    files = {}
-    for index, element in enumerate(root.iterfind("link/visual/geometry/mesh")):
-        files[f"mesh{index}"] = _find_mesh(element.get("filename", ""), folder)
-        element.set("filename", f"mesh{index}.stl")  # MuJoCo names a mesh after its file's stem
     spec = mujoco.MjSpec.from_string(ElementTree.tostring(root, encoding="unicode"))
-    triangles = 0
-    for mesh in spec.meshes:  # our reader takes ASCII STL and large files, and MuJoCo's does not
-        read = read_mesh(files[mesh.name])
-        check_count("the model", triangles := triangles + len(read.faces))
-        read = weld(read.vertices[read.faces])
+    for mesh in spec.meshes:  # our reader takes more formats and larger files than MuJoCo's
+        read = meshes[mesh.name]
         mesh.file, mesh.uservert, mesh.userface = "", read.vertices.ravel(), read.faces.ravel()
     return spec
 
@@ -87,14 +79,36 @@ def compile_look(spec: Any, name: object = "the model") -> Any:
     options = spec.compiler
     options.fusestatic, options.discardvisual, options.balanceinertia = False, False, True
     options.boundmass = options.boundinertia = 1e-12
-    for geom in spec.geoms:
+    colliding = [geom for geom in spec.geoms if geom.contype or geom.conaffinity]
+    for geom in colliding:
         geom.contype = geom.conaffinity = 0
     for mesh in spec.meshes:
         mesh.inertia = mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL
     try:
-        return spec.compile()
+        model = spec.compile()
     except ValueError as error:
         raise _unusable(name, error) from None
+    _choose_geoms(model, np.isin(np.arange(model.ngeom), [geom.id for geom in colliding]))
+    return model
+
+
+def _choose_geoms(model: Any, collides: Array) -> None:
+    """Hide collision shapes that visual ones stand for, and show those of links that have none."""
+
+    def span(geoms: Array) -> float:
+        centres, radii = model.geom_pos[geoms], model.geom_rbound[geoms, None]
+        return float(np.ptp([*(centres - radii), *(centres + radii)], axis=0).max())
+
+    solid = ~np.isin(model.geom_type, SCENERY)
+    shown = solid & np.array([is_shown(model, geom) for geom in range(model.ngeom)], bool)
+    for body in np.intersect1d(*(model.geom_bodyid[shown & of] for of in (collides, ~collides))):
+        own = shown & (model.geom_bodyid == body)
+        if span(own & ~collides) > span(own & collides) / 2:  # or else it is a mere marker
+            model.geom_group[own & collides] = _SHOWN_GROUPS
+    parts = model.body_weldid[model.geom_bodyid]
+    bare = solid & collides & ~np.isin(parts, parts[shown]) & (model.geom_group >= _SHOWN_GROUPS)
+    model.geom_group[bare] = 0
+    warn_of_collisions([model.body(body).name for body in np.unique(model.geom_bodyid[bare])])
 
 
 def geom_mesh(model: Any, geom: int) -> tuple[Array, Array]:
@@ -135,7 +149,7 @@ def _with_look(robot: Robot, path: Path, tolerance: float, _version: int) -> Rob
     for link, parts in corners.items():  # as one mesh, so that parts hide one another
         shapes[link].append(mesh_shape(np.vstack(parts), f"{link} in {path}", tolerance))
     if not shapes:
-        raise InputError(f"{path} has no visual shapes")
+        raise InputError(f"{path} has no visual or collision shapes")
     links = tuple(replace(link, visuals=tuple(shapes[link.name])) for link in robot.links)
     return replace(robot, links=links)
 
@@ -199,28 +213,6 @@ def primitives(kind: int, size: Array, link_from_geom: Array) -> list[Shape]:
                 *(sphere(radius, as_vector(xyz + end * axis)) for end in (length, -length)),
             ]
     raise InputError(f"a link cannot be drawn with a shape of type {name}")
-
-
-def _find_mesh(name: str, folder: Path) -> Path:
-    package, relative = "", Path(name.removeprefix("file://"))
-    if name.startswith("package://"):
-        package, _, rest = name.removeprefix("package://").partition("/")
-        relative = Path(rest)
-    places = [folder / relative]
-    if package:
-        for parent in (folder, *folder.parents[:_PARENTS_SEARCHED]):
-            # Some collections keep a robot's meshes in a folder named like its URDF's.
-            by_robot = relative.parent / folder.name / relative.name
-            places += [parent / package / relative, parent / relative, parent / by_robot]
-        for variable, below in (("AMENT_PREFIX_PATH", "share"), ("ROS_PACKAGE_PATH", "")):
-            roots = filter(None, os.environ.get(variable, "").split(os.pathsep))
-            places += [Path(root, below, package, relative) for root in roots]
-    for place in [*places, folder / relative.name]:
-        if os.path.isfile(place):  # noqa: PTH113 (Path.is_file raises where it may not look)
-            return place
-    raise InputError(
-        f"cannot find the mesh {name!r}; put it in {folder}, or source its package's workspace"
-    )
 
 
 def _unusable(name: object, error: Exception) -> InputError:

@@ -46,6 +46,24 @@ def ascii_stl(corners):
     return f"solid part\n{facets}endsolid part\n".encode()
 
 
+def collada(kind="triangles", lists="<p>9 0 9 1 9 2 9 0 9 2 9 3</p>", node=""):
+    """A unit square in centimetres, under two nodes. Each corner names its normal first."""
+    return f"""<COLLADA xmlns="http://www.collada.org/2005/11/COLLADASchema">
+      <asset><unit meter="0.01"/><up_axis>Y_UP</up_axis></asset>
+      <library_geometries><geometry id="g"><mesh>
+        <source id="n"><float_array>0 0 1</float_array></source>
+        <source id="p"><float_array>0 0 0 1 0 0 1 1 0 0 1 0</float_array></source>
+        <vertices id="v"><input semantic="POSITION" source="#p"/></vertices>
+        <{kind}><input semantic="NORMAL" offset="0"/><input semantic="VERTEX" offset="1"/>
+        {lists}</{kind}></mesh></geometry></library_geometries>
+      <library_nodes><node id="part"><rotate>0 0 1 90</rotate><scale>2 3 1</scale>{node}
+        <instance_geometry url="#g"/></node></library_nodes>
+      <library_visual_scenes><visual_scene id="s"><node><translate>10 0 0</translate>
+        <matrix>1 0 0 0 0 1 0 0 0 0 1 5 0 0 0 1</matrix><instance_node url="#part"/>
+      </node></visual_scene></library_visual_scenes>
+      <scene><instance_visual_scene url="#s"/></scene></COLLADA>""".encode()
+
+
 def washer():
     """An open, flat sheet, whose edges nothing but the tolerance holds."""
     flat = corners_of(SHAPES.create_torus(0.04, 0.02, 90, 30))
@@ -71,6 +89,23 @@ def test_obj_is_read_with_polygons_textures_and_relative_indices(tmp_path):
     read = read_mesh(tmp_path / "part.obj")
     assert read.vertices.tolist() == [[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0], [0, 0, 1]]
     assert read.faces.tolist() == [[0, 1, 2], [0, 2, 3], [4, 1, 0]]
+
+
+@pytest.mark.parametrize(
+    ("kind", "lists"),
+    [
+        ("triangles", "<p>9 0 9 1 9 2 9 0 9 2 9 3</p>"),
+        ("polylist", "<vcount>2 4</vcount><p>9 1 9 3 9 0 9 1 9 2 9 3</p>"),
+        ("polygons", "<p>9 0 9 1 9 2</p><p>9 0 9 2 9 3</p>"),
+        ("trifans", "<p>9 0 9 1 9 2 9 3</p>"),
+        ("tristrips", "<p>9 1 9 2 9 0 9 3</p>"),
+    ],
+)
+def test_collada_is_placed_by_its_nodes_and_unit_but_not_turned_up(tmp_path, kind, lists):
+    (tmp_path / "part.dae").write_bytes(collada(kind, lists))
+    read = read_mesh(tmp_path / "part.dae")
+    faces = [set(map(tuple, face)) for face in (100 * read.vertices[read.faces]).round(6).tolist()]
+    assert faces == [{(10, 0, 5), (10, 2, 5), (7, 2, 5)}, {(10, 0, 5), (7, 2, 5), (7, 0, 5)}]
 
 
 def test_a_file_is_scaled_then_placed(tmp_path):
@@ -130,7 +165,14 @@ def test_a_sheet_gets_two_sides():
     ("name", "content", "message"),
     [
         ("missing.stl", None, "cannot read .*missing.stl"),
-        ("part.dae", b"<COLLADA/>", "must be STL or OBJ"),
+        ("part.glb", b"glTF", "must be STL, OBJ or COLLADA"),
+        ("empty.dae", b"<COLLADA/>", "0 triangles"),
+        ("cut.dae", collada()[:-20], "damaged"),
+        ("entity.dae", b'<!DOCTYPE a [<!ENTITY b "c">]>' + collada(), "entities"),
+        ("loop.dae", collada(node='<instance_node url="#part"/>'), "contains itself"),
+        ("gone.dae", collada().replace(b'url="#g"', b'url="#h"'), "lacks the geometry"),
+        ("beyond.dae", collada("triangles", "<p>0 0 0 1 0 4</p>"), "names a vertex"),
+        ("sum.dae", collada("polylist", "<vcount>999999999999</vcount><p>0 0</p>"), "add up"),
         ("empty.stl", b"", "cut short"),
         ("cut.stl", binary_stl(BOX)[:-10], "cut short"),
         ("cut-text.stl", ascii_stl(BOX)[:-200], "cut short"),

@@ -103,6 +103,41 @@ def test_mjcf_shows_what_mujoco_shows_and_folds_in_fixed_parts(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("arm", "cause"),
+    [("", "no visual"), (visual("gone.dae"), "cannot find"), (visual("r.urdf"), "must be STL")],
+)
+def test_collision_shapes_stand_in_for_visual_ones(tmp_path, caplog, arm, cause):
+    write(tmp_path / "part.obj", WEDGE)
+    text = urdf(arm, visual("part.obj")).replace("absent.stl", "part.obj")
+    base, arm = with_look(ROBOT, write(tmp_path / "r.urdf", text)).links
+    assert (bounds(base), bounds(arm)) == ([1, 0, 0, 1.1, 0.2, 0.3], [0, 0, 0, 1, 1, 1])
+    assert "collision shapes of arm:" in caplog.text
+    assert cause in caplog.text
+
+
+def test_a_collision_margin_fixed_to_a_drawn_link_is_not_drawn(tmp_path):
+    write(tmp_path / "part.obj", WEDGE)
+    margin = """<link name="sc"><collision><geometry><sphere radius="1"/></geometry></collision>
+      </link><joint name="sc" type="fixed"><parent link="arm"/><child link="sc"/></joint></robot>"""
+    path = write(tmp_path / "r.urdf", urdf(visual("part.obj")).replace("</robot>", margin))
+    assert [shape.kind for shape in with_look(ROBOT, path).links[1].visuals] == ["mesh"]
+
+
+@pytest.mark.parametrize(
+    ("arm", "radii"),
+    [
+        ('<geom size=".2"/><geom size=".15" contype="0" conaffinity="0"/>', [0.15]),
+        ('<geom size=".2"/><geom size=".01" contype="0" conaffinity="0"/>', [0.2, 0.01]),
+        ('<geom size=".2" group="3"/>', [0.2]),
+    ],
+    ids=["visual", "marker", "hidden"],
+)
+def test_mjcf_prefers_visual_geoms_to_colliding_ones(tmp_path, arm, radii):
+    link = with_look(ROBOT, write(tmp_path / "r.xml", mjcf(arm))).links[1]
+    assert [shape.half_size[0] for shape in link.visuals] == radii
+
+
+@pytest.mark.parametrize(
     ("text", "message"),
     [
         (None, "cannot read"),
@@ -110,16 +145,18 @@ def test_mjcf_shows_what_mujoco_shows_and_folds_in_fixed_parts(tmp_path):
         ("<robot><link", "cannot use"),
         ("<sdf/>", "neither URDF nor MJCF"),
         ('<robot xmlns:xacro="urn:xacro"><xacro:arm/></robot>', "expand it"),
-        (urdf(""), "no visual shapes"),
+        (urdf("").replace("collision>", "other>"), "no visual or collision shapes"),
+        (urdf(""), "cannot find the mesh 'absent.stl'"),
+        ('<!DOCTYPE a [<!ENTITY b "c">]>' + urdf(""), "entities"),
         (urdf(visual("package://p/gone.stl")), "cannot find the mesh 'package://p/gone.stl'"),
         (urdf(visual("part.obj", "1000 1000 1000")), "scale of 0.001"),
         (urdf(visual("part.obj"), height=0.51), "arm in .* is 10.0 mm"),
         (urdf(visual("part.obj")).replace('"arm"', '"limb"'), "lacks links .*: arm"),
-        (urdf("").replace('parent link="base"', 'parent link="x"'), "cannot use"),
+        (urdf(visual("part.obj")).replace('parent link="base"', 'parent link="x"'), "cannot use"),
         (mjcf('<geom type="mesh" mesh="gone"/>', '<mesh file="gone.stl"/>'), "gone.stl"),
         (mjcf('<body name="thumb"><joint/><geom size="1"/></body>'), "moving link 'thumb'"),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_a_bad_model_is_explained(tmp_path, text, message):
     write(tmp_path / "part.obj", WEDGE)
