@@ -33,10 +33,10 @@ CAMERA = View(1.0, 0.5, 0.2, 1.1).base_from_camera(ROBOT)
 def cli(monkeypatch, capsys, tmp_path):
     monkeypatch.chdir(tmp_path)
 
-    def run(command, *words, joints=()):
+    def run(command, *words, joints=(), quick=True):
         typed = [q if isinstance(q, str) else ",".join(map(str, q)) for q in joints]
         line = [command, *map(str, words), *(f"--joints={q}" for q in typed), "--json"]
-        monkeypatch.setattr(sys, "argv", ["manivid3d", *line, "--set", "search=300"])
+        monkeypatch.setattr(sys, "argv", ["manivid3d", *line, *["--set=search=300"] * quick])
         with pytest.raises(SystemExit) as stop:
             main()
         return stop.value.code, json.loads(capsys.readouterr().out)
@@ -68,7 +68,10 @@ def drawn(tmp_path_factory):
 @pytest.fixture(scope="module")
 def xarm(reference_data, tmp_path_factory):
     models, frames = tmp_path_factory.mktemp("xarm"), reference_data / "depth" / "xarm"
-    with tarfile.open(reference_data / "robots" / "ufactory_xarm7.tar.xz") as archive:
+    packed = reference_data / "robots" / "ufactory_xarm7.tar.xz"
+    if not (packed.exists() and frames.exists()):
+        pytest.skip("MANIVID3D_DATA lacks the xArm's model or its frames")
+    with tarfile.open(packed) as archive:
         archive.extractall(models, filter="data")
     reference = json.loads((frames / "reference.json").read_text())
     return models / "ufactory_xarm7", frames, reference
@@ -80,6 +83,8 @@ def test_align_finds_the_camera_and_the_depth_scale(cli, drawn, robot):
     status, found = cli("align", drawn / "1.npy", "--robot", robot, joints=[POSTURES[1]])
     assert (status, found["aligned"], found["base_frame"]) == (0, True, "base_link")
     assert found["base_from_camera"] == pytest.approx(CAMERA, abs=0.005)
+    assert found["joints"] == dict(zip(ROBOT.joint_names, POSTURES[1], strict=True))
+    assert found["uncertainty_mm"] > 0
     assert found["depth_correction"] == pytest.approx(1.005, abs=0.003)
 
 
@@ -120,6 +125,35 @@ def test_calibrate_writes_nothing_if_the_camera_moved(cli, drawn, tmp_path):
     assert (status, found["aligned"]) == (3, False)
     assert "did the camera move" in found["reason"]
     assert not (tmp_path / "camera.yaml").exists()
+
+
+@pytest.mark.parametrize(
+    ("out", "cause"),
+    [
+        ("camera.json", ".yaml or .yml"),
+        ("file/camera.yml", "not a writable folder"),
+        ("folder.yaml", "static_transform_publisher --x"),
+    ],
+)
+def test_a_bad_out_costs_no_calibration(cli, drawn, tmp_path, out, cause):
+    (tmp_path / "file").touch()
+    (tmp_path / "folder.yaml").mkdir()
+    options = "--robot", "airbot-play", "--out", out
+    status, found = cli("calibrate", drawn / "1.npy", *options, joints=[POSTURES[1]])
+    assert status == 2
+    assert cause in found["error"]
+
+
+@pytest.mark.parametrize("command", ["align", "calibrate", "inspect"])
+@pytest.mark.parametrize("cause", ["joint2 is 2", "no point"])
+def test_a_refusal_without_a_candidate_claims_no_accuracy(cli, drawn, tmp_path, command, cause):
+    empty = cause == "no point"
+    np.save(tmp_path / "frame.npy", np.load(drawn / "0.npy") * (10 if empty else 1))
+    joints = ROBOT.home if empty else (0, 2, 0, 0, 0, 0)
+    status, found = cli(command, "frame.npy", "--robot", "airbot-play", joints=[joints])
+    assert (status, found["aligned"], cause in found["reason"]) == (3, False, True)
+    assert (found["noise_mm"], found["uncertainty_mm"]) == (None, None)
+    assert found["base_from_camera"] == np.eye(4).tolist()
 
 
 def test_two_robots_in_one_posture_are_refused(cli, drawn, tmp_path):
@@ -177,7 +211,7 @@ def test_the_real_xarm_is_found(cli, xarm, frame, model):
     name, file = f"depth_{frame}.png", models / f"{model}.xml"
     joints, truth = reference["joints"][name], np.array(reference["base_from_camera"])
     options = "--camera-info", frames / "camera_info.yaml", "--robot", file
-    status, found = cli("align", frames / name, *options, joints=[joints])
+    status, found = cli("align", frames / name, *options, joints=[joints], quick=False)
     pose, target = np.array(found["base_from_camera"]), find_target(str(file))
     skin = target.body.at(target.joints(joints)).skin.points
     assert status == 0
@@ -205,6 +239,6 @@ def test_real_frames_that_do_not_match_are_refused(cli, xarm, case):
             "--depth-scale",
             1e-4,
         )
-    status, found = cli("align", *frame, "--robot", robot, joints=[joints])
+    status, found = cli("align", *frame, "--robot", robot, joints=[joints], quick=False)
     assert (status, found["aligned"], bool(found["reason"])) == (3, False, True)
     assert found["confidence"] < 0.5

@@ -18,12 +18,6 @@ class MissingDependencyError(ManividError):
     """An optional part is not installed; the text says what supplies it."""
 
 
-class AlignmentError(ManividError):
-    """The robot was not found with enough confidence; the text says why."""
-
-    exit_status = 3
-
-
 def unknown_name(kind: str, name: str, choices: Iterable[str]) -> InputError:
     """An error that names the nearest valid choice, or else all of them."""
     valid = sorted(choices)

@@ -1,6 +1,5 @@
 """Any robot's URDF or MJCF file as a body to align to. MuJoCo does its kinematics."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,67 +9,40 @@ import mujoco
 import numpy as np
 
 from manivid3d_core import registry
-from manivid3d_core.arrays import Array, checked
-from manivid3d_core.errors import InputError, unknown_name
+from manivid3d_core.arrays import Array
+from manivid3d_core.errors import InputError
 from manivid3d_core.storage import read_bytes
 from manivid3d_core.transforms import apply, compose, invert
-from manivid3d_description.meshes import as_vector, check_count, check_extent
+from manivid3d_description.joint_lists import JointList
+from manivid3d_description.meshes import as_vector, check_count, check_extent, parse_xml
 from manivid3d_description.model import Mesh, Shape, find_robot
 from manivid3d_description.model_files import (
     MAX_XML_BYTES,
+    SCENERY,
     compile_look,
     geom_mesh,
     is_shown,
     primitives,
     read_spec,
 )
-from manivid3d_description.surface import Body, body_of
+from manivid3d_description.solids import Figure
+from manivid3d_description.surface import Body, body_of, bounding_box
 
 _HINGE, _SLIDE = mujoco.mjtJoint.mjJNT_HINGE.value, mujoco.mjtJoint.mjJNT_SLIDE.value
-_SLACK = 0.1  # the share of its range by which a reading may exceed it
+_FINGER_SHARE, _FINGER_SIZE = 0.3, 0.3  # the most that a finger spans: of the robot, and in metres
+Tie = tuple[int, Array]
+"""A joint's leader, and the polynomial that gives its position, from the constant up."""
 
 
 @dataclass(frozen=True)
-class Target:
+class Target(JointList):
     """A robot to be found in a frame."""
 
     body: Body
-    ranges: dict[str, tuple[float, float]]
-    """The joints that have readings, in order, and their least and greatest positions."""
-    rest: Array
-    """(joints,): where those without a reading are taken to be."""
-    needed: int
-    """So many of the first joints are the arm's, and must have readings."""
 
     @property
     def root(self) -> str:
         return self.body.names[0]
-
-    def joints(self, readings: Sequence[float] | Mapping[str, float]) -> Array:
-        """A whole, checked vector from readings in order or by name, in radians and metres."""
-        names = list(self.ranges)
-        if not isinstance(readings, Mapping):
-            if not self.needed <= len(readings) <= len(names):
-                counts = " to ".join(map(str, dict.fromkeys((self.needed, len(names)))))
-                raise InputError(
-                    f"{len(readings)} joint positions were given, but the robot takes {counts}: "
-                    + ", ".join(names)
-                )
-            readings = dict(zip(names, readings, strict=False))
-        if unknown := [name for name in readings if name not in self.ranges]:
-            raise unknown_name("joint", unknown[0], names)
-        if missing := [name for name in names[: self.needed] if name not in readings]:
-            raise InputError(f"no position was given for {', '.join(missing)}")
-        values = [readings.get(name, rest) for name, rest in zip(names, self.rest, strict=True)]
-        joints = checked("the joint positions", values, (len(names),))
-        for name, value in readings.items():
-            low, high = self.ranges[name]
-            if not low - _SLACK * (high - low) <= value <= high + _SLACK * (high - low):
-                raise InputError(
-                    f"{name} is {value:g}, but its range is {low:.3g} to {high:.3g}; "
-                    "positions are in radians and metres, not degrees"
-                )
-        return joints
 
 
 def find_target(robot: str) -> Target:
@@ -79,7 +51,9 @@ def find_target(robot: str) -> Target:
         return _read_target(Path(robot).expanduser())
     found = find_robot(robot)
     ranges = {name: (drive.lower, drive.upper) for name, drive in found.drives.items()}
-    return Target(body_of(found), ranges, np.array(found.home), len(ranges) - 1)
+    kinds = {link.joint.name: link.joint.kind for link in found.links if link.joint}
+    moving = {name: kind != "prismatic" for name, kind in kinds.items() if kind != "fixed"}
+    return Target(moving, ranges, np.array(found.home), len(ranges) - 1, body_of(found))
 
 
 def _read_target(path: Path) -> Target:
@@ -89,52 +63,84 @@ def _read_target(path: Path) -> Target:
     moving = np.flatnonzero(np.isin(model.jnt_type, (_HINGE, _SLIDE)))
     if not len(moving):
         raise InputError(f"{path} has no revolute or prismatic joint; is it a robot?")
-    root = np.bincount(model.body_rootid[model.jnt_bodyid[moving]]).argmax()
-    bodies = np.flatnonzero(model.body_rootid == root)
+    document = parse_xml(read_bytes(path, MAX_XML_BYTES))
+    bodies = _robot_bodies(model, moving, document)
     moving = moving[np.isin(model.jnt_bodyid[moving], bodies)]
-    document = ElementTree.fromstring(read_bytes(path, MAX_XML_BYTES))
-    # A URDF's root link is the base even if MuJoCo takes it for its world.
-    if document.tag == "robot" and document.find("link[@name='world']") is not None:
-        bodies = np.append(0, bodies)
     followers = _followers(model, document)
-    driven = [model.joint(joint) for joint in moving if joint not in followers]
-    data = mujoco.MjData(model)
+    driven = [joint for joint in moving.tolist() if joint not in followers]
+    passes = 1 + sum(leader in followers for leader, _ in followers.values())
+    data, places, zero = mujoco.MjData(model), model.jnt_qposadr, model.qpos0[model.jnt_qposadr]
 
     def frames(joints: Array) -> Array:
-        data.qpos[[joint.qposadr[0] for joint in driven]] = joints
-        for follower, (leader, terms) in followers.items():
-            data.joint(follower).qpos = np.polyval(terms[::-1], data.joint(leader).qpos)
+        data.qpos[places[driven]] = joints
+        for follower, (leader, terms) in [*followers.items()] * passes:
+            moved = np.polyval(terms[::-1], data.qpos[places[leader]] - zero[leader])
+            data.qpos[places[follower]] = zero[follower] + moved
         mujoco.mj_kinematics(model, data)
         world_from_link = compose(data.xmat.reshape(-1, 3, 3), data.xpos)[bodies]
         return np.asarray(invert(world_from_link[0]) @ world_from_link)
 
     shapes = [_shapes(model, body, path) for body in bodies.tolist()]
     if not any(shapes):
-        raise InputError(f"{path} has no visual shapes")
-    depths = np.zeros(model.nbody, int)
-    for body in bodies:
-        depths[body] = depths[model.body_parentid[body]] + (body in model.jnt_bodyid[moving])
-    ranges = {
-        joint.name or f"joint{joint.id}": tuple(joint.range) if joint.limited[0] else (-1e3, 1e3)
-        for joint in driven
-    }
-    # The arm ends where its chain of joints forks into fingers.
-    levels = np.bincount(depths[model.jnt_bodyid[moving]])
-    needed = sum(levels[: depths[joint.bodyid[0]] + 1].max() == 1 for joint in driven)
-    rest = np.array([joint.qpos0[0] for joint in driven])
+        raise InputError(f"{path} has no visual or collision shapes")
+    limits = np.where(model.jnt_limited[:, None], model.jnt_range, (-np.inf, np.inf))
+    rest = zero[driven].clip(*limits[driven].T)
+    carries = np.eye(model.nbody, dtype=bool)  # whether the row's body carries the column's
+    for body in range(1, model.nbody):
+        carries[:, body] |= carries[:, model.body_parentid[body]]
+    owners = model.jnt_bodyid[moving]
+    arm = _arm(carries[owners][:, bodies], shapes, frames(rest))
+    needed = len(set(driven) & set(moving[: arm or None].tolist()))
+    flange = owners[arm - 1]
+    tool = carries[flange, bodies] & (bodies != flange) & bool(arm)
     names = [model.body(body).name or f"body{body}" for body in bodies]
-    flange = driven[needed - 1].bodyid[0] if needed else model.nbody
-    tool = (bodies > flange) & (depths[bodies] >= depths[min(flange, model.nbody - 1)])
-    whole = Body(names, shapes, depths[bodies].tolist(), frames, tool.tolist())
-    return Target(whole, ranges, rest, int(needed))
+    whole = Body(names, shapes, carries[owners].sum(0)[bodies].tolist(), frames, tool.tolist())
+    labels = {joint: model.joint(joint).name or f"#{joint + 1}" for joint in moving.tolist()}
+    revolute = {name: model.jnt_type[joint] == _HINGE for joint, name in labels.items()}
+    ranges = {labels[joint]: (limits[joint, 0], limits[joint, 1]) for joint in driven}
+    return Target(revolute, ranges, rest, needed, whole)
 
 
-def _followers(model: Any, document: ElementTree.Element) -> dict[int, tuple[int, Array]]:
-    """The joints that copy others: each one's leader, and the polynomial from the constant up."""
-    found = {}
-    for tie in np.flatnonzero(model.eq_type == mujoco.mjtEq.mjEQ_JOINT.value):
-        if min(pair := (int(model.eq_obj1id[tie]), int(model.eq_obj2id[tie]))) >= 0:
-            found[pair[0]] = pair[1], model.eq_data[tie, :5]
+def _robot_bodies(model: Any, moving: Array, document: ElementTree.Element) -> Array:
+    """The base first. An MJCF scene may hold other things, and the robot has the most joints."""
+    if document.tag == "robot":  # MuJoCo takes a link named `world` for its own
+        return np.arange(document.find("link[@name='world']") is None, model.nbody)
+    owners = model.jnt_bodyid[moving]
+    root = np.bincount(model.body_rootid[owners]).argmax()
+    # If the first body moves, the base has been merged into the world, as in a converted URDF.
+    roots = [0, *owners[model.body_parentid[owners] == 0]] if root in owners else [root]
+    return np.flatnonzero(np.isin(model.body_rootid, roots))
+
+
+def _arm(moves: Array, shapes: list[list[Shape]], frames: Array) -> int:
+    """How many joints form a chain that ends, or forks into fingers; 0 if it forks into limbs.
+
+    `moves` is (joints, links): whether each joint, in depth-first order, moves each link.
+    """
+    count = next((i for i, own in enumerate(moves) if (moves[i:] & ~own).any()), len(moves))
+    figure = Figure(shapes)
+    solids = figure.place(frames)
+
+    def span(links: Array) -> float:
+        own = links[figure.owners]
+        box = bounding_box(solids.only(own)) if own.any() else np.zeros((2, 3))
+        return float(np.linalg.norm(box[1] - box[0]))
+
+    limit = min(_FINGER_SHARE * span(np.ones(len(shapes), bool)), _FINGER_SIZE)
+    return count if all(span(links) < limit for links in moves[count:]) else 0
+
+
+def _followers(model: Any, document: ElementTree.Element) -> dict[int, Tie]:
+    """The joints that copy others."""
+    found: dict[int, Tie] = {}
+    for tie in np.flatnonzero((model.eq_type == mujoco.mjtEq.mjEQ_JOINT.value) & model.eq_active0):
+        follower, leader = int(model.eq_obj1id[tie]), int(model.eq_obj2id[tie])
+        terms = model.eq_data[tie, :5]
+        # An equality has no direction, and drivers report the first of two fingers.
+        if follower < leader and leader not in found and terms[1] and not terms[2:].any():
+            follower, leader, terms = leader, follower, np.array([-terms[0], 1]) / terms[1]
+        if leader >= 0:
+            found[follower] = leader, terms
     for joint in document.findall("joint[mimic]"):
         mimic = joint.findall("mimic")[0]
         try:
@@ -150,7 +156,7 @@ def _shapes(model: Any, body: int, path: Path) -> list[Shape]:
     """Meshes stay as they are, since simplifying takes longer than one alignment saves."""
     shapes, corners = [], []
     for geom in np.flatnonzero(model.geom_bodyid == body).tolist():
-        if not is_shown(model, geom):
+        if not is_shown(model, geom) or model.geom_type[geom] in SCENERY:
             continue
         turn = np.empty(9)
         mujoco.mju_quat2Mat(turn, model.geom_quat[geom])

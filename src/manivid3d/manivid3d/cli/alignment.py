@@ -1,6 +1,6 @@
 """`align`, `calibrate` and `inspect`."""
 
-import re
+import os
 import shlex
 import sys
 from collections.abc import Sequence
@@ -12,19 +12,21 @@ from typer import Argument, Exit, Option
 
 from manivid3d.cli.common import Config, Json, Overrides, Seed, progress_bar, report
 from manivid3d.cli.frames import CameraInfo, DepthScale, Frame, refuse_overwrite
-from manivid3d_core.errors import AlignmentError, InputError
+from manivid3d_core.errors import InputError
 from manivid3d_core.storage import Format, write_atomically
 
 if TYPE_CHECKING:
     from manivid3d_core.arrays import Array
-    from manivid3d_perception.calibration import Sighting
+    from manivid3d_description.robot_files import Target
+    from manivid3d_perception.calibration import Calibration, Sighting
     from manivid3d_perception.preprocess import Stages
     from manivid3d_perception.registration import Fit
 
 CALIBRATION = Format("calibration", 1)
+_REFUSED = 3  # the exit status
 
 _ROBOT = "A robot from `manivid3d list`, or a URDF or MJCF file."
-_JOINTS = "Radians and metres, in the robot's order (Q1,Q2,…) or by name (NAME=Q,…)."
+_JOINTS = "Radians and metres, from the base outwards (Q1,Q2,…) or by name (NAME=Q,…)."
 Robot = Annotated[str, Option(help=_ROBOT)]
 
 
@@ -41,8 +43,8 @@ def align(
 ) -> None:
     """Find where the camera is from one frame of the robot. Exit status 3 if that is in doubt."""
     finder = _Finder(robot, camera_info, depth_scale, seed, config, overrides)
-    sighting = finder.find(file, finder.joints(joints))[1]
-    _finish(*_described(sighting, finder.target.root), as_json)
+    posture = finder.joints(joints)
+    _finish(*_described(finder.find(file, posture)[1], finder.target, posture), as_json)
 
 
 def calibrate(
@@ -70,14 +72,12 @@ def calibrate(
         raise InputError(f"{len(files)} frames were given; the limit is {calibration.MAX_FRAMES}")
     if len(joints) not in (1, len(files)):
         raise InputError(f"there are {len(files)} files, but --joints is given {len(joints)} times")
+    if out:
+        _check_out(out, ".yaml", ".yml")
     refuse_overwrite([out] if out else [], [*files, Path(robot), camera_info, config])
     finder = _Finder(robot, camera_info, depth_scale, seed, config, overrides)
-    postures, sightings = [finder.joints(text) for text in joints], []
-    with progress_bar(len(files), "frame", "calibrate") as bar:
-        for index, file in enumerate(files):
-            sightings.append(finder.find(file, postures[index % len(postures)])[1])
-            bar.update()
-    found = calibration.calibrate(sightings, finder.settings)
+    postures = [finder.joints(text) for text in joints] * (len(files) // len(joints))
+    found = finder.fuse(files, postures)
     pose, root = found.fit.base_from_camera, finder.target.root
     place = dict(zip("xyz", pose[:3, 3].round(6).tolist(), strict=True))
     turn = dict(zip("xyzw", quaternion_xyzw(pose).round(8).tolist(), strict=True))
@@ -88,15 +88,22 @@ def calibrate(
     frames = [
         {"file": str(file), "used": not said.reason, "confidence": round(said.confidence, 3)}
         | {"gap_mm": gap and round(1e3 * gap, 1), "reason": said.reason}
-        for file, said, gap in zip(files, found.verdicts, found.gaps, strict=True)
+        | {"joints": finder.target.named(posture)}
+        for file, posture, said, gap in zip(
+            files, postures, found.verdicts, found.gaps, strict=True
+        )
     ]
     result = {"aligned": not found.reason, "reason": found.reason, **_numbers(found.fit, root)}
     result |= {"camera_frame": camera_frame, "translation": place, "rotation": turn}
     result |= {"command": command, "frames": frames}
-    if out and not found.reason:
-        write_atomically(out, yaml.safe_dump(CALIBRATION.stamp(result), sort_keys=False).encode())
     lines = [f"{frame['file']}: {frame['reason'] or 'used'}" for frame in frames]
     lines += [] if found.reason else [_pose_text(found.fit, root), f"Publish it with:\n{command}"]
+    if out and not found.reason:
+        stored = yaml.safe_dump(CALIBRATION.stamp(result), sort_keys=False)
+        try:
+            write_atomically(out, stored.encode())
+        except InputError as error:  # such as a full disk, which must not cost the result
+            raise InputError(f"{error}; the pose is published by: {command}") from None
     _finish(result, "\n".join(lines), as_json)
 
 
@@ -118,8 +125,7 @@ def inspect(
     from manivid3d_perception.preprocess import run_stages
     from manivid3d_perception.readers import read_cloud
 
-    if out.suffix.lower() != ".png":
-        raise InputError(f"--out must end in .png, not {out.name!r}")
+    _check_out(out, ".png")
     if (robot is None) != (joints is None):
         raise InputError("--robot and --joints go together")
     refuse_overwrite([out], [file])
@@ -130,9 +136,10 @@ def inspect(
         report({"out": str(out)}, as_json, f"wrote {out}")
         return
     finder = _Finder(robot, camera_info, depth_scale, seed, config, overrides)
-    stages, sighting = finder.find(file, finder.joints(joints))
+    posture = finder.joints(joints)
+    stages, sighting = finder.find(file, posture)
     write_atomically(out, draw_stages(stages, sighting))
-    result, text = _described(sighting, finder.target.root)
+    result, text = _described(sighting, finder.target, posture)
     _finish(result | {"out": str(out)}, f"{text}\nwrote {out}", as_json)
 
 
@@ -164,49 +171,81 @@ class _Finder:
                 self._viewnet = PoseEstimator.find(robot)
 
     def joints(self, text: str) -> "Array":
-        """As typed, or as pasted from a Python list or from `ros2 topic echo`."""
-        words = re.findall(r"[^\s,;\[\]()]+", re.sub(r"\s*=\s*", "=", text).replace("\u2212", "-"))
-        pairs = [word.rpartition("=") for word in words]
-        try:
-            values = [float(value) for _, _, value in pairs]
-        except ValueError:
-            raise InputError(f"--joints takes numbers between commas, not {text!r}") from None
-        names = [name for name, _, _ in pairs if name]
-        if names and len(set(names)) < len(values):
-            raise InputError("--joints must name every joint once, or name none")
-        return self.target.joints(dict(zip(names, values, strict=True)) if names else values)
+        from manivid3d_description.joint_lists import parse_readings
+
+        return self.target.joints(parse_readings(text))
 
     def find(self, file: Path, joints: "Array") -> tuple["Stages", "Sighting"]:
-        from manivid3d_perception.calibration import locate
+        from manivid3d_perception.calibration import Sighting, locate
+        from manivid3d_perception.preprocess import run_stages
         from manivid3d_perception.readers import read_cloud
+        from manivid3d_perception.verdict import refusal
 
         def guesses(*seen: Any) -> Any:
             return self._viewnet.guesses(*seen, joints) if self._viewnet else ()
 
-        cloud = read_cloud(file, *self._reading)
-        return locate(self.target.body.at(joints), cloud, self.settings, self._seed, guesses)
+        cloud, body = read_cloud(file, *self._reading), self.target.body
+        if reason := self.target.misfit(joints):
+            stages = run_stages(cloud, self.settings.preprocess, self._seed)
+            return stages, Sighting(body.at(self.target.rest), stages.segmented, refusal(reason))
+        return locate(body.at(joints), cloud, self.settings, self._seed, guesses)
+
+    def fuse(self, files: Sequence[Path], postures: Sequence["Array"]) -> "Calibration":
+        from manivid3d_perception import calibration
+        from manivid3d_perception.verdict import refusal
+
+        shots, sightings = list(zip(files, postures, strict=True)), []
+        for file, posture in shots:
+            if reason := self.target.misfit(posture):  # then the model suits none of the frames
+                said = refusal(f"for {file}, {reason}")
+                count = len(files)
+                return calibration.Calibration(
+                    said.fit, said.reason, [said] * count, [None] * count
+                )
+        with progress_bar(len(files), "frame", "calibrate") as bar:
+            for file, posture in shots:
+                sightings.append(self.find(file, posture)[1])
+                bar.update()
+        return calibration.calibrate(sightings, self.settings)
+
+
+def _check_out(out: Path, *suffixes: str) -> None:
+    """Before the work, not after it."""
+    if out.suffix.lower() not in suffixes:
+        raise InputError(f"--out must end in {' or '.join(suffixes)}, not {out.name!r}")
+    folder = next(filter(os.path.exists, out.absolute().parents))
+    if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
+        raise InputError(f"cannot write {out}: {folder} is not a writable folder")
 
 
 def _numbers(fit: "Fit", root: str) -> dict[str, Any]:
+    fitted = fit.uncertainty > 0  # not so for the identity that stands in for no candidate
     return {
         "base_frame": root,
         "base_from_camera": fit.base_from_camera.tolist(),
         "depth_correction": round(fit.depth_scale, 5),
-        "noise_mm": round(1e3 * fit.noise, 2),
-        "uncertainty_mm": round(1e3 * fit.uncertainty, 2),
+        "noise_mm": round(1e3 * fit.noise, 2) if fitted else None,
+        "uncertainty_mm": round(1e3 * fit.uncertainty, 2) if fitted else None,
     }
 
 
 def _pose_text(fit: "Fit", root: str) -> str:
     rows = ["".join(f"{value:10.5f}" for value in row) for row in fit.base_from_camera]
-    heading = f"{root} from the camera's optical frame, to about {1e3 * fit.uncertainty:.1f} mm:"
-    return "\n".join([heading, *rows, f"depths fit best when multiplied by {fit.depth_scale:.4f}"])
+    notes = [
+        f"depths fit best when multiplied by {fit.depth_scale:.4f}",
+        f"noise alone leaves {1e3 * fit.uncertainty:.1f} mm of error; a real camera's distortion "
+        "and the model's faults add to it, often 5 to 15 mm",
+    ]
+    return "\n".join([f"{root} from the camera's optical frame:", *rows, *notes])
 
 
-def _described(sighting: "Sighting", root: str) -> tuple[dict[str, Any], str]:
-    said = sighting.verdict
+def _described(
+    sighting: "Sighting", target: "Target", posture: "Array"
+) -> tuple[dict[str, Any], str]:
+    said, root = sighting.verdict, target.root
     result = {"aligned": not said.reason, "confidence": said.confidence, "reason": said.reason}
     result |= _numbers(said.fit, root) | {"evidence": vars(said.evidence)}
+    result |= {"joints": target.named(posture)}
     text = f"confidence {said.confidence:.2f}"
     return result, text if said.reason else f"{_pose_text(said.fit, root)}\n{text}"
 
@@ -215,4 +254,4 @@ def _finish(result: dict[str, Any], text: str, as_json: bool) -> None:
     report(result, as_json, text)
     if result["reason"]:
         print(f"not aligned: {result['reason']}", file=sys.stderr)
-        raise Exit(AlignmentError.exit_status)
+        raise Exit(_REFUSED)
