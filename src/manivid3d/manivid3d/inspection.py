@@ -114,7 +114,7 @@ def _alignment(sighting: Sighting, camera: _CameraView) -> list[Panel]:
         f"rays that agree: {found.consistent:.0%}\nworst link: {found.link}, {found.weakest:.0%}\n"
         f"noise: {1e3 * fit.noise:.1f} mm\nuncertainty: {1e3 * fit.uncertainty:.1f} mm\n"
         f"depth correction: {fit.depth_scale:.4f}"
-    )
+    ) * bool(fit.uncertainty)  # which is 0 if there was no candidate
     skin, bounds = surface.skin.points, surface.bounds
     across = 1 if abs(fit.base_from_camera[0, 2]) > abs(fit.base_from_camera[1, 2]) else 0
     return [

@@ -17,7 +17,9 @@ from manivid3d_perception.stages.crop import flagged, flags, take
 WIDE = ((0.05, 0.04, 0.03, 0.025), (0.02, 0.015, 0.012, 0.01, 0.01))
 FINE = ((0.015, 0.012, 0.01, 0.01),)
 CLOSE = ((0.012, 0.01),)
-_SCALE_SPREAD = 0.007  # the standard deviation of a camera's depth scale, before any evidence
+# The standard deviation of a camera's depth scale, before any evidence. It is tighter than real
+# cameras are, because correlated noise makes the evidence seem stronger than it is.
+_SCALE_SPREAD = 0.004
 _INDEPENDENT = 150  # noise is correlated, so more points than this on a robot tell nothing new
 _MIN_NOISE = 0.001
 

@@ -68,7 +68,7 @@ def judge(surface: Surface, segmented: Segmented, fit: Fit, settings: VerdictSet
         ),
         (_ramp(found.merit, _SEEN), f"only {found.seen:.0%} of the robot shows where expected"),
         (
-            1 / (1 + (fit.uncertainty / _DOUBT) ** 2),
+            1 / (1 + fit.uncertainty / _DOUBT),
             f"what shows of the robot fixes the pose only to {1e3 * fit.uncertainty:.0f} mm; move "
             "the camera nearer, or bend the arm",
         ),

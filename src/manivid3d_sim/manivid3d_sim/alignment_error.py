@@ -22,7 +22,7 @@ METHODS = {
     "unsearched": AlignSettings(search=0),
     "refined": AlignSettings(),
 }
-_CONFIDENCES = (0, 0.25, 0.5, 0.7, 0.9, 0.97, 1.01)
+_CONFIDENCES = (0, 0.5, 0.8, 0.87, 0.93, 1.01)
 
 
 def measure_alignment(
