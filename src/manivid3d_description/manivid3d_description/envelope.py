@@ -160,6 +160,17 @@ def measure(body: Envelope, joints: Array, frames: Array, margins: Array) -> Non
 
 
 @kernel
+def is_short(body: Envelope, start: Array, end: Array, margins: Array) -> bool:
+    """Whether no point can go as far as the least of the start's `margins`, so that none breaks."""
+    travel, nearest = 0.0, np.inf
+    for j in range(len(body.slots)):
+        travel += body.levers[j] * abs(end[body.slots[j]] - start[body.slots[j]])
+    for limit in range(7):
+        nearest = min(nearest, margins[limit])
+    return travel < nearest
+
+
+@kernel
 def sweep(
     body: Envelope, start: Array, end: Array, margins: Array, frames: Array, scratch: Array
 ) -> int:

@@ -15,7 +15,7 @@ from manivid3d_core.arrays import Array, checked
 from manivid3d_core.compute import kernel
 from manivid3d_core.errors import InputError
 from manivid3d_core.settings import Settings
-from manivid3d_description.envelope import LIMITS, Envelope, envelope, measure, sweep
+from manivid3d_description.envelope import LIMITS, Envelope, envelope, is_short, measure, sweep
 from manivid3d_description.limits import MotionLimiter
 from manivid3d_description.model import Robot
 
@@ -183,7 +183,7 @@ def _plan(
                 if blocked < 0:
                     _copy(margins, there)
                     blocked = sweep(body, q, step, there, frames, scratch)
-                if blocked < 0:
+                if blocked < 0 and not is_short(body, step, stop, there):
                     _copy(there, beyond)
                     blocked = sweep(body, step, stop, beyond, frames, scratch)
                 if blocked < 0:

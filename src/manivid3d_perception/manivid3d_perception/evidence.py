@@ -60,8 +60,7 @@ def weigh(surface: Surface, segmented: Segmented, fit: Fit, tolerance: float) ->
     chosen = _in_window(survey, lens)
     some = evenly(chosen, _RAYS)
     met, states = _follow(survey, some, lens, depth, zones, fit.depth_scale, tolerance)
-    planes = segmented.boundaries * [1, 1, 1, fit.depth_scale]
-    flat = (np.abs(planes[:, :3] @ met + planes[:, 3:]) < max(tolerance, _FOOT)).any(0)
+    flat = _on_planes(met, segmented.boundaries, fit.depth_scale, max(tolerance, _FOOT))
     weights = np.minimum(np.square(met[2]) / np.float32(square), _MAX_WEIGHT)
     met, body = moved_by(pose, met), surface.body
     gaps, links = surface.distances(met)
@@ -151,6 +150,15 @@ def _follow(
         met[0, i], met[1, i], met[2, i] = x * back, y * back, z * back
         states[i] = zones[v, u] + 4 * (beyond > tolerance) + 8 * (back < 1)
     return met, states
+
+
+@finite_kernel
+def _on_planes(xyz: Array, planes: Array, scale: float, margin: float) -> Array:
+    flat = np.zeros(xyz.shape[1], np.bool_)
+    for a, b, c, d in planes.astype(np.float32):
+        for i in range(len(flat)):
+            flat[i] |= abs(a * xyz[0, i] + b * xyz[1, i] + c * xyz[2, i] + d * scale) < margin
+    return flat
 
 
 @finite_kernel

@@ -5,7 +5,7 @@ is left. Clouds are (N, 3) float32 metres in the camera's optical axes.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -77,7 +77,7 @@ class Segmented:
     @cached_property
     def survey(self) -> Array:
         """An even sample of the frame's valid points at any range: what each ray met."""
-        return crop.draw_cropped(columns(self.frame), _ANY_DEPTH, _SURVEY[: len(self.frame)]).T
+        return crop.take_cropped(columns(self.frame), _ANY_DEPTH, _surveyed(len(self.frame))).T
 
     @cached_property
     def boundaries(self) -> Array:
@@ -170,6 +170,11 @@ def run_stages(cloud: ArrayLike, settings: PreprocessSettings, seed: int = 0) ->
         filtered=filtered.T,
         summary=_sample(filtered, counts, settings, rng),
     )
+
+
+@lru_cache(maxsize=16)
+def _surveyed(points: int) -> Array:
+    return crop.spread(points, _SURVEY[:points])
 
 
 def _columns(cloud: ArrayLike) -> Array:

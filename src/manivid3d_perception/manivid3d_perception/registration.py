@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -51,10 +51,8 @@ class Fit:
 
     def towards(self, other: "Fit", share: float) -> "Fit":
         """The other fit, with its pose only that share of the way from this nearby one."""
-        pose = self.base_from_cloud + share * (other.base_from_cloud - self.base_from_cloud)
-        left, scales, right = np.linalg.svd(pose[:3, :3])
-        pose[:3, :3] = left @ right * scales.mean()
-        return replace(other, base_from_cloud=pose)
+        pose = _between(self.base_from_cloud, other.base_from_cloud, share)
+        return Fit(pose, other.noise, other.uncertainty)
 
 
 def refine(
@@ -125,6 +123,23 @@ def _near(surface: Surface, xyz: Array, pose: Array, reach: float, points: int) 
     some = take(xyz, evenly(inside(pose, xyz, surface.bounds, reach), 2 * points))
     close = np.flatnonzero(np.abs(surface.distances(moved_by(pose, some))[0]) < reach)
     return take(some, evenly(close.astype(np.uint32), points))
+
+
+@finite_kernel
+def _between(first: Array, second: Array, share: float) -> Array:
+    """The blend of two nearby poses is nearly one, and a Newton step makes its axes square."""
+    blend, gram = first + share * (second - first), np.zeros((3, 3))
+    for i in range(3):
+        for j in range(3):
+            for k in range(3):
+                gram[i, j] += blend[k, i] * blend[k, j]
+    pose, square = blend.copy(), (gram[0, 0] + gram[1, 1] + gram[2, 2]) / 3
+    for i in range(3):
+        for j in range(3):
+            pose[i, j] *= 1.5
+            for k in range(3):
+                pose[i, j] -= blend[i, k] * gram[k, j] / (2 * square)
+    return pose
 
 
 @finite_kernel

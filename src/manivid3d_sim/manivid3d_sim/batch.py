@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from enum import IntEnum
 from pathlib import Path
+from threading import get_ident
 from typing import Any, TypeVar
 
 import numpy as np
@@ -237,12 +238,16 @@ class BatchSim:
             for camera in range(1 + (world < paired)):
                 seeds[world, camera] = frame_seed(self._rngs[world])
 
+        buffers: dict[tuple[int, int, int], Array] = {}
+
         def run(worlds: range) -> list[R]:
             first, cameras = worlds[0], 1 + (worlds[0] < paired)
             if not fused:
                 images = [self.capture(first, camera) for camera in range(cameras)]
                 return [use(first, [deproject(image, self.intrinsics(first)) for image in images])]
-            out = aligned_empty((len(worlds), cameras, 3, *self.sensor.shape))
+            if (key := (get_ident(), len(worlds), cameras)) not in buffers:
+                buffers[key] = aligned_empty((*key[1:], 3, *self.sensor.shape))
+            out = buffers[key]
             self.sensor.clouds(
                 self.solids, first, self.base_from_camera[first:], seeds[first:], out
             )

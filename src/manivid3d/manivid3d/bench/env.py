@@ -15,13 +15,17 @@ from manivid3d_description.opengl import MujocoCamera
 from manivid3d_perception.frames import deproject
 from manivid3d_sim.backends.mujoco_model import TIMESTEP, build_spec
 
-WORLDS = 128
+WORLDS = 512  # as in the paper
+_PLAIN_WORLDS = 64  # a plain loop gains nothing from more, and each holds two OpenGL scenes
 
 
 def measure(bench: Bench) -> Results:
     ours = Episodes(WORLDS, threads=bench.threads)
-    with closing(PlainLoop(Episodes(WORLDS))) as plain:
-        peers = {f"MuJoCo {mujoco.__version__}": lambda: sum(1 for _ in plain.step())}
+    with closing(PlainLoop(Episodes(_PLAIN_WORLDS))) as plain:
+        steps = range(WORLDS // _PLAIN_WORLDS)
+        peers = {
+            f"MuJoCo {mujoco.__version__}": lambda: sum(1 for _ in steps for _ in plain.step())
+        }
         return {"env": bench.compare(ours.step_and_look, peers, "steps/s", WORLDS)}
 
 

@@ -26,17 +26,28 @@ def count_cropped(xyz: Array, max_depth: float) -> tuple[int, int]:
     return int(valid), int(cropped)
 
 
-@kernel
 def draw_cropped(xyz: Array, max_depth: float, jitter: Array) -> Array:
     """The points in range among one drawn from each of `len(jitter)` equal runs of the cloud."""
-    runs, limit = len(jitter), np.float32(max_depth)
-    picks, keep = np.empty(runs, np.uint32), flags(runs)
-    length = xyz.shape[1] / max(runs, 1)
-    for run in range(runs):
+    return take_cropped(xyz, max_depth, spread(xyz.shape[1], jitter))
+
+
+@kernel
+def spread(total: int, jitter: Array) -> Array:
+    """An index from each of `len(jitter)` equal runs of so many."""
+    picks, length = np.empty(len(jitter), np.uint32), total / max(len(jitter), 1)
+    for run in range(len(jitter)):
         start, stop = int(run * length + 1e-7), int((run + 1) * length + 1e-7)
-        picks[run] = i = np.uint32(start + int(jitter[run] * (stop - start)))
-        keep[run] = _usable(xyz[0, i], xyz[1, i], xyz[2, i], limit)
-    return take(xyz, picks[flagged(keep)])
+        picks[run] = start + int(jitter[run] * (stop - start))
+    return picks
+
+
+@kernel
+def take_cropped(xyz: Array, max_depth: float, indices: Array) -> Array:
+    """Those of the indexed points that are in range."""
+    some, keep, limit = take(xyz, indices), flags(len(indices)), np.float32(max_depth)
+    for i in range(len(indices)):
+        keep[i] = _usable(some[0, i], some[1, i], some[2, i], limit)
+    return some if keep.sum() == len(indices) else take(some, flagged(keep))
 
 
 @kernel

@@ -47,11 +47,15 @@ class MujocoPhysics:
 
     def vary(self, worlds: Array, factors: Array) -> None:
         model, (mass, friction, gain) = self._model, factors.T
-        geoms = np.flatnonzero(np.isin(model.geom_bodyid, self._bodies))
+        on_props = np.isin(model.geom_bodyid, self._bodies)
         self._masses[worlds] = mass
         for field, rows, multiples in (
             ("body_mass", self._bodies, mass),
-            ("geom_friction", geoms, friction),
+            (
+                "pair_friction",
+                np.flatnonzero(on_props[model.pair_geom1] | on_props[model.pair_geom2]),
+                friction,
+            ),
             ("actuator_gainprm", range(model.nu), gain),
             ("actuator_biasprm", range(model.nu), gain),
         ):

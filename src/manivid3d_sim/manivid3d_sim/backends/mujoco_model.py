@@ -1,6 +1,7 @@
 """A robot and its props as a MuJoCo model."""
 
 from collections.abc import Sequence
+from itertools import combinations
 from typing import Any
 
 import mujoco
@@ -47,6 +48,8 @@ def build_spec(robot: Robot, props: Sequence[Prop], visuals: bool = False) -> mu
     _add_robot(spec, robot, visuals)
     for prop in props:
         _add_prop(spec, robot, prop)
+    if not visuals:  # whoever draws it removes shapes
+        _list_pairs(spec, robot.links[0].name)
     return spec
 
 
@@ -110,3 +113,20 @@ def _add_prop(spec: mujoco.MjSpec, robot: Robot, prop: Prop) -> None:
             refname=prop.name,
             intprm=(1, 0, 1),  # the count of contacts, unreduced, in one slot
         )
+
+
+def _list_pairs(spec: mujoco.MjSpec, root: str) -> None:
+    """Name every pair that may touch: among so few shapes, finding them costs more than trying."""
+    geoms = [geom for geom in spec.geoms if geom.contype]
+    for index, geom in enumerate(geoms):
+        geom.name = f"shape{index}"
+    for a, b in combinations(geoms, 2):
+        bodies = {a.parent.name, b.parent.name}
+        if (a.conaffinity or b.conaffinity) and len(bodies) == 2 and bodies != {"world", root}:
+            pair, grip = (
+                spec.add_pair(geomname1=a.name, geomname2=b.name),
+                max(a.friction[0], b.friction[0]),
+            )
+            pair.friction[:2], pair.solref, pair.solimp = grip, a.solref, a.solimp
+    for geom in geoms:
+        geom.contype = geom.conaffinity = 0
