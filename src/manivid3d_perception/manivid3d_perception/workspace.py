@@ -29,6 +29,7 @@ _CELL = 0.012
 _IN_HAND = 0.045
 _LOWER, _HIGHER, _WIDER = 0.72, 1.28, 1.2  # how far an object may seem to be from its stated size
 _MIN_POINTS, _AMPLE = 5, 25
+_GONE = 0.2  # the share of its weight that a thing keeps when it is seen to be absent
 _SAME, _FADING, _FORGOTTEN = 0.035, 0.9, 0.05  # metres between sightings; a share; a weight
 
 
@@ -81,10 +82,19 @@ class Workspace:
             xyz = xyz.compress(_unshaded(surface, seen.compress(keep, axis=1), fit, margin), axis=1)
         # Farthest-point sampling would seek out the stray points that noise leaves.
         xyz = xyz.compress(has_neighbours(xyz, STRAY_NEIGHBOURS, STRAY_RADIUS), axis=1)
+        self._forget_gone(surface, fit, xyz)
         if settings.objects and xyz.size:
             tool = surface.base_from_link[self._tool, :3, 3]
             xyz = xyz.compress(self._objects(xyz, tool, segmented.roughness), axis=1)
         return xyz.take(farthest_points(xyz, settings.points), axis=1).T
+
+    def _forget_gone(self, surface: Surface, fit: Fit, xyz: Array) -> None:
+        """A thing whose place is empty and in plain view must not outrank itself in a new place."""
+        for thing in self._things:
+            if thing.weight > 1 and not (np.abs(xyz.T - thing.centre).max(1) < _SAME).any():
+                at = np.linalg.solve(fit.base_from_cloud, np.append(thing.centre, 1))[:3, None]
+                if at[2, 0] > _SAME and _unshaded(surface, at.astype(np.float32), fit, 0.0)[0]:
+                    thing.weight *= _GONE
 
     def _objects(self, xyz: Array, tool: Array, noise: float) -> Array:
         """An (N,) mask of the things that have the objects' size, or that the gripper may hold."""

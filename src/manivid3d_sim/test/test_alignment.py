@@ -165,3 +165,14 @@ def test_the_gap_between_poses_is_that_of_the_shapes_corners(sim):
         shifts = apply(change - np.eye(4), apply(pose, signs * half))
         gaps.append(np.sqrt(np.square(shifts).sum(1).mean()))
     assert Fit(first).gap(Fit(change @ first), surface) == pytest.approx(np.mean(gaps), rel=1e-4)
+
+
+def test_a_cube_that_is_moved_is_shown_in_its_new_place_at_once(viewnet):
+    sim = started("clean", 8, views="reference")
+    size = {"object_low": 0.035, "object_high": 0.045, "object_width": 0.064}
+    aligner, cubes = Aligner(viewnet, AlignSettings(objects=1, **size)), sim.state.props["cube"]
+    before, after = cubes.position[:, 1].argmin(), cubes.position[:, 1].argmax()
+    for world in [before] * 20 + [after] * 2:
+        points = look(aligner, sim, world).points
+    assert len(points) == 32
+    assert np.linalg.norm(points - cubes.position[after], axis=1).max() < 0.05
