@@ -83,7 +83,7 @@ def _preprocessing(stages: Stages, camera: _CameraView) -> list[Panel]:
             camera.draw((cropped, colours, 2)),
         ),
         (
-            "3. Without the support and the backdrops\nred are outliers",
+            "3. Without the support, and planes with nothing behind\nred are outliers",
             camera.draw((raised, _RED, 2), (filtered, ramp(filtered[:, 2], *span), 2)),
         ),
         (

@@ -50,6 +50,8 @@ def locate(policy: str | Path) -> Path:
         return shipped()[policy]
     folder = Path(policy).expanduser()
     if not is_bundle(folder):
+        if (folder / "config.yaml").is_file() and (folder / "tensorboard").is_dir():
+            raise InputError(f"{policy} holds a run but no policy; `train --resume` finishes one")
         raise InputError(
             f"{policy} is neither a folder with a {_MANIFEST}, which a finished training run "
             f"writes, nor a task with a shipped policy ({', '.join(sorted(shipped()))})"

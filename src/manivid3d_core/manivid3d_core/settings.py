@@ -1,5 +1,6 @@
 """Typed settings: declared once, then filled from a YAML file and `KEY=VALUE` overrides."""
 
+import difflib
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -168,5 +169,7 @@ def _unknown_setting(key: str, known: Sequence[str]) -> InputError:
     if inside := [name for name in known if name.startswith(f"{key}.")]:
         return InputError(f"{key!r} is a section; set one of {', '.join(inside)}")
     nested = [name for name in known if name.endswith(f".{key}")]
+    if nested:  # what was meant may also be a setting at the top
+        nested += difflib.get_close_matches(key, known, n=1, cutoff=0.85)
     sections = {name.rpartition(".")[0] for name in known} - {""}
     return unknown_name("setting", key, nested or [*known, *sections])

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 from pydantic import Field
 
 from manivid3d_core.arrays import Array
@@ -31,6 +32,7 @@ Guesser = Callable[[Segmented, Summary], Iterable[Array]]
 """First estimates of `base_from_camera`, such as a ViewNet's."""
 
 _ROUNDS = 3
+_TOO_NEAR = 0.3  # metres
 
 
 class LocateSettings(VerdictSettings):
@@ -77,6 +79,11 @@ def locate(
             settle(surface, seen, pose, settings) for pose in guesser(seen, stages.summary)
         ]
         verdict = choose(surface, verdicts)
+        if verdict.reason and (median := np.median(stages.cropped[:, 2])) < _TOO_NEAR:
+            hint = f"; the median depth is only {median:.2f} m, so check the depth scale"
+            verdict = replace(verdict, reason=verdict.reason + hint)
+    elif not stages.points_in:
+        verdict = refusal("the frame has no valid point: it is empty, or all zeros or NaN")
     else:
         limit = settings.preprocess.max_depth
         verdict = refusal(f"the frame has no point within {limit:g} m; check the depth scale")

@@ -139,7 +139,7 @@ def _between(first: Array, second: Array, share: float) -> Array:
             pose[i, j] *= 1.5
             for k in range(3):
                 pose[i, j] -= blend[i, k] * gram[k, j] / (2 * square)
-    return pose
+    return np.asarray(pose)
 
 
 @finite_kernel

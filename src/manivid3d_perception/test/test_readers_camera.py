@@ -7,7 +7,7 @@ from manivid3d_core.errors import InputError
 from manivid3d_perception import frames
 from manivid3d_perception.camera import Camera, _rays
 from manivid3d_perception.readers import read_cloud
-from manivid3d_perception.readers.camera import read_camera
+from manivid3d_perception.readers.camera import read_camera, read_frame_id
 
 K = np.array([[60, 0, 31.5], [0, 62, 24], [0, 0, 1]])
 D = (-0.2, 0.05, 0.001, -0.002, 0.0)
@@ -183,3 +183,12 @@ def test_read_cloud_undoes_distortion(tmp_path):
     np.save(tmp_path / "depth.npy", np.ones((48, 64)))
     cloud = read_cloud(tmp_path / "depth.npy", tmp_path / "camera.yaml")
     np.testing.assert_allclose(project(cloud, K, D), PIXELS, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("text", "frame"),
+    [("header: {frame_id: /a}", "a"), ("frame_id: b", "b"), ("header: 3", ""), ("width: 2", "")],
+)
+def test_a_camera_file_may_name_its_frame(tmp_path, text, frame):
+    (tmp_path / "camera.yaml").write_text(text)
+    assert read_frame_id(tmp_path / "camera.yaml") == frame

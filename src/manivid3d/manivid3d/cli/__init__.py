@@ -2,6 +2,8 @@
 
 import json
 import sys
+from importlib import metadata
+from typing import Annotated
 
 import typer
 
@@ -17,6 +19,23 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(metadata.version("manivid3d"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_version, help="Print the release.")
+    ] = False,
+) -> None:
+    pass
+
+
 app.command()(policies.demo)
 app.command("list")(system.list_installed)
 app.command()(system.settings)

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from manivid3d_perception.registration import Fit
 
 CALIBRATION = Format("calibration", 1)
+_OPTICAL = "camera_depth_optical_frame"
 _REFUSED = 3  # the exit status
 
 _ROBOT = "A robot from `manivid3d list`, or a URDF or MJCF file."
@@ -53,8 +54,9 @@ def calibrate(
     joints: Annotated[list[str], Option(help=f"Once for each file, or once for all. {_JOINTS}")],
     out: Annotated[Path | None, Option(help="Write the pose here, as YAML.")] = None,
     camera_frame: Annotated[
-        str, Option(help="The name of the camera's optical frame.")
-    ] = "camera_depth_optical_frame",
+        str | None,
+        Option(help=f"The camera's optical frame.  [default: --camera-info's, or {_OPTICAL}]"),
+    ] = None,
     camera_info: CameraInfo = None,
     depth_scale: DepthScale = None,
     seed: Seed = 0,
@@ -67,6 +69,7 @@ def calibrate(
 
     from manivid3d_core.transforms import quaternion_xyzw
     from manivid3d_perception import calibration
+    from manivid3d_perception.readers.camera import read_frame_id
 
     if len(files) > calibration.MAX_FRAMES:
         raise InputError(f"{len(files)} frames were given; the limit is {calibration.MAX_FRAMES}")
@@ -77,6 +80,7 @@ def calibrate(
     refuse_overwrite([out] if out else [], [*files, Path(robot), camera_info, config])
     finder = _Finder(robot, camera_info, depth_scale, seed, config, overrides)
     postures = [finder.joints(text) for text in joints] * (len(files) // len(joints))
+    camera_frame = camera_frame or (read_frame_id(camera_info) if camera_info else "") or _OPTICAL
     found = finder.fuse(files, postures)
     pose, root = found.fit.base_from_camera, finder.target.root
     place = dict(zip("xyz", pose[:3, 3].round(6).tolist(), strict=True))
@@ -133,6 +137,8 @@ def inspect(
         settings = LocateSettings().configured(config, overrides or ()).preprocess
         stages = run_stages(read_cloud(file, camera_info, depth_scale), settings, seed)
         write_atomically(out, draw_stages(stages))
+        if not stages.points_in:
+            print(f"warning: {file} has no valid point", file=sys.stderr)
         report({"out": str(out)}, as_json, f"wrote {out}")
         return
     finder = _Finder(robot, camera_info, depth_scale, seed, config, overrides)
@@ -233,8 +239,8 @@ def _pose_text(fit: "Fit", root: str) -> str:
     rows = ["".join(f"{value:10.5f}" for value in row) for row in fit.base_from_camera]
     notes = [
         f"depths fit best when multiplied by {fit.depth_scale:.4f}",
-        f"noise alone leaves {1e3 * fit.uncertainty:.1f} mm of error; a real camera's distortion "
-        "and the model's faults add to it, often 5 to 15 mm",
+        f"noise alone leaves {1e3 * fit.uncertainty:.1f} mm of error at the robot; distortion and "
+        "the model's faults add to it, and each degree is 17 mm a metre at the camera itself",
     ]
     return "\n".join([f"{root} from the camera's optical frame:", *rows, *notes])
 

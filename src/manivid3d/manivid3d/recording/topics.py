@@ -38,6 +38,7 @@ def find_topics(bag: Bag, given: Topics) -> Topics:
             raise InputError(
                 f"{bag.path} has {'several topics of' if likely else 'no'} {wanted}"
                 + (f"; {advice}" if possible else "")
+                + ("; it was cut short" if bag.cut_short else "")
             )
         return likely[0]
 

@@ -16,7 +16,7 @@ LAUNCHER = "MANIVID3D_LAUNCHER_PID"
 
 NEEDS_WORKSPACE = (
     "the nodes need ROS 2 Jazzy and the colcon build, which the pip wheel does not hold. "
-    "In a checkout, run `make workspace`, then `scripts/ros-env COMMAND`"
+    "In a checkout, run `make workspace` once, then `scripts/ros-env COMMAND`"
 )
 
 

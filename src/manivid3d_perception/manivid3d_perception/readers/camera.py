@@ -44,6 +44,13 @@ def read_camera(path: Path) -> Camera:
         return camera.windowed((left, top, width, height), (across, down))
 
 
+def read_frame_id(path: Path) -> str:
+    """The frame that a printed `CameraInfo` names; empty if the file names none."""
+    document = next(yaml_documents(path), {})
+    header = document.get("header")
+    return str((header if isinstance(header, dict) else document).get("frame_id") or "").lstrip("/")
+
+
 def _entry(info: dict[str, Any], *names: str) -> tuple[str, Any]:
     for name in names:
         if info.get(name) is not None:
