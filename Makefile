@@ -16,7 +16,7 @@ ros-demo: workspace
 
 test: lint workspace
 	@scripts/setup libraries
-	MUJOCO_GL=osmesa scripts/ros-env pytest --require-ros $(ARGS)
+	MUJOCO_GL=osmesa scripts/ros-env pytest --require-ros -n 2 --dist loadfile $(ARGS)
 
 lint: .venv/.dev .venv/.ros-$(ROS)
 	$(BIN)/ruff check .

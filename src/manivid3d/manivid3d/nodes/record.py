@@ -1,5 +1,6 @@
 """The record node: the camera, the joints, the alignment and the commands into one MCAP file."""
 
+from collections import deque
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,11 +21,11 @@ from manivid3d_core.ros.health import Health
 from manivid3d_core.ros.main import run
 from manivid3d_core.ros.parameters import declare
 from manivid3d_core.ros.processes import installed
+from manivid3d_core.ros.qos import RECORDED
 from manivid3d_perception.nodes.camera_topics import SourceSettings, type_name
 
 _FLUSH = 0.2  # seconds; what a kill can lose
 _FRAMES = 30  # that may wait while the disk stalls
-_OURS = QoSProfile(depth=200, reliability=ReliabilityPolicy.RELIABLE)
 _ANYONES = QoSProfile(depth=500, reliability=ReliabilityPolicy.BEST_EFFORT)
 
 
@@ -45,8 +46,8 @@ class RecordNode(Node):
         topics = {
             "frames": self._frames,
             "joints": self._record(JointState, "joint_states", _ANYONES),
-            "aligned": self._record(AlignedCloud, "aligned", _OURS),
-            "commands": self._record(JointState, "joint_command", _OURS),
+            "aligned": self._record(AlignedCloud, "aligned", RECORDED),
+            "commands": self._record_commands(),
         }
         for kind, topic in settings.info():
             topics["info"] = self._record(kind, topic, _ANYONES)
@@ -69,6 +70,20 @@ class RecordNode(Node):
         name: str = self.resolve_topic_name(topic)
         write = partial(self._write, name, type_name(kind))
         self.create_subscription(kind, topic, write, profile, raw=True)
+        return name
+
+    def _record_commands(self) -> str:
+        """Our policy's from the first on, and those of publishers that keep no history."""
+        name: str = self.resolve_topic_name("joint_command")
+        latest: deque[bytes] = deque(maxlen=2 * RECORDED.depth)
+
+        def write(data: bytes) -> None:
+            if data not in latest:  # our policy's come on both subscriptions
+                latest.append(data)
+                self._write(name, type_name(JointState), data)
+
+        for profile in (RECORDED, _ANYONES):
+            self.create_subscription(JointState, name, write, profile, raw=True)
         return name
 
     def _write(self, topic: str, kind: str, data: bytes) -> None:

@@ -50,7 +50,7 @@ class AlignNode(Node):
         self._waiting: deque[tuple[float, PreprocessedCloud]] = deque(maxlen=32)
         self.get_logger().info("loading kernels; the first time, compiling takes about a minute")
         self._aligner.warm_up()
-        self._out = self.create_publisher(AlignedCloud, "aligned", qos.NEWEST_RELIABLE)
+        self._out = self.create_publisher(AlignedCloud, "aligned", qos.RECORDED)
         self._plain = self.create_publisher(PointCloud2, "aligned/points", qos.NEWEST_RELIABLE)
         self._tf = self.create_publisher(TFMessage, "/tf", 100)
         self._health = Health(self, expects="preprocessed")

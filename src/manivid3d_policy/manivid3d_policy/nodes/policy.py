@@ -45,7 +45,7 @@ class PolicyNode(Node):
         scene = np.array(self._robot.workspace, np.float32)
         Pilot(agent, settings.max_gap).targets(0.0, scene, agent.control.home)
         self._pilot = Pilot(agent, settings.max_gap)
-        self._commands = self.create_publisher(JointState, "joint_command", qos.NEWEST_RELIABLE)
+        self._commands = self.create_publisher(JointState, "joint_command", qos.RECORDED)
         self._autostart, self._starting = settings.autostart, False
         self._health = Health(self, expects="aligned")
         task = agent.bundle.task
