@@ -53,6 +53,7 @@ def test_an_operator_enables_homes_runs_cancels_and_stops(rig):
             do(arm.home, meanwhile=lambda: interrupt_in("homing"))
         arm.interrupted = False
         rig.until(lambda: rig.state == "disabled" and rig.speed < 1e-3, "a rest", 0)
+        rig.run(0.3, 0)  # it may have been too slow to show, and still be braking
         assert do(arm.call, "enable") == "holding"
         assert do(arm.home) == "at the start pose"
         home = find_robot("airbot-play").home  # the report may overtake the last commands
