@@ -63,7 +63,8 @@ GROUPS = {
     "maniskill": train("maniskill", "--backend maniskill")
     | evaluate("maniskill", **ON_MANISKILL, **VIEWS),
     "transfer": evaluate("shipped", **ON_MANISKILL),
-    "speed": {"bench": "bench", "bench-scaling": "bench scaling", "bench-kernels": "bench kernels"},
+    "speed": {"bench": "bench", "bench-kernels": "bench kernels"},
+    "scaling": {f"bench-scaling-{run}": "bench scaling" for run in (1, 2, 3)},
     "ros": {
         "ros-demo": "ros-demo",
         "ros-demo.camera-jump": "ros-demo --camera-jump 90",
