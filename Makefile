@@ -4,6 +4,8 @@
 
 BIN := .venv/bin
 ROS := $(or $(ROS_DISTRO),wheels)
+# Tests of nodes fill the cores with their own processes, so only the others run side by side.
+PYTEST := MUJOCO_GL=osmesa scripts/ros-env pytest --require-ros
 PYTHON_INPUTS := pyproject.toml constraints.txt scripts/setup
 WORKSPACE_INPUTS := scripts/colcon_package.py $(wildcard launch/*.* config/*.* \
   $(foreach package,src/* ros_wheels/*,$(addprefix $(package)/,package.xml setup.* CMakeLists.txt msg/* action/*)))
@@ -16,7 +18,12 @@ ros-demo: workspace
 
 test: lint workspace
 	@scripts/setup libraries
-	MUJOCO_GL=osmesa scripts/ros-env pytest --require-ros -n 2 --dist loadfile $(ARGS)
+ifdef ARGS
+	$(PYTEST) $(ARGS)
+else
+	$(PYTEST) -m 'not nodes' -n 2 --dist loadfile
+	$(PYTEST) -m nodes
+endif
 
 lint: .venv/.dev .venv/.ros-$(ROS)
 	$(BIN)/ruff check .

@@ -46,10 +46,18 @@ def pytest_configure(config):
     """Keep all ROS traffic on this machine, in a domain that no other test run is using."""
     if config.getoption("--require-ros") and (reason := _why_no_ros()):
         raise pytest.UsageError(reason)
+    config.addinivalue_line("markers", "nodes: uses ROS; set on every test that has its fixture")
     stack = contextlib.ExitStack()
     config.add_cleanup(stack.close)
     stack.enter_context(private_domain(Path(__file__).parent / "config" / "fastdds.xml"))
     os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "ros" in item.fixturenames:
+            item.add_marker("nodes")
 
 
 def _why_no_ros():

@@ -95,6 +95,8 @@ def test_the_pipeline_aligns_refuses_and_outlives_garbage(nodes, probe):
     for node in nodes.values():
         probe.until(lambda node=node: "ready" in node.log)
     rig = Rig(probe)
+    # The node may discover the joints' publisher later than the camera's.
+    probe.until(lambda: rig.answer("aligned", rig.depth).aligned)
     check_a_good_frame(rig)
     check_refusals(rig)
     for node, garbage, cause in garbage_of(rig):
