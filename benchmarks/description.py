@@ -1,4 +1,4 @@
-"""Measure our AIRBOT Play against its maker's model, and write `results/description.json`.
+"""Measure our descriptions against their makers' models, and write `results/description.json`.
 
 MANIVID3D_DATA=FOLDER python benchmarks/description.py
 """
@@ -12,11 +12,12 @@ import numpy as np
 
 from manivid3d.cli.common import RESULT
 from manivid3d_core.arrays import Array
-from manivid3d_description.comparison import VisualModel, frame_errors, surface_gaps
+from manivid3d_description.comparison import PARTS, Part, VisualModel, frame_errors, surface_gaps
 from manivid3d_description.model import find_robot
 
 OUT = Path(__file__).parent / "results" / "description.json"
 SEED, FRAME_POSES, SURFACE_POSES = 1, 1000, 50
+PART_FRAME_POSES, PART_SURFACE_POSES = 200, 10
 
 
 def load_maker(archive_path: Path) -> VisualModel:
@@ -35,6 +36,30 @@ def summary(distances: Array) -> dict[str, float]:
         "p99_mm": round(np.percentile(millimetres, 99), 2),
         "max_mm": round(millimetres.max(), 2),
         "share_over_6_mm": round((millimetres > 6).mean(), 5),
+    }
+
+
+def measure(part: Part, archives: Path) -> dict[str, object]:
+    with tempfile.TemporaryDirectory() as folder, tarfile.open(archives / part.archive) as archive:
+        archive.extractall(folder, filter="data")
+        maker = part.maker(Path(folder))
+    distances, angles = frame_errors(part.robot, maker, PART_FRAME_POSES, SEED)
+    gaps = surface_gaps(part.robot, maker, PART_SURFACE_POSES, seed=SEED)
+    return {
+        "visual_shapes": sum(len(link.visuals) for link in part.links),
+        "frames": frame_summary(distances, angles),
+        "surface": {
+            "poses": PART_SURFACE_POSES,
+            **{way: summary(gap.distances) for way, gap in gaps.items()},
+        },
+    }
+
+
+def frame_summary(distances: Array, angles: Array) -> dict[str, float]:
+    return {
+        "poses": len(distances),
+        "max_mm": round(1000 * distances.max(), 4),
+        "max_degrees": round(np.degrees(angles.max()), 4),
     }
 
 
@@ -62,12 +87,9 @@ def main() -> None:
         "robot": robot.name,
         "seed": SEED,
         "visual_shapes": sum(len(link.visuals) for link in robot.links),
-        "frames": {
-            "poses": FRAME_POSES,
-            "max_mm": round(1000 * distances.max(), 4),
-            "max_degrees": round(np.degrees(angles.max()), 4),
-        },
+        "frames": frame_summary(distances, angles),
         "surface": {"poses": SURFACE_POSES, **surface},
+        "parts": {name: measure(part, archive.parent) for name, part in PARTS.items()},
     }
     RESULT.write_json(OUT, content)
     print(OUT.read_text(), end="")

@@ -1,6 +1,7 @@
 """Refine a robot's visual shapes against its maker's meshes, and print them as source.
 
     python tools/fit_primitives.py airbot-play MAKER.urdf MESH_FOLDER [--link NAME ...]
+    python tools/fit_primitives.py ur5e FOLDER_OF_UNPACKED_REFERENCE_MODELS
 
 Place rough shapes in the description first: this moves and resizes them, and adds none. Angles that
 are multiples of 90° stay as they are, and equal shapes stay equal, as on a pair of fingers.
@@ -17,7 +18,7 @@ from torch import Tensor
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.transforms import invert
-from manivid3d_description.comparison import VisualModel, random_poses
+from manivid3d_description.comparison import PARTS, VisualModel, random_poses
 from manivid3d_description.model import Robot, Shape, Vector, find_robot
 
 MM = 1e-3
@@ -77,13 +78,18 @@ class Shapes(torch.nn.Module):
         return replace(self._robot, links=tuple(links))
 
 
-def fit(robot: Robot, maker: VisualModel, links: list[str], power: float, rounds: int) -> Robot:
-    """Alternate between pairing visible points with the other surface, and gradient descent."""
+def fit(
+    robot: Robot, maker: VisualModel, links: list[str], power: float, rounds: int, count: int
+) -> Robot:
+    """Alternate between pairing visible points with the other surface, and gradient descent.
+
+    Each view casts `count` rays.
+    """
     rng = np.random.default_rng(0)
     shapes = Shapes(robot, links)
     optimiser = torch.optim.Adam(shapes.parameters())
     views = [
-        (pose, maker.surface(pose), maker.rays(pose, rng, 40_000))
+        (pose, maker.surface(pose), maker.rays(pose, rng, count))
         for pose in random_poses(robot, rng, 24)
     ]
     for done in range(rounds):
@@ -137,16 +143,23 @@ def _rounded(vector: Tensor, digits: int) -> Vector:
 
 def main(
     robot: str,
-    urdf: Path,
-    meshes: Path,
+    reference: Path,
+    meshes: Annotated[Path | None, typer.Argument()] = None,
     link: Annotated[list[str] | None, typer.Option(help="Fit only these links.")] = None,
     power: Annotated[float, typer.Option(help="Higher trades the mean for the worst case.")] = 2.0,
     rounds: int = 30,
+    rays: int = 40_000,
 ) -> None:
-    """Refine ROBOT's visual shapes against the maker's URDF, whose meshes lie in MESHES."""
+    """Refine ROBOT's visual shapes against the maker's URDF, whose meshes lie in MESHES.
+
+    If ROBOT names an arm or a hand alone, REFERENCE is the folder of unpacked makers' models.
+    """
     torch.set_num_threads(1)
-    maker = VisualModel.from_urdf(urdf.read_text(), meshes)
-    for fitted in fit(find_robot(robot), maker, link or [], power, rounds).links:
+    if part := PARTS.get(robot):
+        ours, maker = part.robot, part.maker(reference)
+    else:
+        ours, maker = find_robot(robot), VisualModel.from_urdf(reference.read_text(), meshes)
+    for fitted in fit(ours, maker, link or [], power, rounds, rays).links:
         if fitted.visuals and (not link or fitted.name in link):
             typer.echo("\n".join([fitted.name, *(f"    {source(s)}," for s in fitted.visuals)]))
 

@@ -13,13 +13,15 @@ from xml.etree import ElementTree
 
 import mujoco
 import numpy as np
+from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError, MissingDependencyError
 from manivid3d_core.transforms import angle_between, apply, compose
-from manivid3d_description.model import Robot
-from manivid3d_description.model_files import compile_look, geom_mesh, urdf_spec
+from manivid3d_description.model import Link, Robot
+from manivid3d_description.model_files import compile_look, geom_mesh, read_spec, urdf_spec
+from manivid3d_description.robots import allegro, panda, robotiq_2f85, ur5e
 from manivid3d_description.urdf import to_urdf
 
 try:
@@ -61,7 +63,9 @@ class Surface:
 class VisualModel:
     """A robot's links and visual shapes as MuJoCo reads them."""
 
-    def __init__(self, spec: Any) -> None:
+    def __init__(self, spec: Any, elevations: tuple[float, float] = (15, 60)) -> None:
+        """It is looked down on by angles between `elevations`, in degrees."""
+        self._elevations = elevations
         self.model = compile_look(spec)
         self._data = mujoco.MjData(self.model)
         self._meshes = [_triangles(self.model, geom) for geom in range(self.model.ngeom)]
@@ -105,11 +109,12 @@ class VisualModel:
         return inside
 
     def rays(self, pose: Pose, rng: np.random.Generator, count: int) -> Array:
-        """(count, 6) origins and directions: any yaw, looking down by 15° to 60°, spread evenly."""
+        """(count, 6) origins and directions: any yaw and allowed elevation, spread evenly."""
         data = self._posed(pose)
         centre = (data.geom_xpos.min(0) + data.geom_xpos.max(0)) / 2
         radius = (np.linalg.norm(data.geom_xpos - centre, axis=1) + self.model.geom_rbound).max()
-        angles = rng.uniform((15, 0), (60, 360), (count, 2))
+        lowest, highest = self._elevations
+        angles = rng.uniform((lowest, 0), (highest, 360), (count, 2))
         base_from_view = Rotation.from_euler("yz", angles, degrees=True)  # looks along its x
         origins = radius * rng.uniform((-1, -1, -1), (-1, 1, 1), (count, 3))
         return np.hstack([centre + base_from_view.apply(origins), base_from_view.apply((1, 0, 0))])
@@ -120,6 +125,74 @@ class VisualModel:
             self._data.joint(name).qpos = position
         mujoco.mj_kinematics(self.model, self._data)
         return self._data
+
+
+class _Robotiq(VisualModel):
+    """The maker's 2F-85 with its loops closed. A pose's drivers decide its other joints."""
+
+    def _posed(self, pose: Pose) -> Any:
+        model, data = self.model, super()._posed(pose)
+        sides, joints = ("right", "left"), ("spring_link", "follower")
+        free = [model.joint(f"{s}_{j}_joint").qposadr[0] for s in sides for j in joints]
+        loops = model.eq_type == mujoco.mjtEq.mjEQ_CONNECT.value
+        bodies = np.c_[model.eq_obj1id, model.eq_obj2id][loops].ravel()
+        anchors = model.eq_data[loops, :6].reshape(-1, 3, 1)
+
+        def gaps(angles: Array) -> Array:
+            data.qpos[free] = angles
+            mujoco.mj_kinematics(model, data)
+            ends = data.xpos[bodies] + (data.xmat[bodies].reshape(-1, 3, 3) @ anchors)[..., 0]
+            return np.ravel(1000 * (ends[::2] - ends[1::2]))
+
+        # Our followers' axes are reversed.
+        gaps(least_squares(gaps, data.qpos[free] * (1, -1, 1, -1), method="lm").x)
+        return data
+
+
+@dataclass(frozen=True)
+class Part:
+    """An arm or a hand of ours, and its maker's MJCF file among the unpacked reference models."""
+
+    links: tuple[Link, ...]
+    file: str
+
+    @property
+    def archive(self) -> str:
+        return f"{Path(self.file).parent}.tar.xz"
+
+    @property
+    def robot(self) -> Robot:
+        return Robot(Path(self.file).stem, self.links, arms=(), home=(), camera_distance=1.0)
+
+    def spec(self, folder: Path) -> Any:
+        """The maker's model with its root at the origin, and its attachment site as `flange`."""
+        spec = read_spec(folder / self.file)
+        root = spec.body(self.links[0].name)
+        for child in (*root.geoms, *root.bodies):  # the 2F-85's origin moves onto the flange
+            child.pos = child.pos + root.pos
+        root.pos, root.quat = (0, 0, 0), (1, 0, 0, 0)
+        if body := spec.body("attachment"):
+            body.name = "flange"
+        elif site := spec.site("attachment_site"):
+            site.parent.add_body(name="flange", pos=site.pos, quat=site.quat)
+        return spec
+
+    def maker(self, folder: Path) -> VisualModel:
+        """Arms stand on a table; hands are seen from above and below."""
+        spec = self.spec(folder)
+        for geom in [geom for geom in spec.geoms if geom.contype]:  # collision shapes
+            spec.delete(geom)
+        kind = _Robotiq if self.links is robotiq_2f85.LINKS else VisualModel
+        return kind(spec) if self.links[-1].name == "flange" else kind(spec, (-75, 75))
+
+
+PARTS = {
+    "ur5e": Part(ur5e.LINKS, "ur5e/ur5e.xml"),
+    "panda": Part(panda.LINKS, "franka_emika_panda/panda_nohand.xml"),
+    "franka-hand": Part(panda.HAND, "franka_emika_panda/hand.xml"),
+    "robotiq-2f85": Part(robotiq_2f85.LINKS, "robotiq_2f85/2f85.xml"),
+    "allegro": Part(allegro.LINKS, "wonik_allegro/right_hand.xml"),
+}
 
 
 def random_poses(robot: Robot, rng: np.random.Generator, count: int) -> Iterator[Pose]:
