@@ -109,6 +109,11 @@ for _tag, _pattern in {
     )
 
 
+def listed(value: Any) -> Any:
+    """For a setting that is a list: `--set` gives it as text, with or without brackets."""
+    return re.findall(r"[^\s,\[\]()]+", value) if isinstance(value, str) else value
+
+
 class RunSettings(Settings):
     """What every kind of training run has."""
 

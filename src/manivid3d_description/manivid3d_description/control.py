@@ -1,16 +1,25 @@
-"""The action space: increments of a downward-pointing tool, and the gripper's opening."""
+"""The action space: for each arm, increments of a downward-pointing tool, and its opening."""
 
 import numpy as np
 from pydantic import Field, field_validator
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.settings import Settings
-from manivid3d_description.guard import GuardSettings
+from manivid3d_description.grips import Grips
+from manivid3d_description.guard import GuardSettings, ToolBox, tool_boxes
 from manivid3d_description.kinematics import Kinematics
 from manivid3d_description.model import Robot
 
-ACTION_SIZE = 5
-"""x, y, z and yaw increments in the base frame, then the opening (-1 shut, 1 open); all in ±1."""
+ARM_ACTIONS = 5
+"""x, y, z and yaw increments in the base frame, then the opening (-1 shut, 1 open); all in ±1.
+
+A robot's action, and its tool state, hold so many numbers for each arm in turn.
+"""
+
+
+def by_arm(rows: Array) -> Array:
+    """A (..., arms, 5) view of actions or tool states."""
+    return rows.reshape(*rows.shape[:-1], -1, ARM_ACTIONS)
 
 
 class ControlSettings(Settings):
@@ -22,6 +31,10 @@ class ControlSettings(Settings):
     """Radians that a full action turns the tool."""
     max_yaw: float = Field(0.9, ge=0, le=3)
     """Radians that the tool may turn from its home heading."""
+    workspace: ToolBox | None = None
+    """The box that actions keep the tool in, as x, y, z twice; by default the robot's own."""
+    table: float = Field(0.0, ge=-2, le=2)
+    """Metres by which that box is raised, for a table at that height in the base frame."""
     guard: GuardSettings = GuardSettings()
 
     @field_validator("rate")
@@ -39,48 +52,62 @@ class ToolControl:
         self.settings = settings
         self.kinematics = Kinematics(robot)
         self.home = np.array(robot.home)
-        self.gripper = robot.joint_names.index(robot.gripper_joint)
-        drive = robot.drives[robot.gripper_joint]
-        self._shut, self._travel = drive.lower, drive.upper - drive.lower
-        self._box = np.append(robot.workspace, [[-settings.max_yaw], [settings.max_yaw]], axis=1)
+        self.grips = Grips(robot)
+        self.size = ARM_ACTIONS * len(robot.arms)
+        """Of an action, and of a tool state."""
+        self.boxes = np.add(tool_boxes(robot, settings.workspace), (0, 0, settings.table))
+        """(arms, 2, 3): the lowest and highest corner of each tool's box."""
+        yaws = np.broadcast_to([[-settings.max_yaw], [settings.max_yaw]], (len(robot.arms), 2, 1))
+        self._limits = np.append(self.boxes, yaws, axis=2).swapaxes(0, 1)
         self._reach = np.array([settings.step] * 3 + [settings.turn])
-        self._tool = robot.link_index(robot.tool)
-        x, y, _ = self._down = self.kinematics.tool(self.home)[:3, :3]
-        self._heading = np.array([[x, y], [-y, x]])  # to twice the yaw's cosine and sine
+        self._tools = robot.tools
+        self._down = self.kinematics.forward(self.home)[self._tools, :3, :3]
+        x, y, _ = self._down.swapaxes(0, 1)
+        # To twice the yaw's cosine and sine.
+        self._heading = np.moveaxis(np.array([[x, y], [-y, x]]), 2, 0)
 
     def tool_state(self, joints: Array) -> Array:
-        """(..., 5): the tool's position and yaw in the base frame, and the opening in ±1."""
+        """(..., size): each tool's position and yaw in the base frame, and its opening in ±1."""
         return self.tool_state_at(self.kinematics.forward(joints), joints)
 
     def tool_state_at(self, base_from_link: Array, joints: Array) -> Array:
         """`tool_state`, for a caller who already has the (..., links, 4, 4) frames."""
-        tool = base_from_link[..., self._tool, :, :]
-        state = np.empty((*joints.shape[:-1], ACTION_SIZE))
-        state[..., :3] = tool[..., :3, 3]
-        heading = (tool[..., None, :2, :3] * self._heading).sum((-2, -1))
+        tools = base_from_link[..., self._tools, :, :]
+        state = np.empty((*tools.shape[:-2], ARM_ACTIONS))
+        state[..., :3] = tools[..., :3, 3]
+        heading = (tools[..., None, :2, :3] * self._heading).sum((-2, -1))
         state[..., 3] = np.arctan2(heading[..., 1], heading[..., 0])
-        state[..., 4] = 2 * (joints[..., self.gripper] - self._shut) / self._travel - 1
-        return state
+        state[..., 4] = self.grips.openings(joints)
+        return state.reshape(*joints.shape[:-1], self.size)
 
     def targets(self, joints: Array, action: Array) -> Array:
-        """(..., joints) targets for (..., 5) actions, taken from the measured `joints`."""
-        goal, now = np.clip(action, -1, 1, dtype=np.float64), self.tool_state(joints)[..., :4]
+        """(..., joints) targets for (..., size) actions, taken from the measured `joints`."""
+        goal = by_arm(np.clip(action, -1, 1, dtype=np.float64))
+        now = by_arm(self.tool_state(joints))[..., :4]
         # An arm that starts outside the box is drawn into it one step at a time.
-        wanted = (now + self._reach * goal[..., :4]).clip(*self._box)
+        wanted = (now + self._reach * goal[..., :4]).clip(*self._limits)
         goal[..., :4] = wanted.clip(now - self._reach, now + self._reach)
-        return self.solve(goal, joints)
+        return self.solve(goal.reshape(np.shape(action)), joints)
+
+    def action_towards(self, goal: Array, now: Array, gain: float = 1.0) -> Array:
+        """The action that goes that share of the way between two tool states, if it can."""
+        action = by_arm(goal).copy()
+        action[..., :4] = gain * by_arm(goal - now)[..., :4] / np.maximum(self._reach, 1e-9)
+        action[..., :3] /= np.maximum(np.abs(action[..., :3]).max(-1, keepdims=True), 1)
+        return action.clip(-1, 1).reshape(goal.shape)
 
     def solve(self, tool_state: Array, near: Array | None = None) -> Array:
         """The joints for a `tool_state`, found from the joints `near` it, or else from home."""
         if near is None:
             home = np.broadcast_to(self.home, (*tool_state.shape[:-1], len(self.home)))
             near = self.solve(tool_state, home)
-        cos, sin = np.cos(tool_state[..., 3, None]), np.sin(tool_state[..., 3, None])
-        goal = np.zeros((*tool_state.shape[:-1], 4, 4))
-        goal[..., 0, :3] = cos * self._down[0] - sin * self._down[1]
-        goal[..., 1, :3] = sin * self._down[0] + cos * self._down[1]
-        goal[..., 2, :3] = self._down[2]
-        goal[..., :3, 3] = tool_state[..., :3]
-        joints = self.kinematics.inverse(goal, near)
-        joints[..., self.gripper] = self._shut + self._travel * (tool_state[..., 4] + 1) / 2
-        return joints
+        states = by_arm(tool_state)
+        for arm, down in enumerate(self._down):
+            cos, sin = np.cos(states[..., arm, 3:4]), np.sin(states[..., arm, 3:4])
+            goal = np.zeros((*tool_state.shape[:-1], 4, 4))
+            goal[..., 0, :3] = cos * down[0] - sin * down[1]
+            goal[..., 1, :3] = sin * down[0] + cos * down[1]
+            goal[..., 2, :3] = down[2]
+            goal[..., :3, 3] = states[..., arm, :3]
+            near = self.kinematics.inverse(goal, near, arm)
+        return self.grips.opened(near, states[..., 4])

@@ -1,6 +1,5 @@
 """How far a robot is from the table and from the walls of its workspace, along whole paths."""
 
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +7,7 @@ from scipy.spatial import ConvexHull
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.compute import kernel
-from manivid3d_core.transforms import apply
+from manivid3d_description.grips import Grips
 from manivid3d_description.kinematics import Kinematics
 from manivid3d_description.model import Robot, Shape
 
@@ -17,7 +16,7 @@ LIMITS = ("the table", *_WALLS)
 """What each of the margins measures the distance to."""
 
 _SIDES = 12
-_OPENINGS = 5
+_OPENINGS = 17  # a fingertip that swings between two of them bulges by under 0.2 mm
 _FINEST_SAG = 1e-4  # metres; a path is cut into pieces that bend by no more than they may
 
 
@@ -41,19 +40,20 @@ class Envelope(NamedTuple):
     """(J,): from each body's origin to its farthest corner."""
     levers: Array
     """(J,): the most metres that any point moves for a unit of each joint."""
-    tool_body: int
-    tool: Array
-    bounds: Array
-    """(7,): the table's height, then the workspace's lowest and highest corner."""
+    tool_bodies: Array
+    """(arms,)."""
+    tools: Array
+    """(arms, 3): where each tool is in its body."""
+    table: float
+    boxes: Array
+    """(arms, 2, 3)."""
 
 
-def envelope(robot: Robot, table: float, workspace: Array) -> Envelope:
-    """For a table at that height, and a (2, 3) box for the tool."""
-    names, gripper = robot.joint_names, robot.drives[robot.gripper_joint]
-    poses = np.zeros((_OPENINGS, len(names)))
-    poses[:, names.index(robot.gripper_joint)] = np.linspace(
-        gripper.lower, gripper.upper, _OPENINGS
-    )
+def envelope(robot: Robot, table: float, boxes: Array) -> Envelope:
+    """For a table at that height, and (arms, 2, 3) boxes for the tools."""
+    names, grips = robot.joint_names, Grips(robot)
+    openings = np.linspace(-1, 1, _OPENINGS)[:, None].repeat(len(robot.arms), axis=1)
+    poses = grips.opened(np.zeros(len(names)), openings)
     base_from_link = Kinematics(robot).forward(poses)
     joints, parents, frames = [], [], [np.eye(4)]
     frame_of: dict[str, int] = {}
@@ -61,21 +61,21 @@ def envelope(robot: Robot, table: float, workspace: Array) -> Envelope:
     for link, placed in zip(robot.links, base_from_link.swapaxes(0, 1), strict=True):
         joint = link.joint
         frame = frame_of[joint.parent] if joint else 0
-        if joint and joint.drive and (joint.mimic or joint.name) != robot.gripper_joint:
+        if joint and joint.drive and not grips.mask[names.index(joint.mimic or joint.name)]:
             joints.append((names.index(joint.mimic or joint.name), joint.kind == "prismatic"))
             parents.append(frame)
             frames.append(placed[0] @ _z_along(np.array(joint.axis)))
             clouds.append([np.zeros((1, 3))])
             frame = len(joints)
         frame_of[link.name] = frame
-        for pose, shape in product(
-            np.linalg.inv(frames[frame]) @ placed, link.visuals + link.collisions
-        ):
-            clouds[frame].append(apply(pose @ shape.link_from_shape, _corners(shape)))
-    tool_frame = frame_of[robot.tool]
-    tool = np.linalg.solve(
-        frames[tool_frame], base_from_link[0, robot.link_index(robot.tool), :, 3]
-    )
+        placings = np.linalg.inv(frames[frame]) @ placed
+        for shape in link.visuals + link.collisions:
+            poses = placings @ shape.link_from_shape
+            corners = _corners(shape) @ poses[:, :3, :3].swapaxes(1, 2) + poses[:, None, :3, 3]
+            clouds[frame].append(corners.reshape(-1, 3))
+    tool_frames = np.array([frame_of[arm.tool] for arm in robot.arms])
+    places = base_from_link[0, robot.tools, :, 3:]
+    tools = np.linalg.solve(np.array(frames)[tool_frames], places)[:, :3, 0].copy()
     hulls = [_hull(np.concatenate(cloud, dtype=np.float64)) for cloud in clouds[1:]]
     origins = np.array(
         [np.linalg.solve(frames[p], frames[j + 1])[:3] for j, p in enumerate(parents)]
@@ -84,7 +84,7 @@ def envelope(robot: Robot, table: float, workspace: Array) -> Envelope:
     slots, slides = (np.array(column) for column in zip(*joints, strict=True))
     travel = np.array([max(-drive.lower, drive.upper) for drive in robot.drives.values()])
     reach = np.append(0.0, radii)
-    reach[tool_frame] = max(reach[tool_frame], np.linalg.norm(tool[:3]))
+    reach[tool_frames] = np.maximum(reach[tool_frames], np.linalg.norm(tools, axis=1))
     for j in reversed(range(len(joints))):
         beyond = np.linalg.norm(origins[j, :, 3]) + slides[j] * travel[slots[j]] + reach[j + 1]
         reach[parents[j]] = max(reach[parents[j]], beyond)
@@ -97,9 +97,10 @@ def envelope(robot: Robot, table: float, workspace: Array) -> Envelope:
         starts=np.cumsum([0, *map(len, hulls)]),
         radii=radii,
         levers=np.where(slides, 1.0, reach[1:]),
-        tool_body=tool_frame - 1,
-        tool=tool[:3].copy(),
-        bounds=np.append(table, workspace),
+        tool_bodies=tool_frames - 1,
+        tools=tools,
+        table=float(table),
+        boxes=np.ascontiguousarray(boxes, np.float64),
     )
 
 
@@ -151,12 +152,17 @@ def measure(body: Envelope, joints: Array, frames: Array, margins: Array) -> Non
             for n in range(np.uint64(body.starts[f - 1]), np.uint64(body.starts[f])):
                 z = height + a * points[0, n] + b * points[1, n] + c * points[2, n]
                 lowest = z if z < lowest else lowest
-    margins[0], f = lowest - body.bounds[0], body.tool_body + 1
+    margins[0] = lowest - body.table
     for i in range(3):
-        at = frames[f, i, 3]
-        for k in range(3):
-            at += frames[f, i, k] * body.tool[k]
-        margins[1 + i], margins[4 + i] = at - body.bounds[1 + i], body.bounds[4 + i] - at
+        above = below = np.inf
+        for arm in range(len(body.tools)):
+            f = body.tool_bodies[arm] + 1
+            at = frames[f, i, 3]
+            for k in range(3):
+                at += frames[f, i, k] * body.tools[arm, k]
+            above = min(above, at - body.boxes[arm, 0, i])
+            below = min(below, body.boxes[arm, 1, i] - at)
+        margins[1 + i], margins[4 + i] = above, below
 
 
 @kernel

@@ -6,16 +6,17 @@ hold for any targets, and for ticks of any length.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Annotated, NamedTuple
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from manivid3d_core.arrays import Array, checked
 from manivid3d_core.compute import kernel
 from manivid3d_core.errors import InputError
-from manivid3d_core.settings import Settings
+from manivid3d_core.settings import Settings, listed
 from manivid3d_description.envelope import LIMITS, Envelope, envelope, is_short, measure, sweep
+from manivid3d_description.grips import Grips
 from manivid3d_description.limits import MotionLimiter
 from manivid3d_description.model import Robot
 
@@ -23,6 +24,26 @@ _RANGE = len(LIMITS)
 _INSET = 1e-9  # keeps a target at the end of a range clear of rounding
 _TRIES = 5
 _ALL = slice(None)
+
+
+def _a_box(box: tuple[float, ...]) -> tuple[float, ...]:
+    if not all(box[i] < box[i + 3] for i in range(3)):
+        raise ValueError("must give the lowest x, y and z, then the highest")
+    return box
+
+
+ToolBox = Annotated[
+    tuple[float, float, float, float, float, float], BeforeValidator(listed), AfterValidator(_a_box)
+]
+
+
+def tool_boxes(robot: Robot, stated: ToolBox | None, margin: float = 0.0) -> Array:
+    """(arms, 2, 3): the box that is stated, or else each arm's own, grown by `margin`."""
+    if stated is None:
+        return np.asarray(np.add([arm.workspace for arm in robot.arms], [[-margin], [margin]]))
+    if len(robot.arms) > 1:
+        raise InputError(f"{robot.name} has several arms, so one workspace cannot be set for it")
+    return np.reshape(stated, (1, 2, 3))
 
 
 class GuardSettings(Settings):
@@ -36,14 +57,8 @@ class GuardSettings(Settings):
     """The height in the base frame, in metres, below which no moving part may go."""
     margin: float = Field(0.15, ge=0, le=2)
     """Metres that the tool may go beyond the robot's task workspace."""
-    workspace: tuple[float, float, float, float, float, float] | None = None
+    workspace: ToolBox | None = None
     """The tool's box in the base frame: lowest x, y, z, then highest. It overrides `margin`."""
-
-    @model_validator(mode="after")
-    def _a_box(self) -> Self:
-        if (box := self.workspace) and not all(box[i] < box[i + 3] for i in range(3)):
-            raise ValueError("workspace must give the lowest x, y and z, then the highest")
-        return self
 
 
 class _Rules(NamedTuple):
@@ -52,7 +67,8 @@ class _Rules(NamedTuple):
     speed: Array
     ramp: float
     smoothing: float
-    gripper: int
+    owners: Array
+    """As in `Grips`."""
 
 
 class _State(NamedTuple):
@@ -67,23 +83,23 @@ class _State(NamedTuple):
 class MotionGuard:
     """Turns joint targets into commands, for a batch of arms that start at rest at home.
 
-    An arm that is placed beyond a limit may only move back towards it. The gripper is held to its
-    range and its rated speed alone, and moves even while the arm is blocked.
+    An arm that is placed beyond a limit may only move back towards it. Grippers are held to their
+    ranges and rated speeds alone, and move even while the arm is blocked. A hand's targets are
+    taken to the nearest opening of its synergy, since only those postures are known to be clear.
     """
 
     def __init__(self, robot: Robot, settings: GuardSettings, worlds: int = 1) -> None:
         self.settings = settings
-        rated, gripper = MotionLimiter(robot), robot.joint_names.index(robot.gripper_joint)
+        rated, grips = MotionLimiter(robot), Grips(robot)
         self.lower, self.upper = rated.lower, rated.upper
-        self.speed = rated.speed * settings.speed
+        self.speed = rated.speed * np.where(grips.mask, 1.0, settings.speed)
         """(joints,): the speed limits. The arm's acceleration limits are these over `ramp`."""
-        self.speed[gripper] = rated.speed[gripper]
-        grown = np.add(robot.workspace, [[-settings.margin], [settings.margin]])
-        self.workspace = np.reshape(settings.workspace, (2, 3)) if settings.workspace else grown
-        """(2, 3): the lowest and the highest corner of the tool's box."""
-        self._body = envelope(robot, settings.table, self.workspace)
+        self.workspaces = tool_boxes(robot, settings.workspace, settings.margin)
+        """(arms, 2, 3): the lowest and the highest corner of each tool's box."""
+        self._body = envelope(robot, settings.table, self.workspaces)
+        self._hands = grips if grips.mask.sum() > len(robot.arms) else None
         self._rules = _Rules(
-            self.lower, self.upper, self.speed, settings.ramp, settings.smoothing, gripper
+            self.lower, self.upper, self.speed, settings.ramp, settings.smoothing, grips.owners
         )
         self.commands = np.zeros((worlds, len(self.lower)))
         """(B, joints): the latest commands. Change them with `reset` only."""
@@ -128,6 +144,8 @@ class MotionGuard:
         targets = np.ascontiguousarray(checked("the targets", targets, state.commands.shape))
         if not (1e-6 <= seconds <= 1 and 0 <= pace <= 1):
             raise InputError(f"a tick is 1 µs to 1 s and a pace 0 to 1, not {seconds} and {pace}")
+        if self._hands:
+            targets = self._hands.opened(targets, self._hands.openings(targets).clip(-1, 1))
         out = np.empty((len(targets), ticks, len(self.lower)))
         _plan(self._rules, self._body, state, targets, float(seconds), float(pace), out)
         return out
@@ -141,7 +159,7 @@ class MotionGuard:
 def _plan(
     rules: _Rules, body: Envelope, state: _State, targets: Array, dt: float, pace: float, out: Array
 ) -> None:
-    lower, upper, speed, ramp, smoothing, gripper = rules
+    lower, upper, speed, ramp, smoothing, owners = rules
     joints = len(lower)
     frames, scratch = np.empty((len(body.slots) + 1, 3, 4)), np.empty((2, max(joints, 7)))
     wanted, trial, step, stop = (
@@ -155,15 +173,14 @@ def _plan(
         q, v, goal = state.commands[world], state.velocities[world], state.targets[world]
         margins = state.margins[world]
         for j in range(joints):
-            inset = 0.0 if j == gripper else _INSET
+            inset = 0.0 if owners[j] >= 0 else _INSET
             target = min(max(targets[world, j], lower[j] + inset), upper[j] - inset)
-            if target != goal[j] and j != gripper:
+            if target != goal[j] and owners[j] < 0:
                 state.remaining[world] = smoothing
             goal[j] = target
         for tick in range(out.shape[1]):
-            if pace > 0:
-                reach = speed[gripper] * dt
-                q[gripper] += min(max(goal[gripper] - q[gripper], -reach), reach)
+            for arm in range(len(body.tools) if pace > 0 else 0):
+                _grip(rules, arm, q, goal, dt)
             _steer(rules, q, v, goal, max(state.remaining[world], dt), dt, pace, wanted)
             state.remaining[world] -= dt
             braking = ramp * _share(v, speed)
@@ -204,13 +221,24 @@ def _plan(
 
 
 @kernel
+def _grip(rules: _Rules, arm: int, q: Array, goal: Array, dt: float) -> None:
+    """Move an arm's fingers together, so that they keep to the line between two openings."""
+    ticks = 1.0
+    for j in range(len(q)):
+        if rules.owners[j] == arm:
+            ticks = max(ticks, abs(goal[j] - q[j]) / (rules.speed[j] * dt))
+    for j in range(len(q)):
+        if rules.owners[j] == arm:
+            q[j] += (goal[j] - q[j]) / ticks
+
+
+@kernel
 def _steer(
     rules: _Rules, q: Array, v: Array, goal: Array, left: float, dt: float, pace: float, out: Array
 ) -> None:
     """The next velocity: an even one that arrives in `left` seconds, as far as the limits allow."""
     for j in range(len(q)):
-        out[j] = goal[j] - q[j] - v[j] * dt / 2
-    out[rules.gripper] = 0.0
+        out[j] = goal[j] - q[j] - v[j] * dt / 2 if rules.owners[j] < 0 else 0.0
     far, rate = _share(out, rules.speed), 0.0
     if far > 1e-12:
         stoppable = 4 / (dt + np.sqrt(dt * dt + 8 * far * rules.ramp))

@@ -32,22 +32,22 @@ class Kinematics:
             np.array([from_xyz_rpy(joint.xyz, joint.rpy) for joint in joints]),
         )
         self._limits = MotionLimiter(robot)
-        self._tool = robot.link_index(robot.tool)
+        self._tools = robot.tools
 
     def forward(self, joints: Array) -> Array:
         """`base_from_link`, (..., links, 4, 4), in the order of `Robot.links`."""
         frames = _forward(self._rows(joints), self._tree)
         return frames.reshape(*np.shape(joints)[:-1], *frames.shape[1:])
 
-    def tool(self, joints: Array) -> Array:
+    def tool(self, joints: Array, arm: int = 0) -> Array:
         """`base_from_tool`, (..., 4, 4)."""
-        return self.forward(joints)[..., self._tool, :, :]
+        return self.forward(joints)[..., self._tools[arm], :, :]
 
-    def inverse(self, base_from_tool: Array, joints: Array) -> Array:
+    def inverse(self, base_from_tool: Array, joints: Array, arm: int = 0) -> Array:
         """The joints near `joints`, within their ranges, that best reach a nearby tool pose."""
         goals = np.ascontiguousarray(base_from_tool, dtype=np.float64).reshape(-1, 4, 4)
         rows = self._rows(joints)
-        _inverse(rows, goals, self._limits.lower, self._limits.upper, self._tool, self._tree)
+        _inverse(rows, goals, self._limits.lower, self._limits.upper, self._tools[arm], self._tree)
         return rows.reshape(np.shape(joints))
 
     def _rows(self, joints: Array) -> Array:

@@ -103,24 +103,67 @@ class Link:
             raise InputError(f"{self.name} must collide as primitives; meshes are only for cameras")
 
 
+Box = tuple[Vector, Vector]
+"""The lowest and the highest corner."""
+
+
+@dataclass(frozen=True)
+class Grip:
+    """One driven joint of a gripper or a hand, and where it stands at each end of a grasp."""
+
+    joint: str
+    shut: float
+    open: float
+
+
+@dataclass(frozen=True)
+class Arm:
+    """What a policy steers: a tool, and the gripper or hand around it."""
+
+    tool: str
+    """The link whose origin is the grasp point; its z points out of the gripper."""
+    grip: tuple[Grip, ...]
+    """One opening moves all of these together: for a hand, a grasp synergy."""
+    fingers: tuple[str, ...]
+    """Each finger's first link that grasps; the later ones count with it. A thumb comes last."""
+    workspace: Box
+    """The box in which the tool works, in the base frame."""
+
+
 @dataclass(frozen=True)
 class Robot:
-    """An arm with its gripper. The first link is the base, and parents precede their children."""
+    """One or more arms. The first link is the base, and parents precede their children."""
 
     name: str
     links: tuple[Link, ...]
-    tool: str
-    """The link whose origin is the grasp point; its z points out of the gripper."""
-    gripper_joint: str
-    """The driven joint that opens the gripper as it grows."""
-    fingers: tuple[str, ...]
-    """The links that grasp."""
+    arms: tuple[Arm, ...]
     home: tuple[float, ...]
-    """Positions of the driven joints, with the tool pointing down over the workspace."""
-    workspace: tuple[Vector, Vector]
-    """Lowest and highest corner of the box in which the tool works, in the base frame."""
+    """Positions of the driven joints, with each tool pointing down over its workspace."""
     camera_distance: float
     """From the reference camera to the middle of the workspace."""
+
+    @cached_property
+    def workspace(self) -> Box:
+        """The box around all the arms' own."""
+        x, y, z = zip(*(corner for arm in self.arms for corner in arm.workspace), strict=True)
+        return (min(x), min(y), min(z)), (max(x), max(y), max(z))
+
+    @property
+    def fingers(self) -> tuple[str, ...]:
+        return tuple(finger for arm in self.arms for finger in arm.fingers)
+
+    @property
+    def tools(self) -> list[int]:
+        """The index of each arm's tool among the links."""
+        return [self.link_index(arm.tool) for arm in self.arms]
+
+    def carried_by(self, name: str) -> list[str]:
+        """That link, and all the links beyond it."""
+        found = [name]
+        for link in self.links:
+            if link.joint and link.joint.parent in found:
+                found.append(link.name)
+        return found
 
     @cached_property
     def drives(self) -> dict[str, Drive]:

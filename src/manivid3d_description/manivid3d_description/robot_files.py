@@ -13,6 +13,7 @@ from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
 from manivid3d_core.storage import read_bytes
 from manivid3d_core.transforms import apply, compose, invert
+from manivid3d_description.grips import Grips
 from manivid3d_description.joint_lists import JointList
 from manivid3d_description.meshes import as_vector, check_count, check_extent, parse_xml
 from manivid3d_description.model import Mesh, Shape, find_robot
@@ -53,7 +54,8 @@ def find_target(robot: str) -> Target:
     ranges = {name: (drive.lower, drive.upper) for name, drive in found.drives.items()}
     kinds = {link.joint.name: link.joint.kind for link in found.links if link.joint}
     moving = {name: kind != "prismatic" for name, kind in kinds.items() if kind != "fixed"}
-    return Target(moving, ranges, np.array(found.home), len(ranges) - 1, body_of(found))
+    needed = int(np.flatnonzero(~Grips(found).mask)[-1]) + 1
+    return Target(moving, ranges, np.array(found.home), needed, body_of(found))
 
 
 def _read_target(path: Path) -> Target:

@@ -52,7 +52,7 @@ class Alignment:
     reason: str
     """Why the pose is refused; empty if it is not."""
     points: Array
-    """(at most `points`, 3): what is in the workspace and is not the robot, in the base frame."""
+    """What is in the workspace and is not the robot: see `Workspace.points`."""
     depth_scale: float = 1.0
     """The factor that corrects the camera's points, before `base_from_camera` moves them."""
 
@@ -96,25 +96,28 @@ class Aligner:
             return None
         return self._conclude(surface, segmented, verdict, frames)
 
-    def search(self, segmented: Segmented, summary: Summary, joints: Array) -> Alignment:
-        """Try ViewNet's estimates, the last pose, and then the geometric search."""
+    def search(
+        self, segmented: Segmented, summary: Summary, joints: Array, thorough: bool = True
+    ) -> Alignment:
+        """Try the last pose, ViewNet's estimates and then, if `thorough`, the geometric search."""
         surface, settings = self._body.at(joints), self.settings
         verdicts: list[Verdict] = []
+        guesses = self.estimator.guesses(segmented, summary, joints, settings.table)
         if len(summary.sample) < min(_MIN_POINTS, self.estimator.settings.points):
             seen = "in range; is depth in metres?" if segmented.plane is None else "but a plane"
             verdicts.append(refusal(f"the camera sees almost nothing {seen}"))
         elif not settings.refine:
-            guess = next(self.estimator.guesses(segmented, summary, joints), None)
+            guess = next(guesses, None)
             found = None if guess is None else judge(surface, segmented, Fit(guess), settings)
             verdicts.append(found or refusal("the camera sees no table with a robot on it"))
         else:
             if self.fit is not None:
                 verdicts.append(settle(surface, segmented, self.fit.base_from_cloud, settings))
-            for guess in self.estimator.guesses(segmented, summary, joints):
+            for guess in guesses:
                 verdicts.append(settle(surface, segmented, guess, settings))
                 if verdicts[-1].confidence >= _CONVINCING:
                     break
-            if settings.search and all(verdict.reason for verdict in verdicts):
+            if thorough and settings.search and all(verdict.reason for verdict in verdicts):
                 verdicts += search(surface, segmented, settings, settings.search)
         return self._conclude(surface, segmented, choose(surface, verdicts), 1)
 

@@ -1,7 +1,5 @@
 """Picks the policy's points out of an aligned frame: what is in reach, and is not the robot."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from pydantic import Field
 
@@ -12,9 +10,9 @@ from manivid3d_description.model import Robot
 from manivid3d_description.render import render_depth
 from manivid3d_description.surface import Surface
 from manivid3d_perception.frames import columns
+from manivid3d_perception.objects import Finder, ObjectKind, Parts
 from manivid3d_perception.preprocess import Segmented
 from manivid3d_perception.registration import Fit, evenly, inside, moved_by
-from manivid3d_perception.stages.clusters import clusters
 from manivid3d_perception.stages.crop import field_of_view, take
 from manivid3d_perception.stages.outliers import has_neighbours
 from manivid3d_perception.stages.sampling import farthest_points
@@ -25,21 +23,22 @@ _TABLE = 0.015  # metres; cut here if the plane that preprocessing removed was n
 _LEVEL = np.cos(np.radians(5))
 _CONTEXT = 0.08  # metres beyond the box, so that a large thing that it cuts does not seem small
 _PIXEL, _MAX_SIDE = 0.003, 256  # of the robot's shadow
-_CELL = 0.012
-_IN_HAND = 0.045
-_LOWER, _HIGHER, _WIDER = 0.72, 1.28, 1.2  # how far an object may seem to be from its stated size
-_MIN_POINTS, _AMPLE = 5, 25
 _GONE = 0.2  # the share of its weight that a thing keeps when it is seen to be absent
-_SAME, _FADING, _FORGOTTEN = 0.035, 0.9, 0.05  # metres between sightings; a share; a weight
+_BEFORE = 0.035  # metres that a point must lie in front of the camera
+_NOTHING = np.empty((3, 0), np.float32)
 
 
 class WorkspaceSettings(Settings):
     reach: float = Field(0.05, ge=0, le=1)
     """Metres around the tool's workspace that the policy also sees."""
     points: int = Field(32, ge=1, le=4096)
-    """Points that the policy gets."""
+    """Points that the policy gets, of each kind of object."""
+    table: float = Field(0.0, ge=-2, le=2)
+    """The height of the table's top in the base frame."""
+    kinds: tuple[ObjectKind, ...] = Field((), max_length=8)
+    """Show only things of these sizes, each kind apart. Training takes them from the task."""
     objects: int = Field(0, ge=0, le=64)
-    """Show only so many things, those nearest the size below; 0 shows all that is in reach."""
+    """Without `kinds`: show only so many things, those nearest the size below; 0 shows all."""
     object_low: float = Field(0.0, ge=0, le=2)
     """The least height, in metres, of an object that stands on the table."""
     object_high: float = Field(2.0, gt=0, le=2)
@@ -47,13 +46,23 @@ class WorkspaceSettings(Settings):
     object_width: float = Field(2.0, gt=0, le=2)
     """Its greatest width."""
 
+    @property
+    def sought(self) -> tuple[ObjectKind, ...]:
+        """What is told from clutter; nothing, if all that is in reach is shown."""
+        if self.kinds or not self.objects:
+            return self.kinds
+        low, high, width = self.object_low, self.object_high, self.object_width
+        return (ObjectKind(low=low, high=high, width=width, count=self.objects),)
 
-@dataclass
-class _Thing:
-    """Something of the objects' size. Noise makes such things too, but not frame after frame."""
+    @property
+    def slots(self) -> int:
+        """How many clouds the policy gets."""
+        return max(len(self.kinds), 1)
 
-    centre: Array
-    weight: float = 0.0
+
+def of_kind(scene: Array, kind: int) -> Array:
+    """The (N, 3) points of one kind, out of what `Workspace.points` gives."""
+    return scene if scene.shape[1] == 3 else scene[scene[:, 3] == kind, :3]
 
 
 class Workspace:
@@ -62,73 +71,77 @@ class Workspace:
     def __init__(self, robot: Robot, settings: WorkspaceSettings, tolerance: float) -> None:
         self._settings, self._tolerance = settings, tolerance
         self._box = np.add(robot.workspace, [[-settings.reach], [settings.reach]])
-        self._tool = robot.link_index(robot.tool)
-        self._things: list[_Thing] = []
+        self._box[:, 2] += settings.table
+        self._tools = robot.tools
+        self._finders = [Finder(kind, self._box) for kind in settings.sought]
+        self._shown = [_NOTHING] * len(self._finders)
 
     def points(self, surface: Surface, segmented: Segmented, fit: Fit) -> Array:
-        """(at most `points`, 3) in the base frame."""
-        settings, pose, seen = self._settings, fit.base_from_cloud, columns(segmented.dense)
-        seen = take(
-            seen, evenly(inside(pose, seen, self._box, _CONTEXT * bool(settings.objects)), _POINTS)
-        )
+        """(N, 3) in the base frame. With several kinds, a fourth column has each point's kind."""
+        xyz = self._in_reach(surface, segmented, fit)
+        if not self._finders:
+            return self._sample(xyz).T
+        parts = Parts.of(xyz, self._settings.table)
+        tools, free = surface.base_from_link[self._tools, :3, 3], np.ones(len(parts.sizes), bool)
+        clouds = [_NOTHING] * len(self._finders)
+        # The smallest first, or a large thing would take one beside it for a piece of itself.
+        for kind, finder in sorted(enumerate(self._finders), key=lambda pair: pair[1].kind.width):
+            _forget_gone(finder, surface, fit, xyz)
+            if xyz.size and (own := finder.pick(parts, free, tools, segmented.roughness)).any():
+                free &= ~own
+                cloud = xyz.compress(own.take(parts.labels), axis=1)
+                if not finder.kind.carried:
+                    hidden = _hidden(self._shown[kind], cloud, finder.kind.width, surface, fit)
+                    cloud = np.hstack([cloud, hidden])
+                clouds[kind] = self._shown[kind] = self._sample(cloud)
+        if len(clouds) == 1:
+            return clouds[0].T
+        kinds = np.repeat(np.arange(len(clouds), dtype=np.float32), [c.shape[1] for c in clouds])
+        return np.vstack([np.hstack(clouds), kinds]).T
+
+    def _in_reach(self, surface: Surface, segmented: Segmented, fit: Fit) -> Array:
+        """(3, N): the points in and around the box that are neither robot, table nor strays."""
+        pose, seen, table = fit.base_from_cloud, columns(segmented.dense), self._settings.table
+        near = inside(pose, seen, self._box, _CONTEXT * bool(self._finders))
+        seen = take(seen, evenly(near, _POINTS))
         xyz = moved_by(pose, seen)
         keep = surface.distances(xyz)[0] > self._tolerance
-        plane = segmented.plane
-        if plane is None or plane[:3] @ pose[2, :3] < _LEVEL or abs(plane[3] - pose[2, 3]) > 0.03:
-            keep &= xyz[2] > _TABLE
+        plane, height = segmented.plane, pose[2, 3] - table
+        if plane is None or plane[:3] @ pose[2, :3] < _LEVEL or abs(plane[3] - height) > 0.03:
+            keep &= xyz[2] > table + _TABLE
         xyz = xyz.compress(keep, axis=1)
-        if settings.objects and xyz.size:
+        if self._finders and xyz.size:
             margin = self._tolerance + 4 * segmented.roughness
             xyz = xyz.compress(_unshaded(surface, seen.compress(keep, axis=1), fit, margin), axis=1)
         # Farthest-point sampling would seek out the stray points that noise leaves.
-        xyz = xyz.compress(has_neighbours(xyz, STRAY_NEIGHBOURS, STRAY_RADIUS), axis=1)
-        self._forget_gone(surface, fit, xyz)
-        if settings.objects and xyz.size:
-            tool = surface.base_from_link[self._tool, :3, 3]
-            xyz = xyz.compress(self._objects(xyz, tool, segmented.roughness), axis=1)
-        return xyz.take(farthest_points(xyz, settings.points), axis=1).T
+        return xyz.compress(has_neighbours(xyz, STRAY_NEIGHBOURS, STRAY_RADIUS), axis=1)
 
-    def _forget_gone(self, surface: Surface, fit: Fit, xyz: Array) -> None:
-        """A thing whose place is empty and in plain view must not outrank itself in a new place."""
-        for thing in self._things:
-            if thing.weight > 1 and not (np.abs(xyz.T - thing.centre).max(1) < _SAME).any():
-                at = np.linalg.solve(fit.base_from_cloud, np.append(thing.centre, 1))[:3, None]
-                if at[2, 0] > _SAME and _unshaded(surface, at.astype(np.float32), fit, 0.0)[0]:
-                    thing.weight *= _GONE
+    def _sample(self, xyz: Array) -> Array:
+        return xyz.take(farthest_points(xyz, self._settings.points), axis=1)
 
-    def _objects(self, xyz: Array, tool: Array, noise: float) -> Array:
-        """An (N,) mask of the things that have the objects' size, or that the gripper may hold."""
-        settings, (labels, count) = self._settings, clusters(xyz, _CELL)
-        low, high, widest = settings.object_low, settings.object_high, settings.object_width
-        for thing in self._things:  # what the gripper hides is still there
-            thing.weight *= 1.0 if np.linalg.norm(thing.centre - tool) < _IN_HAND else _FADING
-        sightings: dict[int, _Thing] = {}
-        shown = np.zeros(count, bool)
-        for label, (size, top, width, *at) in enumerate(_measure(xyz, labels, count).tolist()):
-            if size < _MIN_POINTS or width > _WIDER * widest + 3 * noise:
-                continue
-            centre = np.array(at)
-            held = np.linalg.norm(centre - tool) < _IN_HAND
-            tall = _LOWER * low + noise / 2 <= top <= _HIGHER * high + noise
-            if (held or tall) and ((self._box[0] < centre) & (centre < self._box[1])).all():
-                misfit = 0.0 if held else max(low - top, top - high - noise, 0) / high
-                misfit += max(width - widest - noise, 0) / widest
-                thing = sightings[label] = self._recognised(centre)
-                shown[label] = held
-                thing.weight += min(size / _AMPLE, 1) * np.exp(-np.square(misfit / 0.12))
-        self._things.sort(key=lambda thing: -thing.weight)
-        best = set(map(id, self._things[: settings.objects]))
-        self._things = [thing for thing in self._things if thing.weight > _FORGOTTEN]
-        shown[[label for label, thing in sightings.items() if id(thing) in best]] = True
-        return shown.take(labels)
 
-    def _recognised(self, centre: Array) -> _Thing:
-        for thing in self._things:
-            if np.linalg.norm(thing.centre - centre) < _SAME:
-                thing.centre = centre
-                return thing
-        self._things.append(_Thing(centre))
-        return self._things[-1]
+def _forget_gone(finder: Finder, surface: Surface, fit: Fit, xyz: Array) -> None:
+    """A thing whose place is empty and in plain view must not outrank itself in a new place."""
+    for thing in finder.things:
+        if thing.weight > 1 and not (np.abs(xyz.T - thing.centre).max(1) < finder.same).any():
+            at = _in_camera(thing.centre[:, None], fit)
+            if at[2, 0] > _BEFORE and _unshaded(surface, at, fit, 0.0)[0]:
+                thing.weight *= _GONE
+
+
+def _hidden(before: Array, now: Array, width: float, surface: Surface, fit: Fit) -> Array:
+    """Those earlier points of an object that the robot hides, so that it does not seem to shrink."""
+    seen = _in_camera(before, fit)
+    near = (np.abs(before[:2] - now[:2].mean(1, keepdims=True)).max(0) < width) & (
+        seen[2] > _BEFORE
+    )
+    if not near.any():
+        return _NOTHING
+    return before[:, near][:, ~_unshaded(surface, seen.compress(near, axis=1), fit, 0.0)]
+
+
+def _in_camera(xyz: Array, fit: Fit) -> Array:
+    return moved_by(np.linalg.inv(fit.base_from_cloud), np.ascontiguousarray(xyz, np.float32))
 
 
 def _unshaded(surface: Surface, seen: Array, fit: Fit, margin: float) -> Array:
@@ -161,27 +174,3 @@ def _before(xyz: Array, lens: Array, depth: Array, scale: float, margin: float) 
             robot = depth[v + step // 3 - 1, u + step % 3 - 1]
             clear[i] &= (robot == 0) | (xyz[2, i] * scale < robot - margin)
     return clear
-
-
-@finite_kernel
-def _measure(xyz: Array, labels: Array, count: int) -> Array:
-    """(count, 6): each cluster's points, top, width and centre. A few strays change little."""
-    sums, heights = np.zeros((count, 7)), np.zeros((count, 256), np.int32)
-    for i in range(len(labels)):
-        k, x, y, z = labels[i], np.float64(xyz[0, i]), np.float64(xyz[1, i]), np.float64(xyz[2, i])
-        for column, value in enumerate((1.0, x, y, z, x * x, y * y, x * y)):
-            sums[k, column] += value
-        heights[k, min(max(int(z * 500), 0), 255)] += 1
-    sizes = np.empty((count, 6))
-    for k in range(count):
-        n, level, above = sums[k, 0], 256, 0
-        while above < 0.12 * n:
-            level -= 1
-            above += heights[k, level]
-        x, y, z = sums[k, 1] / n, sums[k, 2] / n, sums[k, 3] / n
-        xx, yy, xy = sums[k, 4] / n - x * x, sums[k, 5] / n - y * y, sums[k, 6] / n - x * y
-        longest = (xx + yy) / 2 + np.sqrt((xx - yy) ** 2 / 4 + xy * xy)
-        width = np.sqrt(12 * max(longest, 0.0))  # of a bar with that variance
-        for column, value in enumerate((n, (level + 0.5) / 500, width, x, y, z)):
-            sizes[k, column] = value
-    return sizes

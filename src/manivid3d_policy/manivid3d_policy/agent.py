@@ -28,7 +28,7 @@ class PointCloudAgent:
         self.bundle = bundle
         self.control = ToolControl(bundle.robot, bundle.settings.control)
         self._aligner = Aligner(bundle.viewnet, bundle.settings.align)
-        self._observer = Observer(bundle.robot, bundle.settings.align.points)
+        self._observer = Observer(bundle.robot, bundle.settings.align)
         self._actor = SingleActor(bundle.actor)
         self.reset()
 
@@ -51,7 +51,7 @@ class PointCloudAgent:
         """Of the latest frame."""
 
     def act(self, obs: Mapping[str, ArrayLike]) -> Array:
-        """The (5,) action for `depth` (H, W; metres, 0 for none), `intrinsics` (3, 3) and `joints`.
+        """The action for `depth` (H, W; metres, 0 for none), `intrinsics` (3, 3) and `joints`.
 
         If the camera cannot be found with confidence, the action holds the arm and its grip.
         """
@@ -81,7 +81,7 @@ class PointCloudAgent:
             return np.array(self._previous[0], np.float32)
         points, body = self._observer.observe([scene], tool, previous)
         if self.bundle.settings.scout and self._observer.blank[0]:
-            self._previous = scouting_action(self.bundle.robot, tool, previous)
+            self._previous = scouting_action(self.control.boxes[0], tool, previous)
         else:
             self._previous = self._actor(points[0], body[0])[None]
         return np.array(self._previous[0], np.float32)

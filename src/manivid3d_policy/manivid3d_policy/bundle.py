@@ -64,6 +64,6 @@ class Bundle:
                 f"is for {viewnet.robot.name} with {viewnet.robot.joint_names}"
             )
         settings = AgentSettings.parse(manifest.settings, str(folder))
-        actor = Actor(settings.network)
+        actor = Actor(settings.network, len(viewnet.robot.arms), settings.align.slots)
         load_weights(actor, WEIGHTS.read_tensors(folder / _ACTOR)[0], folder / _ACTOR)
         return cls(manifest.task, settings, viewnet, actor, manifest.provenance)

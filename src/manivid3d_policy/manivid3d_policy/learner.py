@@ -21,6 +21,7 @@ from manivid3d_core.weights import (
     part,
     weights_of,
 )
+from manivid3d_description.control import ARM_ACTIONS
 from manivid3d_policy.augment import augment
 from manivid3d_policy.encoder import Actor
 from manivid3d_policy.losses import disentanglement_loss
@@ -36,7 +37,7 @@ class Moment:
     reference: Array
     """(B, N, 3): the same from the reference camera, in the first `paired_worlds` only."""
     body: Array
-    """(B, BODY_SIZE)."""
+    """(B, body), of the same `Observer`."""
     state: Array
     """(B, S): the simulator's state, for critics alone."""
     reward: Array
@@ -58,14 +59,25 @@ class Learner(nn.Module, ABC):
     def __init__(self, settings: Any, example: Moment) -> None:
         super().__init__()
         self.settings, self.device = settings, find_device(settings.device)
-        self.actor = Actor(settings.network)
+        self.slots = settings.align.slots
+        self.action_size = (example.body.shape[1] - self.slots) // 2
+        self.actor = Actor(settings.network, self.action_size // ARM_ACTIONS, self.slots)
         self.privileged_size = example.state.shape[1] + example.body.shape[1]
         self.optimisers: dict[str, torch.optim.Optimizer] = {}
         self.rng = np.random.default_rng(settings.seed)
 
+    @classmethod
+    def looks(cls, settings: Any, step: int) -> bool:
+        """Whether it needs the cameras at this step. Without them, moments hold no points."""
+        return True
+
+    def progress(self, step: int) -> float:
+        """The share of the training that is done, which the schedules follow."""
+        return float(step / self.settings.steps)
+
     @abstractmethod
     def act(self, moment: Moment, step: int) -> Array:
-        """Record the moment, and choose (B, 5) exploring actions. `step` counts earlier steps."""
+        """Record the moment, and choose exploring actions. `step` counts earlier steps."""
 
     @abstractmethod
     def learn(self, step: int) -> dict[str, float]:
@@ -85,14 +97,14 @@ class Learner(nn.Module, ABC):
     def begin_step(self, step: int, learning_rate: float) -> None:
         """Reseed, so that no generator need be stored, and let the rate fall in the second half."""
         self.rng = np.random.default_rng([self.settings.seed, step])
-        share = min(1, 1.9 - 1.8 * step / self.settings.steps)
+        share = min(1, 1.9 - 1.8 * self.progress(step))
         for optimiser in self.optimisers.values():
             optimiser.param_groups[0]["lr"] = learning_rate * share
 
     def pairs(self, step: int) -> int:
         """How many of a batch's rows must come from paired worlds at this step."""
         losses = self.settings.losses
-        return losses.pairs if losses.weight and step >= losses.start * self.settings.steps else 0
+        return losses.pairs if losses.weight and self.progress(step) >= losses.start else 0
 
     def policy(
         self, moment: Moment, pairs: int, step: int, augment_all: bool = True
@@ -104,7 +116,8 @@ class Learner(nn.Module, ABC):
         settings, encoder, count = self.settings, self.actor.encoder, len(moment.body)
         clouds = np.concatenate([moment.reference[:pairs], moment.points])
         changed = len(clouds) if augment_all else 2 * pairs
-        clouds[:changed] = augment(clouds[:changed], settings.augment, self.rng)
+        objects = clouds[:changed].reshape(-1, clouds.shape[1] // self.slots, 3)
+        objects[:] = augment(objects, settings.augment, self.rng)
         body = self.tensor(np.concatenate([moment.body[:pairs], moment.body]))
         shared = encoder(self.tensor(clouds), body)
         invariant = encoder.invariant(shared)
@@ -112,7 +125,7 @@ class Learner(nn.Module, ABC):
         if not pairs:
             return mean, log_std, mean.new_zeros(()), {}
         embeddings = invariant[: 2 * pairs], encoder.dependent(shared[: 2 * pairs])
-        loss, terms = disentanglement_loss(*embeddings, step / settings.steps, settings.losses)
+        loss, terms = disentanglement_loss(*embeddings, self.progress(step), settings.losses)
         return mean, log_std, settings.losses.weight * loss, terms
 
     def descend(self, optimiser: str, loss: Tensor, max_norm: float | None = None) -> None:

@@ -5,67 +5,80 @@ from collections.abc import Sequence
 import numpy as np
 
 from manivid3d_core.arrays import Array
-from manivid3d_description.control import ACTION_SIZE
+from manivid3d_description.control import ARM_ACTIONS, by_arm
 from manivid3d_description.model import Robot
+from manivid3d_perception.workspace import WorkspaceSettings, of_kind
 
-BODY_SIZE = 2 * ACTION_SIZE + 1
-"""The tool's state, the previous action, and the share of the points that are distinct."""
-
-_LENGTH = 0.1  # metres to a unit of the tool's position
+LENGTH = 0.1
+"""Metres to a unit of a tool's position in the body."""
 _UNMOVED, _GRASP_RADIUS = 0.012, 0.06  # metres
 
 
-class Observer:
-    """Builds observations for B cameras, and remembers the scene while the arm hides it."""
+def body_size(arms: int, slots: int) -> int:
+    """The tools' states, the previous action, and the share of each slot's points that differ."""
+    return 2 * ARM_ACTIONS * arms + slots
 
-    def __init__(self, robot: Robot, points: int, cameras: int = 1) -> None:
-        self._middle = np.mean(robot.workspace, axis=0)
-        self._scene = np.empty((cameras, points, 3), np.float32)
-        self._count = np.zeros(cameras, int)  # of distinct points in each remembered scene
-        self._tool = np.zeros((cameras, ACTION_SIZE))
+
+class Observer:
+    """Builds observations for B cameras, and remembers each kind of object while it is hidden."""
+
+    def __init__(self, robot: Robot, settings: WorkspaceSettings, cameras: int = 1) -> None:
+        self._middle, self._whole = np.mean(robot.workspace, axis=0), bool(settings.kinds)
+        self._carried = np.array([kind.carried for kind in settings.kinds] or [True])
+        self._scene = np.empty((cameras, settings.slots, settings.points, 3), np.float32)
+        self._count = np.zeros(self._scene.shape[:2], int)  # of distinct points in each slot
+        self._tools = np.zeros((cameras, len(robot.arms), ARM_ACTIONS))
         self.reset(range(cameras))
 
     @property
     def blank(self) -> Array:
-        """(B,): the camera has shown no object since its reset."""
-        return np.asarray(self._count == 0)
+        """(B,): there is an object that the camera has not shown since its reset."""
+        return np.asarray((self._count == 0).any(1))
 
     def reset(self, cameras: Sequence[int]) -> None:
         self._scene[list(cameras)], self._count[list(cameras)] = self._middle, 0
 
     def observe(self, scenes: Sequence[Array], tool: Array, previous: Array) -> tuple[Array, Array]:
-        """(B, points, 3) metres from the tool in base axes, and the (B, BODY_SIZE) body.
+        """(B, slots × points, 3) metres from the first tool in base axes, and the (B, body) body.
 
-        `scenes` are the first cameras' (N, 3) base-frame points; `tool` and `previous` are (B, 5).
+        `scenes` are the first cameras' `Alignment.points`; `tool` and `previous` are (B, 5 × arms).
         """
-        self._carry(tool, previous)
-        size = self._scene.shape[1]
+        self._carry(by_arm(tool), by_arm(previous))
+        cameras, slots, size, _ = self._scene.shape
         for camera, scene in enumerate(scenes):
-            if len(scene) and not self._is_glimpse(camera, scene):
-                self._scene[camera] = scene[np.arange(size) % len(scene)]
-                self._count[camera] = len(scene)
-        place = (tool[:, :3] - self._middle) / _LENGTH
-        body = np.column_stack([place, tool[:, 3:], previous, self._count / size])
-        return (self._scene - tool[:, None, :3]).astype(np.float32), body.astype(np.float32)
+            for slot in range(slots):
+                points = of_kind(scene, slot)[:size]
+                if len(points) and not self._is_glimpse(camera, slot, points):
+                    self._scene[camera, slot] = points[np.arange(size) % len(points)]
+                    self._count[camera, slot] = len(points)
+        own = by_arm(tool).copy()
+        own[..., :3] = (own[..., :3] - self._middle) / LENGTH
+        body = np.column_stack([own.reshape(tool.shape), previous, self._count / size])
+        points = self._scene.reshape(cameras, -1, 3) - tool[:, None, :3]
+        return points.astype(np.float32), body.astype(np.float32)
 
-    def _is_glimpse(self, camera: int, scene: Array) -> bool:
-        """Whether this is only a part of the remembered scene, and so tells less than it."""
-        if len(scene) >= self._count[camera]:
+    def _is_glimpse(self, camera: int, slot: int, points: Array) -> bool:
+        """Whether this is only a part of what is remembered, and so tells less than it."""
+        if len(points) >= self._count[camera, slot]:
             return False
-        gaps = np.square(scene[:, None] - self._scene[camera]).sum(-1).min(1)
+        gaps = np.square(points[:, None] - self._scene[camera, slot]).sum(-1).min(1)
         return bool(gaps.max() < _UNMOVED**2)
 
-    def _carry(self, tool: Array, previous: Array) -> None:
+    def _carry(self, tools: Array, previous: Array) -> None:
         """A gripper that is told to shut and cannot holds something, which moves with it."""
-        opening = tool[:, 4]
-        stalled = (np.abs(opening - self._tool[:, 4]) < 0.15) & (previous[:, 4] < opening - 0.2)
-        if stalled.any():
-            held = np.linalg.norm(self._scene - self._tool[:, None, :3], axis=-1) < _GRASP_RADIUS
-            held &= (stalled & (self._count > 0))[:, None]
-            self._scene += held[..., None] * (tool - self._tool)[:, None, :3]
-        self._tool = tool.copy()
+        opening, moves = tools[..., 4], tools - self._tools
+        stalled = (np.abs(moves[..., 4]) < 0.15) & (previous[..., 4] < opening - 0.2)
+        loose = (self._carried & (self._count > 0))[..., None]
+        for arm in np.flatnonzero(stalled.any(0)):
+            gaps = np.linalg.norm(self._scene - self._tools[:, arm, None, None, :3], axis=-1)
+            held = (gaps < _GRASP_RADIUS) & loose & stalled[:, arm, None, None]
+            if self._whole:  # each slot is one rigid thing
+                held = held.any(-1, keepdims=True)
+            self._scene += held[..., None] * moves[:, arm, None, None, :3]
+            loose = loose & ~held
+        self._tools = tools.copy()
 
 
 def resting_action(tool: Array) -> Array:
-    """The (..., 5) action that keeps a tool state as it is."""
-    return np.asarray(np.clip(tool, -1, 1) * (0, 0, 0, 0, 1))
+    """The (..., 5 × arms) action that keeps a tool state as it is."""
+    return np.asarray(by_arm(np.clip(tool, -1, 1)) * (0, 0, 0, 0, 1)).reshape(tool.shape)

@@ -48,7 +48,7 @@ class Pilot:
             # would draw it into the workspace.
             self._hold = self._gripping(joints) if self._hold is None else self._hold
             return self._hold
-        action = self._agent.decide(scene[: self._agent.bundle.settings.align.points], joints)
+        action = self._agent.decide(scene, joints)
         targets = self._agent.control.targets(joints, action)
         self._grip, self._hold, self._carrying = targets[self._gripper], None, False
         return targets

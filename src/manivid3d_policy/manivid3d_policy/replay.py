@@ -47,12 +47,8 @@ class Replay:
         self, worlds: Array, steps: int, gamma: float, rng: np.random.Generator
     ) -> Transitions:
         """From each of `worlds`, up to `steps` steps within an episode. It needs `ready`."""
-        last, count = self._columns["last"], len(worlds)
+        last, count, start = self._columns["last"], len(worlds), self._starts(worlds, rng)
         rows, newest = len(last), self._written - 1
-        start, redraw = np.empty(count, int), np.ones(count, bool)
-        while redraw.any():
-            start[redraw] = rng.integers(max(self._written - rows, 0), newest, redraw.sum())
-            redraw = last[start % rows, worlds]
         end, reward, discount = start, np.zeros(count), np.ones(count)
         for _ in range(steps):
             going = ~last[end % rows, worlds] & (end < newest)
@@ -62,6 +58,10 @@ class Replay:
         action = self._columns["action"][start % rows, worlds]
         first, final = self._moment(start % rows, worlds), self._moment(end % rows, worlds)
         return Transitions(first, action, reward, discount, final)
+
+    def moments(self, worlds: Array, rng: np.random.Generator) -> Moment:
+        """From each of `worlds`, one at which an action was taken. It needs `ready`."""
+        return self._moment(self._starts(worlds, rng) % len(self._columns["last"]), worlds)
 
     def state(self) -> dict[str, Array]:
         """Oldest first. The newest moment ends its episodes, since their worlds are not stored."""
@@ -77,6 +77,15 @@ class Replay:
             self._allocate(name, column[0])
             newest = column[-len(self._columns[name]) :]
             self._columns[name][: len(newest)], self._written = newest, len(newest)
+
+    def _starts(self, worlds: Array, rng: np.random.Generator) -> Array:
+        last = self._columns["last"]
+        oldest, newest = max(self._written - len(last), 0), self._written - 1
+        start, redraw = np.empty(len(worlds), int), np.ones(len(worlds), bool)
+        while redraw.any():
+            start[redraw] = rng.integers(oldest, newest, redraw.sum())
+            redraw = last[start % len(last), worlds]
+        return start
 
     def _allocate(self, name: str, row: Array) -> None:
         shape = (max(self._capacity // len(row), _MIN_ROWS), *row.shape)

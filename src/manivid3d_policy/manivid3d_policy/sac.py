@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import ClassVar
 
@@ -14,7 +14,6 @@ from torch.nn import functional
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.weights import nest, part
-from manivid3d_description.control import ACTION_SIZE
 from manivid3d_policy.learner import Learner, Moment
 from manivid3d_policy.replay import Replay, Transitions
 from manivid3d_policy.settings import TrainSettings
@@ -38,7 +37,7 @@ class SacSettings(TrainSettings):
     temperature: float = Field(0.02, gt=0)
     """The entropy bonus's first weight."""
     target_entropy: float = -4.0
-    """The weight is tuned to hold the policy's entropy here, in nats."""
+    """The weight is tuned to hold the policy's entropy here, in nats for each arm."""
     critic_width: int = Field(128, ge=1, le=4096)
     """Of the critics' two hidden layers."""
     replay_size: int = Field(200_000, ge=2, le=5_000_000)
@@ -72,7 +71,7 @@ class Sac(Learner):
 
     def __init__(self, settings: SacSettings, example: Moment) -> None:
         super().__init__(settings, example)
-        self.critic = TwinCritic(self.privileged_size + ACTION_SIZE, settings.critic_width)
+        self.critic = TwinCritic(self.privileged_size + self.action_size, settings.critic_width)
         self.target = copy.deepcopy(self.critic).requires_grad_(False)
         self.log_temperature = nn.Parameter(torch.tensor(math.log(settings.temperature)))
         self.to(self.device)
@@ -81,12 +80,13 @@ class Sac(Learner):
             "critic": torch.optim.Adam(self.critic.parameters(), fused=True),
             "actor": torch.optim.Adam([*self.actor.parameters(), self.log_temperature], fused=True),
         }
+        self._target_entropy = settings.target_entropy * self.actor.encoder.arms
         self._replay = Replay(settings.replay_size)
 
     def act(self, moment: Moment, step: int) -> Array:
         self.begin_step(step, self.settings.learning_rate)
         if step < self.settings.warmup_steps:
-            action = self.rng.uniform(-1, 1, (len(moment.body), ACTION_SIZE))
+            action = self.rng.uniform(-1, 1, (len(moment.body), self.action_size))
         else:
             action = self._explore(moment)[0].cpu().numpy()
         self._replay.add(moment, action)
@@ -97,11 +97,7 @@ class Sac(Learner):
         if step < settings.warmup_steps or not self._replay.ready:
             return {}
         pairs = min(self.pairs(step), settings.batch_size)
-        limits = np.full(settings.batch_size, settings.worlds)
-        limits[:pairs] = settings.paired_worlds
-        done, due = (int(s / settings.steps_per_update) for s in (step, step + settings.worlds))
-        for _ in range(due - done):
-            worlds = self.rng.integers(limits)
+        for worlds in self._batches(step, settings.steps_per_update, settings.batch_size, pairs):
             batch = self._replay.sample(worlds, settings.n_step, settings.discount, self.rng)
             losses = self._update_critic(batch) | self._update_actor(batch.start, pairs, step)
         return {name: loss.item() for name, loss in losses.items()}
@@ -112,6 +108,13 @@ class Sac(Learner):
     def restore(self, state: Mapping[str, Array], source: Path) -> None:
         super().restore(state, source)
         self._replay.restore(part(state, "replay"))
+
+    def _batches(self, step: int, period: float, size: int, pairs: int) -> Iterator[Array]:
+        """For each update that is due, the worlds to sample from; the first `pairs` are paired."""
+        limits = np.full(size, self.settings.worlds)
+        limits[:pairs] = self.settings.paired_worlds
+        for _ in range(int((step + self.settings.worlds) / period) - int(step / period)):
+            yield self.rng.integers(limits)
 
     def _update_critic(self, batch: Transitions) -> dict[str, Tensor]:
         with torch.no_grad():
@@ -129,12 +132,18 @@ class Sac(Learner):
 
     def _update_actor(self, moment: Moment, pairs: int, step: int) -> dict[str, Tensor]:
         mean, log_std, disentangling, terms = self.policy(moment, pairs, step)
+        return self._improve(moment, mean, log_std, disentangling) | terms
+
+    def _improve(
+        self, moment: Moment, mean: Tensor, log_std: Tensor, extra: Tensor | float = 0.0
+    ) -> dict[str, Tensor]:
+        """One step of the network that gave this `gaussian`, with an `extra` loss."""
         action, log_density = self._draw(mean, log_std)
         value = self.critic(self.privileged(moment), action).mean()
         entropy, temperature = -log_density.mean(), self.log_temperature.detach().exp()
-        tuning = self.log_temperature * (entropy.detach() - self.settings.target_entropy)
-        self.descend("actor", disentangling + tuning - value - temperature * entropy)
-        return {"value": value, "entropy": entropy, "temperature": temperature, **terms}
+        tuning = self.log_temperature * (entropy.detach() - self._target_entropy)
+        self.descend("actor", extra + tuning - value - temperature * entropy)
+        return {"value": value, "entropy": entropy, "temperature": temperature}
 
     @torch.no_grad()
     def _explore(self, moment: Moment) -> tuple[Tensor, Tensor]:

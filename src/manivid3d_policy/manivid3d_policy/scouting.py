@@ -6,7 +6,6 @@ The actor cannot learn this. Its critic knows where the object is, and so sees n
 import numpy as np
 
 from manivid3d_core.arrays import Array
-from manivid3d_description.model import Robot
 from manivid3d_policy.observation import resting_action
 
 _RADII = np.array([0.9, 1.0])  # shares of the workspace's half depth and half width
@@ -14,9 +13,9 @@ _LEAD = 0.7  # radians
 _FULL = 0.03  # metres from its goal at which the tool goes at full speed
 
 
-def scouting_action(robot: Robot, tool: Array, previous: Array) -> Array:
-    """The (B, 5) action that takes a tool state round the top of the workspace, with its grip."""
-    low, high = np.array(robot.workspace)
+def scouting_action(box: Array, tool: Array, previous: Array) -> Array:
+    """The action that takes the first tool round the top of its (2, 3) box, with its grip."""
+    low, high = box
     middle, radii = (low + high)[:2] / 2, _RADII * (high - low)[:2] / 2
     x, y = ((tool[:, :2] - middle) / radii).T
     ahead = np.arctan2(y, x) + _LEAD

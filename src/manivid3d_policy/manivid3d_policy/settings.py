@@ -6,6 +6,7 @@ from pydantic import Field
 
 from manivid3d_core.settings import RunSettings, Settings
 from manivid3d_description.control import ControlSettings
+from manivid3d_description.layout import Layout
 from manivid3d_perception.align import AlignSettings
 from manivid3d_perception.preprocess import PreprocessSettings
 
@@ -26,8 +27,9 @@ class AgentSettings(Settings):
     align: AlignSettings = AlignSettings()
     control: ControlSettings = ControlSettings()
     network: NetworkSettings = NetworkSettings()
+    layout: Layout = Layout()
     scout: bool = True
-    """Until an object has been seen, circle high over the workspace. False: ask the actor."""
+    """Until each object has been seen, circle high over the workspace. False: ask the actor."""
 
 
 class LossSettings(Settings):
@@ -84,7 +86,7 @@ class TrainSettings(AgentSettings, RunSettings):
     lag: bool = True
     """Delay each episode's commands by up to 0.1 s, as a real pipeline does."""
     by_size: bool = True
-    """Show the policy only things of the size of the task's objects; see `align.objects`."""
+    """Show the policy only things of the size of the task's objects; see `align.kinds`."""
     viewnet: str = ""
     """A folder that `train-viewnet` wrote; empty for the robot's shipped ViewNet."""
     backend: str = "mujoco"

@@ -10,7 +10,7 @@ from manivid3d_core.compute import keep_freed_memory, parallel_map
 from manivid3d_core.transforms import angle_between, apply, invert
 from manivid3d_description.surface import body_of
 from manivid3d_perception.align import Aligner, AlignSettings
-from manivid3d_perception.preprocess import PreprocessSettings, summarise
+from manivid3d_perception.preprocess import summarise
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_sim.batch import Purpose, episode_rng
 from manivid3d_sim.scenes import scene_parts
@@ -39,8 +39,7 @@ def measure_alignment(
     """
     scene_parts(scene)
     keep_freed_memory()
-    preprocess = PreprocessSettings(points=estimator.settings.points, backdrops=True)
-    maker, family = SceneMaker(estimator.robot, preprocess), find_views(views)
+    maker, family = SceneMaker(estimator.robot, estimator.settings.points), find_views(views)
     scenes = maker.draw(frames, episode_rng(Purpose.EVALUATION, seed, 0))
 
     def errors(index: int) -> list[tuple[float, float, bool, float]]:
@@ -48,7 +47,7 @@ def measure_alignment(
         view = family.draw(rng)
         truth = view.base_from_camera(estimator.robot)
         seen = maker.look(drawn, maker.stage(scene, drawn, view, rng), truth, rng)
-        summary = summarise(seen, preprocess, rng)
+        summary = summarise(seen, maker.preprocess, rng)
         skin = body_of(estimator.robot).at(drawn.joints).skin.points
         for settings in METHODS.values():
             found = Aligner(estimator, settings).align(seen, summary, drawn.joints)

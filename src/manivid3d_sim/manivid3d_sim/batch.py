@@ -1,6 +1,7 @@
 """A task in many worlds at once, each seen by the reference camera and by a random one."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from enum import IntEnum
 from pathlib import Path
 from threading import get_ident
@@ -10,16 +11,17 @@ import numpy as np
 
 from manivid3d_core.arrays import Array, aligned_empty, checked
 from manivid3d_core.compute import cores, parallel_map
-from manivid3d_description.control import ACTION_SIZE, ControlSettings, ToolControl
+from manivid3d_description.control import ControlSettings, ToolControl
 from manivid3d_description.distance import signed_distance
 from manivid3d_description.guard import MotionGuard
 from manivid3d_description.limits import MotionLimiter
-from manivid3d_description.model import find_robot
+from manivid3d_description.model import Link, Robot, find_robot
 from manivid3d_description.model_files import with_look
+from manivid3d_description.robots.assembly import mount
 from manivid3d_description.solids import Figure, Solids
 from manivid3d_perception.frames import deproject
 from manivid3d_sim.backends.base import TICK, Backend, find_backend
-from manivid3d_sim.scenes import MAX_DELAY, Stager
+from manivid3d_sim.scenes import FELT, MAX_DELAY, Stager
 from manivid3d_sim.sensor import DepthSensor, frame_seed
 from manivid3d_sim.task import HOLD_SECONDS, PropState, State, Task
 from manivid3d_sim.views import View, find_views
@@ -28,6 +30,7 @@ R = TypeVar("R")
 
 _CHUNK_PIXELS = 250_000  # of each camera in a call: few hand-overs between threads, yet in cache
 _FEWEST_SHARED = 64  # worlds whose commands are worth handing to another thread
+_GAIN = 0.7  # of an expert's error that each action takes out; more would overshoot under delay
 _LATTICE = np.indices((3, 3, 3), np.float32).reshape(3, -1) - 1
 
 
@@ -57,7 +60,7 @@ class BatchSim:
 
     state: State
     solids: Solids
-    """What cameras see: the robot's shapes, then the props'."""
+    """What cameras see: the robot's shapes, then the props', then their parts'."""
 
     def __init__(
         self,
@@ -80,23 +83,26 @@ class BatchSim:
         """
         self._strict = strict
         self.task, self.worlds, self.threads = task, worlds, threads
+        self._share = -(-worlds // (threads or cores()))
         self.robot = find_robot(task.robot)
-        self.control = ToolControl(self.robot, control or ControlSettings())
+        self.control = ToolControl(self.robot, control or task.control)
         self._family = find_views(views)
         seen = self.robot if robot_model is None else with_look(self.robot, robot_model)
-        self._stager = Stager(scene, seen, self._family, sensor, clean_share)
+        self._stager = Stager(scene, seen, self._family, sensor, clean_share, task)
         self.sensor = self._stager.plain.sensor
         """The camera of the scenes that have no sensor model."""
         self.stages = [self._stager.plain] * worlds
         self.bumped = np.zeros(worlds, bool)
         """(B,): the arm has touched a distractor, so the episode cannot succeed. Needs `strict`."""
         engine = find_backend(backend) if isinstance(backend, str) else backend
-        self._physics = engine(self.robot, task.props, worlds, threads)
+        self._table = task.layout.table.height
+        self._physics = engine(_on_table(self.robot, self._table), task.props, worlds, threads)
         self._limiter = MotionLimiter(self.robot)
         self._guard = MotionGuard(self.robot, self.control.settings.guard, worlds)
         self._colliders = Figure([link.collisions for link in self.robot.links])
         bodies = [link.visuals for link in seen.links]
         bodies += [prop.visuals or prop.shapes for prop in task.props]
+        bodies += [prop.part.shapes for prop in task.props if prop.part]
         self._figure = Figure(bodies)
         self.is_prop = self._figure.owners >= len(self.robot.links)
         """(S,): which of `solids` are not the robot's."""
@@ -106,6 +112,8 @@ class BatchSim:
         """(B, 2, 4, 4), indexed by `Camera`."""
         self._rngs = [np.random.default_rng(0)] * worlds
         self._scales = np.ones((worlds, len(bodies)))
+        self._props = slice(len(self.robot.links), len(self.robot.links) + len(task.props))
+        self._starts = np.zeros((worlds, len(task.props), 3))
         self._sent = np.tile(self.control.home, (worlds, MAX_DELAY, 1))  # the latest comes last
         self._delays, self._moves = np.zeros(worlds, int), np.full(worlds, np.inf)
         self._ticks = np.zeros(worlds, int)
@@ -132,17 +140,19 @@ class BatchSim:
         placed = [[start.props[prop.name] for prop in self.task.props] for start in starts]
         poses = np.array([[place.base_from_prop for place in row] for row in placed])
         scales = np.array([[place.scale for place in row] for row in placed])
+        travels = np.array([[place.travel for place in row] for row in placed])
         joints = self.control.solve(np.array([start.tool for start in starts]))
         for row, (world, rng) in enumerate(zip(worlds, rngs, strict=True)):
             self._rngs[world], view = rng, self._family.draw(rng)
             self.move_camera(world, view)
-            stage = self._stager.draw(rng, view, starts[row].tool[:3], poses[row, :, :3, 3])
+            stage = self._stager.draw(rng, view, starts[row].tool, poses[row, :, :3, 3])
             self.stages[world], self._delays[world] = stage, stage.delay
             self._moves[world] = stage.move[0] if stage.move else np.inf
         if "dynamics" in self._stager.parts:
             self._physics.vary(ids, np.array([self.stages[world].factors for world in worlds]))
-        scales = self._physics.reset(ids, joints, poses, scales)
-        self._scales[ids, len(self.robot.links) :] = scales
+        self._starts[ids] = poses[..., :3, 3]
+        poses[..., 2, 3] -= self._table
+        self._scales[ids, self._props] = self._physics.reset(ids, joints, poses, scales, travels)
         self._guard.reset(ids, joints)
         self._sent[ids], self._ticks[ids], self._achieved_at[ids] = joints[:, None], 0, np.inf
         self.bumped[ids] = False
@@ -153,10 +163,10 @@ class BatchSim:
         self.base_from_camera[world, Camera.RANDOM] = view.base_from_camera(self.robot)
 
     def step(self, actions: Array) -> Array:
-        """Apply (B, 5) actions for one policy period; the (B,) rewards."""
-        actions = checked("the actions", actions, (self.worlds, ACTION_SIZE))
+        """Apply (B, 5 × arms) actions for one policy period; the (B,) rewards."""
+        actions = checked("the actions", actions, (self.worlds, self.control.size))
         ticks = round(1 / self.control.settings.rate / TICK)
-        share = max(-(-self.worlds // (self.threads or cores())), _FEWEST_SHARED)
+        share = max(self._share, _FEWEST_SHARED)
 
         def plan(first: int) -> Array:
             some = slice(first, first + share)
@@ -165,6 +175,10 @@ class BatchSim:
 
         self._run(np.concatenate(parallel_map(plan, range(0, self.worlds, share), self.threads)))
         return self.task.reward(self.state, np.clip(actions, -1, 1))
+
+    def expert_actions(self) -> Array:
+        """Those of the task's scripted expert, which reads the true state."""
+        return self.control.action_towards(self.task.expert(self.state), self.state.tool, _GAIN)
 
     def servo(self, targets: Array, ticks: int = 1) -> None:
         """Act as the bare arm: follow (B, joints) targets at its rated speeds for some `TICK`s."""
@@ -225,10 +239,10 @@ class BatchSim:
         get the reference camera's.
         """
         paired = self.worlds if paired is None else paired
-        fused = self._stager.parts <= {"dynamics", "delay", "moving-camera"}
-        fused = fused and self.sensor.fuses(self.solids)
-        share = -(-self.worlds // (self.threads or cores()))
-        size = max(min(_CHUNK_PIXELS // int(np.prod(self.sensor.shape)), share), 1) if fused else 1
+        fused = self._stager.parts <= FELT | {"moving-camera"}
+        fused = fused and not self._table and self.sensor.fuses(self.solids)
+        fitting = _CHUNK_PIXELS // int(np.prod(self.sensor.shape))
+        size = max(min(fitting, self._share), 1) if fused else 1
         groups = range(paired), range(paired, self.worlds)
         chunks = [group[i : i + size] for group in groups for i in range(0, len(group), size)]
 
@@ -257,7 +271,7 @@ class BatchSim:
 
     def _feel_distractors(self) -> None:
         """They have no physics, so an arm that enters one is held to have knocked it over."""
-        arms = self._colliders.place(self.control.kinematics.forward(self.state.joints))
+        arms = self._colliders.place(self._links)
         poses = arms.world_from_solid
         points = poses[..., :3, :3] * arms.half_sizes[..., None, :] @ _LATTICE + poses[..., :3, 3:]
         for world, stage in enumerate(self.stages):
@@ -268,12 +282,21 @@ class BatchSim:
     def _read(self) -> None:
         joints = self._physics.joints()
         poses, velocities, touched = self._physics.props()
-        scales = self._scales[:, len(self.robot.links) :].copy()
+        poses[..., 2, 3] += self._table
+        scales, travels = self._scales[:, self._props].copy(), self._physics.travels()
+        columns = poses, velocities, scales, touched, travels, self._starts.copy()
         props = {
-            prop.name: PropState(poses[:, i], velocities[:, i], scales[:, i], touched[:, i])
+            prop.name: PropState(prop, self._table, *(column[:, i] for column in columns))
             for i, prop in enumerate(self.task.props)
         }
-        links = self.control.kinematics.forward(joints)
+        self._links = links = self.control.kinematics.forward(joints)
         self.state = State(joints, self.control.tool_state_at(links, joints), props)
-        bodies = np.concatenate([links, poses], axis=1)
-        self.solids = self._figure.place(bodies, self._scales)
+        parts = [prop.base_from_part[:, None] for prop in props.values() if prop.prop.part]
+        self.solids = self._figure.place(np.concatenate([links, poses, *parts], 1), self._scales)
+
+
+def _on_table(robot: Robot, height: float) -> Robot:
+    """Engines keep the table at z = 0, so the robot is moved instead."""
+    if not height:
+        return robot
+    return replace(robot, links=(Link("stand"), *mount(robot.links, "stand", (0, 0, -height))))

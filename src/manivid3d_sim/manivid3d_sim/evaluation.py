@@ -15,7 +15,7 @@ from manivid3d_core.bundles import locate_for
 from manivid3d_core.compute import keep_freed_memory, parallel_map
 from manivid3d_core.errors import InputError
 from manivid3d_core.settings import Settings
-from manivid3d_description.control import ACTION_SIZE
+from manivid3d_description.layout import Layout
 from manivid3d_description.render import render_depth
 from manivid3d_perception.align import Alignment
 from manivid3d_perception.frames import deproject
@@ -62,7 +62,7 @@ def evaluate(
     on_episodes: Callable[[int], object] = lambda _: None,
 ) -> dict[str, Any]:
     """Run the episodes of a seed with a bundle, or with the shipped one, and count them all."""
-    _task_of(task, settings, 0)
+    _task_of(task, None, settings, 0)
     scene_parts(settings.scene)
     bundle = Bundle.load(locate_for(task, policy))
     episodes: list[Episode] = []
@@ -95,7 +95,7 @@ def outcome(task: str, settings: EvalSettings, episodes: Sequence[Episode]) -> d
 def run_episodes(bundle: Bundle, settings: EvalSettings, indices: Sequence[int]) -> list[Episode]:
     """Some episodes, side by side. Each depends on its index and the seed, not on the others."""
     worlds = range(len(indices))
-    task = _task_of(bundle.task, settings, indices[0])
+    task = _task_of(bundle.task, bundle.settings.layout, settings, indices[0])
     sim = BatchSim(
         task,
         len(worlds),
@@ -115,7 +115,7 @@ def run_episodes(bundle: Bundle, settings: EvalSettings, indices: Sequence[int])
         cloud = deproject(sim.capture(world), sim.intrinsics(world))
         return agents[world].perceive(cloud, sim.state.joints[world])
 
-    running, actions = list(worlds), np.zeros((len(worlds), ACTION_SIZE))
+    running, actions = list(worlds), np.zeros((len(worlds), sim.control.size))
     scenes = [np.empty((0, 3))] * len(worlds)
     while running:
         alignments = dict(zip(running, parallel_map(perceive, running), strict=True))
@@ -159,8 +159,8 @@ def summary(episodes: Sequence[Episode]) -> dict[str, Any]:
     }
 
 
-def _task_of(name: str, settings: EvalSettings, episode: int) -> Task:
-    task = find_task(name)
+def _task_of(name: str, layout: Layout | None, settings: EvalSettings, episode: int) -> Task:
+    task = find_task(name, layout)
     if not settings.instances:
         return task
     if not (others := task.instances()):

@@ -1,17 +1,50 @@
-"""Random rooms, distractors and occluders, as primitives in the robot's base frame."""
+"""Random rooms, distractors and occluders, as primitives, with heights from the table's top."""
+
+from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 
 from manivid3d_core.arrays import Array
+from manivid3d_description.kinematics import Kinematics
+from manivid3d_description.layout import TableSettings
 from manivid3d_description.model import Robot, Shape, box, cylinder, sphere
+from manivid3d_description.solids import Figure
+from manivid3d_perception.objects import ObjectKind
+from manivid3d_sim.task import Task
 
 _TRIES = 20
 # Metres from a distractor's side to the tool's straight path, for a flat one and for a tall one.
 _FLAT_BERTH, _TALL_BERTH, _FLAT = 0.065, 0.1, 0.03
 _BASE_BERTH = 0.12
+_GRIPPER, _OBJECT = 0.08, 0.035  # the radii for which those berths are enough
+_REACHING = 0.1  # metres over the tool within which a robot may meet a distractor
 
 
-def room(rng: np.random.Generator, robot: Robot, eyes: Array) -> tuple[list[Shape], float]:
+@dataclass(frozen=True)
+class Berths:
+    """What distractors keep clear of, and the metres that a wide hand and wide objects add."""
+
+    hand: float = 0.0
+    objects: tuple[float, ...] = (0.0,)
+    kinds: tuple[ObjectKind, ...] = ()
+    """No distractor is like these."""
+
+    @classmethod
+    def of(cls, robot: Robot, task: Task) -> "Berths":
+        links = Kinematics(robot).forward(np.array(robot.home))
+        solids = Figure([link.collisions for link in robot.links]).place(links)
+        offsets = solids.world_from_solid[:, None, :3, 3] - links[robot.tools, :3, 3]
+        low = offsets[..., 2].min(1) < _REACHING
+        aside = np.linalg.norm(offsets[..., :2], axis=-1).min(1) + solids.half_sizes.max(1)
+        radii = [p.sizes[1] * np.hypot(*np.abs(p.outlines).max((0, 1))[:2]) for p in task.props]
+        objects = tuple(max(radius - _OBJECT, 0.0) for radius in radii)
+        return cls(max(aside[low].max(initial=0) - _GRIPPER, 0.0), objects, task.kinds)
+
+
+def room(
+    rng: np.random.Generator, robot: Robot, eyes: Array, table: TableSettings
+) -> tuple[list[Shape], float]:
     """A table, walls and things beside the table, and the floor's height.
 
     Nothing stands between any of the (N, 3) camera positions and the robot.
@@ -19,6 +52,8 @@ def room(rng: np.random.Generator, robot: Robot, eyes: Array) -> tuple[list[Shap
     low, high = np.array(robot.workspace)[:, :2]
     low = np.minimum(low, 0) - rng.uniform(0.15, 0.6, 2)
     high = high + rng.uniform(0.15, 0.6, 2)
+    for axis, edges in enumerate((table.x, table.y)):
+        low[axis], high[axis] = edges or (low[axis], high[axis])
     middle, size, floor = (low + high) / 2, high - low, -rng.uniform(0.4, 0.9)
     shapes = [box((size[0], size[1], 0.04), (middle[0], middle[1], -0.02))]
     for x in (low[0] + 0.05, high[0] - 0.05):
@@ -44,18 +79,23 @@ def room(rng: np.random.Generator, robot: Robot, eyes: Array) -> tuple[list[Shap
     return shapes, floor
 
 
-def distractors(rng: np.random.Generator, robot: Robot, tool: Array, objects: Array) -> list[Shape]:
-    """Up to five things in and near the workspace, clear of the tool's way to the objects."""
+def distractors(
+    rng: np.random.Generator, robot: Robot, tools: Array, objects: Array, berths: Berths
+) -> list[Shape]:
+    """Up to five things in and near the workspace, clear of the tools' ways to the objects."""
     low, high = np.array(robot.workspace)[:, :2]
+    around = 0.1 + max(berths.hand, *berths.objects)
     shapes: list[Shape] = []
     taken = [(np.zeros(2), _BASE_BERTH)]
+    ways = [(a[:2], b[:2]) for a, b in combinations([*tools, *objects], 2)]
     for _ in range(rng.integers(1, 6)):
-        kind, (x, y, z) = _thing(rng)
+        kind, (x, y, z) = _thing(rng, berths.kinds)
         radius = np.hypot(x, y) / 2 if kind == "box" else x / 2
         berth = radius + (_FLAT_BERTH if z < _FLAT else _TALL_BERTH)
         for _ in range(_TRIES):
-            at = rng.uniform(low - 0.1, high + 0.1)
-            way = min(_to_segment(at, tool[:2], thing[:2]) for thing in objects)
+            at = rng.uniform(low - around, high + around)
+            way = min(_to_segment(at, *ends) for ends in ways) - berths.hand
+            way = min(way, *(np.hypot(*(at - objects[:, :2]).T) - berths.objects))
             if way > berth and all(np.hypot(*at - other) > radius + r for other, r in taken):
                 taken.append((at, radius))
                 place = (*at, z / 2)
@@ -79,8 +119,16 @@ def post_before(
     return box((0.005, 0.05, 3), (x, y, 0.5), (0, 0, float(np.arctan2(way[1], way[0]))))
 
 
-def _thing(rng: np.random.Generator) -> tuple[str, Array]:
-    """The kind and the three sizes of something that is found on desks."""
+def _thing(rng: np.random.Generator, unlike: tuple[ObjectKind, ...]) -> tuple[str, Array]:
+    """The kind and the three sizes of something that is found on desks, and is no task's object."""
+    for _ in range(_TRIES):
+        _, (x, y, z) = thing = _any_thing(rng)
+        if not any(other.admits(z, max(x, y)) for other in unlike):
+            break
+    return thing
+
+
+def _any_thing(rng: np.random.Generator) -> tuple[str, Array]:
     kind, least, most = (
         ("can", (0.03, 0, 0.07), (0.08, 0, 0.16)),
         ("can", (0.09, 0, 0.02), (0.14, 0, 0.06)),  # a dish, or a roll of tape

@@ -9,7 +9,8 @@ from gymnasium import spaces
 
 from manivid3d_core.arrays import Array, checked
 from manivid3d_core.bundles import Manifest, locate_for
-from manivid3d_description.control import ACTION_SIZE, ControlSettings
+from manivid3d_description.control import ControlSettings
+from manivid3d_description.layout import Layout
 from manivid3d_description.render import FAR
 from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
 from manivid3d_sim.sensor import DepthSensor
@@ -22,7 +23,8 @@ class TaskEnv(gymnasium.Env[Any, Array]):
     """An episode terminates on success, and is truncated at the task's time limit.
 
     `reset(seed=s)` starts the first episode of `eval --seed s`, and each later `reset()` the next.
-    With `training`, other seeds are used. With `policy`, actions have that bundle's scale.
+    With `training`, other seeds are used. With `policy`, actions have that bundle's scale,
+    and the table and objects are those that it was trained for.
     Images are `width` by `height` in every scene, whereas `eval` varies their size in hard ones.
     `info` holds `success`, and the true `base_from_camera` for judging an agent's alignment.
     """
@@ -42,12 +44,12 @@ class TaskEnv(gymnasium.Env[Any, Array]):
         training: bool = False,
     ) -> None:
         stored = Manifest.read(locate_for(task, policy)).settings if policy else {}
-        control = ControlSettings.parse(stored.get("control", {}))
+        control = ControlSettings.parse(stored.get("control", {})) if policy else None
         self._purpose = Purpose.TRAINING if training else Purpose.EVALUATION
         sensor = DepthSensor(width, height)
         look = None if robot_model is None else Path(robot_model)
         self.sim = BatchSim(
-            find_task(task),
+            find_task(task, Layout.parse(stored.get("layout", {}))),
             1,
             views,
             control,
@@ -57,7 +59,7 @@ class TaskEnv(gymnasium.Env[Any, Array]):
             robot_model=look,
             scene=scene,
         )
-        self.action_space = spaces.Box(-1, 1, (ACTION_SIZE,), np.float32)
+        self.action_space = spaces.Box(-1, 1, (self.sim.control.size,), np.float32)
         self.observation_space = spaces.Dict(
             depth=spaces.Box(0, 2 * FAR, sensor.shape, np.float32),
             intrinsics=spaces.Box(0, 1e5, (3, 3), np.float64),
@@ -76,7 +78,7 @@ class TaskEnv(gymnasium.Env[Any, Array]):
         return self._observe()
 
     def step(self, action: Array) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        reward = self.sim.step(checked("the action", action, (ACTION_SIZE,))[None])
+        reward = self.sim.step(checked("the action", action, (self.sim.control.size,))[None])
         observation, info = self._observe()
         truncated = bool(self.sim.out_of_time[0]) and not info["success"]
         return observation, float(reward[0]), info["success"], truncated, info

@@ -6,12 +6,16 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import unknown_name
+from manivid3d_core.transforms import compose
+from manivid3d_description.control import ARM_ACTIONS
+from manivid3d_description.layout import TableSettings
 from manivid3d_description.model import Robot, Shape
 from manivid3d_description.solids import Figure, Solids
 from manivid3d_sim import furniture
 from manivid3d_sim.backends.base import TICK
 from manivid3d_sim.sensor import DepthSensor
 from manivid3d_sim.sensor_models import MODELS
+from manivid3d_sim.task import Task
 from manivid3d_sim.views import View, Views
 
 MAX_DELAY = round(0.1 / TICK)
@@ -29,6 +33,8 @@ PARTS = (
     "occlude-robot",
 )
 SCENES = {"clean": (), "hard": (*MODELS, "room", "clutter", "dynamics", "delay", "moving-camera")}
+FELT = frozenset({"dynamics", "delay"})
+"""The parts that matter even if no camera looks."""
 
 _DYNAMICS = 0.2
 _MOVE_SECONDS = (0.5, 1.5)
@@ -98,14 +104,17 @@ class Stager:
         views: Views,
         sensor: DepthSensor | None = None,
         clean_share: float = 0.0,
+        task: Task | None = None,
     ) -> None:
         self._clean_share = clean_share
         self.parts, self._robot, self._views = scene_parts(scene), robot, views
         self._size = sensor.shape[::-1] if sensor else None
-        self.plain = Stage(sensor or DepthSensor())
+        self._table = task.layout.table if task else TableSettings()
+        self._berths = furniture.Berths.of(robot, task) if task else furniture.Berths()
+        self.plain = Stage(sensor or DepthSensor(), floor=self._table.height)
 
     def draw(self, rng: np.random.Generator, view: View, tool: Array, objects: Array) -> Stage:
-        """For the first `view`, the tool's (3,) start and (P, 3) objects' positions."""
+        """For the first `view`, `Start.tool` or a (3,) place, and (P, 3) objects' positions."""
         parts, robot, stage = self.parts, self._robot, self.plain
         if self._clean_share and parts - {"delay"} and rng.random() < self._clean_share:
             parts &= {"delay"}
@@ -127,19 +136,20 @@ class Stager:
             stage = replace(stage, deformation=change)
         eyes = np.array([view.base_from_camera(robot)[:3, 3] for view in views])
         shapes: list[Shape] = []
+        tools, height = tool.reshape(-1, min(len(tool), ARM_ACTIONS))[:, :3], self._table.height
         if "clutter" in parts:
-            shapes += furniture.distractors(rng, robot, tool, objects)
-            stage = replace(stage, distractors=_placed(shapes))
+            shapes += furniture.distractors(rng, robot, tools, objects, self._berths)
+            stage = replace(stage, distractors=_placed(shapes, height))
         if "room" in parts:
-            room, floor = furniture.room(rng, robot, eyes)
-            shapes, stage = shapes + room, replace(stage, floor=floor)
+            room, floor = furniture.room(rng, robot, eyes, self._table)
+            shapes, stage = shapes + room, replace(stage, floor=floor + height)
         for eye in eyes[::2]:  # the random camera's places
             if "occlude-object" in parts:
                 shapes.append(furniture.post_before(rng, eye, objects[0], edge_on=True))
             if "occlude-robot" in parts:
-                shapes.append(furniture.post_before(rng, eye, tool * rng.uniform(0.2, 0.6)))
-        return replace(stage, scenery=_placed(shapes))
+                shapes.append(furniture.post_before(rng, eye, tools[0] * rng.uniform(0.2, 0.6)))
+        return replace(stage, scenery=_placed(shapes, height))
 
 
-def _placed(shapes: list[Shape]) -> Solids | None:
-    return Figure([shapes]).place(np.eye(4)[None]) if shapes else None
+def _placed(shapes: list[Shape], height: float) -> Solids | None:
+    return Figure([shapes]).place(compose(np.eye(3), [(0, 0, height)])) if shapes else None

@@ -1,36 +1,27 @@
 """What a task is: a scene as plain data, and functions of named, batched state."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 
 from manivid3d_core import registry
 from manivid3d_core.arrays import Array
-from manivid3d_core.errors import InputError
-from manivid3d_description.model import Shape
+from manivid3d_core.errors import InputError, unknown_name
+from manivid3d_core.transforms import from_xyz_wxyz
+from manivid3d_description.control import ControlSettings
+from manivid3d_description.layout import Layout
+from manivid3d_perception.objects import ObjectKind
+from manivid3d_sim.props import Prop
 
 HOLD_SECONDS = 0.5
 """How long a task must stay achieved to count as a success."""
 
-
-@dataclass(frozen=True)
-class Prop:
-    """A free rigid object on the table."""
-
-    name: str
-    shapes: tuple[Shape, ...]
-    """The primitives that collide."""
-    mass: float
-    friction: float = 1.0
-    visuals: tuple[Shape, ...] = ()
-    """What cameras see instead of `shapes`; meshes are allowed here."""
-
-    def __post_init__(self) -> None:
-        if any(shape.mesh for shape in self.shapes):
-            raise InputError(f"{self.name} cannot collide as a mesh; put the mesh in its visuals")
+_SPAN = 0.75  # the share of its length that a thing seems to have at least, from any side
+_HAND_SIZED = 0.08  # metres; so little of a smaller thing may show that its length tells nothing
 
 
 @dataclass(frozen=True)
@@ -38,6 +29,8 @@ class Placement:
     base_from_prop: Array
     """(4, 4)."""
     scale: float = 1.0
+    travel: float = 0.0
+    """Of its part."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +38,7 @@ class Start:
     """The beginning of one episode."""
 
     tool: Array
-    """(5,): the tool's position and yaw, and the gripper's opening in ±1."""
+    """(5 × arms,): each tool's position and yaw, and its gripper's opening in ±1."""
     props: dict[str, Placement]
 
 
@@ -53,6 +46,9 @@ class Start:
 class PropState:
     """One prop in each of B worlds."""
 
+    prop: Prop
+    table: float
+    """The height of the table's top."""
     base_from_prop: Array
     """(B, 4, 4)."""
     velocity: Array
@@ -60,43 +56,125 @@ class PropState:
     scale: Array
     """(B,)."""
     touched: Array
-    """(B, fingers): which fingers are in contact with it."""
+    """(B, fingers): which of the robot's fingers are in contact with it, or with its part."""
+    travel: Array
+    """(B,): its part's position; 0 if it has none."""
+    start: Array
+    """(B, 3): its position when the episode began."""
 
     @property
     def position(self) -> Array:
         return self.base_from_prop[:, :3, 3]
 
+    @property
+    def yaw(self) -> Array:
+        """(B,): the heading of its x axis."""
+        return np.asarray(np.arctan2(self.base_from_prop[:, 1, 0], self.base_from_prop[:, 0, 0]))
+
+    @property
+    def moved(self) -> Array:
+        """(B,) metres from its start."""
+        return np.asarray(np.linalg.norm(self.position - self.start, axis=1))
+
+    @cached_property
+    def clearance(self) -> Array:
+        """(B,): how far the lowest corner of the box around it is above the table."""
+        up = self.base_from_prop[:, 2, :3]
+        lowest = np.minimum(*(up * corner for corner in self.prop.bounds)).sum(1)
+        return np.asarray(self.position[:, 2] + lowest * self.scale - self.table)
+
+    @cached_property
+    def base_from_part(self) -> Array:
+        """(B, 4, 4), for a prop that has a part."""
+        assert self.prop.part is not None
+        return np.asarray(self.base_from_prop @ self.prop.part.prop_from_part(self.travel))
+
+    def point(self, xyz: Any) -> Array:
+        """(B, 3): where a point of its own frame, (3,) or (B, 3) before scaling, is."""
+        local = np.multiply(xyz, self.scale[:, None])
+        return np.asarray((self.base_from_prop[:, :3, :3] * local[:, None]).sum(2) + self.position)
+
+    def part_point(self, xyz: Any) -> Array:
+        """(B, 3): where a (3,) point of its part's frame is."""
+        return np.asarray((self.base_from_part[:, :3] * np.append(xyz, 1)).sum(2))
+
 
 @dataclass(frozen=True)
 class State:
-    """B worlds, in the robot's base frame. The table's top is z = 0."""
+    """B worlds, in the robot's base frame."""
 
     joints: Array
     """(B, joints)."""
     tool: Array
-    """(B, 5), as in `Start`."""
+    """(B, 5 × arms), as in `Start`."""
     props: dict[str, PropState]
 
 
 class Task(ABC):
+    """Subclasses register in the group `manivid3d.tasks`. A `layout` changes table and props."""
+
     name: ClassVar[str]
     robot: ClassVar[str]
-    props: tuple[Prop, ...]
     seconds: ClassVar[float]
     """The time limit of an episode."""
-    object_size: ClassVar[tuple[float, float, float] | None] = None
-    """The least and greatest height, and the greatest width, of a prop that stands on the table.
+    props: tuple[Prop, ...]
+    tool_starts: ClassVar[tuple[Sequence[float], Sequence[float]]]
+    """The least and the greatest `Start.tool`, with heights from the table."""
+    settings: ClassVar[Mapping[str, Any]] = {}
+    """Training settings that suit it, by dotted name, for any learner. A user's outrank them."""
+    tuning: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    """More of them, for each learner by its name."""
 
-    A policy is not shown things of clearly another size. None shows it everything.
-    """
+    def __init__(self, layout: Layout | None = None) -> None:
+        self.layout = layout = layout or Layout()
+        names = [prop.name for prop in self.props]
+        for name in layout.objects.keys() - set(names):
+            raise unknown_name(f"object of {self.name}", name, names)
+        self.props = tuple(
+            prop.changed(layout.objects[prop.name]) if prop.name in layout.objects else prop
+            for prop in self.props
+        )
+
+    @property
+    def control(self) -> ControlSettings:
+        """What its actions mean, unless a bundle says otherwise."""
+        height = self.layout.table.height
+        own = {k.removeprefix("control."): v for k, v in self.settings.items() if "control." in k}
+        return ControlSettings().updated({**own, "table": height, "guard.table": height}, self.name)
+
+    @cached_property
+    def kinds(self) -> tuple[ObjectKind, ...]:
+        """The sizes by which a policy tells each prop from the others, and from clutter."""
+        kinds = []
+        for prop in self.props:
+            (least, most), lengths = prop.sizes, np.ptp(prop.outlines, axis=1)
+            length = least * lengths[:, :2].max(1).min()
+            sizes = {
+                "low": least * lengths[:, 2].min(),
+                "high": most * lengths[:, 2].max(),
+                "width": most * np.hypot(*lengths[:, :2].T).max(),
+                "span": _SPAN * length * (length > _HAND_SIZED),
+            }
+            rounded = {name: round(float(size), 3) for name, size in sizes.items()}
+            kinds.append(ObjectKind.parse({**rounded, "carried": prop.carried}, prop.name))
+        return tuple(kinds)
 
     def instances(self) -> Sequence["Task"]:
         """The same task with other objects, which training never sees."""
         return ()
 
-    @abstractmethod
     def draw(self, rng: np.random.Generator) -> Start:
-        """A random start."""
+        """A random start, from the props' ranges and `tool_starts`."""
+        props, table = {}, self.layout.table.height
+        for prop in self.props:
+            scale = rng.uniform(*prop.sizes)
+            x, y, yaw = rng.uniform(*np.transpose([prop.x, prop.y, prop.yaw]))
+            z, turn = table - scale * prop.bounds[0, 2], (np.cos(yaw / 2), 0, 0, np.sin(yaw / 2))
+            travel = rng.uniform(*prop.travel) if prop.part else 0.0
+            props[prop.name] = Placement(from_xyz_wxyz(np.array([x, y, z, *turn])), scale, travel)
+        tool = np.array(rng.uniform(*self.tool_starts))
+        tool[2::5] += table
+        return Start(tool, props)
 
     @abstractmethod
     def achieved(self, state: State) -> Array:
@@ -104,14 +182,24 @@ class Task(ABC):
 
     @abstractmethod
     def reward(self, state: State, action: Array) -> Array:
-        """(B,), at most 1, for the (B, 5) actions that led to `state`."""
+        """(B,), at most 1, for the (B, 5 × arms) actions that led to `state`."""
 
-    @abstractmethod
     def critic_state(self, state: State) -> Array:
-        """(B, N) features of about unit size. Only a critic sees them, and only in training."""
+        """(B, N) features of about unit size. Only training sees them, and never the actor."""
+        features = []
+        for prop in state.props.values():
+            offset, heading = prop.position - state.tool[:, :3], prop.base_from_prop[:, :2, 0]
+            features += [offset / 0.1, np.tanh(offset / 0.02), heading, prop.touched]
+            if part := prop.prop.part:
+                features.append(prop.travel[:, None] / part.travel)
+        return np.concatenate(features, axis=1)
+
+    def expert(self, state: State) -> Array:
+        """(B, 5 × arms): the tool state that a script would head for now. No learner sees it."""
+        raise InputError(f"{self.name} has no scripted expert")
 
 
-def find_task(name: str) -> Task:
+def find_task(name: str, layout: Layout | None = None) -> Task:
     """The installed task of that name."""
-    task: Task = registry.find("task", name)()
+    task: Task = registry.find("task", name)(layout)
     return task

@@ -3,7 +3,6 @@
 import numpy as np
 
 from manivid3d_core.arrays import Array
-from manivid3d_description.control import ACTION_SIZE
 from manivid3d_sim.batch import BatchSim, Purpose, episode_rng
 from manivid3d_sim.sensor import DepthSensor
 from manivid3d_sim.task import find_task
@@ -28,7 +27,7 @@ class Episodes:
     def step(self) -> None:
         if self.sim.out_of_time.all():
             self._restart()
-        self.sim.step(self._rng.uniform(-1, 1, (self.sim.worlds, ACTION_SIZE)))
+        self.sim.step(self._rng.uniform(-1, 1, (self.sim.worlds, self.sim.control.size)))
 
     def step_and_look(self) -> None:
         """A step, and both cameras' points in every world. As in training, no cloud is kept."""

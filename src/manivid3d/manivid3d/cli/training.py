@@ -42,7 +42,7 @@ def train(
 
     options = {"algo": algo, "seed": seed, "steps": steps, "backend": backend, "device": device}
     settings = policy.train_settings(
-        options | {"scene": scene}, config, overrides or (), preset, out if resume else None
+        options | {"scene": scene}, config, overrides or (), preset, out if resume else None, task
     )
     result = _watch(
         partial(policy.train, task, out, settings, resume), settings.steps, task, out, as_json

@@ -35,8 +35,9 @@ def make_demo(
     on_episode: Callable[[int], object] = lambda _: None,
 ) -> dict[str, Any]:
     """Run episodes in real time, and write them to the GIF file `out`."""
-    task = find_task(task_name)
+    find_task(task_name)
     agent = PointCloudAgent.load(locate_for(task_name, policy))
+    task = find_task(task_name, agent.bundle.settings.layout)
     torch.set_num_threads(1)
     sim = BatchSim(task, 1, control=agent.control.settings, strict=True)
     painter, rate = Painter(sim), agent.control.settings.rate

@@ -52,7 +52,7 @@ class Painter:
         panels = [
             self._scene(truth),
             self._raw(cloud, raised),
-            self._aligned(aligned[raised], alignment.points),
+            self._aligned(aligned[raised], alignment.points[:, :3]),
         ]
         strip = Image.fromarray(np.concatenate(panels, axis=1)).reduce(2)
         frame = Image.new("RGB", (strip.width, _PANEL + 2 * _BAR), (14, 17, 23))

@@ -6,7 +6,17 @@ that the maker publishes. The shapes are our own, fitted to the visible surface 
 
 from math import pi
 
-from manivid3d_description.model import Drive, Inertial, Joint, Link, Robot, box, cylinder
+from manivid3d_description.model import (
+    Arm,
+    Drive,
+    Grip,
+    Inertial,
+    Joint,
+    Link,
+    Robot,
+    box,
+    cylinder,
+)
 
 _ALONG_Y = (pi / 2, 0, 0)
 _GRIP = Drive(0.0, 0.036, 0.08, 20.0, 1500.0, 40.0, 0.2)
@@ -164,10 +174,14 @@ _LINKS = (
 AIRBOT_PLAY = Robot(
     name="airbot-play",
     links=_LINKS,
-    tool="tool",
-    gripper_joint="g2_left_joint",
-    fingers=("g2_left_link", "g2_right_link"),
+    arms=(
+        Arm(
+            tool="tool",
+            grip=(Grip("g2_left_joint", shut=_GRIP.lower, open=_GRIP.upper),),
+            fingers=("g2_left_link", "g2_right_link"),
+            workspace=((0.17, -0.18, 0.017), (0.43, 0.18, 0.17)),
+        ),
+    ),
     home=(0.0, -1.18, 1.18, pi / 2, -pi / 2, -pi / 2, 0.036),
-    workspace=((0.17, -0.18, 0.017), (0.43, 0.18, 0.17)),
     camera_distance=0.9,
 )

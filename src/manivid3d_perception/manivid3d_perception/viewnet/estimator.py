@@ -40,19 +40,19 @@ class PoseEstimator:
     """Estimates where a camera is from one cloud and the joint readings.
 
     The network maps the levelled cloud into the frame of the arm's first moving link, the anchor.
-    Nearly all of the arm turns with that link, and its joint reading then gives the base.
+    Nearly all of the arm turns with that link, and its joint reading then gives the base. With
+    several arms, the anchor is the base itself.
     """
 
     def __init__(self, robot: Robot, settings: ViewNetSettings, provenance: Any = None) -> None:
         self.robot, self.settings, self.provenance = robot, settings, provenance
         self.unit = robot.camera_distance / 4
         """Metres in one unit of the network's clouds."""
-        self.size = robot.camera_distance * 0.55
+        self.size = robot.camera_distance * 0.55 * len(robot.arms) ** 0.5
         """Roughly the robot's height or reach, in metres."""
         self._kinematics = Kinematics(robot)
-        self._anchor = next(
-            i for i, link in enumerate(robot.links) if link.joint and link.joint.drive
-        )
+        moving = next(i for i, link in enumerate(robot.links) if link.joint and link.joint.drive)
+        self._anchor, self._tools = moving if len(robot.arms) == 1 else 0, robot.tools
         self.network = ViewNet(settings, len(self.posture(np.array(robot.home))[1]))
 
     def posture(self, joints: Array) -> tuple[Array, Array]:
@@ -60,7 +60,7 @@ class PoseEstimator:
         frames = self._kinematics.forward(joints)
         relative = invert(frames[self._anchor]) @ frames
         context = [relative[:, :3, 3].ravel() / self.unit, relative[0, :2, 0]]
-        context.append(relative[self.robot.link_index(self.robot.tool), :3, :3].ravel())
+        context.append(relative[self._tools, :3, :3].ravel())
         return frames[self._anchor], np.concatenate(context).astype(np.float32)
 
     def inputs(self, summary: Summary, plane: Array) -> tuple[Array, Array]:
@@ -79,14 +79,20 @@ class PoseEstimator:
         translation = self.unit * (translation + (scale - 1) * rotation @ cloud.mean(0))
         return np.asarray(base_from_anchor @ compose(rotation, translation) @ levelling)
 
-    def guesses(self, segmented: Segmented, summary: Summary, joints: Array) -> Iterator[Array]:
-        """`estimate` for a bare table's whole sample, then for each tall thing on a plane."""
+    def guesses(
+        self, segmented: Segmented, summary: Summary, joints: Array, table: float = 0.0
+    ) -> Iterator[Array]:
+        """`estimate` for a bare table's whole sample, then for each tall thing on a plane.
+
+        The network takes the robot to stand on that plane, which is at `table` in the base frame.
+        """
+        raised = compose(np.eye(3), (0, 0, table))
         if len(segmented.planes) == 1 and len(summary.sample) and summary.scale < 0.6 * self.size:
-            yield self.estimate(summary, segmented.planes[0], joints)
+            yield raised @ self.estimate(summary, segmented.planes[0], joints)
         for plane in segmented.planes[:_PLANES]:
             things = subjects(segmented.dense, plane, self.size, self.settings.points)
             for thing in islice(things, _SUBJECTS):
-                yield self.estimate(thing, plane, joints)
+                yield raised @ self.estimate(thing, plane, joints)
 
     def save(self, folder: Path) -> None:
         content = {"robot": self.robot.name, "settings": self.settings.model_dump()}

@@ -7,7 +7,7 @@ from typing import Protocol
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import unknown_name
 from manivid3d_description.model import Robot
-from manivid3d_sim.task import Prop
+from manivid3d_sim.props import Prop
 
 TICK = 0.02
 """Seconds between joint commands."""
@@ -22,8 +22,10 @@ BACKENDS = {
 class Physics(Protocol):
     """B worlds, each with the robot's base at the origin of a table at z = 0, and P props."""
 
-    def reset(self, worlds: Array, joints: Array, base_from_prop: Array, scales: Array) -> Array:
-        """Put n of the worlds at rest: (n, joints) joints, (n, P, 4, 4) poses, (n, P) scales.
+    def reset(
+        self, worlds: Array, joints: Array, base_from_prop: Array, scales: Array, travels: Array
+    ) -> Array:
+        """Put n of the worlds at rest: (n, joints), (n, P, 4, 4), and (n, P) scales and travels.
 
         Returns the scales that the props now have, since not every engine can always resize them.
         """
@@ -39,6 +41,9 @@ class Physics(Protocol):
 
     def props(self) -> tuple[Array, Array, Array]:
         """(B, P, 4, 4) `base_from_prop`, (B, P, 3) velocities and (B, P, fingers) contacts."""
+
+    def travels(self) -> Array:
+        """(B, P): the position of each prop's part, or 0."""
 
 
 Backend = Callable[[Robot, Sequence[Prop], int, int], Physics]

@@ -10,8 +10,8 @@ from manivid3d_core.compute import cores
 from manivid3d_core.transforms import from_xyz_wxyz, quaternion_wxyz
 from manivid3d_description.model import Robot
 from manivid3d_sim.backends.base import TICK
-from manivid3d_sim.backends.mujoco_model import TIMESTEP, build_spec
-from manivid3d_sim.task import Prop
+from manivid3d_sim.backends.mujoco_model import TIMESTEP, build_spec, part_name
+from manivid3d_sim.props import Prop
 
 _LENGTHS = ("geom_size", "geom_pos", "geom_rbound", "geom_aabb")
 
@@ -34,20 +34,27 @@ class MujocoPhysics:
         self._poses = np.array([joint.qposadr[0] + np.arange(7) for joint in free])
         self._velocities = np.array([joint.dofadr[0] + np.arange(3) for joint in free])
         self._bodies = [model.body(prop.name).id for prop in props]
+        self._jointed = [index for index, prop in enumerate(props) if prop.part]
+        self._parts = np.array(
+            [model.joint(part_name(props[i])).qposadr[0] for i in self._jointed], int
+        )
 
-    def reset(self, worlds: Array, joints: Array, base_from_prop: Array, scales: Array) -> Array:
+    def reset(
+        self, worlds: Array, joints: Array, base_from_prop: Array, scales: Array, travels: Array
+    ) -> Array:
         self._resize(worlds, scales)
         self._batch.reset(worlds, stage=0)
         self._qpos[np.ix_(worlds, self._moving)] = joints[:, self._leaders]
         poses = np.concatenate([base_from_prop[..., :3, 3], quaternion_wxyz(base_from_prop)], -1)
         self._qpos[worlds[:, None, None], self._poses] = poses
+        self._qpos[worlds[:, None], self._parts] = travels[:, self._jointed]
         self._ctrl[worlds] = joints
         self._batch.forward(worlds)
         return scales
 
     def vary(self, worlds: Array, factors: Array) -> None:
         model, (mass, friction, gain) = self._model, factors.T
-        on_props = np.isin(model.geom_bodyid, self._bodies)
+        on_props = np.isin(model.body_rootid[model.geom_bodyid], self._bodies)
         self._masses[worlds] = mass
         for field, rows, multiples in (
             ("body_mass", self._bodies, mass),
@@ -76,6 +83,11 @@ class MujocoPhysics:
             self._qvel[:, self._velocities],
             self._contacts.reshape(*poses.shape[:2], -1) > 0,
         )
+
+    def travels(self) -> Array:
+        travels = np.zeros((len(self._qpos), len(self._bodies)))
+        travels[:, self._jointed] = self._qpos[:, self._parts]
+        return travels
 
     def _resize(self, worlds: Array, scales: Array) -> None:
         """Scale each prop's shapes and inertia; its mass stays."""

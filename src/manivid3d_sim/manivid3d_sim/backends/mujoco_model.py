@@ -10,7 +10,7 @@ import numpy as np
 from manivid3d_core.transforms import from_xyz_rpy, quaternion_wxyz
 from manivid3d_description.model import Joint, Robot, Shape
 from manivid3d_sim.backends.base import TICK
-from manivid3d_sim.task import Prop
+from manivid3d_sim.props import Prop
 
 TIMESTEP = TICK / 2
 
@@ -49,8 +49,14 @@ def build_spec(robot: Robot, props: Sequence[Prop], visuals: bool = False) -> mu
     for prop in props:
         _add_prop(spec, robot, prop)
     if not visuals:  # whoever draws it removes shapes
-        _list_pairs(spec, robot.links[0].name)
+        apart = [{"world", robot.links[0].name}, *({p.name, part_name(p)} for p in props)]
+        _list_pairs(spec, apart)
     return spec
+
+
+def part_name(prop: Prop) -> str:
+    """Of the body and the joint of a prop's moving part."""
+    return f"{prop.name}_part"
 
 
 def add_shape(body: Any, shape: Shape, **options: Any) -> Any:
@@ -101,28 +107,41 @@ def _add_joint(spec: mujoco.MjSpec, body: Any, joint: Joint) -> None:
 def _add_prop(spec: mujoco.MjSpec, robot: Robot, prop: Prop) -> None:
     body = spec.worldbody.add_body(name=prop.name)
     body.add_freejoint(name=prop.name)
-    volumes = np.array([np.prod(shape.half_size) for shape in prop.shapes])
-    for shape, share in zip(prop.shapes, volumes / volumes.sum(), strict=True):
-        add_shape(body, shape, mass=prop.mass * share, friction=(prop.friction, 0, 0))
+    _add_solid(body, prop.shapes, prop.mass, prop.friction)
+    if part := prop.part:
+        moving = body.add_body(name=part_name(prop), pos=part.xyz)
+        _add_solid(moving, part.shapes, part.mass, prop.friction)
+        joint = moving.add_joint(name=part_name(prop), type=_JOINTS[part.kind], axis=part.axis)
+        joint.range, joint.frictionloss, joint.springref = (0, part.travel), part.drag, part.rest
+        joint.damping[0], joint.stiffness[0] = part.damping, part.stiffness
+        # With MuJoCo's soft defaults, a lid creeps shut under its own weight.
+        joint.solref_limit = joint.solref_friction = _STIFF
+        joint.solimp_limit[:2], joint.solimp_friction[:2] = (0.99, 0.999), (0.9999, 0.9999)
     for finger in robot.fingers:
         spec.add_sensor(
             type=mujoco.mjtSensor.mjSENS_CONTACT,
-            objtype=mujoco.mjtObj.mjOBJ_BODY,
+            objtype=mujoco.mjtObj.mjOBJ_XBODY,  # with all that it carries
             objname=finger,
-            reftype=mujoco.mjtObj.mjOBJ_BODY,
+            reftype=mujoco.mjtObj.mjOBJ_XBODY,
             refname=prop.name,
             intprm=(1, 0, 1),  # the count of contacts, unreduced, in one slot
         )
 
 
-def _list_pairs(spec: mujoco.MjSpec, root: str) -> None:
+def _add_solid(body: Any, shapes: Sequence[Shape], mass: float, friction: float) -> None:
+    volumes = np.array([np.prod(shape.half_size) for shape in shapes])
+    for shape, share in zip(shapes, volumes / volumes.sum(), strict=True):
+        add_shape(body, shape, mass=mass * share, friction=(friction, 0, 0))
+
+
+def _list_pairs(spec: mujoco.MjSpec, apart: Sequence[set[str]]) -> None:
     """Name every pair that may touch: among so few shapes, finding them costs more than trying."""
     geoms = [geom for geom in spec.geoms if geom.contype]
     for index, geom in enumerate(geoms):
         geom.name = f"shape{index}"
     for a, b in combinations(geoms, 2):
         bodies = {a.parent.name, b.parent.name}
-        if (a.conaffinity or b.conaffinity) and len(bodies) == 2 and bodies != {"world", root}:
+        if (a.conaffinity or b.conaffinity) and len(bodies) == 2 and bodies not in apart:
             pair, grip = (
                 spec.add_pair(geomname1=a.name, geomname2=b.name),
                 max(a.friction[0], b.friction[0]),

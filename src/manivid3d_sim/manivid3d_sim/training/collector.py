@@ -11,7 +11,7 @@ from manivid3d_policy.observation import Observer, resting_action
 from manivid3d_policy.scouting import scouting_action
 from manivid3d_policy.settings import TrainSettings
 from manivid3d_sim.batch import BatchSim, Purpose, episode_rng
-from manivid3d_sim.scenes import scene_parts
+from manivid3d_sim.scenes import FELT, scene_parts
 from manivid3d_sim.task import Task
 from manivid3d_sim.training.eyes import Eyes
 
@@ -19,12 +19,17 @@ _RECENT_EPISODES = 100
 
 
 class Collector:
-    """An episode ends at its success or its time limit. `episodes` counts those ever started."""
+    """An episode ends at its success or its time limit. `episodes` counts those ever started.
+
+    Without a `viewnet` no camera looks, and moments hold no points.
+    """
 
     def __init__(
-        self, task: Task, viewnet: PoseEstimator, settings: TrainSettings, episodes: int = 0
+        self, task: Task, viewnet: PoseEstimator | None, settings: TrainSettings, episodes: int = 0
     ) -> None:
         self.settings, self.episodes, worlds = settings, episodes, settings.worlds
+        self.looks = viewnet is not None
+        parts = scene_parts(settings.scene + "+delay" * settings.lag)
         self.sim = BatchSim(
             task,
             worlds,
@@ -32,12 +37,12 @@ class Collector:
             settings.control,
             backend=settings.backend,
             threads=settings.threads,
-            scene=settings.scene + "+delay" * settings.lag,
-            clean_share=settings.clean_share,
+            scene="+".join(["clean", *(parts if self.looks else parts & FELT)]),
+            clean_share=settings.clean_share * self.looks,
         )
-        self._eyes = _eyes_for(settings)(self.sim, viewnet, settings)
-        self._random = Observer(self.sim.robot, settings.align.points, worlds)
-        self._reference = Observer(self.sim.robot, settings.align.points, worlds)
+        self._eyes = viewnet and _eyes_for(settings)(self.sim, viewnet, settings)
+        self._random = Observer(self.sim.robot, settings.align, worlds)
+        self._reference = Observer(self.sim.robot, settings.align, worlds)
         self._returns = np.zeros(worlds)
         self._recent: deque[tuple[bool, float]] = deque(maxlen=_RECENT_EPISODES)
         self._restart(list(range(worlds)))
@@ -53,8 +58,10 @@ class Collector:
         """Advance `moment`."""
         over = self.moment.last
         self._recent.extend(zip(self.sim.success[over], self._returns[over], strict=True))
-        if self.settings.scout:  # to a learner, these are moments at which no action matters
-            scouting = scouting_action(self.sim.robot, self.sim.state.tool, self._previous)
+        if self.settings.scout and self.looks:  # to a learner, no action matters at these moments
+            scouting = scouting_action(
+                self.sim.control.boxes[0], self.sim.state.tool, self._previous
+            )
             actions = np.where(self._random.blank[:, None], scouting, actions)
         reward = self.sim.step(actions)
         self._returns += reward
@@ -68,23 +75,29 @@ class Collector:
         rngs = [episode_rng(Purpose.TRAINING, self.settings.seed, index) for index in indices]
         self.episodes += len(worlds)
         self.sim.reset(worlds, rngs)
-        self._eyes.reset(worlds, rngs)
+        if self._eyes:
+            self._eyes.reset(worlds, rngs)
         self._random.reset(worlds)
         self._reference.reset(worlds)
         self._returns[worlds] = 0
 
     def _observe(self, previous: Array, reward: Array) -> Moment:
-        sim, (random, reference) = self.sim, self._eyes.look()
+        sim, (random, reference) = self.sim, self._eyes.look() if self._eyes else ([], [])
         self._previous = previous
         points, body = self._random.observe(random, sim.state.tool, previous)
-        paired, _ = self._reference.observe(reference, sim.state.tool, previous)
+        if self._eyes:
+            paired, _ = self._reference.observe(reference, sim.state.tool, previous)
+        else:
+            points = paired = points[:, :0]
         state = sim.task.critic_state(sim.state)
         return Moment(points, paired, body, state, reward, sim.success | sim.out_of_time)
 
 
 def _eyes_for(settings: TrainSettings) -> type[Eyes]:
-    """The CUDA twins draw a bare table only."""
-    if not settings.device.startswith("cuda") or scene_parts(settings.scene):
+    """The CUDA twins draw a bare table only, and see one cloud with no memory."""
+    plain = all(kind.carried for kind in settings.align.kinds) and settings.align.slots == 1
+    plain = plain and not scene_parts(settings.scene) and not settings.align.table
+    if not (plain and settings.device.startswith("cuda")):
         return Eyes
     from manivid3d_sim.training.cuda_eyes import CudaEyes  # only now is Numba's CUDA target loaded
 

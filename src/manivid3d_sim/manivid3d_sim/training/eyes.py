@@ -23,6 +23,7 @@ class Eyes:
         ]
         self._views = list(sim.views)
         self._sensors = [stage.sensor for stage in sim.stages]
+        self._searched: set[Aligner] = set()
         self._rngs: dict[int, np.random.Generator] = {}
 
     def reset(self, worlds: Sequence[int], rngs: Sequence[np.random.Generator]) -> None:
@@ -36,6 +37,7 @@ class Eyes:
                 fit = aligner.fit if camera == Camera.REFERENCE and same_sensor else None
                 aligner.reset()
                 aligner.fit = fit
+                self._searched.discard(aligner)
 
     def look(self) -> tuple[list[Array], list[Array]]:
         """`Alignment.points` of each world's random camera, and the paired worlds' reference."""
@@ -52,7 +54,10 @@ class Eyes:
         for cloud, aligner in zip(clouds, self._aligners[world], strict=True):
             seen = segment(cloud, preprocess, rng)
             if aligner.fit is None:
-                scenes.append(aligner.align(seen, summarise(seen, preprocess, rng), joints).points)
+                # The geometric search costs a hundred frames, and seldom succeeds at a second try.
+                fresh, summary = aligner not in self._searched, summarise(seen, preprocess, rng)
+                self._searched.add(aligner)
+                scenes.append(aligner.search(seen, summary, joints, thorough=fresh).points)
             else:
                 scenes.append(aligner.scene_points(seen, aligner.fit, joints))
         return scenes

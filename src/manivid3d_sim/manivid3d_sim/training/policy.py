@@ -34,34 +34,46 @@ def train_settings(
     overrides: Sequence[str] = (),
     preset: str = "fast",
     resume: Path | None = None,
+    task: str | None = None,
 ) -> TrainSettings:
-    """A learner's settings: a preset or a resumed run's, then `config`, `options` and `overrides`.
+    """A learner's settings: the task's and a preset's, or else a resumed run's; then the rest.
 
-    `options` maps dotted names to values, where None means not given; `overrides` are `KEY=VALUE`.
+    `config` comes next, then `options`, which maps dotted names to values or to None for not given,
+    and last `overrides`, which are `KEY=VALUE`.
     """
     if preset not in PRESETS:
         raise unknown_name("preset", preset, PRESETS)
     given = {name: value for name, value in (options or {}).items() if value is not None}
     stored = stored_settings(resume) if resume else {}
     typed = {key.strip(): value.strip() for key, _, value in (o.partition("=") for o in overrides)}
-    layers = (typed, given, read_yaml(config) if config else {}, stored, {"algo": "sac"})
-    algo = str(next(layer["algo"] for layer in layers if "algo" in layer))
+    own = find_task(task) if task else Task
+    layers = typed, given, read_yaml(config) if config else {}, stored, own.settings
+    algo = str(next((layer["algo"] for layer in layers if "algo" in layer), "sac"))
     declared = find_learner(algo).Settings
-    settings = (
-        declared.parse(stored, str(resume)) if resume else declared().updated(PRESETS[preset])
-    )
+    if resume:
+        settings = declared.parse(stored, str(resume))
+    else:
+        suited = {**own.settings, **own.tuning.get(algo, {})}
+        settings = declared().updated(suited, f"the task {task}").updated(PRESETS[preset])
     settings = settings.configured(config).updated({**given, "algo": algo}, "options")
     return settings.configured(overrides=overrides)
 
 
-def sized_for(task: Task, settings: TrainSettings) -> TrainSettings:
-    """With the size of the task's objects, as far as the settings leave it open."""
-    if not (settings.by_size and task.object_size):
-        return settings
-    names = "objects", "object_low", "object_high", "object_width"
-    sizes = dict(zip(names, (len(task.props), *task.object_size), strict=True))
-    stated = settings.align.model_dump(exclude_defaults=True)
-    return settings.updated({f"align.{name}": stated.get(name, sizes[name]) for name in names})
+def fitted_to(task: Task, settings: TrainSettings) -> TrainSettings:
+    """With the task's table, and the sizes of its objects, as far as the settings leave them open."""
+    changes: dict[str, Any] = {}
+    if height := task.layout.table.height:
+        changes = dict.fromkeys(("align.table", "control.table", "control.guard.table"), height)
+    align = settings.align
+    if settings.by_size and not align.kinds:
+        first, stated = task.kinds[0], align.model_dump(exclude_defaults=True)
+        sizes: dict[str, float] = {"objects": len(task.props), "object_low": first.low}
+        sizes |= {"object_high": first.high, "object_width": first.width}
+        if stated.keys() & sizes:
+            changes |= {f"align.{name}": stated.get(name, size) for name, size in sizes.items()}
+        else:
+            changes["align.kinds"] = task.kinds
+    return settings.updated(changes)
 
 
 def train(
@@ -73,8 +85,8 @@ def train(
     cancelled: Cancelled = lambda: False,
 ) -> Progress:
     """Learn a task from reward, and make `out` its bundle. A cancelled run leaves a checkpoint."""
-    task = find_task(task_name)
-    sized = sized_for(task, settings)
+    task = find_task(task_name, settings.layout)
+    sized = fitted_to(task, settings)
     source = Path(settings.viewnet) if settings.viewnet else None
     viewnet = PoseEstimator.find(
         task.robot, out if resume and (out / FILE_NAME).exists() else source
@@ -87,20 +99,27 @@ def train(
     torch.manual_seed(settings.seed)
     torch.set_num_threads(1)  # these networks are too small to share out
     kind = find_learner(settings.algo)
-    # In other scenes than the clean one, the cameras take far longer than the learner.
-    spared = kind.learns_every_step and not scene_parts(settings.scene)
-    threads = settings.threads or max(cores() - spared, 1)
+
+    def collect(step: int, episodes: int) -> Collector:
+        looks = kind.looks(settings, step)
+        # In other scenes than the clean one, the cameras take far longer than the learner.
+        spared = kind.learns_every_step and not (looks and scene_parts(settings.scene))
+        threads = settings.threads or max(cores() - spared, 1)
+        return Collector(
+            task, viewnet if looks else None, sized.updated({"threads": threads}), episodes
+        )
+
     with Run(out, task.name, settings, resume) as run, ThreadPoolExecutor(1) as aside:
         step = first = run.counters.get("step", 0)
         viewnet.save(out)  # a resumed run must see through the same one
-        collector = Collector(
-            task, viewnet, sized.updated({"threads": threads}), run.counters.get("episodes", 0)
-        )
-        learner = kind(settings, collector.moment)
+        collector = collect(step, run.counters.get("episodes", 0))
+        learner = kind(sized, collector.moment)
         if run.arrays:
             learner.restore(run.arrays, run.path)
         losses: dict[str, float] = {}
         while step < settings.steps and not cancelled():
+            if collector.looks != kind.looks(settings, step):
+                collector = collect(step, collector.episodes)
             actions = learner.act(collector.moment, step)
             # The two share nothing until the next `act`, so overlapping them changes no result.
             learning = aside.submit(learner.learn, step)

@@ -58,7 +58,9 @@ class TrainingRequest(Settings):
         options = {"seed": self.seed, "steps": self.steps, "backend": backend}
         options |= {"algo": self.algo or None, "device": self.device or None}
         resumed = self.folder() if self.resume else None
-        settings = train_settings(options, config, [p for p in pairs if p], self.preset, resumed)
+        settings = train_settings(
+            options, config, [p for p in pairs if p], self.preset, resumed, self.task
+        )
         find_backend(settings.backend)
         return settings, why
 

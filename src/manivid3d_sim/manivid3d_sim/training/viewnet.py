@@ -23,7 +23,7 @@ from manivid3d_core.weights import (
     weights_of,
 )
 from manivid3d_description.model import find_robot
-from manivid3d_perception.preprocess import PreprocessSettings, Segmented, Summary, summarise
+from manivid3d_perception.preprocess import Segmented, Summary, summarise
 from manivid3d_perception.subjects import subjects
 from manivid3d_perception.viewnet.estimator import FILE_NAME, PoseEstimator
 from manivid3d_perception.viewnet.loss import viewnet_loss
@@ -50,6 +50,8 @@ class ViewNetRunSettings(RunSettings):
     """What surrounds the robot in the views that are not clean."""
     clean_share: float = Field(0.4, ge=0, le=1)
     """The share of the views that show a bare table."""
+    large_share: float = Field(0.0, ge=0, le=1)
+    """The share of the scenes with a cabinet or a lid, which may hide the robot or touch it."""
     batch_size: int = Field(64, ge=1, le=4096)
     """Clouds in a gradient step."""
     learning_rate: float = Field(2e-3, gt=0, le=1)
@@ -127,8 +129,10 @@ def _triplets(
 ) -> list[Array]:
     """Levelled clouds, postures, and each cloud's true and reference-view clouds at the anchor."""
     robot, count = estimator.robot, settings.network.points
-    maker = SceneMaker(robot, PreprocessSettings(points=count, backdrops=True))
-    scenes = maker.draw(settings.scenes, episode_rng(Purpose.VIEWNET, settings.seed, 0))
+    maker = SceneMaker(robot, count)
+    scenes = maker.draw(
+        settings.scenes, episode_rng(Purpose.VIEWNET, settings.seed, 0), settings.large_share
+    )
 
     def views_of(index: int) -> list[tuple[Array, ...]]:
         scene, rng = scenes[index], episode_rng(Purpose.VIEWNET, settings.seed, 1 + index)

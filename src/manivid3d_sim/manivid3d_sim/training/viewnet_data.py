@@ -18,6 +18,8 @@ from manivid3d_sim.scenes import Stage, Stager
 from manivid3d_sim.views import View, Views
 
 _OBJECTS = (box((1, 1, 1)), box((1.6, 1, 0.6)), cylinder(0.6, 1))
+_LARGE = (box((1, 1.2, 0.8)), box((0.06, 1.55, 1)))  # a cabinet, and a lid
+_LARGE_SIZES = (0.1, 0.22)
 _OBJECT_CHANCES, _OBJECT_SIZES = (0.85, 0.3, 0.3), ((0.025, 0.03, 0.03), (0.06, 0.1, 0.1))
 _HELD_CHANCE = 0.25
 _JOINT_NOISE = 0.06  # radians, so that the tool does not always point straight down
@@ -29,34 +31,48 @@ class Scene:
     joints: Array
     solids: Solids
     tool: Array
-    """(3,): where the tool is."""
+    """(3,): where the tool is, or the middle of several."""
 
 
 class SceneMaker:
-    def __init__(self, robot: Robot, preprocess: PreprocessSettings) -> None:
-        self.robot, self.preprocess = robot, preprocess
+    def __init__(self, robot: Robot, points: int) -> None:
+        # From the farthest view, the crop must still hold all of the robot.
+        depth = max(PreprocessSettings().max_depth, round(2.1 * robot.camera_distance))
+        self.robot = robot
+        self.preprocess = PreprocessSettings(points=points, backdrops=True, max_depth=depth)
         self._control = ToolControl(robot, ControlSettings())
-        self._figure = Figure([link.visuals for link in robot.links] + [[s] for s in _OBJECTS])
+        self._figure = Figure(
+            [link.visuals for link in robot.links] + [[s] for s in _OBJECTS + _LARGE]
+        )
 
-    def draw(self, count: int, rng: np.random.Generator) -> list[Scene]:
+    def draw(self, count: int, rng: np.random.Generator, large: float = 0.0) -> list[Scene]:
+        """A share `large` of the scenes also has something as big as a laptop in the workspace."""
         low, high = np.array(self.robot.workspace)
-        tool = rng.uniform([*low, -1.2, -1], [*high, 1.2, 1.5], (count, 5))
-        tool[:, 4] = np.minimum(tool[:, 4], 1)
-        joints = self._control.solve(tool)
-        arm = np.arange(joints.shape[1]) != self._control.gripper
+        lows, highs = self._control.boxes.swapaxes(0, 1)
+        ends = [[*a, -1.2, -1] for a in lows], [[*b, 1.2, 1.5] for b in highs]
+        tool = rng.uniform(*ends, (count, len(lows), 5))
+        tool[..., 4] = np.minimum(tool[..., 4], 1)
+        joints = self._control.solve(tool.reshape(count, -1))
+        arm = ~self._control.grips.mask
         joints += arm * rng.normal(0, _JOINT_NOISE, joints.shape) * rng.random((count, 1))
         links = self._control.kinematics.forward(joints)
         sizes = rng.uniform(*_OBJECT_SIZES, (count, len(_OBJECTS)))
         places = rng.uniform(low, high, (*sizes.shape, 3))
         places[..., 2] = sizes * [shape.half_size[2] for shape in _OBJECTS]
         held = rng.random(count) < _HELD_CHANCE
-        places[held, 0] = links[held, self.robot.link_index(self.robot.tool), :3, 3]
+        places[held, 0] = links[held, self.robot.tools[0], :3, 3]
         places[rng.random(sizes.shape) > _OBJECT_CHANCES, 2] = -1  # under the table
         turns = rng.uniform(-np.pi, np.pi, (sizes.size, 1)) * (0, 0, 1)
         objects = from_xyz_rpy(places.reshape(-1, 3), turns).reshape(*sizes.shape, 4, 4)
-        scales = np.concatenate([np.ones(links.shape[:2]), sizes], axis=1)
-        solids = self._figure.place(np.concatenate([links, objects], axis=1), scales)
-        return [Scene(joints[i], solids.world(i), tool[i, :3]) for i in range(count)]
+        bulks = rng.uniform(*_LARGE_SIZES, (count, len(_LARGE)))
+        spots = rng.uniform(low, high, (*bulks.shape, 3))
+        spots[..., 2] = bulks * [shape.half_size[2] for shape in _LARGE]
+        spots[rng.random((count, 1)) // (large / len(_LARGE) + 1e-9) != range(len(_LARGE)), 2] = -1
+        turns = rng.normal(0, 0.5, (bulks.size, 1)) * (0, 0, 1)
+        bulky = from_xyz_rpy(spots.reshape(-1, 3), turns).reshape(*bulks.shape, 4, 4)
+        scales = np.concatenate([np.ones(links.shape[:2]), sizes, bulks], axis=1)
+        solids = self._figure.place(np.concatenate([links, objects, bulky], axis=1), scales)
+        return [Scene(joints[i], solids.world(i), tool[i, :, :3].mean(0)) for i in range(count)]
 
     def stage(self, name: str, scene: Scene, view: View, rng: np.random.Generator) -> Stage:
         """Surroundings of that name for one view."""

@@ -7,7 +7,6 @@ from torch import Tensor
 from manivid3d.bench.scenes import TASK
 from manivid3d_core.arrays import Array
 from manivid3d_core.transforms import from_xyz_rpy
-from manivid3d_description.control import ACTION_SIZE
 from manivid3d_description.model import Mesh, Shape
 from manivid3d_description.render import pinhole
 from manivid3d_description.solids import Figure, Solids
@@ -37,7 +36,7 @@ class Trial:
     def step(self) -> None:
         if self.sim.out_of_time.all():
             self._restart()
-        self.sim.step(self._rng.uniform(-1, 1, (self.sim.worlds, ACTION_SIZE)))
+        self.sim.step(self._rng.uniform(-1, 1, (self.sim.worlds, self.sim.control.size)))
 
     def capture(self) -> Tensor:
         """(2B, H, W): each world's two noisy images, on the card."""

@@ -1,0 +1,165 @@
+"""Tells a task's objects from clutter by their size, and follows them from frame to frame."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from manivid3d_core.arrays import Array
+from manivid3d_core.compute import finite_kernel
+from manivid3d_core.settings import Settings
+from manivid3d_perception.stages.clusters import clusters
+
+_CELL = 0.012
+_IN_HAND, _HANDFUL = 0.045, 0.064  # metres from the tool to the centre of a thing so wide
+_LOWER, _HIGHER, _WIDER = 0.72, 1.28, 1.2  # how far an object may seem to be from its stated size
+_LARGE = 0.09  # metres; the arm's shadow may cut a wider thing in pieces
+_MIN_POINTS, _AMPLE = 5, 25
+_SAME, _FADING, _FORGOTTEN = 0.035, 0.9, 0.05  # metres between sightings; a share; a weight
+_HEADINGS = np.array([[np.cos(a), np.sin(a)] for a in np.arange(4) * np.pi / 4], np.float32)
+
+
+class ObjectKind(Settings):
+    """The size, in metres, of an object that stands on the table."""
+
+    low: float = Field(ge=0, le=2)
+    """Its least height."""
+    high: float = Field(gt=0, le=2)
+    """Its greatest height."""
+    width: float = Field(gt=0, le=2)
+    """Its greatest width, corner to corner."""
+    span: float = Field(0.0, ge=0, le=2)
+    """A thing that is narrower than this is less likely to be it."""
+    carried: bool = True
+    """Whether the robot picks it up."""
+    count: int = Field(1, ge=1, le=64)
+    """How many there are."""
+
+    def admits(self, height: float, width: float) -> bool:
+        """Whether a thing of that size could be taken for it."""
+        tall = _LOWER * self.low <= height <= _HIGHER * self.high
+        return tall and _LOWER * self.span <= width <= _WIDER * self.width
+
+
+class Parts(NamedTuple):
+    """The connected parts of a cloud."""
+
+    xyz: Array
+    """(3, N), in the base frame."""
+    labels: Array
+    """(N,)."""
+    sizes: Array
+    """(parts, 6): the points, the top's height over the table, the width and the centre."""
+
+    @classmethod
+    def of(cls, xyz: Array, table: float) -> "Parts":
+        labels, count = clusters(xyz, _CELL)
+        return cls(xyz, labels, _measure(xyz, labels, count, table))
+
+
+@dataclass
+class Thing:
+    """Something of an object's size. Noise makes such things too, but not frame after frame."""
+
+    centre: Array
+    weight: float = 0.0
+
+
+class Finder:
+    """Follows one kind of object, whose centre lies in a (2, 3) box."""
+
+    def __init__(self, kind: ObjectKind, box: Array) -> None:
+        self.kind, self._box = kind, box
+        self.things: list[Thing] = []
+        self._large = kind.span > 0 and kind.width > _LARGE
+        self.same = max(_SAME, kind.width / 2 * self._large)
+        """Metres within which two sightings are of one thing."""
+        self._in_hand = _IN_HAND + max(kind.width - _HANDFUL, 0) / 2 * self._large
+
+    def pick(self, parts: Parts, free: Array, tools: Array, noise: float) -> Array:
+        """A mask of those `free` parts that have this size, or that one of the tools may hold."""
+        kind = self.kind
+        low, high, widest = kind.low, kind.high, kind.width
+        for thing in self.things:  # what the gripper hides is still there
+            thing.weight *= 1.0 if self._is_at(thing.centre, tools) else _FADING
+        sightings: dict[int, Thing] = {}
+        shown = np.zeros(len(free), bool)
+        for label, (size, top, width, *at) in enumerate(parts.sizes.tolist()):
+            if size < _MIN_POINTS or width > _WIDER * widest + 3 * noise or not free[label]:
+                continue
+            centre = np.array(at)
+            held = kind.carried and self._is_at(centre, tools)
+            tall = _LOWER * low + noise / 2 <= top <= _HIGHER * high + noise
+            if (held or tall) and ((self._box[0] < centre) & (centre < self._box[1])).all():
+                misfit = 0.0 if held else max(low - top, top - high - noise, 0) / high
+                misfit += max(width - widest - noise, kind.span - width, 0) / widest
+                thing = sightings[label] = self._recognised(centre)
+                shown[label] = held and not self._large
+                thing.weight += min(size / _AMPLE, 1) * np.exp(-np.square(misfit / 0.12))
+        self.things.sort(key=lambda thing: -thing.weight)
+        best = set(map(id, self.things[: kind.count]))
+        self.things = [thing for thing in self.things if thing.weight > _FORGOTTEN]
+        shown[[label for label, thing in sightings.items() if id(thing) in best]] = True
+        return self._whole(parts, shown, free, noise) if self._large and shown.any() else shown
+
+    def _whole(self, parts: Parts, shown: Array, free: Array, noise: float) -> Array:
+        """The largest of the parts that are shown, and all others that fit in with it."""
+        counts, tops = parts.sizes[:, :2].T
+        ends = _extents(parts.xyz, parts.labels, len(shown), _HEADINGS)
+        first = int(np.argmax(counts * shown))
+        whole, box = np.arange(len(shown)) == first, ends[first]
+        fitting = free & (counts >= _MIN_POINTS)
+        fitting &= shown | (tops <= _HIGHER * self.kind.high + noise)
+        for label in sorted(np.flatnonzero(fitting), key=lambda label: -counts[label]):
+            grown = np.maximum(box, ends[label])
+            if grown.sum(0).max() <= max(self.kind.width + 3 * noise, box.sum(0).max()):
+                whole[label], box = True, grown
+        return np.asarray(whole)
+
+    def _is_at(self, centre: Array, tools: Array) -> bool:
+        return bool(np.square(tools - centre).sum(1).min() < self._in_hand**2)
+
+    def _recognised(self, centre: Array) -> Thing:
+        for thing in self.things:
+            if np.linalg.norm(thing.centre - centre) < self.same:
+                thing.centre = centre
+                return thing
+        self.things.append(Thing(centre))
+        return self.things[-1]
+
+
+@finite_kernel
+def _extents(xyz: Array, labels: Array, count: int, headings: Array) -> Array:
+    """(count, 2, headings): how far each cluster reaches along each heading, and against it."""
+    ends = np.full((count, 2, len(headings)), np.float32(-1e9))
+    for i in range(len(labels)):
+        for h in range(len(headings)):
+            along = headings[h, 0] * xyz[0, i] + headings[h, 1] * xyz[1, i]
+            ends[labels[i], 0, h] = max(ends[labels[i], 0, h], along)
+            ends[labels[i], 1, h] = max(ends[labels[i], 1, h], -along)
+    return ends
+
+
+@finite_kernel
+def _measure(xyz: Array, labels: Array, count: int, table: float) -> Array:
+    """(count, 6): each cluster's points, top, width and centre. A few strays change little."""
+    sums, heights = np.zeros((count, 7)), np.zeros((count, 256), np.int32)
+    for i in range(len(labels)):
+        k, x, y, z = labels[i], np.float64(xyz[0, i]), np.float64(xyz[1, i]), np.float64(xyz[2, i])
+        for column, value in enumerate((1.0, x, y, z, x * x, y * y, x * y)):
+            sums[k, column] += value
+        heights[k, min(max(int((z - table) * 500), 0), 255)] += 1
+    sizes = np.empty((count, 6))
+    for k in range(count):
+        n, level, above = sums[k, 0], 256, 0
+        while above < 0.12 * n:
+            level -= 1
+            above += heights[k, level]
+        x, y, z = sums[k, 1] / n, sums[k, 2] / n, sums[k, 3] / n
+        xx, yy, xy = sums[k, 4] / n - x * x, sums[k, 5] / n - y * y, sums[k, 6] / n - x * y
+        longest = (xx + yy) / 2 + np.sqrt((xx - yy) ** 2 / 4 + xy * xy)
+        width = np.sqrt(12 * max(longest, 0.0))  # of a bar with that variance
+        for column, value in enumerate((n, (level + 0.5) / 500, width, x, y, z)):
+            sizes[k, column] = value
+    return sizes

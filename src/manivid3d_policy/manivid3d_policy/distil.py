@@ -1,0 +1,139 @@
+"""Soft actor-critic on the simulator's state, then distilled into the actor that sees points.
+
+A step without cameras costs a tenth of one with them, and a sixtieth in a hard scene. So the long
+search for a behaviour runs blind, and images are spent only on learning to see. Nothing but the
+reward teaches the teacher.
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+from torch.nn import functional
+
+from manivid3d_core.arrays import Array
+from manivid3d_core.weights import nest, part
+from manivid3d_policy.encoder import gaussian, trunk
+from manivid3d_policy.learner import Moment
+from manivid3d_policy.replay import Replay
+from manivid3d_policy.sac import Sac, SacSettings
+from manivid3d_policy.settings import LossSettings, TrainSettings
+
+
+class DistilSettings(SacSettings):
+    algo: str = "distil"
+    """The learner's name."""
+    steps: int = Field(80_000, ge=1)
+    """Environment steps, over all worlds."""
+    teacher_share: float = Field(0.75, gt=0, lt=1)
+    """The share of the steps, the first ones, in which the teacher learns and no camera looks."""
+    student_steps_per_update: float = Field(4.0, gt=0.01)
+    """Environment steps for each gradient step of the actor."""
+    student_batch_size: int = Field(96, ge=2, le=65_536)
+    """Moments in such a step."""
+    student_noise: float = Field(0.2, ge=0, le=2)
+    """The greatest standard deviation that is added to actions, so that it learns to recover."""
+    handover: float = Field(0.3, ge=0, le=1)
+    """The share of the actor's steps over which it takes the worlds over from the teacher."""
+    losses: LossSettings = LossSettings(weight=0.002)
+
+
+class Distil(Sac):
+    """The second stage is DAgger: the actor drives, and the teacher says what it would do."""
+
+    Settings: ClassVar[type[TrainSettings]] = DistilSettings
+    settings: DistilSettings
+
+    def __init__(self, settings: DistilSettings, example: Moment) -> None:
+        super().__init__(settings, example)
+        self.teacher = trunk(self.privileged_size, settings.critic_width, self.action_size)
+        self.to(self.device)
+        self.optimisers |= {
+            "actor": torch.optim.Adam(
+                [*self.teacher.parameters(), self.log_temperature], fused=True
+            ),
+            "student": torch.optim.Adam(self.actor.parameters(), fused=True),
+        }
+        self._seen = Replay(settings.replay_size)
+
+    @classmethod
+    def looks(cls, settings: Any, step: int) -> bool:
+        return bool(step >= settings.teacher_share * settings.steps)
+
+    def progress(self, step: int) -> float:
+        """Of the present stage."""
+        done, share = super().progress(step), self.settings.teacher_share
+        return (done - share) / (1 - share) if self.looks(self.settings, step) else done / share
+
+    def pairs(self, step: int) -> int:
+        return super().pairs(step) if self.looks(self.settings, step) else 0
+
+    def privileged(self, moment: Moment) -> Tensor:
+        """What the cameras have seen is left out, since the teacher learns without them."""
+        state = super().privileged(moment)
+        state[:, -self.slots :] = 0
+        return state
+
+    def act(self, moment: Moment, step: int) -> Array:
+        settings = self.settings
+        if not self.looks(settings, step):
+            return super().act(moment, step)
+        self.begin_step(step, settings.learning_rate)
+        with torch.no_grad():
+            own = self.actor(self.tensor(moment.points), self.tensor(moment.body))[0].tanh()
+        rank = np.linspace(0, 1, len(own), endpoint=False)[:, None]
+        led = rank * settings.handover >= self.progress(step)
+        action = np.where(led, self._advice(moment).cpu().numpy(), own.cpu().numpy())
+        noise = settings.student_noise * rank * self.rng.standard_normal(action.shape)
+        action = np.clip(action + noise, -1, 1)
+        self._seen.add(moment, action)
+        return np.asarray(action)
+
+    def learn(self, step: int) -> dict[str, float]:
+        settings, losses = self.settings, {}
+        if not self.looks(settings, step):
+            return super().learn(step)
+        size = settings.student_batch_size
+        pairs = min(self.pairs(step), size)
+        if self._seen.ready:
+            for worlds in self._batches(step, settings.student_steps_per_update, size, pairs):
+                losses = self._imitate(self._seen.moments(worlds, self.rng), pairs, step)
+        return {name: loss.item() for name, loss in losses.items()}
+
+    def state(self) -> dict[str, Array]:
+        return super().state() | nest(seen=self._seen.state())
+
+    def restore(self, state: Mapping[str, Array], source: Path) -> None:
+        super().restore(state, source)
+        self._seen.restore(part(state, "seen"))
+
+    def _imitate(self, moment: Moment, pairs: int, step: int) -> dict[str, Tensor]:
+        mean, _, disentangling, terms = self.policy(moment, pairs, step)
+        errors = functional.smooth_l1_loss(
+            mean.tanh(), self._advice(moment), reduction="none", beta=0.3
+        )
+        # While an object has never been seen, the agent scouts and the actor is not asked.
+        asked = (moment.body[:, -self.slots :] > 0).all(1) | (not self.settings.scout)
+        loss = (errors.mean(1) * self.tensor(asked)).mean()
+        # tanh would leave no slope with which to leave a wrong extreme.
+        saturation = (mean.abs() - 2.5).relu().square().mean()
+        self.descend("student", loss + 0.01 * saturation + disentangling)
+        return {"loss/imitation": loss, **terms}
+
+    @torch.no_grad()
+    def _advice(self, moment: Moment) -> Tensor:
+        return self._taught(moment)[0].tanh()
+
+    def _taught(self, moment: Moment) -> tuple[Tensor, Tensor]:
+        return gaussian(self.teacher(self.privileged(moment)))
+
+    def _update_actor(self, moment: Moment, pairs: int, step: int) -> dict[str, Tensor]:
+        return self._improve(moment, *self._taught(moment))
+
+    @torch.no_grad()
+    def _explore(self, moment: Moment) -> tuple[Tensor, Tensor]:
+        return self._draw(*self._taught(moment))

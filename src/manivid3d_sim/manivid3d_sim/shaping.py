@@ -1,0 +1,81 @@
+"""Pieces of rewards, success tests and scripted experts, for batches of B worlds."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from manivid3d_core.arrays import Array
+from manivid3d_sim.task import PropState
+
+OPEN, SHUT = 1.0, -1.0
+
+
+def aside(offset: Array) -> Array:
+    """(B,): the level length of (B, 3) offsets."""
+    return np.asarray(np.hypot(offset[:, 0], offset[:, 1]))
+
+
+def nearness(distance: Array) -> Array:
+    """1 at no distance and 0 far away, with a slope both across the table and in the last mm."""
+    return np.asarray(1 - (np.tanh(distance / 0.15) + np.tanh(distance / 0.025)) / 2)
+
+
+def from_above(offset: Array, slack: float, rise: float) -> Array:
+    """(B, 3) offsets to a goal that rises, by `rise` at most, while they are `slack` off centre.
+
+    So the way there leads down onto it, and no finger lands on an object or sweeps it aside.
+    """
+    raised = offset.copy()
+    raised[:, 2] += np.clip(2 * (aside(offset) - slack), 0, rise)
+    return raised
+
+
+def length(offset: Array) -> Array:
+    return np.asarray(np.linalg.norm(offset, axis=1))
+
+
+def openness(tool: Array) -> Array:
+    """(B,), from 0 to 1, of one arm's (B, 5) tool states."""
+    return np.asarray(np.clip((tool[:, 4] + 1) / 2, 0, 1))
+
+
+def effort(action: Array) -> Array:
+    """(B,): the mean square of the actions' increments, without the openings."""
+    return np.asarray(np.square(action.reshape(len(action), -1, 5)[..., :4]).mean((1, 2)))
+
+
+def pinched(touched: Array) -> Array:
+    """(B,): of one hand's (B, fingers) contacts, the last finger's and another's."""
+    return np.asarray(touched[:, -1] & touched[:, :-1].any(1))
+
+
+def misalignment(cube: PropState, yaw: Array) -> Array:
+    """exp(4i × a cube's yaw from the tool's), which is the same whichever face is up."""
+    rotation = cube.base_from_prop[:, :3, :3]
+    edges = (rotation[:, 0] + 1j * rotation[:, 1]) * np.exp(-1j * yaw[:, None])
+    return np.asarray((edges**4).sum(1) / 2)
+
+
+def offset_features(offset: Array) -> Array:
+    """(B, 6) of about unit size, which tell both far and near offsets apart."""
+    return np.hstack([offset / 0.1, np.tanh(offset / 0.02)])
+
+
+def tool_goal(position: Array, yaw: ArrayLike, opening: ArrayLike) -> Array:
+    """(B, 5) tool states, from (B, 3) positions."""
+    return np.column_stack(np.broadcast_arrays(*position.T, yaw, opening))
+
+
+def choose(condition: Array, then: Array, otherwise: Array) -> Array:
+    """Rows of one (B, N) array or of the other."""
+    return np.where(condition[:, None], then, otherwise)
+
+
+def grasp_goal(cube: PropState, tool: Array, slack: float, rise: float) -> Array:
+    """An expert's (B, 5) goal: turn to a cube's faces, come down around it, and shut."""
+    offset, turn = cube.position - tool[:, :3], np.angle(misalignment(cube, tool[:, 3])) / 4
+    way = from_above(offset, slack, rise)
+    way[:, 2] += np.clip(0.2 * (np.abs(turn) - 0.15), 0, rise / 2)
+    # The face nearest the tool's home heading, which is always within its turn.
+    yaw = np.angle(misalignment(cube, 0.8 * tool[:, 3])) / 4 + 0.8 * tool[:, 3]
+    yaw = np.where(np.abs(yaw) > 0.88, yaw - np.sign(yaw) * np.pi / 2, yaw)
+    return tool_goal(tool[:, :3] + way, yaw, np.where(length(offset) < 2 * slack, SHUT, OPEN))

@@ -1,0 +1,83 @@
+"""Button Press."""
+
+import numpy as np
+
+from manivid3d_core.arrays import Array
+from manivid3d_description.model import box, cylinder
+from manivid3d_sim import shaping
+from manivid3d_sim.props import Part, Prop
+from manivid3d_sim.shaping import SHUT
+from manivid3d_sim.task import State, Task
+
+_PRESSED = 0.8
+BUTTON = Prop(
+    "button",
+    (box((0.12, 0.12, 0.08), (0, 0, 0.04)),),
+    mass=1.0,
+    carried=False,
+    # Its frame is the middle of its top. The spring gives 1 N at first, and 2.5 N at the end.
+    part=Part(
+        "prismatic",
+        xyz=(0, 0, 0.114),
+        axis=(0, 0, -1),
+        travel=0.03,
+        shapes=(cylinder(0.0215, 0.04, (0, 0, -0.02)),),
+        mass=0.05,
+        damping=2.0,
+        stiffness=50.0,
+        rest=-0.03,
+    ),
+    x=(0.225, 0.375),
+    y=(-0.12, 0.12),
+)
+
+
+class ButtonPress(Task):
+    """Press the sprung cap of a 12×12×8 cm box, which stands anywhere in 15×24 cm at any yaw.
+
+    The cap is 4.3 cm across. Success needs it pressed by 80% of its 3 cm travel.
+    """
+
+    name = "button-press"
+    robot = "airbot-play"
+    seconds = 5.0
+    props = (BUTTON,)
+    tool_starts = (0.26, -0.03, 0.155, 0, SHUT), (0.32, 0.03, 0.17, 0, SHUT)
+    settings = {"algo": "distil", "control.max_yaw": 0.0, "align.reach": 0.08}
+    tuning = {"distil": {"steps": 28_000, "teacher_share": 0.6}}
+    tips = 0.015
+    """Metres from the tool down to the shut fingers' tips."""
+
+    def achieved(self, state: State) -> Array:
+        return np.asarray(self._pressed(state) >= _PRESSED)
+
+    def reward(self, state: State, action: Array) -> Array:
+        near = shaping.nearness(shaping.length(self._way(state)))
+        near *= np.where(state.props["button"].moved < 0.01, 1, 0.7)
+        earned = near + self._pressed(state) + 0.2 * (1 - shaping.openness(state.tool))
+        return np.asarray((earned - 0.08 * shaping.effort(action)) / 2.2)
+
+    def critic_state(self, state: State) -> Array:
+        moved = np.tanh(state.props["button"].moved / 0.01)
+        offset = shaping.offset_features(self._offset(state))
+        return np.column_stack([offset, self._pressed(state), moved])
+
+    def expert(self, state: State) -> Array:
+        return shaping.tool_goal(state.tool[:, :3] + self._way(state), 0, SHUT)
+
+    def _pressed(self, state: State) -> Array:
+        button = state.props["button"]
+        assert button.prop.part is not None
+        return np.asarray(np.clip(button.travel / button.prop.part.travel, 0, 1))
+
+    def _offset(self, state: State) -> Array:
+        """From the fingers' tips to a little under the top of the cap when it is right down."""
+        button = state.props["button"]
+        assert button.prop.part is not None
+        top = button.point(button.prop.part.xyz)
+        return np.asarray(
+            top - state.tool[:, :3] + (0, 0, self.tips - button.prop.part.travel - 0.003)
+        )
+
+    def _way(self, state: State) -> Array:
+        return shaping.from_above(self._offset(state), 0.01, 0.055)

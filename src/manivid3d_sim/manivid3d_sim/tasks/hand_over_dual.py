@@ -1,0 +1,142 @@
+"""Hand Over Dual."""
+
+import numpy as np
+
+from manivid3d_core.arrays import Array
+from manivid3d_description.model import box
+from manivid3d_sim import shaping
+from manivid3d_sim.props import Prop
+from manivid3d_sim.shaping import OPEN, SHUT
+from manivid3d_sim.task import State, Task
+
+_GIVER, _TAKER = slice(0, 5), slice(5, 10)
+_GIVER_FINGERS, _TAKER_FINGERS = slice(0, 2), slice(2, None)
+# Where on the bar each grasps, as shares of its half length, and where they meet.
+_GIVER_SHARE, _TAKER_SHARE = -0.35, 0.65
+_MEETING = np.array([0.5, 0.11, 0.13])  # of the taker's grasp, with the height from the table
+_ALOFT = 0.03
+
+
+class HandOverDual(Task):
+    """One Panda picks up a 40×2×4 cm bar and passes it to another, which has an Allegro hand.
+
+    The bar lies within ±6 cm and ±15°, out of the taker's reach. Success needs the giver open and
+    not touching the bar, the taker's thumb and a finger on it, and all of it 3 cm off the table.
+    """
+
+    name = "hand-over-dual"
+    robot = "dual-panda"
+    seconds = 12.0
+    props = (
+        Prop(
+            "bar",
+            (box((0.02, 0.4, 0.04)),),
+            mass=0.08,
+            x=(0.44, 0.56),
+            y=(-0.36, -0.24),
+            yaw=(-np.pi / 12, np.pi / 12),
+        ),
+    )
+    tool_starts = (
+        (0.46, -0.38, 0.16, -0.1, OPEN, 0.46, 0.14, 0.21, -0.1, OPEN),
+        (0.54, -0.3, 0.22, 0.1, OPEN, 0.54, 0.22, 0.27, 0.1, OPEN),
+    )
+    settings = {
+        "algo": "distil",
+        "preprocess.max_depth": 3.0,
+        "control.max_yaw": 0.35,
+        "align.reach": 0.1,
+    }
+    tuning = {"distil": {"steps": 200_000, "teacher_share": 0.9}}
+
+    def achieved(self, state: State) -> Array:
+        bar = state.props["bar"]
+        released = ~bar.touched[:, _GIVER_FINGERS].any(1) & (state.tool[:, 4] > 0)
+        return np.asarray(released & _taken(state) & (bar.clearance >= _ALOFT))
+
+    def reward(self, state: State, action: Array) -> Array:
+        bar, giver, taker = state.props["bar"], state.tool[:, _GIVER], state.tool[:, _TAKER]
+        offset, held, taken = _giver_offset(state), _held(state), _taken(state)
+        near = shaping.nearness(shaping.length(shaping.from_above(offset, 0.015, 0.04)))
+        near *= 0.85 + 0.15 * np.cos(4 * (bar.yaw - giver[:, 3]))
+        opened = shaping.openness(giver)
+        ready = np.where(shaping.length(offset) < 0.025, 1.3 - 0.3 * opened, opened)
+        way = shaping.length(_to_meeting(state))
+        brought = 1 - np.tanh(way / 0.3) + 0.4 * shaping.nearness(way)
+        giving = near + 0.2 * ready + held * (0.3 + 0.3 * np.tanh(bar.clearance / 0.04) + brought)
+        gap, spread = shaping.length(_taker_way(state)), shaping.openness(taker)
+        around = _arrived(state) * (gap < 0.025)
+        taking = 0.7 * shaping.nearness(gap) + 0.2 * np.where(around, 2.5 - 1.5 * spread, spread)
+        # Once it is taken, the giver is worth only what it gains by letting go and making room.
+        away = np.clip(-offset[:, 2] / 0.06, 0, 1) * ~bar.touched[:, _GIVER_FINGERS].any(1)
+        passed = 3.9 + 0.5 * shaping.nearness(way) + 0.3 * (1 - spread) + 0.9 * opened + 0.4 * away
+        earned = np.where(taken & (bar.clearance >= _ALOFT), passed, giving + taking)
+        return np.asarray((earned - 0.1 * shaping.effort(action)) / 6)
+
+    def critic_state(self, state: State) -> Array:
+        bar = state.props["bar"]
+        features = [
+            shaping.offset_features(_giver_offset(state)),
+            shaping.offset_features(_taker_way(state)),
+            _to_meeting(state) / 0.15,
+            *(bar.yaw / 0.2, (bar.yaw - state.tool[:, 3]) / 0.2, bar.base_from_prop[:, 2, 1] / 0.2),
+            *(_held(state), _taken(state), _arrived(state)),
+        ]
+        return np.column_stack(features)
+
+    def expert(self, state: State) -> Array:
+        bar, giver, taker = state.props["bar"], state.tool[:, _GIVER], state.tool[:, _TAKER]
+        offset, way, taken = _giver_offset(state), _to_meeting(state), _taken(state)
+        opening = np.where(shaping.length(offset) < 0.012, SHUT, OPEN)
+        down = shaping.from_above(offset, 0.01, 0.05)
+        way[:, :2] *= np.clip(bar.clearance / 0.03, 0, 1)[:, None]  # up first, then across
+        giving = shaping.choose(
+            _held(state),
+            shaping.tool_goal(giver[:, :3] + way, 0, SHUT),
+            shaping.tool_goal(giver[:, :3] + down, bar.yaw, opening),
+        )
+        up = np.outer((offset[:, 2] + 0.07) * (giver[:, 4] > 0), (0, 0, 1))
+        leave = shaping.tool_goal(giver[:, :3] + up, giver[:, 3], OPEN)
+        way = _taker_way(state) * ~taken[:, None]
+        shut = taken | (_arrived(state) & (shaping.length(way) < 0.012))
+        taking = shaping.tool_goal(taker[:, :3] + way, 0, np.where(shut, SHUT, OPEN))
+        return np.hstack([shaping.choose(taken, leave, giving), taking])
+
+
+def _spot(state: State, share: float) -> Array:
+    bar = state.props["bar"]
+    return bar.point((0, share * bar.prop.bounds[1, 1], 0))
+
+
+def _giver_offset(state: State) -> Array:
+    return np.asarray(_spot(state, _GIVER_SHARE) - state.tool[:, :3])
+
+
+def _meeting(state: State) -> Array:
+    return np.asarray(_MEETING + np.array([0, 0, state.props["bar"].table]))
+
+
+def _to_meeting(state: State) -> Array:
+    return np.asarray(_meeting(state) - _spot(state, _TAKER_SHARE))
+
+
+def _arrived(state: State) -> Array:
+    return np.asarray(shaping.length(_to_meeting(state)) < 0.05)
+
+
+def _taker_way(state: State) -> Array:
+    """To its grasp, or, while the bar is on its way, to a place over where that will be."""
+    way = _to_meeting(state)
+    early = np.clip(shaping.length(way) / 0.05 - 1, 0, 1)[:, None]
+    goal = _spot(state, _TAKER_SHARE) + early * (way + np.array([0, 0, 0.06]))
+    return np.asarray(goal - state.tool[:, 5:8])
+
+
+def _held(state: State) -> Array:
+    """The giver's fingers are on both sides of the bar."""
+    both = state.props["bar"].touched[:, _GIVER_FINGERS].all(1)
+    return np.asarray(both & (_giver_offset(state)[:, 2] > -0.025))
+
+
+def _taken(state: State) -> Array:
+    return shaping.pinched(state.props["bar"].touched[:, _TAKER_FINGERS])

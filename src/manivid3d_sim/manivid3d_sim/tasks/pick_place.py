@@ -1,0 +1,158 @@
+"""Pick & Place."""
+
+import numpy as np
+
+from manivid3d_core.arrays import Array
+from manivid3d_description.model import Shape, box, cylinder
+from manivid3d_sim import shaping
+from manivid3d_sim.props import Prop
+from manivid3d_sim.shaping import OPEN, SHUT
+from manivid3d_sim.task import State, Task
+
+_AT_REST = 0.02  # metres a second
+_STAVES, _FOOT, _RIM, _HEIGHT = 10, 0.052, 0.073, 0.07
+
+
+def _stave(heading: float) -> Shape:
+    radius, lean = (_FOOT + _RIM) / 2, np.arctan2(_RIM - _FOOT, _HEIGHT)
+    size = 0.004, 2 * np.tan(np.pi / _STAVES) * (radius + 0.005), (_HEIGHT - 0.004) / np.cos(lean)
+    place = radius * np.cos(heading), radius * np.sin(heading), _HEIGHT / 2 + 0.001
+    return box(size, place, (0, lean, heading))
+
+
+class PickPlace(Task):
+    """Put a 3.5 to 4.5 cm cube into a bowl, which is 15 cm across and 7 cm high.
+
+    Each lies anywhere in its own 15×10 cm, the cube at any yaw. Success needs the cube at rest on
+    the bottom of the upright bowl, and the gripper open, not touching it, and above the rim.
+    """
+
+    name = "pick-place"
+    robot = "airbot-play"
+    seconds = 9.0
+    props = (
+        Prop(
+            "cube",
+            (box((0.04,) * 3),),
+            mass=0.05,
+            x=(0.22, 0.37),
+            y=(0.06, 0.16),
+            sizes=(0.875, 1.125),
+        ),
+        Prop(
+            "bowl",
+            (
+                cylinder(_FOOT + 0.002, 0.006, (0, 0, 0.003)),
+                *map(_stave, np.linspace(0, 2 * np.pi, _STAVES, endpoint=False)),
+            ),
+            mass=0.35,
+            carried=False,
+            x=(0.22, 0.37),
+            y=(-0.19, -0.09),
+        ),
+    )
+    tool_starts = (0.26, -0.03, 0.13, -0.1, OPEN), (0.32, 0.03, 0.16, 0.1, OPEN)
+    settings = {
+        "algo": "distil",
+        "control.workspace": (0.17, -0.21, 0.017, 0.43, 0.19, 0.17),
+        "align.reach": 0.08,
+        "align.points": 24,
+    }
+    tuning = {"distil": {"steps": 140_000, "teacher_share": 0.85}}
+    slack, rise = 0.008, 0.05
+    """Of `shaping.from_above`, for this gripper."""
+    tips = 0.015
+    """Metres from the tool down to the open fingers' tips."""
+    floor = 0.75
+    """The share of the vessel's half width that its flat bottom covers."""
+
+    def achieved(self, state: State) -> Array:
+        cube, _ = state.props.values()
+        still = shaping.length(cube.velocity) < _AT_REST
+        clear = (self._headroom(state) > 0) & (state.tool[:, 4] > 0.5)
+        return np.asarray(self._placed(state) & still & clear)
+
+    def reward(self, state: State, action: Array) -> Array:
+        (cube, vessel), tool = state.props.values(), state.tool
+        offset, grasped, opened = (
+            cube.position - tool[:, :3],
+            self._grasped(state),
+            shaping.openness(tool),
+        )
+        near = shaping.nearness(shaping.length(shaping.from_above(offset, self.slack, self.rise)))
+        near *= 0.85 + 0.15 * shaping.misalignment(cube, tool[:, 3]).real
+        reaching = near + 0.2 * np.where(shaping.length(offset) < 2.25 * self.slack, 1, opened)
+        way = self._way(state)
+        route = 1 - np.tanh((shaping.aside(self._to_vessel(state)) + 2 * np.abs(way[:, 2])) / 0.3)
+        carrying = 1.2 + 0.4 * near + 1.2 * route + 0.4 * shaping.nearness(shaping.length(way))
+        low = self._over(state) & (cube.clearance < 0.035)
+        rising = np.clip(1 + (self._headroom(state) - 0.03) / 0.1, 0, 1)
+        leaving = 3.2 + 0.6 * opened + self._placed(state) * (0.3 + 0.9 * rising)
+        earned = np.where(low, leaving, np.where(grasped, carrying, reaching))
+        earned -= 0.4 * np.tanh(vessel.moved / 0.02) + 0.05 * shaping.effort(action)
+        return np.asarray(earned / 5)
+
+    def critic_state(self, state: State) -> Array:
+        cube, vessel = state.props.values()
+        turn = shaping.misalignment(cube, state.tool[:, 3])
+        features = [
+            shaping.offset_features(cube.position - state.tool[:, :3]),
+            shaping.offset_features(self._to_vessel(state) / 2),
+            *(turn.real, turn.imag, cube.clearance / 0.05, self._grasped(state)),
+            *(self._over(state), np.tanh(vessel.moved / 0.02)),
+        ]
+        return np.column_stack(features)
+
+    def expert(self, state: State) -> Array:
+        (cube, _), tool = state.props.values(), state.tool
+        here, way = tool[:, :3], self._way(state)
+        way[:, :2] *= np.clip(1.5 - way[:, 2:] / 0.03, 0, 1)  # up first, then across
+        carry = shaping.tool_goal(here + way, tool[:, 3], SHUT)
+        up = np.outer((0.04 - self._headroom(state)) * (tool[:, 4] > 0.7), (0, 0, 1))
+        leave = shaping.tool_goal(here + up, tool[:, 3], OPEN)
+        grasp = shaping.grasp_goal(cube, tool, self.slack, self.rise)
+        down = self._over(state) & (cube.clearance < 0.025)
+        return shaping.choose(down, leave, shaping.choose(self._grasped(state), carry, grasp))
+
+    def _to_vessel(self, state: State) -> Array:
+        """From the cube's underside to just over the middle of the vessel's bottom."""
+        cube, vessel = state.props.values()
+        offset = vessel.position - cube.position
+        offset[:, 2] = 0.015 - cube.clearance
+        return np.asarray(offset)
+
+    def _way(self, state: State) -> Array:
+        """The same, but over the rim for as long as the cube is not above the bottom."""
+        _, vessel = state.props.values()
+        _, (radius, _, rim) = vessel.prop.bounds
+        return shaping.from_above(self._to_vessel(state), radius / 5, rim + 0.015)
+
+    def _over(self, state: State) -> Array:
+        _, vessel = state.props.values()
+        return np.asarray(
+            shaping.aside(self._to_vessel(state)) < self.floor * vessel.prop.bounds[1, 0] - 0.015
+        )
+
+    def _placed(self, state: State) -> Array:
+        """The cube lies low inside the vessel, which stands upright, and no finger touches it."""
+        cube, vessel = state.props.values()
+        _, (radius, _, rim) = vessel.prop.bounds
+        inside = shaping.aside(vessel.position - cube.position) < self.floor * radius
+        upright = vessel.base_from_prop[:, 2, 2] > 0.98
+        return np.asarray(inside & upright & (cube.clearance < rim / 3) & ~cube.touched.any(1))
+
+    def _headroom(self, state: State) -> Array:
+        """(B,) metres from the rim or the cube's top, whichever is higher, up to the fingers."""
+        cube, vessel = state.props.values()
+        top = cube.position[:, 2] + cube.prop.bounds[1, 2] * cube.scale
+        rim = vessel.table + vessel.prop.bounds[1, 2]
+        return np.asarray(state.tool[:, 2] - self.tips - np.maximum(top, rim))
+
+    def _grasped(self, state: State) -> Array:
+        """Fingers touch from both sides, and are not merely pressing on the top."""
+        cube, _ = state.props.values()
+        around = (
+            state.tool[:, 2] - cube.position[:, 2]
+            < cube.prop.bounds[1, 2] * cube.scale + self.tips / 3
+        )
+        return np.asarray(shaping.pinched(cube.touched) & around)

@@ -1,0 +1,48 @@
+"""Pick & Place Dex."""
+
+from math import pi
+
+from manivid3d_description.model import box
+from manivid3d_sim.props import Prop
+from manivid3d_sim.shaping import OPEN
+from manivid3d_sim.tasks.pick_place import PickPlace
+
+_SIDE, _WALL, _RIM = 0.26, 0.008, 0.035
+_EDGE = (_SIDE - _WALL) / 2
+_TRAY = (
+    box((_SIDE, _SIDE, 0.006), (0, 0, 0.003)),
+    *(box((_WALL, _SIDE, _RIM - 0.006), (x, 0, _RIM / 2 + 0.003)) for x in (-_EDGE, _EDGE)),
+    *(box((_SIDE, _WALL, _RIM - 0.006), (0, y, _RIM / 2 + 0.003)) for y in (-_EDGE, _EDGE)),
+)
+
+
+class PickPlaceDex(PickPlace):
+    """Put a 6.5 cm cube on a 26 cm tray with an Allegro hand. Each lies within ±6 cm.
+
+    The cube has any yaw. Success needs it at rest on the tray's bottom, and the hand open, not
+    touching it, and above it.
+    """
+
+    name = "pick-place-dex"
+    robot = "panda-allegro"
+    seconds = 10.0
+    props = (
+        Prop("cube", (box((0.065,) * 3),), mass=0.1, x=(0.44, 0.56), y=(0.13, 0.25)),
+        Prop(
+            "tray",
+            _TRAY,
+            mass=0.5,
+            carried=False,
+            x=(0.44, 0.56),
+            y=(-0.25, -0.13),
+            yaw=(-pi / 12, pi / 12),
+        ),
+    )
+    tool_starts = (0.46, -0.04, 0.18, -0.1, OPEN), (0.54, 0.04, 0.24, 0.1, OPEN)
+    settings = {
+        "algo": "distil",
+        "preprocess.max_depth": 3.0,
+        "align.reach": 0.1,
+        "align.points": 24,
+    }
+    slack, rise, tips = 0.01, 0.08, 0.022
