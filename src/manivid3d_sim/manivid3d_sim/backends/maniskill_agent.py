@@ -13,7 +13,7 @@ from mani_skill.agents.base_agent import BaseAgent
 from mani_skill.agents.controllers.base_controller import BaseController
 
 from manivid3d_core.arrays import Array, checked
-from manivid3d_description.control import ACTION_SIZE, ControlSettings, ToolControl
+from manivid3d_description.control import ControlSettings, ToolControl, by_arm
 from manivid3d_description.guard import MotionGuard
 from manivid3d_description.limits import MotionLimiter
 from manivid3d_description.model import Robot
@@ -34,9 +34,9 @@ class Servos(BaseController):  # type: ignore[misc]
         self.driven = [moving.index(name) for name in robot.joint_names]
         """Where the driven joints are in the articulation's `qpos`."""
         self.commands = self._targets = np.tile(robot.home, (self.scene.num_envs, 1))
-        self.tool_action = np.zeros((self.scene.num_envs, ACTION_SIZE))
+        self._control = ToolControl(robot, self.config.control)
+        self.tool_action = np.zeros((self.scene.num_envs, self._control.size))
         """The latest action in the terms of `ToolControl`, which are those of a task's reward."""
-        self._control = ToolControl(robot, ControlSettings())
         self._guard = MotionGuard(robot, self._control.settings.guard, self.scene.num_envs)
         ranges, self._steps = MotionLimiter(robot), 0
         bounds = np.array([ranges.lower, ranges.upper], np.float32)
@@ -90,16 +90,17 @@ class Servos(BaseController):  # type: ignore[misc]
         """The joint targets, and the tool action that asks for the same."""
         goal, now = (self._control.tool_state(joints) for joints in (action, self.positions()))
         settings = self._control.settings
-        goal[:, :4] = (goal - now)[:, :4] / ([settings.step] * 3 + [settings.turn])
+        reach = np.maximum([settings.step] * 3 + [settings.turn], 1e-9)
+        by_arm(goal)[..., :4] = by_arm(goal - now)[..., :4] / reach
         return action.copy(), goal
 
 
 class ToolServos(Servos):
-    """Actions are the (B, 5) tool increments of `ToolControl`."""
+    """Actions are the (B, 5 × arms) tool increments of `ToolControl`."""
 
     def _initialize_action_space(self) -> None:
         super()._initialize_action_space()
-        self.single_action_space = spaces.Box(-1, 1, (ACTION_SIZE,), np.float32)
+        self.single_action_space = spaces.Box(-1, 1, (self._control.size,), np.float32)
 
     def _decode(self, action: Array) -> tuple[Array, Array]:
         return self._control.targets(self.positions(), action), action
@@ -109,6 +110,7 @@ class ToolServos(Servos):
 class _ServoConfig:
     controller_cls: type[Servos]
     robot: Robot
+    control: ControlSettings
     leaders: dict[str, str]
     """Every moving joint in the order of `qpos`, and the driven joint that it is or copies."""
 
@@ -122,8 +124,10 @@ class Agent(BaseAgent):  # type: ignore[misc]
 
     disable_self_collisions = True
 
-    def __init__(self, description: Robot, *arguments: Any, **options: Any) -> None:
-        self.description, self.uid = description, description.name
+    def __init__(
+        self, description: Robot, control: ControlSettings, *arguments: Any, **options: Any
+    ) -> None:
+        self.description, self.uid, self._control = description, description.name, control
         super().__init__(*arguments, **options)
 
     def set_action(self, action: torch.Tensor) -> None:
@@ -146,6 +150,6 @@ class Agent(BaseAgent):  # type: ignore[misc]
             joint.name: mimics[joint.name] or joint.name for joint in self.robot.active_joints
         }
         return {
-            "tool_delta": _ServoConfig(ToolServos, robot, leaders),
-            "pd_joint_pos": _ServoConfig(Servos, robot, leaders),
+            "tool_delta": _ServoConfig(ToolServos, robot, self._control, leaders),
+            "pd_joint_pos": _ServoConfig(Servos, robot, self._control, leaders),
         }

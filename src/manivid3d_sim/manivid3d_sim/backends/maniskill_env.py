@@ -12,7 +12,6 @@ from manivid3d_core import registry
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError, MissingDependencyError, unknown_name
 from manivid3d_core.transforms import compose, invert
-from manivid3d_description.control import ControlSettings
 from manivid3d_description.model import find_robot
 from manivid3d_description.render import FAR, NEAR
 from manivid3d_sim.backends.base import TICK
@@ -55,7 +54,8 @@ class TaskEnv(SceneEnv):
                 raise MissingDependencyError(f"SAPIEN's cameras need a Vulkan driver: {reason}")
         if self._builtin and (mode := options.get("obs_mode") or "state") not in _OBS_MODES:
             raise InputError(f"obs_mode {mode!r} needs cameras='sapien'; others are {_OBS_MODES}")
-        super().__init__(find_robot(self.task.robot), self.task.props, **options)
+        robot = find_robot(self.task.robot)
+        super().__init__(robot, self.task.props, control=self.task.control, **options)
 
     def _generators(self, worlds: Array) -> list[np.random.Generator]:
         seeds = [self._batched_episode_rng[world].randint(2**31) for world in worlds.tolist()]
@@ -161,8 +161,10 @@ class _Own(BatchedPhysics):
     def __init__(self, env: TaskEnv) -> None:
         self._env = env
 
-    def reset(self, worlds: Array, joints: Array, base_from_prop: Array, scales: Array) -> Array:
-        return self._env.place(worlds, joints, base_from_prop, scales)
+    def reset(
+        self, worlds: Array, joints: Array, base_from_prop: Array, scales: Array, travels: Array
+    ) -> Array:
+        return self._env.place(worlds, joints, base_from_prop, scales, travels)
 
 
 def why_no_vulkan() -> str | None:
@@ -177,5 +179,6 @@ def why_no_vulkan() -> str | None:
 def register_tasks() -> None:
     """Register `ManiVID3D-TASK-v0` with ManiSkill and Gymnasium."""
     for name in registry.names("task"):
-        steps = round(find_task(name).seconds * ControlSettings().rate)
+        task = find_task(name)
+        steps = round(task.seconds * task.control.rate)
         register_env(f"ManiVID3D-{name}-v0", steps, task=name)(TaskEnv)

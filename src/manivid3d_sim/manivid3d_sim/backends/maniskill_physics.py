@@ -1,7 +1,6 @@
 """ManiSkill's scenes behind the `Physics` interface."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
 from manivid3d_description.model import Robot
 from manivid3d_sim.backends.maniskill_scene import SUBSTEPS, SceneEnv
-from manivid3d_sim.task import Prop
+from manivid3d_sim.props import Prop
 
 _BARE: dict[str, Any] = {"obs_mode": "none", "reward_mode": "none", "control_mode": "pd_joint_pos"}
 
@@ -29,28 +28,34 @@ class CpuPhysics:
         self._arms = [env.agent.robot._objs[0] for env in self._envs]
         self._setters = [[joint._objs[0].set_drive_target for joint in s.joints] for s in servos]
         self._systems = [env.scene.px for env in self._envs]
-        self._fingers = [[link._objs[0] for link in env.fingers] for env in self._envs]
+        self._fingers = [{link._objs[0]: f for f, link in env.fingers} for env in self._envs]
+        self._shape = (worlds, len(props), len(robot.fingers))
+        self._parts = {
+            index: [env.built[index].whole._objs[0] for env in self._envs]
+            for index, prop in enumerate(props)
+            if prop.part
+        }
         self._unstepped = set(range(worlds))
-        self._props = props
+        self._factors = np.ones((worlds, 2))
 
-    def reset(self, worlds: Array, joints: Array, base_from_prop: Array, scales: Array) -> Array:
+    def reset(
+        self, worlds: Array, joints: Array, base_from_prop: Array, scales: Array, travels: Array
+    ) -> Array:
         for row, world in enumerate(worlds.tolist()):
             env, arm = self._envs[world], self._arms[world]
-            env.resize(scales[row])
-            for actor, pose in zip(env.actors, base_from_prop[row], strict=True):
-                actor._objs[0].pose = sapien.Pose(pose)
+            env.renew(scales[row], *self._factors[world])
+            for built, pose in zip(env.built, base_from_prop[row], strict=True):
+                built.whole._objs[0].pose = sapien.Pose(pose)
+            for index, copies in self._parts.items():
+                copies[world].qpos = travels[row, index, None]
             arm.qpos, arm.qvel = joints[row, self._leaders], np.zeros(arm.dof)
             self._unstepped.add(world)
         return scales
 
     def vary(self, worlds: Array, factors: Array) -> None:
-        for world, (mass, friction, gain) in zip(worlds.tolist(), factors.tolist(), strict=True):
-            env = self._envs[world]
-            env.props = [
-                replace(prop, mass=prop.mass * mass, friction=prop.friction * friction)
-                for prop in self._props
-            ]
-            env.agent.controller.set_drive_property(gain)
+        self._factors[worlds] = factors[:, :2]
+        for world, gain in zip(worlds.tolist(), factors[:, 2].tolist(), strict=True):
+            self._envs[world].agent.controller.set_drive_property(gain)
 
     def run(self, commands: Array) -> None:
         """All of one world's ticks come before the next one's, while it is still in the cache."""
@@ -68,17 +73,26 @@ class CpuPhysics:
         return np.array([arm.qpos for arm in self._arms], np.float64)[:, self._driven]
 
     def props(self) -> tuple[Array, Array, Array]:
-        bodies = [[actor._bodies[0] for actor in env.actors] for env in self._envs]
+        bodies = [[built.pieces[0]._bodies[0] for built in env.built] for env in self._envs]
         poses = [[body.entity_pose.to_transformation_matrix() for body in row] for row in bodies]
         velocities = [[body.linear_velocity for body in row] for row in bodies]
-        touched = np.zeros((len(bodies), len(bodies[0]), len(self._fingers[0])), bool)
-        for world, (props, fingers) in enumerate(zip(bodies, self._fingers, strict=True)):
+        touched = np.zeros(self._shape, bool)
+        for world, (env, fingers) in enumerate(zip(self._envs, self._fingers, strict=True)):
+            props = {
+                piece._bodies[0]: p for p, built in enumerate(env.built) for piece in built.pieces
+            }
             for contact in () if world in self._unstepped else self._systems[world].get_contacts():
                 pair = contact.bodies
                 finger, prop = pair if pair[0] in fingers else pair[::-1]
                 if finger in fingers and prop in props and _pushes(contact):
-                    touched[world, props.index(prop), fingers.index(finger)] = True
+                    touched[world, props[prop], fingers[finger]] = True
         return np.array(poses, np.float64), np.array(velocities, np.float64), touched
+
+    def travels(self) -> Array:
+        travels = np.zeros(self._shape[:2])
+        for index, copies in self._parts.items():
+            travels[:, index] = [copy.qpos[0] for copy in copies]
+        return travels
 
 
 def _pushes(contact: Any) -> bool:
@@ -104,9 +118,11 @@ class BatchedPhysics:
     ) -> None:
         self._env: SceneEnv = _PlacedEnv(robot, props, worlds, sim_backend, **_BARE)
 
-    def reset(self, worlds: Array, joints: Array, base_from_prop: Array, scales: Array) -> Array:
+    def reset(
+        self, worlds: Array, joints: Array, base_from_prop: Array, scales: Array, travels: Array
+    ) -> Array:
         env = self._env
-        options = {"env_idx": worlds, "start": (worlds, joints, base_from_prop, scales)}
+        options = {"env_idx": worlds, "start": (worlds, joints, base_from_prop, scales, travels)}
         if len(worlds) == env.num_envs and not np.array_equal(scales, env.scales[worlds]):
             env.reset(options=options | {"reconfigure": True, "scales": scales[np.argsort(worlds)]})
         else:
@@ -134,3 +150,6 @@ class BatchedPhysics:
 
     def props(self) -> tuple[Array, Array, Array]:
         return self._env.read_props()
+
+    def travels(self) -> Array:
+        return self._env.read_travels()
