@@ -13,12 +13,15 @@ from mani_skill.agents.base_agent import BaseAgent
 from mani_skill.agents.controllers.base_controller import BaseController
 
 from manivid3d_core.arrays import Array, checked
+from manivid3d_core.transforms import from_xyz_rpy
 from manivid3d_description.control import ControlSettings, ToolControl, by_arm
 from manivid3d_description.guard import MotionGuard
 from manivid3d_description.limits import MotionLimiter
 from manivid3d_description.model import Robot
 from manivid3d_description.urdf import to_urdf
 from manivid3d_sim.backends.base import TICK
+
+_TIE = 1e5  # the stiffness of ManiSkill's own tendons
 
 
 class Servos(BaseController):  # type: ignore[misc]
@@ -43,7 +46,7 @@ class Servos(BaseController):  # type: ignore[misc]
         self.single_action_space = spaces.Box(*bounds)
 
     def set_drive_property(self, gain: float = 1.0) -> None:
-        # PhysX ties only some mimic joints to their leaders, so each takes a share of the servo.
+        # Only siblings, and parents and children, can be tied, so each takes a share of the servo.
         robot: Robot = self.config.robot
         drives = {link.joint.name: link.joint.drive for link in robot.links if link.joint}
         sharers = Counter(self.config.leaders.values())
@@ -134,13 +137,26 @@ class Agent(BaseAgent):  # type: ignore[misc]
         self.controller.set_action(action)  # it checks them; the base's check upsets NumPy 2
 
     def _load_articulation(self, initial_pose: Any = None) -> None:
-        robot = self.description
+        robot, chained = self.description, _chained(self.description)
+        links = [
+            replace(link, joint=replace(link.joint, mimic=None))
+            if link.joint and link.name in chained
+            else link
+            for link in robot.links
+        ]
         if not self.scene.can_render():  # merely parsing a visual shape starts Vulkan
-            robot = replace(robot, links=tuple(replace(link, visuals=()) for link in robot.links))
+            links = [replace(link, visuals=()) for link in links]
         with TemporaryDirectory() as folder:
             self.urdf_path = Path(folder, "robot.urdf")
-            self.urdf_path.write_text(to_urdf(robot))
+            self.urdf_path.write_text(to_urdf(replace(robot, links=tuple(links))))
             super()._load_articulation(initial_pose)
+        # ManiSkill ties siblings well, but not these. A tendon pushes on links, not on joints, so
+        # what it gives the child also loads the parent's joint, and the parent's share must allow.
+        for name, cosine in chained.items():
+            for child in self.robot.links_map[name]._objs:
+                chain = [child.parent.parent, child.parent, child]
+                shares = [0, -1 - cosine, 1]
+                child.articulation.create_fixed_tendon(chain, [0, -1, 1], shares, stiffness=_TIE)
 
     @property
     def _controller_configs(self) -> dict[str, _ServoConfig]:
@@ -153,3 +169,15 @@ class Agent(BaseAgent):  # type: ignore[misc]
             "tool_delta": _ServoConfig(ToolServos, robot, self._control, leaders),
             "pd_joint_pos": _ServoConfig(Servos, robot, self._control, leaders),
         }
+
+
+def _chained(robot: Robot) -> dict[str, float]:
+    """The links whose mimic joints move as their parents' do, and the cosine between the axes."""
+    joints, found = {link.name: link.joint for link in robot.links if link.joint}, {}
+    for name, joint in joints.items():
+        above = joints.get(joint.parent)
+        if above and joint.mimic == (above.mimic or above.name) and joint.kind == above.kind:
+            found[name] = float(
+                above.axis @ from_xyz_rpy(joint.xyz, joint.rpy)[:3, :3] @ joint.axis
+            )
+    return found
