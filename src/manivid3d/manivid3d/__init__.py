@@ -1,10 +1,12 @@
 """Robot manipulation from one uncalibrated depth camera.
 
 The public Python interface is `__all__`, and the environments `manivid3d/TASK-v0` that importing
-this package registers with Gymnasium. Its submodules are internal.
+this package registers with Gymnasium. `manivid3d.extend` is provisional, and the other submodules
+are internal.
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Protocol
@@ -42,6 +44,7 @@ def load(policy: str | PathLike[str]) -> Agent:
 
 
 for _task in registry.names("task"):
-    gymnasium.register(
-        f"manivid3d/{_task}-v0", "manivid3d_sim.gym_env:TaskEnv", kwargs={"task": _task}
-    )
+    with suppress(gymnasium.error.Error):  # a name that Gymnasium refuses must not stop the rest
+        gymnasium.register(
+            f"manivid3d/{_task}-v0", "manivid3d_sim.gym_env:TaskEnv", kwargs={"task": _task}
+        )

@@ -1,10 +1,11 @@
 """Typed settings: declared once, then filled from a YAML file and `KEY=VALUE` overrides."""
 
 import difflib
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, get_args, get_origin
 
 import pydantic
 import yaml
@@ -14,6 +15,9 @@ from manivid3d_core.errors import InputError, unknown_name
 from manivid3d_core.storage import Format, read_bytes
 
 CONFIG = Format("config", 1)
+
+FILE = pydantic.AfterValidator(lambda path: path and str(_located(path, Path())))
+"""Marks a text setting as a file's path: from its config's folder, or else the current one."""
 
 
 class Settings(pydantic.BaseModel):
@@ -46,16 +50,17 @@ class Settings(pydantic.BaseModel):
 
     def updated(self, changes: Mapping[str, Any], source: str = "settings") -> Self:
         """A copy with `changes`, whose keys are dotted names."""
-        known = [name for name, _, _ in self.leaves()]
-        values = self.model_dump()
+        declared, values = self._declared(), self.model_dump()
         for key, value in changes.items():
-            if key not in known:
-                raise InputError(f"{source}: {_unknown_setting(key, known)}")
+            if key not in (known := _with_entry(declared, key)):
+                raise InputError(f"{source}: {_unknown_setting(key, list(known))}")
+            if entry_kind(known[key]) and not isinstance(value, Mapping):
+                raise InputError(f"{source}: {key!r} is a section; set {key}.NAME.SETTING")
             *sections, leaf = key.split(".")
             target = values
             for section in sections:
-                target = target[section]
-            target[leaf] = value
+                target = target.setdefault(section, {})
+            target[leaf] = dict(value) if isinstance(value, Mapping) else value
         return self.parse(values, source)
 
     def configured(self, config: Path | None = None, overrides: Sequence[str] = ()) -> Self:
@@ -65,16 +70,40 @@ class Settings(pydantic.BaseModel):
             values = read_yaml(config)
             CONFIG.check_version(config, values.pop("version", 1))
             changes: dict[str, Any] = {}
-            for key, value in _flatten(values, [name for name, _, _ in self.leaves()]):
+            for key, value, field in _flatten(values, self._declared()):
                 if key in changes:  # once nested and once dotted
                     raise InputError(f"{config}: {key!r} is given twice; keep one")
-                changes[key] = value
+                is_file = field and FILE in field.metadata and value and isinstance(value, str)
+                changes[key] = str(_located(value, config.parent)) if is_file else value
             settings = settings.updated(changes, str(config))
         pairs = [override.partition("=") for override in overrides]
         for key, equals, _ in pairs:
             if not equals:
                 raise InputError(f"--set takes KEY=VALUE, not {key!r}")
         return settings.updated({key.strip(): value.strip() for key, _, value in pairs}, "--set")
+
+    def _declared(self, prefix: str = "") -> dict[str, FieldInfo]:
+        return {name: field for name, _, field in self.leaves(prefix)}
+
+
+def entry_kind(field: FieldInfo) -> type[Settings] | None:
+    """Of a setting declared as `dict[str, SomeSettings]`: sections that the user names."""
+    kind = get_args(field.annotation)[-1] if get_origin(field.annotation) is dict else None
+    return kind if isinstance(kind, type) and issubclass(kind, Settings) else None
+
+
+def _with_entry(declared: Mapping[str, FieldInfo], key: str) -> Mapping[str, FieldInfo]:
+    """`declared`, and the settings of the user-named section that `key` leads into, if any."""
+    for name, field in declared.items():
+        if key.startswith(f"{name}.") and (kind := entry_kind(field)):
+            entry = key.removeprefix(f"{name}.").partition(".")[0]
+            return {**declared, **kind()._declared(f"{name}.{entry}.")}
+    return declared
+
+
+def _located(path: str, folder: Path) -> Path:
+    expanded = os.path.expanduser(path)  # noqa: PTH111 (Path's own raises for an unknown user)
+    return (folder / expanded).absolute()
 
 
 class _Loader(yaml.SafeLoader):
@@ -159,15 +188,16 @@ def read_yaml(path: Path) -> dict[Any, Any]:
 
 
 def _flatten(
-    values: Mapping[Any, Any], known: Sequence[str], prefix: str = ""
-) -> Iterator[tuple[str, Any]]:
+    values: Mapping[Any, Any], declared: Mapping[str, FieldInfo], prefix: str = ""
+) -> Iterator[tuple[str, Any, FieldInfo | None]]:
     """Dotted names and values. Only sections are entered, so a setting may itself be a mapping."""
     for key, value in values.items():
         name = f"{prefix}{key}"
+        known = _with_entry(declared, f"{name}.")
         if isinstance(value, Mapping | None) and any(k.startswith(f"{name}.") for k in known):
-            yield from _flatten(value or {}, known, f"{name}.")
+            yield from _flatten(value or {}, declared, f"{name}.")
         else:
-            yield name, value
+            yield name, value, known.get(name)
 
 
 def _unknown_setting(key: str, known: Sequence[str]) -> InputError:

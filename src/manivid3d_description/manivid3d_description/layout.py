@@ -1,10 +1,32 @@
 """How a user's table and objects differ from a task's own. Metres, kilograms and radians."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
-from manivid3d_core.settings import Settings, listed
+from manivid3d_core.settings import FILE, Settings, listed
+
+LENGTHS = (0.002, 1.0)
+"""The least and the greatest of an object."""
+
+
+def _numbers(count: int, meaning: str) -> BeforeValidator:
+    """Takes a list of that many, or one number that stands for them all."""
+
+    def spread(value: Any) -> Any:
+        values = listed(value)
+        values = values if isinstance(values, list | tuple) else [value]
+        if len(values) not in (1, count) or any(isinstance(each, bool) for each in values):
+            raise ValueError(f"must be one number or {meaning}, with decimal points and no units")
+        return list(values) * (count // len(values))
+
+    return BeforeValidator(spread)
+
+
+def _in_metres(length: float) -> float:
+    if not LENGTHS[0] <= length <= LENGTHS[1]:
+        raise ValueError("must be in metres, from {} to {:g}".format(*LENGTHS))
+    return length
 
 
 def _ordered(ends: tuple[float, float]) -> tuple[float, float]:
@@ -13,22 +35,22 @@ def _ordered(ends: tuple[float, float]) -> tuple[float, float]:
     return ends
 
 
-_Length = Annotated[float, Field(ge=0.002, le=1)]
+_Length = Annotated[float, AfterValidator(_in_metres)]
 _Place = Annotated[float, Field(ge=-5, le=5)]
 _Angle = Annotated[float, Field(ge=-6.3, le=6.3)]
 _Factor = Annotated[float, Field(ge=0.2, le=5)]
-_Listed, _Ordered = BeforeValidator(listed), AfterValidator(_ordered)
-_Places = Annotated[tuple[_Place, _Place], _Listed, _Ordered]
+_Pair, _Ordered = _numbers(2, "[least, greatest]"), AfterValidator(_ordered)
+_Places = Annotated[tuple[_Place, _Place], _Pair, _Ordered]
 
 
 class ObjectSettings(Settings):
     """What is left out stays as the task has it."""
 
-    size: Annotated[tuple[_Length, _Length, _Length], _Listed] | None = None
-    """Its lengths along x, y and z. Only for an object of one shape."""
+    size: Annotated[tuple[_Length, _Length, _Length], _numbers(3, "[x, y, z]")] | None = None
+    """Its lengths along x, y and z, or one for all three. Only for an object of one shape."""
     shape: Literal["box", "cylinder", "sphere"] | None = None
     """What it collides as. Only for an object of one shape."""
-    mesh: str = ""
+    mesh: Annotated[str, FILE] = ""
     """An STL, OBJ or COLLADA file that cameras see, z up. It collides as the `shape` around it."""
     scale: float = Field(1.0, ge=1e-4, le=100)
     """Enlarges any object, or its mesh: 0.001 for a mesh in millimetres."""
@@ -37,22 +59,33 @@ class ObjectSettings(Settings):
     friction: float | None = Field(None, ge=0.6, le=3)
     """Against the fingers and the table, whose own 0.6 counts if it is the greater."""
     x: _Places | None = None
-    """The range of its position in the base frame."""
+    """The range of its position along the base frame's x. One number fixes it, as in any range."""
     y: _Places | None = None
-    """Likewise."""
-    yaw: Annotated[tuple[_Angle, _Angle], _Listed, _Ordered] | None = None
+    """The same along y."""
+    yaw: Annotated[tuple[_Angle, _Angle], _Pair, _Ordered] | None = None
     """The range of its heading, in radians."""
-    sizes: Annotated[tuple[_Factor, _Factor], _Listed, _Ordered] | None = None
+    sizes: Annotated[tuple[_Factor, _Factor], _Pair, _Ordered] | None = None
     """The range of the factor by which each episode enlarges it."""
+
+    def __repr__(self) -> str:
+        """Only what is stated, for the message that refuses a resumed run's other layout."""
+        return repr(self.model_dump(mode="json", exclude_defaults=True))
 
 
 class TableSettings(Settings):
     height: float = Field(0.0, ge=-0.1, le=0.05)
     """Of its top in the base frame: negative if the robot stands on a plate."""
     x: _Places | None = None
-    """Where its edges are, in scenes with a room; by default each episode draws them."""
+    """Where its edges are along x, in scenes with a room; by default each episode draws them."""
     y: _Places | None = None
-    """Likewise."""
+    """The same along y."""
+
+    @field_validator("x", "y")
+    @classmethod
+    def _wide(cls, edges: tuple[float, float] | None) -> tuple[float, float] | None:
+        if edges and edges[1] - edges[0] < 0.1:
+            raise ValueError("must give two edges at least 0.1 m apart")
+        return edges
 
 
 class Layout(Settings):

@@ -24,7 +24,8 @@ class TaskEnv(gymnasium.Env[Any, Array]):
 
     `reset(seed=s)` starts the first episode of `eval --seed s`, and each later `reset()` the next.
     With `training`, other seeds are used. With `policy`, actions have that bundle's scale,
-    and the table and objects are those that it was trained for.
+    and the table and objects are those that it was trained for. A training `config` gives the
+    layout instead and, without a `policy`, the actions' scale too.
     Images are `width` by `height` in every scene, whereas `eval` varies their size in hard ones.
     `info` holds `success`, and the true `base_from_camera` for judging an agent's alignment.
     """
@@ -42,14 +43,22 @@ class TaskEnv(gymnasium.Env[Any, Array]):
         robot_model: Path | str | None = None,
         policy: str | Path | None = None,
         training: bool = False,
+        config: str | Path | None = None,
     ) -> None:
         stored = Manifest.read(locate_for(task, policy)).settings if policy else {}
         control = ControlSettings.parse(stored.get("control", {})) if policy else None
+        layout = Layout.parse(stored.get("layout", {}))
+        if config:
+            from manivid3d_sim.training import policy as trainer  # PyTorch takes seconds to import
+
+            settings = trainer.train_settings(config=Path(config).expanduser(), task=task)
+            layout = settings.layout
+            control = control or trainer.fitted_to(find_task(task, layout), settings).control
         self._purpose = Purpose.TRAINING if training else Purpose.EVALUATION
         sensor = DepthSensor(width, height)
         look = None if robot_model is None else Path(robot_model)
         self.sim = BatchSim(
-            find_task(task, Layout.parse(stored.get("layout", {}))),
+            find_task(task, layout),
             1,
             views,
             control,

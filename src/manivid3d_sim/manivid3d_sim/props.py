@@ -1,7 +1,8 @@
 """A task's objects as plain data. Metres, kilograms, newtons and radians."""
 
+import re
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import product
 from pathlib import Path
 from typing import Literal
@@ -12,13 +13,12 @@ from scipy.spatial.transform import Rotation
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
 from manivid3d_core.transforms import apply, compose
-from manivid3d_description.layout import ObjectSettings
+from manivid3d_description.layout import LENGTHS, ObjectSettings
 from manivid3d_description.meshes import as_vector, mesh
-from manivid3d_description.model import ZERO, Shape, Vector
+from manivid3d_description.model import Shape, Vector
 
 Range = tuple[float, float]
 _CORNERS = np.array(list(product((-1.0, 1.0), repeat=3)))
-_SIZES = (0.002, 1.0)  # the least and greatest length of an object
 
 
 @dataclass(frozen=True)
@@ -77,6 +77,10 @@ class Prop:
     """Of its part's position."""
 
     def __post_init__(self) -> None:
+        if not re.fullmatch(r"[\w-]+", self.name):  # it becomes a part of settings' dotted names
+            raise InputError(f"an object's name is letters, digits, - and _, not {self.name!r}")
+        if not (isinstance(self.shapes, tuple) and self.shapes):
+            raise InputError(f"{self.name} needs a tuple of shapes; write one as `(shape,)`")
         if any(shape.mesh for shape in self.shapes + (self.part.shapes if self.part else ())):
             raise InputError(f"{self.name} cannot collide as a mesh; put the mesh in its visuals")
         if self.part and self.sizes != (1, 1):
@@ -106,10 +110,11 @@ class Prop:
             part = self.part and self.part.scaled(settings.scale)
             prop = replace(self, shapes=shapes, visuals=visuals, part=part)
         lengths = np.ptp(prop.bounds, axis=0)
-        if not _SIZES[0] <= lengths.max() <= _SIZES[1]:
+        if lengths.min() < LENGTHS[0] * 0.999 or lengths.max() > LENGTHS[1] * 1.001:
             raise InputError(
-                f"{self.name} would be {lengths.max():.3g} m long, and the limits are {_SIZES[0]} "
-                f"to {_SIZES[1]:g} m; lengths are in metres, or else set its scale"
+                f"{self.name} would measure {' × '.join(f'{n:.3g}' for n in lengths)} m, and the "
+                f"limits are {LENGTHS[0]} to {LENGTHS[1]:g} m; set layout.objects.{self.name}."
+                "scale, which is 0.001 for a mesh in millimetres"
             )
         names = stated.keys() & {"mass", "friction", "x", "y", "yaw", "sizes"}
         return replace(prop, **{name: stated[name] for name in names})
@@ -120,15 +125,36 @@ class Prop:
         if settings.mesh and settings.size:
             raise InputError(f"{self.name} has both a mesh and a size; a mesh takes a scale")
         kind, visuals = settings.shape or self.shapes[0].kind, tuple[Shape, ...]()
-        half = np.multiply(settings.size or np.ptp(self.bounds, axis=0), settings.scale / 2)
+        before = np.ptp(self.bounds, axis=0)
+        half = np.multiply(settings.size or before, settings.scale / 2)
         if settings.mesh:
-            look = mesh(Path(settings.mesh).expanduser(), settings.scale)
-            half, visuals = np.array(look.half_size), (replace(look, xyz=ZERO),)
+            visuals = (self._mesh(Path(settings.mesh), settings.scale),)
+            half = np.array(visuals[0].half_size)
         equal = {"cylinder": 2, "sphere": 3}.get(kind, 1)
         if not settings.mesh and np.ptp(half[:equal]) > 1e-9:
             raise InputError(f"{self.name} is a {kind}, whose first {equal} lengths must be equal")
         half[:equal] = half[:equal].max()
-        return replace(self, shapes=(Shape(kind, as_vector(half)),), visuals=visuals)
+        # A task may read the frame's origin as the middle, or as the foot; it stays what it was.
+        middle = as_vector(self.bounds.mean(0) * 2 * half / before)
+        visuals = tuple(replace(look, xyz=middle) for look in visuals)
+        return replace(self, shapes=(Shape(kind, as_vector(half), middle),), visuals=visuals)
+
+    def _mesh(self, path: Path, scale: float) -> Shape:
+        try:
+            written = path.stat().st_mtime_ns
+        except (OSError, ValueError):
+            raise InputError(
+                f"the mesh of {self.name}, {path}, is not there. Simulation needs it, though a "
+                f"robot does not: put it back, or correct layout.objects.{self.name}.mesh in the "
+                "config, or in a trained policy's bundle.json"
+            ) from None
+        return _simplified(path, written, scale)
+
+
+@lru_cache(maxsize=8)
+def _simplified(path: Path, written: int, scale: float) -> Shape:
+    """Each batch of an evaluation makes its task anew, and a large mesh takes seconds."""
+    return mesh(path, scale)
 
 
 def _scaled(shapes: tuple[Shape, ...], factor: float) -> tuple[Shape, ...]:

@@ -12,8 +12,9 @@ from manivid3d_core import registry
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError, unknown_name
 from manivid3d_core.transforms import from_xyz_wxyz
-from manivid3d_description.control import ControlSettings
+from manivid3d_description.control import ARM_ACTIONS, ControlSettings
 from manivid3d_description.layout import Layout
+from manivid3d_description.model import Robot, find_robot
 from manivid3d_perception.objects import ObjectKind
 from manivid3d_sim.props import Prop
 
@@ -139,7 +140,8 @@ class Task(ABC):
     def control(self) -> ControlSettings:
         """What its actions mean, unless a bundle says otherwise."""
         height = self.layout.table.height
-        own = {k.removeprefix("control."): v for k, v in self.settings.items() if "control." in k}
+        stated = {k: v for k, v in self.settings.items() if k.startswith("control.")}
+        own = {key.removeprefix("control."): value for key, value in stated.items()}
         return ControlSettings().updated({**own, "table": height, "guard.table": height}, self.name)
 
     @cached_property
@@ -158,6 +160,10 @@ class Task(ABC):
             rounded = {name: round(float(size), 3) for name, size in sizes.items()}
             kinds.append(ObjectKind.parse({**rounded, "carried": prop.carried}, prop.name))
         return tuple(kinds)
+
+    @property
+    def has_expert(self) -> bool:
+        return type(self).expert is not Task.expert
 
     def instances(self) -> Sequence["Task"]:
         """The same task with other objects, which training never sees."""
@@ -201,5 +207,27 @@ class Task(ABC):
 
 def find_task(name: str, layout: Layout | None = None) -> Task:
     """The installed task of that name."""
-    task: Task = registry.find("task", name)(layout)
+    kind = registry.find("task", name)
+    if flaw := _flaw(kind):
+        raise registry.fault("task", name, flaw)
+    task: Task = kind(layout)
     return task
+
+
+def _flaw(kind: Any) -> str:
+    """What a package's author has left out or mistyped, before it fails somewhere less clear."""
+    if not (isinstance(kind, type) and issubclass(kind, Task)):
+        return "must be a subclass of manivid3d.extend.Task"
+    needed = "name", "robot", "seconds", "props"
+    needed += ("tool_starts",) * (kind.draw is Task.draw)
+    if missing := [*(n for n in needed if not hasattr(kind, n)), *sorted(kind.__abstractmethods__)]:
+        return f"must define {', '.join(missing)}"
+    props = kind.props if isinstance(kind.props, tuple | list) else ()
+    if not props or len({prop.name for prop in props if isinstance(prop, Prop)}) < len(props):
+        return "must have a tuple of `Prop`s with different names as its `props`"
+    if not isinstance(robot := find_robot(kind.robot), Robot):
+        return f"names the robot {kind.robot!r}, which is not a manivid3d.extend.Robot"
+    size = ARM_ACTIONS * len(robot.arms)
+    if kind.draw is Task.draw and [np.size(end) for end in kind.tool_starts] != [size, size]:
+        return f"must have two rows of {size} numbers as its `tool_starts`"
+    return ""

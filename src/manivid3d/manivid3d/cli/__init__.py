@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from manivid3d.cli import alignment, arm, frames, policies, recording, system, training
+from manivid3d.cli import alignment, arm, frames, policies, recording, system, tasks, training
 from manivid3d.cli.common import RESULT
 from manivid3d.sweep.command import sweep
 from manivid3d_core.errors import ManividError
@@ -39,6 +39,7 @@ def _options(
 app.command()(policies.demo)
 app.command("list")(system.list_installed)
 app.command()(system.settings)
+app.command()(tasks.expert)
 app.command()(training.train)
 app.command()(training.train_viewnet)
 app.command()(sweep)

@@ -1,0 +1,73 @@
+"""`expert`."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Argument, Exit, Option
+
+from manivid3d.cli.common import Config, Json, Overrides, Scene, Seed, Views, progress_bar, report
+
+if TYPE_CHECKING:
+    from manivid3d_policy.settings import TrainSettings
+    from manivid3d_sim.task import Task
+
+TaskName = Annotated[str, Argument(metavar="TASK", help="A task from `manivid3d list`.")]
+
+
+def expert(
+    name: TaskName,
+    driver: Annotated[
+        Literal["expert", "idle", "random"],
+        Option(help="The script, or a control: doing nothing, or acting at random."),
+    ] = "expert",
+    episodes: Annotated[
+        int, Option(min=1, max=100_000, help="Episodes to run; with --out, successes to keep.")
+    ] = 100,
+    out: Annotated[
+        Path | None, Option(help="Record demonstrations in this new or empty folder.")
+    ] = None,
+    views: Views = "orbit",
+    scene: Scene = "clean",
+    seed: Seed = 0,
+    backend: Annotated[str, Option(help="mujoco or maniskill.")] = "mujoco",
+    config: Config = None,
+    overrides: Overrides = None,
+    as_json: Json = False,
+) -> None:
+    """Count the successes of a task's scripted expert, or record them as demonstrations."""
+    from manivid3d_sim.demonstrations import record
+    from manivid3d_sim.experts import ExpertSettings, measure
+
+    options = {"views": views, "scene": scene, "seed": seed, "backend": backend}
+    task, training = _as_trained(name, options, config, overrides or ())
+    chosen = training.model_dump(include=set(options)) | {"driver": driver, "episodes": episodes}
+    settings = ExpertSettings.parse(chosen, "options")
+    with progress_bar(episodes, "episode", name) as bar:
+        if out is None:
+            result = measure(task, training.control, settings, bar.update)
+        else:
+            result = record(task, training.control, settings, out, bar.update)
+    line = (
+        "{task}, {driver}, {scene}, {backend}: {successes} of {episodes} "
+        "({success_rate:.1%}; 95% interval {ci95[0]:.1%} to {ci95[1]:.1%})"
+    )
+    lines = [line.format(**result)]
+    if result["successes"]:
+        lines.append(f"  median time to succeed: {result['median_seconds']:.1f} s")
+    if out is not None:
+        lines.append(f"  recorded {result['successes']} of the {episodes} asked for in {out}")
+    report(result, as_json, "\n".join(lines))
+    raise Exit(int(out is not None and result["successes"] < episodes))
+
+
+def _as_trained(
+    name: str, options: Mapping[str, Any], config: Path | None, overrides: Sequence[str]
+) -> tuple["Task", "TrainSettings"]:
+    """The task and its settings as `train` would have them, so one config serves every command."""
+    from manivid3d_sim.task import find_task
+    from manivid3d_sim.training.policy import fitted_to, train_settings
+
+    settings = train_settings(options, config, overrides, task=name)
+    task = find_task(name, settings.layout)
+    return task, fitted_to(task, settings)

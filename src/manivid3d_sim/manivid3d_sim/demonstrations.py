@@ -1,0 +1,160 @@
+"""An expert's successful episodes, as a folder with one self-contained file for each."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields
+from importlib import metadata
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from manivid3d_core.arrays import Array, checked
+from manivid3d_core.errors import InputError
+from manivid3d_core.provenance import command_line, commit
+from manivid3d_core.settings import Settings
+from manivid3d_core.storage import Format
+from manivid3d_description.control import ControlSettings
+from manivid3d_description.layout import Layout
+from manivid3d_description.model import find_robot
+from manivid3d_sim.batch import Camera, Purpose
+from manivid3d_sim.evaluation import Episode
+from manivid3d_sim.experts import BATCH, ExpertSettings, Rollout, play, tally
+from manivid3d_sim.task import Task
+
+DEMONSTRATION = Format("demonstration", 1)
+DEPTH_SCALE = 0.001
+"""Metres to a count of stored depth."""
+
+_PATIENCE = 5  # attempts for each episode that is asked for
+
+
+class Source(Settings):
+    """What made an episode. With its actions, that is enough to play it again."""
+
+    task: str
+    robot: str
+    joint_names: list[str]
+    layout: Layout
+    control: ControlSettings
+    views: str
+    scene: str
+    backend: str
+    seed: int
+    episode: int
+    """Its index among that seed's training episodes."""
+    provenance: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Demonstration:
+    """T actions: action t was chosen at observation t, earned reward t, and led to t + 1."""
+
+    source: Source
+    depth: Array
+    """(T + 1, 2, H, W) uint16 counts of `DEPTH_SCALE`, 0 for none, indexed by `Camera`."""
+    intrinsics: Array
+    """(3, 3), of both cameras."""
+    base_from_camera: Array
+    """(T + 1, 2, 4, 4): the true poses."""
+    joints: Array
+    """(T + 1, joints)."""
+    actions: Array
+    """(T, 5 × arms)."""
+    rewards: Array
+    """(T,)."""
+
+    def observation(self, step: int, camera: int = Camera.RANDOM) -> dict[str, Array]:
+        """As an agent takes it."""
+        depth = self.depth[step, camera] * np.float32(DEPTH_SCALE)
+        return {"depth": depth, "intrinsics": self.intrinsics, "joints": self.joints[step]}
+
+    def write(self, path: Path) -> None:
+        arrays = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
+        DEMONSTRATION.write_tensors(path, arrays, self.source.model_dump(mode="json"))
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        arrays, content = DEMONSTRATION.read_tensors(path)
+        source = Source.parse(content, str(path))
+
+        def take(name: str, dtype: type, *shape: int | None) -> Array:
+            if name not in arrays or arrays[name].dtype != dtype:
+                raise InputError(f"{path} lacks {name} as {np.dtype(dtype)}")
+            return checked(f"{path}: {name}", arrays[name], shape, dtype)
+
+        actions = take("actions", np.float32, None, None)
+        steps = len(actions)
+        return cls(
+            source,
+            take("depth", np.uint16, steps + 1, len(Camera), None, None),
+            take("intrinsics", np.float64, 3, 3),
+            take("base_from_camera", np.float64, steps + 1, len(Camera), 4, 4),
+            take("joints", np.float64, steps + 1, len(source.joint_names)),
+            actions,
+            take("rewards", np.float32, steps),
+        )
+
+
+def read_demonstrations(folder: Path) -> Iterator[Demonstration]:
+    """A folder's episodes in order, each read only when it is asked for."""
+    if not (paths := sorted(folder.glob("episode-*.safetensors"))):
+        raise InputError(f"{folder} holds no demonstrations; `manivid3d expert --out` records them")
+    return map(Demonstration.read, paths)
+
+
+def record(
+    task: Task,
+    control: ControlSettings,
+    settings: ExpertSettings,
+    out: Path,
+    on_episodes: Callable[[int], object] = lambda _: None,
+) -> dict[str, Any]:
+    """Write `settings.episodes` successes from training seeds, or fewer if nearly all fail.
+
+    The result counts every attempt.
+    """
+    if settings.driver != "expert":
+        raise InputError(f"only the expert can be recorded, not the {settings.driver} driver")
+    if out.exists() and (not out.is_dir() or any(out.glob("[!.]*"))):
+        raise InputError(f"{out} is not an empty folder; choose another, so that nothing is lost")
+    made_by = {"command": command_line(), "commit": commit()}
+    shared = {
+        "task": task.name,
+        "robot": task.robot,
+        "joint_names": find_robot(task.robot).joint_names,
+        "layout": task.layout,
+        "control": control,
+        **settings.model_dump(exclude={"driver", "episodes"}),
+        "provenance": made_by | {"release": metadata.version("manivid3d")},
+    }
+    attempts = range(_PATIENCE * settings.episodes)
+    outcomes: list[Episode] = []
+    missing = settings.episodes
+    while indices := attempts[len(outcomes) :][: min(missing, BATCH)]:
+        for rollout in play(task, control, settings, Purpose.TRAINING, indices):
+            outcomes.append(outcome := rollout.outcome)
+            if outcome.success:
+                source = Source.parse({**shared, "episode": outcome.index})
+                _filmed(rollout, source).write(out / f"episode-{outcome.index:06}.safetensors")
+                missing -= 1
+                on_episodes(1)
+    return tally(task, settings, outcomes) | {"out": str(out)}
+
+
+def _filmed(rollout: Rollout, source: Source) -> Demonstration:
+    """Images are drawn afterwards, so failures cost none, and only one episode's are in memory."""
+    stage, instants = rollout.stage, rollout.instants
+    depth = np.empty((len(instants), len(Camera), *stage.sensor.shape), np.uint16)
+    for step, instant in enumerate(instants):
+        for camera, pose in enumerate(instant.base_from_camera):
+            counts = np.rint(stage.capture(instant.solids, pose, rollout.rng) / DEPTH_SCALE)
+            depth[step, camera] = np.where((counts > 0) & (counts < 2**16), counts, 0)
+    return Demonstration(
+        source,
+        depth,
+        np.asarray(stage.sensor.intrinsics, np.float64),
+        np.array([instant.base_from_camera for instant in instants], np.float64),
+        np.array([instant.joints for instant in instants], np.float64),
+        np.array(rollout.actions, np.float32),
+        np.array(rollout.rewards, np.float32),
+    )
