@@ -39,6 +39,7 @@ def _options(
 app.command()(policies.demo)
 app.command("list")(system.list_installed)
 app.command()(system.settings)
+app.command()(tasks.check)
 app.command()(tasks.expert)
 app.command()(training.train)
 app.command()(training.train_viewnet)

@@ -1,4 +1,4 @@
-"""`expert`."""
+"""`check` and `expert`."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,6 +13,32 @@ if TYPE_CHECKING:
     from manivid3d_sim.task import Task
 
 TaskName = Annotated[str, Argument(metavar="TASK", help="A task from `manivid3d list`.")]
+
+
+def check(
+    name: TaskName,
+    views: Views = "orbit",
+    scene: Scene = "clean",
+    config: Config = None,
+    overrides: Overrides = None,
+    as_json: Json = False,
+) -> None:
+    """Before any training: is each object visible, kept by preprocessing, and within reach?"""
+    from manivid3d_sim.checking import check_task
+
+    task, settings = _as_trained(name, {"views": views, "scene": scene}, config, overrides or ())
+    result = check_task(task, settings)
+    lines = ["{task} on {robot}, {views} views, {scene}".format(**result)]
+    line = "  {}: {size[0]:g} × {size[1]:g} × {size[2]:g} m, {mass:g} kg, "
+    line += "x {x[0]:g} to {x[1]:g}, y {y[0]:g} to {y[1]:g}"
+    lines += [line.format(prop, **about) for prop, about in result["objects"].items()]
+    width = max(len(found["subject"]) for found in result["checks"])
+    for found in result["checks"]:
+        status = "ok" if found["ok"] else "fail"
+        lines.append("{:<5}{subject:<{}} {check:<11}{detail}".format(status, width, **found))
+        lines += [f"     {found['advice']}"] * (not found["ok"])
+    report(result, as_json, "\n".join(lines))
+    raise Exit(0 if result["ok"] else 1)
 
 
 def expert(

@@ -1,0 +1,155 @@
+"""Whether cameras see each object, and whether its points reach the policy."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from manivid3d_core.arrays import Array
+from manivid3d_core.compute import parallel_map
+from manivid3d_core.transforms import apply, invert
+from manivid3d_description.render import render_depth
+from manivid3d_description.surface import body_of
+from manivid3d_perception.frames import deproject
+from manivid3d_perception.preprocess import Segmented, segment
+from manivid3d_perception.registration import Fit
+from manivid3d_perception.verdict import settle
+from manivid3d_perception.workspace import Workspace, of_kind
+from manivid3d_policy.settings import AgentSettings
+from manivid3d_sim.batch import BatchSim, Camera
+from manivid3d_sim.checking.findings import Finding, judged
+from manivid3d_sim.task import PropState
+
+# The arm scouts until it has seen each object, so some hidden starts do no harm.
+_VISIBLE, _SURVIVING, _RECOGNISED = 0.7, 0.8, 0.8
+_PIXELS, _SHOWING = 10, 1 / 3  # a visible object has so many, and shows that share of itself
+_POINTS, _PURITY = 5, 0.7  # a surviving one has so many, and they are that share of its kind's
+_FRAMES = 3  # of a still scene, since one noisy frame may mislead the finder
+_ON = 0.012  # metres from an object's box within which a noisy point is the object's
+
+
+class _Look(NamedTuple):
+    """Causes of failure in one world, empty for none; the lists have one for each prop."""
+
+    robot: str
+    hidden: list[str]
+    lost: list[str]
+    points: list[int]
+
+
+def sight(sim: BatchSim, settings: AgentSettings) -> Iterator[Finding]:
+    """From each world's random camera. The pose is refined from the true one, not ViewNet's."""
+    looks = parallel_map(lambda world: _look(sim, world, settings), range(sim.worlds))
+    refusals = [look.robot for look in looks]
+    yield judged("robot", "recognised", refusals, _RECOGNISED, "of the views fix the camera's pose")
+    for index, prop in enumerate(sim.task.props):
+        hidden = [look.hidden[index] for look in looks]
+        yield judged(prop.name, "visible", hidden, _VISIBLE, "of the starts show it")
+        if shown := [look for look in looks if not look.hidden[index]]:
+            points = np.median([look.points[index] for look in shown])
+            detail = f"of those give the policy its points ({points:.0f} in the median)"
+            lost = [look.lost[index] for look in shown]
+            yield judged(prop.name, "survives", lost, _SURVIVING, detail)
+
+
+def _look(sim: BatchSim, world: int, settings: AgentSettings) -> _Look:
+    truth, rng = sim.base_from_camera[world, Camera.RANDOM], np.random.default_rng(world)
+    surface = body_of(sim.robot).at(sim.state.joints[world])
+    workspace = Workspace(sim.robot, settings.align, settings.align.tolerance)
+    frames = [
+        segment(deproject(sim.capture(world), sim.intrinsics(world)), settings.preprocess, rng)
+        for _ in range(_FRAMES)
+    ]
+    # Refinement also finds the sensor's depth scale, without which the robot would not be cut out.
+    verdict = settle(surface, frames[0], truth, settings.align)
+    fit = Fit(truth) if verdict.reason else verdict.fit
+    *_, scene = [workspace.points(surface, frame, fit) for frame in frames]
+    refusal = verdict.reason and (
+        "the camera's pose is refused even from the true one: raise preprocess.max_depth if the "
+        "robot lies beyond it, or set the robot's camera_distance so that all of it is in view"
+    )
+    look = _Look(refusal, _hidden(sim, world), [], [])
+    states = list(sim.state.props.values())
+    apart = settings.align.slots == len(states)
+    for index, state in enumerate(states):
+        given = of_kind(scene, index) if apart else scene[:, :3]
+        count = int(_on(state, world, given).sum())
+        pure = count >= _PURITY * len(given) or not (apart and settings.align.sought)
+        survives = count >= min(_POINTS, settings.align.points) and pure
+        cause = "" if survives else _lost(sim, world, index, settings, frames[-1], fit, scene)
+        look.lost.append(cause)
+        look.points.append(count)
+    return look
+
+
+def _hidden(sim: BatchSim, world: int) -> list[str]:
+    """Why each prop cannot be seen, from exact images of each thing alone."""
+    props, stage, solids = sim.task.props, sim.stages[world], sim.solids.world(world)
+    owners = [-1] * int((~sim.is_prop).sum())
+    owners += [i for i, prop in enumerate(props) for _ in prop.visuals or prop.shapes]
+    owners += [i for i, prop in enumerate(props) if prop.part for _ in prop.part.shapes]
+    things = [solids.only(np.equal(owners, i)) for i in (*range(len(props)), -1)]
+    things += [stage.scenery] if stage.scenery else []
+    names = [*(f"the {prop.name}" for prop in props), "the robot", "the scene's furniture"]
+    camera, lens = sim.base_from_camera[world, Camera.RANDOM], sim.intrinsics(world)
+    depths = np.empty((len(things), *stage.sensor.shape), np.float32)
+    for thing, depth in zip(things, depths, strict=True):
+        render_depth(thing, camera, lens, depth)
+    causes = []
+    for index, prop in enumerate(props):
+        rays, key = depths[:, depths[index] > 0], f"layout.objects.{prop.name}"
+        covered = (rays > 0) & (rays < rays[index] - 1e-4)
+        x, y, z = lens @ apply(invert(camera), sim.state.props[prop.name].position[[world]])[0]
+        if (~covered.any(0)).sum() >= max(_PIXELS, _SHOWING * rays.shape[1]):
+            causes.append("")
+        elif rays.shape[1] >= _PIXELS:
+            cover = names[covered.sum(1).argmax()]
+            causes.append(f"{cover} hides it: change {key}.x and .y, or the task's tool_starts")
+        elif 0 < x < z * depths.shape[2] and 0 < y < z * depths.shape[1]:
+            causes.append(f"it covers fewer than {_PIXELS} pixels: raise {key}.size or .scale")
+        else:
+            causes.append(f"it is out of the picture: bring {key}.x and .y nearer the workspace")
+    return causes
+
+
+def _lost(
+    sim: BatchSim,
+    world: int,
+    index: int,
+    settings: AgentSettings,
+    frame: Segmented,
+    fit: Fit,
+    scene: Array,
+) -> str:
+    """The first stage that drops a prop's points."""
+    states, align = list(sim.state.props.values()), settings.align
+    state, key = states[index], f"layout.objects.{states[index].prop.name}"
+    at = state.position[world]
+    if apply(invert(fit.base_from_camera), at[None])[0, 2] > settings.preprocess.max_depth:
+        return "it is cropped as too far from the camera: raise preprocess.max_depth"
+    if _on(state, world, apply(fit.base_from_cloud, frame.dense)).sum() < 2 * _POINTS:
+        return (
+            f"it is removed with the table, whose noise it does not rise above: raise {key}.size, "
+            "or lower preprocess.plane_threshold to less than its height"
+        )
+    low, high = np.array(sim.robot.workspace)[:, :2]
+    if (np.maximum(low - at[:2], at[:2] - high) > align.reach).any():
+        return f"it is outside the policy's crop: raise align.reach, or change {key}.x and .y"
+    for other, rival in enumerate(states if align.slots == len(states) else ()):
+        if other != index and _on(state, world, of_kind(scene, other)).sum() >= _POINTS:
+            return (
+                f"it is taken for the {rival.prop.name}, and objects are told apart by size alone: "
+                f"change {key}.size or .scale, keep their ranges apart, or set by_size=false"
+            )
+    return (
+        f"what shows of it is not taken for a thing of its size: raise {key}.size or .scale, keep "
+        "it clear of the robot and of other objects, state align.kinds, or set by_size=false"
+    )
+
+
+def _on(state: PropState, world: int, points: Array) -> Array:
+    """An (N,) mask of the (N, 3) points of the base frame that lie in the box around a prop."""
+    outlines = state.prop.outlines * state.scale[world]
+    local = apply(invert(state.base_from_prop[world]), points)
+    inside = (outlines[:, 0].min(0) - _ON < local) & (local < outlines[:, 1].max(0) + _ON)
+    return np.asarray(inside.all(1))
