@@ -7,6 +7,7 @@
   <license>MIT</license>
 
   <!-- Python libraries are in pyproject.toml: the distribution's releases are too old. -->
+  <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>manivid3d_core</exec_depend>
   <exec_depend>manivid3d_description</exec_depend>
   <exec_depend>manivid3d_msgs</exec_depend>
@@ -17,6 +18,7 @@
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>std_msgs</exec_depend>
   <exec_depend>std_srvs</exec_depend>
+  <exec_depend>visualization_msgs</exec_depend>
 
   <export>
     <build_type>ament_python</build_type>

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from manivid3d import graph
 from manivid3d_core.errors import InputError, MissingDependencyError
 from manivid3d_core.ros import processes
+from manivid3d_core.selection import select
 
 NEEDS_RVIZ = (
     "rviz2 is not installed; it comes with a full ROS 2 Jazzy (ros-jazzy-rviz2), or docker/"
@@ -50,6 +51,7 @@ def running_graph(arguments: Sequence[str]) -> Iterator[RunningGraph]:
     environment = graph.environment(config)
     running = RunningGraph([])
     nodes = graph.nodes(given, config)
+    select(given.get("task"), given.get("policy"))  # refused once here, and not by every node
     if any(node.package == "rviz2" for node in nodes) and not has_rviz():
         raise MissingDependencyError(NEEDS_RVIZ)
     try:

@@ -5,6 +5,7 @@ import platform
 import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from importlib.metadata import version
@@ -14,9 +15,10 @@ from typing import Literal, NamedTuple
 
 from manivid3d import graph
 from manivid3d.bringup import NEEDS_RVIZ, has_rviz
-from manivid3d_core.bundles import Manifest, locate_for
+from manivid3d_core.bundles import Manifest
 from manivid3d_core.errors import InputError, ManividError, MissingDependencyError
 from manivid3d_core.ros import processes
+from manivid3d_core.selection import select
 
 _SEGMENT, _NODES = 32 << 20, 8  # bytes of shared memory that our DDS profile gives each node
 
@@ -67,14 +69,15 @@ def _python() -> str:
 
 
 def _bundle(values: Mapping[str, str]) -> Path:
-    return locate_for(values["task"], values["policy"])
+    return select(values["task"], values["policy"])
 
 
 def _policy(values: Mapping[str, str]) -> str:
     from manivid3d_policy.bundle import load_agent
 
     load_agent(folder := _bundle(values))
-    return f"{values['task']} for {Manifest.read(folder).robot} loads from {folder}"
+    bundle = Manifest.read(folder)
+    return f"{bundle.task} for {bundle.robot} loads from {folder}"
 
 
 def _ros() -> str:
@@ -140,5 +143,8 @@ def _arm(kind: str, values: Mapping[str, str]) -> str:
         return f"installed; add arm:={kind} to read the joints through it"
     from manivid3d_airbot_driver.adapters import probe
 
-    joints = probe(kind, values["arm_host"], int(values["arm_port"]))
+    robot = "airbot-play"
+    with suppress(InputError):  # the policy's own check reports that
+        robot = Manifest.read(_bundle(values)).robot
+    joints = probe(kind, values["arm_host"], int(values["arm_port"]), robot)
     return f"the joints read {' '.join(f'{position:.3f}' for position in joints)}"

@@ -59,7 +59,7 @@ _COUNT = r"\d{1,18}", "a whole number, 0 or more"
 _NUMBER = r"\d{1,9}(\.\d*)?|\.\d+", "a number, 0 or more"
 
 ARGUMENTS = {
-    "task": Argument("cube-lift", "The task to perform."),
+    "task": Argument("", "The task to perform. Empty: the policy's, or else cube-lift."),
     "policy": Argument("", "A bundle's folder. Empty: the one shipped for the task."),
     "sim": Argument(
         "auto",
@@ -133,6 +133,8 @@ def resolve(given: Mapping[str, str]) -> dict[str, str]:
     """Every launch argument, checked, with presets and automatic values filled in."""
     values = {name: argument.default for name, argument in ARGUMENTS.items()}
     values |= {name: _checked(name, value) for name, value in given.items()}
+    if not values["policy"]:
+        values["task"] = values["task"] or "cube-lift"
     if values["camera_file"]:
         if values["camera"] not in ("", "realsense"):
             raise InputError("camera_file is a RealSense recording; for a ROS bag, use replay")
@@ -196,11 +198,11 @@ def nodes(given: Mapping[str, str], config: Path) -> list[Node]:
         node("manivid3d_policy", "policy", bundle | {"autostart": "autostart" in on}),
     ]
     if replayed:
-        graph.append(node("manivid3d", "play", source | _play(values, path["replay"])))
+        graph.append(node("manivid3d", "play", bundle | source | _play(values, path["replay"])))
     else:
         graph.append(node("manivid3d_airbot_driver", "driver", bundle | _driver(values)))
     if "sim" in on:
-        graph.append(node("manivid3d_sim", "sim", _sim(values)))
+        graph.append(node("manivid3d_sim", "sim", bundle | _sim(values)))
     if values["camera"] == "realsense" and not replayed:
         played: Parameters = {"file": path["camera_file"]} if path["camera_file"] else {}
         graph.append(node("manivid3d_perception", "camera", played))
@@ -262,7 +264,7 @@ def _driver(values: Mapping[str, str]) -> Parameters:
 
 def _sim(values: Mapping[str, str]) -> Parameters:
     return {
-        **{name: values[name] for name in ("task", "views", "scene")},
+        **{name: values[name] for name in ("views", "scene")},
         **{name: int(values[name]) for name in ("seed", "episodes")},
         **{name: float(values[name]) for name in ("camera_jump", "cover_lens", "disturb_at")},
     }

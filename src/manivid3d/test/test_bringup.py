@@ -74,7 +74,7 @@ def test_arguments_reach_the_nodes_and_leaving_stops_them(stand_ins, probe, tmp_
     assert {pair.key: pair.value for pair in reports[0].status[0].values}["dry_run"] == "True"
     seen = stand_ins()
     assert seen["sim"].items() >= {"seed": 7, "views": "orbit", "namespace": "/left"}.items()
-    assert seen["align"].items() >= {"task": "cube-lift", "policy": folder}.items()
+    assert seen["align"].items() >= {"task": "", "policy": folder}.items()
 
 
 def test_the_graph_ends_when_the_simulator_finishes(stand_ins, capfd):
@@ -122,6 +122,13 @@ def test_rviz_gets_its_file_and_closing_it_stops_nothing(stand_ins, tmp_path):
         assert running.poll() is None
     *_, end_of_ros, flag, file = (tmp_path / "seen").read_text().split()
     assert (end_of_ros, flag, Path(file).is_file()) == ("--", "-d", True)
+
+
+def test_a_task_that_is_unknown_or_not_the_policys_is_refused_before_anything_starts(ros):
+    with pytest.raises(InputError, match="trained for cube-lift, not reach"):
+        bringup(["task:=reach", f"policy:={locate('cube-lift')}"])
+    with pytest.raises(InputError, match="unknown task 'cube-lfit'; did you mean 'cube-lift'"):
+        bringup(["task:=cube-lfit"])
 
 
 def test_a_malformed_argument_is_refused():

@@ -25,6 +25,15 @@ def test_only_the_simulator_is_optional_and_may_finish():
     assert list(nodes(sim="false")) == ["preprocess", "align", "policy", "driver"]
 
 
+@pytest.mark.parametrize(
+    ("given", "task", "policy"),
+    [({}, "cube-lift", ""), ({"task": "reach"}, "reach", ""), ({"policy": "/mine"}, "", "/mine")],
+)
+def test_every_node_gets_the_same_task_and_policy(given, task, policy):
+    for node in nodes(**given).values():
+        assert (node.parameters["task"], node.parameters["policy"]) == (task, policy)
+
+
 def test_another_camera_is_a_remapping_and_turns_the_simulator_off():
     started = nodes(depth_topic="/zed/depth")
     wanted = {"camera/depth:=/zed/depth", "camera/camera_info:=/zed/camera_info"}

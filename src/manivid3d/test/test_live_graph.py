@@ -113,7 +113,7 @@ def check_the_display(probe):
         )
     urdf, robot = ElementTree.fromstring(probe.until(model.copy)[0].data), find_robot("airbot-play")
     assert set(poses) == {link.get("name") for link in urdf.findall("link")}
-    assert np.allclose(poses[robot.tool], Kinematics(robot).tool(np.array(state.position)))
+    assert np.allclose(poses[robot.arms[0].tool], Kinematics(robot).tool(np.array(state.position)))
 
     def camera_drawn_where_found():
         apexes = [m.markers[0].points[0] for m in markers[-5:] if m.markers[0].points]

@@ -8,9 +8,12 @@ import numpy as np
 
 from manivid3d_airbot_driver.arm import Arm, ArmError, ArmState
 from manivid3d_airbot_driver.checks import Commanders, Trail
+from manivid3d_airbot_driver.fingers import resumed
+from manivid3d_airbot_driver.homing import Homing
 from manivid3d_airbot_driver.settings import DriverSettings
 from manivid3d_core.arrays import Array, checked
 from manivid3d_core.errors import InputError
+from manivid3d_description.grips import Grips
 from manivid3d_description.guard import MotionGuard
 from manivid3d_description.model import find_robot
 
@@ -20,10 +23,8 @@ CLOCK_SKEW = 0.05
 """Seconds by which another machine's stamps may run ahead of our clock."""
 SETTLING = 0.5
 """Seconds for which commands are refused after the clock has jumped under a moving arm."""
-_GRIP_SLIP = 0.05  # the share of its range by which a gripper may give way and still be gripping
-_AJAR = 0.1  # the share of its range from either end beyond which a gripper may hold something
 _IMPLAUSIBLE = 0.1  # the share of its range by which a reading may lie outside it
-_LONGEST_HOMING = 120.0
+_LONGEST_HOMING = 120  # seconds
 _RETREAT_PACE = 0.5
 _RIVALS = "more than one node is sending commands"
 
@@ -50,14 +51,15 @@ class Driver:
         self.target: Array | None = None
         """Where the arm is going, if anywhere."""
         self._arm, self._settings, self._clock = arm, settings, clock
-        self._gripper = robot.joint_names.index(robot.gripper_joint)
+        self._grips, self._homing = Grips(robot), Homing(robot, settings)
         self._range = self.guard.upper - self.guard.lower
-        self._start_pose = self._checked_start_pose()
+        self._way: list[Array] = []  # what is left of the way to the start pose
         self._scout = MotionGuard(robot, settings.guard)
         self._scout.brake(1, LONGEST_STEP)  # loads the kernels before any deadline runs
+        self._homing.way(np.array(robot.home))
         self._trail, self._commanders = Trail(), Commanders()
         self._reading: ArmState | None = None
-        self._grip: float | None = None  # as measured when the arm last came to rest
+        self._rested: Array | None = None  # the reading when the arm last came to rest
         self._driving = self._in_control = self._halt_due = self._halted = False
         self._delivered = True  # as far as is known, the arm got the last command
         self._let_go = False  # control was given up since then, so anyone may have moved the arm
@@ -79,7 +81,7 @@ class Driver:
     @property
     def commanded(self) -> Array | None:
         """The guard's latest output; before there is one, the reading."""
-        if self._driving or self._grip is not None:
+        if self._driving or self._rested is not None:
             return np.array(self.guard.commands[0])
         return self._reading.positions if self._reading else None
 
@@ -123,20 +125,18 @@ class Driver:
         self._settle()
 
     def home(self) -> None:
-        """Go slowly to the start pose, straight in joint space, and only then move the gripper."""
+        """Go slowly to the start pose, by a way that is checked before anything moves."""
         self._refuse_unless_ready(self._watch())
         if self._driving:
             raise InputError("the arm is moving; cancel the task first")
-        pose = self._start_pose
-        start = self._start(self._with_grip(pose, self.guard.lower))  # a grip lasts until arrival
+        shut = self._grips.opened(self._measured(), -np.ones(len(self.robot.arms)))
+        start = self._start(shut)  # a grip lasts until the way says otherwise
+        way = self._homing.way(start)
         self._scout.reset([0], start[None])
-        ticks = round(_LONGEST_HOMING / LONGEST_STEP)
-        end = self._scout.plan(pose[None], ticks, LONGEST_STEP, self._settings.home_pace)[0, -1]
-        if not np.allclose(end, pose, atol=1e-6):
-            limit = self._scout.obstacle()
-            why = f"is blocked by {limit}" if limit else f"takes over {_LONGEST_HOMING:g} s"
-            raise InputError(f"the way to the start pose {why}; move the arm nearer by hand")
-        self._go(State.HOMING, self._with_grip(pose, start))
+        for pose in way:
+            self._scout_to(pose)
+        self._way = way[1:]
+        self._go(State.HOMING, way[0], start)
 
     def hear(self, number: int | None) -> None:
         """Note a command message, valid or not, by its publisher's own count. None: a rival's."""
@@ -193,6 +193,16 @@ class Driver:
         self._settle()
         self._arm.close()
 
+    def _scout_to(self, pose: Array) -> None:
+        scout, ticks = self._scout, round(1 / LONGEST_STEP)
+        for _ in range(_LONGEST_HOMING):
+            end = scout.plan(pose[None], ticks, LONGEST_STEP, self._settings.home_pace)[0, -1]
+            if np.allclose(end, scout.admitted(pose), atol=1e-6):
+                return
+        limit = scout.obstacle()
+        why = f"is blocked by {limit}" if limit else f"takes over {_LONGEST_HOMING} s"
+        raise InputError(f"the way to the start pose {why}; move the arm nearer by hand")
+
     def _watch(self) -> float:
         """Read the clock, and hold if it has jumped or a deadline has passed."""
         now, timeout = self._clock(), self._settings.command_timeout
@@ -231,9 +241,9 @@ class Driver:
         if self._driving:
             self._rest()
 
-    def _go(self, state: State, target: Array) -> None:
+    def _go(self, state: State, target: Array, start: Array | None = None) -> None:
         if not self._driving:
-            start = self._start(target)
+            start = self._start(target) if start is None else start
             self.guard.reset([0], start[None])
             if not (self._delivered and self._following_up()):
                 self._trail.clear()
@@ -259,14 +269,14 @@ class Driver:
             self._rest()
         elif limit := guard.obstacle():
             self._hold(f"the way is blocked by {limit}")
-        elif np.allclose(command, target, atol=1e-6):
-            if self.state is State.HOMING and not np.array_equal(target, self._start_pose):
-                self.target = self._start_pose
+        elif np.allclose(command, guard.admitted(target), atol=1e-6):
+            if self.state is State.HOMING and self._way:
+                self.target = self._way.pop(0)
             else:
                 self._hold("at the start pose")
 
     def _rest(self) -> None:
-        self._driving, self._grip = False, self._measured()[self._gripper]
+        self._driving, self._rested = False, self._measured().copy()
 
     def _settle(self) -> None:
         if self._in_control and self._halt_due:
@@ -291,7 +301,7 @@ class Driver:
             return
         measured, read = self._reading.positions, self._time - (now - self._reading.stamp)
         errors = np.abs(self._trail.nearest(measured, read - self._settings.max_lag) - measured)
-        errors[self._gripper] = 0  # an object is meant to stop it
+        errors[self._grips.mask] = 0  # an object is meant to stop them
         if errors.max() > self._settings.max_error:
             name = self.robot.joint_names[errors.argmax()]
             self._reason = (
@@ -336,39 +346,16 @@ class Driver:
 
     def _start(self, target: Array) -> Array:
         """The last command, unless the arm or its gripper has been moved since."""
-        start = self._measured().copy()
-        start[self._gripper] = self._start_grip(target[self._gripper])
-        if self._grip is None or not self._delivered:
+        measured = self._measured()
+        ranged = self._with_grip(measured, measured.clip(self.guard.lower, self.guard.upper))
+        start = resumed(self._grips, ranged, target, self.guard.commands[0], self._rested)
+        start = self._with_grip(start, start.clip(self.guard.lower, self.guard.upper))
+        if self._rested is None or not self._delivered:
             return start
         # Starting from a reading would add a loaded arm's sag to itself at every hold.
         kept = self._with_grip(self.guard.commands[0], start)
         sagged = not self._let_go and np.abs(kept - start).max() <= self._settings.max_error / 2
         return kept if sagged or self._following_up() else start
 
-    def _start_grip(self, target: float) -> float:
-        """A gripper squeezes only while its command lies inside the object."""
-        lower, upper = self.guard.lower[self._gripper], self.guard.upper[self._gripper]
-        opening = np.clip(self._measured()[self._gripper], lower, upper)
-        if self._grip is not None:
-            last, slip = self.guard.commands[0, self._gripper], _GRIP_SLIP * (upper - lower)
-            if min(self._grip, last) - slip <= opening <= max(self._grip, last) + slip:
-                return float(last)
-        # Another process set it, with a command that cannot be known.
-        bite = _AJAR * (upper - lower)
-        ajar = lower + bite < opening < upper - bite
-        return float(np.clip(target, opening - bite, opening) if ajar else opening)
-
     def _with_grip(self, pose: Array, source: Array) -> Array:
-        pose = pose.copy()
-        pose[self._gripper] = source[self._gripper]
-        return pose
-
-    def _checked_start_pose(self) -> Array:
-        pose = checked(
-            "start_pose", self._settings.start_pose or self.robot.home, self._range.shape
-        )
-        if (outside := (pose < self.guard.lower) | (pose > self.guard.upper)).any():
-            raise InputError(
-                f"start_pose puts {self.robot.joint_names[outside.argmax()]} out of range"
-            )
-        return pose
+        return np.where(self._grips.mask, source, pose)

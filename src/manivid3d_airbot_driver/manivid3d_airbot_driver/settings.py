@@ -1,9 +1,10 @@
 """The driver's settings."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import Field
 
+from manivid3d_core.bundles import Manifest
 from manivid3d_core.settings import Settings
 from manivid3d_description.guard import GuardSettings
 
@@ -45,6 +46,23 @@ class DriverSettings(Settings):
     home_pace: float = Field(0.25, ge=0.05, le=1)
     """The share of the guard's speeds at which the arm goes to the start pose."""
     start_pose: tuple[float, ...] | None = None
-    """A position for every joint, the gripper's too. Unset: the robot's home."""
+    """A position for every joint, the gripper's too. Unset: `start_tool`, or the robot's home."""
+    start_tool: tuple[float, ...] | None = None
+    """Each tool's x, y, z, yaw and opening at the start. On its way there it first rises."""
+    release_first: bool = False
+    """Move the fingers before the arm goes to the start pose, for a task that carries nothing."""
     guard: GuardSettings = GuardSettings()
     topic: TopicSettings = TopicSettings()
+
+    @classmethod
+    def of_bundle(cls, bundle: Manifest, source: str) -> Self:
+        """With the robot, the limits and the start that the policy was trained with."""
+        control = bundle.settings.get("control", {})
+        kinds = bundle.settings.get("align", {}).get("kinds", ())
+        trained = {
+            "robot": bundle.robot,
+            "guard": control.get("guard", {}),
+            "start_tool": control.get("start") or None,
+            "release_first": bool(kinds) and not any(kind.get("carried", True) for kind in kinds),
+        }
+        return cls.parse(trained, source)

@@ -318,6 +318,28 @@ def test_a_bad_start_pose_is_refused(pose, cause):
         Bench(start_pose=pose)
 
 
+@pytest.mark.parametrize(
+    ("tool", "cause"),
+    [((0.3, 0, 0.1, 0), "shape"), ((2, 0, 0.1, 0, 1), "cannot reach"), ((0.3, 0, 0.1, 0, 2), "-1")],
+)
+def test_a_bad_start_tool_is_refused(tool, cause):
+    with pytest.raises(InputError, match=cause):
+        Bench(start_tool=tool)
+
+
+def test_a_hand_that_stands_off_its_synergy_is_drawn_onto_it_without_a_jump():
+    robot = find_robot("ur5e-allegro")
+    home, speeds = np.array(robot.home), [drive.speed for drive in robot.drives.values()]
+    pointing = home + np.isin(robot.joint_names, ["ffj0", "ffj1", "thj3"]) * (-0.4)
+    bench = Bench(pointing, robot=robot.name)
+    bench.send = lambda positions: bench.sent.append(positions.copy())
+    bench.driver.home()
+    bench.run(2)
+    assert bench.driver.holding == "at the start pose"
+    assert (np.abs(np.diff([pointing, *bench.sent], axis=0)) / TICK <= np.add(speeds, 1e-6)).all()
+    np.testing.assert_allclose(bench.sent[-1], home, atol=1e-6)
+
+
 ORDERS = st.sampled_from(["enable", "enable", "disable", "stop", "reset", "home", "gap", "jump"])
 TARGETS = st.lists(st.floats(-4, 4), min_size=7, max_size=7)
 

@@ -1,18 +1,22 @@
 """Standard ROS messages as plain numbers. It needs no ROS, so it reads those in a bag too."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from manivid3d_core.arrays import Array, checked
 from manivid3d_core.errors import InputError, unknown_name
+from manivid3d_core.settings import Settings
 
 Message: TypeAlias = Any
 """Anything with the fields of the ROS message in question."""
 
 MAX_POINTS = 4096 * 4096
 """The most points or pixels that one message may have."""
+SCENE_FIELDS = ("x", "y", "z", "kind")
 
 _FLOATS = {7: "f4", 8: "f8"}  # PointField.FLOAT32 and FLOAT64
 # Type and metres per count, by REP 118.
@@ -36,16 +40,34 @@ def joints_to_vector(message: Message, names: Sequence[str]) -> Array:
     return checked("the joint vector", [positions[name] for name in names], (len(names),))
 
 
-def cloud_to_points(message: Message) -> Array:
-    """(N, 3) float32, row by row. Zeros and NaNs stay as the sensor sent them."""
+def parameters_to_values(parameters: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
+    """With the lists and mappings decoded that ROS can hold only as JSON text."""
+    values = dict(parameters)
+    for name, default, _ in settings.leaves():
+        if isinstance(values.get(name), str) and isinstance(default, tuple | list | dict | None):
+            with suppress(ValueError, RecursionError):  # validation names what is wrong with it
+                if isinstance(decoded := json.loads(values[name]), list | dict):
+                    values[name] = decoded
+    return values
+
+
+def cloud_to_points(message: Message, names: Sequence[str] = "xyz") -> Array:
+    """(N, fields) float32, row by row. Zeros and NaNs stay as the sensor sent them."""
     if message.height * message.width == 0:
-        return np.empty((0, 3), np.float32)
+        return np.empty((0, len(names)), np.float32)
     _check_size("cloud", message)
-    records = _grid("cloud", message, _point_type(message), message.row_step)
-    xyz = np.empty((3, *records.shape), np.float32)  # the layout that kernels take without a copy
+    records = _grid("cloud", message, _point_type(message, names), message.row_step)
+    rows = np.empty((len(names), *records.shape), np.float32)  # as kernels take it without a copy
     with np.errstate(over="ignore", invalid="ignore"):
-        xyz[0], xyz[1], xyz[2] = records["x"], records["y"], records["z"]
-    return xyz.reshape(3, -1).T
+        for row, name in zip(rows, names, strict=True):
+            row[:] = records[name]
+    return rows.reshape(len(names), -1).T
+
+
+def cloud_to_scene(message: Message) -> Array:
+    """The points of an `AlignedCloud`: (N, 3), or (N, 4) if each has its object's kind."""
+    sorted_out = any(field.name == SCENE_FIELDS[3] for field in message.fields)
+    return cloud_to_points(message, SCENE_FIELDS[: 3 + sorted_out])
 
 
 def image_to_depth(message: Message, scale: float = 0.0) -> Array:
@@ -79,10 +101,10 @@ def _order(message: Message) -> str:
     return ">" if message.is_bigendian else "<"
 
 
-def _point_type(message: Message) -> np.dtype[np.void]:
+def _point_type(message: Message, names: Sequence[str]) -> np.dtype[np.void]:
     fields = {field.name: field for field in message.fields}
     formats, offsets = [], []
-    for axis in "xyz":
+    for axis in names:
         if axis not in fields or fields[axis].datatype not in _FLOATS:
             raise InputError(f"the cloud has no float field {axis!r}; it has {list(fields)}")
         formats.append(_order(message) + _FLOATS[fields[axis].datatype])
@@ -90,7 +112,7 @@ def _point_type(message: Message) -> np.dtype[np.void]:
     step = message.point_step
     try:
         return np.dtype(
-            {"names": list("xyz"), "formats": formats, "offsets": offsets, "itemsize": step}
+            {"names": list(names), "formats": formats, "offsets": offsets, "itemsize": step}
         )
     except (ValueError, TypeError, OverflowError):
         raise InputError(f"the cloud's fields do not fit its point_step of {step}") from None

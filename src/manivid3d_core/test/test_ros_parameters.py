@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -23,6 +24,8 @@ class Example(Settings):
     out: Path = Path("runs")
     steps: int | None = None
     boxes: tuple[tuple[int, int], ...] = ((1, 2),)
+    crops: tuple[Crop, ...] = ()
+    named: dict[str, Crop] = Field({})
 
 
 @pytest.fixture
@@ -55,11 +58,19 @@ def test_given_values_take_the_settings_types(node_with):
     assert repr(node.get_parameter("crop.reach").value) == "3.0"
 
 
+def test_what_ros_cannot_hold_is_given_and_shown_as_json(node_with):
+    node = node_with("""crops:='[{"reach": 1}]'""", """named:='{"near": {"reach": 3}}'""")
+    settings = declare(node, Example())
+    assert settings == Example(crops=(Crop(reach=1),), named={"near": Crop(reach=3)})
+    assert json.loads(node.get_parameter("crops").value) == [{"reach": 1, "corner": [0, 1]}]
+
+
 @pytest.mark.parametrize(
     ("parameter", "cause"),
     [
         ("crop.raech:=3", "'crop.raech'; did you mean 'crop.reach'"),
         ("crop.reach:=-1", "crop.reach: .*greater than 0"),
+        ("crops:='[{'", "crops: .*tuple"),
         ("steps:=many", "steps: .*'many'"),
     ],
 )

@@ -1,4 +1,4 @@
-"""How far a robot is from the table and from the walls of its workspace, along whole paths."""
+"""How far a robot is from the table, its workspace's walls and its other arm, along whole paths."""
 
 from typing import NamedTuple
 
@@ -10,11 +10,14 @@ from manivid3d_core.compute import kernel
 from manivid3d_description.grips import Grips
 from manivid3d_description.kinematics import Kinematics
 from manivid3d_description.model import Robot, Shape
+from manivid3d_description.separation import FAR, gap, link_owners, shadows
 
 _WALLS = [f"the workspace's {end} {axis}" for end in ("lowest", "highest") for axis in "xyz"]
-LIMITS = ("the table", *_WALLS)
+LIMITS = ("the table", *_WALLS, "the other arm")
 """What each of the margins measures the distance to."""
 
+_ARMS = len(LIMITS) - 1
+_CLEARANCE = 0.005  # metres between arms where a path is sampled; half of it may go in between
 _SIDES = 12
 _OPENINGS = 17  # a fingertip that swings between two of them bulges by under 0.2 mm
 _FINEST_SAG = 1e-4  # metres; a path is cut into pieces that bend by no more than they may
@@ -47,6 +50,10 @@ class Envelope(NamedTuple):
     table: float
     boxes: Array
     """(arms, 2, 3)."""
+    owners: Array
+    """(J + arms,): the arm of each body, or -1 if it is shared; then of each of `stands`."""
+    stands: Array
+    """(arms, 2, lines): the `shadows` of the links of each arm that never move."""
 
 
 def envelope(robot: Robot, table: float, boxes: Array) -> Envelope:
@@ -58,12 +65,15 @@ def envelope(robot: Robot, table: float, boxes: Array) -> Envelope:
     joints, parents, frames = [], [], [np.eye(4)]
     frame_of: dict[str, int] = {}
     clouds: list[list[Array]] = [[]]
+    owner_of, owners = link_owners(robot), []
+    stands = [[np.empty((0, 3))] for _ in robot.arms]
     for link, placed in zip(robot.links, base_from_link.swapaxes(0, 1), strict=True):
         joint = link.joint
         frame = frame_of[joint.parent] if joint else 0
         if joint and joint.drive and not grips.mask[names.index(joint.mimic or joint.name)]:
             joints.append((names.index(joint.mimic or joint.name), joint.kind == "prismatic"))
             parents.append(frame)
+            owners.append(owner_of[link.name])
             frames.append(placed[0] @ _z_along(np.array(joint.axis)))
             clouds.append([np.zeros((1, 3))])
             frame = len(joints)
@@ -73,6 +83,8 @@ def envelope(robot: Robot, table: float, boxes: Array) -> Envelope:
             poses = placings @ shape.link_from_shape
             corners = _corners(shape) @ poses[:, :3, :3].swapaxes(1, 2) + poses[:, None, :3, 3]
             clouds[frame].append(corners.reshape(-1, 3))
+            if frame == 0 and owner_of[link.name] >= 0:
+                stands[owner_of[link.name]].append(clouds[0][-1])
     tool_frames = np.array([frame_of[arm.tool] for arm in robot.arms])
     places = base_from_link[0, robot.tools, :, 3:]
     tools = np.linalg.solve(np.array(frames)[tool_frames], places)[:, :3, 0].copy()
@@ -101,6 +113,8 @@ def envelope(robot: Robot, table: float, boxes: Array) -> Envelope:
         tools=tools,
         table=float(table),
         boxes=np.ascontiguousarray(boxes, np.float64),
+        owners=np.array([*owners, *range(len(robot.arms))]),
+        stands=shadows([np.concatenate(stand) for stand in stands]),
     )
 
 
@@ -128,7 +142,7 @@ def _hull(points: Array) -> Array:
 
 @kernel
 def measure(body: Envelope, joints: Array, frames: Array, margins: Array) -> None:
-    """Fill (7,) `margins`: metres inside each of `LIMITS`. `frames` is (J + 1, 3, 4) scratch."""
+    """Fill `margins` with the metres inside each of `LIMITS`. `frames` is (J + 1, 3, 4) scratch."""
     for i in range(3):
         for k in range(4):
             frames[0, i, k] = 1.0 if i == k else 0.0
@@ -163,6 +177,17 @@ def measure(body: Envelope, joints: Array, frames: Array, margins: Array) -> Non
             above = min(above, at - body.boxes[arm, 0, i])
             below = min(below, body.boxes[arm, 1, i] - at)
         margins[1 + i], margins[4 + i] = above, below
+    margins[_ARMS] = FAR
+    if len(body.tools) > 1:
+        margins[_ARMS] = gap(frames, points, body.starts, body.owners, body.stands) - _CLEARANCE
+
+
+@kernel
+def _closes(before: float, after: float, travel: float) -> bool:
+    """Whether arms with those margins may come too near, if no point goes farther than `travel`."""
+    if before < -_CLEARANCE / 2:  # they were put there, and may only part
+        return after < before
+    return after < min(before, 0.0) or before + after - travel < -_CLEARANCE
 
 
 @kernel
@@ -171,7 +196,7 @@ def is_short(body: Envelope, start: Array, end: Array, margins: Array) -> bool:
     travel, nearest = 0.0, np.inf
     for j in range(len(body.slots)):
         travel += body.levers[j] * abs(end[body.slots[j]] - start[body.slots[j]])
-    for limit in range(7):
+    for limit in range(len(margins)):
         nearest = min(nearest, margins[limit])
     return travel < nearest
 
@@ -183,31 +208,36 @@ def sweep(
     """The first of `LIMITS` that the straight path between two joint vectors may break, or -1.
 
     A limit that is broken at the start counts unless the path leads back towards it. `margins`
-    holds the start's, and becomes the end's. `scratch` is (2, at least 7 and the joints).
+    holds the start's, and becomes the end's. `scratch` is (2, enough for either).
     """
     # No point's path has a second derivative above `bend`, which bounds its sag between samples.
-    bend = turned = 0.0
+    bend = turned = travel = 0.0
     for j in range(len(body.slots)):
         move = abs(end[body.slots[j]] - start[body.slots[j]])
         bend += body.levers[j] * move * (move + 2 * turned)
         turned += move
+        travel += body.levers[j] * move
     if turned == 0:
         return -1
     nearest = np.inf
-    for limit in range(7):
+    for limit in range(_ARMS):
         nearest = min(nearest, margins[limit])
     pieces = int(np.sqrt(bend / 8 / max(nearest / 4, _FINEST_SAG))) + 1
+    pieces = max(pieces, int(travel / (max(margins[_ARMS], 0.0) + _CLEARANCE)) + 1)
     bend /= pieces * pieces
     joints, after = scratch[0], scratch[1]
     for piece in range(1, pieces + 1):
         for slot in range(len(start)):
             joints[slot] = start[slot] + (end[slot] - start[slot]) * piece / pieces
         measure(body, joints, frames, after)
-        for limit in range(7):
+        for limit in range(_ARMS):
             gain = after[limit] - margins[limit]
             if gain < bend / 2:
                 s = min(0.5 - gain / bend, 1.0)
                 if not margins[limit] + s * gain - bend * s * (1 - s) / 2 >= 0:
                     return limit
             margins[limit] = after[limit]
+        if _closes(margins[_ARMS], after[_ARMS], travel / pieces):
+            return _ARMS
+        margins[_ARMS] = after[_ARMS]
     return -1

@@ -133,6 +133,13 @@ class MotionGuard:
         for world in ids:
             measure(self._body, state.commands[world], frames, state.margins[world])
 
+    def admitted(self, targets: Array) -> Array:
+        """(..., joints) targets, with each hand at the nearest opening of its synergy."""
+        if self._hands is None:
+            return targets
+        bounded = targets.clip(self.lower, self.upper)
+        return self._hands.opened(targets, self._hands.openings(bounded).clip(-1, 1))
+
     def plan(
         self, targets: Array, ticks: int, seconds: float, pace: float = 1.0, worlds: slice = _ALL
     ) -> Array:
@@ -144,8 +151,7 @@ class MotionGuard:
         targets = np.ascontiguousarray(checked("the targets", targets, state.commands.shape))
         if not (1e-6 <= seconds <= 1 and 0 <= pace <= 1):
             raise InputError(f"a tick is 1 µs to 1 s and a pace 0 to 1, not {seconds} and {pace}")
-        if self._hands:
-            targets = self._hands.opened(targets, self._hands.openings(targets).clip(-1, 1))
+        targets = self.admitted(targets)
         out = np.empty((len(targets), ticks, len(self.lower)))
         _plan(self._rules, self._body, state, targets, float(seconds), float(pace), out)
         return out
@@ -161,14 +167,14 @@ def _plan(
 ) -> None:
     lower, upper, speed, ramp, smoothing, owners = rules
     joints = len(lower)
-    frames, scratch = np.empty((len(body.slots) + 1, 3, 4)), np.empty((2, max(joints, 7)))
+    frames, scratch = np.empty((len(body.slots) + 1, 3, 4)), np.empty((2, max(joints, _RANGE)))
     wanted, trial, step, stop = (
         np.zeros(joints),
         np.zeros(joints),
         np.zeros(joints),
         np.zeros(joints),
     )
-    there, beyond = np.empty(7), np.empty(7)
+    there, beyond = np.empty(_RANGE), np.empty(_RANGE)
     for world in range(len(targets)):
         q, v, goal = state.commands[world], state.velocities[world], state.targets[world]
         margins = state.margins[world]

@@ -9,9 +9,12 @@ from hypothesis import strategies as st
 
 from manivid3d_core.errors import InputError
 from manivid3d_description.control import ControlSettings, ToolControl
+from manivid3d_description.distance import signed_distance
 from manivid3d_description.guard import GuardSettings, MotionGuard
+from manivid3d_description.kinematics import Kinematics
 from manivid3d_description.limits import MotionLimiter
 from manivid3d_description.model import find_robot
+from manivid3d_description.solids import BOX, Figure
 
 ROBOT = find_robot("airbot-play")
 CONTROL, RATED = ToolControl(ROBOT, ControlSettings()), MotionLimiter(ROBOT)
@@ -140,6 +143,65 @@ def test_an_arm_that_starts_in_the_table_may_only_rise():
     deeper = CONTROL.solve(np.array([[0.3, 0, -0.03, 0, 1]]))
     np.testing.assert_array_equal(guard.plan(deeper, 20, 0.02)[:, -1], sunk)
     np.testing.assert_allclose(guard.plan(HOME[None], 100, 0.02)[0, -1], HOME, atol=1e-8)
+
+
+@pytest.mark.parametrize("name", ["ur5e-allegro", "dual-panda"])
+def test_a_hand_keeps_to_its_synergy_and_its_speeds_whatever_it_is_sent(name):
+    robot, rng = find_robot(name), np.random.default_rng(0)
+    grip, home = robot.arms[-1].grip, np.tile(robot.home, (8, 1))
+    hand = [robot.joint_names.index(finger.joint) for finger in grip]
+    shut, opened = np.array([(finger.shut, finger.open) for finger in grip]).T
+    moves = [(home.copy(), 20, 0.02, 1) for _ in range(6)]
+    for (targets, *_), spread in zip(moves, (0.5, 1, 3, 1e300, 1, 0), strict=True):
+        targets[:, hand] = shut + spread * rng.uniform(-1, 1, (8, 16))
+    fingers = drive(MotionGuard(robot, GuardSettings(), 8), home, moves * 2)[0][..., hand]
+    share = (fingers[..., 1:2] - shut[1]) / (opened[1] - shut[1])
+    np.testing.assert_allclose(fingers, shut + share * (opened - shut), atol=1e-9)
+    assert (share.min(), share.max()) == pytest.approx((0, 1), abs=1e-9)
+    assert (
+        np.abs(np.diff(fingers, axis=1)) <= 0.02 * MotionLimiter(robot).speed[hand] + 1e-9
+    ).all()
+
+
+def between_the_pandas(robot, poses):
+    """The least distance from points on the taker's shapes to the giver's shapes, in any pose."""
+    figure = Figure([link.visuals + link.collisions for link in robot.links])
+    givers = np.array([robot.links[owner].name.startswith("giver") for owner in figure.owners])
+    cube = np.indices((5, 5, 5)).reshape(3, -1) / 2 - 1
+    ball, least = cube / np.maximum(np.linalg.norm(cube, axis=0), 1), np.inf
+    for frames in Kinematics(robot).forward(poses):
+        solids = figure.place(frames)
+        taker = solids.only(~givers)
+        local = (
+            np.where(taker.kinds[:, None, None] == BOX, cube, ball) * taker.half_sizes[..., None]
+        )
+        points = taker.world_from_solid[:, :3, :3] @ local + taker.world_from_solid[:, :3, 3:]
+        gaps = signed_distance(solids.only(givers), np.hstack(points, dtype=np.float32))
+        least = min(least, gaps.min())
+    return least
+
+
+@pytest.mark.parametrize("variant", [GuardSettings(), GuardSettings(speed=1, ramp=0.3, margin=2)])
+def test_two_arms_cannot_be_brought_to_meet_and_can_part_again(variant):
+    robot, rng, worlds = find_robot("dual-panda"), np.random.default_rng(0), 8
+    control, guard = ToolControl(robot, ControlSettings()), MotionGuard(robot, variant, worlds)
+    home = np.tile(robot.home, (worlds, 1))
+
+    def one_spot():
+        tool = rng.uniform((0.4, -0.05, 0.15, -1, -1), (0.6, 0.05, 0.3, 1, 1), (worlds, 5))
+        return control.solve(np.tile(tool, 2))
+
+    targets = one_spot()
+    assert between_the_pandas(robot, targets) < 0
+    path = drive(guard, home, [(targets, 100, 0.02, 1)])[0]
+    assert {guard.obstacle(world) for world in range(worlds)} == {"the other arm"}
+    assert 0 < between_the_pandas(robot, path[:, -1]) < 0.03
+    np.testing.assert_allclose(guard.plan(home, 150, 0.02)[:, -1], home, atol=1e-6)
+    flung = [
+        (one_spot() + rng.normal(0, 0.1 * (i % 4), home.shape), 8, rng.uniform(0.01, 0.1), 1)
+        for i in range(8)
+    ]
+    assert between_the_pandas(robot, np.concatenate(drive(guard, home, flung)[0])) > 0
 
 
 def test_bad_input_is_refused_and_changes_nothing():

@@ -2,12 +2,17 @@
 
 import math
 
+import numpy as np
+
 from manivid3d_core.arrays import Array
+from manivid3d_core.errors import InputError
+from manivid3d_perception.workspace import of_kind
 from manivid3d_policy.agent import PointCloudAgent
 
 _JITTER = 0.25  # the share of a period by which a frame may be early or late and keep the beat
-_SLIP = 0.05  # the share of its range by which a gripper may give way and still count as gripping
-_AJAR = 0.1  # a gripper that is farther than this share from both ends may be holding something
+# An opening runs from -1 to 1.
+_SLIP = 0.1  # by which a gripper may give way and still count as gripping
+_AJAR = 0.2  # a gripper that is farther than this from both ends may be holding something
 
 
 class Pilot:
@@ -18,13 +23,13 @@ class Pilot:
 
     def __init__(self, agent: PointCloudAgent, max_gap: float) -> None:
         self._agent, self._max_gap = agent, max_gap
-        self._period, self._gripper = 1 / agent.control.settings.rate, agent.control.gripper
-        robot = agent.bundle.robot
-        drive = robot.drives[robot.gripper_joint]
-        self._slip = _SLIP * (drive.upper - drive.lower)
-        self._shut, self._travel = drive.lower, drive.upper - drive.lower
+        self._period, self._grips = 1 / agent.control.settings.rate, agent.control.grips
+        align = agent.bundle.settings.align
+        self._slots = align.slots
+        self._carried = [slot for slot, kind in enumerate(align.kinds) if kind.carried] or [0]
         self._seen = self._due = -math.inf
-        self._grip = self._opening = math.inf  # as last commanded, and as last measured
+        # (arms,): the openings as last commanded, and as last measured.
+        self._grip = self._opening = np.full(len(agent.bundle.robot.arms), math.inf)
         self._hold: Array | None = None
         self._carrying = False
 
@@ -34,15 +39,20 @@ class Pilot:
 
     def targets(self, stamp: float, scene: Array | None, joints: Array) -> Array | None:
         """For a frame captured at `stamp`, or None if no action is due. No scene means hold."""
+        if scene is not None and len(scene) and (scene.shape[1] > 3) != (self._slots > 1):
+            raise InputError(
+                f"the policy knows {self._slots} kind(s) of object, and the cloud is sorted "
+                "otherwise; give align the same bundle"
+            )
         if abs(stamp - self._seen) > max(self._max_gap, 2 * self._period):
             self._restart(joints)
             self._due = stamp
         if stamp < self._due - _JITTER * self._period:
             return None
-        self._seen, self._opening = stamp, joints[self._gripper]
+        self._seen, self._opening = stamp, self._grips.openings(joints)
         self._due = max(self._due, stamp - _JITTER * self._period) + self._period
         # An agent that has forgotten what it carries, and cannot see it, might let go.
-        if scene is None or (self._carrying and not len(scene)):
+        if scene is None or (self._carrying and not self._shows_load(scene)):
             self._agent.decide(None, joints)
             # Latched, so that the arm cannot creep; and not through the tool's control, which
             # would draw it into the workspace.
@@ -50,20 +60,21 @@ class Pilot:
             return self._hold
         action = self._agent.decide(scene, joints)
         targets = self._agent.control.targets(joints, action)
-        self._grip, self._hold, self._carrying = targets[self._gripper], None, False
+        self._grip, self._hold, self._carrying = self._grips.openings(targets), None, False
         return targets
 
     def _restart(self, joints: Array) -> None:
         """Forget all but the squeeze of a gripper that has not opened in the meantime."""
-        opening = joints[self._gripper]
-        if self._grip == math.inf and _AJAR < (opening - self._shut) / self._travel < 1 - _AJAR:
-            self._grip = self._shut  # a process that was restarted cannot know, and must not let go
-        self._grip = min(self._grip, opening) if opening <= self._opening + self._slip else opening
-        self._hold, self._carrying = None, self._grip < opening - self._slip
+        opening = self._grips.openings(joints)
+        # A process that was restarted cannot know, and must not let go.
+        grip = np.where(np.isinf(self._grip) & (np.abs(opening) < 1 - _AJAR), -1, self._grip)
+        self._grip = np.where(opening <= self._opening + _SLIP, np.minimum(grip, opening), opening)
+        self._hold, self._carrying = None, bool((self._grip < opening - _SLIP).any())
         self._agent.reset()
         self._agent.decide(None, self._gripping(joints))  # makes that grip its previous action
 
+    def _shows_load(self, scene: Array) -> bool:
+        return any(len(of_kind(scene, slot)) for slot in self._carried)
+
     def _gripping(self, joints: Array) -> Array:
-        joints = joints.copy()
-        joints[self._gripper] = self._grip
-        return joints
+        return self._grips.opened(joints, self._grip)

@@ -2,8 +2,15 @@ import numpy as np
 import pytest
 
 from manivid3d_core.bundles import locate
+from manivid3d_core.errors import InputError
+from manivid3d_description.model import find_robot
+from manivid3d_perception.viewnet.estimator import PoseEstimator
+from manivid3d_perception.viewnet.network import ViewNetSettings
 from manivid3d_policy.agent import PointCloudAgent
+from manivid3d_policy.bundle import Bundle
+from manivid3d_policy.encoder import Actor
 from manivid3d_policy.pilot import Pilot
+from manivid3d_policy.settings import AgentSettings
 
 SCENE = np.array([[0.3, 0.05, 0.04]], np.float32)
 NOTHING = np.empty((0, 3), np.float32)
@@ -72,3 +79,19 @@ def test_a_restart_acts_at_once_and_keeps_the_grip(agent, monkeypatch):
     assert pilot.targets(0.01, NOTHING, joints) is None
     pilot.restart()
     assert pilot.targets(0.02, NOTHING, joints).tolist() == opened(agent, 0).tolist()
+
+
+def test_with_two_arms_and_two_kinds_each_grip_is_kept_until_the_load_is_seen():
+    robot, size = find_robot("dual-panda"), {"low": 0.02, "high": 0.1, "width": 0.1}
+    settings = AgentSettings.parse({"align": {"kinds": [size | {"carried": False}, size]}})
+    viewnet, actor = PoseEstimator(robot, ViewNetSettings()), Actor(settings.network, 2, 2)
+    agent = PointCloudAgent(Bundle("any", settings, viewnet, actor, {}))
+    pilot, hand = Pilot(agent, 0.5), robot.arms[1].grip
+    joints, squeezed = np.array(robot.home), np.array(robot.home)
+    joints[-16:] = [(finger.shut + finger.open) / 2 for finger in hand]
+    squeezed[-16:] = [finger.shut for finger in hand]
+    both = np.array([[0.5, 0, 0.05, 0], [0.5, 0.2, 0.1, 1]], np.float32)
+    with pytest.raises(InputError, match="knows 2 kind"):
+        pilot.targets(0.0, SCENE, joints)
+    np.testing.assert_allclose(pilot.targets(0.0, both[:1], joints), squeezed, atol=1e-12)
+    assert not np.allclose(pilot.targets(0.1, both, joints), squeezed)

@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from manivid3d_core.errors import InputError
+from manivid3d_sim.task import find_task
 from manivid3d_sim.training import request
 from manivid3d_sim.training.request import TrainingRequest
 
@@ -31,6 +32,13 @@ def test_any_way_of_asking_for_a_backend_beats_the_default(machine, tmp_path):
     for name, value in ways.items():
         settings, why = TrainingRequest.parse({name: value}).resolve()
         assert (settings.backend, why) == ("mujoco", "it was asked for")
+
+
+def test_a_task_brings_its_own_settings_and_parameters_outrank_them():
+    task = find_task("laptop-close")
+    settings, _ = TrainingRequest(task=task.name, overrides="align.reach=0.2").resolve()
+    assert (settings.algo, settings.control) == (task.settings["algo"], task.control)
+    assert settings.align.reach == 0.2
 
 
 def test_each_run_gets_a_fresh_folder(tmp_path, monkeypatch):

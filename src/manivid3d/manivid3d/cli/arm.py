@@ -47,6 +47,7 @@ def arm(
 
 
 def ros_demo(
+    task: Annotated[str | None, Argument(help="[default: the policy's, or cube-lift]")] = None,
     episodes: Annotated[int, Option(min=1, max=10_000, help="Episodes to run.")] = 10,
     seed: Seed = 0,
     policy: Policy = None,
@@ -71,6 +72,7 @@ def ros_demo(
         camera_jump,
         cover_lens,
         lambda line: print(line, file=log, flush=True),
+        task,
     )
     report(result, as_json, result["summary"])
     raise Exit(0 if result["passed"] else 1)

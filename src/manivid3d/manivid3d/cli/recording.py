@@ -17,7 +17,7 @@ def replay(
     path: Annotated[
         Path, Argument(metavar="BAG", help="An .mcap or .db3 file, or a bag's folder.")
     ],
-    task: Annotated[str | None, Option(help="[default: the recorded one, or cube-lift]")] = None,
+    task: Annotated[str | None, Option(help="[default: the policy's]")] = None,
     policy: Annotated[
         Path | None, Option(help="A bundle's folder.  [default: the recorded one]")
     ] = None,

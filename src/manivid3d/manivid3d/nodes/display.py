@@ -27,6 +27,7 @@ from manivid3d_perception.joints import plausible
 
 _KEPT = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 _PERIOD = 1 / 30
+_FIXED_FRAME = "base_link"  # of rviz's file
 _GREEN, _RED = ColorRGBA(r=0.2, g=0.9, b=0.3, a=1.0), ColorRGBA(r=1.0, g=0.3, b=0.2, a=1.0)
 # A pyramid that opens along the optical axis, as pairs of line ends, in metres.
 _RIM = np.array(
@@ -68,6 +69,12 @@ class DisplayNode(Node):
             for link, pose in zip(robot.links, base_from_link, strict=True)
             if link.joint
         ]
+        if all(link.name != _FIXED_FRAME for link in robot.links):
+            root = Header(stamp=message.header.stamp, frame_id=robot.links[0].name)
+            same = messages.matrix_to_transform(np.eye(4))
+            transforms += [
+                TransformStamped(header=root, child_frame_id=_FIXED_FRAME, transform=same)
+            ]
         self._tf.publish(TFMessage(transforms=transforms))
         self._health.done(stamp)
 

@@ -15,6 +15,7 @@ from manivid3d.recording.bag import CLOUD, Bag
 from manivid3d.recording.topics import Topics, find_topics
 from manivid3d_core.errors import InputError
 from manivid3d_core.ros import qos
+from manivid3d_core.ros.bundle import declare_choice
 from manivid3d_core.ros.health import Health
 from manivid3d_core.ros.main import request_stop, run
 from manivid3d_core.ros.parameters import declare
@@ -41,8 +42,11 @@ class PlaySettings(SourceSettings):
 class PlayNode(Node):
     def __init__(self) -> None:
         super().__init__("play")
+        task, policy = declare_choice(self)
         self._settings = settings = declare(self, PlaySettings())
         bag = Bag(Path(settings.file).expanduser())
+        if task or policy:
+            self._warn_of_another_bundle(bag, {"task": task, "policy": policy})
         given = Topics(settings.frames_topic, settings.info_topic, settings.joints_topic)
         topics = find_topics(bag, given)
         if bag.topics[topics.frames] != type_name(settings.frames()[0]):
@@ -61,6 +65,12 @@ class PlayNode(Node):
         self._due: float | None = None
         self._health = Health(self)
         self.create_timer(0.002, self._tick, clock=Clock(clock_type=ClockType.STEADY_TIME))
+
+    def _warn_of_another_bundle(self, bag: Bag, ours: dict[str, str]) -> None:
+        noted = {name: bag.notes.get("policy", ours).get(name, "") for name in ours}
+        if noted != ours:
+            arguments = " ".join(f"{name}:={value}" for name, value in noted.items() if value)
+            self.get_logger().warning(f"the bag was recorded with other arguments: {arguments}")
 
     def _tick(self) -> None:
         now = time.monotonic()

@@ -70,13 +70,13 @@ class Witness:
         }
 
     def _travel(self, start: float, end: float) -> float:
-        """The farthest that the tool got from where it was at the start."""
+        """The farthest that a tool got from where it was at the start."""
         states = [state for state in self._states if start <= _stamp(state) <= end]
         if not states:
             return 0.0
         joints = np.array([joints_to_vector(state, self._robot.joint_names) for state in states])
-        tool = self._kinematics.tool(joints)[:, :3, 3]
-        return round(float(np.linalg.norm(tool - tool[0], axis=1).max()), 5)
+        tool = self._kinematics.forward(joints)[:, self._robot.tools, :3, 3]
+        return round(float(np.linalg.norm(tool - tool[0], axis=-1).max()), 5)
 
 
 def _stamp(message: Any) -> float:

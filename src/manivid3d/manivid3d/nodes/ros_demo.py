@@ -15,10 +15,11 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from manivid3d.bringup import RunningGraph, running_graph
 from manivid3d.nodes.client import Client, client
 from manivid3d.nodes.recovery import Witness
-from manivid3d_core.bundles import Manifest, locate
+from manivid3d_core.bundles import Manifest
 from manivid3d_core.errors import InputError
 from manivid3d_core.ros.domain import private_domain
 from manivid3d_core.ros.processes import installed
+from manivid3d_core.selection import select
 from manivid3d_description.model import find_robot
 from manivid3d_sim.scenes import scene_parts
 
@@ -35,6 +36,7 @@ def ros_demo(
     camera_jump: float = 0.0,
     cover_lens: float = 0.0,
     say: Callable[[str], None] = print,
+    task: str | None = None,
 ) -> dict[str, Any]:
     """`say` each episode's result, and return them all.
 
@@ -50,17 +52,18 @@ def ros_demo(
         raise InputError(
             f"the {scene} scene moves the camera itself; leave out the jump and the cover"
         )
-    folder = locate(policy or "cube-lift")
+    folder = select(task, policy)
     manifest = Manifest.read(folder)
     namespace = f"demo_{os.getpid()}"  # no arm that happens to share the domain hears its commands
     trial = {
+        "task": manifest.task,
         "seed": seed,
         "episodes": episodes,
         "scene": scene,
         "camera_jump": camera_jump,
         "cover_lens": cover_lens,
     }
-    given = trial | {"task": manifest.task, "policy": folder, "namespace": namespace}
+    given = trial | {"policy": folder, "namespace": namespace}
     rows: list[dict[str, Any]] = []
     with ExitStack() as cleanup:
         previous = signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -4,10 +4,8 @@ Live nodes skip frames when they are busy. A bag that holds `aligned` and the co
 ones they took, so the replay takes the same, and must then arrive at the same commands.
 """
 
-import json
 from collections import Counter, deque
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,13 +18,14 @@ from manivid3d.recording.bag import Bag, Entry
 from manivid3d.recording.topics import Topics
 from manivid3d_core import wire
 from manivid3d_core.arrays import Array
-from manivid3d_core.bundles import locate_for
 from manivid3d_core.errors import InputError
+from manivid3d_core.selection import select
 from manivid3d_core.settings import Settings
 from manivid3d_perception.align import Aligner, AlignSettings
 from manivid3d_perception.intake import Intake, IntakeSettings
 from manivid3d_perception.joints import JointHistory, plausible
 from manivid3d_perception.preprocess import PreprocessSettings
+from manivid3d_perception.stream import StreamAligner
 from manivid3d_policy.agent import PointCloudAgent
 from manivid3d_policy.bundle import Bundle
 from manivid3d_policy.pilot import Pilot
@@ -91,11 +90,11 @@ def load_bundle(bag: Bag, task: str | None, policy: Path | None) -> tuple[Bundle
     """The bundle and the settings of the recorded graph, or with `policy`, that bundle's own."""
     noted = {node: bag.notes.get(node, {}) for node in ("preprocess", "align", "policy")}
     was = noted["preprocess"] | noted["policy"]
-    chosen = policy or (None if task else was.get("policy"))
+    named = (task, policy) if task or policy else (was.get("task"), was.get("policy"))
     try:
-        bundle = Bundle.load(locate_for(task or was.get("task", "cube-lift"), chosen))
+        bundle = Bundle.load(select(*named))
     except InputError as error:
-        raise InputError(f"{error}; name the bundle with --task and --policy") from None
+        raise InputError(f"{error}; name the bundle with --task or --policy") from None
     trained = bundle.settings.model_dump(include={"preprocess", "align"})
     settings = ReplaySettings.parse(trained)
     given = noted["align"] | noted["policy"]
@@ -109,14 +108,8 @@ def load_bundle(bag: Bag, task: str | None, policy: Path | None) -> tuple[Bundle
 
 
 def _known(parameters: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
-    known = {}
-    for name, default, _ in settings.leaves():
-        if name in parameters:
-            known[name] = value = parameters[name]
-            if isinstance(value, str) and not isinstance(default, str):
-                with suppress(ValueError):  # ROS holds nested values as JSON
-                    known[name] = json.loads(value)
-    return known
+    known = {name: parameters[name] for name, _, _ in settings.leaves() if name in parameters}
+    return wire.parameters_to_values(known, settings)
 
 
 class Replay:
@@ -129,7 +122,7 @@ class Replay:
         self._bag, self._topics, self._settings = bag, topics, settings
         self._robot = bundle.robot
         self._intake = Intake(settings.preprocess)
-        self._aligner = Aligner(bundle.viewnet, settings.align)
+        self._aligner = StreamAligner(Aligner(bundle.viewnet, settings.align))
         self._pilot = Pilot(PointCloudAgent(bundle), settings.max_gap)
         self._history = JointHistory(settings.max_skew)
         self._outcome = Outcome(self._robot.joint_names)
@@ -190,7 +183,8 @@ class Replay:
             return
         cloud = self._intake.cloud(message)
         joints = self._catch_up(stamp) if self._follows else self._interpolate(entry.time, stamp)
-        found = self._aligner.align(*self._intake.preprocess(cloud, message.header.stamp), joints)
+        segmented, summary = self._intake.preprocess(cloud, message.header.stamp)
+        found = self._aligner.align(stamp, segmented, summary, joints)
         command = self._decide(stamp, found.points if found.aligned else None, joints)
         recorded = self._commands[stamp][1] if stamp in self._commands else None
         step = Step(
@@ -208,7 +202,7 @@ class Replay:
         while (earlier := next(iter(self._taken))) != stamp:
             frame = self._taken.pop(earlier)
             self._outcome.missing += 1
-            scene = wire.cloud_to_points(frame.points) if frame.aligned else None
+            scene = wire.cloud_to_scene(frame.points) if frame.aligned else None
             self._decide(earlier, scene, self._joints(frame.joints))
         return self._joints(self._taken.pop(stamp).joints)
 

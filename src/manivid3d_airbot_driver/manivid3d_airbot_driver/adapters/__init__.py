@@ -13,12 +13,14 @@ from manivid3d_core.errors import unknown_name
 SDKS: dict[str, Callable[[DriverSettings], Sdk]] = {"arm_sdk": ArmSdk, "airbot_py": AirbotPy}
 
 
-def probe(kind: str, host: str = "localhost", port: int = 50051) -> Array:
+def probe(
+    kind: str, host: str = "localhost", port: int = 50051, robot: str = "airbot-play"
+) -> Array:
     """One reading of the (7,) joints. It takes no control, so a driver may be running."""
     if kind not in SDKS:
         raise unknown_name("SDK", kind, SDKS)
-    settings = DriverSettings.parse({"arm": kind, "host": host, "port": port}, "the arm")
-    arm = SdkArm(SDKS[kind](settings))
+    link = {"arm": kind, "host": host, "port": port, "robot": robot}
+    arm = SdkArm(SDKS[kind](DriverSettings.parse(link, "the arm")))
     try:
         return arm.wait_for_reading()
     finally:

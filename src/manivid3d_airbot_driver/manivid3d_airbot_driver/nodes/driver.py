@@ -93,12 +93,9 @@ class DriverNode(Node):
         super().destroy_node()
 
     def _defaults(self) -> DriverSettings:
-        """The robot and the limits that the policy was trained with."""
         if (folder := declare_optional_bundle(self)) is None:
             return DriverSettings()
-        manifest = Manifest.read(folder)
-        guard = manifest.settings.get("control", {}).get("guard", {})
-        return DriverSettings.parse({"robot": manifest.robot, "guard": guard}, str(folder))
+        return DriverSettings.of_bundle(Manifest.read(folder), str(folder))
 
     def _now(self) -> float:
         return float(self.get_clock().now().nanoseconds / 1e9)

@@ -13,6 +13,7 @@ from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
 from manivid3d_core.ros import qos
 from manivid3d_core.ros.messages import joints_to_vector, stamp_to_seconds, vector_to_joints
+from manivid3d_description.grips import Grips
 from manivid3d_description.limits import MotionLimiter
 from manivid3d_description.model import find_robot
 
@@ -28,9 +29,11 @@ class TopicArm:
         self._node, self._names = node, list(topic.joint_names or robot.joint_names)
         if not len(set(self._names)) == len(self._names) == len(robot.joint_names):
             raise InputError(f"topic.joint_names needs one name for each of {robot.joint_names}")
-        is_gripper = np.array(robot.joint_names) == robot.gripper_joint
-        self._scales = np.where(is_gripper, topic.gripper_scale, 1.0)
-        speeds = MotionLimiter(robot).speed * np.where(is_gripper, 1, settings.guard.speed)
+        grippers = [arm.grip[0].joint for arm in robot.arms if len(arm.grip) == 1]
+        if topic.gripper_scale != 1 and not grippers:
+            raise InputError(f"topic.gripper_scale is for a gripper, and {robot.name} has a hand")
+        self._scales = np.where(np.isin(robot.joint_names, grippers), topic.gripper_scale, 1.0)
+        speeds = MotionLimiter(robot).speed * np.where(Grips(robot).mask, 1, settings.guard.speed)
         self._speeds = (speeds * self._scales).tolist() if topic.send_speeds else []
         prefix = "sim" if settings.arm == "sim" else "arm"
         self._states = node.resolve_topic_name(f"{prefix}/joint_states")

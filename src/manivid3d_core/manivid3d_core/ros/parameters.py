@@ -11,6 +11,7 @@ from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescri
 from rclpy.node import Node
 
 from manivid3d_core.settings import Settings
+from manivid3d_core.wire import parameters_to_values
 
 S = TypeVar("S", bound=Settings)
 
@@ -26,7 +27,8 @@ def declare(node: Node, defaults: S) -> S:
         for name, parameter in node._parameter_overrides.items()
         if not node.has_parameter(name) and not name.startswith("qos_overrides.")
     }
-    settings = defaults.updated(given, f"parameters of {node.get_name()}")
+    source = f"parameters of {node.get_name()}"
+    settings = defaults.updated(parameters_to_values(given, defaults), source)
     for name, value, field in settings.leaves():
         descriptor = ParameterDescriptor(
             description=field.description or "",
@@ -56,10 +58,9 @@ def _range(value: Any, field: FieldInfo) -> dict[str, Any]:
 
 
 def _as_parameter(value: Any) -> Any:
-    """ROS holds scalars and flat arrays of one type. Anything else is shown as JSON."""
+    """ROS holds scalars and flat arrays of one type. Anything else is JSON text."""
     plain = to_jsonable_python(value)
-    if isinstance(plain, list) and any(
-        all(type(item) is kind for item in plain) for kind in (bool, int, float, str)
-    ):
+    kinds = set(map(type, plain)) if isinstance(plain, list) else set()
+    if len(kinds) == 1 and kinds <= {bool, int, float, str}:
         return plain
     return json.dumps(plain) if isinstance(plain, list | dict) else plain

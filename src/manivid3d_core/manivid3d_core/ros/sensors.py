@@ -8,24 +8,31 @@ from sensor_msgs.msg import CameraInfo, Image, PointCloud2, PointField
 from std_msgs.msg import Header
 
 from manivid3d_core.arrays import Array, checked
-from manivid3d_core.wire import cloud_to_points, depth_encoding, image_to_depth, zero_invalid
+from manivid3d_core.wire import (
+    SCENE_FIELDS,
+    cloud_to_points,
+    depth_encoding,
+    image_to_depth,
+    zero_invalid,
+)
 
 __all__ = ["camera_info", "cloud_to_points", "depth_to_image", "image_to_depth", "points_to_cloud"]
 
 
 def points_to_cloud(points: Array, header: Header) -> PointCloud2:
-    """An unorganised cloud from (N, 3) points."""
-    points = checked("points", points, (None, 3), "<f4", finite=False)
+    """An unorganised cloud from (N, 3) points, or from (N, 4) with each one's kind."""
+    names = SCENE_FIELDS if np.shape(points)[1:] == (4,) else SCENE_FIELDS[:3]
+    points = checked("points", points, (None, len(names)), "<f4", finite=False)
     return PointCloud2(
         header=header,
         height=1,
         width=len(points),
         fields=[
             PointField(name=axis, offset=4 * index, datatype=PointField.FLOAT32, count=1)
-            for index, axis in enumerate("xyz")
+            for index, axis in enumerate(names)
         ],
-        point_step=12,
-        row_step=12 * len(points),
+        point_step=4 * len(names),
+        row_step=points.nbytes,
         data=array.array("B", points.tobytes()),  # any other type is checked byte by byte
         is_dense=bool(np.isfinite(points).all()),
     )

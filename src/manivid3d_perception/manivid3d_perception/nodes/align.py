@@ -26,6 +26,7 @@ from manivid3d_core.transforms import apply
 from manivid3d_perception.align import Aligner, AlignSettings
 from manivid3d_perception.joints import JointHistory, plausible
 from manivid3d_perception.nodes.preprocessed import unpack
+from manivid3d_perception.stream import StreamAligner
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 
 
@@ -40,16 +41,18 @@ class AlignNode(Node):
     def __init__(self) -> None:
         super().__init__("align")
         folder = declare_bundle(self)
-        trained = Manifest.read(folder).settings.get("align", {})
-        self._settings = declare(self, AlignNodeSettings.parse(trained, str(folder)))
+        stored = Manifest.read(folder).settings.get("align", {})
+        self._settings = declare(self, trained := AlignNodeSettings.parse(stored, str(folder)))
+        if self._settings.slots != trained.slots:
+            raise InputError(f"kinds must list {trained.slots}, as many as the policy knows")
         torch.set_num_threads(1)
         keep_freed_memory()
-        self._aligner = Aligner(PoseEstimator.load(folder), self._settings)
-        self._robot = self._aligner.estimator.robot
+        aligner = Aligner(PoseEstimator.load(folder), self._settings)
+        self._aligner, self._robot = StreamAligner(aligner), aligner.estimator.robot
         self._history = JointHistory(self._settings.max_skew)
         self._waiting: deque[tuple[float, PreprocessedCloud]] = deque(maxlen=32)
         self.get_logger().info("loading kernels; the first time, compiling takes about a minute")
-        self._aligner.warm_up()
+        aligner.warm_up()
         self._out = self.create_publisher(AlignedCloud, "aligned", qos.RECORDED)
         self._plain = self.create_publisher(PointCloud2, "aligned/points", qos.NEWEST_RELIABLE)
         self._tf = self.create_publisher(TFMessage, "/tf", 100)
@@ -86,12 +89,13 @@ class AlignNode(Node):
     def _align(self, frame: PreprocessedCloud) -> None:
         segmented, summary = unpack(frame)
         header = Header(stamp=frame.header.stamp, frame_id=self._robot.links[0].name)
+        captured = messages.stamp_to_seconds(header.stamp)
         try:
-            joints = self._history.at(messages.stamp_to_seconds(header.stamp))
+            joints = self._history.at(captured)
         except InputError as error:
             self._publish(AlignedCloud(header=header, reason=str(error)))
             return
-        found = self._aligner.align(segmented, summary, joints)
+        found = self._aligner.align(captured, segmented, summary, joints)
         message = AlignedCloud(
             header=header,
             aligned=found.aligned,

@@ -15,8 +15,8 @@ from manivid3d_core.ros.health import Health
 from manivid3d_core.ros.inbox import Inbox
 from manivid3d_core.ros.main import run
 from manivid3d_core.ros.parameters import declare
-from manivid3d_core.ros.sensors import cloud_to_points
 from manivid3d_core.settings import Settings
+from manivid3d_core.wire import cloud_to_scene
 from manivid3d_perception.joints import plausible
 from manivid3d_perception.nodes.preprocessed import bounded
 from manivid3d_policy.agent import PointCloudAgent
@@ -42,7 +42,9 @@ class PolicyNode(Node):
         agent = PointCloudAgent.load(folder)
         self._robot = agent.bundle.robot
         # A rehearsal loads the kernels, so that the first command is not late.
-        scene = np.array(self._robot.workspace, np.float32)
+        slots = agent.bundle.settings.align.slots
+        rows = [(*corner, slot) for corner in self._robot.workspace for slot in range(slots)]
+        scene = np.array(rows, np.float32)[:, : 3 + (slots > 1)]
         Pilot(agent, settings.max_gap).targets(0.0, scene, agent.control.home)
         self._pilot = Pilot(agent, settings.max_gap)
         self._commands = self.create_publisher(JointState, "joint_command", qos.RECORDED)
@@ -78,7 +80,7 @@ class PolicyNode(Node):
         if header.frame_id != robot.links[0].name:
             raise InputError(f"its frame is {header.frame_id!r}, not {robot.links[0].name!r}")
         joints = plausible(robot, messages.joints_to_vector(frame.joints, robot.joint_names))
-        scene = bounded("the cloud", cloud_to_points(frame.points)) if frame.aligned else None
+        scene = bounded("the cloud", cloud_to_scene(frame.points)) if frame.aligned else None
         captured = messages.stamp_to_seconds(header.stamp)
         if (targets := self._pilot.targets(captured, scene, joints)) is None:
             return

@@ -12,21 +12,28 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import CameraInfo, Image, JointState
 from std_msgs.msg import Header
+from visualization_msgs.msg import MarkerArray
 
 from manivid3d_core.arrays import Array
+from manivid3d_core.bundles import Manifest, shipped
 from manivid3d_core.compute import keep_freed_memory
 from manivid3d_core.errors import ManividError
 from manivid3d_core.ros import messages, qos
+from manivid3d_core.ros.bundle import declare_choice
 from manivid3d_core.ros.health import Health
 from manivid3d_core.ros.inbox import Inbox
 from manivid3d_core.ros.main import request_stop, run
 from manivid3d_core.ros.parameters import declare
 from manivid3d_core.ros.sensors import depth_to_image
+from manivid3d_core.selection import DEFAULT_TASK, select
 from manivid3d_core.settings import Settings
+from manivid3d_description.control import ControlSettings
+from manivid3d_description.layout import Layout
 from manivid3d_sim.backends.base import TICK
 from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
+from manivid3d_sim.nodes.markers import solids_to_markers
 from manivid3d_sim.sensor import MAX_SIDE, DepthSensor
-from manivid3d_sim.task import find_task
+from manivid3d_sim.task import Task, find_task
 
 CAMERA_FRAME = "camera_optical_frame"
 RESULTS = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
@@ -34,8 +41,6 @@ _LONGEST_STALL = 0.5  # seconds that the physics makes up for
 
 
 class SimSettings(Settings):
-    task: str = "cube-lift"
-    """The task to simulate."""
     views: str = "orbit"
     """The family from which each episode's camera pose is drawn."""
     scene: str = "clean"
@@ -75,14 +80,15 @@ class Phase(Enum):
 class SimNode(Node):
     def __init__(self) -> None:
         super().__init__("sim")
+        task, control = _trained_task(*declare_choice(self))
         self._settings = settings = declare(self, SimSettings())
         keep_freed_memory()
-        task, sensor = find_task(settings.task), DepthSensor(settings.width, settings.height)
         self._sim = BatchSim(
             task,
             1,
             settings.views,
-            sensor=sensor,
+            control,
+            DepthSensor(settings.width, settings.height),
             backend=settings.backend,
             strict=True,
             scene=settings.scene,
@@ -100,6 +106,7 @@ class SimNode(Node):
         self._infos = self.create_publisher(CameraInfo, "camera/camera_info", qos.NEWEST_RELIABLE)
         self._states = self.create_publisher(JointState, "sim/joint_states", qos.RECENT.depth)
         self._results = self.create_publisher(EpisodeResult, "episode_result", RESULTS)
+        self._objects = self.create_publisher(MarkerArray, "sim/markers", qos.NEWEST_RELIABLE)
         self._health = Health(self)
         Inbox(self).subscribe(JointState, "sim/joint_command", self._on_command)
         self.create_timer(TICK, self._tick)
@@ -152,6 +159,9 @@ class SimNode(Node):
                 depth[:] = 0
             self._depth.publish(depth_to_image(depth, self._info.header))
             self._health.count(now)
+            if self._objects.get_subscription_count():
+                props = sim.solids.world(0).only(sim.is_prop)
+                self._objects.publish(solids_to_markers(props, sim.robot.links[0].name))
         self._health.values["episode"] = self._episode
         if self._phase is Phase.STARTING:
             self._health.hold("waiting for the first command")
@@ -206,6 +216,16 @@ class SimNode(Node):
             else "commands have not stopped, so the next episode cannot start"
         )
         raise ManividError(f"after {self._settings.patience:g} s on sim/joint_command, {fault}")
+
+
+def _trained_task(name: str, policy: str) -> tuple[Task, ControlSettings | None]:
+    """With the bundle's table, objects and control. A task that has no bundle keeps its own."""
+    if not policy and (name or DEFAULT_TASK) not in shipped():
+        return find_task(name or DEFAULT_TASK), None
+    bundle = Manifest.read(folder := select(name, policy))
+    layout = Layout.parse(bundle.settings.get("layout", {}), str(folder))
+    control = ControlSettings.parse(bundle.settings.get("control", {}), str(folder))
+    return find_task(bundle.task, layout), control
 
 
 def _camera_info(intrinsics: Array, settings: SimSettings) -> CameraInfo:

@@ -1,0 +1,31 @@
+"""Where each gripper's commands begin when the arm sets off, so that it drops nothing."""
+
+import numpy as np
+
+from manivid3d_core.arrays import Array
+from manivid3d_description.grips import Grips
+
+# An opening runs from -1 to 1.
+_SLIP = 0.1  # by which a gripper may give way and still be gripping
+_AJAR = 0.2  # a gripper that is farther than this from both ends may hold something
+
+
+def resumed(
+    grips: Grips, measured: Array, wanted: Array, last: Array, at_rest: Array | None
+) -> Array:
+    """`measured`, with the fingers where their commands are to start. All are joint vectors.
+
+    A gripper squeezes only while its command lies inside the object. So it keeps its `last` one,
+    unless it has been moved since it was measured `at_rest`.
+    """
+    opening = grips.openings(measured)
+    # Another process set it, with a command that cannot be known.
+    bitten = np.clip(grips.openings(wanted), opening - _AJAR, opening)
+    bitten = np.where(np.abs(opening) < 1 - _AJAR, bitten, opening)
+    # A shift, since a hand that stands off its synergy must not jump onto it.
+    start = measured + (grips.opened(measured, bitten) - grips.opened(measured, opening))
+    if at_rest is None:
+        return np.asarray(start)
+    ends = grips.openings(np.array([at_rest, last]))
+    unmoved = (ends.min(0) - _SLIP <= opening) & (opening <= ends.max(0) + _SLIP)
+    return np.where(grips.mask & unmoved[grips.owners], last, start)

@@ -1,0 +1,65 @@
+"""The start pose, and the way to it."""
+
+import numpy as np
+
+from manivid3d_airbot_driver.settings import DriverSettings
+from manivid3d_core.arrays import Array, checked
+from manivid3d_core.errors import InputError
+from manivid3d_description.control import ControlSettings, ToolControl, by_arm
+from manivid3d_description.limits import MotionLimiter
+from manivid3d_description.model import Robot
+
+_REACHED = 0.005  # metres and radians
+_RUNG = 0.04  # metres of rise over which a straight line in joint space is straight enough
+
+
+class Homing:
+    """Poses are joint vectors, the fingers' included."""
+
+    def __init__(self, robot: Robot, settings: DriverSettings) -> None:
+        self._robot, self._control = robot, ToolControl(robot, ControlSettings())
+        self._release_first = settings.release_first
+        self._rises = settings.start_tool is not None
+        if settings.start_pose or settings.start_tool is None:
+            self._pose = self._in_range(settings.start_pose or robot.home)
+        else:
+            self._pose = self._solved(settings.start_tool)
+
+    def way(self, start: Array) -> list[Array]:
+        """The poses to pass through, each straight in joint space from the one before."""
+        mask = self._control.grips.mask
+        fingers = self._pose if self._release_first else start
+        poses = [start, *(self._risen(start) if self._rises else []), self._pose]
+        return [*(np.where(mask, fingers, pose) for pose in poses), self._pose]
+
+    def _risen(self, joints: Array) -> list[Array]:
+        """Straight up to the start's height, as far as it can be reached, clear of the objects."""
+        kinematics, poses = self._control.kinematics, []
+        for arm in range(len(self._robot.arms)):
+            tool, top = kinematics.tool(joints, arm), kinematics.tool(self._pose, arm)[2, 3]
+            rungs = max(int(np.ceil((top - tool[2, 3] - _REACHED) / _RUNG)), 0)
+            heights = np.linspace(tool[2, 3], top, rungs + 1)[1:]
+            for height in heights:
+                tool[2, 3] = height
+                higher = kinematics.inverse(tool, joints, arm)
+                if np.linalg.norm((kinematics.tool(higher, arm) - tool)[:3, 3]) > _REACHED:
+                    break
+                poses.append(joints := higher)
+        return poses
+
+    def _in_range(self, positions: tuple[float, ...]) -> Array:
+        rated = MotionLimiter(self._robot)
+        pose = checked("start_pose", positions, rated.lower.shape)
+        if (outside := (pose < rated.lower) | (pose > rated.upper)).any():
+            name = self._robot.joint_names[outside.argmax()]
+            raise InputError(f"start_pose puts {name} out of range")
+        return pose
+
+    def _solved(self, state: tuple[float, ...]) -> Array:
+        tool = checked("start_tool", state, (self._control.size,))
+        if (np.abs(by_arm(tool)[:, 4]) > 1).any():
+            raise InputError("start_tool's opening must be from -1, shut, to 1, open")
+        pose = self._control.solve(tool)
+        if np.abs(self._control.tool_state(pose) - tool).max() > _REACHED:
+            raise InputError(f"{self._robot.name} cannot reach start_tool, {list(state)}")
+        return pose

@@ -1,0 +1,28 @@
+"""Alignment on a live stream, whose frames may stop and then show another scene."""
+
+import math
+
+from manivid3d_core.arrays import Array
+from manivid3d_perception.align import Aligner, Alignment
+from manivid3d_perception.preprocess import Segmented, Summary
+
+_GAP = 0.5  # seconds
+
+
+class StreamAligner:
+    """After a gap it forgets the objects, or their hidden sides would linger where they were."""
+
+    def __init__(self, aligner: Aligner) -> None:
+        self._aligner, self._seen = aligner, -math.inf
+
+    def align(
+        self, stamp: float, segmented: Segmented, summary: Summary, joints: Array
+    ) -> Alignment:
+        """As `Aligner.align`, for the frame captured at `stamp`."""
+        aligner = self._aligner
+        if abs(stamp - self._seen) > _GAP and aligner.settings.kinds:
+            camera = aligner.fit
+            aligner.reset()
+            aligner.fit = camera
+        self._seen = stamp
+        return aligner.align(segmented, summary, joints)
