@@ -48,13 +48,21 @@ class Settings(pydantic.BaseModel):
             else:
                 yield prefix + name, value, field
 
+    def listing(self) -> Iterator[tuple[str, Any, FieldInfo]]:
+        """`leaves` for a reader: sections that the user names are shown as one called NAME."""
+        for name, value, field in self.leaves():
+            if kind := _entry_kind(field):
+                yield from kind().leaves(f"{name}.NAME.")
+            else:
+                yield name, value, field
+
     def updated(self, changes: Mapping[str, Any], source: str = "settings") -> Self:
         """A copy with `changes`, whose keys are dotted names."""
         declared, values = self._declared(), self.model_dump()
         for key, value in changes.items():
             if key not in (known := _with_entry(declared, key)):
                 raise InputError(f"{source}: {_unknown_setting(key, list(known))}")
-            if entry_kind(known[key]) and not isinstance(value, Mapping):
+            if _entry_kind(known[key]) and not isinstance(value, Mapping):
                 raise InputError(f"{source}: {key!r} is a section; set {key}.NAME.SETTING")
             *sections, leaf = key.split(".")
             target = values
@@ -86,7 +94,7 @@ class Settings(pydantic.BaseModel):
         return {name: field for name, _, field in self.leaves(prefix)}
 
 
-def entry_kind(field: FieldInfo) -> type[Settings] | None:
+def _entry_kind(field: FieldInfo) -> type[Settings] | None:
     """Of a setting declared as `dict[str, SomeSettings]`: sections that the user names."""
     kind = get_args(field.annotation)[-1] if get_origin(field.annotation) is dict else None
     return kind if isinstance(kind, type) and issubclass(kind, Settings) else None
@@ -95,7 +103,7 @@ def entry_kind(field: FieldInfo) -> type[Settings] | None:
 def _with_entry(declared: Mapping[str, FieldInfo], key: str) -> Mapping[str, FieldInfo]:
     """`declared`, and the settings of the user-named section that `key` leads into, if any."""
     for name, field in declared.items():
-        if key.startswith(f"{name}.") and (kind := entry_kind(field)):
+        if key.startswith(f"{name}.") and (kind := _entry_kind(field)):
             entry = key.removeprefix(f"{name}.").partition(".")[0]
             return {**declared, **kind()._declared(f"{name}.{entry}.")}
     return declared

@@ -66,7 +66,8 @@ def test_the_controls_stay_still_and_move_whatever_their_batch():
         return np.array([instant.joints for instant in played[-1].instants])
 
     assert np.ptp(joints("idle", [1]), axis=0).max() < 0.01
-    assert np.ptp(alone := joints("random", [1]), axis=0).max() > 0.1
+    alone = joints("random", [1])
+    assert np.ptp(alone, axis=0).max() > 0.1
     np.testing.assert_allclose(joints("random", [0, 1]), alone, atol=1e-9)
 
 

@@ -40,10 +40,9 @@ def settings(
 
     kinds: dict[str, Any] = {"viewnet": ViewNetRunSettings, "preprocess": PreprocessSettings}
     kinds["align"] = LocateSettings
-    kinds |= {learner: find_learner(learner).Settings for learner in registry.names("learner")}
-    if name not in kinds:
-        raise unknown_name("kind of settings", name, kinds)
-    leaves = list(kinds[name]().leaves())
+    if name not in (choices := [*kinds, *registry.names("learner")]):
+        raise unknown_name("kind of settings", name, choices)
+    leaves = list((kinds.get(name) or find_learner(name).Settings)().listing())
     result = {key: {"default": value, "meaning": field.description} for key, value, field in leaves}
     lines = [f"{f'{key}={value}':<34} {field.description}" for key, value, field in leaves]
     report({"settings": result}, as_json, "\n".join(lines))

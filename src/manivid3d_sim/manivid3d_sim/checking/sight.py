@@ -25,6 +25,7 @@ _VISIBLE, _SURVIVING, _RECOGNISED = 0.7, 0.8, 0.8
 _PIXELS, _SHOWING = 10, 1 / 3  # a visible object has so many, and shows that share of itself
 _POINTS, _PURITY = 5, 0.7  # a surviving one has so many, and they are that share of its kind's
 _FRAMES = 3  # of a still scene, since one noisy frame may mislead the finder
+_SIGMAS = 2.5  # of the table's noise; what a lower threshold leaves clings to the objects
 _ON = 0.012  # metres from an object's box within which a noisy point is the object's
 
 
@@ -64,11 +65,7 @@ def _look(sim: BatchSim, world: int, settings: AgentSettings) -> _Look:
     verdict = settle(surface, frames[0], truth, settings.align)
     fit = Fit(truth) if verdict.reason else verdict.fit
     *_, scene = [workspace.points(surface, frame, fit) for frame in frames]
-    refusal = verdict.reason and (
-        "the camera's pose is refused even from the true one: raise preprocess.max_depth if the "
-        "robot lies beyond it, or set the robot's camera_distance so that all of it is in view"
-    )
-    look = _Look(refusal, _hidden(sim, world), [], [])
+    look = _Look(verdict.reason and _refused(sim, settings, truth), _hidden(sim, world), [], [])
     states = list(sim.state.props.values())
     apart = settings.align.slots == len(states)
     for index, state in enumerate(states):
@@ -80,6 +77,18 @@ def _look(sim: BatchSim, world: int, settings: AgentSettings) -> _Look:
         look.lost.append(cause)
         look.points.append(count)
     return look
+
+
+def _refused(sim: BatchSim, settings: AgentSettings, base_from_camera: Array) -> str:
+    """Why even the true pose may not convince."""
+    if (
+        invert(base_from_camera)[2, 3] + sim.robot.camera_distance / 4
+        > settings.preprocess.max_depth
+    ):
+        return "it is cropped as too far from the camera: raise preprocess.max_depth"
+    if sim.task.layout.table.height > 0:
+        return "its base is sunk in the table: lower layout.table.height"
+    return "too little of it shows: change its camera_distance, or move what hides it"
 
 
 def _hidden(sim: BatchSim, world: int) -> list[str]:
@@ -135,6 +144,8 @@ def _lost(
     low, high = np.array(sim.robot.workspace)[:, :2]
     if (np.maximum(low - at[:2], at[:2] - high) > align.reach).any():
         return f"it is outside the policy's crop: raise align.reach, or change {key}.x and .y"
+    if settings.preprocess.plane_threshold < _SIGMAS * frame.roughness:
+        return "the table's noise is left in the cloud around it: raise preprocess.plane_threshold"
     for other, rival in enumerate(states if align.slots == len(states) else ()):
         if other != index and _on(state, world, of_kind(scene, other)).sum() >= _POINTS:
             return (

@@ -1,0 +1,60 @@
+"""What a package needs to add a task or a robot: see docs/own-task.md.
+
+These names are provisional, so a later release may change them; pin the release.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from manivid3d_core.arrays import Array
+from manivid3d_description.meshes import mesh
+from manivid3d_description.model import (
+    Arm,
+    Drive,
+    Grip,
+    Inertial,
+    Joint,
+    Link,
+    Robot,
+    box,
+    cylinder,
+    find_robot,
+    sphere,
+)
+
+if TYPE_CHECKING:
+    from manivid3d_sim import shaping
+    from manivid3d_sim.props import Part, Prop
+    from manivid3d_sim.task import State, Task
+
+__all__ = [
+    "Arm",
+    "Array",
+    "Drive",
+    "Grip",
+    "Inertial",
+    "Joint",
+    "Link",
+    "Part",
+    "Prop",
+    "Robot",
+    "State",
+    "Task",
+    "box",
+    "cylinder",
+    "find_robot",
+    "mesh",
+    "shaping",
+    "sphere",
+]
+
+_SIMULATED = {"Part": "props", "Prop": "props", "State": "task", "Task": "task"}
+
+
+def __getattr__(name: str) -> Any:
+    """A robot's module is also imported on the real arm, which loads nothing of the simulator."""
+    if name == "shaping":
+        return import_module("manivid3d_sim.shaping")
+    if name in _SIMULATED:
+        return getattr(import_module(f"manivid3d_sim.{_SIMULATED[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
