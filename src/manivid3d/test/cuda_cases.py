@@ -176,17 +176,18 @@ def test_eyes_align_only_cameras_that_moved_and_then_see_what_the_cpu_sees(monke
         losses=LossSettings(worlds=0.5),
     )
 
-    def align(aligner, segmented, summary, joints):
+    def search(aligner, segmented, summary, joints, thorough):
         """A tiny image is too little for ViewNet, so this finds the true pose."""
         world, camera = owners[aligner]
         np.testing.assert_array_equal(joints, sim.state.joints[world])
         aligner.fit = Fit(pose := sim.base_from_camera[world, camera])
         np.testing.assert_allclose(segmented.plane, pose[2], atol=1e-3)
         assert len(summary.sample) == 3
+        assert thorough  # as at each episode's first try
         aligned.append((world, camera))
         return Alignment(pose, 1.0, "", aligner.scene_points(segmented, aligner.fit, joints))
 
-    monkeypatch.setattr(Aligner, "align", align)
+    monkeypatch.setattr(Aligner, "search", search)
     viewnet, owners = PoseEstimator(sim.robot, ViewNetSettings()), {}
     kinds = [_eyes_for(settings.updated({"device": device})) for device in ("cuda:0", "cpu")]
     ours, theirs = (kind(sim, viewnet, settings) for kind in kinds)

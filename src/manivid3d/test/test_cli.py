@@ -117,7 +117,7 @@ def test_an_interrupted_training_resumes_and_its_bundle_evaluates(tmp_path):
     assert (result["episodes"], result["successes"], result["success_rate"]) == (1, 0, 0)
 
 
-@pytest.mark.parametrize("name", ["sac", "ppo", "viewnet", "preprocess"])
+@pytest.mark.parametrize("name", ["sac", "ppo", "distil", "viewnet", "preprocess"])
 def test_every_setting_is_listed_with_its_meaning(cli, name):
     listed = cli("settings", name)[1]["settings"]
     assert len(listed) > 5

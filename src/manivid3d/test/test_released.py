@@ -74,6 +74,8 @@ def test_a_checkpoint_resumes(tmp_path):
     old, new = (CHECKPOINT.read_tensors(f / "checkpoint.safetensors")[0] for f in (POLICY, folder))
     np.testing.assert_array_equal(new["replay/points"][:12], old["replay/points"])
     assert new["actor/0.step"] > old["actor/0.step"] > 0
+    before, after = (manivid3d.load(f).bundle.settings for f in (POLICY, folder))
+    assert (after.align.sought, after.control) == (before.align.sought, before.control)
 
 
 def test_a_config_gives_the_settings_of_its_run():

@@ -1,10 +1,10 @@
 """Our AIRBOT Play against its maker's URDF and meshes."""
 
 from dataclasses import replace
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from scipy.spatial.transform import Rotation
 
 from manivid3d_core.transforms import angle_between, apply, invert
 from manivid3d_description.comparison import VisualModel, frame_errors, random_poses, surface_gaps
@@ -13,13 +13,13 @@ from manivid3d_description.model import find_robot
 
 ROBOT = find_robot("airbot-play")
 MM = 1e-3
+URDF = "models/mjcf/manipulator/airbot_play_force/_play_force.urdf"
 
 
 @pytest.fixture(scope="module")
 def maker(airbot_reference):
-    models = airbot_reference / "models"
-    urdf = models / "mjcf/manipulator/airbot_play_force/_play_force.urdf"
-    return VisualModel.from_urdf(urdf.read_text(), models / "meshes/airbot_play_force")
+    meshes = airbot_reference / "models/meshes/airbot_play_force"
+    return VisualModel.from_urdf((airbot_reference / URDF).read_text(), meshes)
 
 
 @pytest.fixture(scope="module")
@@ -70,17 +70,20 @@ def test_home_lies_inside_the_limits():
         assert drive.lower <= position <= drive.upper
 
 
-def test_masses_and_inertias_are_the_makers(maker):
-    def tensor(body):
-        axes = Rotation.from_quat(np.roll(body.iquat, -1)).as_matrix()
-        return axes * body.inertia @ axes.T
-
-    ours = VisualModel.from_robot(ROBOT).model
-    for name in maker.frames({}):
-        found, true = ours.body(name), maker.model.body(name)
-        np.testing.assert_allclose(found.mass, true.mass, err_msg=name)
-        np.testing.assert_allclose(found.ipos, true.ipos, atol=1e-9, err_msg=name)
-        np.testing.assert_allclose(tensor(found), tensor(true), atol=1e-10, err_msg=name)
+def test_masses_and_inertias_are_the_makers(airbot_reference):
+    """From the file's text, since a `VisualModel` keeps no inertials."""
+    links = ElementTree.parse(airbot_reference / URDF).findall("link[inertial]")
+    ours = {link.name: link.inertial for link in ROBOT.links if link.inertial}
+    assert ours.keys() == {link.get("name") for link in links} >= {"base_link", *ROBOT.fingers}
+    for link in links:
+        name = link.get("name")
+        origin, mass, inertia = (link.find(f"inertial/{t}") for t in ("origin", "mass", "inertia"))
+        xyz, rpy = (np.array(origin.get(key).split(), float) for key in ("xyz", "rpy"))
+        moments = [float(inertia.get(f"i{axes}")) for axes in ("xx", "yy", "zz", "xy", "xz", "yz")]
+        assert not rpy.any(), name  # so the tensor is in link axes, as ours is
+        assert ours[name].mass == pytest.approx(float(mass.get("value"))), name
+        np.testing.assert_allclose(ours[name].centre, xyz, atol=1e-9, err_msg=name)
+        np.testing.assert_allclose(ours[name].inertia, moments, atol=1e-10, err_msg=name)
 
 
 @pytest.mark.parametrize("finger", ROBOT.fingers)

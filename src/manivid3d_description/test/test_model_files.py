@@ -13,7 +13,7 @@ from manivid3d_description.urdf import to_urdf
 
 AIRBOT = find_robot("airbot-play")
 HINGE = Joint("hinge", "revolute", "base", (0, 0, 0.5), drive=Drive(-1, 1, 1, 1, 1, 1, 1))
-ROBOT = replace(AIRBOT, links=(Link("base", visuals=(sphere(1),)), Link("arm", HINGE)), tool="arm")
+ROBOT = replace(AIRBOT, links=(Link("base", visuals=(sphere(1),)), Link("arm", HINGE)), arms=())
 WEDGE = "v 0 0 0\nv 1 0 0\nv 0 1 0\nv 0 0 1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n"
 
 

@@ -77,6 +77,7 @@ def test_masses_and_inertias_are_the_makers(folder, name):
 
     maker = PARTS[name].spec(folder).compile()  # with solid meshes, unlike a `VisualModel`
     ours = {link.name: link.inertial for link in PARTS[name].links}
+    assert np.count_nonzero(maker.body_mass) >= 3
     for body in np.flatnonzero(maker.body_mass):
         true = maker.body(body)
         found = ours[true.name]

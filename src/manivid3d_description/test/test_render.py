@@ -137,10 +137,13 @@ def test_shapes_look_as_in_mujoco(kind, near):
 def test_a_meshed_box_is_the_box(distance):
     rng, solid = np.random.default_rng(2), box((0.2, 0.1, 0.3), rpy=(0.3, 0.4, 0.5))
     meshed = replace(solid, kind="mesh", mesh=hull(CORNERS))
+    shown = 0
     for _ in range(10):
         view = looking_at(np.zeros(3), distance, rng), lens(333, 250, rng), 333, 250
         exact, drawn = render(placed(solid), *view), render(placed(meshed), *view)
         assert (np.abs(exact - drawn) > 0.1 * MM).sum() <= 3
+        shown += np.count_nonzero(exact)
+    assert shown > 100
 
 
 @pytest.mark.parametrize("side", [31, 100, 1500])

@@ -5,7 +5,9 @@ from xml.etree import ElementTree
 import mujoco
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
+from manivid3d_core import registry
 from manivid3d_core.transforms import compose
 from manivid3d_description.comparison import VisualModel, random_poses
 from manivid3d_description.kinematics import Kinematics
@@ -21,7 +23,7 @@ SHAPES = (
 
 
 def statue(name="statue", **shapes):
-    return Robot(name, (Link("base", **shapes),), "base", "", (), (), ROBOT.workspace, 1.0)
+    return Robot(name, (Link("base", **shapes),), arms=(), home=(), camera_distance=1.0)
 
 
 @pytest.mark.parametrize("role", ["visuals", "collisions"])
@@ -41,12 +43,14 @@ def test_shapes_keep_their_kind_size_and_place(role):
     np.testing.assert_allclose(frames, [shape.link_from_shape for shape in SHAPES], atol=1e-9)
 
 
-def test_every_link_moves_as_in_our_kinematics():
-    exported, kinematics = VisualModel.from_robot(ROBOT), Kinematics(ROBOT)
-    for pose in random_poses(ROBOT, np.random.default_rng(0), 20):
+@pytest.mark.parametrize("name", registry.names("robot"))
+def test_every_link_moves_as_in_our_kinematics(name):
+    robot = find_robot(name)
+    exported, kinematics = VisualModel.from_robot(robot), Kinematics(robot)
+    for pose in random_poses(robot, np.random.default_rng(0), 20):
         frames = exported.frames(pose)
-        ours = kinematics.forward(np.array([pose[name] for name in ROBOT.joint_names]))
-        np.testing.assert_allclose([frames[link.name] for link in ROBOT.links], ours, atol=1e-9)
+        ours = kinematics.forward(np.array([pose[joint] for joint in robot.joint_names]))
+        np.testing.assert_allclose([frames[link.name] for link in robot.links], ours, atol=1e-9)
 
 
 def test_limits_survive():
@@ -57,6 +61,20 @@ def test_limits_survive():
         assert model.jnt_actfrcrange[model.joint(name).id, 1] == pytest.approx(drive.effort)
         speed = root.find(f"joint[@name='{name}']/limit").get("velocity")
         assert float(speed) == pytest.approx(drive.speed)
+
+
+def test_masses_and_inertias_survive():
+    spec = mujoco.MjSpec.from_string(to_urdf(ROBOT))
+    spec.compiler.fusestatic = False
+    model = spec.compile()
+    for link in ROBOT.links[:-1]:  # the tool has none
+        body, (xx, yy, zz, xy, xz, yz) = model.body(link.name), link.inertial.inertia
+        axes = Rotation.from_quat(np.roll(body.iquat, -1)).as_matrix()
+        assert [*body.mass, *body.ipos] == pytest.approx(
+            [link.inertial.mass, *link.inertial.centre]
+        )
+        tensor = [[xx, xy, xz], [xy, yy, yz], [xz, yz, zz]]
+        np.testing.assert_allclose(axes * body.inertia @ axes.T, tensor, atol=1e-5 * max(xx, yy))
 
 
 def test_only_the_second_finger_mimics():

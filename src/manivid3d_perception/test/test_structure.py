@@ -70,7 +70,9 @@ def test_backdrops_go_and_a_lid_stays():
 def test_the_bench_is_the_support_in_the_real_frames(reference_data):
     folder = reference_data / "depth" / "xarm"
     up = np.array(json.loads((folder / "reference.json").read_text())["base_from_camera"])[2, :3]
-    for path in folder.glob("*.png"):
+    paths = sorted(folder.glob("*.png"))
+    assert len(paths) >= 3
+    for path in paths:
         cloud = read_cloud(path, folder / "camera_info.yaml")
         for seed in range(3):
             assert (

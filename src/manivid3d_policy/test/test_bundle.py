@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 
-from manivid3d_core.bundles import locate, locate_for, shipped
+from manivid3d_core.bundles import locate, locate_for
 from manivid3d_core.errors import InputError
 from manivid3d_core.weights import weights_of
 from manivid3d_description.render import pinhole
@@ -14,15 +14,6 @@ from manivid3d_policy.bundle import Bundle, load_agent
 @pytest.fixture
 def folder(tmp_path):
     return shutil.copytree(locate("cube-lift"), tmp_path / "bundle")
-
-
-def test_shipped_bundles_are_small_and_say_what_made_them():
-    assert shipped()
-    for task, path in shipped().items():
-        assert sum(file.stat().st_size for file in path.iterdir()) < 3e6
-        provenance = Bundle.load(path).provenance
-        assert provenance["command"].startswith(f"manivid3d train {task}")
-        assert provenance["commit"]
 
 
 def test_saving_a_loaded_bundle_changes_nothing(folder, tmp_path):

@@ -1,12 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from scipy.spatial.distance import pdist
 
+from manivid3d_core.weights import weights_of
 from manivid3d_policy.augment import augment
 from manivid3d_policy.encoder import Actor
 from manivid3d_policy.learner import Moment, find_learner
-from manivid3d_policy.observation import BODY_SIZE
+from manivid3d_policy.observation import body_size
 from manivid3d_policy.ppo import advantages
 from manivid3d_policy.replay import Replay
 from manivid3d_policy.settings import AugmentSettings, NetworkSettings
@@ -18,7 +21,7 @@ def moment(rng, reward=None, last=None, state=None):
     points = rng.normal(0, 0.03, (2, WORLDS, 8, 3)).astype(np.float32)
     return Moment(
         *points,
-        np.zeros((WORLDS, BODY_SIZE), np.float32),
+        np.zeros((WORLDS, body_size(1, 1)), np.float32),
         np.zeros((WORLDS, 1)) if state is None else state,
         np.zeros(WORLDS) if reward is None else reward,
         np.zeros(WORLDS, bool) if last is None else last,
@@ -28,7 +31,7 @@ def moment(rng, reward=None, last=None, state=None):
 def make(algo, **changes):
     torch.manual_seed(0)
     torch.set_num_threads(1)
-    small = {"sac": {"warmup_steps": 0, "batch_size": 32}, "ppo": {"rollout": 4, "epochs": 3}}[algo]
+    small = {"rollout": 4, "epochs": 3} if algo == "ppo" else {"warmup_steps": 0, "batch_size": 32}
     settings = find_learner(algo).Settings().updated({"worlds": WORLDS, **small, **changes})
     return find_learner(algo)(settings, moment(np.random.default_rng(0)))
 
@@ -42,6 +45,45 @@ def test_a_learner_finds_the_rewarded_action(algo):
         learner.learn(step)
         reward = action[:, 0] - action[:, 1]
     assert reward.mean() > 1.2
+
+
+def test_a_blind_teacher_learns_from_reward_and_its_student_learns_to_see():
+    """The rewarded way is in the state for the one, and in the points for the other."""
+    learner = make("distil", steps=1280, teacher_share=0.5, discount=0.1, student_batch_size=32)
+    rng, ways = np.random.default_rng(0), np.resize([-1.0, 1.0], WORLDS)
+
+    def facing(way, reward=None):
+        plain = moment(rng, reward, state=way[:, None])
+        plain.body[:, -1] = 1  # the object has been seen
+        shift = np.outer(way, (0.06, 0, 0)).astype(np.float32)[:, None]
+        return replace(plain, points=plain.points + shift, reference=plain.reference + shift)
+
+    def stage(steps, learning, resting):
+        before, reward = {k: v.copy() for k, v in weights_of(resting).items()}, None
+        for step in steps:
+            seen = facing(way := rng.permutation(ways), reward)
+            if not learner.looks(learner.settings, step):
+                seen = replace(seen, points=seen.points[:, :0], reference=seen.points[:, :0])
+            reward = way * learner.act(seen, step)[:, 0]
+            losses = learner.learn(step)
+        assert learning in losses
+        np.testing.assert_equal(weights_of(resting), before)
+
+    @torch.no_grad()
+    def actions():
+        seen = facing(ways)
+        student = learner.actor(torch.tensor(seen.points), torch.tensor(seen.body))[0]
+        return learner.teacher(learner.privileged(seen))[
+            :, :5
+        ].tanh().numpy(), student.tanh().numpy()
+
+    stage(range(0, 640, WORLDS), "loss/critic", resting=learner.actor)
+    teacher, untaught = actions()
+    assert (ways * teacher[:, 0]).min() > 0.5
+    stage(range(640, 1280, WORLDS), "loss/imitation", resting=learner.teacher)
+    student = actions()[1]
+    assert (ways * student[:, 0]).min() > 0.5
+    assert np.abs(student - teacher).mean() < 0.25 * np.abs(untaught - teacher).mean()
 
 
 @pytest.mark.parametrize("algo", ["sac", "ppo"])
@@ -62,6 +104,15 @@ def test_the_actor_ignores_the_order_of_points():
     mean = actor(points, body)[0]
     torch.testing.assert_close(actor(points[:, torch.randperm(32)], body)[0], mean)
     assert not torch.allclose(actor(points + 0.02, body)[0], mean)
+
+
+def test_the_actor_tells_one_slots_points_from_anothers():
+    torch.manual_seed(0)
+    actor = Actor(NetworkSettings(), arms=2, slots=2)
+    slots, body = torch.randn(3, 2, 16, 3) / 10, torch.randn(3, body_size(2, 2))
+    mean = actor(slots.flatten(1, 2), body)[0]
+    torch.testing.assert_close(actor(slots[:, :, torch.randperm(16)].flatten(1, 2), body)[0], mean)
+    assert not torch.allclose(actor(slots.flip(1).flatten(1, 2), body)[0], mean, atol=1e-3)
 
 
 @pytest.mark.parametrize("restored", [False, True])

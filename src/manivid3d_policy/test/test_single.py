@@ -3,17 +3,18 @@ import pytest
 import torch
 
 from manivid3d_policy.encoder import Actor
-from manivid3d_policy.observation import BODY_SIZE
+from manivid3d_policy.observation import body_size
 from manivid3d_policy.settings import NetworkSettings
 from manivid3d_policy.single import SingleActor
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_it_acts_as_pytorch_does(seed):
-    torch.manual_seed(seed)
-    actor = Actor(NetworkSettings(point_width=8 + seed, features=16, hidden=24))
+@pytest.mark.parametrize(("arms", "slots"), [(1, 1), (1, 2), (2, 1), (2, 4)])
+def test_it_acts_as_pytorch_does(arms, slots):
+    torch.manual_seed(0)
+    actor = Actor(NetworkSettings(point_width=8 + slots, features=16, hidden=24), arms, slots)
     for weight in actor.requires_grad_(False).parameters():
         weight += 0.1 * torch.randn_like(weight)
-    points, body = 0.05 * torch.randn(1, 20, 3), torch.randn(1, BODY_SIZE)
+    points, body = 0.05 * torch.randn(1, 20, 3), torch.randn(1, body_size(arms, slots))
     ours = SingleActor(actor)(points[0].numpy(), body[0].numpy())
+    assert ours.shape == (5 * arms,)
     np.testing.assert_allclose(ours, actor(points, body)[0][0].tanh(), atol=1e-5)

@@ -117,7 +117,9 @@ def test_a_varied_robot_is_near_its_model_but_not_on_it():
 
 
 def test_other_instances_rest_on_the_table_and_can_be_lifted():
-    for task in find_task("cube-lift").instances():
+    tasks = find_task("cube-lift").instances()
+    assert len({task.props[0].shapes for task in tasks}) == 5
+    for task in tasks:
         sim = started("clean", 3, task)
         start = sim.state.props["cube"].position
         for height, grip in [(0.06, 1)] * 10 + [(0, 1)] * 8 + [(0, -1)] * 6:

@@ -2,14 +2,18 @@
 
 import itertools
 
+import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from manivid3d_core.errors import InputError
+from manivid3d_description.model import find_robot
 from manivid3d_perception.viewnet.estimator import PoseEstimator
-from manivid3d_policy.bundle import Bundle
+from manivid3d_perception.viewnet.network import ViewNetSettings
+from manivid3d_policy.bundle import Bundle, load_agent
+from manivid3d_sim.gym_env import TaskEnv
 from manivid3d_sim.task import find_task
-from manivid3d_sim.training.policy import sized_for, train, train_settings
+from manivid3d_sim.training.policy import fitted_to, train, train_settings
 from manivid3d_sim.training.run import CHECKPOINT
 from manivid3d_sim.training.viewnet import ViewNetRunSettings, train_viewnet
 
@@ -17,6 +21,7 @@ TINY = {
     "sac": ["steps=96", "worlds=4", "warmup_steps=16", "batch_size=8"],
     "ppo": ["steps=96", "worlds=4", "algo=ppo", "rollout=4", "epochs=1"],
 }
+DISTIL = [*TINY["sac"], "algo=distil", "teacher_share=0.5", "student_batch_size=8", "scene=clean"]
 
 
 def after(calls):
@@ -47,8 +52,8 @@ def test_a_cancelled_run_resumes_with_its_own_settings(tmp_path, algo, stop):
 
     assert train_settings(resume=tmp_path) == settings
     assert train("cube-lift", tmp_path, settings, resume=True).finished
-    assert Bundle.load(tmp_path).provenance["settings"] == settings.model_dump()
-    assert Bundle.load(tmp_path).settings.align.object_high == 0.045  # the task's
+    assert Bundle.load(tmp_path).provenance["settings"] == settings.model_dump(mode="json")
+    assert [kind.high for kind in Bundle.load(tmp_path).settings.align.kinds] == [0.045]
     made = (tmp_path / "bundle.json").read_bytes()
     train("cube-lift", tmp_path, settings, resume=True)  # with nothing left to do
     assert (tmp_path / "bundle.json").read_bytes() == made
@@ -57,6 +62,44 @@ def test_a_cancelled_run_resumes_with_its_own_settings(tmp_path, algo, stop):
     assert train_settings(config=tmp_path / "config.yaml") == settings
     curves = EventAccumulator(str(tmp_path / "tensorboard")).Reload().Tags()["scalars"]
     assert {"success", "loss/critic", "loss/invariant", "loss/dependent"} <= set(curves)
+
+
+@pytest.mark.parametrize(("stop", "looked"), [(6, False), (18, True)])
+def test_distil_resumes_in_either_stage_with_a_slot_for_each_object(tmp_path, stop, looked):
+    def stored():
+        return CHECKPOINT.read_tensors(tmp_path / "checkpoint.safetensors")[0]
+
+    settings = train_settings(overrides=DISTIL, task="pick-place")
+    train("pick-place", tmp_path, settings, cancelled=after(stop))
+    before = stored()
+    assert ("seen/points" in before, "student/0.step" in before) == (looked, looked)
+    assert train_settings(resume=tmp_path, task="pick-place") == settings
+    assert train("pick-place", tmp_path, settings, resume=True).finished
+    now = stored()
+    assert (len(now["replay/state"]), len(now["seen/points"])) == (12, 12)  # rows of 4 worlds
+    kept = "seen/points" if looked else "replay/state"
+    np.testing.assert_array_equal(now[kept][:6], before[kept])
+    assert (now["actor/0.step"] == before["actor/0.step"]) == looked  # the teacher's updates
+    assert now["student/0.step"] > before.get("student/0.step", 0)
+    assert (now["seen/body"][..., -2:] > 0).mean((0, 1)).min() > 0.5  # both objects were seen
+    assert Bundle.load(tmp_path).settings.align.kinds == find_task("pick-place").kinds
+
+
+@pytest.mark.parametrize("algo", ["distil", "ppo"])
+def test_two_arms_train_and_their_bundle_acts_in_the_environment(tmp_path, algo):
+    PoseEstimator(find_robot("dual-panda"), ViewNetSettings()).save(tmp_path)  # untrained
+    quick = ["steps=32", "align.search=0", "align.refine=false", f"viewnet={tmp_path}"]
+    overrides = [*TINY.get(algo, DISTIL), "scene=clean", *quick]
+    train(
+        "hand-over-dual",
+        tmp_path / "run",
+        train_settings({}, None, overrides, task="hand-over-dual"),
+    )
+    env, agent = TaskEnv("hand-over-dual", policy=tmp_path / "run"), load_agent(tmp_path / "run")
+    joints = env.reset(seed=0)[0]["joints"]
+    action = agent.decide(env.sim.state.props["bar"].position, joints)
+    assert action in env.action_space and action.shape == (10,) and action.all()
+    assert (env.step(action)[0]["joints"] != joints).any()
 
 
 def test_a_run_is_never_overwritten_or_resumed_as_another(tmp_path):
@@ -88,5 +131,5 @@ def test_viewnet_learns_and_resumes_to_the_same_weights(tmp_path):
 
 def test_a_stated_object_size_outranks_the_tasks():
     asked = train_settings(overrides=["align.object_high=0.06"])
-    align = sized_for(find_task("cube-lift"), asked).align
+    align = fitted_to(find_task("cube-lift"), asked).align
     assert (align.objects, align.object_low, align.object_high) == (1, 0.035, 0.06)

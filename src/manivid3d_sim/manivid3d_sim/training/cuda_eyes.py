@@ -65,6 +65,8 @@ class CudaEyes(Eyes):
 
         def align(i: int) -> Array:
             aligner = self._frame_aligners[frames[i]]
-            return aligner.align(segmented[i], summaries[i], joints[frames[i]]).points
+            fresh = aligner not in self._searched
+            self._searched.add(aligner)
+            return aligner.search(segmented[i], summaries[i], joints[frames[i]], fresh).points
 
         return parallel_map(align, range(len(frames)), self._settings.threads)

@@ -1,0 +1,47 @@
+"""Every shipped bundle and ViewNet still fits the task and the robot that it is for."""
+
+from importlib.resources import files
+
+import pytest
+
+from manivid3d_core.bundles import shipped
+from manivid3d_perception.viewnet.estimator import FILE_NAME, PoseEstimator
+from manivid3d_policy.bundle import Bundle
+from manivid3d_sim.alignment_error import measure_alignment
+from manivid3d_sim.task import find_task
+
+BUNDLES = shipped()
+VIEWNETS = sorted(
+    folder.name
+    for folder in (files("manivid3d_perception") / "viewnets").iterdir()
+    if (folder / FILE_NAME).is_file()
+)
+
+
+def size(folder):
+    return sum(file.stat().st_size for file in folder.iterdir())
+
+
+def test_all_bundles_together_are_small_and_their_robots_have_viewnets():
+    assert "cube-lift" in BUNDLES
+    assert sum(map(size, BUNDLES.values())) < 40e6
+    assert {find_task(name).robot for name in BUNDLES} <= set(VIEWNETS)
+
+
+@pytest.mark.parametrize("name", sorted(BUNDLES))
+def test_a_bundle_is_small_fits_its_task_and_says_what_made_it(name):
+    bundle, task = Bundle.load(BUNDLES[name]), find_task(name)
+    settings = bundle.settings
+    assert size(BUNDLES[name]) < 3e6
+    assert (bundle.task, bundle.robot.name, settings.layout) == (name, task.robot, task.layout)
+    assert settings.align.sought == task.kinds
+    assert settings.control == task.control  # which the environment uses if it is given no policy
+    assert bundle.provenance["command"].startswith((f"manivid3d train {name} ", "manivid3d sweep "))
+    assert bundle.provenance["commit"]
+
+
+@pytest.mark.parametrize("robot", VIEWNETS)
+def test_a_viewnet_aligns_clean_frames_without_the_geometric_search(robot):
+    result = measure_alignment(PoseEstimator.find(robot), frames=3, views="paper", seed=11)
+    assert result["unsearched"]["accepted"] == 3
+    assert result["unsearched"]["p95_mm"] < 5

@@ -1,0 +1,40 @@
+"""What the policy is shown of each task's objects, against the simulator's true shapes."""
+
+import numpy as np
+import pytest
+
+from manivid3d_core import registry
+from manivid3d_description.distance import signed_distance
+from manivid3d_description.surface import body_of
+from manivid3d_perception.frames import columns, deproject
+from manivid3d_perception.preprocess import segment
+from manivid3d_perception.registration import Fit
+from manivid3d_perception.workspace import Workspace, of_kind
+from manivid3d_sim.batch import BatchSim, Purpose, episode_rng
+from manivid3d_sim.task import find_task
+from manivid3d_sim.training.policy import fitted_to, train_settings
+
+WORLDS = 8
+
+
+@pytest.mark.parametrize("name", registry.names("task"))
+def test_among_distractors_each_slot_holds_its_own_object_alone(name):
+    task, rng, right = find_task(name), np.random.default_rng(0), 0
+    settings = fitted_to(task, train_settings(task=name))
+    sim = BatchSim(task, WORLDS, "paper", scene="clutter", threads=1)
+    sim.reset(range(WORLDS), [episode_rng(Purpose.EVALUATION, 0, i) for i in range(WORLDS)])
+    assert sum(stage.distractors is not None for stage in sim.stages) >= WORLDS / 2
+    # `solids` has each prop's shapes, and then each part's.
+    counts = [len(prop.shapes) for prop in task.props]
+    counts += [len(prop.part.shapes) if prop.part else 0 for prop in task.props]
+    owners = np.repeat(2 * [*range(len(task.props))], counts)
+    for world, pose in enumerate(sim.base_from_camera[:, 0]):
+        workspace = Workspace(sim.robot, settings.align, settings.align.tolerance)
+        surface = body_of(sim.robot).at(sim.state.joints[world])
+        for _ in range(2):
+            cloud = deproject(sim.capture(world), sim.intrinsics(world))
+            scene = workspace.points(surface, segment(cloud, settings.preprocess, rng), Fit(pose))
+        props, slots = sim.solids.world(world).only(sim.is_prop), range(len(task.props))
+        gaps = [signed_distance(props.only(owners == k), columns(of_kind(scene, k))) for k in slots]
+        right += all(len(gap) >= 5 and np.abs(gap).max() < 0.012 for gap in gaps)
+    assert right >= WORLDS - 1
