@@ -218,8 +218,7 @@ def _flaw(kind: Any) -> str:
     """What a package's author has left out or mistyped, before it fails somewhere less clear."""
     if not (isinstance(kind, type) and issubclass(kind, Task)):
         return "must be a subclass of manivid3d.extend.Task"
-    needed = "name", "robot", "seconds", "props"
-    needed += ("tool_starts",) * (kind.draw is Task.draw)
+    needed = ["name", "robot", "seconds", "props"] + ["tool_starts"] * (kind.draw is Task.draw)
     if missing := [*(n for n in needed if not hasattr(kind, n)), *sorted(kind.__abstractmethods__)]:
         return f"must define {', '.join(missing)}"
     props = kind.props if isinstance(kind.props, tuple | list) else ()

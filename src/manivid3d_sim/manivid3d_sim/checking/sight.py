@@ -10,7 +10,8 @@ from manivid3d_core.compute import parallel_map
 from manivid3d_core.transforms import apply, invert
 from manivid3d_description.render import render_depth
 from manivid3d_description.surface import body_of
-from manivid3d_perception.frames import deproject
+from manivid3d_perception.frames import columns, deproject
+from manivid3d_perception.objects import Parts
 from manivid3d_perception.preprocess import Segmented, segment
 from manivid3d_perception.registration import Fit
 from manivid3d_perception.verdict import settle
@@ -25,7 +26,8 @@ _VISIBLE, _SURVIVING, _RECOGNISED = 0.7, 0.8, 0.8
 _PIXELS, _SHOWING = 10, 1 / 3  # a visible object has so many, and shows that share of itself
 _POINTS, _PURITY = 5, 0.7  # a surviving one has so many, and they are that share of its kind's
 _FRAMES = 3  # of a still scene, since one noisy frame may mislead the finder
-_SIGMAS = 2.5  # of the table's noise; what a lower threshold leaves clings to the objects
+_AROUND, _FLUSH = 0.1, 0.005  # metres from an object, and over the table, of noise that may join it
+_WHOLE = 0.8  # the share of an object's points in one piece, unless they are scattered
 _ON = 0.012  # metres from an object's box within which a noisy point is the object's
 
 
@@ -136,7 +138,9 @@ def _lost(
     at = state.position[world]
     if apply(invert(fit.base_from_camera), at[None])[0, 2] > settings.preprocess.max_depth:
         return "it is cropped as too far from the camera: raise preprocess.max_depth"
-    if _on(state, world, apply(fit.base_from_cloud, frame.dense)).sum() < 2 * _POINTS:
+    dense = apply(fit.base_from_cloud, frame.dense)
+    own = dense[_on(state, world, dense)]
+    if len(own) < 2 * _POINTS:
         return (
             f"it is removed with the table, whose noise it does not rise above: raise {key}.size, "
             "or lower preprocess.plane_threshold to less than its height"
@@ -144,7 +148,13 @@ def _lost(
     low, high = np.array(sim.robot.workspace)[:, :2]
     if (np.maximum(low - at[:2], at[:2] - high) > align.reach).any():
         return f"it is outside the policy's crop: raise align.reach, or change {key}.x and .y"
-    if settings.preprocess.plane_threshold < _SIGMAS * frame.roughness:
+    if Parts.of(columns(own.astype(np.float32)), align.table).sizes[:, 0].max() < _WHOLE * len(own):
+        return (
+            "from so far, or with such noise, its points fall into pieces: choose nearer `views` "
+            f"or a quieter `scene`, raise {key}.size or .scale, or set by_size=false"
+        )
+    around = np.abs(dense - at).max(1) < _AROUND
+    if (dense[around, 2] < align.table + _FLUSH).sum() > len(own):
         return "the table's noise is left in the cloud around it: raise preprocess.plane_threshold"
     for other, rival in enumerate(states if align.slots == len(states) else ()):
         if other != index and _on(state, world, of_kind(scene, other)).sum() >= _POINTS:
