@@ -70,6 +70,7 @@ class SceneEnv(BaseEnv):  # type: ignore[misc]
             raise InputError(f"ManiSkill needs a whole control.rate, not {control.rate:g}")
         options.update(sim_backend=sim_backend, render_backend=render_backend)
         super().__init__(num_envs, **options)
+        self._init_raw_state.setdefault("actors", {})  # `set_state` fails in a scene without any
 
     @property
     def _default_sim_config(self) -> SimConfig:
