@@ -64,6 +64,7 @@ def test_an_operator_enables_homes_runs_cancels_and_stops(rig):
         assert result["message"] == "the time is up"
         assert result["steps"] > 0 and result["elapsed"] >= 0.5
         rig.run(0.3, 0)
+        rig.until(lambda: rig.state == "holding" and rig.idle(), "a hold", 0.05)
         assert do(arm.run, 0, meanwhile=lambda: interrupt_in("following"))["message"] == "cancelled"
         arm.interrupted = False
         rig.until(lambda: rig.state == "holding" and rig.idle(), "a hold", 0.05)

@@ -75,7 +75,7 @@ class Witness:
         if not states:
             return 0.0
         joints = np.array([joints_to_vector(state, self._robot.joint_names) for state in states])
-        tool = self._kinematics.forward(joints)[:, self._robot.tools, :3, 3]
+        tool = self._kinematics.forward(joints)[..., :3, 3][:, self._robot.tools]
         return round(float(np.linalg.norm(tool - tool[0], axis=-1).max()), 5)
 
 
