@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from manivid3d_core.errors import InputError
+from manivid3d_core.errors import InputError, unknown_name
 from manivid3d_core.settings import Settings
 from manivid3d_core.storage import read_bytes
 from manivid3d_perception.viewnet.estimator import FILE_NAME, PoseEstimator
@@ -68,13 +68,18 @@ class Evaluation:
     label: str
     settings: EvalSettings
     identity: Identity
+    robot: str = ""
+    """Only this robot's tasks get it; empty for all."""
 
 
 @dataclass(frozen=True)
 class Plan:
     runs: list[PlannedRun]
     evaluations: list[Evaluation]
-    """Each run gets every one."""
+
+    def evaluations_of(self, run: PlannedRun) -> list[Evaluation]:
+        robot = find_task(run.task).robot
+        return [e for e in self.evaluations if e.robot in ("", robot)]
 
 
 def make_plan(
@@ -96,21 +101,23 @@ def make_plan(
         raise InputError(f"that is {count:,} runs, and a sweep takes 1 to {MAX_RUNS:,}")
     for override in overrides:
         _refuse_reserved(override.partition("=")[0].strip())
-    variations = []
-    for variant, point in itertools.product(variants, itertools.product(*axes)):
+    runs = []
+    for (task, chosen), variant, *point in itertools.product(subjects, variants, *axes):
         pairs = [*_pairs("--variant", variant), *point]
-        variations.append((_label(pairs), _training(pairs, preset, config, overrides)))
-    runs = [
-        run
-        for (task, chosen), (label, settings) in itertools.product(subjects, variations)
-        for run in _runs(task, label, settings, chosen)
-    ]
+        label = _label(pairs)
+        runs += _runs(task, label, _training(task, pairs, preset, config, overrides), chosen)
     planned = [_evaluation(text, episodes) for text in evaluations or [DEFAULT]]
     _refuse_twins("runs", [(run.name, str(run)) for run in runs])
-    _refuse_twins("evaluations", [(e.settings, e.label) for e in planned])
-    if (total := count * sum(e.settings.episodes for e in planned)) > MAX_EPISODES:
+    _refuse_twins("evaluations", [((e.settings, e.robot), e.label) for e in planned])
+    robots = {find_task(task).robot for task, _ in subjects}
+    for evaluation in planned:
+        if evaluation.robot and evaluation.robot not in robots:
+            raise unknown_name("robot of these tasks", evaluation.robot, robots)
+    plan = Plan(runs, planned)
+    total = sum(e.settings.episodes for run in runs for e in plan.evaluations_of(run))
+    if total > MAX_EPISODES:
         raise InputError(f"that is {total:,} episodes, and a sweep takes {MAX_EPISODES:,} at most")
-    return Plan(runs, planned)
+    return plan
 
 
 def digest(*parts: Any) -> str:
@@ -170,7 +177,11 @@ def _refuse_twins(kind: str, named: Sequence[tuple[Any, str]]) -> None:
 
 
 def _training(
-    pairs: Sequence[tuple[str, str]], preset: str, config: Path | None, overrides: Sequence[str]
+    task: str,
+    pairs: Sequence[tuple[str, str]],
+    preset: str,
+    config: Path | None,
+    overrides: Sequence[str],
 ) -> TrainSettings:
     changes = dict(pairs)
     for key in changes:
@@ -178,7 +189,7 @@ def _training(
     preset = changes.pop("preset", preset)
     # The learner comes first, since it decides which other settings there are.
     learner = [f"algo={changes['algo']}"] if "algo" in changes else []
-    settings = train_settings(None, config, [*overrides, *learner], preset)
+    settings = train_settings(None, config, [*overrides, *learner], preset, task=task)
     settings = settings.updated(changes, _label(pairs))
     find_views(settings.views)
     scene_parts(settings.scene)
@@ -190,7 +201,7 @@ def _training(
 
 def _runs(task: str, label: str, settings: TrainSettings, seeds: Sequence[int]) -> list[PlannedRun]:
     folder = Path(settings.viewnet) if settings.viewnet else None
-    PoseEstimator.find(find_task(task).robot, folder)
+    PoseEstimator.find(find_task(task, settings.layout).robot, folder)
     inputs = digest(task, folder and read_bytes(folder / FILE_NAME, 1 << 28))
     seeded = [settings.updated({"seed": seed}, "seeds") for seed in seeds]
     return [PlannedRun(task, label, one, Identity.of(one, inputs)) for one in seeded]
@@ -198,14 +209,16 @@ def _runs(task: str, label: str, settings: TrainSettings, seeds: Sequence[int]) 
 
 def _evaluation(text: str, episodes: int) -> Evaluation:
     pairs = _pairs("--eval", text)
-    settings = EvalSettings.parse({"episodes": episodes}, "options").updated(dict(pairs), "--eval")
+    changes = dict(pairs)
+    robot = changes.pop("robot", "")
+    settings = EvalSettings.parse({"episodes": episodes}, "options").updated(changes, "--eval")
     find_views(settings.views)
     scene_parts(settings.scene)
     find_backend(settings.backend)
     model = None
-    if path := _absolute(dict(pairs).get("robot_model", "")):
+    if path := _absolute(changes.get("robot_model", "")):
         settings, model = settings.updated({"robot_model": path}), read_bytes(Path(path), 1 << 28)
-    return Evaluation(_label(pairs), settings, Identity.of(settings, digest(model)))
+    return Evaluation(_label(pairs), settings, Identity.of(settings, digest(model)), robot)
 
 
 def _absolute(path: str) -> str:

@@ -16,6 +16,20 @@ from manivid3d_sim.evaluation import outcome
 
 SWEEP = Format("sweep", 1)
 RESULTS_FILE = "results.json"
+PAPER_RATES = {
+    "reach": 0.992,
+    "cube-lift": 0.92,
+    "pick-place": 0.912,
+    "button-press": 0.988,
+    "laptop-close": 0.956,
+    "drawer-open": 0.856,
+    "reach-dex": 0.996,
+    "button-press-dex": 0.984,
+    "pick-place-dex": 0.888,
+    "hand-over-dual": 0.956,
+}
+"""Table I of Li et al."""
+_PAPER_NOTE = "The paper's figures are from its own scenes and, in its code, looser success tests."
 
 
 def gather(plan: Plan, out: Path, errors: Mapping[str, str]) -> dict[str, Any]:
@@ -36,13 +50,13 @@ def gather(plan: Plan, out: Path, errors: Mapping[str, str]) -> dict[str, Any]:
 
 def _run(plan: Plan, out: Path, run: PlannedRun, error: str | None) -> dict[str, Any]:
     folder, evaluations = RunFolder.of(out, run), {}
-    manifest = folder.manifest(run)
-    for evaluation in plan.evaluations if manifest else ():
+    manifest, due = folder.manifest(run), plan.evaluations_of(run)
+    for evaluation in due if manifest else ():
         shards = [read_shard(path) for path in folder.shards(evaluation).values()]
         if all(shards):  # part of an evaluation is no result
             episodes = [episode for shard in shards for episode in shard or ()]
             evaluations[evaluation.label] = outcome(run.task, evaluation.settings, episodes)
-    finished = len(evaluations) == len(plan.evaluations)
+    finished = manifest is not None and len(evaluations) == len(due)
     return {
         "task": run.task,
         "variant": run.variant,
@@ -65,6 +79,7 @@ def _group(plan: Plan, runs: Sequence[dict[str, Any]]) -> dict[str, Any]:
         "task": runs[0]["task"],
         "variant": runs[0]["variant"],
         "seeds": [run["seed"] for run in runs],
+        "paper_rate": PAPER_RATES.get(runs[0]["task"]),
         "training_seconds": spread([run["training_seconds"] for run in runs]),
         "success_rate": {
             e.label: spread([found.get(e.label, {}).get("success_rate") for found in done])
@@ -86,18 +101,29 @@ def spread(values: Sequence[float | None]) -> dict[str, Any]:
 
 
 def table(results: Mapping[str, Any]) -> str:
-    """Success in percent, with a row for each task and variant, and then the runs that failed."""
+    """Success in percent for each task and variant, each variant's mean, and the failed runs."""
+    groups = results["groups"]
     rows = [["task", "variant", "seeds", "training, s"]]
-    rows[0] += [f"{label}, %" for label in results["evaluations"]]
-    for group in results["groups"]:
+    rows[0] += [f"{label}, %" for label in (*results["evaluations"], "the paper")]
+    for group in groups:
         seeds = len(group["seeds"])
         cells = [_cell(rate, seeds, 100) for rate in group["success_rate"].values()]
-        training = _cell(group["training_seconds"], seeds, 1)
-        rows.append([group["task"], group["variant"], str(seeds), training, *cells])
+        training, paper = _cell(group["training_seconds"], seeds, 1), _mean([group["paper_rate"]])
+        rows.append([group["task"], group["variant"], str(seeds), training, *cells, paper])
+    for variant in dict.fromkeys(group["variant"] for group in groups):
+        if len(tasks := [group for group in groups if group["variant"] == variant]) > 1:
+            rates = [[t["success_rate"][e]["mean"] for t in tasks] for e in results["evaluations"]]
+            rates.append([task["paper_rate"] for task in tasks])
+            rows.append(["mean", variant, "", "", *map(_mean, rates)])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    lines += [_PAPER_NOTE] * any(group["paper_rate"] for group in groups)
     fault = "{status}: {task}, {variant}, seed {seed}: {error}"
     return "\n".join([*lines, *(fault.format(**run) for run in results["runs"] if run["error"])])
+
+
+def _mean(rates: Sequence[float | None]) -> str:
+    return _cell(spread(rates) | {"std": None}, len(rates), 100)
 
 
 def _cell(figure: Mapping[str, Any], seeds: int, scale: int) -> str:

@@ -49,7 +49,7 @@ class Sweep:
             return [Job(run, needs, folder.manifest_file, job)]
         missing = {  # by file: evaluations that differ only in length share their shards
             path: {"settings": e.settings.model_dump(mode="json"), "first": b.start, "stop": b.stop}
-            for e in self.plan.evaluations
+            for e in self.plan.evaluations_of(run)
             for b, path in folder.shards(e).items()
             if read_shard(path) is None
         }
@@ -102,13 +102,16 @@ class Sweep:
         on_jobs: Callable[[int], object],
         on_notice: Callable[[str], object],
     ) -> None:
-        shards = sum(len(batches(evaluation.settings)) for evaluation in self.plan.evaluations)
+        shards = {
+            run.name: sum(len(batches(e.settings)) for e in self.plan.evaluations_of(run))
+            for run in self.plan.runs
+        }
         stalled = False
         while jobs or cluster.running:
             for job in jobs:
                 cluster.submit(job, job.needs, **job.arguments)
             running = list(cluster.running.values())
-            on_jobs(sum(1 + shards * job.trains for job in running))
+            on_jobs(sum(1 + shards[job.run.name] * job.trains for job in running))
             room = all(map(cluster.has_room, {job.needs for job in running}))
             if not (room or stalled):
                 on_notice("No machine that fits the jobs is left; waiting for one to join.")
