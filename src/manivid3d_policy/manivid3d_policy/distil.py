@@ -29,6 +29,8 @@ class DistilSettings(SacSettings):
     """The learner's name."""
     steps: int = Field(80_000, ge=1)
     """Environment steps, over all worlds."""
+    clean_share: float = Field(0.8, ge=0, le=1)
+    """The share of the episodes that are clean all the same: they are cheaper, and teach more."""
     teacher_share: float = Field(0.75, gt=0, lt=1)
     """The share of the steps, the first ones, in which the teacher learns and no camera looks."""
     student_steps_per_update: float = Field(4.0, gt=0.01)

@@ -38,6 +38,14 @@ def openness(tool: Array) -> Array:
     return np.asarray(np.clip((tool[:, 4] + 1) / 2, 0, 1))
 
 
+def readiness(around: Array, tool: Array, action: Array) -> Array:
+    """(B,), from 0 to 2: be open on the way, and ask to shut once `around` the object.
+
+    The asking counts, since fingers take several steps to meet it, which chance seldom supplies.
+    """
+    return np.where(around, 2 - openness(action), openness(tool))
+
+
 def effort(action: Array) -> Array:
     """(B,): the mean square of the actions' increments, without the openings."""
     return np.asarray(np.square(action.reshape(len(action), -1, 5)[..., :4]).mean((1, 2)))

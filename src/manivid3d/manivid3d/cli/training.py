@@ -26,7 +26,7 @@ def train(
     task: Annotated[str, Argument(help="A task from `manivid3d list`.")],
     out: Out,
     preset: Annotated[str, Option(help="The settings to start from.")] = "fast",
-    algo: Annotated[str | None, Option(help="The learner.  [default: sac]")] = None,
+    algo: Annotated[str | None, Option(help="The learner.  [default: the task's]")] = None,
     seed: Seed = None,
     steps: Annotated[int | None, Option(help="Environment steps, over all worlds.")] = None,
     resume: Resume = False,

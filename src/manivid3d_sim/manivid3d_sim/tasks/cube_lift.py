@@ -41,6 +41,7 @@ class CubeLift(Task):
         ),
     )
     tool_starts = (0.26, -0.03, 0.13, -0.1, OPEN), (0.32, 0.03, 0.16, 0.1, OPEN)
+    tuning = {"distil": {"steps": 64_000, "teacher_share": 0.75}}
 
     def instances(self) -> list[Task]:
         cubes = [{"cube": {"shape": shape, "size": size}} for shape, size in _OTHERS]

@@ -73,12 +73,11 @@ class DrawerOpen(Task):
         cabinet, offset, grasped = state.props["cabinet"], _offset(state), _grasped(state)
         near = shaping.nearness(shaping.length(shaping.from_above(offset, 0.012, 0.08)))
         near *= 0.85 + 0.15 * np.cos(4 * (cabinet.yaw - state.tool[:, 3]))
-        opened = shaping.openness(state.tool)
-        ready = np.where(grasped | (shaping.length(offset) < 0.02), 1.3 - 0.3 * opened, opened)
+        ready = shaping.readiness(grasped | (shaping.length(offset) < 0.02), state.tool, action)
         pulled = np.minimum(self._pulled(state) / 0.9, 1)
         earned = near + 0.3 * ready + 0.3 * pulled + grasped * (0.5 + 1.5 * pulled)
         earned -= 0.5 * np.tanh(cabinet.moved / 0.02) + 0.05 * shaping.effort(action)
-        return np.asarray(earned / 3.7)
+        return np.asarray(earned / 3.9)
 
     def critic_state(self, state: State) -> Array:
         cabinet = state.props["cabinet"]

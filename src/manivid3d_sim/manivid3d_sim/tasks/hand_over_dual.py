@@ -12,8 +12,8 @@ from manivid3d_sim.task import State, Task
 _GIVER, _TAKER = slice(0, 5), slice(5, 10)
 _GIVER_FINGERS, _TAKER_FINGERS = slice(0, 2), slice(2, None)
 # Where on the bar each grasps, as shares of its half length, and where they meet.
-_GIVER_SHARE, _TAKER_SHARE = -0.35, 0.65
-_MEETING = np.array([0.5, 0.11, 0.13])  # of the taker's grasp, with the height from the table
+_GIVER_SHARE, _TAKER_SHARE = -0.42, 0.65
+_MEETING = np.array([0.5, 0.105, 0.13])  # of the taker's grasp, with the height from the table
 _ALOFT = 0.03
 
 
@@ -38,16 +38,16 @@ class HandOverDual(Task):
         ),
     )
     tool_starts = (
-        (0.46, -0.38, 0.16, -0.1, OPEN, 0.46, 0.14, 0.21, -0.1, OPEN),
-        (0.54, -0.3, 0.22, 0.1, OPEN, 0.54, 0.22, 0.27, 0.1, OPEN),
+        (0.46, -0.38, 0.16, 0, OPEN, 0.46, 0.14, 0.21, 0, OPEN),
+        (0.54, -0.3, 0.22, 0, OPEN, 0.54, 0.22, 0.27, 0, OPEN),
     )
     settings = {
         "algo": "distil",
         "preprocess.max_depth": 3.0,
-        "control.max_yaw": 0.35,
+        "control.max_yaw": 0.0,  # the giver's pads square the bar up as they shut
         "align.reach": 0.1,
     }
-    tuning = {"distil": {"steps": 200_000, "teacher_share": 0.9}}
+    tuning = {"distil": {"steps": 200_000, "teacher_share": 0.9, "target_entropy": -2.5}}
 
     def achieved(self, state: State) -> Array:
         bar = state.props["bar"]
@@ -58,20 +58,21 @@ class HandOverDual(Task):
         bar, giver, taker = state.props["bar"], state.tool[:, _GIVER], state.tool[:, _TAKER]
         offset, held, taken = _giver_offset(state), _held(state), _taken(state)
         near = shaping.nearness(shaping.length(shaping.from_above(offset, 0.015, 0.04)))
-        near *= 0.85 + 0.15 * np.cos(4 * (bar.yaw - giver[:, 3]))
-        opened = shaping.openness(giver)
-        ready = np.where(shaping.length(offset) < 0.025, 1.3 - 0.3 * opened, opened)
+        opened = (shaping.openness(giver) + shaping.openness(action[:, _GIVER])) / 2
+        ready = shaping.readiness(held | (shaping.length(offset) < 0.02), giver, action[:, _GIVER])
         way = shaping.length(_to_meeting(state))
         brought = 1 - np.tanh(way / 0.3) + 0.4 * shaping.nearness(way)
-        giving = near + 0.2 * ready + held * (0.3 + 0.3 * np.tanh(bar.clearance / 0.04) + brought)
+        giving = near + 0.3 * ready + held * (0.3 + 0.3 * np.tanh(bar.clearance / 0.04) + brought)
         gap, spread = shaping.length(_taker_way(state)), shaping.openness(taker)
         around = _arrived(state) * (gap < 0.025)
-        taking = 0.7 * shaping.nearness(gap) + 0.2 * np.where(around, 2.5 - 1.5 * spread, spread)
+        taking = 0.7 * shaping.nearness(gap) + 0.3 * shaping.readiness(
+            around, taker, action[:, _TAKER]
+        )
         # Once it is taken, the giver is worth only what it gains by letting go and making room.
         away = np.clip(-offset[:, 2] / 0.06, 0, 1) * ~bar.touched[:, _GIVER_FINGERS].any(1)
-        passed = 3.9 + 0.5 * shaping.nearness(way) + 0.3 * (1 - spread) + 0.9 * opened + 0.4 * away
+        passed = 4.4 + 0.5 * shaping.nearness(way) + 0.3 * (1 - spread) + 0.9 * opened + 0.4 * away
         earned = np.where(taken & (bar.clearance >= _ALOFT), passed, giving + taking)
-        return np.asarray((earned - 0.1 * shaping.effort(action)) / 6)
+        return np.asarray((earned - 0.1 * shaping.effort(action)) / 6.5)
 
     def critic_state(self, state: State) -> Array:
         bar = state.props["bar"]
@@ -79,7 +80,7 @@ class HandOverDual(Task):
             shaping.offset_features(_giver_offset(state)),
             shaping.offset_features(_taker_way(state)),
             _to_meeting(state) / 0.15,
-            *(bar.yaw / 0.2, (bar.yaw - state.tool[:, 3]) / 0.2, bar.base_from_prop[:, 2, 1] / 0.2),
+            *(bar.yaw / 0.2, bar.base_from_prop[:, 2, 1] / 0.2),
             *(_held(state), _taken(state), _arrived(state)),
         ]
         return np.column_stack(features)
@@ -93,10 +94,10 @@ class HandOverDual(Task):
         giving = shaping.choose(
             _held(state),
             shaping.tool_goal(giver[:, :3] + way, 0, SHUT),
-            shaping.tool_goal(giver[:, :3] + down, bar.yaw, opening),
+            shaping.tool_goal(giver[:, :3] + down, 0, opening),
         )
         up = np.outer((offset[:, 2] + 0.07) * (giver[:, 4] > 0), (0, 0, 1))
-        leave = shaping.tool_goal(giver[:, :3] + up, giver[:, 3], OPEN)
+        leave = shaping.tool_goal(giver[:, :3] + up, 0, OPEN)
         way = _taker_way(state) * ~taken[:, None]
         shut = taken | (_arrived(state) & (shaping.length(way) < 0.012))
         taking = shaping.tool_goal(taker[:, :3] + way, 0, np.where(shut, SHUT, OPEN))
