@@ -74,14 +74,12 @@ class PickPlace(Task):
 
     def reward(self, state: State, action: Array) -> Array:
         (cube, vessel), tool = state.props.values(), state.tool
-        offset, grasped, opened = (
-            cube.position - tool[:, :3],
-            self._grasped(state),
-            shaping.openness(tool),
-        )
+        offset, grasped = cube.position - tool[:, :3], self._grasped(state)
+        opened = (shaping.openness(tool) + shaping.openness(action)) / 2
         near = shaping.nearness(shaping.length(shaping.from_above(offset, self.slack, self.rise)))
         near *= 0.85 + 0.15 * shaping.misalignment(cube, tool[:, 3]).real
-        reaching = near + 0.2 * np.where(shaping.length(offset) < 2.25 * self.slack, 1, opened)
+        around = shaping.length(offset) < 2.25 * self.slack
+        reaching = 0.9 * near + 0.25 * shaping.readiness(around, tool, action)
         way = self._way(state)
         route = 1 - np.tanh((shaping.aside(self._to_vessel(state)) + 2 * np.abs(way[:, 2])) / 0.3)
         carrying = 1.2 + 0.4 * near + 1.2 * route + 0.4 * shaping.nearness(shaping.length(way))

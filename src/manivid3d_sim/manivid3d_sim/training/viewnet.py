@@ -52,6 +52,8 @@ class ViewNetRunSettings(RunSettings):
     """The share of the views that show a bare table."""
     large_share: float = Field(0.0, ge=0, le=1)
     """The share of the scenes with a cabinet or a lid, which may hide the robot or touch it."""
+    margin: float = Field(0.0, ge=0, le=0.2)
+    """Metres by which the tool goes beyond the sides of the robot's workspace, as a task's may."""
     batch_size: int = Field(64, ge=1, le=4096)
     """Clouds in a gradient step."""
     learning_rate: float = Field(2e-3, gt=0, le=1)
@@ -131,7 +133,10 @@ def _triplets(
     robot, count = estimator.robot, settings.network.points
     maker = SceneMaker(robot, count)
     scenes = maker.draw(
-        settings.scenes, episode_rng(Purpose.VIEWNET, settings.seed, 0), settings.large_share
+        settings.scenes,
+        episode_rng(Purpose.VIEWNET, settings.seed, 0),
+        settings.large_share,
+        settings.margin,
     )
 
     def views_of(index: int) -> list[tuple[Array, ...]]:

@@ -45,10 +45,17 @@ class SceneMaker:
             [link.visuals for link in robot.links] + [[s] for s in _OBJECTS + _LARGE]
         )
 
-    def draw(self, count: int, rng: np.random.Generator, large: float = 0.0) -> list[Scene]:
-        """A share `large` of the scenes also has something as big as a laptop in the workspace."""
+    def draw(
+        self, count: int, rng: np.random.Generator, large: float = 0.0, margin: float = 0.0
+    ) -> list[Scene]:
+        """A share `large` of the scenes also has something as big as a laptop in the workspace.
+
+        The tool goes up to `margin` metres beyond the workspace's sides.
+        """
         low, high = np.array(self.robot.workspace)
-        lows, highs = self._control.boxes.swapaxes(0, 1)
+        lows, highs = self._control.boxes.swapaxes(0, 1) + np.multiply.outer(
+            [[-1], [1]], (margin, margin, 0)
+        )
         ends = [[*a, -1.2, -1] for a in lows], [[*b, 1.2, 1.5] for b in highs]
         tool = rng.uniform(*ends, (count, len(lows), 5))
         tool[..., 4] = np.minimum(tool[..., 4], 1)
