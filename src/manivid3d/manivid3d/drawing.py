@@ -25,13 +25,13 @@ def shade(
     picture[depth > 0] = colours[nearest] * light[:, None]
 
 
-def table(base_from_eye: Array, lens: Array, size: int) -> Array:
-    """A disc at z = 0, ruled every 10 cm."""
+def table(base_from_eye: Array, lens: Array, size: int, scale: float = 1.0) -> Array:
+    """A disc at z = 0, ruled every 10 cm, and `scale` times the size that suits the AIRBOT."""
     rays = deproject(np.ones((size, size)), lens) @ base_from_eye[:3, :3].T
     reach = -base_from_eye[2, 3] / np.minimum(rays[:, 2:], -1e-6)
     xy = base_from_eye[:2, 3] + reach * rays[:, :2]
     ruled = (np.abs((xy + 0.05) % 0.1 - 0.05) < 0.6 * reach / lens[0, 0]).any(1, keepdims=True)
-    inside = np.linalg.norm(xy - (0.2, 0), axis=1, keepdims=True) < 0.55
+    inside = np.linalg.norm(xy / scale - (0.2, 0), axis=1, keepdims=True) < 0.55
     return np.where(inside, np.where(ruled, _GRID, _TABLE), BACKGROUND).reshape(size, size, 3)
 
 

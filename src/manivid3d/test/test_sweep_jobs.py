@@ -211,9 +211,38 @@ def test_jobs_are_confined_to_cores_of_their_own(tmp_path, monkeypatch):
     assert os.sched_getaffinity(0) == every
 
 
+def group_of(task, paper_rate, **rates):
+    group = {"task": task, "variant": "default", "seeds": [0, 1, 2], "paper_rate": paper_rate}
+    group["success_rate"] = {label: spread(values) for label, values in rates.items()}
+    return group | {"training_seconds": spread([10, 20, 30])}
+
+
+def lines_of(*groups):
+    text = table({"evaluations": groups[0]["success_rate"], "groups": groups, "runs": []})
+    return [" ".join(line.split()) for line in text.splitlines()[1:]]
+
+
 def test_the_table_shows_spread_and_missing_seeds():
-    rates = {"paper": spread([0.9, 1.0, 0.8]), "orbit": spread([0.5, None]), "blind": spread([])}
-    group = {"task": "reach", "variant": "default", "seeds": [0, 1, 2], "success_rate": rates}
-    group["training_seconds"] = spread([10, 20, 30])
-    row = table({"evaluations": rates, "groups": [group], "runs": []}).splitlines()[1]
-    assert " ".join(row.split()) == "reach default 3 20.0 ± 10.0 90.0 ± 10.0 50.0 (1 of 3) -"
+    group = group_of("tap", None, paper=[0.9, 1.0, 0.8], orbit=[0.5, None], blind=[])
+    assert lines_of(group) == ["tap default 3 20.0 ± 10.0 90.0 ± 10.0 50.0 (1 of 3) - -"]
+
+
+def test_the_mean_weighs_tasks_equally_and_the_papers_figures_come_with_their_caveat():
+    reach = group_of("reach", 0.992, paper=[1.0, 1.0, 1.0], meshes=[0.8, 0.8, 0.8])
+    drawer = group_of("drawer-open", 0.856, paper=[0.5, None], meshes=[])
+    *_, mean, caveat = lines_of(reach, drawer)
+    assert mean == "mean default 75.0 80.0 (1 of 2) 92.4"
+    assert "own scenes" in caveat
+
+
+def test_an_evaluation_for_one_robot_is_not_due_for_the_others(tmp_path):
+    evaluations = ["views=paper", "views=orbit,robot=airbot-play"]
+    plan = make_plan(["reach", "drawer-open"], evaluations=evaluations)
+    assert [[e.label for e in plan.evaluations_of(run)] for run in plan.runs] == [
+        evaluations,
+        evaluations[:1],
+    ]
+    assert [run.settings.control.max_yaw for run in plan.runs] == [0, 0.4]  # each task's own
+    assert [group["paper_rate"] for group in gather(plan, tmp_path, {})["groups"]] == [0.992, 0.856]
+    with pytest.raises(InputError, match="airbot-play"):
+        make_plan(["reach"], evaluations=["robot=ur5e-2f85"])

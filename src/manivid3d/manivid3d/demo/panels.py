@@ -16,6 +16,7 @@ from manivid3d_sim.views import View
 
 _PANEL, _BAR = 320, 30
 _SIZE = 2 * _PANEL  # drawn large, then reduced, for smooth edges
+_DRAWN_FOR = 0.9  # metres to the reference camera; the lengths below grow with it
 _ARM, _OBJECT, _CAMERA = (225, 230, 238), (255, 140, 40), (90, 220, 150)
 _TITLES = (
     "Scene, with the moving camera",
@@ -31,13 +32,15 @@ class Painter:
         self._sim = sim
         self._camera = Figure([[box((0.11, 0.04, 0.04), (0, 0, -0.04)), cylinder(0.016, 0.04)]])
         self._lens = pinhole(_SIZE, _SIZE, np.radians(30))
-        self._far = View(-0.9, 0.45, 0, 3.7, (0, 0, 0.2)).base_from_camera(sim.robot)
-        self._near = View(-0.9, 0.45, 0, 1.45, (-0.11, 0, 0.08)).base_from_camera(sim.robot)
-        # In the camera's own frame: from behind it and a little above, so that depth shows.
         reach = sim.robot.camera_distance
+        self._scale = scale = reach / _DRAWN_FOR
+        far, near = (0, 0, 0.2 * scale), (-0.11 * scale, 0, 0.08 * scale)
+        self._far = View(-0.9, 0.45, 0, 3.7, far).base_from_camera(sim.robot)
+        self._near = View(-0.9, 0.45, 0, 1.45, near).base_from_camera(sim.robot)
+        # In the camera's own frame: from behind it and a little above, so that depth shows.
         self._behind = from_xyz_rpy(np.array([0.4, -0.45, -1.25]) * reach, (-0.17, -0.18, 0))
-        self._far_table = drawing.table(self._far, self._lens, _SIZE)
-        self._near_table = drawing.table(self._near, self._lens, _SIZE)
+        self._far_table = drawing.table(self._far, self._lens, _SIZE, scale)
+        self._near_table = drawing.table(self._near, self._lens, _SIZE, scale)
         self._font = ImageFont.load_default(15)
 
     def paint(self, depth: Array, alignment: Alignment, score: str) -> Image.Image:
@@ -46,9 +49,9 @@ class Painter:
             sim.base_from_camera[0, Camera.RANDOM],
             deproject(depth, sim.sensor.intrinsics),
         )
-        cloud = cloud[(cloud[:, 2] > 0) & (cloud[:, 2] < 2)]
+        cloud = cloud[(cloud[:, 2] > 0) & (cloud[:, 2] < 2 * self._scale)]
         aligned = apply(alignment.base_from_camera, cloud)
-        raised = aligned[:, 2] > 0.012
+        raised = aligned[:, 2] > sim.task.layout.table.height + 0.012
         panels = [
             self._scene(truth),
             self._raw(cloud, raised),
@@ -100,7 +103,7 @@ class Painter:
     def _aligned(self, points: Array, chosen: Array) -> Array:
         picture = self._near_table.copy()
         pixels = drawing.project(points, self._near, self._lens)
-        drawing.splat(picture, pixels, drawing.ramp(points[:, 2], 0, 0.4), 3)
+        drawing.splat(picture, pixels, drawing.ramp(points[:, 2], 0, 0.4 * self._scale), 3)
         pixels = drawing.project(chosen, self._near, self._lens)
         drawing.splat(picture, pixels, np.array(_OBJECT), 6)
         return picture

@@ -63,6 +63,10 @@ class PickPlace(Task):
     """Of `shaping.from_above`, for this gripper."""
     tips = 0.015
     """Metres from the tool down to the open fingers' tips."""
+    pinch = 0.0
+    """Metres to the tool's left at which the fingers hold the cube best."""
+    shallowest = 0.025
+    """Metres over the cube's middle above which fingers that touch it only press on its top."""
     floor = 0.75
     """The share of the vessel's half width that its flat bottom covers."""
 
@@ -74,15 +78,17 @@ class PickPlace(Task):
 
     def reward(self, state: State, action: Array) -> Array:
         (cube, vessel), tool = state.props.values(), state.tool
-        offset, grasped = cube.position - tool[:, :3], self._grasped(state)
+        offset, grasped = self._offset(state), self._grasped(state)
         opened = (shaping.openness(tool) + shaping.openness(action)) / 2
         near = shaping.nearness(shaping.length(shaping.from_above(offset, self.slack, self.rise)))
-        near *= 0.85 + 0.15 * shaping.misalignment(cube, tool[:, 3]).real
+        near *= 0.75 + 0.25 * shaping.misalignment(cube, tool[:, 3]).real
         around = shaping.length(offset) < 2.25 * self.slack
-        reaching = 0.9 * near + 0.25 * shaping.readiness(around, tool, action)
+        reaching = near + 0.2 * shaping.readiness(around, tool, action)
         way = self._way(state)
-        route = 1 - np.tanh((shaping.aside(self._to_vessel(state)) + 2 * np.abs(way[:, 2])) / 0.3)
-        carrying = 1.2 + 0.4 * near + 1.2 * route + 0.4 * shaping.nearness(shaping.length(way))
+        level = 1 - np.tanh(np.abs(way[:, 2]) / 0.08)
+        across = 1 - np.tanh(shaping.aside(way) / 0.3)
+        carrying = 1.2 + 0.1 * near + 0.2 * (1 - shaping.openness(action)) + 0.7 * level
+        carrying += (0.4 + 0.4 * level) * across + 0.2 * shaping.nearness(shaping.length(way))
         low = self._over(state) & (cube.clearance < 0.035)
         rising = np.clip(1 + (self._headroom(state) - 0.03) / 0.1, 0, 1)
         leaving = 3.2 + 0.6 * opened + self._placed(state) * (0.3 + 0.9 * rising)
@@ -94,7 +100,7 @@ class PickPlace(Task):
         cube, vessel = state.props.values()
         turn = shaping.misalignment(cube, state.tool[:, 3])
         features = [
-            shaping.offset_features(cube.position - state.tool[:, :3]),
+            shaping.offset_features(self._offset(state)),
             shaping.offset_features(self._to_vessel(state) / 2),
             *(turn.real, turn.imag, cube.clearance / 0.05, self._grasped(state)),
             *(self._over(state), np.tanh(vessel.moved / 0.02)),
@@ -108,9 +114,18 @@ class PickPlace(Task):
         carry = shaping.tool_goal(here + way, tool[:, 3], SHUT)
         up = np.outer((0.04 - self._headroom(state)) * (tool[:, 4] > 0.7), (0, 0, 1))
         leave = shaping.tool_goal(here + up, tool[:, 3], OPEN)
-        grasp = shaping.grasp_goal(cube, tool, self.slack, self.rise)
+        shift = shaping.tool_goal(self._to_pinch(state), 0, 0)
+        grasp = shaping.grasp_goal(cube, tool + shift, self.slack, self.rise) - shift
         down = self._over(state) & (cube.clearance < 0.025)
         return shaping.choose(down, leave, shaping.choose(self._grasped(state), carry, grasp))
+
+    def _to_pinch(self, state: State) -> Array:
+        yaw = state.tool[:, 3]
+        return self.pinch * np.column_stack([-np.sin(yaw), np.cos(yaw), 0 * yaw])
+
+    def _offset(self, state: State) -> Array:
+        cube, _ = state.props.values()
+        return np.asarray(cube.position - state.tool[:, :3] - self._to_pinch(state))
 
     def _to_vessel(self, state: State) -> Array:
         """From the cube's underside to just over the middle of the vessel's bottom."""
@@ -149,8 +164,5 @@ class PickPlace(Task):
     def _grasped(self, state: State) -> Array:
         """Fingers touch from both sides, and are not merely pressing on the top."""
         cube, _ = state.props.values()
-        around = (
-            state.tool[:, 2] - cube.position[:, 2]
-            < cube.prop.bounds[1, 2] * cube.scale + self.tips / 3
-        )
+        around = (self._offset(state)[:, 2] > -self.shallowest) | (cube.clearance > 0.005)
         return np.asarray(shaping.pinched(cube.touched) & around)

@@ -45,4 +45,5 @@ class PickPlaceDex(PickPlace):
         "align.reach": 0.1,
         "align.points": 24,
     }
-    slack, rise, tips = 0.01, 0.08, 0.022
+    slack, rise, tips, shallowest = 0.01, 0.08, 0.022, 0.012
+    pinch = 0.016  # where the thumb meets the first two fingers
