@@ -1,7 +1,7 @@
 """What training needs of a learner, and what it hands to one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -65,6 +65,8 @@ class Learner(nn.Module, ABC):
         self.privileged_size = example.state.shape[1] + example.body.shape[1]
         self.optimisers: dict[str, torch.optim.Optimizer] = {}
         self.rng = np.random.default_rng(settings.seed)
+        self.expert: Callable[[], Array] | None = None
+        """Gives the scripted actions for the moment that `act` is shown, if the task has any."""
 
     @classmethod
     def looks(cls, settings: Any, step: int) -> bool:

@@ -18,6 +18,9 @@ from manivid3d_policy.learner import Learner, Moment
 from manivid3d_policy.replay import Replay, Transitions
 from manivid3d_policy.settings import TrainSettings
 
+_SPELL = 6
+_OWN_SHARE, _EXPERT_NOISE = 0.15, 0.15
+
 
 class SacSettings(TrainSettings):
     warmup_steps: int = Field(1500, ge=0)
@@ -42,6 +45,10 @@ class SacSettings(TrainSettings):
     """Of the critics' two hidden layers."""
     replay_size: int = Field(200_000, ge=2, le=5_000_000)
     """Steps that are remembered."""
+    wander: float = Field(0.0, ge=0, le=1)
+    """The chance that one number of the action is held at a random value for six steps."""
+    demonstrated: float = Field(0.0, ge=0, le=1)
+    """The share of the worlds that the task's expert drives at first; none do after half-time."""
 
 
 class TwinCritic(nn.Module):
@@ -89,6 +96,10 @@ class Sac(Learner):
             action = self.rng.uniform(-1, 1, (len(moment.body), self.action_size))
         else:
             action = self._explore(moment)[0].cpu().numpy()
+        if self.settings.wander:
+            action = self._wander(action, step)
+        if self.settings.demonstrated and self.expert:
+            action = self._demonstrate(self.expert(), action, step)
         self._replay.add(moment, action)
         return action
 
@@ -108,6 +119,21 @@ class Sac(Learner):
     def restore(self, state: Mapping[str, Array], source: Path) -> None:
         super().restore(state, source)
         self._replay.restore(part(state, "replay"))
+
+    def _wander(self, action: Array, step: int) -> Array:
+        """Noise that lasts: a hand takes several steps to open, and an arm to leave the table."""
+        settings = self.settings
+        spell = np.random.default_rng([settings.seed, step // (_SPELL * settings.worlds), 1])
+        held = spell.random(action.shape) < settings.wander
+        return np.where(held, spell.uniform(-1, 1, action.shape), action)
+
+    def _demonstrate(self, shown: Array, own: Array, step: int) -> Array:
+        """Seed the replay. The learner's own actions, mixed in, show the critics what is worse."""
+        share = self.settings.demonstrated * min(1, 4 - 8 * self.progress(step))
+        led = np.linspace(0, 1, len(own), endpoint=False) < share
+        led &= self.rng.random(len(own)) > _OWN_SHARE
+        noisy = np.clip(shown + _EXPERT_NOISE * self.rng.standard_normal(own.shape), -1, 1)
+        return np.where(led[:, None], noisy, own)
 
     def _batches(self, step: int, period: float, size: int, pairs: int) -> Iterator[Array]:
         """For each update that is due, the worlds to sample from; the first `pairs` are paired."""

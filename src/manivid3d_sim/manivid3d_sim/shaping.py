@@ -46,6 +46,14 @@ def readiness(around: Array, tool: Array, action: Array) -> Array:
     return np.where(around, 2 - openness(action), openness(tool))
 
 
+def heading(way: Array, action: Array) -> Array:
+    """(B,), about ±1: how far one arm's action leads along a (B, 3) way; 0 at the way's end.
+
+    An arm that leans on the table or on a limit learns nothing else of where to go.
+    """
+    return np.asarray((way * action[:, :3]).sum(1) / np.maximum(length(way), 0.03))
+
+
 def effort(action: Array) -> Array:
     """(B,): the mean square of the actions' increments, without the openings."""
     return np.asarray(np.square(action.reshape(len(action), -1, 5)[..., :4]).mean((1, 2)))

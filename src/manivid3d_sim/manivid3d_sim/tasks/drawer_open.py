@@ -64,7 +64,7 @@ class DrawerOpen(Task):
         "align.reach": 0.12,
         "align.points": 48,
     }
-    tuning = {"distil": {"steps": 80_000, "teacher_share": 0.8}}
+    tuning = {"distil": {"steps": 80_000, "teacher_share": 0.8, "wander": 0.08}}
 
     def achieved(self, state: State) -> Array:
         return np.asarray(self._pulled(state) >= _PULLED)

@@ -47,7 +47,7 @@ class HandOverDual(Task):
         "control.max_yaw": 0.0,  # the giver's pads square the bar up as they shut
         "align.reach": 0.1,
     }
-    tuning = {"distil": {"steps": 200_000, "teacher_share": 0.9, "target_entropy": -2.5}}
+    tuning = {"distil": {"steps": 200_000, "teacher_share": 0.9, "wander": 0.06}}
 
     def achieved(self, state: State) -> Array:
         bar = state.props["bar"]
@@ -55,24 +55,22 @@ class HandOverDual(Task):
         return np.asarray(released & _taken(state) & (bar.clearance >= _ALOFT))
 
     def reward(self, state: State, action: Array) -> Array:
-        bar, giver, taker = state.props["bar"], state.tool[:, _GIVER], state.tool[:, _TAKER]
-        offset, held, taken = _giver_offset(state), _held(state), _taken(state)
-        near = shaping.nearness(shaping.length(shaping.from_above(offset, 0.015, 0.04)))
-        opened = (shaping.openness(giver) + shaping.openness(action[:, _GIVER])) / 2
-        ready = shaping.readiness(held | (shaping.length(offset) < 0.02), giver, action[:, _GIVER])
-        way = shaping.length(_to_meeting(state))
-        brought = 1 - np.tanh(way / 0.3) + 0.4 * shaping.nearness(way)
-        giving = near + 0.3 * ready + held * (0.3 + 0.3 * np.tanh(bar.clearance / 0.04) + brought)
-        gap, spread = shaping.length(_taker_way(state)), shaping.openness(taker)
-        around = _arrived(state) * (gap < 0.025)
-        taking = 0.7 * shaping.nearness(gap) + 0.3 * shaping.readiness(
-            around, taker, action[:, _TAKER]
+        bar, asked = state.props["bar"], action[:, _TAKER]
+        way = _taker_way(state)
+        around = _taken(state) | (_arrived(state) & (shaping.length(way) < 0.025))
+        taking = shaping.nearness(shaping.length(way))
+        taking += 0.3 * shaping.readiness(around, state.tool[:, _TAKER], asked)
+        way = _to_meeting(state)
+        placing = (
+            1 - np.tanh(shaping.length(way) / 0.3) + 0.5 * shaping.nearness(shaping.length(way))
         )
-        # Once it is taken, the giver is worth only what it gains by letting go and making room.
-        away = np.clip(-offset[:, 2] / 0.06, 0, 1) * ~bar.touched[:, _GIVER_FINGERS].any(1)
-        passed = 4.4 + 0.5 * shaping.nearness(way) + 0.3 * (1 - spread) + 0.9 * opened + 0.4 * away
-        earned = np.where(taken & (bar.clearance >= _ALOFT), passed, giving + taking)
-        return np.asarray((earned - 0.1 * shaping.effort(action)) / 6.5)
+        placing -= np.abs(bar.base_from_prop[:, 2, 1])  # the sine of its tilt
+        giving = _giving(state, action[:, _GIVER], placing)
+        passed = (
+            2 + placing + 0.2 * shaping.heading(way, asked) + _leaving(state, action[:, _GIVER])
+        )
+        earned = taking + np.where(_taken(state) & (bar.clearance >= _ALOFT), passed, giving)
+        return np.asarray((earned - 0.1 * shaping.effort(action)) / 8)
 
     def critic_state(self, state: State) -> Array:
         bar = state.props["bar"]
@@ -102,6 +100,25 @@ class HandOverDual(Task):
         shut = taken | (_arrived(state) & (shaping.length(way) < 0.012))
         taking = shaping.tool_goal(taker[:, :3] + way, 0, np.where(shut, SHUT, OPEN))
         return np.hstack([shaping.choose(taken, leave, giving), taking])
+
+
+def _giving(state: State, action: Array, placing: Array) -> Array:
+    """The giver's reward until the bar is taken. `placing` counts once it is off the table."""
+    offset, held = _giver_offset(state), _held(state)
+    near = shaping.nearness(shaping.length(shaping.from_above(offset, 0.015, 0.04)))
+    ready = shaping.readiness(held | (shaping.length(offset) < 0.02), state.tool, action)
+    aloft = np.clip(state.props["bar"].clearance / 0.015, 0, 1)
+    carrying = 0.1 + 0.3 * shaping.heading(_to_meeting(state), action) + aloft * (0.3 + placing)
+    return np.asarray(near + 0.2 * ready + held * carrying)
+
+
+def _leaving(state: State, action: Array) -> Array:
+    """Its reward after that: for letting go, and then for rising clear."""
+    opened = (shaping.openness(state.tool) + shaping.openness(action)) / 2
+    left = np.clip(_giver_offset(state)[:, 2] + 0.07, 0, 0.07)
+    rising = 0.8 * (1 - left / 0.07) + 0.3 * shaping.heading(np.outer(left, (0, 0, 1)), action)
+    free = ~state.props["bar"].touched[:, _GIVER_FINGERS].any(1)
+    return np.asarray(1.2 * opened + (state.tool[:, 4] > 0) * rising + 0.3 * free)
 
 
 def _spot(state: State, share: float) -> Array:
@@ -136,7 +153,7 @@ def _taker_way(state: State) -> Array:
 def _held(state: State) -> Array:
     """The giver's fingers are on both sides of the bar."""
     both = state.props["bar"].touched[:, _GIVER_FINGERS].all(1)
-    return np.asarray(both & (_giver_offset(state)[:, 2] > -0.025))
+    return np.asarray(both & (_giver_offset(state)[:, 2] > -0.02))
 
 
 def _taken(state: State) -> Array:

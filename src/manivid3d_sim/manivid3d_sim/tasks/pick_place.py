@@ -7,7 +7,7 @@ from manivid3d_description.model import Shape, box, cylinder
 from manivid3d_sim import shaping
 from manivid3d_sim.props import Prop
 from manivid3d_sim.shaping import OPEN, SHUT
-from manivid3d_sim.task import State, Task
+from manivid3d_sim.task import PropState, State, Task
 
 _AT_REST = 0.02  # metres a second
 _STAVES, _FOOT, _RIM, _HEIGHT = 10, 0.052, 0.073, 0.07
@@ -18,6 +18,11 @@ def _stave(heading: float) -> Shape:
     size = 0.004, 2 * np.tan(np.pi / _STAVES) * (radius + 0.005), (_HEIGHT - 0.004) / np.cos(lean)
     place = radius * np.cos(heading), radius * np.sin(heading), _HEIGHT / 2 + 0.001
     return box(size, place, (0, lean, heading))
+
+
+def _flat(cube: PropState) -> Array:
+    """(B,): 1 for a cube on a face, falling to 0 as it is tipped by 25°."""
+    return np.asarray(np.clip(10 * np.abs(cube.base_from_prop[:, 2, :3]).max(1) - 9, 0, 1))
 
 
 class PickPlace(Task):
@@ -58,7 +63,7 @@ class PickPlace(Task):
         "align.reach": 0.08,
         "align.points": 24,
     }
-    tuning = {"distil": {"steps": 140_000, "teacher_share": 0.85}}
+    tuning = {"distil": {"steps": 110_000, "teacher_share": 0.8, "wander": 0.08}}
     slack, rise = 0.008, 0.05
     """Of `shaping.from_above`, for this gripper."""
     tips = 0.015
@@ -81,20 +86,24 @@ class PickPlace(Task):
         offset, grasped = self._offset(state), self._grasped(state)
         opened = (shaping.openness(tool) + shaping.openness(action)) / 2
         near = shaping.nearness(shaping.length(shaping.from_above(offset, self.slack, self.rise)))
-        near *= 0.75 + 0.25 * shaping.misalignment(cube, tool[:, 3]).real
-        around = shaping.length(offset) < 2.25 * self.slack
-        reaching = near + 0.2 * shaping.readiness(around, tool, action)
+        square = shaping.misalignment(cube, tool[:, 3]).real
+        poised = near * (0.6 + 0.4 * _flat(cube)) + 0.25 * (square - 1)
+        around = (shaping.length(offset) < 2.25 * self.slack) | grasped
+        reaching = poised + 0.2 * shaping.readiness(around, tool, action)
         way = self._way(state)
         level = 1 - np.tanh(np.abs(way[:, 2]) / 0.08)
         across = 1 - np.tanh(shaping.aside(way) / 0.3)
-        carrying = 1.2 + 0.1 * near + 0.2 * (1 - shaping.openness(action)) + 0.7 * level
-        carrying += (0.4 + 0.4 * level) * across + 0.2 * shaping.nearness(shaping.length(way))
+        # A grasp is worth little until it lifts, or the hand would settle for a poor one.
+        aloft = np.clip(cube.clearance / 0.015, 0, 1)
+        carrying = reaching + 0.1 + 0.3 * shaping.heading(way * level[:, None] ** (2, 2, 0), action)
+        carrying += aloft * (0.7 * (1 - poised) + 0.7 * level + (0.4 + 0.4 * level) * across)
+        carrying += 0.2 * shaping.nearness(shaping.length(way))
         low = self._over(state) & (cube.clearance < 0.035)
         rising = np.clip(1 + (self._headroom(state) - 0.03) / 0.1, 0, 1)
-        leaving = 3.2 + 0.6 * opened + self._placed(state) * (0.3 + 0.9 * rising)
+        leaving = 3.3 + 1.2 * opened + self._placed(state) * (0.3 + 1.2 * rising)
         earned = np.where(low, leaving, np.where(grasped, carrying, reaching))
         earned -= 0.4 * np.tanh(vessel.moved / 0.02) + 0.05 * shaping.effort(action)
-        return np.asarray(earned / 5)
+        return np.asarray(earned / 6)
 
     def critic_state(self, state: State) -> Array:
         cube, vessel = state.props.values()
@@ -162,7 +171,8 @@ class PickPlace(Task):
         return np.asarray(state.tool[:, 2] - self.tips - np.maximum(top, rim))
 
     def _grasped(self, state: State) -> Array:
-        """Fingers touch from both sides, and are not merely pressing on the top."""
+        """Fingers touch from both sides, and are not merely pressing on the top or an edge."""
         cube, _ = state.props.values()
-        around = (self._offset(state)[:, 2] > -self.shallowest) | (cube.clearance > 0.005)
-        return np.asarray(shaping.pinched(cube.touched) & around)
+        offset = self._offset(state)
+        around = (offset[:, 2] > -self.shallowest) & (shaping.aside(offset) < 0.03)
+        return np.asarray(shaping.pinched(cube.touched) & (around | (cube.clearance > 0.005)))

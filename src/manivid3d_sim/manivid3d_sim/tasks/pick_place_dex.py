@@ -42,8 +42,10 @@ class PickPlaceDex(PickPlace):
     settings = {
         "algo": "distil",
         "preprocess.max_depth": 3.0,
+        "control.workspace": (0.36, -0.3, 0.04, 0.64, 0.3, 0.26),  # the shut fingers clear the tray
         "align.reach": 0.1,
         "align.points": 24,
     }
-    slack, rise, tips, shallowest = 0.01, 0.08, 0.022, 0.012
+    tuning = {"distil": {"steps": 125_000, "teacher_share": 0.84, "wander": 0.08}}
+    slack, rise, tips, shallowest = 0.01, 0.08, 0.022, 0.02
     pinch = 0.016  # where the thumb meets the first two fingers

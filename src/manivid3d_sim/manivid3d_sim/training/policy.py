@@ -9,7 +9,7 @@ import torch
 
 from manivid3d_core.bundles import is_bundle
 from manivid3d_core.compute import cores, keep_freed_memory
-from manivid3d_core.errors import unknown_name
+from manivid3d_core.errors import InputError, unknown_name
 from manivid3d_core.settings import read_yaml
 from manivid3d_core.weights import find_device
 from manivid3d_perception.viewnet.estimator import FILE_NAME, PoseEstimator
@@ -95,6 +95,8 @@ def train(
     find_views(settings.views)
     scene_parts(settings.scene)
     find_backend(settings.backend)
+    if getattr(settings, "demonstrated", 0) and not task.has_expert:
+        raise InputError(f"{task.name} has no scripted expert, so `demonstrated` must be 0")
     keep_freed_memory()
     torch.manual_seed(settings.seed)
     torch.set_num_threads(1)  # these networks are too small to share out
@@ -114,6 +116,7 @@ def train(
         viewnet.save(out)  # a resumed run must see through the same one
         collector = collect(step, run.counters.get("episodes", 0))
         learner = kind(sized, collector.moment)
+        learner.expert = lambda: collector.sim.expert_actions()  # noqa: PLW0108 - it is replaced
         if run.arrays:
             learner.restore(run.arrays, run.path)
         losses: dict[str, float] = {}
