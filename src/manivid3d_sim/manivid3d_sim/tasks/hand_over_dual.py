@@ -59,6 +59,7 @@ class HandOverDual(Task):
         way = _taker_way(state)
         around = _taken(state) | (_arrived(state) & (shaping.length(way) < 0.025))
         taking = shaping.nearness(shaping.length(way))
+        taking += 0.2 * shaping.heading(way, asked)
         taking += 0.3 * shaping.readiness(around, state.tool[:, _TAKER], asked)
         way = _to_meeting(state)
         placing = (
@@ -67,10 +68,12 @@ class HandOverDual(Task):
         placing -= np.abs(bar.base_from_prop[:, 2, 1])  # the sine of its tilt
         giving = _giving(state, action[:, _GIVER], placing)
         passed = (
-            2 + placing + 0.2 * shaping.heading(way, asked) + _leaving(state, action[:, _GIVER])
+            2.3 + placing + 0.2 * shaping.heading(way, asked) + _leaving(state, action[:, _GIVER])
         )
         earned = taking + np.where(_taken(state) & (bar.clearance >= _ALOFT), passed, giving)
-        return np.asarray((earned - 0.1 * shaping.effort(action)) / 8)
+        closing = np.clip(action[:, 1] - asked[:, 1], -1, 1)
+        earned -= _crowding(state) * (0.6 + 0.3 * closing)
+        return np.asarray((earned - 0.1 * shaping.effort(action)) / 9)
 
     def critic_state(self, state: State) -> Array:
         bar = state.props["bar"]
@@ -79,7 +82,7 @@ class HandOverDual(Task):
             shaping.offset_features(_taker_way(state)),
             _to_meeting(state) / 0.15,
             *(bar.yaw / 0.2, bar.base_from_prop[:, 2, 1] / 0.2),
-            *(_held(state), _taken(state), _arrived(state)),
+            *(_held(state), _taken(state), _arrived(state), _crowding(state)),
         ]
         return np.column_stack(features)
 
@@ -118,7 +121,7 @@ def _leaving(state: State, action: Array) -> Array:
     left = np.clip(_giver_offset(state)[:, 2] + 0.07, 0, 0.07)
     rising = 0.8 * (1 - left / 0.07) + 0.3 * shaping.heading(np.outer(left, (0, 0, 1)), action)
     free = ~state.props["bar"].touched[:, _GIVER_FINGERS].any(1)
-    return np.asarray(1.2 * opened + (state.tool[:, 4] > 0) * rising + 0.3 * free)
+    return np.asarray(1.5 * opened + (state.tool[:, 4] > 0) * rising + 0.3 * free)
 
 
 def _spot(state: State, share: float) -> Array:
@@ -148,6 +151,11 @@ def _taker_way(state: State) -> Array:
     early = np.clip(shaping.length(way) / 0.05 - 1, 0, 1)[:, None]
     goal = _spot(state, _TAKER_SHARE) + early * (way + np.array([0, 0, 0.06]))
     return np.asarray(goal - state.tool[:, 5:8])
+
+
+def _crowding(state: State) -> Array:
+    """From 0 to 1, as the tools near the distance at which the guard stops both arms."""
+    return np.asarray(np.clip((0.21 - state.tool[:, 6] + state.tool[:, 1]) / 0.025, 0, 1))
 
 
 def _held(state: State) -> Array:

@@ -63,7 +63,7 @@ class PickPlace(Task):
         "align.reach": 0.08,
         "align.points": 24,
     }
-    tuning = {"distil": {"steps": 110_000, "teacher_share": 0.8, "wander": 0.08}}
+    tuning = {"distil": {"steps": 90_000, "teacher_share": 0.8, "wander": 0.08}}
     slack, rise = 0.008, 0.05
     """Of `shaping.from_above`, for this gripper."""
     tips = 0.015
