@@ -214,7 +214,7 @@ def test_jobs_are_confined_to_cores_of_their_own(tmp_path, monkeypatch):
 def group_of(task, paper_rate, **rates):
     group = {"task": task, "variant": "default", "seeds": [0, 1, 2], "paper_rate": paper_rate}
     group["success_rate"] = {label: spread(values) for label, values in rates.items()}
-    return group | {"training_seconds": spread([10, 20, 30])}
+    return group | {"demonstrated": False, "training_seconds": spread([10, 20, 30])}
 
 
 def lines_of(*groups):
@@ -233,6 +233,13 @@ def test_the_mean_weighs_tasks_equally_and_the_papers_figures_come_with_their_ca
     *_, mean, caveat = lines_of(reach, drawer)
     assert mean == "mean default 75.0 80.0 (1 of 2) 92.4"
     assert "own scenes" in caveat
+
+
+def test_a_row_that_had_demonstrations_is_marked(tmp_path):
+    plan = make_plan(["reach"], variants=["default", "demonstrated=0.5"])
+    _, plain, seeded, *notes = table(gather(plan, tmp_path, {})).splitlines()
+    assert (plain.split()[0], seeded.split()[0]) == ("reach", "reach*")
+    assert notes[-1].startswith("* Demonstrations")
 
 
 def test_an_evaluation_for_one_robot_is_not_due_for_the_others(tmp_path):

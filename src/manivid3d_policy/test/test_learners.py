@@ -47,6 +47,26 @@ def test_a_learner_finds_the_rewarded_action(algo):
     assert reward.mean() > 1.2
 
 
+def test_wandering_holds_its_share_of_the_numbers_for_six_steps():
+    learner, rng = make("sac", wander=0.25), np.random.default_rng(0)
+    actions = np.array([learner.act(moment(rng), WORLDS * step) for step in range(120)])
+    spells = actions.reshape(20, 6, WORLDS, 5)
+    held = (spells == spells[:, :1]).all(1)
+    assert held.mean() == pytest.approx(0.25, abs=0.04)
+    assert (held[1:] & held[:-1]).mean() < 0.1  # each spell picks afresh
+    assert spells[:, 0][held].std() == pytest.approx(3**-0.5, abs=0.05)  # uniform over ±1
+
+
+@pytest.mark.parametrize(("share", "step", "led"), [(0.5, 0, 8), (0.5, 500, 0), (0, 0, 0)])
+def test_the_expert_drives_its_share_of_the_worlds_until_half_time(share, step, led):
+    learner, rng = make("sac", demonstrated=share, steps=1000), np.random.default_rng(0)
+    shown = np.resize([1.0, -1.0], (WORLDS, 5))
+    learner.expert = lambda: shown
+    actions = np.array([learner.act(moment(rng), step + i) for i in range(30)])
+    assert ((actions * shown).mean((0, 2)) > 0.6).sum() == led
+    np.testing.assert_allclose(learner.state()["replay/action"][:30], actions, atol=1e-6)
+
+
 def test_a_blind_teacher_learns_from_reward_and_its_student_learns_to_see():
     """The rewarded way is in the state for the one, and in the points for the other."""
     learner = make("distil", steps=1280, teacher_share=0.5, discount=0.1, student_batch_size=32)

@@ -102,6 +102,19 @@ def test_two_arms_train_and_their_bundle_acts_in_the_environment(tmp_path, algo)
     assert (env.step(action)[0]["joints"] != joints).any()
 
 
+def test_demonstrations_come_from_the_tasks_expert_and_need_one(tmp_path, monkeypatch):
+    settings = train_settings(overrides=[*TINY["sac"], "demonstrated=1"])
+    train("cube-lift", tmp_path / "a", settings, cancelled=after(3))
+    actions = CHECKPOINT.read_tensors(tmp_path / "a/checkpoint.safetensors")[0]["replay/action"]
+    down, opening = np.median(actions[:3].reshape(-1, 5), axis=0)[[2, 4]]
+    assert down < -0.4
+    assert opening > 0.7
+    monkeypatch.setattr(type(find_task("cube-lift")), "has_expert", False)
+    with pytest.raises(InputError, match="no scripted expert"):
+        train("cube-lift", tmp_path / "b", settings)
+    assert not (tmp_path / "b").exists()
+
+
 def test_a_run_is_never_overwritten_or_resumed_as_another(tmp_path):
     settings = train_settings(overrides=TINY["sac"])
     with pytest.raises(InputError, match="no checkpoint"):

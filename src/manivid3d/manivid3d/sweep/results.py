@@ -29,6 +29,7 @@ PAPER_RATES = {
     "hand-over-dual": 0.956,
 }
 """Table I of Li et al."""
+_SEEDED_NOTE = "* Demonstrations seeded its replay."
 _PAPER_NOTE = "The paper's figures are from its own scenes and, in its code, looser success tests."
 
 
@@ -80,6 +81,7 @@ def _group(plan: Plan, runs: Sequence[dict[str, Any]]) -> dict[str, Any]:
         "variant": runs[0]["variant"],
         "seeds": [run["seed"] for run in runs],
         "paper_rate": PAPER_RATES.get(runs[0]["task"]),
+        "demonstrated": bool(runs[0]["settings"].get("demonstrated")),
         "training_seconds": spread([run["training_seconds"] for run in runs]),
         "success_rate": {
             e.label: spread([found.get(e.label, {}).get("success_rate") for found in done])
@@ -109,7 +111,8 @@ def table(results: Mapping[str, Any]) -> str:
         seeds = len(group["seeds"])
         cells = [_cell(rate, seeds, 100) for rate in group["success_rate"].values()]
         training, paper = _cell(group["training_seconds"], seeds, 1), _mean([group["paper_rate"]])
-        rows.append([group["task"], group["variant"], str(seeds), training, *cells, paper])
+        task = group["task"] + "*" * group["demonstrated"]
+        rows.append([task, group["variant"], str(seeds), training, *cells, paper])
     for variant in dict.fromkeys(group["variant"] for group in groups):
         if len(tasks := [group for group in groups if group["variant"] == variant]) > 1:
             rates = [[t["success_rate"][e]["mean"] for t in tasks] for e in results["evaluations"]]
@@ -118,6 +121,7 @@ def table(results: Mapping[str, Any]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     lines += [_PAPER_NOTE] * any(group["paper_rate"] for group in groups)
+    lines += [_SEEDED_NOTE] * any(group["demonstrated"] for group in groups)
     fault = "{status}: {task}, {variant}, seed {seed}: {error}"
     return "\n".join([*lines, *(fault.format(**run) for run in results["runs"] if run["error"])])
 
