@@ -47,7 +47,9 @@ class HandOverDual(Task):
         "control.max_yaw": 0.0,  # the giver's pads square the bar up as they shut
         "align.reach": 0.1,
     }
-    tuning = {"distil": {"steps": 200_000, "teacher_share": 0.9, "wander": 0.06}}
+    tuning = {
+        "distil": {"steps": 200_000, "teacher_share": 0.88, "steps_per_update": 6, "wander": 0.06}
+    }
 
     def achieved(self, state: State) -> Array:
         bar = state.props["bar"]
@@ -55,24 +57,19 @@ class HandOverDual(Task):
         return np.asarray(released & _taken(state) & (bar.clearance >= _ALOFT))
 
     def reward(self, state: State, action: Array) -> Array:
-        bar, asked = state.props["bar"], action[:, _TAKER]
-        way = _taker_way(state)
-        around = _taken(state) | (_arrived(state) & (shaping.length(way) < 0.025))
+        bar, giver, taker = state.props["bar"], action[:, _GIVER], action[:, _TAKER]
+        way, taken = _taker_way(state), _taken(state)
+        around = taken | (_arrived(state) & (shaping.length(way) < 0.025))
         taking = shaping.nearness(shaping.length(way))
-        taking += 0.2 * shaping.heading(way, asked)
-        taking += 0.3 * shaping.readiness(around, state.tool[:, _TAKER], asked)
-        way = _to_meeting(state)
-        placing = (
-            1 - np.tanh(shaping.length(way) / 0.3) + 0.5 * shaping.nearness(shaping.length(way))
-        )
-        placing -= np.abs(bar.base_from_prop[:, 2, 1])  # the sine of its tilt
-        giving = _giving(state, action[:, _GIVER], placing)
-        passed = (
-            2.3 + placing + 0.2 * shaping.heading(way, asked) + _leaving(state, action[:, _GIVER])
-        )
-        earned = taking + np.where(_taken(state) & (bar.clearance >= _ALOFT), passed, giving)
-        closing = np.clip(action[:, 1] - asked[:, 1], -1, 1)
-        earned -= _crowding(state) * (0.6 + 0.3 * closing)
+        taking += 0.3 * shaping.readiness(around, state.tool[:, _TAKER], taker)
+        # Once it holds the bar, it could chase its spot for ever.
+        taking += 0.2 * shaping.heading(shaping.choose(taken, _to_meeting(state), way), taker)
+        gap = shaping.length(_to_meeting(state))
+        tilt = np.abs(bar.base_from_prop[:, 2, 1])
+        placing = 1 - np.tanh(gap / 0.3) + 0.5 * shaping.nearness(gap) - tilt
+        passed, giving = 2 + placing + _leaving(state, giver), _giving(state, giver, placing)
+        earned = taking + np.where(taken & (bar.clearance >= _ALOFT), passed, giving)
+        earned -= _crowding(state) * (0.6 + 0.3 * np.clip(giver[:, 1] - taker[:, 1], -1, 1))
         return np.asarray((earned - 0.1 * shaping.effort(action)) / 9)
 
     def critic_state(self, state: State) -> Array:
@@ -83,6 +80,7 @@ class HandOverDual(Task):
             _to_meeting(state) / 0.15,
             *(bar.yaw / 0.2, bar.base_from_prop[:, 2, 1] / 0.2),
             *(_held(state), _taken(state), _arrived(state), _crowding(state)),
+            bar.touched[:, _GIVER_FINGERS],
         ]
         return np.column_stack(features)
 
@@ -118,10 +116,10 @@ def _giving(state: State, action: Array, placing: Array) -> Array:
 def _leaving(state: State, action: Array) -> Array:
     """Its reward after that: for letting go, and then for rising clear."""
     opened = (shaping.openness(state.tool) + shaping.openness(action)) / 2
-    left = np.clip(_giver_offset(state)[:, 2] + 0.07, 0, 0.07)
-    rising = 0.8 * (1 - left / 0.07) + 0.3 * shaping.heading(np.outer(left, (0, 0, 1)), action)
+    way = _giver_offset(state) + np.array([0, 0, 0.075])
+    rising = 1.2 * np.clip(1 - shaping.length(way) / 0.1, 0, 1) + 0.3 * shaping.heading(way, action)
     free = ~state.props["bar"].touched[:, _GIVER_FINGERS].any(1)
-    return np.asarray(1.5 * opened + (state.tool[:, 4] > 0) * rising + 0.3 * free)
+    return np.asarray(1.2 * opened + (state.tool[:, 4] > 0) * rising + 0.6 * free)
 
 
 def _spot(state: State, share: float) -> Array:
@@ -148,7 +146,7 @@ def _arrived(state: State) -> Array:
 def _taker_way(state: State) -> Array:
     """To its grasp, or, while the bar is on its way, to a place over where that will be."""
     way = _to_meeting(state)
-    early = np.clip(shaping.length(way) / 0.05 - 1, 0, 1)[:, None]
+    early = np.clip(shaping.length(way) / 0.05 - 1, 0, 1)[:, None] * ~_taken(state)[:, None]
     goal = _spot(state, _TAKER_SHARE) + early * (way + np.array([0, 0, 0.06]))
     return np.asarray(goal - state.tool[:, 5:8])
 
