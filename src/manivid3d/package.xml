@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>manivid3d</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>The command line, the Python entry points and the launch files of ManiVID-3D.</description>
   <maintainer email="maintainers@example.org">The ManiVID-3D project contributors</maintainer>
   <license>MIT</license>
