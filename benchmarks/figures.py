@@ -3,7 +3,8 @@
     MANIVID3D_DATA=FOLDER scripts/ros-env python benchmarks/figures.py [GROUP ...]
 
 Run it from the repository's root on an idle machine. Trainings go to runs/, which must not hold
-them already. The group `hard` needs the maker's model unpacked there, as runs/airbot_play.
+them already; only the sweep goes on from what it finds. The groups `tasks` and `hard` need the
+maker's model unpacked there, as runs/airbot_play.
 """
 
 import json
@@ -16,7 +17,9 @@ from pathlib import Path
 
 from manivid3d.bench.harness import hardware
 from manivid3d.cli.common import RESULT
+from manivid3d.sweep.results import PAPER_RATES
 from manivid3d_core.provenance import commit
+from manivid3d_sim.task import find_task
 
 RESULTS = Path(__file__).parent / "results"
 
@@ -39,15 +42,41 @@ PAPER, ORBIT = "--views paper", "--views orbit"
 VIEWS = {"paper": PAPER, "orbit": ORBIT}
 PROTOCOL = {**VIEWS, "blind": f"{PAPER} --blind"}
 ON_MANISKILL = {f"maniskill-{name}": f"{view} --backend maniskill" for name, view in VIEWS.items()}
-MESHES = "--robot-model runs/airbot_play/models/mjcf/manipulator/airbot_play_force/_play_force.urdf"
-HARD_MESHES = f"{ORBIT} --scene hard {MESHES}"
+MESHES = "runs/airbot_play/models/mjcf/manipulator/airbot_play_force/_play_force.urdf"
+HARD_MESHES = f"{ORBIT} --scene hard --robot-model {MESHES}"
+ROBOTS = {task: find_task(task).robot for task in PAPER_RATES}
+*QUICK, DEXTEROUS, DUAL = ROBOTS
+SWEEP = (
+    f"sweep {' '.join(QUICK)} {DEXTEROUS}:0,1 {DUAL}:0,1 --seeds 0,1,2 --out runs/tasks "
+    "--set algo=distil --set scene=hard+robot-shape "
+    "--eval views=paper --eval views=orbit --eval views=paper,blind=true "
+    f"--eval views=orbit,scene=hard,robot=airbot-play,robot_model={MESHES}"
+)
 GROUPS = {
-    # The shipped ViewNet and the shipped bundle are copies of these two runs.
-    "viewnet": {"viewnet.train": "train-viewnet airbot-play --out runs/viewnet"},
+    # Each shipped bundle is a copy of the sweep's seed 0, but Cube Lift's, which is of `policy`.
+    "tasks": {"tasks": SWEEP},
+    "experts": {
+        f"experts/{task}.{driver}": f"expert {task} --driver {driver}"
+        for task in ROBOTS
+        for driver in ("expert", "idle", "random")
+    },
+    "experts-maniskill": {
+        f"experts/{task}.maniskill": f"expert {task} --backend maniskill" for task in ROBOTS
+    },
+    "ros-tasks": {
+        f"ros-demo.{task}": f"ros-demo {task}"
+        for task, robot in ROBOTS.items()
+        if robot == "airbot-play"
+    },
     "policy": train("shipped", "--scene hard+robot-shape --steps 80000"),
     "alignment": {
         f"viewnet.{scene}": f"eval-viewnet airbot-play --scene {scene} --frames 500"
         for scene in ("clean", "hard")
+    },
+    "viewnets": {
+        f"viewnet.{robot}": f"eval-viewnet {robot} --scene hard --frames 100"
+        for robot in ROBOTS.values()
+        if robot != "airbot-play"
     },
     "shipped": evaluate("shipped", **PROTOCOL | {"orbit": f"{ORBIT} --episodes 1000"}),
     "hard": evaluate("shipped", **{"hard-meshes": HARD_MESHES}),
@@ -66,7 +95,6 @@ GROUPS = {
     "speed": {"bench": "bench", "bench-kernels": "bench kernels"},
     "scaling": {f"bench-scaling-{run}": "bench scaling" for run in (1, 2, 3)},
     "ros": {
-        "ros-demo": "ros-demo",
         "ros-demo.camera-jump": "ros-demo --camera-jump 90",
         "ros-demo.cover-lens": "ros-demo --cover-lens 1",
     },
@@ -81,7 +109,7 @@ def record(name: str, command: str) -> None:
     started = time.monotonic()
     with subprocess.Popen(arguments, stdout=subprocess.PIPE) as process:
         assert process.stdout is not None
-        output = process.stdout.read()
+        output = process.stdout.read().replace(f"{Path.cwd()}/".encode(), b"")
         _, status, usage = os.wait4(process.pid, 0)
     if not output or "error" in json.loads(output):
         sys.exit(f"{name} failed")

@@ -48,7 +48,13 @@ class HandOverDual(Task):
         "align.reach": 0.1,
     }
     tuning = {
-        "distil": {"steps": 200_000, "teacher_share": 0.88, "steps_per_update": 6, "wander": 0.06}
+        "distil": {
+            "steps": 140_000,
+            "teacher_share": 0.82,
+            "steps_per_update": 6,
+            "wander": 0.06,
+            "demonstrated": 0.5,  # from reward alone, the giver opens but never clears the bar
+        }
     }
 
     def achieved(self, state: State) -> Array:
