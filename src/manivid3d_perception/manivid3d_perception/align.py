@@ -32,6 +32,7 @@ from manivid3d_perception.workspace import Workspace, WorkspaceSettings
 _MIN_POINTS = 32
 _FUSED = 12  # frames in the running mean
 _STILL, _STILL_SIGMAS = 0.0015, 2.5  # a smaller change, in metres or uncertainties, is noise
+_TUG = 0.006  # metres by which a large object against the hand can pull a still camera's fit
 _SLUMP = 0.2  # a fall in confidence that starts a search
 _CONVINCING = 0.7  # a confidence that ends one
 _JUMP = 0.05  # metres
@@ -87,14 +88,17 @@ class Aligner:
         last, surface = self.fit, self._body.at(joints)
         view = [(surface, columns(segmented.dense))]
         fit = refine(view, last.base_from_cloud, CLOSE, noise=last.noise)
-        if fit.gap(last, surface) < max(_STILL, _STILL_SIGMAS * last.uncertainty):
-            frames = min(self._frames + 1, _FUSED)
-            verdict = judge(surface, segmented, last.towards(fit, 1 / frames), self.settings)
-        else:
-            frames, verdict = 1, settle(surface, segmented, fit.base_from_cloud, self.settings)
-        if verdict.reason or verdict.confidence < self._confidence - _SLUMP:
-            return None
-        return self._conclude(surface, segmented, verdict, frames)
+        gap = fit.gap(last, surface)
+        if gap >= max(_STILL, _STILL_SIGMAS * last.uncertainty):
+            verdict = settle(surface, segmented, fit.base_from_cloud, self.settings)
+            if self._holds(verdict):
+                return self._conclude(surface, segmented, verdict, 1)
+            if gap > _TUG:
+                return None
+        frames = min(self._frames + 1, _FUSED)
+        mean = last.towards(fit, 1 / frames)
+        verdict = judge(surface, segmented, mean, self.settings, tracked=True)
+        return self._conclude(surface, segmented, verdict, frames) if self._holds(verdict) else None
 
     def search(
         self, segmented: Segmented, summary: Summary, joints: Array, thorough: bool = True
@@ -143,6 +147,9 @@ class Aligner:
         blob = ((near - pose[:3, 3]) @ pose[:3, :3]).astype(np.float32)
         self.scene_points(replace(seen, dense=blob), Fit(pose), home)
         self.reset()
+
+    def _holds(self, verdict: Verdict) -> bool:
+        return not verdict.reason and verdict.confidence >= self._confidence - _SLUMP
 
     def _conclude(
         self, surface: Surface, segmented: Segmented, verdict: Verdict, frames: int

@@ -47,8 +47,14 @@ class Evidence:
         return self.seen * self.consistent**3
 
 
-def weigh(surface: Surface, segmented: Segmented, fit: Fit, tolerance: float) -> Evidence:
-    """`tolerance` is the least distance, in metres, within which a point is on the robot."""
+def weigh(
+    surface: Surface, segmented: Segmented, fit: Fit, tolerance: float, tracked: bool = False
+) -> Evidence:
+    """`tolerance` is the least distance, in metres, within which a point is on the robot.
+
+    If the pose is `tracked` from one already trusted, what lies beside the wrist and the hand is
+    taken for the thing that they work on.
+    """
     left, right, top, bottom = segmented.field_of_view
     pose, survey = fit.base_from_camera, columns(segmented.survey)
     lens, distance = framing(surface, pose, _GRID)
@@ -65,6 +71,8 @@ def weigh(surface: Surface, segmented: Segmented, fit: Fit, tolerance: float) ->
     met, body = moved_by(pose, met), surface.body
     gaps, links = surface.distances(met)
     votes = _vote(met[2], flat, states, weights, gaps, links, tolerance, len(body.names))
+    if tracked:
+        votes[_BESIDE] *= body.is_arm
     density = segmented.ray_density * len(some) / max(len(chosen), 1)
     expected = max(area * density / (lens[0, 0] * lens[1, 1]), _MIN_RAYS)
     agree, told = votes[_AGREE], votes[_AGREE] + votes[_THROUGH] + votes[_BESIDE] / 2

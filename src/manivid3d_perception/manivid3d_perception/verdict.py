@@ -52,8 +52,14 @@ def refusal(reason: str) -> Verdict:
     return Verdict(Fit(np.eye(4)), 0.0, reason)
 
 
-def judge(surface: Surface, segmented: Segmented, fit: Fit, settings: VerdictSettings) -> Verdict:
-    found = weigh(surface, segmented, fit, settings.tolerance)
+def judge(
+    surface: Surface,
+    segmented: Segmented,
+    fit: Fit,
+    settings: VerdictSettings,
+    tracked: bool = False,
+) -> Verdict:
+    found = weigh(surface, segmented, fit, settings.tolerance, tracked)
     tilt = _tilt(segmented.planes, fit.base_from_camera, settings.max_tilt)
     doubts = [
         (min(found.seen / _SEEN[0] / 3, 1), "the robot is hidden, or out of the picture"),
