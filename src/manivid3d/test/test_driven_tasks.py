@@ -12,6 +12,7 @@ from manivid3d_description.control import ControlSettings, ToolControl, by_arm
 from manivid3d_sim.backends.base import TICK
 from manivid3d_sim.batch import BatchSim
 from manivid3d_sim.task import find_task
+from manivid3d_sim.training.policy import fitted_to, train_settings
 
 
 class Cell:
@@ -23,10 +24,8 @@ class Cell:
         self.sim = sim = BatchSim(task, 1, threads=1, strict=True)
         sim.reset([0], [np.random.default_rng(0)])
         self.now, self.command, self.start = 100.0, sim.state.joints, np.mean(task.tool_starts, 0)
-        settings = {
-            "control": task.control.model_dump() | {"start": self.start.tolist()},
-            "align": {"kinds": [kind.model_dump() for kind in task.kinds]},
-        }
+        trained = fitted_to(task, train_settings(task=task.name)).for_agent()
+        settings = trained.model_dump(mode="json")
         bundle = Manifest(
             agent="", task=task.name, robot=task.robot, joints=[], settings=settings, provenance={}
         )

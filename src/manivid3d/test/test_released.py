@@ -17,6 +17,7 @@ from manivid3d.sweep.results import SWEEP
 from manivid3d_core.settings import read_yaml
 from manivid3d_description.model import find_robot
 from manivid3d_perception.preprocess import Summary
+from manivid3d_sim.demonstrations import read_demonstrations
 from manivid3d_sim.evaluation import EvalSettings
 from manivid3d_sim.training.policy import train, train_settings
 from manivid3d_sim.training.run import CHECKPOINT, stored_step
@@ -24,6 +25,7 @@ from manivid3d_sim.training.run import CHECKPOINT, stored_step
 RELEASED = Path(__file__).parent / "released"
 FIRST = RELEASED / "0.1.0"
 (POLICY,) = FIRST.glob("sweep/runs/*/policy")
+SECOND = RELEASED / "0.2.0"
 JOINTS = np.array([0.2, -0.8, 0.9, 1.5, -1.2, -1.4, 0.03])
 CLOUD = np.sin(np.arange(64)[:, None] * (1, 2, 3) + 1)
 """Within ±1, from no generator that a library could change."""
@@ -42,6 +44,18 @@ def test_a_bundle_still_acts_the_same():
         [-0.3551517, -0.3022043, 0.2649929, -0.0114876, -0.1101941],
     ]
     np.testing.assert_allclose(actions, expected, atol=2e-5)
+
+
+def test_a_bundle_of_two_objects_still_acts_the_same_and_keeps_its_layout():
+    agent = manivid3d.load(SECOND / "run")
+    scene = np.column_stack([(0.3, 0.02, 0.04) + 0.03 * CLOUD[:12], np.arange(12) % 2])
+    actions = [agent.decide(scene, JOINTS) for _ in range(2)]
+    expected = [
+        [-0.0837111, -0.0592593, -0.007352, 0.250376, -0.2845832],
+        [-0.0784154, -0.0596498, -0.0112653, 0.2569517, -0.2796001],
+    ]
+    np.testing.assert_allclose(actions, expected, atol=2e-5)
+    assert agent.bundle.settings.layout.objects["cube"].mass == 0.04
 
 
 def test_a_viewnet_still_gives_the_same_pose():
@@ -66,6 +80,16 @@ def test_a_robot_keeps_what_bundles_know_only_by_its_name():
     )
 
 
+@pytest.mark.parametrize(
+    ("name", "kept"), yaml.safe_load((SECOND / "robots.yaml").read_text()).items()
+)
+def test_so_do_the_other_robots(name, kept):
+    robot = find_robot(name)
+    np.testing.assert_array_equal(robot.workspace, kept["workspace"])
+    assert robot.camera_distance == kept["camera_distance"]
+    assert [link.name for link in robot.links] == kept["links"].split()
+
+
 def test_a_checkpoint_resumes(tmp_path):
     folder = shutil.copytree(POLICY, tmp_path / "run")
     assert stored_step(folder) == 24
@@ -75,11 +99,31 @@ def test_a_checkpoint_resumes(tmp_path):
     np.testing.assert_array_equal(new["replay/points"][:12], old["replay/points"])
     assert new["actor/0.step"] > old["actor/0.step"] > 0
     before, after = (manivid3d.load(f).bundle.settings for f in (POLICY, folder))
-    assert (after.align.sought, after.control) == (before.align.sought, before.control)
+    assert after.align.sought == before.align.sought
+    assert after.control.model_copy(update={"start": None}) == before.control
 
 
-def test_a_config_gives_the_settings_of_its_run():
-    assert train_settings(config=POLICY / "config.yaml") == train_settings(resume=POLICY)
+def test_a_students_checkpoint_resumes(tmp_path):
+    folder = shutil.copytree(SECOND / "run", tmp_path / "run")
+    settings = train_settings({"steps": 28}, resume=folder)
+    assert train("pick-place", folder, settings, resume=True).step == 28
+    files = (f / "checkpoint.safetensors" for f in (SECOND / "run", folder))
+    old, new = (CHECKPOINT.read_tensors(file)[0] for file in files)
+    kept = old["seen/points"]
+    np.testing.assert_array_equal(new["seen/points"][: len(kept)], kept)
+    assert new["student/0.step"] > old["student/0.step"] > 0
+
+
+@pytest.mark.parametrize("folder", [POLICY, SECOND / "run"], ids=["sac", "distil"])
+def test_a_config_gives_the_settings_of_its_run(folder):
+    assert train_settings(config=folder / "config.yaml") == train_settings(resume=folder)
+
+
+def test_a_demonstration_opens():
+    (shown,) = read_demonstrations(SECOND)
+    assert (shown.source.task, shown.depth.shape) == ("reach", (3, 2, 12, 12))
+    assert shown.depth.sum() == 1_438_632
+    np.testing.assert_allclose(shown.rewards, [0.36312854, 0.4597683])
 
 
 def test_a_calibration_opens():

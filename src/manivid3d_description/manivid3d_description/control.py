@@ -35,6 +35,8 @@ class ControlSettings(Settings):
     """The box that actions keep the tool in, as x, y, z twice; by default the robot's own."""
     table: float = Field(0.0, ge=-2, le=2)
     """Metres by which that box is raised, for a table at that height in the base frame."""
+    start: tuple[float, ...] | None = None
+    """Each tool's x, y, z, yaw and opening when a real arm goes home; by default the task's."""
     guard: GuardSettings = GuardSettings()
 
     @field_validator("rate")

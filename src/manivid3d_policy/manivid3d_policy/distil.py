@@ -1,8 +1,8 @@
 """Soft actor-critic on the simulator's state, then distilled into the actor that sees points.
 
 A step without cameras costs a tenth of one with them, and a sixtieth in a hard scene. So the long
-search for a behaviour runs blind, and images are spent only on learning to see. Nothing but the
-reward teaches the teacher.
+search for a behaviour runs blind, and images are spent only on learning to see. The teacher learns
+from the reward alone, unless `demonstrated` seeds its replay.
 """
 
 from collections.abc import Mapping

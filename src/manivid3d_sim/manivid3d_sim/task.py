@@ -144,6 +144,13 @@ class Task(ABC):
         own = {key.removeprefix("control."): value for key, value in stated.items()}
         return ControlSettings().updated({**own, "table": height, "guard.table": height}, self.name)
 
+    @property
+    def usual_start(self) -> tuple[float, ...]:
+        """The middle of `tool_starts`, in the base frame."""
+        tool = np.mean(self.tool_starts, axis=0)
+        tool[2::5] += self.layout.table.height
+        return tuple(tool.round(4).tolist())
+
     @cached_property
     def kinds(self) -> tuple[ObjectKind, ...]:
         """The sizes by which a policy tells each prop from the others, and from clutter."""
@@ -201,7 +208,7 @@ class Task(ABC):
         return np.concatenate(features, axis=1)
 
     def expert(self, state: State) -> Array:
-        """(B, 5 × arms): the tool state that a script would head for now. No learner sees it."""
+        """(B, 5 × arms): the tool state that a script would head for now."""
         raise InputError(f"{self.name} has no scripted expert")
 
 

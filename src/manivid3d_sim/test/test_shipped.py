@@ -35,7 +35,8 @@ def test_a_bundle_is_small_fits_its_task_and_says_what_made_it(name):
     assert size(BUNDLES[name]) < 3e6
     assert (bundle.task, bundle.robot.name, settings.layout) == (name, task.robot, task.layout)
     assert settings.align.sought == task.kinds
-    assert settings.control == task.control  # which the environment uses if it is given no policy
+    # The environment uses the task's if it is given no policy. Only a real arm reads the start.
+    assert settings.control.model_copy(update={"start": None}) == task.control
     assert bundle.provenance["command"].startswith((f"manivid3d train {name} ", "manivid3d sweep "))
     assert bundle.provenance["commit"]
 

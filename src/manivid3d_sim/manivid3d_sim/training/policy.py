@@ -60,11 +60,14 @@ def train_settings(
 
 
 def fitted_to(task: Task, settings: TrainSettings) -> TrainSettings:
-    """With the task's table, and the sizes of its objects, as far as the settings leave them open."""
-    changes: dict[str, Any] = {}
-    if height := task.layout.table.height:
-        changes = dict.fromkeys(("align.table", "control.table", "control.guard.table"), height)
-    align = settings.align
+    """With the task's table, start and objects' sizes, as far as the settings leave them open."""
+    align, control, height = settings.align, settings.control, task.layout.table.height
+    changes: dict[str, Any] = {
+        "align.table": align.table or height,
+        "control.table": control.table or height,
+        "control.guard.table": control.guard.table or height,
+        "control.start": control.start or task.usual_start,
+    }
     if settings.by_size and not align.kinds:
         first, stated = task.kinds[0], align.model_dump(exclude_defaults=True)
         sizes: dict[str, float] = {"objects": len(task.props), "object_low": first.low}
@@ -116,7 +119,7 @@ def train(
         viewnet.save(out)  # a resumed run must see through the same one
         collector = collect(step, run.counters.get("episodes", 0))
         learner = kind(sized, collector.moment)
-        learner.expert = lambda: collector.sim.expert_actions()  # noqa: PLW0108 - it is replaced
+        learner.expert = lambda: collector.sim.expert_actions()  # the collector is replaced
         if run.arrays:
             learner.restore(run.arrays, run.path)
         losses: dict[str, float] = {}
