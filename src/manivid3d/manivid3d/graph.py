@@ -185,7 +185,9 @@ def nodes(given: Mapping[str, str], config: Path) -> list[Node]:
     def node(package: str, executable: str, parameters: Parameters) -> Node:
         return Node(package, executable, parameters | clock, remappings, file)
 
-    bundle: Parameters = {"task": values["task"], "policy": path["policy"]}
+    bundle: Parameters = {"policy": path["policy"]}
+    if values["task"]:  # otherwise each node takes the policy's
+        bundle["task"] = values["task"]
     source: Parameters = {
         "source": "cloud" if values["cloud_topic"] else "depth",
         "camera_qos": values["camera_qos"],

@@ -27,11 +27,11 @@ def test_only_the_simulator_is_optional_and_may_finish():
 
 @pytest.mark.parametrize(
     ("given", "task", "policy"),
-    [({}, "cube-lift", ""), ({"task": "reach"}, "reach", ""), ({"policy": "/mine"}, "", "/mine")],
+    [({}, "cube-lift", ""), ({"task": "reach"}, "reach", ""), ({"policy": "/mine"}, None, "/mine")],
 )
 def test_every_node_gets_the_same_task_and_policy(given, task, policy):
     for node in nodes(**given).values():
-        assert (node.parameters["task"], node.parameters["policy"]) == (task, policy)
+        assert (node.parameters.get("task"), node.parameters["policy"]) == (task, policy)
 
 
 def test_another_camera_is_a_remapping_and_turns_the_simulator_off():

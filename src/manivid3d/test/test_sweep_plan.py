@@ -69,6 +69,15 @@ def test_a_retrained_viewnet_makes_another_run(tmp_path, monkeypatch):
     assert name(overrides=["viewnet=viewnet"]) != before.name
 
 
+def test_an_edited_mesh_makes_another_run(tmp_path):
+    mesh, names = tmp_path / "thing.obj", set()
+    for height in (0.04, 0.05):
+        corners = f"v 0 0 0\nv 0.04 0 0\nv 0 0.04 0\nv 0 0 {height}\n"
+        mesh.write_text(corners + "f 1 3 2\nf 1 2 4\nf 2 3 4\nf 1 4 3\n")
+        names.add(name(overrides=[f"layout.objects.cube.mesh={mesh}"]))
+    assert len(names) == 2
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

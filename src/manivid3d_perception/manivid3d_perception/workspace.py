@@ -130,7 +130,7 @@ def _forget_gone(finder: Finder, surface: Surface, fit: Fit, xyz: Array) -> None
 
 
 def _hidden(before: Array, now: Array, width: float, surface: Surface, fit: Fit) -> Array:
-    """Those earlier points of an object that the robot hides, so that it does not seem to shrink."""
+    """Those earlier points of an object that the robot hides, lest it seem to shrink."""
     seen = _in_camera(before, fit)
     near = (np.abs(before[:2] - now[:2].mean(1, keepdims=True)).max(0) < width) & (
         seen[2] > _BEFORE

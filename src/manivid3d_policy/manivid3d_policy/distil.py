@@ -120,7 +120,7 @@ class Distil(Sac):
         )
         # While an object has never been seen, the agent scouts and the actor is not asked.
         asked = (moment.body[:, -self.slots :] > 0).all(1) | (not self.settings.scout)
-        loss = (errors.mean(1) * self.tensor(asked)).mean()
+        loss = (errors.mean(1) * self.tensor(np.asarray(asked))).mean()
         # tanh would leave no slope with which to leave a wrong extreme.
         saturation = (mean.abs() - 2.5).relu().square().mean()
         self.descend("student", loss + 0.01 * saturation + disentangling)

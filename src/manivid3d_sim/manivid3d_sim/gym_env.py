@@ -9,6 +9,7 @@ from gymnasium import spaces
 
 from manivid3d_core.arrays import Array, checked
 from manivid3d_core.bundles import Manifest, locate_for
+from manivid3d_core.errors import InputError
 from manivid3d_description.control import ControlSettings
 from manivid3d_description.layout import Layout
 from manivid3d_description.render import FAR
@@ -52,6 +53,8 @@ class TaskEnv(gymnasium.Env[Any, Array]):
             from manivid3d_sim.training import policy as trainer  # PyTorch takes seconds to import
 
             settings = trainer.train_settings(config=Path(config).expanduser(), task=task)
+            if policy and settings.layout.table.height != layout.table.height:
+                raise InputError(f"{policy} was trained for a table at {layout.table.height} m")
             layout = settings.layout
             control = control or trainer.fitted_to(find_task(task, layout), settings).control
         self._purpose = Purpose.TRAINING if training else Purpose.EVALUATION

@@ -85,6 +85,14 @@ def test_distil_resumes_in_either_stage_with_a_slot_for_each_object(tmp_path, st
     assert Bundle.load(tmp_path).settings.align.kinds == find_task("pick-place").kinds
 
 
+def test_fewer_steps_cannot_skip_the_actors_stage(tmp_path):
+    settings = train_settings(overrides=DISTIL)
+    train("cube-lift", tmp_path, settings, cancelled=after(6))
+    with pytest.raises(InputError, match="yet to train its actor"):
+        train("cube-lift", tmp_path, settings.updated({"steps": 24}), resume=True)
+    assert train_settings(resume=tmp_path) == settings
+
+
 @pytest.mark.parametrize("algo", ["distil", "ppo"])
 def test_two_arms_train_and_their_bundle_acts_in_the_environment(tmp_path, algo):
     PoseEstimator(find_robot("dual-panda"), ViewNetSettings()).save(tmp_path)  # untrained
@@ -140,6 +148,19 @@ def test_viewnet_learns_and_resumes_to_the_same_weights(tmp_path):
     train_viewnet("airbot-play", tmp_path / "cut", settings, resume=True)
     whole, cut = (PoseEstimator.load(tmp_path / name).network for name in ("whole", "cut"))
     assert all(a.equal(b) for a, b in zip(whole.parameters(), cut.parameters(), strict=True))
+
+
+def test_a_layouts_table_leaves_a_stated_guard_alone():
+    asked = train_settings(overrides=["layout.table.height=-0.01", "control.guard.table=0.01"])
+    control = fitted_to(find_task("cube-lift", asked.layout), asked).control
+    assert (control.table, control.guard.table) == (-0.01, 0.01)
+    assert control.start[2] == pytest.approx(0.135)
+
+
+def test_other_instances_keep_the_layouts_ranges_and_mass():
+    asked = train_settings(overrides=["layout.objects.cube.x=0.3", "layout.objects.cube.mass=0.2"])
+    others = find_task("cube-lift", asked.layout).instances()
+    assert {(task.props[0].x, task.props[0].mass) for task in others} == {((0.3, 0.3), 0.2)}
 
 
 def test_a_stated_object_size_outranks_the_tasks():

@@ -42,7 +42,7 @@ class PlaySettings(SourceSettings):
 class PlayNode(Node):
     def __init__(self) -> None:
         super().__init__("play")
-        task, policy = declare_choice(self)
+        task, policy = declare_choice(self, default="")
         self._settings = settings = declare(self, PlaySettings())
         bag = Bag(Path(settings.file).expanduser())
         if task or policy:
@@ -68,7 +68,7 @@ class PlayNode(Node):
 
     def _warn_of_another_bundle(self, bag: Bag, ours: dict[str, str]) -> None:
         noted = {name: bag.notes.get("policy", ours).get(name, "") for name in ours}
-        if noted != ours:
+        if any(noted[name] != value for name, value in ours.items() if value or name == "policy"):
             arguments = " ".join(f"{name}:={value}" for name, value in noted.items() if value)
             self.get_logger().warning(f"the bag was recorded with other arguments: {arguments}")
 

@@ -102,7 +102,8 @@ def make_plan(
     for override in overrides:
         _refuse_reserved(override.partition("=")[0].strip())
     runs = []
-    for (task, chosen), variant, *point in itertools.product(subjects, variants, *axes):
+    points = list(itertools.product(*axes))
+    for (task, chosen), variant, point in itertools.product(subjects, variants, points):
         pairs = [*_pairs("--variant", variant), *point]
         label = _label(pairs)
         runs += _runs(task, label, _training(task, pairs, preset, config, overrides), chosen)
@@ -202,7 +203,9 @@ def _training(
 def _runs(task: str, label: str, settings: TrainSettings, seeds: Sequence[int]) -> list[PlannedRun]:
     folder = Path(settings.viewnet) if settings.viewnet else None
     PoseEstimator.find(find_task(task, settings.layout).robot, folder)
-    inputs = digest(task, folder and read_bytes(folder / FILE_NAME, 1 << 28))
+    meshes = [one.mesh for one in settings.layout.objects.values() if one.mesh]
+    shapes = [read_bytes(Path(mesh), 1 << 28) for mesh in meshes]
+    inputs = digest(task, folder and read_bytes(folder / FILE_NAME, 1 << 28), *shapes)
     seeded = [settings.updated({"seed": seed}, "seeds") for seed in seeds]
     return [PlannedRun(task, label, one, Identity.of(one, inputs)) for one in seeded]
 

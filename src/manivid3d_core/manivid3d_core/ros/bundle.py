@@ -5,6 +5,7 @@ from pathlib import Path
 from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.node import Node
 
+from manivid3d_core.bundles import Manifest
 from manivid3d_core.selection import DEFAULT_TASK, select
 
 
@@ -15,18 +16,18 @@ def declare_bundle(node: Node) -> Path:
 
 def declare_optional_bundle(node: Node) -> Path | None:
     """As `declare_bundle`, for a node that can do without one."""
-    task, policy = declare_choice(node)
+    task, policy = declare_choice(node, default="")
     return select(task, policy) if task or policy else None
 
 
-def declare_choice(node: Node) -> tuple[str, str]:
-    """Declare `task` and `policy`, and return them as they were given."""
+def declare_choice(node: Node, default: str = DEFAULT_TASK) -> tuple[str, str]:
+    """Declare and return `task` and `policy`. The task's default is the policy's, or `default`."""
 
-    def text(name: str, description: str) -> str:
+    def text(name: str, value: str, description: str) -> str:
         about = ParameterDescriptor(description=description, read_only=True, dynamic_typing=True)
-        return str(node.declare_parameter(name, "", about).value)
+        return str(node.declare_parameter(name, value, about).value)
 
-    return (
-        text("task", f"The task to perform. Empty: the policy's, or else {DEFAULT_TASK}."),
-        text("policy", "A bundle's folder. Empty: the one shipped for the task."),
-    )
+    policy = text("policy", "", "A bundle's folder. Empty: the one shipped for the task.")
+    if policy and default:
+        default = Manifest.read(select("", policy)).task
+    return text("task", default, "The task to perform. By default, the policy's."), policy

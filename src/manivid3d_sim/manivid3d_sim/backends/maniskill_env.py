@@ -179,6 +179,9 @@ def why_no_vulkan() -> str | None:
 def register_tasks() -> None:
     """Register `ManiVID3D-TASK-v0` with ManiSkill and Gymnasium."""
     for name in registry.names("task"):
-        task = find_task(name)
+        try:
+            task = find_task(name)
+        except InputError:  # a user's broken package must not take the other tasks with it
+            continue
         steps = round(task.seconds * task.control.rate)
         register_env(f"ManiVID3D-{name}-v0", steps, task=name)(TaskEnv)

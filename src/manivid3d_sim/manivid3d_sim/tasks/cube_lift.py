@@ -3,7 +3,7 @@
 import numpy as np
 
 from manivid3d_core.arrays import Array
-from manivid3d_description.layout import Layout
+from manivid3d_description.layout import Layout, ObjectSettings
 from manivid3d_description.model import box
 from manivid3d_sim import shaping
 from manivid3d_sim.props import Prop
@@ -44,7 +44,9 @@ class CubeLift(Task):
     tuning = {"distil": {"steps": 64_000, "teacher_share": 0.75}}
 
     def instances(self) -> list[Task]:
-        cubes = [{"cube": {"shape": shape, "size": size}} for shape, size in _OTHERS]
+        stated = self.layout.objects.get("cube", ObjectSettings())
+        kept = stated.model_dump(exclude={"mesh", "scale"})
+        cubes = [{"cube": kept | {"shape": shape, "size": size}} for shape, size in _OTHERS]
         return [CubeLift(Layout.parse({"table": self.layout.table, "objects": c})) for c in cubes]
 
     def achieved(self, state: State) -> Array:

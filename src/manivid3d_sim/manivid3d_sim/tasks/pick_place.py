@@ -130,7 +130,7 @@ class PickPlace(Task):
 
     def _to_pinch(self, state: State) -> Array:
         yaw = state.tool[:, 3]
-        return self.pinch * np.column_stack([-np.sin(yaw), np.cos(yaw), 0 * yaw])
+        return np.asarray(self.pinch * np.column_stack([-np.sin(yaw), np.cos(yaw), 0 * yaw]))
 
     def _offset(self, state: State) -> Array:
         cube, _ = state.props.values()

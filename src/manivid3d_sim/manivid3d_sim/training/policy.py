@@ -20,7 +20,14 @@ from manivid3d_sim.backends.base import find_backend
 from manivid3d_sim.scenes import scene_parts
 from manivid3d_sim.task import Task, find_task
 from manivid3d_sim.training.collector import Collector
-from manivid3d_sim.training.run import Cancelled, OnProgress, Progress, Run, stored_settings
+from manivid3d_sim.training.run import (
+    Cancelled,
+    OnProgress,
+    Progress,
+    Run,
+    stored_settings,
+    stored_step,
+)
 from manivid3d_sim.views import find_views
 
 PRESETS: dict[str, dict[str, Any]] = {"fast": {}}
@@ -104,6 +111,13 @@ def train(
     torch.manual_seed(settings.seed)
     torch.set_num_threads(1)  # these networks are too small to share out
     kind = find_learner(settings.algo)
+    if resume and (done := stored_step(out)):
+        planned = settings.updated({"steps": stored_settings(out).get("steps", settings.steps)})
+        if kind.looks(settings, done) and not kind.looks(planned, done):
+            raise InputError(
+                f"{out} has yet to train its actor, and steps={settings.steps} would leave too "
+                "few for that; give more"
+            )
 
     def collect(step: int, episodes: int) -> Collector:
         looks = kind.looks(settings, step)

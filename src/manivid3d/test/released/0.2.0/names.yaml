@@ -2,16 +2,16 @@ flags:
   check: --views --scene --config --set --json
   expert: --driver --episodes --out --views --scene --seed --backend --config --set --json
 settings:
-  sac: align.table control.workspace control.table layout.table.height layout.table.x layout.table.y
+  sac: control.start align.table control.workspace control.table layout.table.height layout.table.x layout.table.y
     layout.objects.NAME.size layout.objects.NAME.shape layout.objects.NAME.mesh layout.objects.NAME.scale
     layout.objects.NAME.mass layout.objects.NAME.friction layout.objects.NAME.x layout.objects.NAME.y
     layout.objects.NAME.yaw layout.objects.NAME.sizes wander demonstrated
-  ppo: align.table control.workspace control.table layout.table.height layout.table.x layout.table.y
+  ppo: control.start align.table control.workspace control.table layout.table.height layout.table.x layout.table.y
     layout.objects.NAME.size layout.objects.NAME.shape layout.objects.NAME.mesh layout.objects.NAME.scale
     layout.objects.NAME.mass layout.objects.NAME.friction layout.objects.NAME.x layout.objects.NAME.y
     layout.objects.NAME.yaw layout.objects.NAME.sizes
   viewnet: large_share margin
-  distil: seed device threads checkpoint_seconds preprocess.max_depth preprocess.plane_threshold
+  distil: control.start seed device threads checkpoint_seconds preprocess.max_depth preprocess.plane_threshold
     preprocess.plane_iterations preprocess.planes preprocess.backdrops preprocess.neighbours preprocess.std_ratio
     preprocess.outlier_group preprocess.percentile preprocess.points preprocess.max_dense align.tolerance
     align.min_confidence align.max_tilt align.reach align.points align.table align.refine align.search
