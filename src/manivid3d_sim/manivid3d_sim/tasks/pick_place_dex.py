@@ -46,6 +46,6 @@ class PickPlaceDex(PickPlace):
         "align.reach": 0.1,
         "align.points": 24,
     }
-    tuning = {"distil": {"steps": 125_000, "teacher_share": 0.84, "wander": 0.08}}
+    tuning = {"distil": {"steps": 230_000, "teacher_share": 0.88, "wander": 0.08}}
     slack, rise, tips, shallowest = 0.01, 0.08, 0.022, 0.02
     pinch = 0.016  # where the thumb meets the first two fingers
