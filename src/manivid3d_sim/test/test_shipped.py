@@ -4,10 +4,12 @@ from importlib.resources import files
 
 import pytest
 
+from manivid3d_core import registry
 from manivid3d_core.bundles import shipped
 from manivid3d_perception.viewnet.estimator import FILE_NAME, PoseEstimator
 from manivid3d_policy.bundle import Bundle
 from manivid3d_sim.alignment_error import measure_alignment
+from manivid3d_sim.evaluation import EvalSettings, run_episodes
 from manivid3d_sim.task import find_task
 
 BUNDLES = shipped()
@@ -23,7 +25,7 @@ def size(folder):
 
 
 def test_all_bundles_together_are_small_and_their_robots_have_viewnets():
-    assert "cube-lift" in BUNDLES
+    assert BUNDLES.keys() >= set(registry.names("task"))
     assert sum(map(size, BUNDLES.values())) < 40e6
     assert {find_task(name).robot for name in BUNDLES} <= set(VIEWNETS)
 
@@ -46,3 +48,9 @@ def test_a_viewnet_aligns_clean_frames_without_the_geometric_search(robot):
     result = measure_alignment(PoseEstimator.find(robot), frames=3, views="paper", seed=11)
     assert result["unsearched"]["accepted"] == 3
     assert result["unsearched"]["p95_mm"] < 5
+
+
+def test_a_lid_against_the_hand_that_pushes_it_does_not_lose_the_camera():
+    """From the front, the lid then hides the gripper and fills the space beside it."""
+    episodes = run_episodes(Bundle.load(BUNDLES["laptop-close"]), EvalSettings(), [3, 6, 7])
+    assert [(e.success, e.refused_frames) for e in episodes] == [(True, 0)] * 3
