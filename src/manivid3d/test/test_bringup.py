@@ -74,7 +74,7 @@ def test_arguments_reach_the_nodes_and_leaving_stops_them(stand_ins, probe, tmp_
     assert {pair.key: pair.value for pair in reports[0].status[0].values}["dry_run"] == "True"
     seen = stand_ins()
     assert seen["sim"].items() >= {"seed": 7, "views": "orbit", "namespace": "/left"}.items()
-    assert seen["align"].items() >= {"task": "", "policy": folder}.items()
+    assert (seen["align"].get("task"), seen["align"]["policy"]) == (None, folder)
 
 
 def test_the_graph_ends_when_the_simulator_finishes(stand_ins, capfd):
