@@ -119,6 +119,8 @@ def test_a_layout_as_people_type_it(tmp_path, text):
         ("objects.cube.size=0,04", "decimal points"),
         ("objects.cube.x=0.4,0.2", "least"),
         ("objects.cube.scale=50", "would measure"),
+        ("objects.cube.x=240,360", "must be in metres"),
+        ("objects.cube.yaw=-45,45", "must be in radians"),
         ("objects.cube.mesh=nowhere.stl", "nowhere.stl, is not there"),
         ("objects.bowl.size=0.1", "only its scale"),
         ("table.x=0.5", "two edges"),

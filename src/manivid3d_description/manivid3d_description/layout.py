@@ -23,10 +23,15 @@ def _numbers(count: int, meaning: str) -> BeforeValidator:
     return BeforeValidator(spread)
 
 
-def _in_metres(length: float) -> float:
-    if not LENGTHS[0] <= length <= LENGTHS[1]:
-        raise ValueError("must be in metres, from {} to {:g}".format(*LENGTHS))
-    return length
+def _measured(unit: str, least: float, most: float) -> AfterValidator:
+    """Names the unit, since a number out of range is most often in another."""
+
+    def check(value: float) -> float:
+        if not least <= value <= most:
+            raise ValueError(f"must be in {unit}, from {least:g} to {most:g}")
+        return value
+
+    return AfterValidator(check)
 
 
 def _ordered(ends: tuple[float, float]) -> tuple[float, float]:
@@ -35,9 +40,9 @@ def _ordered(ends: tuple[float, float]) -> tuple[float, float]:
     return ends
 
 
-_Length = Annotated[float, AfterValidator(_in_metres)]
-_Place = Annotated[float, Field(ge=-5, le=5)]
-_Angle = Annotated[float, Field(ge=-6.3, le=6.3)]
+_Length = Annotated[float, _measured("metres", *LENGTHS)]
+_Place = Annotated[float, _measured("metres", -5, 5)]
+_Angle = Annotated[float, _measured("radians", -6.3, 6.3)]
 _Factor = Annotated[float, Field(ge=0.2, le=5)]
 _Pair, _Ordered = _numbers(2, "[least, greatest]"), AfterValidator(_ordered)
 _Places = Annotated[tuple[_Place, _Place], _Pair, _Ordered]

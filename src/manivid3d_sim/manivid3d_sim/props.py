@@ -144,9 +144,8 @@ class Prop:
             written = path.stat().st_mtime_ns
         except (OSError, ValueError):
             raise InputError(
-                f"the mesh of {self.name}, {path}, is not there. Simulation needs it, though a "
-                f"robot does not: put it back, or correct layout.objects.{self.name}.mesh in the "
-                "config, or in a trained policy's bundle.json"
+                f"the mesh of {self.name}, {path}, is not there; correct "
+                f"layout.objects.{self.name}.mesh in the config, or in a trained bundle.json"
             ) from None
         return _simplified(path, written, scale)
 

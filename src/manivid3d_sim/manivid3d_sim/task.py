@@ -130,7 +130,7 @@ class Task(ABC):
         self.layout = layout = layout or Layout()
         names = [prop.name for prop in self.props]
         for name in layout.objects.keys() - set(names):
-            raise unknown_name(f"object of {self.name}", name, names)
+            raise unknown_name(f"{self.name} object in layout.objects:", name, names)
         self.props = tuple(
             prop.changed(layout.objects[prop.name]) if prop.name in layout.objects else prop
             for prop in self.props
