@@ -1,13 +1,14 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>manivid3d</name>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <description>The command line, the Python entry points and the launch files of ManiVID-3D.</description>
   <maintainer email="maintainers@example.org">The ManiVID-3D project contributors</maintainer>
   <license>MIT</license>
 
   <!-- Python libraries are in pyproject.toml: the distribution's releases are too old. -->
   <exec_depend>manivid3d_airbot_driver</exec_depend>
+  <exec_depend>manivid3d_baselines</exec_depend>
   <exec_depend>manivid3d_core</exec_depend>
   <exec_depend>manivid3d_description</exec_depend>
   <exec_depend>manivid3d_msgs</exec_depend>

@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>manivid3d_msgs</name>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <description>Messages for what the standard ones cannot say.</description>
   <maintainer email="maintainers@example.org">The ManiVID-3D project contributors</maintainer>
   <license>MIT</license>

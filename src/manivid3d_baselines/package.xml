@@ -1,0 +1,19 @@
+<?xml version="1.0"?>
+<package format="3">
+  <name>manivid3d_baselines</name>
+  <version>0.3.0</version>
+  <description>The methods that ManiVID-3D is compared with.</description>
+  <maintainer email="maintainers@example.org">The ManiVID-3D project contributors</maintainer>
+  <license>MIT</license>
+
+  <!-- Python libraries are in pyproject.toml: the distribution's releases are too old. -->
+  <exec_depend>manivid3d_core</exec_depend>
+  <exec_depend>manivid3d_description</exec_depend>
+  <exec_depend>manivid3d_perception</exec_depend>
+  <exec_depend>manivid3d_policy</exec_depend>
+  <exec_depend>manivid3d_sim</exec_depend>
+
+  <export>
+    <build_type>ament_python</build_type>
+  </export>
+</package>
