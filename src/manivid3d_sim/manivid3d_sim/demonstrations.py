@@ -1,4 +1,4 @@
-"""An expert's successful episodes, as a folder with one self-contained file for each."""
+"""Episodes of an expert or a real arm, as a folder with one self-contained file for each."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
@@ -29,38 +29,42 @@ _PATIENCE = 5  # attempts for each episode that is asked for
 
 
 class Source(Settings):
-    """What made an episode. With its actions, that is enough to play it again."""
+    """What made an episode. With its actions, that is enough to play a simulated one again."""
 
     task: str
     robot: str
     joint_names: list[str]
     layout: Layout
     control: ControlSettings
-    views: str
-    scene: str
-    backend: str
-    seed: int
+    views: str | None = None
+    scene: str | None = None
+    backend: str | None = None
+    seed: int | None = None
+    """Like the three before it, None for an episode that was imported from a recording."""
     episode: int
-    """Its index among that seed's training episodes."""
+    """Its index among that seed's training episodes, or among those imported with it."""
     provenance: dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Demonstration:
-    """T actions: action t was chosen at observation t, earned reward t, and led to t + 1."""
+    """T actions: action t was chosen at observation t, earned reward t, and led to t + 1.
+
+    One that was imported from a recording has `Camera.RANDOM` alone, and no poses or rewards.
+    """
 
     source: Source
     depth: Array
-    """(T + 1, 2, H, W) uint16 counts of `DEPTH_SCALE`, 0 for none, indexed by `Camera`."""
+    """(T + 1, cameras, H, W) uint16 counts of `DEPTH_SCALE`, 0 for none, indexed by `Camera`."""
     intrinsics: Array
-    """(3, 3), of both cameras."""
-    base_from_camera: Array
-    """(T + 1, 2, 4, 4): the true poses."""
+    """(3, 3), of every camera."""
+    base_from_camera: Array | None
+    """(T + 1, cameras, 4, 4): the true poses."""
     joints: Array
     """(T + 1, joints)."""
     actions: Array
     """(T, 5 × arms)."""
-    rewards: Array
+    rewards: Array | None
     """(T,)."""
 
     def observation(self, step: int, camera: int = Camera.RANDOM) -> dict[str, Array]:
@@ -70,7 +74,8 @@ class Demonstration:
 
     def write(self, path: Path) -> None:
         arrays = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
-        DEMONSTRATION.write_tensors(path, arrays, self.source.model_dump(mode="json"))
+        known = {name: array for name, array in arrays.items() if array is not None}
+        DEMONSTRATION.write_tensors(path, known, self.source.model_dump(mode="json"))
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -83,23 +88,55 @@ class Demonstration:
             return checked(f"{path}: {name}", arrays[name], shape, dtype)
 
         actions = take("actions", np.float32, None, None)
-        steps = len(actions)
+        steps, simulated = len(actions), source.seed is not None
+        cameras = len(Camera) if simulated else 1
         return cls(
             source,
-            take("depth", np.uint16, steps + 1, len(Camera), None, None),
+            take("depth", np.uint16, steps + 1, cameras, None, None),
             take("intrinsics", np.float64, 3, 3),
-            take("base_from_camera", np.float64, steps + 1, len(Camera), 4, 4),
+            take("base_from_camera", np.float64, steps + 1, cameras, 4, 4) if simulated else None,
             take("joints", np.float64, steps + 1, len(source.joint_names)),
             actions,
-            take("rewards", np.float32, steps),
+            take("rewards", np.float32, steps) if simulated else None,
         )
 
 
 def read_demonstrations(folder: Path) -> Iterator[Demonstration]:
     """A folder's episodes in order, each read only when it is asked for."""
     if not (paths := sorted(folder.glob("episode-*.safetensors"))):
-        raise InputError(f"{folder} holds no demonstrations; `manivid3d expert --out` records them")
+        raise InputError(
+            f"{folder} holds no demonstrations; `manivid3d expert --out` records them, and "
+            "`manivid3d import-demos` takes them from a bag"
+        )
     return map(Demonstration.read, paths)
+
+
+def episode_path(folder: Path, episode: int) -> Path:
+    return folder / f"episode-{episode:06}.safetensors"
+
+
+def require_empty(out: Path) -> None:
+    if out.exists() and (not out.is_dir() or any(out.glob("[!.]*"))):
+        raise InputError(f"{out} is not an empty folder; choose another, so that nothing is lost")
+
+
+def shared_source(task: Task, control: ControlSettings) -> dict[str, Any]:
+    """The part of `Source` that all episodes of one command have in common."""
+    made_by = {"command": command_line(), "commit": commit()}
+    return {
+        "task": task.name,
+        "robot": task.robot,
+        "joint_names": find_robot(task.robot).joint_names,
+        "layout": task.layout,
+        "control": control,
+        "provenance": made_by | {"release": metadata.version("manivid3d")},
+    }
+
+
+def to_counts(depth: Array) -> Array:
+    """Metres as they are stored. What is missing or too far becomes 0."""
+    counts = np.rint(depth / DEPTH_SCALE)
+    return np.where((counts > 0) & (counts < 2**16), counts, 0).astype(np.uint16)
 
 
 def record(
@@ -115,18 +152,8 @@ def record(
     """
     if settings.driver != "expert":
         raise InputError(f"only the expert can be recorded, not the {settings.driver} driver")
-    if out.exists() and (not out.is_dir() or any(out.glob("[!.]*"))):
-        raise InputError(f"{out} is not an empty folder; choose another, so that nothing is lost")
-    made_by = {"command": command_line(), "commit": commit()}
-    shared = {
-        "task": task.name,
-        "robot": task.robot,
-        "joint_names": find_robot(task.robot).joint_names,
-        "layout": task.layout,
-        "control": control,
-        **settings.model_dump(exclude={"driver", "episodes"}),
-        "provenance": made_by | {"release": metadata.version("manivid3d")},
-    }
+    require_empty(out)
+    shared = shared_source(task, control) | settings.model_dump(exclude={"driver", "episodes"})
     attempts = range(_PATIENCE * settings.episodes)
     outcomes: list[Episode] = []
     missing = settings.episodes
@@ -135,7 +162,7 @@ def record(
             outcomes.append(outcome := rollout.outcome)
             if outcome.success:
                 source = Source.parse({**shared, "episode": outcome.index})
-                _filmed(rollout, source).write(out / f"episode-{outcome.index:06}.safetensors")
+                _filmed(rollout, source).write(episode_path(out, outcome.index))
                 missing -= 1
                 on_episodes(1)
     return tally(task, settings, outcomes) | {"out": str(out)}
@@ -147,8 +174,7 @@ def _filmed(rollout: Rollout, source: Source) -> Demonstration:
     depth = np.empty((len(instants), len(Camera), *stage.sensor.shape), np.uint16)
     for step, instant in enumerate(instants):
         for camera, pose in enumerate(instant.base_from_camera):
-            counts = np.rint(stage.capture(instant.solids, pose, rollout.rng) / DEPTH_SCALE)
-            depth[step, camera] = np.where((counts > 0) & (counts < 2**16), counts, 0)
+            depth[step, camera] = to_counts(stage.capture(instant.solids, pose, rollout.rng))
     return Demonstration(
         source,
         depth,
