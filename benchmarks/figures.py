@@ -52,9 +52,61 @@ SWEEP = (
     "--eval views=paper --eval views=orbit --eval views=paper,blind=true "
     f"--eval views=orbit,scene=hard,robot=airbot-play,robot_model={MESHES}"
 )
+
+WHOLE = "align.show=whole,align.points=128,augment.rotation=0.01,augment.scale=0.01"
+PAPERS_ROWS = (
+    "default",
+    f"{WHOLE},align.pose=camera",
+    "losses.invariance=0",
+    *(f"losses.beta_min={beta},losses.beta_max={beta}" for beta in (0, 1, 10)),
+    f"{WHOLE},align.pose=camera,network.transformer=true",
+    WHOLE,  # the control of the two rows without ViewNet
+)
+OUR_ROWS = (
+    "losses.weight=0",
+    "align.refine=false,align.min_confidence=0",
+    f"{WHOLE},proprioception=false",
+    "align.pose=true",
+    "algo=dexpoint",
+    "algo=maniwhere-3d",
+)
+BOTH_VIEWS = "--eval views=paper --eval views=orbit"
+YAWS = " ".join(f"--eval yaw={yaw}" for yaw in (0, 30, 60, 90, 120, 150, 180))
+
+
+def ablation(task: str, seed: int, rows: tuple[str, ...]) -> dict[str, str]:
+    """One teacher serves every row: its 72,000 steps see no camera, so no row could change them."""
+    name, teacher = f"{task}-{seed}", f"runs/teachers/{task}-{seed}"
+    return {
+        f"teachers/{name}": f"train {task} --out {teacher} --algo distil --seed {seed} "
+        "--steps 72032 --set teacher_share=0.9995" + " --resume" * Path(teacher).exists(),
+        f"ablations/{name}": f"sweep {task}:{seed} --out runs/ablations/{name} --set algo=distil "
+        f"--set steps=90000 --set teacher_share=0.8 --set teacher={teacher} {BOTH_VIEWS} "
+        + " ".join(f"--variant {row}" for row in rows),
+    }
+
+
 GROUPS = {
     # Each shipped bundle is a copy of the sweep's seed 0, but Cube Lift's, which is of `policy`.
     "tasks": {"tasks": SWEEP},
+    **{
+        f"ablations-{seed}": ablation("cube-lift", seed, PAPERS_ROWS + OUR_ROWS)
+        for seed in (0, 1, 2)
+    },
+    **{
+        f"ablations-{task}": ablation(task, 0, PAPERS_ROWS)
+        for task in ("pick-place", "laptop-close")
+    },
+    "critic": {
+        "ablations/critic": "sweep cube-lift --seeds 0,1,2 --out runs/ablations/critic "
+        f"--set steps=56000 --variant algo=sac --variant algo=sac,privileged=false {BOTH_VIEWS}"
+    },
+    "yaw": {
+        f"yaw/{task}.{yaw}": f"eval {task} --yaw {yaw}"
+        for yaw in (0, 15, 30, 45, 60, 75, 90, 120, 150, 180)
+        for task, robot in ROBOTS.items()
+        if robot == "airbot-play"
+    },
     "experts": {
         f"experts/{task}.{driver}": f"expert {task} --driver {driver}"
         for task in ROBOTS

@@ -1,10 +1,13 @@
-"""The action space: for each arm, increments of a downward-pointing tool, and its opening."""
+"""The action spaces: increments of each downward-pointing tool, or of joints; then the openings."""
+
+from typing import Annotated
 
 import numpy as np
-from pydantic import Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator
 
 from manivid3d_core.arrays import Array
-from manivid3d_core.settings import Settings
+from manivid3d_core.errors import InputError, unknown_name
+from manivid3d_core.settings import Settings, listed
 from manivid3d_description.grips import Grips
 from manivid3d_description.guard import GuardSettings, ToolBox, tool_boxes
 from manivid3d_description.kinematics import Kinematics
@@ -22,6 +25,11 @@ def by_arm(rows: Array) -> Array:
     return rows.reshape(*rows.shape[:-1], -1, ARM_ACTIONS)
 
 
+def resting_action(tool: Array) -> Array:
+    """The (..., 5 × arms) tool action that keeps a tool state as it is."""
+    return np.asarray(by_arm(np.clip(tool, -1, 1)) * (0, 0, 0, 0, 1)).reshape(tool.shape)
+
+
 class ControlSettings(Settings):
     rate: float = Field(10.0, ge=1, le=50)
     """Actions per second. It must divide 50, the rate of the simulators' joint commands."""
@@ -37,7 +45,14 @@ class ControlSettings(Settings):
     """Metres by which that box is raised, for a table at that height in the base frame."""
     start: tuple[float, ...] | None = None
     """Each tool's x, y, z, yaw and opening when a real arm goes home; by default the task's."""
+    joints: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()
+    """If any are named, actions are their increments, not the tool's; the others stay at home."""
+    joint_step: float = Field(0.1, gt=0, le=0.25)
+    """Radians that a full action turns such a joint."""
     guard: GuardSettings = GuardSettings()
+
+    def action_size(self, arms: int) -> int:
+        return len(self.joints) + arms if self.joints else ARM_ACTIONS * arms
 
     @field_validator("rate")
     @classmethod
@@ -55,8 +70,8 @@ class ToolControl:
         self.kinematics = Kinematics(robot)
         self.home = np.array(robot.home)
         self.grips = Grips(robot)
-        self.size = ARM_ACTIONS * len(robot.arms)
-        """Of an action, and of a tool state."""
+        self.size = settings.action_size(len(robot.arms))
+        """Of an action."""
         self.boxes = np.add(tool_boxes(robot, settings.workspace), (0, 0, settings.table))
         """(arms, 2, 3): the lowest and highest corner of each tool's box."""
         yaws = np.broadcast_to([[-settings.max_yaw], [settings.max_yaw]], (len(robot.arms), 2, 1))
@@ -69,7 +84,7 @@ class ToolControl:
         self._heading = np.moveaxis(np.array([[x, y], [-y, x]]), 2, 0)
 
     def tool_state(self, joints: Array) -> Array:
-        """(..., size): each tool's position and yaw in the base frame, and its opening in ±1."""
+        """(..., 5 × arms): each tool's position and yaw in the base frame, and opening in ±1."""
         return self.tool_state_at(self.kinematics.forward(joints), joints)
 
     def tool_state_at(self, base_from_link: Array, joints: Array) -> Array:
@@ -80,7 +95,7 @@ class ToolControl:
         heading = (tools[..., None, :2, :3] * self._heading).sum((-2, -1))
         state[..., 3] = np.arctan2(heading[..., 1], heading[..., 0])
         state[..., 4] = self.grips.openings(joints)
-        return state.reshape(*joints.shape[:-1], self.size)
+        return state.reshape(*joints.shape[:-1], ARM_ACTIONS * len(self._tools))
 
     def targets(self, joints: Array, action: Array) -> Array:
         """(..., joints) targets for (..., size) actions, taken from the measured `joints`."""
@@ -91,8 +106,20 @@ class ToolControl:
         goal[..., :4] = wanted.clip(now - self._reach, now + self._reach)
         return self.solve(goal.reshape(np.shape(action)), joints)
 
+    def resting(self, tool: Array) -> Array:
+        """The action that keeps a tool state as it is."""
+        return resting_action(tool)
+
+    def from_tool_action(self, action: Array, joints: Array) -> Array:
+        """The action that comes nearest to increments of the tools, as a script gives them."""
+        return action
+
+    def as_tool_action(self, action: Array) -> Array:
+        """(..., 5 × arms), as rewards and the policy's memory read it."""
+        return action
+
     def action_towards(self, goal: Array, now: Array, gain: float = 1.0) -> Array:
-        """The action that goes that share of the way between two tool states, if it can."""
+        """The tool action that goes that share of the way between two tool states, if it can."""
         action = by_arm(goal).copy()
         action[..., :4] = gain * by_arm(goal - now)[..., :4] / np.maximum(self._reach, 1e-9)
         action[..., :3] /= np.maximum(np.abs(action[..., :3]).max(-1, keepdims=True), 1)
@@ -113,3 +140,43 @@ class ToolControl:
             goal[..., :3, 3] = states[..., arm, :3]
             near = self.kinematics.inverse(goal, near, arm)
         return self.grips.opened(near, states[..., 4])
+
+
+class JointControl(ToolControl):
+    """The paper's actions: an increment of each of `settings.joints`, then each arm's opening."""
+
+    def __init__(self, robot: Robot, settings: ControlSettings) -> None:
+        super().__init__(robot, settings)
+        names = robot.joint_names
+        free = [name for name, grips in zip(names, self.grips.mask, strict=True) if not grips]
+        for name in set(settings.joints) - set(free):
+            raise unknown_name(f"arm joint of {robot.name} in control.joints:", name, free)
+        if len(set(settings.joints)) < len(settings.joints):
+            raise InputError("control.joints names a joint twice")
+        self._moved = [names.index(name) for name in settings.joints]
+
+    def targets(self, joints: Array, action: Array) -> Array:
+        step = self.settings.joint_step
+        turns, openings = np.split(np.clip(action, -1, 1), [len(self._moved)], axis=-1)
+        change = np.clip(self.home - joints, -step, step)
+        change[..., self._moved] = step * turns
+        return self.grips.opened(joints + change, openings)
+
+    def resting(self, tool: Array) -> Array:
+        still = np.zeros((*tool.shape[:-1], len(self._moved)))
+        return np.concatenate([still, by_arm(tool)[..., 4].clip(-1, 1)], -1)
+
+    def from_tool_action(self, action: Array, joints: Array) -> Array:
+        change = super().targets(joints, action) - joints
+        turns = change[..., self._moved] / self.settings.joint_step
+        turns /= np.maximum(np.abs(turns).max(-1, keepdims=True), 1)
+        return np.concatenate([turns, by_arm(action)[..., 4]], -1)
+
+    def as_tool_action(self, action: Array) -> Array:
+        """Only the openings carry over."""
+        openings = action[..., len(self._moved) :, None]
+        return np.asarray(openings * (0, 0, 0, 0, 1)).reshape(*action.shape[:-1], -1)
+
+
+def control_for(robot: Robot, settings: ControlSettings) -> ToolControl:
+    return (JointControl if settings.joints else ToolControl)(robot, settings)

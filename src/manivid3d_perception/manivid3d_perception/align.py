@@ -1,11 +1,16 @@
 """Alignment: find the camera from the robot that it sees, and follow it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
 from manivid3d_core.arrays import Array
+from manivid3d_core.errors import InputError
+from manivid3d_core.transforms import apply
 from manivid3d_description.render import pinhole, render_depth
 from manivid3d_description.surface import Surface, body_of
 from manivid3d_perception.frames import columns, deproject
@@ -36,9 +41,13 @@ _TUG = 0.006  # metres by which a large object against the hand can pull a still
 _SLUMP = 0.2  # a fall in confidence that starts a search
 _CONVINCING = 0.7  # a confidence that ends one
 _JUMP = 0.05  # metres
+# Of a camera that faces the robot from about 37° up.
+_USUAL_ROTATION = np.array([[0, 1, 0], [0.6, 0, -0.8], [-0.8, 0, -0.6]]).T
 
 
 class AlignSettings(WorkspaceSettings, VerdictSettings):
+    pose: Literal["viewnet", "camera", "true"] = "viewnet"
+    """For ablations, in simulation only: `camera` leaves the cloud unaligned; `true` is told."""
     refine: bool = True
     """Register against the robot's shape and track. False: ViewNet alone, on every frame."""
     search: int = Field(150, ge=0, le=5000)
@@ -53,7 +62,7 @@ class Alignment:
     reason: str
     """Why the pose is refused; empty if it is not."""
     points: Array
-    """What is in the workspace and is not the robot: see `Workspace.points`."""
+    """What `show` asks for, in the base frame: see `Workspace.points`."""
     depth_scale: float = 1.0
     """The factor that corrects the camera's points, before `base_from_camera` moves them."""
 
@@ -77,9 +86,38 @@ class Aligner:
         """The last pose that was accepted, as a mean over the frames since the camera moved."""
         self._frames, self._confidence = 0, 0.0
 
-    def align(self, segmented: Segmented, summary: Summary, joints: Array) -> Alignment:
-        """Follow the last pose or, if the camera has moved, find it afresh."""
-        return self.track(segmented, joints) or self.search(segmented, summary, joints)
+    def align(
+        self,
+        segmented: Segmented,
+        summary: Summary | Callable[[], Summary],
+        joints: Array,
+        known: Fit | None = None,
+        thorough: bool = True,
+    ) -> Alignment:
+        """Take the `known` pose, or follow the last, or `search` if the camera has moved.
+
+        Most frames need no summary, so it may be given as a function.
+        """
+        settings = self.settings
+        summarised = cache(summary) if callable(summary) else lambda: summary
+        if settings.pose == "camera":
+            known = self._assumed(summarised())
+        elif settings.pose == "true" and known is None:
+            raise InputError(
+                "this policy was trained with align.pose=true, so it needs the true "
+                "base_from_camera, which only the simulator knows"
+            )
+        if known is not None:
+            points = self.scene_points(segmented, known, joints)
+            found = Alignment(known.base_from_camera, 1.0, "", points, known.depth_scale)
+        else:
+            found = self.track(segmented, joints) or self.search(
+                segmented, summarised(), joints, thorough
+            )
+        if settings.show != "whole" or not found.aligned:
+            return found
+        sample = summarised().metric[: settings.points] * np.float32(found.depth_scale)
+        return replace(found, points=apply(found.base_from_camera, sample))
 
     def track(self, segmented: Segmented, joints: Array) -> Alignment | None:
         """The last pose, improved by this frame, if the camera has hardly moved."""
@@ -134,7 +172,7 @@ class Aligner:
         robot, rng = self.estimator.robot, np.random.default_rng(0)
         home, lens = np.array(robot.home), pinhole(160, 160, 1.0)
         surface, pose = self._body.at(home), np.eye(4)
-        pose[:3, :3] = np.array([[0, 1, 0], [0.6, 0, -0.8], [-0.8, 0, -0.6]]).T
+        pose[:3, :3] = _USUAL_ROTATION
         pose[:3, 3] = np.mean(robot.workspace, axis=0) - robot.camera_distance * pose[:3, 2]
         depth = render_depth(surface.solids, pose, lens, np.empty((160, 160), np.float32), 0.0)
         settings = PreprocessSettings(points=self.estimator.settings.points)
@@ -147,6 +185,12 @@ class Aligner:
         blob = ((near - pose[:3, 3]) @ pose[:3, :3]).astype(np.float32)
         self.scene_points(replace(seen, dense=blob), Fit(pose), home)
         self.reset()
+
+    def _assumed(self, summary: Summary) -> Fit:
+        """No alignment: a fixed rotation, and the cloud's centre in the middle of the workspace."""
+        pose, middle = np.eye(4), np.mean(self.estimator.robot.workspace, axis=0)
+        pose[:3] = np.column_stack([_USUAL_ROTATION, middle - _USUAL_ROTATION @ summary.centre])
+        return Fit(pose)
 
     def _holds(self, verdict: Verdict) -> bool:
         return not verdict.reason and verdict.confidence >= self._confidence - _SLUMP

@@ -1,5 +1,7 @@
 """Picks the policy's points out of an aligned frame: what is in reach, and is not the robot."""
 
+from typing import Literal
+
 import numpy as np
 from pydantic import Field
 
@@ -29,6 +31,8 @@ _NOTHING = np.empty((3, 0), np.float32)
 
 
 class WorkspaceSettings(Settings):
+    show: Literal["objects", "workspace", "whole"] = "objects"
+    """What the policy sees: all in reach but the robot; all in reach; or preprocessing's sample."""
     reach: float = Field(0.05, ge=0, le=1)
     """Metres around the tool's workspace that the policy also sees."""
     points: int = Field(32, ge=1, le=4096)
@@ -49,6 +53,8 @@ class WorkspaceSettings(Settings):
     @property
     def sought(self) -> tuple[ObjectKind, ...]:
         """What is told from clutter; nothing, if all that is in reach is shown."""
+        if self.show != "objects":
+            return ()
         if self.kinds or not self.objects:
             return self.kinds
         low, high, width = self.object_low, self.object_high, self.object_width
@@ -57,7 +63,7 @@ class WorkspaceSettings(Settings):
     @property
     def slots(self) -> int:
         """How many clouds the policy gets."""
-        return max(len(self.kinds), 1)
+        return max(len(self.sought), 1)
 
 
 def of_kind(scene: Array, kind: int) -> Array:
@@ -78,6 +84,8 @@ class Workspace:
 
     def points(self, surface: Surface, segmented: Segmented, fit: Fit) -> Array:
         """(N, 3) in the base frame. With several kinds, a fourth column has each point's kind."""
+        if self._settings.show == "whole":  # the aligner has that sample
+            return _NOTHING.T
         xyz = self._in_reach(surface, segmented, fit)
         if not self._finders:
             return self._sample(xyz).T
@@ -100,12 +108,14 @@ class Workspace:
         return np.vstack([np.hstack(clouds), kinds]).T
 
     def _in_reach(self, surface: Surface, segmented: Segmented, fit: Fit) -> Array:
-        """(3, N): the points in and around the box that are neither robot, table nor strays."""
+        """(3, N): the points in and around the box that are not table, strays or unwanted robot."""
         pose, seen, table = fit.base_from_cloud, columns(segmented.dense), self._settings.table
         near = inside(pose, seen, self._box, _CONTEXT * bool(self._finders))
         seen = take(seen, evenly(near, _POINTS))
         xyz = moved_by(pose, seen)
-        keep = surface.distances(xyz)[0] > self._tolerance
+        keep = np.ones(xyz.shape[1], bool)
+        if self._settings.show == "objects":
+            keep = surface.distances(xyz)[0] > self._tolerance
         plane, height = segmented.plane, pose[2, 3] - table
         if plane is None or plane[:3] @ pose[2, :3] < _LEVEL or abs(plane[3] - height) > 0.03:
             keep &= xyz[2] > table + _TABLE

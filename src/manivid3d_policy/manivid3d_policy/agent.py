@@ -2,19 +2,21 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
 
+from manivid3d_core import registry
 from manivid3d_core.arrays import Array, checked
 from manivid3d_core.errors import InputError
-from manivid3d_description.control import ToolControl
+from manivid3d_description.control import control_for, resting_action
 from manivid3d_perception.align import Aligner, Alignment
 from manivid3d_perception.frames import deproject
 from manivid3d_perception.preprocess import segment, summarise
-from manivid3d_policy.bundle import Bundle
-from manivid3d_policy.observation import Observer, resting_action
+from manivid3d_perception.registration import Fit
+from manivid3d_policy.bundle import Bundle, load_agent
 from manivid3d_policy.scouting import scouting_action
 from manivid3d_policy.single import SingleActor
 
@@ -24,17 +26,19 @@ _KEYS = ("depth", "intrinsics", "joints")
 class PointCloudAgent:
     """`act` is `perceive`, then `decide`. In the ROS graph, separate nodes run those parts."""
 
-    def __init__(self, bundle: Bundle) -> None:
-        self.bundle = bundle
-        self.control = ToolControl(bundle.robot, bundle.settings.control)
-        self._aligner = Aligner(bundle.viewnet, bundle.settings.align)
-        self._observer = Observer(bundle.robot, bundle.settings.align)
-        self._actor = SingleActor(bundle.actor)
+    Bundle: ClassVar[Any] = Bundle
+
+    def __init__(self, bundle: "Bundle") -> None:
+        self.bundle, settings = bundle, bundle.settings
+        self.control = control_for(bundle.robot, settings.control)
+        self._aligner = Aligner(bundle.viewnet, settings.align)
+        self._observer = bundle.new_observer(settings, bundle.robot)
+        self._single = SingleActor(bundle.actor) if SingleActor.serves(bundle) else None
         self.reset()
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        return cls(Bundle.load(folder))
+        return cls(cls.Bundle.load(folder))
 
     @property
     def holding(self) -> str:
@@ -60,15 +64,20 @@ class PointCloudAgent:
         if np.asarray(obs["depth"]).dtype.kind in "iu":
             raise InputError("depth must be floats in metres; multiply counts by the depth scale")
         joints = checked("joints", obs["joints"], (len(self.control.home),))
-        alignment = self.perceive(deproject(obs["depth"], obs["intrinsics"]), joints)
+        cloud = deproject(obs["depth"], obs["intrinsics"])
+        alignment = self.perceive(cloud, joints, obs.get("base_from_camera"))
         return self.decide(alignment.points if alignment.aligned else None, joints)
 
-    def perceive(self, cloud: Array, joints: Array) -> Alignment:
-        """Preprocess and align an (N, 3) cloud in optical axes."""
-        settings = self.bundle.settings.preprocess
+    def perceive(
+        self, cloud: Array, joints: Array, base_from_camera: ArrayLike | None = None
+    ) -> Alignment:
+        """Preprocess and align an (N, 3) cloud in optical axes. Only `pose=true` reads the pose."""
+        settings, known = self.bundle.settings.preprocess, None
+        if self._aligner.settings.pose == "true" and base_from_camera is not None:
+            known = Fit(checked("base_from_camera", base_from_camera, (4, 4)))
         segmented = segment(cloud, settings, self._rng)
-        self.alignment = self._aligner.track(segmented, joints) or self._aligner.search(
-            segmented, summarise(segmented, settings, self._rng), joints
+        self.alignment = self._aligner.align(
+            segmented, lambda: summarise(segmented, settings, self._rng), joints, known
         )
         return self.alignment
 
@@ -77,11 +86,34 @@ class PointCloudAgent:
         tool = self.control.tool_state(joints[None])
         previous = resting_action(tool) if self._previous is None else self._previous
         if scene is None:
-            self._previous = resting_action(previous)
-            return np.array(self._previous[0], np.float32)
-        points, body = self._observer.observe([scene], tool, previous)
-        if self.bundle.settings.scout and self._observer.blank[0]:
-            self._previous = scouting_action(self.control.boxes[0], tool, previous)
+            action = self.control.resting(previous)[0]
         else:
-            self._previous = self._actor(points[0], body[0])[None]
-        return np.array(self._previous[0], np.float32)
+            points, body = self._observer.observe([scene], tool, previous, joints[None])
+            if self.bundle.settings.scouts and self._observer.blank[0]:
+                scouting = scouting_action(self.control.boxes[0], tool, previous)[0]
+                action = self.control.from_tool_action(scouting, joints)
+            else:
+                action = self._choose(points[0], body[0])
+        self._previous = self.control.as_tool_action(action)[None]
+        return np.array(action, np.float32)
+
+    def _choose(self, points: Array, body: Array) -> Array:
+        """The likeliest action for the observer's (N, 3) points and its body."""
+        if self._single:
+            return self._single(points, body)
+        with torch.inference_mode():
+            mean, _ = self.bundle.actor(torch.tensor(points[None]), torch.tensor(body[None]))
+        return np.asarray(mean[0].tanh())
+
+
+def open_bundle(folder: Path) -> Bundle:
+    """The bundle of a `PointCloudAgent`, or of a subclass."""
+    if not isinstance(agent := load_agent(folder), PointCloudAgent):
+        raise InputError(f"{folder} holds an agent that only `manivid3d.load` can run")
+    return agent.bundle
+
+
+def agent_for(bundle: Bundle) -> PointCloudAgent:
+    """A fresh one. Several may share a bundle."""
+    agent: PointCloudAgent = registry.find("agent", bundle.agent)(bundle)
+    return agent

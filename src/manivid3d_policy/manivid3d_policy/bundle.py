@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Self
 
 from manivid3d_core import registry
 from manivid3d_core.bundles import Manifest, locate
@@ -11,11 +11,13 @@ from manivid3d_core.storage import Format
 from manivid3d_core.weights import load_weights, weights_of
 from manivid3d_description.model import Robot
 from manivid3d_perception.viewnet.estimator import PoseEstimator
-from manivid3d_policy.encoder import Actor
+from manivid3d_policy.encoder import Actor, Senses
+from manivid3d_policy.observation import CloudObserver, Observer
+from manivid3d_policy.published import PublishedActor
 from manivid3d_policy.settings import AgentSettings
 
 WEIGHTS = Format("actor", 1)
-_AGENT, _ACTOR = "point-cloud", "actor.safetensors"
+_ACTOR = "actor.safetensors"
 
 
 def load_agent(policy: str | Path) -> Any:
@@ -24,9 +26,19 @@ def load_agent(policy: str | Path) -> Any:
     return registry.find("agent", Manifest.read(folder).agent).load(folder)
 
 
+def senses_of(settings: AgentSettings) -> Senses:
+    align = settings.align
+    placed = "tool" if align.show == "objects" else "middle"
+    return Senses(settings.proprioception, "unknown" if align.pose == "camera" else placed)
+
+
 @dataclass(frozen=True)
 class Bundle:
-    """A point-cloud policy in memory."""
+    """A point-cloud policy in memory. Another kind of agent brings a subclass."""
+
+    agent: ClassVar[str] = "point-cloud"
+    """Its entry point."""
+    Settings: ClassVar[type[AgentSettings]] = AgentSettings
 
     task: str
     settings: AgentSettings
@@ -38,12 +50,24 @@ class Bundle:
     def robot(self) -> Robot:
         return self.viewnet.robot
 
+    @classmethod
+    def new_actor(cls, settings: Any, arms: int) -> Any:
+        kind = PublishedActor if settings.network.published else Actor
+        actions = settings.control.action_size(arms)
+        return kind(settings.network, arms, settings.align.slots, senses_of(settings), actions)
+
+    @classmethod
+    def new_observer(cls, settings: Any, robot: Robot, cameras: int = 1) -> Observer:
+        if settings.align.show == "objects":
+            return Observer(robot, settings.align, cameras)
+        return CloudObserver(robot, settings.align, cameras, settings.frames)
+
     def save(self, folder: Path) -> None:
         """The manifest is written last, so that a folder with one is complete."""
         self.viewnet.save(folder)
         WEIGHTS.write_tensors(folder / _ACTOR, weights_of(self.actor))
         manifest = Manifest(
-            agent=_AGENT,
+            agent=self.agent,
             task=self.task,
             robot=self.robot.name,
             joints=self.robot.joint_names,
@@ -53,17 +77,18 @@ class Bundle:
         manifest.write(folder)
 
     @classmethod
-    def load(cls, folder: Path) -> "Bundle":
+    def load(cls, folder: Path) -> Self:
         manifest = Manifest.read(folder)
-        if manifest.agent != _AGENT:
-            raise InputError(f"{folder} holds a {manifest.agent} agent, not a {_AGENT} one")
+        if manifest.agent != cls.agent:
+            raise InputError(f"{folder} holds a {manifest.agent} agent, not a {cls.agent} one")
         viewnet = PoseEstimator.load(folder)
         if (manifest.robot, manifest.joints) != (viewnet.robot.name, viewnet.robot.joint_names):
             raise InputError(
                 f"{folder} is for {manifest.robot} with joints {manifest.joints}, but its ViewNet "
                 f"is for {viewnet.robot.name} with {viewnet.robot.joint_names}"
             )
-        settings = AgentSettings.parse(manifest.settings, str(folder))
-        actor = Actor(settings.network, len(viewnet.robot.arms), settings.align.slots)
+        settings = cls.Settings.parse(manifest.settings, str(folder))
+        settings.check()
+        actor = cls.new_actor(settings, len(viewnet.robot.arms))
         load_weights(actor, WEIGHTS.read_tensors(folder / _ACTOR)[0], folder / _ACTOR)
         return cls(manifest.task, settings, viewnet, actor, manifest.provenance)

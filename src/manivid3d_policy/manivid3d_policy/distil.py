@@ -7,7 +7,7 @@ from the reward alone, unless `demonstrated` seeds its replay.
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import torch
@@ -16,7 +16,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from manivid3d_core.arrays import Array
-from manivid3d_core.weights import nest, part
+from manivid3d_core.errors import InputError
+from manivid3d_core.settings import FILE
+from manivid3d_core.weights import load_weights, nest, part
 from manivid3d_policy.encoder import gaussian, trunk
 from manivid3d_policy.learner import Moment
 from manivid3d_policy.replay import Replay
@@ -41,7 +43,17 @@ class DistilSettings(SacSettings):
     """The greatest standard deviation that is added to actions, so that it learns to recover."""
     handover: float = Field(0.3, ge=0, le=1)
     """The share of the actor's steps over which it takes the worlds over from the teacher."""
+    teacher: Annotated[str, FILE] = ""
+    """An earlier run's folder. Its teacher is used, and this run starts at the actor's steps."""
     losses: LossSettings = LossSettings(weight=0.002)
+
+    def check(self) -> None:
+        super().check()
+        if not self.privileged:
+            raise InputError("a teacher sees the simulator's state; privileged=false is for sac")
+
+    def inputs(self) -> list[Path]:
+        return [Path(self.teacher, "checkpoint.safetensors")] if self.teacher else []
 
 
 class Distil(Sac):
@@ -60,7 +72,7 @@ class Distil(Sac):
             ),
             "student": torch.optim.Adam(self.actor.parameters(), fused=True),
         }
-        self._seen = Replay(settings.replay_size)
+        self._seen = Replay(settings.replay_size, settings.frames)
 
     @classmethod
     def looks(cls, settings: Any, step: int) -> bool:
@@ -102,7 +114,7 @@ class Distil(Sac):
         size = settings.student_batch_size
         pairs = min(self.pairs(step), size)
         if self._seen.ready:
-            for worlds in self._batches(step, settings.student_steps_per_update, size, pairs):
+            for worlds in self.batches(step, settings.student_steps_per_update, size, pairs):
                 losses = self._imitate(self._seen.moments(worlds, self.rng), pairs, step)
         return {name: loss.item() for name, loss in losses.items()}
 
@@ -113,13 +125,22 @@ class Distil(Sac):
         super().restore(state, source)
         self._seen.restore(part(state, "seen"))
 
+    def adopt(self, state: Mapping[str, Array], source: Path) -> None:
+        """Take the teacher of another run's checkpoint, whose actor may see otherwise."""
+        networks = part(state, "networks").items()
+        weights = {k.removeprefix("teacher."): w for k, w in networks if k.startswith("teacher.")}
+        # The last inputs, one for each of that actor's slots, are always zero.
+        first = weights["0.weight"][:, : self.privileged_size - self.slots]
+        weights["0.weight"] = np.pad(first, [(0, 0), (0, self.slots)])
+        load_weights(self.teacher, weights, source)
+
     def _imitate(self, moment: Moment, pairs: int, step: int) -> dict[str, Tensor]:
         mean, _, disentangling, terms = self.policy(moment, pairs, step)
         errors = functional.smooth_l1_loss(
             mean.tanh(), self._advice(moment), reduction="none", beta=0.3
         )
         # While an object has never been seen, the agent scouts and the actor is not asked.
-        asked = (moment.body[:, -self.slots :] > 0).all(1) | (not self.settings.scout)
+        asked = (moment.body[:, -self.slots :] > 0).all(1) | (not self.settings.scouts)
         loss = (errors.mean(1) * self.tensor(np.asarray(asked))).mean()
         # tanh would leave no slope with which to leave a wrong extreme.
         saturation = (mean.abs() - 2.5).relu().square().mean()

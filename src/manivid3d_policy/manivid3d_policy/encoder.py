@@ -1,5 +1,7 @@
 """The dual-head point encoder, and the actor that reads its view-invariant head."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
@@ -7,19 +9,31 @@ from manivid3d_description.control import ARM_ACTIONS
 from manivid3d_perception.pooling import cloud_max
 from manivid3d_policy.observation import LENGTH, body_size
 from manivid3d_policy.settings import NetworkSettings
+from manivid3d_policy.transformer import Transformer
 
 FAR, NEAR = 0.1, 0.03  # metres to a unit, for finding an object and for closing in on it
 YAW = 3
 
 
+class Senses(NamedTuple):
+    """What an actor is told, beside the points."""
+
+    body: bool = True
+    origin: str = "tool"
+    """Of the points: the `tool`, the workspace's `middle`, or `unknown` if they are not aligned."""
+
+
+_USUAL = Senses()
+
+
 class Head(nn.Module):
     """The third per-point layer, the maximum over each slot's points, and a projection."""
 
-    def __init__(self, inputs: int, features: int, slots: int) -> None:
+    def __init__(self, inputs: int, features: int, slots: int, pooled: int = 0) -> None:
         super().__init__()
-        self.slots = slots
-        self.point = nn.Linear(inputs, features, bias=False)
-        self.project = nn.Sequential(nn.Linear(slots * features, features), nn.LayerNorm(features))
+        self.slots, pooled = slots, pooled or features
+        self.point = nn.Linear(inputs, pooled, bias=False)
+        self.project = nn.Sequential(nn.Linear(slots * pooled, features), nn.LayerNorm(features))
 
     def forward(self, shared: Tensor) -> Tensor:
         pooled = cloud_max(self.point(shared).unflatten(1, (self.slots, -1)).flatten(0, 1))
@@ -29,11 +43,21 @@ class Head(nn.Module):
 class Encoder(nn.Module):
     """Two shared per-point layers (θ), then an invariant (φ) and a view-dependent (ψ) head."""
 
-    def __init__(self, settings: NetworkSettings, arms: int = 1, slots: int = 1) -> None:
+    labels = 0
+    """Numbers that `describe` adds to each point, in a subclass."""
+
+    def __init__(
+        self, settings: NetworkSettings, arms: int = 1, slots: int = 1, senses: Senses = _USUAL
+    ) -> None:
         super().__init__()
         self.arms, self.slots, width = arms, slots, settings.point_width
+        self.transformer = Transformer(width) if settings.transformer else None
+        placed = senses.body and (senses.origin != "unknown" or settings.transformer)
+        self.recentres = placed and senses.origin != "tool"
+        self.tools = arms * placed
+        """How many tools each point is also seen from."""
         self.shared = nn.Sequential(
-            nn.Linear(3 + 3 * arms, width),
+            nn.Linear(3 + 3 * self.tools + self.labels, width),
             nn.ReLU(inplace=True),
             nn.Linear(width, width),
             nn.ReLU(inplace=True),
@@ -43,15 +67,24 @@ class Encoder(nn.Module):
 
     def forward(self, points: Tensor, body: Tensor) -> Tensor:
         """(B, N, width) features for the heads, from an `Observer`'s points and body."""
+        inputs = torch.cat(self.describe(points, body), -1)
+        return self.shared(inputs.flatten(0, 1)).unflatten(0, points.shape[:2])  # type: ignore[no-any-return]
+
+    def describe(self, points: Tensor, body: Tensor) -> list[Tensor]:
+        """The (B, N, ·) parts of the first layer's input."""
+        if self.transformer is not None:
+            points = self.transformer(points)
+        if self.recentres:
+            points = points - LENGTH * body[:, None, :3]
         inputs = [points / FAR]
-        for arm in range(self.arms):
+        for arm in range(self.tools):
             tool = body[:, None, ARM_ACTIONS * arm :]
             apart = LENGTH * (tool[..., :3] - body[:, None, :3])
             x, y, z = (points - apart).unbind(-1)
             cos, sin = tool[..., YAW].cos(), tool[..., YAW].sin()
             in_tool = torch.stack([cos * x + sin * y, cos * y - sin * x, z], -1)
             inputs.append(torch.tanh(in_tool / NEAR))
-        return self.shared(torch.cat(inputs, -1).flatten(0, 1)).unflatten(0, points.shape[:2])  # type: ignore[no-any-return]
+        return inputs
 
 
 def trunk(inputs: int, hidden: int, actions: int) -> nn.Sequential:
@@ -74,15 +107,25 @@ def gaussian(output: Tensor) -> tuple[Tensor, Tensor]:
 class Actor(nn.Module):
     """For a robot with so many arms, which is shown so many kinds of object."""
 
-    def __init__(self, settings: NetworkSettings, arms: int = 1, slots: int = 1) -> None:
+    def __init__(
+        self,
+        settings: NetworkSettings,
+        arms: int = 1,
+        slots: int = 1,
+        senses: Senses = _USUAL,
+        actions: int = 0,
+    ) -> None:
+        """`actions` is their size, if they are not the tools' increments."""
         super().__init__()
-        self.encoder = Encoder(settings, arms, slots)
-        inputs = settings.features + body_size(arms, slots)
-        self.trunk = trunk(inputs, settings.hidden, ARM_ACTIONS * arms)
+        self.encoder = Encoder(settings, arms, slots, senses)
+        self.body_size = body_size(arms, slots) * senses.body
+        """How much of the body it reads: all, or none."""
+        inputs = settings.features + self.body_size
+        self.trunk = trunk(inputs, settings.hidden, actions or ARM_ACTIONS * arms)
 
     def forward(self, points: Tensor, body: Tensor) -> tuple[Tensor, Tensor]:
-        """The (B, 5 × arms) `gaussian`."""
+        """The (B, actions) `gaussian`."""
         return self.distribution(self.encoder.invariant(self.encoder(points, body)), body)
 
     def distribution(self, embedding: Tensor, body: Tensor) -> tuple[Tensor, Tensor]:
-        return gaussian(self.trunk(torch.cat([embedding, body], -1)))
+        return gaussian(self.trunk(torch.cat([embedding, body[:, : self.body_size]], -1)))

@@ -1,7 +1,7 @@
 """What training needs of a learner, and what it hands to one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -23,6 +23,7 @@ from manivid3d_core.weights import (
 )
 from manivid3d_description.control import ARM_ACTIONS
 from manivid3d_policy.augment import augment
+from manivid3d_policy.bundle import Bundle
 from manivid3d_policy.encoder import Actor
 from manivid3d_policy.losses import disentanglement_loss
 from manivid3d_policy.settings import TrainSettings
@@ -53,6 +54,12 @@ class Learner(nn.Module, ABC):
     """Trains an `Actor` from reward. Subclasses register in the group `manivid3d.learners`."""
 
     Settings: ClassVar[type[TrainSettings]]
+    Bundle: ClassVar[Any] = Bundle
+    """The kind that it makes."""
+    tuned_as: ClassVar[str] = ""
+    """The learner whose `Task.tuning` also suits this one."""
+    imitates: ClassVar[bool] = False
+    """If so, it learns from demonstrations, in a loop of its own."""
     learns_every_step: ClassVar[bool] = False
     """If so, it is the slower side, and the simulation leaves a core to it."""
 
@@ -60,8 +67,9 @@ class Learner(nn.Module, ABC):
         super().__init__()
         self.settings, self.device = settings, find_device(settings.device)
         self.slots = settings.align.slots
-        self.action_size = (example.body.shape[1] - self.slots) // 2
-        self.actor = Actor(settings.network, self.action_size // ARM_ACTIONS, self.slots)
+        self.arms = (example.body.shape[1] - self.slots) // (2 * ARM_ACTIONS)
+        self.action_size: int = settings.control.action_size(self.arms)
+        self.actor: Actor = self.Bundle.new_actor(settings, self.arms)
         self.privileged_size = example.state.shape[1] + example.body.shape[1]
         self.optimisers: dict[str, torch.optim.Optimizer] = {}
         self.rng = np.random.default_rng(settings.seed)
@@ -96,10 +104,10 @@ class Learner(nn.Module, ABC):
         for name, optimiser in self.optimisers.items():
             load_moments(optimiser, part(state, name))
 
-    def begin_step(self, step: int, learning_rate: float) -> None:
+    def begin_step(self, step: int, learning_rate: float, anneal: bool = True) -> None:
         """Reseed, so that no generator need be stored, and let the rate fall in the second half."""
         self.rng = np.random.default_rng([self.settings.seed, step])
-        share = min(1, 1.9 - 1.8 * self.progress(step))
+        share = min(1, 1.9 - 1.8 * self.progress(step)) if anneal else 1
         for optimiser in self.optimisers.values():
             optimiser.param_groups[0]["lr"] = learning_rate * share
 
@@ -107,6 +115,18 @@ class Learner(nn.Module, ABC):
         """How many of a batch's rows must come from paired worlds at this step."""
         losses = self.settings.losses
         return losses.pairs if losses.weight and self.progress(step) >= losses.start else 0
+
+    def batches(self, step: int, period: float, size: int, pairs: int) -> Iterator[Array]:
+        """For each update that is due, the worlds to sample from; the first `pairs` are paired."""
+        limits = np.full(size, self.settings.worlds)
+        limits[:pairs] = self.settings.paired_worlds
+        for _ in range(int((step + self.settings.worlds) / period) - int(step / period)):
+            yield self.rng.integers(limits)
+
+    def augmented(self, clouds: Array) -> Array:
+        """New (B, N, 3) clouds, in which each slot is changed on its own."""
+        objects = clouds.reshape(-1, clouds.shape[1] // self.slots, 3)
+        return augment(objects, self.settings.augment, self.rng).reshape(clouds.shape)
 
     def policy(
         self, moment: Moment, pairs: int, step: int, augment_all: bool = True
@@ -118,17 +138,22 @@ class Learner(nn.Module, ABC):
         settings, encoder, count = self.settings, self.actor.encoder, len(moment.body)
         clouds = np.concatenate([moment.reference[:pairs], moment.points])
         changed = len(clouds) if augment_all else 2 * pairs
-        objects = clouds[:changed].reshape(-1, clouds.shape[1] // self.slots, 3)
-        objects[:] = augment(objects, settings.augment, self.rng)
+        clouds[:changed] = self.augmented(clouds[:changed])
         body = self.tensor(np.concatenate([moment.body[:pairs], moment.body]))
         shared = encoder(self.tensor(clouds), body)
         invariant = encoder.invariant(shared)
         mean, log_std = self.actor.distribution(invariant[-count:], body[-count:])
         if not pairs:
             return mean, log_std, mean.new_zeros(()), {}
-        embeddings = invariant[: 2 * pairs], encoder.dependent(shared[: 2 * pairs])
-        loss, terms = disentanglement_loss(*embeddings, self.progress(step), settings.losses)
+        loss, terms = self.view_loss(invariant[: 2 * pairs], shared[: 2 * pairs], step)
         return mean, log_std, settings.losses.weight * loss, terms
+
+    def view_loss(
+        self, invariant: Tensor, shared: Tensor, step: int
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """Eq. 5 and its terms. The rows are reference views, then as many random ones."""
+        dependent = self.actor.encoder.dependent(shared)
+        return disentanglement_loss(invariant, dependent, self.progress(step), self.settings.losses)
 
     def descend(self, optimiser: str, loss: Tensor, max_norm: float | None = None) -> None:
         """One step of one optimiser; no other weights get gradients."""

@@ -40,5 +40,6 @@ def disentanglement_loss(
     inv = invariant_loss(invariant[:count], invariant[count:], temperature)
     dep = dependent_loss(dependent[:count], dependent[count:], temperature)
     orth = orthogonal_loss(invariant, dependent)
-    total = inv + beta(progress, settings) * (dep + settings.orthogonality * orth)
+    separating = dep + settings.orthogonality * orth
+    total = settings.invariance * inv + beta(progress, settings) * separating
     return total, {"loss/invariant": inv, "loss/dependent": dep, "loss/orthogonal": orth}

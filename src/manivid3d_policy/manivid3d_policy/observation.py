@@ -38,7 +38,9 @@ class Observer:
     def reset(self, cameras: Sequence[int]) -> None:
         self._scene[list(cameras)], self._count[list(cameras)] = self._middle, 0
 
-    def observe(self, scenes: Sequence[Array], tool: Array, previous: Array) -> tuple[Array, Array]:
+    def observe(
+        self, scenes: Sequence[Array], tool: Array, previous: Array, joints: Array
+    ) -> tuple[Array, Array]:
         """(B, slots × points, 3) metres from the first tool in base axes, and the (B, body) body.
 
         `scenes` are the first cameras' `Alignment.points`; `tool` and `previous` are (B, 5 × arms).
@@ -51,11 +53,13 @@ class Observer:
                 if len(points) and not self._is_glimpse(camera, slot, points):
                     self._scene[camera, slot] = points[np.arange(size) % len(points)]
                     self._count[camera, slot] = len(points)
-        own = by_arm(tool).copy()
-        own[..., :3] = (own[..., :3] - self._middle) / LENGTH
-        body = np.column_stack([own.reshape(tool.shape), previous, self._count / size])
         points = self._scene.reshape(cameras, -1, 3) - tool[:, None, :3]
-        return points.astype(np.float32), body.astype(np.float32)
+        return points.astype(np.float32), self._body(tool, previous)
+
+    def _body(self, tool: Array, previous: Array) -> Array:
+        own, seen = by_arm(tool).copy(), self._count / self._scene.shape[2]
+        own[..., :3] = (own[..., :3] - self._middle) / LENGTH
+        return np.column_stack([own.reshape(tool.shape), previous, seen]).astype(np.float32)
 
     def _is_glimpse(self, camera: int, slot: int, points: Array) -> bool:
         """Whether this is only a part of what is remembered, and so tells less than it."""
@@ -79,6 +83,34 @@ class Observer:
         self._tools = tools.copy()
 
 
-def resting_action(tool: Array) -> Array:
-    """The (..., 5 × arms) action that keeps a tool state as it is."""
-    return np.asarray(by_arm(np.clip(tool, -1, 1)) * (0, 0, 0, 0, 1)).reshape(tool.shape)
+class CloudObserver(Observer):
+    """For clouds that hold the arm too: the latest few, with no other memory."""
+
+    def __init__(
+        self, robot: Robot, settings: WorkspaceSettings, cameras: int = 1, frames: int = 1
+    ) -> None:
+        self._stack = np.zeros((cameras, settings.points, frames, 3), np.float32)
+        self._fresh = np.ones(cameras, bool)
+        super().__init__(robot, settings, cameras)
+
+    def reset(self, cameras: Sequence[int]) -> None:
+        super().reset(cameras)
+        self._fresh[list(cameras)] = True
+
+    def observe(
+        self, scenes: Sequence[Array], tool: Array, previous: Array, joints: Array
+    ) -> tuple[Array, Array]:
+        """(B, points × frames, 3) metres from the workspace's middle, and the body.
+
+        Frames are interleaved, the newest first, so that any beginning is an even sample. An
+        episode's first frame stands in for those before it, and the last for an empty one.
+        """
+        size = self._stack.shape[1]
+        for camera, scene in enumerate(scenes):
+            if len(scene):
+                self._scene[camera, 0] = np.resize(scene, (size, 3))
+                self._count[camera] = min(len(scene), size)
+        newest = (self._scene[:, 0, :, None] - self._middle).astype(np.float32)
+        self._stack = np.concatenate([newest, self._stack[:, :, :-1]], axis=2)
+        self._stack[self._fresh], self._fresh[:] = newest[self._fresh], False
+        return self._stack.reshape(len(newest), -1, 3), self._body(tool, previous)

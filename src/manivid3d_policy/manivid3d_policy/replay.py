@@ -9,6 +9,7 @@ from manivid3d_core.arrays import Array
 from manivid3d_policy.learner import Moment
 
 _MIN_ROWS = 4
+_CLOUDS = ("points", "reference")
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,10 @@ class Transitions:
 
 
 class Replay:
-    def __init__(self, capacity: int) -> None:
+    def __init__(self, capacity: int, frames: int = 1, precision: type = np.float32) -> None:
+        """Of clouds that a `CloudObserver` stacked, each frame is kept once, at that precision."""
         self._capacity, self._written = capacity, 0
+        self._frames, self._precision = frames, precision
         self._columns: dict[str, Array] = {}
 
     @property
@@ -38,6 +41,7 @@ class Replay:
 
     def add(self, moment: Moment, action: Array) -> None:
         for name, value in {**vars(moment), "action": action}.items():
+            value = value[:, :: self._frames] if name in _CLOUDS else value
             if name not in self._columns:
                 self._allocate(name, value)
             self._columns[name][self._written % len(self._columns[name])] = value
@@ -56,12 +60,12 @@ class Replay:
             reward += going * discount * self._columns["reward"][end % rows, worlds]
             discount[going] *= gamma
         action = self._columns["action"][start % rows, worlds]
-        first, final = self._moment(start % rows, worlds), self._moment(end % rows, worlds)
+        first, final = self._moment(start, worlds), self._moment(end, worlds)
         return Transitions(first, action, reward, discount, final)
 
     def moments(self, worlds: Array, rng: np.random.Generator) -> Moment:
         """From each of `worlds`, one at which an action was taken. It needs `ready`."""
-        return self._moment(self._starts(worlds, rng) % len(self._columns["last"]), worlds)
+        return self._moment(self._starts(worlds, rng), worlds)
 
     def state(self) -> dict[str, Array]:
         """Oldest first. The newest moment ends its episodes, since their worlds are not stored."""
@@ -89,8 +93,22 @@ class Replay:
 
     def _allocate(self, name: str, row: Array) -> None:
         shape = (max(self._capacity // len(row), _MIN_ROWS), *row.shape)
-        self._columns[name] = np.zeros(shape, bool if row.dtype == bool else np.float32)
+        kind = self._precision if name in _CLOUDS else bool if row.dtype == bool else np.float32
+        self._columns[name] = np.zeros(shape, kind)
 
-    def _moment(self, row: Array, worlds: Array) -> Moment:
-        columns = self._columns.items()
-        return Moment(**{name: column[row, worlds] for name, column in columns if name != "action"})
+    def _moment(self, time: Array, worlds: Array) -> Moment:
+        last, times = self._columns["last"], [time]
+        for _ in range(1, self._frames):
+            begun = (times[-1] > max(self._written - len(last), 0)) & ~last[
+                (times[-1] - 1) % len(last), worlds
+            ]
+            times.append(times[-1] - begun)
+        rows = np.stack(times, 1) % len(last)
+
+        def take(name: str) -> Array:
+            if name not in _CLOUDS:
+                return np.asarray(self._columns[name][rows[:, 0], worlds])
+            frames = self._columns[name][rows, worlds[:, None]].swapaxes(1, 2)
+            return np.asarray(frames.reshape(len(worlds), -1, 3), np.float32)
+
+        return Moment(**{name: take(name) for name in self._columns if name != "action"})

@@ -1,8 +1,8 @@
-"""Soft actor-critic from reward. The actor sees points; the critics see the simulator's state."""
+"""Soft actor-critic from reward. The actor sees points; the critics, usually, simulator state."""
 
 import copy
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import ClassVar
 
@@ -14,6 +14,7 @@ from torch.nn import functional
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.weights import nest, part
+from manivid3d_policy.encoder import Encoder
 from manivid3d_policy.learner import Learner, Moment
 from manivid3d_policy.replay import Replay, Transitions
 from manivid3d_policy.settings import TrainSettings
@@ -43,6 +44,8 @@ class SacSettings(TrainSettings):
     """The weight is tuned to hold the policy's entropy here, in nats for each arm."""
     critic_width: int = Field(128, ge=1, le=4096)
     """Of the critics' two hidden layers."""
+    privileged: bool = True
+    """The critics see the simulator's state. False: the points, through an encoder of their own."""
     replay_size: int = Field(200_000, ge=2, le=5_000_000)
     """Steps that are remembered."""
     wander: float = Field(0.0, ge=0, le=1)
@@ -54,8 +57,9 @@ class SacSettings(TrainSettings):
 class TwinCritic(nn.Module):
     """Two networks, evaluated as one batched product."""
 
-    def __init__(self, inputs: int, width: int) -> None:
+    def __init__(self, inputs: int, width: int, encoder: Encoder | None = None) -> None:
         super().__init__()
+        self.encoder = encoder
         sizes = [(inputs, width), (width, width), (width, 1)]
         self.weights = nn.ParameterList([(2 * torch.rand(2, i, o) - 1) / i**0.5 for i, o in sizes])
         self.biases = nn.ParameterList([torch.zeros(2, 1, o) for _, o in sizes])
@@ -78,7 +82,10 @@ class Sac(Learner):
 
     def __init__(self, settings: SacSettings, example: Moment) -> None:
         super().__init__(settings, example)
-        self.critic = TwinCritic(self.privileged_size + self.action_size, settings.critic_width)
+        read = settings.network.features + example.body.shape[1]
+        inputs = (self.privileged_size if settings.privileged else read) + self.action_size
+        encoder = None if settings.privileged else copy.deepcopy(self.actor.encoder)
+        self.critic = TwinCritic(inputs, settings.critic_width, encoder)
         self.target = copy.deepcopy(self.critic).requires_grad_(False)
         self.log_temperature = nn.Parameter(torch.tensor(math.log(settings.temperature)))
         self.to(self.device)
@@ -87,8 +94,8 @@ class Sac(Learner):
             "critic": torch.optim.Adam(self.critic.parameters(), fused=True),
             "actor": torch.optim.Adam([*self.actor.parameters(), self.log_temperature], fused=True),
         }
-        self._target_entropy = settings.target_entropy * self.actor.encoder.arms
-        self._replay = Replay(settings.replay_size)
+        self._target_entropy = settings.target_entropy * self.arms
+        self._replay = Replay(settings.replay_size, settings.frames)
 
     def act(self, moment: Moment, step: int) -> Array:
         self.begin_step(step, self.settings.learning_rate)
@@ -108,7 +115,7 @@ class Sac(Learner):
         if step < settings.warmup_steps or not self._replay.ready:
             return {}
         pairs = min(self.pairs(step), settings.batch_size)
-        for worlds in self._batches(step, settings.steps_per_update, settings.batch_size, pairs):
+        for worlds in self.batches(step, settings.steps_per_update, settings.batch_size, pairs):
             batch = self._replay.sample(worlds, settings.n_step, settings.discount, self.rng)
             losses = self._update_critic(batch) | self._update_actor(batch.start, pairs, step)
         return {name: loss.item() for name, loss in losses.items()}
@@ -135,20 +142,21 @@ class Sac(Learner):
         noisy = np.clip(shown + _EXPERT_NOISE * self.rng.standard_normal(own.shape), -1, 1)
         return np.where(led[:, None], noisy, own)
 
-    def _batches(self, step: int, period: float, size: int, pairs: int) -> Iterator[Array]:
-        """For each update that is due, the worlds to sample from; the first `pairs` are paired."""
-        limits = np.full(size, self.settings.worlds)
-        limits[:pairs] = self.settings.paired_worlds
-        for _ in range(int((step + self.settings.worlds) / period) - int(step / period)):
-            yield self.rng.integers(limits)
+    def _state(self, moment: Moment, reader: Encoder | None) -> Tensor:
+        """What the critics see: the simulator's state, or else what that encoder reads."""
+        if reader is None:
+            return self.privileged(moment)
+        body = self.tensor(moment.body)
+        return torch.cat([reader.invariant(reader(self.tensor(moment.points), body)), body], -1)
 
     def _update_critic(self, batch: Transitions) -> dict[str, Tensor]:
         with torch.no_grad():
             action, log_density = self._explore(batch.end)
-            value = self.target(self.privileged(batch.end), action).amin(0)
+            value = self.target(self._state(batch.end, self.target.encoder), action).amin(0)
             value -= self.log_temperature.exp() * log_density
             wanted = self.tensor(batch.reward) + self.tensor(batch.discount) * value
-        values = self.critic(self.privileged(batch.start), self.tensor(batch.action))
+        state = self._state(batch.start, self.critic.encoder)
+        values = self.critic(state, self.tensor(batch.action))
         loss = (values - wanted).square().mean()
         self.descend("critic", loss)
         with torch.no_grad():
@@ -165,7 +173,9 @@ class Sac(Learner):
     ) -> dict[str, Tensor]:
         """One step of the network that gave this `gaussian`, with an `extra` loss."""
         action, log_density = self._draw(mean, log_std)
-        value = self.critic(self.privileged(moment), action).mean()
+        with torch.no_grad():
+            state = self._state(moment, self.critic.encoder)
+        value = self.critic(state, action).mean()
         entropy, temperature = -log_density.mean(), self.log_temperature.detach().exp()
         tuning = self.log_temperature * (entropy.detach() - self._target_entropy)
         self.descend("actor", extra + tuning - value - temperature * entropy)

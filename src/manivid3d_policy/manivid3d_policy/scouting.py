@@ -6,7 +6,7 @@ The actor cannot learn this. Its critic knows where the object is, and so sees n
 import numpy as np
 
 from manivid3d_core.arrays import Array
-from manivid3d_policy.observation import resting_action
+from manivid3d_description.control import resting_action
 
 _RADII = np.array([0.9, 1.0])  # shares of the workspace's half depth and half width
 _LEAD = 0.7  # radians

@@ -1,9 +1,11 @@
 """The settings that define an agent, and those that every way of training one shares."""
 
 import math
+from pathlib import Path
 
 from pydantic import Field
 
+from manivid3d_core.errors import InputError
 from manivid3d_core.settings import RunSettings, Settings
 from manivid3d_description.control import ControlSettings
 from manivid3d_description.layout import Layout
@@ -18,6 +20,12 @@ class NetworkSettings(Settings):
     """Size of each head's embedding."""
     hidden: int = Field(128, ge=1, le=4096)
     """Width of the actor's two hidden layers."""
+    published: bool = False
+    """Use the authors' layers, whose per-point widths are 1, 2 and 4 times `point_width`."""
+    neck: int = Field(64, ge=1, le=4096)
+    """Width of the layer after the embedding, in the published actor and in DrQ-v2's critics."""
+    transformer: bool = False
+    """Begin with a 3D spatial transformer, which the policy's own losses train."""
 
 
 class AgentSettings(Settings):
@@ -30,6 +38,29 @@ class AgentSettings(Settings):
     layout: Layout = Layout()
     scout: bool = True
     """Until each object has been seen, circle high over the workspace. False: ask the actor."""
+    frames: int = Field(1, ge=1, le=8)
+    """The latest clouds that the actor sees, merged without time labels."""
+    proprioception: bool = True
+    """Tell the actor the tool's state and the previous action. False: it must see the arm."""
+
+    @property
+    def scouts(self) -> bool:
+        """An actor that sees the arm too is never told that an object is missing."""
+        return self.scout and self.align.show == "objects"
+
+    def check(self) -> None:
+        """Refuse settings that are valid apart, but not together."""
+        if self.align.pose == "camera" and self.align.show != "whole":
+            raise InputError("align.pose=camera knows no workspace, so it needs align.show=whole")
+        if self.align.show == "whole" and self.align.points > self.preprocess.points:
+            raise InputError("with align.show=whole, align.points is at most preprocess.points")
+        needy = {
+            "frames above 1": self.frames > 1,
+            "proprioception=false": not self.proprioception,
+            "network.transformer": self.network.transformer,
+        }
+        for name in (name for name in needy if needy[name] and self.align.show == "objects"):
+            raise InputError(f"{name} needs the arm in the cloud: align.show=whole or workspace")
 
 
 class LossSettings(Settings):
@@ -41,6 +72,8 @@ class LossSettings(Settings):
     """The share of the worlds that the reference camera watches, to supply those pairs."""
     temperature: float = Field(0.1, gt=0)
     """τ of Eq. 1."""
+    invariance: float = Field(1.0, ge=0)
+    """The weight of Eq. 2 within Eq. 5."""
     orthogonality: float = Field(1.0, ge=0)
     """λ of Eq. 5."""
     start: float = Field(0.2, ge=0, le=1)
@@ -99,7 +132,9 @@ class TrainSettings(AgentSettings, RunSettings):
         """How many worlds, the first ones, the reference camera watches."""
         return math.ceil(self.losses.worlds * self.worlds) if self.losses.weight else 0
 
-    def for_agent(self) -> AgentSettings:
-        return AgentSettings.parse(
-            {name: getattr(self, name) for name in AgentSettings.model_fields}
-        )
+    def inputs(self) -> list[Path]:
+        """Files that the learner reads, and whose content therefore decides its weights."""
+        return []
+
+    def for_agent(self, kind: type[AgentSettings] = AgentSettings) -> AgentSettings:
+        return kind.parse({name: getattr(self, name) for name in kind.model_fields})

@@ -5,6 +5,7 @@ from scipy.special import expit
 
 from manivid3d_core.arrays import Array
 from manivid3d_description.control import ARM_ACTIONS
+from manivid3d_policy.bundle import Bundle
 from manivid3d_policy.encoder import FAR, NEAR, YAW, Actor
 from manivid3d_policy.observation import LENGTH
 
@@ -15,6 +16,13 @@ class SingleActor:
     def __init__(self, actor: Actor) -> None:
         self._weights = {name: value.numpy() for name, value in actor.state_dict().items()}
         self._arms, self._slots = actor.encoder.arms, actor.encoder.slots
+
+    @staticmethod
+    def serves(bundle: Bundle) -> bool:
+        """Whether its actor is the `fast` preset's kind."""
+        settings = bundle.settings
+        usual = settings.align.show == "objects" and not settings.control.joints
+        return usual and type(bundle.actor) is Actor
 
     def __call__(self, points: Array, body: Array) -> Array:
         """The (5 × arms,) likeliest action for an `Observer`'s (N, 3) points and its body."""

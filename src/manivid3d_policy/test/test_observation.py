@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 
+from manivid3d_description.control import resting_action
 from manivid3d_description.model import find_robot
 from manivid3d_perception.objects import ObjectKind
 from manivid3d_perception.workspace import WorkspaceSettings
-from manivid3d_policy.observation import Observer, resting_action
+from manivid3d_policy.observation import Observer
 
 CUBE = np.random.default_rng(0).uniform(-0.02, 0.02, (32, 3)) + np.array([0.3, 0, 0.02])
 NOTHING = np.empty((0, 3))
@@ -17,7 +18,7 @@ def observer():
 
 def scene_after(observer, seen, height=0.02, opening=1.0, command=1.0):
     tool = np.array([[0.3, 0, height, 0, opening]])
-    points, _ = observer.observe([seen], tool, np.array([[0, 0, 0, 0, command]]))
+    points, _ = observer.observe([seen], tool, np.array([[0, 0, 0, 0, command]]), None)
     return points[0] + tool[0, :3]
 
 
@@ -61,7 +62,7 @@ def slots_after(observer, scenes, first, second, commands=(1, 1)):
     """The first camera's (slots, points, 3), in the base frame, for two tool states."""
     tool, previous = np.tile([*first, *second], (2, 1)), np.zeros((2, 10))
     previous[:, 4::5] = commands
-    return observer.observe(scenes, tool, previous)[0][0].reshape(2, 8, 3) + first[:3]
+    return observer.observe(scenes, tool, previous, None)[0][0].reshape(2, 8, 3) + first[:3]
 
 
 def test_each_kind_has_its_own_slot_and_memory(dual):
@@ -76,7 +77,9 @@ def test_each_kind_has_its_own_slot_and_memory(dual):
 def test_the_body_holds_both_tools_the_last_action_and_how_full_each_slot_is(dual):
     middle, previous = np.mean(find_robot("dual-panda").workspace, axis=0), np.linspace(-1, 1, 10)
     tool = np.array([*middle, 0.3, 1, *np.add(middle, (0, 0.2, 0.05)), -0.2, 0.5])
-    _, body = dual.observe([labelled(CUBE[:2], BOWL)], *np.array([[tool] * 2, [previous] * 2]))
+    _, body = dual.observe(
+        [labelled(CUBE[:2], BOWL)], *np.array([[tool] * 2, [previous] * 2]), None
+    )
     assert body[0] == pytest.approx([0, 0, 0, 0.3, 1, 0, 2, 0.5, -0.2, 0.5, *previous, 0.25, 1])
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from manivid3d_core.arrays import Array, aligned_empty, checked
 from manivid3d_core.compute import cores, parallel_map
-from manivid3d_description.control import ControlSettings, ToolControl
+from manivid3d_description.control import ControlSettings, control_for
 from manivid3d_description.distance import signed_distance
 from manivid3d_description.guard import MotionGuard
 from manivid3d_description.limits import MotionLimiter
@@ -24,7 +24,7 @@ from manivid3d_sim.backends.base import TICK, Backend, find_backend
 from manivid3d_sim.scenes import FELT, MAX_DELAY, Stager
 from manivid3d_sim.sensor import DepthSensor, frame_seed
 from manivid3d_sim.task import HOLD_SECONDS, PropState, State, Task
-from manivid3d_sim.views import View, find_views
+from manivid3d_sim.views import View, Views, find_views
 
 R = TypeVar("R")
 
@@ -66,7 +66,7 @@ class BatchSim:
         self,
         task: Task,
         worlds: int,
-        views: str = "orbit",
+        views: str | Views = "orbit",
         control: ControlSettings | None = None,
         sensor: DepthSensor | None = None,
         backend: str | Backend = "mujoco",
@@ -85,8 +85,8 @@ class BatchSim:
         self.task, self.worlds, self.threads = task, worlds, threads
         self._share = -(-worlds // (threads or cores()))
         self.robot = find_robot(task.robot)
-        self.control = ToolControl(self.robot, control or task.control)
-        self._family = find_views(views)
+        self.control = control_for(self.robot, control or task.control)
+        self._family = find_views(views) if isinstance(views, str) else views
         seen = self.robot if robot_model is None else with_look(self.robot, robot_model)
         self._stager = Stager(scene, seen, self._family, sensor, clean_share, task)
         self.sensor = self._stager.plain.sensor
@@ -108,7 +108,8 @@ class BatchSim:
         """(S,): which of `solids` are not the robot's."""
         self.views = [View()] * worlds
         """Each world's random view."""
-        self.base_from_camera = np.tile(View().base_from_camera(self.robot), (worlds, 2, 1, 1))
+        reference = self._family.reference.base_from_camera(self.robot)
+        self.base_from_camera = np.tile(reference, (worlds, 2, 1, 1))
         """(B, 2, 4, 4), indexed by `Camera`."""
         self._rngs = [np.random.default_rng(0)] * worlds
         self._scales = np.ones((worlds, len(bodies)))
@@ -163,7 +164,7 @@ class BatchSim:
         self.base_from_camera[world, Camera.RANDOM] = view.base_from_camera(self.robot)
 
     def step(self, actions: Array) -> Array:
-        """Apply (B, 5 × arms) actions for one policy period; the (B,) rewards."""
+        """Apply (B, `control.size`) actions for one policy period; the (B,) rewards."""
         actions = checked("the actions", actions, (self.worlds, self.control.size))
         ticks = round(1 / self.control.settings.rate / TICK)
         share = max(self._share, _FEWEST_SHARED)
@@ -174,11 +175,12 @@ class BatchSim:
             return self._guard.plan(targets, ticks, TICK, worlds=some)
 
         self._run(np.concatenate(parallel_map(plan, range(0, self.worlds, share), self.threads)))
-        return self.task.reward(self.state, np.clip(actions, -1, 1))
+        return self.task.reward(self.state, self.control.as_tool_action(np.clip(actions, -1, 1)))
 
     def expert_actions(self) -> Array:
         """Those of the task's scripted expert, which reads the true state."""
-        return self.control.action_towards(self.task.expert(self.state), self.state.tool, _GAIN)
+        action = self.control.action_towards(self.task.expert(self.state), self.state.tool, _GAIN)
+        return self.control.from_tool_action(action, self.state.joints)
 
     def servo(self, targets: Array, ticks: int = 1) -> None:
         """Act as the bare arm: follow (B, joints) targets at its rated speeds for some `TICK`s."""

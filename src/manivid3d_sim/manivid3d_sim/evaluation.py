@@ -1,7 +1,7 @@
 """The evaluation protocol. The agent gets one depth image, its intrinsics and the joints."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -15,15 +15,17 @@ from manivid3d_core.bundles import locate_for
 from manivid3d_core.compute import keep_freed_memory, parallel_map
 from manivid3d_core.errors import InputError
 from manivid3d_core.settings import Settings
+from manivid3d_core.transforms import invert
 from manivid3d_description.layout import Layout
 from manivid3d_description.render import render_depth
 from manivid3d_perception.align import Alignment
 from manivid3d_perception.frames import deproject
-from manivid3d_policy.agent import PointCloudAgent
+from manivid3d_policy.agent import agent_for, open_bundle
 from manivid3d_policy.bundle import Bundle
 from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
 from manivid3d_sim.scenes import scene_parts
 from manivid3d_sim.task import Task, find_task
+from manivid3d_sim.views import find_views
 
 _BATCH = 20
 _SECTORS = (0, 30, 60, 90, 120, 150, 180)
@@ -31,6 +33,8 @@ _SECTORS = (0, 30, 60, 90, 120, 150, 180)
 
 class EvalSettings(Settings):
     views: str = "paper"
+    yaw: float | None = Field(None, ge=0, le=180)
+    """Degrees to either side of the reference camera, in place of the family's range."""
     scene: str = "clean"
     instances: bool = False
     """Use the task's other objects, which training never sees, one for each batch in turn."""
@@ -53,6 +57,9 @@ class Episode:
     refused_frames: int = 0
     object_seen: bool = False
     bumped: bool = False
+    frames: int = 0
+    pose_error: float | None = None
+    """Metres by which accepted camera poses misplace the tool, on average."""
 
 
 def evaluate(
@@ -64,7 +71,7 @@ def evaluate(
     """Run the episodes of a seed with a bundle, or with the shipped one, and count them all."""
     _task_of(task, None, settings, 0)
     scene_parts(settings.scene)
-    bundle = Bundle.load(locate_for(task, policy))
+    bundle = open_bundle(locate_for(task, policy))
     episodes: list[Episode] = []
     for indices in batches(settings):
         episodes += run_batch(bundle, settings, indices)
@@ -92,14 +99,19 @@ def outcome(task: str, settings: EvalSettings, episodes: Sequence[Episode]) -> d
     return {"task": task, **settings.model_dump(mode="json"), **summary(episodes)}
 
 
-def run_episodes(bundle: Bundle, settings: EvalSettings, indices: Sequence[int]) -> list[Episode]:
+def run_episodes(
+    bundle: Bundle,
+    settings: EvalSettings,
+    indices: Sequence[int],
+    on_step: Callable[[BatchSim, Mapping[int, Alignment]], object] | None = None,
+) -> list[Episode]:
     """Some episodes, side by side. Each depends on its index and the seed, not on the others."""
-    worlds = range(len(indices))
+    worlds, views = range(len(indices)), find_views(settings.views)
     task = _task_of(bundle.task, bundle.settings.layout, settings, indices[0])
     sim = BatchSim(
         task,
         len(worlds),
-        settings.views,
+        views if settings.yaw is None else views.at_yaw(settings.yaw),
         bundle.settings.control,
         backend=settings.backend,
         robot_model=settings.robot_model,
@@ -107,13 +119,21 @@ def run_episodes(bundle: Bundle, settings: EvalSettings, indices: Sequence[int])
         scene=settings.scene,
     )
     sim.reset(worlds, [episode_rng(Purpose.EVALUATION, settings.seed, i) for i in indices])
-    agents = [PointCloudAgent(bundle) for _ in worlds]
+    agents = [agent_for(bundle) for _ in worlds]
     episodes = [Episode(index, 0.0) for index in indices]
+    errors: list[list[float]] = [[] for _ in worlds]
+    pose = bundle.settings.align.pose
 
     def perceive(world: int) -> Alignment:
         episodes[world].object_seen = episodes[world].object_seen or _object_in_sight(sim, world)
         cloud = deproject(sim.capture(world), sim.intrinsics(world))
-        return agents[world].perceive(cloud, sim.state.joints[world])
+        truth = sim.base_from_camera[world, Camera.RANDOM]
+        told = truth if pose == "true" else None
+        found = agents[world].perceive(cloud, sim.state.joints[world], told)
+        if found.aligned and pose != "camera":
+            tool = np.append(sim.state.tool[world, :3], 1)
+            errors[world].append(math.dist(found.base_from_camera @ invert(truth) @ tool, tool))
+        return found
 
     running, actions = list(worlds), np.zeros((len(worlds), sim.control.size))
     scenes = [np.empty((0, 3))] * len(worlds)
@@ -125,6 +145,9 @@ def run_episodes(bundle: Bundle, settings: EvalSettings, indices: Sequence[int])
             scene = scenes[world - 1 if settings.blind else world] if alignment.aligned else None
             actions[world] = agents[world].decide(scene, sim.state.joints[world])
             episodes[world].refused_frames += not alignment.aligned
+            episodes[world].frames += 1
+        if on_step:
+            on_step(sim, alignments)
         sim.step(actions)
         for world in running:
             episodes[world].yaw_degrees = round(math.degrees(sim.views[world].yaw), 1)
@@ -132,6 +155,8 @@ def run_episodes(bundle: Bundle, settings: EvalSettings, indices: Sequence[int])
             episodes[world].bumped = bool(sim.bumped[world])
             episodes[world].seconds = round(float(sim.seconds[world]), 2)
         running = [w for w in running if not (episodes[w].success or sim.out_of_time[w])]
+    for episode, known in zip(episodes, errors, strict=True):
+        episode.pose_error = round(float(np.mean(known)), 4) if known else None
     return episodes
 
 

@@ -12,7 +12,6 @@ from manivid3d_core.errors import InputError
 from manivid3d_core.settings import Settings
 from manivid3d_description.control import ControlSettings
 from manivid3d_description.solids import Solids
-from manivid3d_policy.observation import resting_action
 from manivid3d_sim.batch import BatchSim, Purpose, episode_rng
 from manivid3d_sim.evaluation import Episode, summary
 from manivid3d_sim.scenes import Stage
@@ -126,7 +125,7 @@ def _driver(name: str, sim: BatchSim, rngs: Sequence[np.random.Generator]) -> Ca
     if name == "expert":
         return sim.expert_actions
     if name == "idle":
-        resting = resting_action(sim.state.tool)
+        resting = sim.control.resting(sim.state.tool)
         return lambda: resting
     own = [rng.spawn(1)[0] for rng in rngs]
     return lambda: np.array([rng.uniform(-1, 1, sim.control.size) for rng in own])

@@ -120,7 +120,7 @@ class Stager:
             parts &= {"delay"}
         if not parts:
             return stage
-        views = [view, View()]
+        views = [view, self._views.reference]
         if "moving-camera" in parts:
             views.append(self._views.draw(rng))
             stage = replace(stage, move=(rng.uniform(*_MOVE_SECONDS), views[-1]))

@@ -1,6 +1,6 @@
 """Where cameras stand: the reference view and the protocol's two families of random views."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -48,11 +48,26 @@ class Views:
     roll: float = 0.0
     distance: tuple[float, float] = (1.0, 1.0)
     aim: float = 0.0
+    centre: float = 0.0
+    """The yaw of its reference camera, around which the others stand."""
+    exact: bool = False
+    """The yaw is at one end of its range or the other."""
+
+    @property
+    def reference(self) -> View:
+        return View(np.radians(self.centre))
+
+    def at_yaw(self, degrees: float) -> "Views":
+        """The same, but always that far to one side of the reference camera."""
+        return replace(self, yaw=degrees, exact=True)
 
     def draw(self, rng: np.random.Generator) -> View:
         x, y, z = rng.uniform(-self.aim, self.aim, 3)
+        # Any yaw takes one draw, so that the rest of an episode is the same at every angle.
+        offset = rng.uniform(-self.yaw, self.yaw)
+        yaw = self.centre + (np.copysign(self.yaw, offset) if self.exact else offset)
         return View(
-            yaw=np.radians(rng.uniform(-self.yaw, self.yaw)),
+            yaw=np.radians(yaw - 360 * (yaw > 180)),
             elevation=np.radians(rng.uniform(*self.elevation)),
             roll=np.radians(rng.uniform(-self.roll, self.roll)),
             distance=rng.uniform(*self.distance),
@@ -60,9 +75,11 @@ class Views:
         )
 
 
+_PAPER = Views(yaw=60, elevation=(22.5, 37.5), distance=(0.9, 1.1))
 VIEWS = {
     "reference": Views(),
-    "paper": Views(yaw=60, elevation=(22.5, 37.5), distance=(0.9, 1.1)),
+    "paper": _PAPER,
+    "lateral": replace(_PAPER, centre=60),
     "orbit": Views(yaw=180, elevation=(15, 60), roll=15, distance=(0.7, 1.4), aim=0.05),
 }
 

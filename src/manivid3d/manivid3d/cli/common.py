@@ -21,7 +21,7 @@ Overrides = Annotated[
 Policy = Annotated[Path | None, Option(help="A bundle's folder.  [default: the shipped one]")]
 Scene = Annotated[str, Option(help="clean, hard, or parts of scenes joined by +.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")]
-Views = Annotated[str, Option(help="Where the camera may stand: paper, orbit or reference.")]
+Views = Annotated[str, Option(help="Where the camera stands: paper, orbit, reference or lateral.")]
 
 
 def report(result: Mapping[str, Any], as_json: bool, text: str) -> None:

@@ -33,6 +33,9 @@ def evaluate(
     task: Task,
     policy: Policy = None,
     views: Views = "paper",
+    yaw: Annotated[
+        float | None, Option(help="Stand exactly so many degrees to either side of the reference.")
+    ] = None,
     scene: Scene = "clean",
     instances: Annotated[
         bool, Option("--instances", help="Use other objects, which training never sees.")
@@ -57,14 +60,15 @@ def evaluate(
 
     scene += "+clutter" * clutter + (f"+occlude-{occlude}" if occlude else "")
     options = {"views": views, "scene": scene, "blind": blind, "episodes": episodes, "seed": seed}
-    options |= {"backend": backend, "instances": instances}
+    options |= {"backend": backend, "instances": instances, "yaw": yaw}
     options |= {"robot_model": robot_model} if robot_model else {}
     settings = evaluation.EvalSettings.parse(options, "options")
     with progress_bar(episodes, "episode", task) as bar:
         result = evaluation.evaluate(task, policy, settings, bar.update)
     low, high = result["ci95"]
     lines = [
-        f"{task}, {views} views, {scene}{', blind' if blind else ''}: "
+        f"{task}, {views} views{'' if yaw is None else f' at ±{yaw:g}°'}, "
+        f"{scene}{', blind' if blind else ''}: "
         f"{result['successes']} of {episodes} "
         f"({result['success_rate']:.1%}; 95% interval {low:.1%} to {high:.1%})",
         *(

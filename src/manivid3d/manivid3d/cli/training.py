@@ -25,7 +25,7 @@ _SHOWN = ("success", "return", "rendered", "error_mm")
 def train(
     task: Annotated[str, Argument(help="A task from `manivid3d list`.")],
     out: Out,
-    preset: Annotated[str, Option(help="The settings to start from.")] = "fast",
+    preset: Annotated[str, Option(help="fast, paper or paper-small.")] = "fast",
     algo: Annotated[str | None, Option(help="The learner.  [default: the task's]")] = None,
     seed: Seed = None,
     steps: Annotated[int | None, Option(help="Environment steps, over all worlds.")] = None,

@@ -11,8 +11,8 @@ import torch
 from manivid3d.demo.panels import Painter
 from manivid3d_core.bundles import locate_for
 from manivid3d_core.storage import write_atomically
-from manivid3d_policy.agent import PointCloudAgent
-from manivid3d_sim.batch import BatchSim, Purpose, episode_rng
+from manivid3d_policy.agent import agent_for, open_bundle
+from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
 from manivid3d_sim.task import find_task
 from manivid3d_sim.views import View
 
@@ -36,7 +36,7 @@ def make_demo(
 ) -> dict[str, Any]:
     """Run episodes in real time, and write them to the GIF file `out`."""
     find_task(task_name)
-    agent = PointCloudAgent.load(locate_for(task_name, policy))
+    agent = agent_for(open_bundle(locate_for(task_name, policy)))
     task = find_task(task_name, agent.bundle.settings.layout)
     torch.set_num_threads(1)
     sim = BatchSim(task, 1, control=agent.control.settings, strict=True)
@@ -49,9 +49,10 @@ def make_demo(
         while True:
             sim.move_camera(0, circling(len(frames) / rate))
             depth, joints = sim.capture(0), sim.state.joints[0]
-            action = agent.act(
-                {"depth": depth, "intrinsics": sim.sensor.intrinsics, "joints": joints}
-            )
+            seen = {"depth": depth, "intrinsics": sim.sensor.intrinsics, "joints": joints}
+            if agent.bundle.settings.align.pose == "true":
+                seen["base_from_camera"] = sim.base_from_camera[0, Camera.RANDOM]
+            action = agent.act(seen)
             assert agent.alignment is not None
             successes += bool(sim.success[0])
             frames.append(

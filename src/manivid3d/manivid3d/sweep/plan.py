@@ -19,7 +19,7 @@ from manivid3d_sim.backends.base import find_backend
 from manivid3d_sim.evaluation import EvalSettings
 from manivid3d_sim.scenes import scene_parts
 from manivid3d_sim.task import find_task
-from manivid3d_sim.training.policy import train_settings
+from manivid3d_sim.training.policy import check_settings, train_settings
 from manivid3d_sim.views import find_views
 
 MAX_RUNS = 1000
@@ -192,9 +192,7 @@ def _training(
     learner = [f"algo={changes['algo']}"] if "algo" in changes else []
     settings = train_settings(None, config, [*overrides, *learner], preset, task=task)
     settings = settings.updated(changes, _label(pairs))
-    find_views(settings.views)
-    scene_parts(settings.scene)
-    find_backend(settings.backend)
+    check_settings(find_task(task, settings.layout), settings)
     if settings.device not in ("cpu", "cuda"):
         raise InputError(f"device is cpu or cuda, whose card Ray picks; not {settings.device!r}")
     return settings.updated({"viewnet": _absolute(settings.viewnet)})
@@ -205,7 +203,8 @@ def _runs(task: str, label: str, settings: TrainSettings, seeds: Sequence[int]) 
     PoseEstimator.find(find_task(task, settings.layout).robot, folder)
     meshes = [one.mesh for one in settings.layout.objects.values() if one.mesh]
     shapes = [read_bytes(Path(mesh), 1 << 28) for mesh in meshes]
-    inputs = digest(task, folder and read_bytes(folder / FILE_NAME, 1 << 28), *shapes)
+    read = [digest(read_bytes(path, 1 << 32)) for path in settings.inputs()]
+    inputs = digest(task, folder and read_bytes(folder / FILE_NAME, 1 << 28), *shapes, *read)
     seeded = [settings.updated({"seed": seed}, "seeds") for seed in seeds]
     return [PlannedRun(task, label, one, Identity.of(one, inputs)) for one in seeded]
 

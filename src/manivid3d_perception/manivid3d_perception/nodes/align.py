@@ -45,6 +45,8 @@ class AlignNode(Node):
         self._settings = declare(self, trained := AlignNodeSettings.parse(stored, str(folder)))
         if self._settings.slots != trained.slots:
             raise InputError(f"kinds must list {trained.slots}, as many as the policy knows")
+        if (pose := self._settings.pose) != "viewnet":
+            raise InputError(f"align.pose={pose} is an ablation, for `manivid3d eval` only")
         torch.set_num_threads(1)
         keep_freed_memory()
         aligner = Aligner(PoseEstimator.load(folder), self._settings)

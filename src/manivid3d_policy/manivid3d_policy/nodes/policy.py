@@ -19,7 +19,7 @@ from manivid3d_core.settings import Settings
 from manivid3d_core.wire import cloud_to_scene
 from manivid3d_perception.joints import plausible
 from manivid3d_perception.nodes.preprocessed import bounded
-from manivid3d_policy.agent import PointCloudAgent
+from manivid3d_policy.agent import agent_for, open_bundle
 from manivid3d_policy.nodes.goals import Goals
 from manivid3d_policy.pilot import Pilot
 
@@ -39,7 +39,7 @@ class PolicyNode(Node):
         folder = declare_bundle(self)
         settings = declare(self, PolicyNodeSettings())
         torch.set_num_threads(1)
-        agent = PointCloudAgent.load(folder)
+        agent = agent_for(open_bundle(folder))
         self._robot = agent.bundle.robot
         # A rehearsal loads the kernels, so that the first command is not late.
         slots = agent.bundle.settings.align.slots

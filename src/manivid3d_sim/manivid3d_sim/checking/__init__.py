@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from manivid3d_core.errors import InputError
-from manivid3d_policy.observation import resting_action
+from manivid3d_description.control import resting_action
 from manivid3d_policy.settings import TrainSettings
 from manivid3d_sim.batch import BatchSim, Purpose, episode_rng
 from manivid3d_sim.checking.findings import Finding, judged
@@ -65,7 +65,7 @@ def _check_shapes(sim: BatchSim) -> None:
         "critic_state": (features := task.critic_state(state), "(B, N)", np.shape(features)[-1:]),
     }
     if task.has_expert:
-        results["expert"] = task.expert(state), f"(B, {sim.control.size})", (sim.control.size,)
+        results["expert"] = task.expert(state), f"(B, {state.tool.shape[1]})", state.tool.shape[1:]
     for name, (value, wanted, row) in results.items():
         if np.shape(value) != (sim.worlds, *row):
             raise InputError(
@@ -76,7 +76,7 @@ def _check_shapes(sim: BatchSim) -> None:
 
 def _left_alone(sim: BatchSim) -> Iterator[Finding]:
     """Nothing may fall over, or be achieved, while the arm stays still. This moves `sim` on."""
-    resting, steps = resting_action(sim.state.tool), HOLD_SECONDS * sim.control.settings.rate
+    resting, steps = sim.control.resting(sim.state.tool), HOLD_SECONDS * sim.control.settings.rate
     rewards = np.array([sim.step(resting) for _ in range(int(np.ceil(steps)))])
     for name, state in sim.state.props.items():
         fault = f"it falls or is pushed aside: change layout.objects.{name}.size, or its ranges"

@@ -5,9 +5,9 @@ from collections import deque
 import numpy as np
 
 from manivid3d_core.arrays import Array
+from manivid3d_description.control import resting_action
 from manivid3d_perception.viewnet.estimator import PoseEstimator
-from manivid3d_policy.learner import Moment
-from manivid3d_policy.observation import Observer, resting_action
+from manivid3d_policy.learner import Moment, find_learner
 from manivid3d_policy.scouting import scouting_action
 from manivid3d_policy.settings import TrainSettings
 from manivid3d_sim.batch import BatchSim, Purpose, episode_rng
@@ -41,8 +41,9 @@ class Collector:
             clean_share=settings.clean_share * self.looks,
         )
         self._eyes = viewnet and _eyes_for(settings)(self.sim, viewnet, settings)
-        self._random = Observer(self.sim.robot, settings.align, worlds)
-        self._reference = Observer(self.sim.robot, settings.align, worlds)
+        kind = find_learner(settings.algo).Bundle
+        self._random = kind.new_observer(settings, self.sim.robot, worlds)
+        self._reference = kind.new_observer(settings, self.sim.robot, worlds)
         self._returns = np.zeros(worlds)
         self._recent: deque[tuple[bool, float]] = deque(maxlen=_RECENT_EPISODES)
         self._restart(list(range(worlds)))
@@ -56,18 +57,18 @@ class Collector:
 
     def step(self, actions: Array) -> None:
         """Advance `moment`."""
-        over = self.moment.last
+        over, control, state = self.moment.last, self.sim.control, self.sim.state
         self._recent.extend(zip(self.sim.success[over], self._returns[over], strict=True))
-        if self.settings.scout and self.looks:  # to a learner, no action matters at these moments
-            scouting = scouting_action(
-                self.sim.control.boxes[0], self.sim.state.tool, self._previous
-            )
+        if self.settings.scouts and self.looks:  # to a learner, no action matters at these moments
+            scouting = scouting_action(control.boxes[0], state.tool, self._previous)
+            scouting = control.from_tool_action(scouting, state.joints)
             actions = np.where(self._random.blank[:, None], scouting, actions)
         reward = self.sim.step(actions)
         self._returns += reward
         if over.any():
             self._restart(np.flatnonzero(over).tolist())
-        previous = np.where(over[:, None], resting_action(self.sim.state.tool), actions)
+        taken = control.as_tool_action(actions)
+        previous = np.where(over[:, None], resting_action(self.sim.state.tool), taken)
         self.moment = self._observe(previous, reward * ~over)
 
     def _restart(self, worlds: list[int]) -> None:
@@ -83,10 +84,10 @@ class Collector:
 
     def _observe(self, previous: Array, reward: Array) -> Moment:
         sim, (random, reference) = self.sim, self._eyes.look() if self._eyes else ([], [])
-        self._previous = previous
-        points, body = self._random.observe(random, sim.state.tool, previous)
+        self._previous, felt = previous, (sim.state.tool, previous, sim.state.joints)
+        points, body = self._random.observe(random, *felt)
         if self._eyes:
-            paired, _ = self._reference.observe(reference, sim.state.tool, previous)
+            paired, _ = self._reference.observe(reference, *felt)
         else:
             points = paired = points[:, :0]
         state = sim.task.critic_state(sim.state)
@@ -94,9 +95,11 @@ class Collector:
 
 
 def _eyes_for(settings: TrainSettings) -> type[Eyes]:
-    """The CUDA twins draw a bare table only, and see one cloud with no memory."""
-    plain = all(kind.carried for kind in settings.align.kinds) and settings.align.slots == 1
-    plain = plain and not scene_parts(settings.scene) and not settings.align.table
+    """The CUDA twins draw a bare table only, and see one refined cloud with no memory."""
+    align = settings.align
+    plain = all(kind.carried for kind in align.kinds) and align.slots == 1
+    plain = plain and not scene_parts(settings.scene) and not align.table
+    plain = plain and (align.pose, align.show, align.refine) == ("viewnet", "objects", True)
     if not (plain and settings.device.startswith("cuda")):
         return Eyes
     from manivid3d_sim.training.cuda_eyes import CudaEyes  # only now is Numba's CUDA target loaded

@@ -1,19 +1,21 @@
 """Training's cameras, seen through the same perception that the agent deploys."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_perception.align import Aligner
 from manivid3d_perception.preprocess import segment, summarise
+from manivid3d_perception.registration import Fit
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_policy.settings import TrainSettings
 from manivid3d_sim.batch import BatchSim, Camera
 
 
 class Eyes:
-    """No true camera pose is used: a camera is aligned from its frames whenever it has moved."""
+    """A camera is aligned from its frames whenever it has moved; by ViewNet alone, at each one."""
 
     def __init__(self, sim: BatchSim, viewnet: PoseEstimator, settings: TrainSettings) -> None:
         self._sim, self._settings = sim, settings
@@ -51,13 +53,17 @@ class Eyes:
         if self._views[world] is not sim.views[world]:
             self._views[world] = sim.views[world]
             self._aligners[world][Camera.RANDOM].fit = None
-        for cloud, aligner in zip(clouds, self._aligners[world], strict=True):
+        for camera, (cloud, aligner) in enumerate(zip(clouds, self._aligners[world], strict=True)):
             seen = segment(cloud, preprocess, rng)
-            if aligner.fit is None:
-                # The geometric search costs a hundred frames, and seldom succeeds at a second try.
-                fresh, summary = aligner not in self._searched, summarise(seen, preprocess, rng)
+            known = aligner.fit if aligner.settings.refine else None
+            if aligner.settings.pose == "true":
+                known = Fit(sim.base_from_camera[world, camera].copy())
+            # The geometric search costs a hundred frames, and seldom succeeds at a second try.
+            fresh, summary = (
+                aligner not in self._searched,
+                partial(summarise, seen, preprocess, rng),
+            )
+            if known is None:
                 self._searched.add(aligner)
-                scenes.append(aligner.search(seen, summary, joints, thorough=fresh).points)
-            else:
-                scenes.append(aligner.scene_points(seen, aligner.fit, joints))
+            scenes.append(aligner.align(seen, summary, joints, known, fresh).points)
         return scenes

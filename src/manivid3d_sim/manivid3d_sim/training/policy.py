@@ -7,20 +7,25 @@ from typing import Any
 
 import torch
 
+from manivid3d_core.arrays import Array
 from manivid3d_core.bundles import is_bundle
 from manivid3d_core.compute import cores, keep_freed_memory
 from manivid3d_core.errors import InputError, unknown_name
 from manivid3d_core.settings import read_yaml
 from manivid3d_core.weights import find_device
+from manivid3d_description.control import control_for
+from manivid3d_description.model import find_robot
 from manivid3d_perception.viewnet.estimator import FILE_NAME, PoseEstimator
-from manivid3d_policy.bundle import Bundle
+from manivid3d_policy.distil import Distil
 from manivid3d_policy.learner import find_learner
 from manivid3d_policy.settings import TrainSettings
 from manivid3d_sim.backends.base import find_backend
 from manivid3d_sim.scenes import scene_parts
 from manivid3d_sim.task import Task, find_task
 from manivid3d_sim.training.collector import Collector
+from manivid3d_sim.training.presets import PRESETS
 from manivid3d_sim.training.run import (
+    CHECKPOINT,
     Cancelled,
     OnProgress,
     Progress,
@@ -30,8 +35,6 @@ from manivid3d_sim.training.run import (
 )
 from manivid3d_sim.views import find_views
 
-PRESETS: dict[str, dict[str, Any]] = {"fast": {}}
-"""Named changes to the defaults."""
 _LOG_EVERY = 8
 
 
@@ -54,14 +57,26 @@ def train_settings(
     stored = stored_settings(resume) if resume else {}
     typed = {key.strip(): value.strip() for key, _, value in (o.partition("=") for o in overrides)}
     own = find_task(task) if task else Task
-    layers = typed, given, read_yaml(config) if config else {}, stored, own.settings
+    chosen = PRESETS[preset]
+    layers = (
+        typed,
+        given,
+        read_yaml(config) if config else {},
+        stored,
+        chosen.settings,
+        own.settings,
+    )
     algo = str(next((layer["algo"] for layer in layers if "algo" in layer), "sac"))
-    declared = find_learner(algo).Settings
+    kind = find_learner(algo)
     if resume:
-        settings = declared.parse(stored, str(resume))
+        settings = kind.Settings.parse(stored, str(resume))
     else:
-        suited = {**own.settings, **own.tuning.get(algo, {})}
-        settings = declared().updated(suited, f"the task {task}").updated(PRESETS[preset])
+        settings = kind.Settings()
+        suited = {**own.settings, **own.tuning.get(algo, own.tuning.get(kind.tuned_as, {}))}
+        if settings.align.show != "objects":  # the task's number is for each object
+            suited.pop("align.points", None)
+        settings = settings.updated(suited, f"the task {task}")
+        settings = settings.updated(chosen.changes(algo, find_robot(own.robot) if task else None))
     settings = settings.configured(config).updated({**given, "algo": algo}, "options")
     return settings.configured(overrides=overrides)
 
@@ -86,6 +101,17 @@ def fitted_to(task: Task, settings: TrainSettings) -> TrainSettings:
     return settings.updated(changes)
 
 
+def check_settings(task: Task, settings: TrainSettings) -> None:
+    """Refuse what cannot be trained, before any folder is made."""
+    settings.check()
+    find_views(settings.views)
+    scene_parts(settings.scene)
+    find_backend(settings.backend)
+    control_for(find_robot(task.robot), settings.control)
+    if getattr(settings, "demonstrated", 0) and not task.has_expert:
+        raise InputError(f"{task.name} has no scripted expert, so `demonstrated` must be 0")
+
+
 def train(
     task_name: str,
     out: Path,
@@ -101,16 +127,18 @@ def train(
     viewnet = PoseEstimator.find(
         task.robot, out if resume and (out / FILE_NAME).exists() else source
     )
-    find_device(settings.device)  # refuse these before the folder is made
-    find_views(settings.views)
-    scene_parts(settings.scene)
-    find_backend(settings.backend)
-    if getattr(settings, "demonstrated", 0) and not task.has_expert:
-        raise InputError(f"{task.name} has no scripted expert, so `demonstrated` must be 0")
+    find_device(settings.device)
+    check_settings(task, settings)
     keep_freed_memory()
     torch.manual_seed(settings.seed)
     torch.set_num_threads(1)  # these networks are too small to share out
     kind = find_learner(settings.algo)
+    if kind.imitates:
+        from manivid3d_sim.training.imitation import imitate
+
+        return imitate(task, viewnet, out, settings, sized, resume, on_progress, cancelled)
+    fresh = not (resume and stored_step(out))
+    taught = _teacher(task, sized) if fresh and getattr(settings, "teacher", "") else None
     if resume and (done := stored_step(out)):
         planned = settings.updated({"steps": stored_settings(out).get("steps", settings.steps)})
         if kind.looks(settings, done) and not kind.looks(planned, done):
@@ -130,12 +158,16 @@ def train(
 
     with Run(out, task.name, settings, resume) as run, ThreadPoolExecutor(1) as aside:
         step = first = run.counters.get("step", 0)
+        while taught and not kind.looks(settings, step):
+            step += settings.worlds
         viewnet.save(out)  # a resumed run must see through the same one
         collector = collect(step, run.counters.get("episodes", 0))
         learner = kind(sized, collector.moment)
         learner.expert = lambda: collector.sim.expert_actions()  # the collector is replaced
         if run.arrays:
             learner.restore(run.arrays, run.path)
+        elif taught and isinstance(learner, Distil):
+            learner.adopt(taught, *settings.inputs())
         losses: dict[str, float] = {}
         while step < settings.steps and not cancelled():
             if collector.looks != kind.looks(settings, step):
@@ -152,5 +184,23 @@ def train(
                 run.save(learner.state(), step=step, episodes=collector.episodes)
         run.save(learner.state(), step=step, episodes=collector.episodes)
         if step >= settings.steps and (step > first or not is_bundle(out)):
-            Bundle(task.name, sized.for_agent(), viewnet, learner.actor, run.provenance()).save(out)
+            deployed = sized.for_agent(kind.Bundle.Settings)
+            kind.Bundle(task.name, deployed, viewnet, learner.actor, run.provenance()).save(out)
         return run.log(step, settings.steps, collector.metrics() | losses)
+
+
+def _teacher(task: Task, settings: TrainSettings) -> dict[str, Array]:
+    """The checkpoint that `teacher` names, if its teacher is trained and acts as this run does."""
+    (path,) = settings.inputs()
+    arrays, content = CHECKPOINT.read_tensors(path)
+    if content["subject"] != task.name or "teacher_share" not in content["settings"]:
+        raise InputError(f"{path.parent} holds no `distil` run of {task.name}")
+    kind = find_learner(content["settings"]["algo"])
+    theirs = kind.Settings.parse(content["settings"], str(path))
+    if not kind.looks(theirs, content["counters"].get("step", 0)):
+        raise InputError(f"the teacher in {path.parent} is not trained yet; resume that run")
+    theirs = fitted_to(task, theirs)
+    for name in ("control", "layout", "critic_width"):
+        if getattr(theirs, name) != getattr(settings, name):
+            raise InputError(f"the teacher in {path.parent} was trained with another `{name}`")
+    return arrays

@@ -65,6 +65,7 @@ class Run:
         """With `arrays`, what the last `save` was given; empty until a run has made progress."""
         self._made_by = {"command": command_line(), "commit": commit()}  # before any edit
         self._started = self._saved = time.monotonic()
+        self._cpu_started = time.process_time()
         if resume:
             self._resume()
         elif folder.is_dir() and any(folder.glob("[!.]*")):
@@ -98,6 +99,7 @@ class Run:
 
     def save(self, arrays: Mapping[str, Array], **counters: Any) -> None:
         content = {"subject": self._subject, "seconds": self.seconds, "counters": counters}
+        content["cpu_seconds"] = time.process_time() - self._cpu_started
         content["settings"] = self._settings.model_dump(mode="json")
         CHECKPOINT.write_tensors(self.path, arrays, content)
         self._saved = time.monotonic()
@@ -108,6 +110,7 @@ class Run:
             **self._made_by,
             "release": metadata.version("manivid3d"),
             "seconds": round(self.seconds, 1),
+            "cpu_seconds": round(time.process_time() - self._cpu_started, 1),
             "settings": self._settings.model_dump(mode="json"),
         }
 
@@ -127,3 +130,4 @@ class Run:
         if steps < min(done, content["settings"]["steps"]):
             raise InputError(f"{self.folder} has already run {done} steps, more than {steps}")
         self.counters, self._started = content["counters"], self._started - content["seconds"]
+        self._cpu_started -= content.get("cpu_seconds", content["seconds"])

@@ -1,0 +1,95 @@
+"""Named changes to the default settings, by dotted name."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from manivid3d_description.grips import Grips
+from manivid3d_description.model import Robot
+
+_AUTHORS_JOINTS = {"airbot-play": ("joint1", "joint2", "joint3", "joint5")}
+
+
+@dataclass(frozen=True)
+class Preset:
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """For any learner."""
+    tuning: Mapping[str, Any] = field(default_factory=dict)
+    """For the one that `settings` names."""
+    joint_actions: bool = False
+
+    def changes(self, algo: str, robot: Robot | None) -> dict[str, Any]:
+        changes = {**self.settings, **(self.tuning if algo == self.settings.get("algo") else {})}
+        if self.joint_actions and robot:
+            arm = [n for n, g in zip(robot.joint_names, Grips(robot).mask, strict=True) if not g]
+            changes["control.joints"] = _AUTHORS_JOINTS.get(robot.name, arm)
+        return changes
+
+
+_PAPER = Preset(
+    {
+        "algo": "drqv2",
+        "steps": 1_500_000,
+        "worlds": 8,
+        "views": "paper",
+        "lag": False,
+        "checkpoint_seconds": 1800,  # the replay takes gigabytes
+        "frames": 3,
+        "proprioception": False,
+        "preprocess.points": 1024,
+        "preprocess.planes": 1,
+        "preprocess.backdrops": False,
+        "preprocess.outlier_group": 1,
+        "align.show": "whole",
+        "align.points": 1024,
+        "align.refine": False,
+        "align.min_confidence": 0,
+        "control.rate": 50,
+        "control.joint_step": 0.025,
+        "control.guard.smoothing": 0.02,
+        "network.published": True,
+        "network.point_width": 64,
+        "network.features": 1024,
+        "network.neck": 256,
+        "network.hidden": 1024,
+        "augment.shift": 0.003,
+        "losses.worlds": 1,
+    },
+    {
+        "steps_per_update": 2,
+        "batch_size": 16,
+        "learning_rate": 1e-4,
+        "anneal": False,
+        "discount": 0.98,
+        "target_rate": 0.003,
+        "noise_steps": 200_000,
+        "replay_size": 1_000_000,
+        "projection": 256,
+        "anchored": True,
+        "losses.weight": 500,
+    },
+    joint_actions=True,
+)
+_SMALL = Preset(
+    {
+        **_PAPER.settings,
+        "steps": 150_000,
+        "worlds": 16,
+        "checkpoint_seconds": 120,
+        "preprocess.points": 256,
+        "preprocess.outlier_group": 6,
+        "align.points": 96,
+        "control.rate": 10,
+        "control.joint_step": 0.1,
+        "control.guard.smoothing": 0.1,
+        "network.point_width": 16,
+        "network.features": 128,
+        "network.neck": 64,
+        "network.hidden": 256,
+        "losses.worlds": 0.25,
+        "losses.pairs": 8,
+    },
+    {"projection": 32},
+    joint_actions=True,
+)
+PRESETS = {"fast": Preset(), "paper": _PAPER, "paper-small": _SMALL}
