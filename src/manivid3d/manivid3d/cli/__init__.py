@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from manivid3d.cli import alignment, arm, frames, policies, recording, system, tasks, training
+from manivid3d.cli import report as reports
 from manivid3d.cli.common import RESULT
 from manivid3d.sweep.command import sweep
 from manivid3d_core.errors import ManividError
@@ -46,6 +47,7 @@ app.command()(training.train_viewnet)
 app.command()(sweep)
 app.command("eval")(policies.evaluate)
 app.command("eval-viewnet")(policies.evaluate_viewnet)
+app.command()(reports.probe)
 app.command()(frames.preprocess)
 app.command()(alignment.align)
 app.command()(alignment.calibrate)
@@ -55,6 +57,7 @@ app.command()(system.doctor)
 app.command()(system.bringup)
 app.command()(arm.arm)
 app.command()(recording.replay)
+app.command()(recording.import_demos)
 app.command()(arm.ros_demo)
 
 
