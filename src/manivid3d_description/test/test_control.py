@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
+from manivid3d_core.errors import InputError
 from manivid3d_core.transforms import angle_between
-from manivid3d_description.control import ControlSettings, ToolControl
+from manivid3d_description.control import ControlSettings, ToolControl, control_for
 from manivid3d_description.limits import MotionLimiter
 from manivid3d_description.model import find_robot
 
@@ -77,3 +78,17 @@ def test_an_arm_outside_the_workspace_comes_back_a_step_at_a_time():
     np.testing.assert_allclose(
         CONTROL.tool_state(targets) - outside, (0, -SETTINGS.step, 0, 0, 0), atol=1e-4
     )
+
+
+def test_joint_actions_move_the_named_joints_and_draw_the_others_home():
+    control = control_for(ROBOT, ControlSettings(joints="joint5,joint1", joint_step=0.1))
+    joints = np.add(CONTROL.home, (0.3, 0.04, -0.5, 0, 0.2, 0, -0.02))
+    moved = control.targets(joints, np.array([0.5, -3, -1])) - joints
+    assert moved == pytest.approx([-0.1, -0.04, 0.1, 0, 0.05, 0, -0.016])
+    assert control.resting(np.array([0.3, 0, 0.1, 0.2, 0.7])).tolist() == [0, 0, 0.7]
+
+
+@pytest.mark.parametrize("joints", ["joint9", "g2_left_joint", "joint1,joint1"])
+def test_joints_that_cannot_be_steered_are_refused(joints):
+    with pytest.raises(InputError, match=r"control\.joints"):
+        control_for(ROBOT, ControlSettings(joints=joints))

@@ -37,7 +37,7 @@ class Servos(BaseController):  # type: ignore[misc]
         self.driven = [moving.index(name) for name in robot.joint_names]
         """Where the driven joints are in the articulation's `qpos`."""
         self.commands = self._targets = np.tile(robot.home, (self.scene.num_envs, 1))
-        self._control = ToolControl(robot, self.config.control)
+        self._control = ToolControl(robot, self.config.control.updated({"joints": ()}))
         self.tool_action = np.zeros((self.scene.num_envs, self._control.size))
         """The latest action in the terms of `ToolControl`, which are those of a task's reward."""
         self._guard = MotionGuard(robot, self._control.settings.guard, self.scene.num_envs)
