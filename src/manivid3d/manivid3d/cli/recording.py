@@ -1,16 +1,27 @@
-"""`replay`."""
+"""`replay` and `import-demos`."""
 
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from manivid3d.cli.common import Config, Json, Overrides, progress_bar, report
+from manivid3d.cli.tasks import TaskName, _as_trained
 from manivid3d_core.errors import InputError
 from manivid3d_core.storage import Format
 
 REPLAY = Format("replay", 1)
 _FOUND = "  [default: the only likely one]"
+_NOTED = "  [default: as our recorder noted]"
+_MISFITS = {
+    "too_fast": "too fast (control.step, control.turn, control.guard.speed)",
+    "tilted": "with the tool over 10° from pointing down",
+    "outside": "outside the tool's box (control.workspace, layout.table.height)",
+    "turned": "turned too far (control.max_yaw)",
+}
+
+InfoTopic = Annotated[str, Option(help=f"Of the images' CameraInfo.{_FOUND}")]
+JointsTopic = Annotated[str, Option(help=f"Of joint states.{_FOUND}")]
 
 
 def replay(
@@ -25,8 +36,8 @@ def replay(
         bool, Option("--all-frames", help="Not only those that the live nodes took.")
     ] = False,
     frames_topic: Annotated[str, Option(help=f"Of depth images or clouds.{_FOUND}")] = "",
-    info_topic: Annotated[str, Option(help=f"Of the images' CameraInfo.{_FOUND}")] = "",
-    joints_topic: Annotated[str, Option(help=f"Of joint states.{_FOUND}")] = "",
+    info_topic: InfoTopic = "",
+    joints_topic: JointsTopic = "",
     out: Annotated[Path | None, Option(help="A .json file for each frame's results.")] = None,
     config: Config = None,
     overrides: Overrides = None,
@@ -56,6 +67,69 @@ def replay(
         steps = [{key: _plain(value) for key, value in vars(s).items()} for s in outcome.steps]
         REPLAY.write_json(out, result | {"joints": outcome.joints, "steps": steps})
     report(result, as_json, _describe(result))
+
+
+def import_demos(
+    name: TaskName,
+    bags: Annotated[
+        list[Path], Argument(metavar="BAG...", help=".mcap or .db3 files, or bags' folders.")
+    ],
+    out: Annotated[Path, Option(help="A new or empty folder for the demonstrations.")],
+    frames_topic: Annotated[str, Option(help=f"Of depth images.{_FOUND}")] = "",
+    info_topic: InfoTopic = "",
+    joints_topic: JointsTopic = "",
+    commands_topic: Annotated[
+        str, Option(help="Of target positions, as JointState.  [default: joint_command, if any]")
+    ] = "",
+    from_motion: Annotated[
+        bool, Option("--from-motion", help="Derive the actions without the recorded commands.")
+    ] = False,
+    keep_unfit: Annotated[
+        bool, Option("--keep-unfit", help="Also keep episodes that leave the action space.")
+    ] = False,
+    max_gap: Annotated[float, Option(help="Seconds of silence that end an episode.")] = 0.5,
+    lead: Annotated[
+        float | None,
+        Option(help="Seconds beyond a period that actions aim ahead.  [default: the robot's lag]"),
+    ] = None,
+    depth_scale: Annotated[float | None, Option(help=f"Metres per count.{_NOTED}")] = None,
+    rectified: Annotated[
+        bool | None, Option("--rectified", help=f"The images are undistorted already.{_NOTED}")
+    ] = None,
+    allow_repeats: Annotated[
+        bool | None, Option("--allow-repeats", help=f"Take identical frames.{_NOTED}")
+    ] = None,
+    config: Config = None,
+    overrides: Overrides = None,
+    as_json: Json = False,
+) -> None:
+    """Turn ROS 2 bags of a teleoperated or hand-guided arm into demonstrations."""
+    from manivid3d.recording.importing import ImportSettings, import_demonstrations
+    from manivid3d.recording.topics import Topics
+
+    options = {"from_motion": from_motion, "keep_unfit": keep_unfit, "max_gap": max_gap}
+    camera = {"depth_scale": depth_scale, "rectified": rectified, "allow_repeats": allow_repeats}
+    settings = ImportSettings.parse({**options, **camera, "lead": lead}, "options")
+    task, training = _as_trained(name, {}, config, overrides or ())
+    topics = Topics(frames_topic, info_topic, joints_topic, commands=commands_topic)
+    with progress_bar(0, "frame", "importing") as bar:
+        result = import_demonstrations(task, training, bags, topics, settings, out, bar.update)
+    report(result, as_json, _describe_import(result))
+    raise Exit(int(not result["episodes"]))
+
+
+def _describe_import(result: dict[str, Any]) -> str:
+    lines = []
+    for bag in result["bags"]:
+        lines.append("{bag}: {frames} frames, actions from the {actions_from}".format(**bag))
+        lines += ["  the file was cut short; all that it holds was read"] * bag["cut_short"]
+        lines += [f"  dropped {count}: {cause}" for cause, count in bag["dropped"].items()]
+        for one in bag["episodes"]:
+            fate = one["file"] or f"left out: {one['left_out']}"
+            lines.append("  at {start:.1f} s, {steps} steps: {}".format(fate, **one))
+            lines += [f"    {n} steps {_MISFITS[cause]}" for cause, n in one["misfits"].items()]
+    total = "{episodes} episodes of {steps} steps in all are in {out}; {left_out} left out"
+    return "\n".join([*lines, total.format(**result)])
 
 
 def _plain(value: Any) -> Any:

@@ -1,1 +1,4 @@
-"""Recording to rosbag2's MCAP files, and replaying bags. Nothing here needs ROS."""
+"""Recording to rosbag2's MCAP files, replaying bags, and importing demonstrations from them.
+
+Nothing here needs ROS.
+"""

@@ -8,6 +8,8 @@ from manivid3d.recording.bag import ALIGNED, CLOUD, IMAGE, INFO, JOINTS, Bag
 from manivid3d_core.errors import InputError
 from manivid3d_perception.intake import OUR_CLOUDS
 
+_NOT_READINGS = ("arm/joint_states", "commanded/joint_states")
+
 
 class Topics(NamedTuple):
     """Full names. An empty one is not in the bag or, as a request, is to be found."""
@@ -50,11 +52,13 @@ def find_topics(bag: Bag, given: Topics) -> Topics:
         sibling = str(PurePosixPath(frames).with_name("camera_info"))
         info = choose("info", "camera info", [INFO], [sibling] if sibling in bag.topics else [])
     states = [name for name in of_kind(JOINTS) if name.endswith("joint_states")]
-    checked = [name for name in states if not name.endswith("arm/joint_states")]
+    checked = [name for name in states if not name.endswith(_NOT_READINGS)]
     joints = choose("joints", "joint states", [JOINTS], checked or states)
     scope = PurePosixPath(joints).parent
     aligned = noted.get("aligned") or str(scope / "aligned")
     commands = noted.get("commands") or str(scope / "joint_command")
+    if given.commands:
+        commands = choose("commands", "joint commands", [JOINTS], [])
     return Topics(
         frames,
         info,

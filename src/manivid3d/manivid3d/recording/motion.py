@@ -1,0 +1,160 @@
+"""The actions that would make an arm move as it was recorded, and where no action could."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from manivid3d_core.arrays import Array
+from manivid3d_description.control import ControlSettings, by_arm, control_for
+from manivid3d_description.limits import MotionLimiter
+from manivid3d_description.model import Robot
+
+_STILL = (0.01, 0.01, 0.01, 0.05, 0.3)  # a second, of each number of a tool state
+_TWITCH = (0.01, 0.01, 0.01, 0.05, 0.2)  # a smaller range over a whole episode is no motion
+# What an arm that follows our own actions may exceed their limits by.
+_OVERSPEED, _OVERSHOOT, _OVERTURN, _TILT = 1.2, 0.01, 0.05, np.radians(10)
+# An opening runs from -1 to 1.
+_NOISE, _REVERSAL, _AJAR, _GIVE = 0.05, 0.1, 0.2, 0.25
+
+
+class Track(NamedTuple):
+    """(N, joints) positions at N rising stamps, in seconds."""
+
+    stamps: Array
+    joints: Array
+
+    def at(self, stamps: Array) -> Array:
+        """Interpolated; beyond the ends, the ends."""
+        return np.column_stack([np.interp(stamps, self.stamps, one) for one in self.joints.T])
+
+    def latest(self, stamps: Array) -> Array:
+        """The index of the last row up to each stamp, or else 0."""
+        return np.maximum(np.searchsorted(self.stamps, stamps, "right") - 1, 0)
+
+
+class Motion:
+    """Works on one episode: T + 1 stamps or (T + 1, joints) readings, for T steps."""
+
+    def __init__(self, robot: Robot, settings: ControlSettings, lead: float | None) -> None:
+        self._robot, self._settings = robot, settings
+        self._control = control_for(robot, settings)
+        self.period = 1 / settings.rate
+        self._speeds, guard = MotionLimiter(robot).speed, settings.guard
+        grips = self._control.grips
+        lags = np.array([drive.damping / drive.stiffness for drive in robot.drives.values()])
+        # The guard's command reaches a target after its smoothing, and after some braking (the
+        # share is fitted in simulation). The servos trail that command.
+        arrival = max(guard.smoothing, self.period) + guard.ramp / 5 + lags[~grips.mask].max()
+        self.horizon = float(arrival) if lead is None else self.period + lead
+        """Seconds after an action at which an arm in steady motion passes that action's target."""
+        ends = [grips.opened(self._control.home, np.full(len(robot.arms), end)) for end in (-1, 1)]
+        seconds = np.abs(ends[1] - ends[0]) / self._speeds
+        travels = [seconds[grips.owners == arm].max() for arm in range(len(robot.arms))]
+        self._grip_steps = 2 * self.period / np.array(travels)  # the most change in one step
+
+    def moving(self, joints: Array) -> Array:
+        """The indices of the steps in which a tool or a gripper moves."""
+        states = self._states(joints)
+        quick = np.abs(np.diff(states, axis=0)) > np.multiply(_STILL, self.period)
+        return np.flatnonzero(quick.any((1, 2)) & (np.ptp(states, axis=0) > _TWITCH).any())
+
+    def from_readings(self, stamps: Array, readings: Track) -> Array:
+        """(T, arms, 5) tool actions, unclipped, towards where the arm was `horizon` later."""
+        joints = readings.at(stamps)
+        actions = self._towards(self._ahead(stamps, readings), joints[:-1])
+        for arm, openings in enumerate(self._control.grips.openings(joints).T):
+            actions[:, arm, 4] = intended_openings(openings, self._grip_steps[arm])
+        return actions
+
+    def from_commands(self, stamps: Array, readings: Track, commands: Track, paced: bool) -> Array:
+        """The same, towards the commands. `paced` ones were made as ours are, one for each stamp.
+
+        Others may be followed more closely than our guard follows, and then they lie too near. So
+        they are read as much later as makes them agree best with the motion.
+        """
+        ahead, arm = self._ahead(stamps, readings), ~self._control.grips.mask
+        shifts = [0.0] if paced else np.arange(0, self.horizon, 0.01).tolist()
+        goals = (commands.joints[commands.latest(stamps[:-1] + shift)] for shift in shifts)
+        best = min(goals, key=lambda goal: np.square(goal - ahead)[:, arm].sum())
+        return self._towards(best, readings.at(stamps[:-1]))
+
+    def clipped(self, actions: Array, joints: Array) -> Array:
+        """(T, size) float32, in the task's action space. A step too long keeps its direction."""
+        fitted = actions.copy()
+        fitted[..., :3] /= np.maximum(np.abs(fitted[..., :3]).max(-1, keepdims=True), 1)
+        flat = fitted.clip(-1, 1).reshape(len(fitted), -1)
+        return self._control.from_tool_action(flat, joints[:-1]).astype(np.float32)
+
+    def misfits(self, stamps: Array, joints: Array, actions: Array) -> dict[str, int]:
+        """How many steps lie outside the action space, for each cause that any does."""
+        control, settings, tools = self._control, self._settings, self._robot.tools
+        states = by_arm(control.tool_state(joints[1:]))
+        # The base's z axis, as each tool sees it.
+        up = control.kinematics.forward(np.vstack([control.home, joints[1:]]))[:, tools, 2, :3]
+        shares = np.abs(np.diff(joints, axis=0)) / np.diff(stamps)[:, None] / self._speeds
+        hasty = shares[:, ~control.grips.mask].max(1, keepdims=True) / settings.guard.speed
+        lowest, highest = control.boxes.swapaxes(0, 1)
+        beyond = np.maximum(lowest - states[..., :3], states[..., :3] - highest).max(-1)
+        flags = {
+            "too_fast": np.maximum(np.abs(actions[..., :4]).max(-1), hasty) > _OVERSPEED,
+            "tilted": (up[1:] * up[0]).sum(-1) < np.cos(_TILT),
+            "outside": beyond > _OVERSHOOT,
+            "turned": np.abs(states[..., 3]) > settings.max_yaw + _OVERTURN,
+        }
+        return {cause: int(flag.any(1).sum()) for cause, flag in flags.items() if flag.any()}
+
+    def _states(self, joints: Array) -> Array:
+        return by_arm(self._control.tool_state(joints))
+
+    def _ahead(self, stamps: Array, readings: Track) -> Array:
+        return readings.at(np.minimum(stamps[:-1] + self.horizon, stamps[-1]))
+
+    def _towards(self, goals: Array, joints: Array) -> Array:
+        actions, settings = self._states(goals), self._settings
+        actions[..., :4] -= self._states(joints)[..., :4]
+        actions[..., :3] /= settings.step
+        turn = (actions[..., 3] + np.pi) % (2 * np.pi) - np.pi
+        actions[..., 3] = turn / settings.turn if settings.turn else 0
+        return actions
+
+
+def intended_openings(measured: Array, speed: float) -> Array:
+    """(T,) commands for T + 1 openings of a gripper that can move by `speed` in a step.
+
+    Wherever a closing ends, it is taken to have met an object, and so to mean "shut" until the
+    fingers open again. A move that is slow, or pauses, is followed until its end is near.
+    """
+    turns = _reversals(measured)
+    ends = np.where(np.abs(measured) > 1 - _REVERSAL, np.sign(measured), measured)
+    closes_first = len(turns) > 1 and measured[turns[1]] < measured[turns[0]]
+    holding = measured[0] < 1 - _AJAR and not closes_first
+    intended = np.full(len(measured) - 1, -1.0 if holding else ends[0])
+    for first, last in pairwise(turns):
+        leg = measured[first : last + 1]
+        left = np.abs(leg - leg[-1])
+        start = np.flatnonzero(np.abs(leg - leg[0]) <= _NOISE)[-1]
+        arrival = np.argmax(left <= _GIVE)
+        intended[first + start :] = -1.0 if leg[-1] < leg[0] else ends[last]
+        for step in range(start, arrival):
+            if left[step] - _GIVE < speed * (arrival - step - 2):
+                intended[first + step] = leg[step + 1]
+        if leg[-1] > leg[0]:
+            # Squeezing fingers move only once their command has come all the way back from shut.
+            early = max(round((leg[start + 1] + 1) / speed) - 1, 0)
+            intended[max(first + start - early, 0) : first + start] = intended[first + start]
+    return intended
+
+
+def _reversals(values: Array) -> list[int]:
+    """The indices of the extremes between which `values` rise and fall by more than noise."""
+    turns: list[int] = []
+    low = high = direction = 0
+    for index, value in enumerate(values):
+        low = index if value < values[low] else low
+        high = index if value > values[high] else high
+        if direction <= 0 and value - values[low] > _REVERSAL:
+            turns, direction, high = [*turns, low], 1, index
+        elif direction >= 0 and values[high] - value > _REVERSAL:
+            turns, direction, low = [*turns, high], -1, index
+    return [*turns, high if direction > 0 else low]

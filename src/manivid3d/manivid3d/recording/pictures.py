@@ -1,0 +1,66 @@
+"""A bag's depth images as demonstrations store them: small, and through a plain pinhole."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from manivid3d.recording.bag import Bag, Entry
+from manivid3d.recording.topics import Topics
+from manivid3d_core import wire
+from manivid3d_core.arrays import Array
+from manivid3d_perception.intake import Intake, IntakeSettings
+from manivid3d_sim.demonstrations import to_counts
+
+MAX_PIXELS = 1 << 19
+"""Of a stored image. A larger one keeps every second row and column, or every third, and so on."""
+
+
+class Lens(NamedTuple):
+    """The undistorted camera that an episode's images are stored for."""
+
+    intrinsics: Array
+    """(3, 3), of the stored image."""
+    shape: tuple[int, int]
+    stride: int
+
+
+class Pictures(Intake):
+    """One pass through a bag, with the preprocess node's own decoding and checks."""
+
+    def __init__(self, bag: Bag, topics: Topics, settings: IntakeSettings) -> None:
+        super().__init__(settings)
+        self._bag, self._topic = bag, topics.info
+        # The first image is often recorded before the first camera info.
+        self.info = bag.decode(next(one for one in bag.entries() if one.topic == topics.info))
+
+    def entries(self) -> Iterator[Entry]:
+        """The bag's messages. The camera info is kept up to date with them."""
+        for entry in self._bag.entries():
+            if entry.topic == self._topic:
+                self.info = self._bag.decode(entry)
+            yield entry
+
+    def check(self, entry: Entry) -> tuple[float, int]:
+        """A frame's stamp and stored pixels, or an `InputError` that says why it is unusable."""
+        self.cloud(image := self._bag.decode(entry))
+        return wire.stamp_to_seconds(image.header.stamp), math.prod(self.lens().shape)
+
+    def lens(self) -> Lens:
+        camera = self._camera("")
+        stride = math.ceil(math.sqrt(camera.width * camera.height / MAX_PIXELS))
+        shape = -(-camera.height // stride), -(-camera.width // stride)
+        return Lens(camera.intrinsics / [[stride], [stride], [1]], shape, stride)
+
+    def counts(self, entry: Entry, lens: Lens) -> Array:
+        """The frame's stored image. Without distortion, each point lands on its own pixel."""
+        x, y, z = self.cloud(self._bag.decode(entry)).T
+        (fx, _, cx), (_, fy, cy), _ = (lens.stride * lens.intrinsics).tolist()
+        height, width = (lens.stride * side for side in lens.shape)
+        with np.errstate(all="ignore"):  # a pixel without depth gives NaN, and is not inside
+            u, v = np.rint(fx * x / z + cx), np.rint(fy * y / z + cy)
+        inside = (u >= 0) & (u < width) & (v >= 0) & (v < height)
+        whole = np.zeros((height, width), np.float32)
+        whole[v[inside].astype(int), u[inside].astype(int)] = z[inside]
+        return to_counts(whole[:: lens.stride, :: lens.stride])

@@ -1,0 +1,149 @@
+"""What a bag holds of a demonstration, but for the images; and the episodes that this makes."""
+
+from array import array
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from manivid3d.recording.bag import Bag, Entry
+from manivid3d.recording.motion import Track
+from manivid3d.recording.pictures import Pictures
+from manivid3d.recording.topics import Topics
+from manivid3d_core import wire
+from manivid3d_core.arrays import Array
+from manivid3d_core.errors import InputError
+from manivid3d_description.model import Robot
+from manivid3d_perception.joints import plausible
+
+MAX_STATES = 2_000_000
+"""The most joint states, or commands, in one bag."""
+
+_MAX_SKEW = 0.05  # seconds from a frame to the nearest joint state
+_CAUSES = 100  # that are told apart; some quote a number
+
+
+class Shot(NamedTuple):
+    """The frames of one episode, one for each observation."""
+
+    stamps: Array
+    numbers: Array
+    """Their places among the messages of the frames' topic."""
+
+
+class Survey:
+    """Reads a bag once. `max_gap` seconds without a frame, or without a command, end an episode."""
+
+    def __init__(
+        self,
+        bag: Bag,
+        topics: Topics,
+        pictures: Pictures,
+        robot: Robot,
+        max_gap: float,
+        on_frame: Callable[[], object],
+    ) -> None:
+        self._bag, self._robot, self._max_gap = bag, robot, max_gap
+        self.dropped: Counter[str] = Counter()
+        """How many messages were unusable, by cause."""
+        self.frames, self.pixels = 0, 0
+        """The count of frames, usable or not, and the most pixels that one of them is stored in."""
+        self._starts: list[float] = []
+        rows = {topic: array("d") for topic in (topics.frames, topics.joints, topics.commands)}
+        for entry in pictures.entries():
+            try:
+                if entry.topic == topics.frames:
+                    on_frame()
+                    self.frames += 1
+                    stamp, pixels = pictures.check(entry)
+                    self.pixels = max(self.pixels, pixels)
+                    rows[entry.topic].extend((stamp, self.frames - 1))
+                elif entry.topic in rows:
+                    rows[entry.topic].extend(self._state(entry))
+            except (ValueError, ArithmeticError) as error:  # what the nodes drop, too
+                cause = f"{entry.topic}: {error!s:.300}"
+                known = cause in self.dropped or len(self.dropped) < _CAUSES
+                self.dropped[cause if known else "other causes"] += 1
+            if len(rows.get(entry.topic, ())) > MAX_STATES * (1 + len(robot.joint_names)):
+                raise InputError(
+                    f"{bag.path} has more than {MAX_STATES:,} messages on {entry.topic}; split it"
+                )
+        width = 1 + len(robot.joint_names)
+        self._frames = self._track(topics.frames, rows, 2)
+        self.readings = self._track(topics.joints, rows, width)
+        self.commands = self._track(topics.commands, rows, width)
+        if not (len(self._frames.stamps) and len(self.readings.stamps)):
+            lacking = "joint state" if len(self._frames.stamps) else "depth image"
+            causes = "; ".join(cause for cause, _ in self.dropped.most_common(2))
+            raise InputError(f"{bag.path} has no usable {lacking}: {causes}")
+
+    def paced(self, period: float) -> bool:
+        """Whether the commands are like a policy's: one each period, stamped as its frame is."""
+        stamps = self.commands.stamps
+        answered = np.isin(stamps, self._frames.stamps).sum() > len(stamps) / 2
+        return bool(answered and abs(self._interval(stamps) / period - 1) < 0.25)
+
+    def shots(self, period: float, commanded: bool) -> Iterator[Shot]:
+        """With `commanded`, only the frames that a command was in force for."""
+        stamps, numbers = self._frames.stamps, self._frames.joints[:, 0].astype(int)
+        if (interval := self._interval(stamps)) > 1.1 * period:
+            raise InputError(
+                f"{self._bag.path} has {1 / interval:.1f} usable frames a second, and actions come "
+                f"at {1 / period:g}; record faster, or lower control.rate"
+                + "".join(f" (dropped: {cause})" for cause, _ in self.dropped.most_common(1))
+            )
+        readings = self.readings.stamps
+        usable = np.abs(readings[_nearest(readings, stamps)] - stamps) <= _MAX_SKEW
+        cause = f"no joint state within {_MAX_SKEW} s; camera and arm must stamp with one clock"
+        self._note(usable, cause)
+        if commanded:
+            age = stamps - self.commands.stamps[self.commands.latest(stamps)]
+            recent = (age >= 0) & (age <= self._max_gap)
+            self._note(recent, "no recent command; --from-motion needs none")
+            usable &= recent
+        if paced := commanded and self.paced(period):
+            usable &= np.isin(stamps, self.commands.stamps)
+        kept = np.flatnonzero(usable)
+        gaps = np.flatnonzero(np.diff(stamps[kept]) > max(self._max_gap, 2 * period)) + 1
+        for run in np.split(kept, np.union1d(gaps, stamps[kept].searchsorted(self._starts))):
+            if len(run) > 1:
+                chosen = run if paced else run[_on_the_beat(stamps[run], period)]
+                yield Shot(stamps[chosen], numbers[chosen])
+
+    def _state(self, entry: Entry) -> list[float]:
+        message = self._bag.decode(entry)
+        stamp = wire.stamp_to_seconds(message.header.stamp)
+        if message.header.frame_id == "start":
+            self._starts.append(stamp)
+        joints = wire.joints_to_vector(message, self._robot.joint_names)
+        return [stamp, *plausible(self._robot, joints)]
+
+    def _track(self, topic: str, rows: dict[str, "array[float]"], width: int) -> Track:
+        table = np.array(rows[topic]).reshape(-1, width)
+        if (back := -np.diff(table[:, 0]).min(initial=0)) > self._max_gap:
+            raise InputError(
+                f"the stamps on {topic} in {self._bag.path} go back by {back:.3g} s; "
+                "split the bag where its clock was set"
+            )
+        stamps, firsts = np.unique(table[:, 0], return_index=True)
+        return Track(stamps, table[firsts, 1:])
+
+    def _interval(self, stamps: Array) -> float:
+        """The mean time between stamps, gaps aside."""
+        steps = np.diff(stamps)
+        steps = steps[steps <= max(self._max_gap, 2 * np.median(steps))] if len(steps) else steps
+        return float(steps.mean()) if len(steps) else 0.0
+
+    def _note(self, usable: Array, cause: str) -> None:
+        self.dropped += Counter({f"frames with {cause}": int((~usable).sum())})
+
+
+def _nearest(rising: Array, values: Array) -> Array:
+    return np.searchsorted(rising[:-1] + np.diff(rising) / 2, values)
+
+
+def _on_the_beat(stamps: Array, period: float) -> Array:
+    """The index of the stamp nearest to each period. Where frames were lost, none counts twice."""
+    since = stamps - stamps[0]
+    return np.unique(_nearest(since, period * np.arange(int(since[-1] / period + 0.25) + 1)))
