@@ -15,9 +15,10 @@ from manivid3d_core.transforms import apply, compose, invert
 from manivid3d_core.weights import load_weights, weights_of
 from manivid3d_description.kinematics import Kinematics
 from manivid3d_description.model import Robot, find_robot
-from manivid3d_perception.preprocess import Segmented, Summary
+from manivid3d_perception.preprocess import PreprocessSettings, Segmented, Summary, summarise
 from manivid3d_perception.subjects import subjects
 from manivid3d_perception.viewnet.network import ViewNet, ViewNetSettings
+from manivid3d_perception.viewnet.published import UNIT, PublishedViewNet
 
 VIEWNET = Format("viewnet", 1)
 FILE_NAME = "viewnet.safetensors"
@@ -42,21 +43,33 @@ class PoseEstimator:
     The network maps the levelled cloud into the frame of the arm's first moving link, the anchor.
     Nearly all of the arm turns with that link, and its joint reading then gives the base. With
     several arms, the anchor is the base itself.
+
+    The published network knows neither plane nor joints. Its cloud is only centred, and its anchor
+    is fixed, with the base's axes, amid the robot: its translation reaches no farther than 20 cm.
     """
 
     def __init__(self, robot: Robot, settings: ViewNetSettings, provenance: Any = None) -> None:
         self.robot, self.settings, self.provenance = robot, settings, provenance
-        self.unit = robot.camera_distance / 4
+        self.unit = UNIT if settings.published else robot.camera_distance / 4
         """Metres in one unit of the network's clouds."""
         self.size = robot.camera_distance * 0.55 * len(robot.arms) ** 0.5
         """Roughly the robot's height or reach, in metres."""
         self._kinematics = Kinematics(robot)
         moving = next(i for i, link in enumerate(robot.links) if link.joint and link.joint.drive)
         self._anchor, self._tools = moving if len(robot.arms) == 1 else 0, robot.tools
-        self.network = ViewNet(settings, len(self.posture(np.array(robot.home))[1]))
+        home = np.array(robot.home)
+        links = self._kinematics.forward(home)[:, :3, 3]
+        self._middle = (links.min(0) + links.max(0)) / 2
+        self.network = (
+            PublishedViewNet(settings)
+            if settings.published
+            else ViewNet(settings, len(self.posture(home)[1]))
+        ).eval()
 
     def posture(self, joints: Array) -> tuple[Array, Array]:
         """(4, 4) `base_from_anchor`, and the network's context: where the links are from it."""
+        if self.settings.published:
+            return compose(np.eye(3), self._middle), np.empty(0, np.float32)
         frames = self._kinematics.forward(joints)
         relative = invert(frames[self._anchor]) @ frames
         context = [relative[:, :3, 3].ravel() / self.unit, relative[0, :2, 0]]
@@ -65,8 +78,12 @@ class PoseEstimator:
 
     def inputs(self, summary: Summary, plane: Array) -> tuple[Array, Array]:
         """`level_from_camera`, and the network's (points, 3) cloud; a short sample is repeated."""
-        levelling = level_from_camera(plane, summary.centre)
-        cloud = apply(levelling, summary.metric[: self.settings.points]) / np.float32(self.unit)
+        sample = summary.metric[: self.settings.points]
+        if self.settings.published:
+            levelling = compose(np.eye(3), -sample.mean(0))
+        else:
+            levelling = level_from_camera(plane, summary.centre)
+        cloud = apply(levelling, sample) / np.float32(self.unit)
         return levelling, np.resize(cloud, (self.settings.points, 3))
 
     def estimate(self, summary: Summary, plane: Array, joints: Array) -> Array:
@@ -85,11 +102,18 @@ class PoseEstimator:
         """`estimate` for a bare table's whole sample, then for each tall thing on a plane.
 
         The network takes the robot to stand on that plane, which is at `table` in the base frame.
+        The published one needs no plane, and always begins with the whole sample.
         """
-        raised = compose(np.eye(3), (0, 0, table))
-        if len(segmented.planes) == 1 and len(summary.sample) and summary.scale < 0.6 * self.size:
-            yield raised @ self.estimate(summary, segmented.planes[0], joints)
-        for plane in segmented.planes[:_PLANES]:
+        published, planes = self.settings.published, segmented.planes
+        raised = compose(np.eye(3), (0, 0, 0 if published else table))
+        if published and len(summary.sample) < self.settings.points:
+            # Its balls hold a fixed count of points, so it needs the density that it was taught.
+            fuller = PreprocessSettings(points=self.settings.points, max_depth=100)
+            summary = summarise(segmented, fuller, np.random.default_rng(0))
+        bare = len(planes) == 1 and summary.scale < 0.6 * self.size
+        if len(summary.sample) and (bare or published):
+            yield raised @ self.estimate(summary, planes[0] if bare else np.zeros(4), joints)
+        for plane in planes[:_PLANES]:
             things = subjects(segmented.dense, plane, self.size, self.settings.points)
             for thing in islice(things, _SUBJECTS):
                 yield raised @ self.estimate(thing, plane, joints)

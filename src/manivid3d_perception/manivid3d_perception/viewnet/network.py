@@ -18,6 +18,8 @@ class ViewNetSettings(Settings):
     """Points that the network reads. Its levels keep a quarter, then an eighth, as centres."""
     width: int = Field(32, ge=4, le=256)
     """Channels of the first level. The second has 3 times as many, and the global one 8."""
+    published: bool = False
+    """The authors' network, on the camera's own cloud. Their size is 1,024 points and width 64."""
 
 
 class Sim3(NamedTuple):

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.compute import keep_freed_memory, parallel_map
@@ -32,13 +33,32 @@ from manivid3d_sim.batch import Purpose, episode_rng
 from manivid3d_sim.scenes import scene_parts
 from manivid3d_sim.training.run import Cancelled, OnProgress, Progress, Run
 from manivid3d_sim.training.viewnet_data import SceneMaker, occlude
-from manivid3d_sim.views import View, Views
+from manivid3d_sim.views import View, Views, find_views
 
 # A little wider than `orbit`, so that its edges are not the edges of the data.
 _VIEWS = Views(yaw=180, elevation=(12, 65), roll=20, distance=(0.65, 1.45), aim=0.06)
 _VIEWS_PER_SCENE = 8
 _SCALE_ERROR = 0.02
 _LOG_EVERY = 50
+_STAGES = 10  # the authors halve the rate after every 20 of 200 epochs
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "fast": {},
+    "paper": {
+        "network.published": True,
+        "network.points": 1024,
+        "network.width": 64,
+        "views": "paper",
+        "clean_share": 1.0,
+        "chamfer_weight": 1.0,
+        "square_root": False,
+        "schedule": "halving",
+        "learning_rate": 1e-3,
+        "batch_size": 32,
+        "scenes": 1000,
+        "steps": 50_000,  # 200 epochs of those scenes' views
+    },
+}
 
 
 class ViewNetRunSettings(RunSettings):
@@ -46,6 +66,8 @@ class ViewNetRunSettings(RunSettings):
     """Gradient steps."""
     scenes: int = Field(4000, ge=1, le=200_000)
     """Scenes, each seen by the reference camera and from eight random views."""
+    views: str = ""
+    """The family of those views; by default one that is a little wider than orbit."""
     scene: str = "hard+robot-shape"
     """What surrounds the robot in the views that are not clean."""
     clean_share: float = Field(0.4, ge=0, le=1)
@@ -57,10 +79,25 @@ class ViewNetRunSettings(RunSettings):
     batch_size: int = Field(64, ge=1, le=4096)
     """Clouds in a gradient step."""
     learning_rate: float = Field(2e-3, gt=0, le=1)
-    """The peak; it warms up, then falls to zero."""
+    """The peak."""
+    schedule: Literal["ramp", "halving"] = "ramp"
+    """Clipped AdamW that warms up and falls to zero, or Adam halved after each tenth of the run."""
+    square_root: bool = True
+    """Take the root of each cloud's loss, so that a few hopeless views do not drown the rest."""
     chamfer_weight: float = Field(0.1, ge=0)
     """Of the Chamfer term. Eq. 7 has 1, which drags every view towards the reference's side."""
     network: ViewNetSettings = ViewNetSettings()
+
+    @model_validator(mode="after")
+    def _normalisable(self) -> Self:
+        if self.network.published and self.batch_size < 2:
+            raise ValueError("the published network's batch norm needs a batch_size of 2 or more")
+        return self
+
+    def rate_at(self, step: int) -> float:
+        if self.schedule == "halving":
+            return self.learning_rate / (1 << _STAGES * step // self.steps)
+        return self.learning_rate * min((step + 1) / 200, 1, 1.5 * (1 - step / self.steps))
 
 
 def train_viewnet(
@@ -74,12 +111,17 @@ def train_viewnet(
     """Train, and write the network to `out`. A cancelled run leaves a checkpoint instead."""
     device = find_device(settings.device)
     scene_parts(settings.scene)
+    views = find_views(settings.views) if settings.views else _VIEWS
     torch.manual_seed(settings.seed)
     torch.set_num_threads(1)  # more gain nothing at this size, and stall on a busy machine
     keep_freed_memory()
     estimator = PoseEstimator(find_robot(robot), settings.network)
-    network = estimator.network.to(device)
-    optimiser = torch.optim.AdamW(network.parameters(), betas=(0.9, 0.99), fused=True)
+    network, ramped = estimator.network.to(device).train(), settings.schedule == "ramp"
+    optimiser = (
+        torch.optim.AdamW(network.parameters(), betas=(0.9, 0.99), fused=True)
+        if ramped
+        else torch.optim.Adam(network.parameters(), weight_decay=1e-4, fused=True)
+    )
     with Run(out, f"the ViewNet of {robot}", settings, resume) as run:
         step = first = run.counters.get("step", 0)
         if run.arrays:
@@ -93,23 +135,21 @@ def train_viewnet(
             on_progress(Progress(step, settings.steps, run.seconds, {"rendered": share}))
             return not cancelled()
 
-        data = [
-            torch.from_numpy(a).to(device) for a in _triplets(estimator, settings, keep_rendering)
-        ]
+        triplets = _triplets(estimator, settings, views, keep_rendering)
+        data = [torch.from_numpy(array).to(device) for array in triplets]
         while step < settings.steps and not cancelled():
-            rows = np.random.default_rng([settings.seed, step]).integers(
-                len(data[0]), size=settings.batch_size
-            )
+            rng = np.random.default_rng([settings.seed, step])
+            rows = rng.integers(len(data[0]), size=settings.batch_size)
+            if settings.network.published:  # so that a resumed run drops out the same units
+                torch.manual_seed(rng.integers(2**63))
             cloud, context, world, reference = (tensor[torch.from_numpy(rows)] for tensor in data)
             warped = network(cloud, context).warp(cloud)
             loss = viewnet_loss(warped, world, reference, settings.chamfer_weight)
-            optimiser.param_groups[0]["lr"] = settings.learning_rate * min(
-                (step + 1) / 200, 1, 1.5 * (1 - step / settings.steps)
-            )
+            optimiser.param_groups[0]["lr"] = settings.rate_at(step)
             optimiser.zero_grad()
-            # The root keeps a few hopeless views from drowning out the millimetres of the rest.
-            loss.sqrt().mean().backward()
-            torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+            (loss.sqrt() if settings.square_root else loss).mean().backward()
+            if ramped:
+                torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
             optimiser.step()
             step += 1
             if step % _LOG_EVERY == 0:
@@ -127,9 +167,12 @@ def train_viewnet(
 
 
 def _triplets(
-    estimator: PoseEstimator, settings: ViewNetRunSettings, keep_going: Callable[[float], bool]
+    estimator: PoseEstimator,
+    settings: ViewNetRunSettings,
+    views: Views,
+    keep_going: Callable[[float], bool],
 ) -> list[Array]:
-    """Levelled clouds, postures, and each cloud's true and reference-view clouds at the anchor."""
+    """The network's clouds and contexts, and the true and reference-view clouds at the anchor."""
     robot, count = estimator.robot, settings.network.points
     maker = SceneMaker(robot, count)
     scenes = maker.draw(
@@ -152,7 +195,7 @@ def _triplets(
         reference = at_anchor(pose, summarise(seen, maker.preprocess, rng).metric)
         rows: list[tuple[Array, ...]] = []
         for _ in range(_VIEWS_PER_SCENE):
-            view, clean = _VIEWS.draw(rng), rng.random() < settings.clean_share
+            view, clean = views.draw(rng), rng.random() < settings.clean_share
             stage = maker.stage("clean" if clean else settings.scene, scene, view, rng)
             pose = view.base_from_camera(robot)
             seen = maker.look(scene, stage, pose, rng)
