@@ -26,7 +26,7 @@ from manivid3d_perception.intake import Intake, IntakeSettings
 from manivid3d_perception.joints import JointHistory, plausible
 from manivid3d_perception.preprocess import PreprocessSettings
 from manivid3d_perception.stream import StreamAligner
-from manivid3d_policy.agent import PointCloudAgent
+from manivid3d_policy.agent import agent_for, open_bundle
 from manivid3d_policy.bundle import Bundle
 from manivid3d_policy.pilot import Pilot
 
@@ -92,7 +92,7 @@ def load_bundle(bag: Bag, task: str | None, policy: Path | None) -> tuple[Bundle
     was = noted["preprocess"] | noted["policy"]
     named = (task, policy) if task or policy else (was.get("task"), was.get("policy"))
     try:
-        bundle = Bundle.load(select(*named))
+        bundle = open_bundle(select(*named))
     except InputError as error:
         raise InputError(f"{error}; name the bundle with --task or --policy") from None
     trained = bundle.settings.model_dump(include={"preprocess", "align"})
@@ -118,12 +118,14 @@ class Replay:
     def __init__(
         self, bag: Bag, topics: Topics, bundle: Bundle, settings: ReplaySettings, all_frames: bool
     ) -> None:
+        if (pose := settings.align.pose) != "viewnet":
+            raise InputError(f"align.pose={pose} is an ablation, for `manivid3d eval` only")
         torch.set_num_threads(1)  # as in the nodes, so that sums run in the same order
         self._bag, self._topics, self._settings = bag, topics, settings
         self._robot = bundle.robot
         self._intake = Intake(settings.preprocess)
         self._aligner = StreamAligner(Aligner(bundle.viewnet, settings.align))
-        self._pilot = Pilot(PointCloudAgent(bundle), settings.max_gap)
+        self._pilot = Pilot(agent_for(bundle), settings.max_gap)
         self._history = JointHistory(settings.max_skew)
         self._outcome = Outcome(self._robot.joint_names)
         self._readings: deque[tuple[int, float, Array]] = deque()
