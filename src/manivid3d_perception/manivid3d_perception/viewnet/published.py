@@ -32,7 +32,7 @@ def rotation_of(xyzw: Tensor) -> Tensor:
     v, w = xyzw[:, None, :3], xyzw[:, None, 3:]
     axes = torch.eye(3, dtype=xyzw.dtype, device=xyzw.device)[None]
     turned = 2 * torch.linalg.cross(v, axes)
-    return (axes + w * turned + torch.linalg.cross(v, turned)).mT
+    return torch.transpose(axes + w * turned + torch.linalg.cross(v, turned), 1, 2)
 
 
 def _layers(*sizes: int, dropout: float = 0.0) -> nn.Sequential:
