@@ -101,6 +101,11 @@ GROUPS = {
         "ablations/critic": "sweep cube-lift --seeds 0,1,2 --out runs/ablations/critic "
         f"--set steps=56000 --variant algo=sac --variant algo=sac,privileged=false {BOTH_VIEWS}"
     },
+    "paper-small": {
+        "paper-small.train": "train reach --preset paper-small --out runs/paper-small",
+        "paper-small.paper": "eval reach --policy runs/paper-small --episodes 200",
+    },
+    "paper-size": {"bench-paper": "bench paper --seconds 20"},
     "yaw": {
         f"yaw/{task}.{yaw}": f"eval {task} --yaw {yaw}"
         for yaw in (0, 15, 30, 45, 60, 75, 90, 120, 150, 180)

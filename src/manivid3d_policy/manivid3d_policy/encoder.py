@@ -43,6 +43,7 @@ class Head(nn.Module):
 class Encoder(nn.Module):
     """Two shared per-point layers (θ), then an invariant (φ) and a view-dependent (ψ) head."""
 
+    unit = FAR
     labels = 0
     """Numbers that `describe` adds to each point, in a subclass."""
 
@@ -76,7 +77,7 @@ class Encoder(nn.Module):
             points = self.transformer(points)
         if self.recentres:
             points = points - LENGTH * body[:, None, :3]
-        inputs = [points / FAR]
+        inputs = [points / self.unit]
         for arm in range(self.tools):
             tool = body[:, None, ARM_ACTIONS * arm :]
             apart = LENGTH * (tool[..., :3] - body[:, None, :3])

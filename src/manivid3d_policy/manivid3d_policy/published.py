@@ -10,6 +10,8 @@ from manivid3d_policy.settings import NetworkSettings
 class PublishedEncoder(Encoder):
     """Coordinates alone, through layers that double in width, each with a LayerNorm."""
 
+    unit = 0.3  # metres, so that an arm spans about ±1: the first LayerNorm hides larger distances
+
     def __init__(self, settings: NetworkSettings, arms: int, slots: int, senses: Senses) -> None:
         super().__init__(settings, arms, slots, senses)
         self.tools, width = 0, settings.point_width

@@ -52,7 +52,7 @@ def bench(
     names: Annotated[
         list[str] | None,
         Argument(
-            help="render, preprocess, env, inference (the default); scaling, kernels; "
+            help="render, preprocess, env, inference (the default); scaling, kernels, paper; "
             "or alone, cuda or latency."
         ),
     ] = None,

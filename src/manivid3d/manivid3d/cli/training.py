@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option
 
 from manivid3d.cli.common import Config, Json, Overrides, progress_bar, report
+from manivid3d_core.errors import unknown_name
 
 if TYPE_CHECKING:
     from manivid3d_sim.training.run import Progress
@@ -37,7 +38,7 @@ def train(
     overrides: Overrides = None,
     as_json: Json = False,
 ) -> None:
-    """Learn a task from reward. The folder becomes the policy's bundle."""
+    """Learn a task, from reward or from demonstrations. The folder becomes the policy's bundle."""
     from manivid3d_sim.training import policy
 
     options = {"algo": algo, "seed": seed, "steps": steps, "backend": backend, "device": device}
@@ -54,6 +55,7 @@ def train(
 def train_viewnet(
     robot: Annotated[str, Argument(help="A robot from `manivid3d list`.")],
     out: Out,
+    preset: Annotated[str, Option(help="fast, or paper for the published network.")] = "fast",
     seed: Seed = None,
     steps: Annotated[int | None, Option(help="Gradient steps.")] = None,
     resume: Resume = False,
@@ -67,7 +69,12 @@ def train_viewnet(
     from manivid3d_sim.training.run import stored_settings
 
     options = {"seed": seed, "steps": steps, "device": device}
-    settings = viewnet.ViewNetRunSettings.parse(stored_settings(out) if resume else {}, str(out))
+    if preset not in viewnet.PRESETS:
+        raise unknown_name("preset", preset, viewnet.PRESETS)
+    if resume:
+        settings = viewnet.ViewNetRunSettings.parse(stored_settings(out), str(out))
+    else:
+        settings = viewnet.ViewNetRunSettings().updated(viewnet.PRESETS[preset])
     given = {name: value for name, value in options.items() if value is not None}
     settings = (
         settings.configured(config).updated(given, "options").configured(None, overrides or ())

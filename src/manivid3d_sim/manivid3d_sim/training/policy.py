@@ -76,7 +76,8 @@ def train_settings(
         if settings.align.show != "objects":  # the task's number is for each object
             suited.pop("align.points", None)
         settings = settings.updated(suited, f"the task {task}")
-        settings = settings.updated(chosen.changes(algo, find_robot(own.robot) if task else None))
+        robot = find_robot(own.robot) if task else None
+        settings = settings.updated(chosen.changes(algo, robot, settings.control.max_yaw > 0))
     settings = settings.configured(config).updated({**given, "algo": algo}, "options")
     return settings.configured(overrides=overrides)
 

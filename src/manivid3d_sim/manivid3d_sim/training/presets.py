@@ -7,7 +7,8 @@ from typing import Any
 from manivid3d_description.grips import Grips
 from manivid3d_description.model import Robot
 
-_AUTHORS_JOINTS = {"airbot-play": ("joint1", "joint2", "joint3", "joint5")}
+# The authors' four keep the tool in the arm's plane. Our cubes also turn, and then so must the last.
+_STEERED = {"airbot-play": ("joint1", "joint2", "joint3", "joint5", "joint6")}
 
 
 @dataclass(frozen=True)
@@ -18,11 +19,14 @@ class Preset:
     """For the one that `settings` names."""
     joint_actions: bool = False
 
-    def changes(self, algo: str, robot: Robot | None) -> dict[str, Any]:
+    def changes(self, algo: str, robot: Robot | None, turns: bool) -> dict[str, Any]:
+        """For that learner, and a task of that robot in which the tool `turns`, or does not."""
         changes = {**self.settings, **(self.tuning if algo == self.settings.get("algo") else {})}
         if self.joint_actions and robot:
             arm = [n for n, g in zip(robot.joint_names, Grips(robot).mask, strict=True) if not g]
-            changes["control.joints"] = _AUTHORS_JOINTS.get(robot.name, arm)
+            changes["control.joints"] = arm
+            if steered := _STEERED.get(robot.name):
+                changes["control.joints"] = steered if turns else steered[:-1]
         return changes
 
 
@@ -73,23 +77,31 @@ _PAPER = Preset(
 _SMALL = Preset(
     {
         **_PAPER.settings,
-        "steps": 150_000,
+        "steps": 100_000,
         "worlds": 16,
         "checkpoint_seconds": 120,
         "preprocess.points": 256,
         "preprocess.outlier_group": 6,
-        "align.points": 96,
+        "align.points": 48,
         "control.rate": 10,
         "control.joint_step": 0.1,
         "control.guard.smoothing": 0.1,
-        "network.point_width": 16,
-        "network.features": 128,
+        "network.point_width": 32,
+        "network.features": 64,
         "network.neck": 64,
-        "network.hidden": 256,
+        "network.hidden": 128,
         "losses.worlds": 0.25,
         "losses.pairs": 8,
     },
-    {"projection": 32},
+    {
+        "steps_per_update": 3,
+        "batch_size": 32,
+        "discount": 0.8,
+        "n_step": 2,
+        "noise_end": 0.2,
+        "noise_steps": 30_000,
+        "projection": 32,
+    },
     joint_actions=True,
 )
 PRESETS = {"fast": Preset(), "paper": _PAPER, "paper-small": _SMALL}
