@@ -233,6 +233,7 @@ def test_an_unfit_episode_is_left_out_unless_it_is_asked_for(tmp_path):
     ("measured", "intended"),
     [
         ([1, 0.98, 1, 0.6, 0.2, 0.21, 0.19, 0.2], [1, 1, -1, -1, -1, -1, -1]),
+        ([0.4, 0, -0.4, -0.25, -0.25], [-1, -1, -1, -1]),  # the object pushes back
         ([0.3, 0.31, 0.3], [-1, -1]),  # it holds something from the start
         ([-1, -1, -0.6, -0.2, -0.2], [-1, -0.2, -0.2, -0.2]),  # it opens part of the way
         ([1, 0.6, *[0.6] * 5, 0.2, -0.2, -0.2], [*[0.6] * 5, -1, -1, -1, -1]),  # it pauses

@@ -15,7 +15,8 @@ _TWITCH = (0.01, 0.01, 0.01, 0.05, 0.2)  # a smaller range over a whole episode 
 # What an arm that follows our own actions may exceed their limits by.
 _OVERSPEED, _OVERSHOOT, _OVERTURN, _TILT = 1.2, 0.01, 0.05, np.radians(10)
 # An opening runs from -1 to 1.
-_NOISE, _REVERSAL, _AJAR, _GIVE = 0.05, 0.1, 0.2, 0.25
+_NOISE, _AJAR, _GIVE = 0.05, 0.2, 0.25
+_CLOSES, _OPENS = 0.1, 0.2  # smaller moves mean nothing: what is held can push the fingers apart
 
 
 class Track(NamedTuple):
@@ -126,20 +127,20 @@ def intended_openings(measured: Array, speed: float) -> Array:
     fingers open again. A move that is slow, or pauses, is followed until its end is near.
     """
     turns = _reversals(measured)
-    ends = np.where(np.abs(measured) > 1 - _REVERSAL, np.sign(measured), measured)
+    ends = np.where(np.abs(measured) > 1 - _CLOSES, np.sign(measured), measured)
     closes_first = len(turns) > 1 and measured[turns[1]] < measured[turns[0]]
     holding = measured[0] < 1 - _AJAR and not closes_first
     intended = np.full(len(measured) - 1, -1.0 if holding else ends[0])
     for first, last in pairwise(turns):
         leg = measured[first : last + 1]
-        left = np.abs(leg - leg[-1])
-        start = np.flatnonzero(np.abs(leg - leg[0]) <= _NOISE)[-1]
+        left, opens = np.abs(leg - leg[-1]), leg[-1] > leg[0]
+        start = np.flatnonzero(np.abs(leg - leg[0]) <= (_OPENS if opens else _NOISE))[-1]
         arrival = np.argmax(left <= _GIVE)
-        intended[first + start :] = -1.0 if leg[-1] < leg[0] else ends[last]
+        intended[first + start :] = ends[last] if opens else -1.0
         for step in range(start, arrival):
             if left[step] - _GIVE < speed * (arrival - step - 2):
                 intended[first + step] = leg[step + 1]
-        if leg[-1] > leg[0]:
+        if opens:
             # Squeezing fingers move only once their command has come all the way back from shut.
             early = max(round((leg[start + 1] + 1) / speed) - 1, 0)
             intended[max(first + start - early, 0) : first + start] = intended[first + start]
@@ -153,8 +154,8 @@ def _reversals(values: Array) -> list[int]:
     for index, value in enumerate(values):
         low = index if value < values[low] else low
         high = index if value > values[high] else high
-        if direction <= 0 and value - values[low] > _REVERSAL:
+        if direction <= 0 and value - values[low] > _OPENS:
             turns, direction, high = [*turns, low], 1, index
-        elif direction >= 0 and values[high] - value > _REVERSAL:
+        elif direction >= 0 and values[high] - value > _CLOSES:
             turns, direction, low = [*turns, high], -1, index
     return [*turns, high if direction > 0 else low]
