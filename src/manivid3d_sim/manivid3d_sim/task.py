@@ -147,9 +147,7 @@ class Task(ABC):
     @property
     def usual_start(self) -> tuple[float, ...]:
         """The middle of `tool_starts`, in the base frame."""
-        tool = np.mean(self.tool_starts, axis=0)
-        tool[2::5] += self.layout.table.height
-        return tuple(tool.round(4).tolist())
+        return tuple(self._raised(np.mean(self.tool_starts, axis=0)).round(4).tolist())
 
     @cached_property
     def kinds(self) -> tuple[ObjectKind, ...]:
@@ -185,9 +183,13 @@ class Task(ABC):
             z, turn = table - scale * prop.bounds[0, 2], (np.cos(yaw / 2), 0, 0, np.sin(yaw / 2))
             travel = rng.uniform(*prop.travel) if prop.part else 0.0
             props[prop.name] = Placement(from_xyz_wxyz(np.array([x, y, z, *turn])), scale, travel)
-        tool = np.array(rng.uniform(*self.tool_starts))
-        tool[2::5] += table
-        return Start(tool, props)
+        return Start(self._raised(rng.uniform(*self.tool_starts)), props)
+
+    def _raised(self, tool: Any) -> Array:
+        """A tool state whose heights were from the table, in the base frame."""
+        raised = np.array(tool)
+        raised[2::ARM_ACTIONS] += self.layout.table.height
+        return raised
 
     @abstractmethod
     def achieved(self, state: State) -> Array:

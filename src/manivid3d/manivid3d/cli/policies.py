@@ -77,7 +77,7 @@ def evaluate(
         ),
         f"  object never visible: {result['never_visible']:.1%}",
     ]
-    report(result, as_json, "\n".join(lines))
+    report(result | {"policy": policy and str(policy)}, as_json, "\n".join(lines))
 
 
 def evaluate_viewnet(
