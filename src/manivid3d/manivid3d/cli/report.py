@@ -2,6 +2,7 @@
 
 import os
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -50,6 +51,9 @@ def make_report(
     reference: Annotated[
         str | None, Option(help="The variant that others are compared with.  [default: the first]")
     ] = None,
+    rename: Annotated[
+        list[str] | None, Option(metavar="'OLD->NEW'", help="Give a variant a name; repeatable.")
+    ] = None,
     episodes: Annotated[
         int, Option(min=1, max=10_000, help="For each view family, of a bundle with no evaluation.")
     ] = 100,
@@ -74,8 +78,9 @@ def make_report(
     from manivid3d.report import build
 
     simulated = 0 if no_simulation else max_simulated
+    tell = partial(print, file=sys.stderr)
     result = build.make_report(
-        sources, out, export, reference, episodes, simulated, lambda t: print(t, file=sys.stderr)
+        sources, out, export, reference, rename or (), episodes, simulated, tell
     )
     exported = f", and {len(result['exported'])} files in {export}" * bool(export)
     report(result, as_json, "\n".join([*result["missing"], f"Wrote {out}{exported}"]))

@@ -7,6 +7,7 @@ from typing import Any
 
 from manivid3d.report.measure import Tell, measure
 from manivid3d.report.page import Section, exports, render
+from manivid3d.report.runs import rename
 from manivid3d.report.sections import sections
 from manivid3d.report.sources import read_sources
 from manivid3d.report.success import references
@@ -19,20 +20,22 @@ def make_report(
     out: Path,
     export: Path | None = None,
     reference: str | None = None,
+    renamings: Sequence[str] = (),
     episodes: int = 100,
     simulated: int = 4,
     tell: Tell = lambda _: None,
 ) -> dict[str, Any]:
     """Write the page. The first `simulated` variants that have a bundle are simulated."""
     rows, notes = read_sources(sources)
-    by_task = references(rows, reference)
+    renamed = rename(rows, renamings)
+    by_task = references(rows, renamed.get(reference or "", reference))
     found = measure(rows, episodes, simulated, tell)
     parts = sections(rows, by_task, found)
     bundled, runs = sum(bool(row.with_bundle) for row in rows), sum(len(row.runs) for row in rows)
     if bundled > simulated:
         advice = "raise --max-simulated" if simulated else "drop --no-simulation"
         notes.append(
-            f"Rows with a bundle: {bundled}, of which {simulated} were simulated. For the others' "
+            f"Simulated rows: {simulated} of the {bundled} with a bundle. For the others' "
             f"latency, probes, pictures and replays, {advice}."
         )
     parts = [Section("notes", "Notes", [], notes)] * bool(notes) + parts

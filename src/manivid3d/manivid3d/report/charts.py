@@ -73,17 +73,18 @@ def lines(
 
 def intervals(title: str, labels: Sequence[str], values: Array, x: str) -> bytes:
     """A forest plot of (N, 3) values with their ends. Those that exclude zero are filled."""
-    labels = [_wrapped(label, 30) for label in labels]
-    tallest = max(_height([label]) for label in labels)
-    with _chart(_WIDTH + 1, 1.1 + (0.1 + 0.14 * tallest) * len(labels)) as (figure, out):
+    labels = [_wrapped(label, 46) for label in labels]
+    heights = np.array([_height([label]) + 0.7 for label in labels])
+    places = heights.cumsum() - heights / 2
+    with _chart(_WIDTH + 2, 1.1 + 0.15 * heights.sum()) as (figure, out):
         axes = figure.subplots()
         axes.axvline(0, color="#333333", lw=0.8)
-        for place, (value, low, high) in enumerate(values):
+        for place, (value, low, high) in zip(places, values, strict=True):
             colour, fill = (_COLOURS[0], None) if low * high > 0 else ("#666666", "white")
             axes.plot([low, high], [place] * 2, color=colour, lw=1.4)
             axes.plot(value, place, "o", color=colour, mfc=fill)
-        axes.set_yticks(range(len(labels)), labels)
-        axes.set(xlabel=x, ylim=(len(labels) - 0.5, -0.5))
+        axes.set_yticks(places, labels)
+        axes.set(xlabel=x, ylim=(heights.sum(), 0))
         axes.grid(axis="x")
         figure.suptitle(_wrapped(title), fontsize=10)
     return out.getvalue()
@@ -91,7 +92,7 @@ def intervals(title: str, labels: Sequence[str], values: Array, x: str) -> bytes
 
 def trajectories(title: str, maps: Mapping[str, Array], yaws: Array, steps: Array) -> bytes:
     """A panel for each of some (F, 2) maps; colour is the camera, and marks grow with time."""
-    with _chart(2 * _WIDTH, 3.7) as (figure, out):
+    with _chart(1.6 * _WIDTH, 3.2) as (figure, out):
         sizes = 6 + 34 * steps / max(steps.max(), 1)
         panels: Sequence[Axes] = figure.subplots(1, len(maps))
         for axes, (name, places) in zip(panels, maps.items(), strict=True):
@@ -100,9 +101,10 @@ def trajectories(title: str, maps: Mapping[str, Array], yaws: Array, steps: Arra
                 label = f"{np.degrees(yaw):z.0f}°"
                 axes.plot(*places[own].T, color=colour, lw=0.5, alpha=0.4)
                 style: dict[str, Any] = {"marker": _MARKERS[i % len(_MARKERS)], "alpha": 0.8}
-                axes.scatter(*places[own].T, s=sizes[own], color=colour, lw=0, label=label, **style)
+                x, y = places[own].T
+                axes.scatter(x, y, s=sizes[own], color=colour, lw=0, label=label, **style)
             axes.set(title=name, xticks=[], yticks=[])
-        figure.suptitle(_wrapped(title, 90), fontsize=10)
+        figure.suptitle(_wrapped(title, 80), fontsize=10)
         figure.legend(*axes.get_legend_handles_labels(), loc="outside right center", title="Yaw")
     return out.getvalue()
 
@@ -117,11 +119,10 @@ def _chart(width: float, height: float) -> Iterator[tuple[Figure, io.BytesIO]]:
 
 
 def _wrapped(text: str, width: int = 50) -> str:
-    """Control characters are not allowed in XML."""
-    plain = (
-        "".join(c if c.isprintable() else " " for c in text).replace(", ", ",").replace(",", ", ")
-    )
-    return textwrap.fill(plain, width, max_lines=3, placeholder="…")
+    """At most four lines. Variants' names tend to differ at their ends, so the middle is cut."""
+    plain = "".join(c if c.isprintable() else " " for c in text)  # XML has no control characters
+    rows = textwrap.wrap(plain.replace(", ", ",").replace(",", ", "), width)
+    return "\n".join(rows if len(rows) <= 4 else [f"{rows[0]} …", *rows[-3:]])
 
 
 def _height(labels: Sequence[str]) -> int:

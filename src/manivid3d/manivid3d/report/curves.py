@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 
 from manivid3d.report.charts import Line
@@ -51,10 +51,19 @@ def curve_of(row: Row) -> tuple[str, Line] | None:
     tag = SUCCESS if SUCCESS in tags else next((t for t in tags if t.startswith("loss")), None)
     if tag is None:
         return None
-    seeds = [curves[tag] for curves in runs if tag in curves]
+    seeds = [_meaningful(curves, tag) for curves in runs if tag in curves]
     first, last = max(curve[0, 0] for curve in seeds), min(curve[-1, 0] for curve in seeds)
     steps = np.linspace(first, last, _POINTS if last > first else 1)
     values = np.array([np.interp(steps, *curve.T) for curve in seeds]) * (
         100 if tag == SUCCESS else 1
     )
     return tag, Line(row.name, steps, values.mean(0), values.min(0), values.max(0))
+
+
+def _meaningful(curves: dict[str, Array], tag: str) -> Array:
+    """After each start, success and return are both logged as 0 until an episode has ended."""
+    curve, returns = curves[tag], curves.get("return")
+    if tag != SUCCESS or returns is None:
+        return curve
+    empty = np.isin(curve[:, 0], returns[returns[:, 1] == 0, 0]) & (curve[:, 1] == 0)
+    return curve if empty.all() else curve[~empty]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from manivid3d.report.records import Failure, Outcome
 from manivid3d.report.runs import Row, Run, unique
 from manivid3d.report.success import heading
-from manivid3d.report.table import Table
+from manivid3d.report.table import Cell, Table
 
 CAUSES = ("Alignment", "Policy", "Never visible")
 REFUSED_SHARE = 0.25
@@ -51,7 +51,7 @@ def _cases(row: Row, runs: Sequence[Run]) -> Iterator[Case]:
 
 
 def failure_table(rows: Sequence[Row]) -> Table:
-    lines, old = [], False
+    lines, old = list[dict[str, Cell]](), False
     for row in rows:
         played, causes = Counter[str](), Counter[tuple[str, str]]()
         for outcome in (o for run in row.runs for o in run.outcomes.values() if not o.blind):

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import product
 
 from manivid3d.report import cost, pictures
 from manivid3d.report.failures import examples
@@ -82,10 +83,8 @@ def measure(rows: Sequence[Row], episodes: int, simulated: int, tell: Tell) -> M
     for row, _, bundle in [c for c in chosen if c[2].settings.align.pose == "viewnet"][:1]:
         found.aligned = str(row)
         with found.attempt("alignment", f"pictures of the alignment of {row}", tell):
-            for index in range(STRIPS):
-                found.strips += [
-                    pictures.alignment_strip(bundle, s, index) for s in pictures.SCENES
-                ]
+            for scene, index in product(pictures.SCENES, range(STRIPS)):
+                found.strips.append(pictures.alignment_strip(bundle, scene, index))
     # The painter shows an alignment, so a variant that has none is not replayed.
     bundles = {str(r): bundle for r, _, bundle in chosen if bundle.settings.align.pose != "camera"}
     for case in examples([row for row in rows if str(row) in bundles])[: _TRIES * ANIMATIONS]:

@@ -86,7 +86,9 @@ def alignment_strip(bundle: Bundle, scene: str, index: int) -> Picture:
     shift = 1e3 * np.linalg.norm(apply(found.base_from_camera @ invert(truth), tool) - tool)
     turn = np.degrees(angle_between(found.base_from_camera, truth))
     error = f"{shift:,.1f} mm at the tool, {turn:.2f}°"
-    verdict = f"off by {error}" if found.aligned else f"refused, as {found.reason} ({error} off)"
+    verdict = (
+        f"off by {error}" if found.aligned else f"refused, as {found.reason.partition(';')[0]}"
+    )
     caption = f"{SCENES[scene]}, from {np.degrees(sim.views[0].yaw):z.0f}°: {verdict}."
     strip = Image.fromarray(np.concatenate(panels, axis=1)).reduce(2)
     alt = "A depth image, then its points over the true robot before and after alignment"
@@ -108,7 +110,9 @@ def replay(bundle: Bundle, case: Case) -> Picture:
         # A frame from the episode's own camera would use up its noise, and so change the episode.
         stage, pose = sim.stages[0], sim.base_from_camera[0, Camera.RANDOM]
         depth = sim.sensor.capture(stage.around(sim.solids.world(0)), pose, rng, None, stage.floor)
-        frames.append(painters[0].paint(depth, alignments[0], f"{sim.seconds[0]:.1f} s"))
+        frame = painters[0].paint(depth, alignments[0], f"{sim.seconds[0]:.1f} s")
+        titles = (frame.height - frame.width // 3) // 2  # they speak of the demo's moving camera
+        frames.append(frame.crop((0, titles, *frame.size)))
 
     if run_episodes(bundle, settings, [failure.index], paint)[0].success:
         raise InputError("it succeeds with this release, on this machine")

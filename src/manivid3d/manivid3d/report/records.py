@@ -117,7 +117,7 @@ class SweepRun(_Record):
     error: str | None = None
     policy: str
     training_seconds: Seconds | None = None
-    cpu_seconds: Seconds | None = None
+    training_cpu_seconds: Seconds | None = None
     settings: dict[str, Any]
     evaluations: dict[str, Outcome]
 

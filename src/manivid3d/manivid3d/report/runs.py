@@ -1,5 +1,6 @@
 """Runs from many sources, merged: each run once, and each task and variant in one row."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,8 +11,7 @@ import numpy as np
 
 from manivid3d.report.records import Condition, Outcome, Probe
 from manivid3d_core.arrays import Array
-from manivid3d_core.errors import ManividError
-from manivid3d_core.settings import Settings
+from manivid3d_core.errors import InputError, ManividError, unknown_name
 from manivid3d_policy.learner import find_learner
 
 Recipe = dict[str, Any]
@@ -72,6 +72,7 @@ class Row:
         """The help that it had, and that a policy trained from reward and depth has not."""
         shown = self.recipe.get("demonstrated") or self.recipe.get("demonstrations")
         helps = {"true poses": self.recipe.get("align.pose") == "true", "demonstrations": shown}
+        helps["an expert's labels"] = self.recipe.get("dagger")
         return ", ".join(name for name, had in helps.items() if had)
 
     def outcomes(self, condition: Condition) -> list[Outcome]:
@@ -88,19 +89,21 @@ def unique(items: Iterable[Any]) -> list[Any]:
     return list(dict.fromkeys(items))
 
 
-def recipe_of(stored: Mapping[str, Any] | Settings) -> Recipe:
+def recipe_of(stored: Mapping[str, Any]) -> Recipe:
     """Parsing gives each newer setting its default, so that releases can be compared."""
-    if not isinstance(stored, Settings):
-        with suppress(ManividError):  # its learner is not installed, or is a later release's
-            stored = find_learner(str(stored.get("algo"))).Settings.parse(stored)
-    values = stored.model_dump(mode="json") if isinstance(stored, Settings) else stored
-    return {name: value for name, value in _flat(values).items() if name not in _INCIDENTAL}
+    values = _flat(stored)
+    with suppress(ManividError):  # its learner is not installed, or is a later release's
+        parsed = find_learner(str(stored.get("algo"))).Settings.parse(stored)
+        # It would also put the current folder before a relative path.
+        texts = {name: value for name, value in values.items() if isinstance(value, str)}
+        values = _flat(parsed.model_dump(mode="json")) | texts
+    return {name: value for name, value in values.items() if name not in _INCIDENTAL}
 
 
 def differences(recipe: Recipe, other: Recipe) -> Recipe:
     """The settings in which the first is not like the second."""
-    names = unique(["algo", *recipe, *other])
-    return {n: recipe.get(n) for n in names if not _alike(recipe.get(n), other.get(n))}
+    names = [n for n in {"algo": "", **recipe, **other} if recipe.get(n) != other.get(n)]
+    return {n: recipe.get(n) for n in names if not _same_file(recipe.get(n), other.get(n))}
 
 
 def spelled(changes: Recipe) -> str:
@@ -113,46 +116,83 @@ def same_path(one: str, other: str) -> bool:
     return one == other or one.endswith(f"/{other}") or other.endswith(f"/{one}")
 
 
+def is_path(value: Any) -> bool:
+    return isinstance(value, str) and "/" in value
+
+
 def merge(runs: Sequence[Run], notes: list[str]) -> list[Row]:
     """Rows by task, in the order in which the sources name them."""
+    variants: dict[tuple[str, str], list[Run]] = {}
+    for run in runs:
+        variants.setdefault((run.sweep or run.place, run.label), []).append(run)
     rows: list[Row] = []
-    order: dict[int, int] = {}
-    names: dict[tuple[str, str], str] = {}
+    order, index = dict[int, int](), {id(run): place for place, run in enumerate(runs)}
     # A sweep's own labels come first, and a run of unknown settings can only join a known one.
-    for index, run in sorted(enumerate(runs), key=lambda r: (not r[1].sweep, not r[1].recipe)):
-        if (row := _row_of(run, rows)) is None:
-            key = run.sweep or run.place, run.label
-            if key not in names:
-                names[key] = _name([r for r in runs if (r.sweep or r.place, r.label) == key], rows)
-            rows.append(row := Row(run.task, names[key], []))
-        order[id(row)] = min(order.get(id(row), index), index)
-        if twin := next((known for known in row.runs if _is_twin(run, known)), None):
-            _absorb(twin, run, notes)
-        else:
-            row.runs.append(run)
+    for variant in sorted(variants.values(), key=lambda v: (not v[0].sweep, not v[0].recipe)):
+        name = _name(variant, rows)
+        for run in variant:
+            if (row := _row_of(run, variant, rows)) is None:
+                rows.append(row := Row(run.task, name, []))
+            order[id(row)] = min(order.get(id(row), len(runs)), index[id(run)])
+            if twin := next((known for known in row.runs if _is_twin(run, known)), None):
+                _absorb(twin, run, notes)
+            else:
+                row.runs.append(run)
     for row in rows:
         row.runs.sort(key=lambda run: run.seed or 0)
+    if files := unique(
+        n for row in rows for r in row.runs for n in differences(r.recipe, row.recipe)
+    ):
+        notes.append(f"Some rows join seeds that each had their own {' or '.join(files)}.")
     tasks = unique(run.task for run in runs)
     return sorted(rows, key=lambda row: (tasks.index(row.task), order[id(row)]))
 
 
-def _row_of(run: Run, rows: Sequence[Row]) -> Row | None:
-    def holds(row: Row) -> bool:
-        if not run.recipe:
-            return any(_is_twin(run, known) for known in row.runs)
-        return not differences(run.recipe, row.recipe)
+def rename(rows: Sequence[Row], renamings: Sequence[str]) -> dict[str, str]:
+    """Apply each `OLD->NEW`; the new names by the old."""
+    names, old_names = {}, {row.name for row in rows}
+    for text in renamings:
+        old, _, new = map(str.strip, text.rpartition("->"))
+        if not (old and new):
+            raise InputError(f"--rename takes OLD->NEW, in quotes, not {text!r}")
+        if old not in old_names:
+            raise unknown_name("variant for --rename:", old, old_names)
+        names[old] = new
+    for row in rows:
+        row.name = names.get(row.name, row.name)
+    if twice := [row for row, count in Counter(map(str, rows)).items() if count > 1]:
+        raise InputError(f"--rename makes two rows of one name: {twice[0]}")
+    return names
 
-    return next((row for row in rows if row.task == run.task and holds(row)), None)
+
+def _row_of(run: Run, variant: Sequence[Run], rows: Sequence[Row]) -> Row | None:
+    """One with its settings, or else one of its label whose other seeds only read other files."""
+    rows = [row for row in rows if row.task == run.task]
+    home = next((row for row in rows if any(_is_twin(run, known) for known in row.runs)), None)
+    if home or not run.recipe:
+        return home
+    rows = [row for row in rows if all(known.seed != run.seed for known in row.runs)]
+    for row in rows:
+        if any(not differences(run.recipe, known.recipe) for known in row.runs):
+            return row
+    seeds = {each.seed for each in variant if each.task == run.task}
+    for row in rows:
+        changes = differences(run.recipe, row.recipe)
+        files = all(is_path(value) and is_path(row.recipe.get(n)) for n, value in changes.items())
+        if files and all(r.label == run.label and r.seed not in seeds for r in row.runs):
+            return row
+    return None
 
 
 def _is_twin(run: Run, known: Run) -> bool:
-    """Within one row."""
-    return run.seed == known.seed if run.recipe else same_path(run.place, known.place)
+    if not run.recipe:
+        return same_path(run.place, known.place)
+    return run.seed == known.seed and not differences(run.recipe, known.recipe)
 
 
 def _name(variant: Sequence[Run], rows: Sequence[Row]) -> str:
     """One for all the tasks of a source's variant. Two sweeps may each have a `default`."""
-    homes = [_row_of(run, rows) for run in variant]
+    homes = [_row_of(run, variant, rows) for run in variant]
     new = {run.task: run for run, home in zip(variant, homes, strict=True) if home is None}
     taken = {row.name: row for row in rows if row.task in new}
     name = next((home.name for home in homes if home), variant[0].label)
@@ -181,9 +221,13 @@ def _absorb(run: Run, twin: Run, notes: list[str]) -> None:
     run.cpu_seconds = run.cpu_seconds or twin.cpu_seconds
 
 
-def _alike(one: Any, other: Any) -> bool:
-    paths = isinstance(one, str) and isinstance(other, str) and bool(one and other)
-    return same_path(one, other) if paths else bool(one == other)
+def _same_file(one: Any, other: Any) -> bool:
+    return (
+        isinstance(one, str)
+        and isinstance(other, str)
+        and bool(one and other)
+        and same_path(one, other)
+    )
 
 
 def _flat(values: Mapping[str, Any], prefix: str = "") -> Recipe:

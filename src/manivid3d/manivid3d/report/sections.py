@@ -91,7 +91,8 @@ def _curves(rows: Sequence[Row], found: Measured) -> Section:
 
 def _viewpoints(rows: Sequence[Row]) -> Section:
     angles, sectors = viewpoints.at_angles(rows), viewpoints.in_sectors(rows)
-    names, pairs = unique(row.name for row in rows), viewpoints.reference_pairs(rows)
+    names = unique([*(row.name for row in rows), *(series.variant for series in angles)])
+    pairs = viewpoints.reference_pairs(rows)
 
     def plots(every: Sequence[viewpoints.Series], name: str) -> list[Picture]:
         made = []
@@ -158,8 +159,8 @@ def probe_table(rows: Sequence[Row]) -> Table:
 def _heads(rows: Sequence[Row], found: Measured) -> Section:
     text = (
         "One episode of the expert, from five still cameras. Marks grow with time. If the heads "
-        "are disentangled, colours mix on the left and part on the right. Distances between t-SNE's "
-        "clusters mean little: trust the probes."
+        "are disentangled, colours mix on the left and part on the right. Distances between "
+        "t-SNE's clusters mean little: trust the probes."
     )
     maps = [picture._replace(name=_file("tsne", row)) for row, picture in found.maps.items()]
     gallery = Gallery("t-SNE along one trajectory, as in Fig. 7a", text, maps, wide=True)
@@ -187,7 +188,11 @@ def _cost(rows: Sequence[Row], found: Measured) -> Section:
 
 
 def _failures(rows: Sequence[Row], found: Measured) -> Section:
-    text = "The first failures of each cause, again in real time. Only the clouds show clutter."
+    text = (
+        "The first failures of each cause, again in real time. Left, the arm, its objects and the "
+        "camera, without other scenery. Middle, the raw cloud. Right, the aligned one, with the "
+        "policy's points in orange."
+    )
     table, gallery = failure_table(rows), Gallery("Replays", text, found.replays, wide=True)
     failed = any(line["Failures"] for line in table.rows)
     missing = ["No failure was replayed."] * (failed and not found.replays)

@@ -4,12 +4,22 @@ import json
 import shlex
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from manivid3d.cli.common import RESULT
 from manivid3d.report.records import Outcome, Probe, Provenance, SweepResults
-from manivid3d.report.runs import Row, Run, differences, merge, recipe_of, same_path, spelled
+from manivid3d.report.runs import (
+    Row,
+    Run,
+    differences,
+    is_path,
+    merge,
+    recipe_of,
+    same_path,
+    spelled,
+)
 from manivid3d.sweep.index import INDEX_FILE
 from manivid3d.sweep.plan import DEFAULT, MAX_RUNS
 from manivid3d.sweep.results import RESULTS_FILE, SWEEP
@@ -125,17 +135,23 @@ class _Reader:
 
     def _sweep(self, path: Path, results: SweepResults) -> None:
         out = _option(results.command, "--out") or "."
+        if unfinished := sum(one.status == "unfinished" for one in results.runs):
+            self.notes.append(f"{path}: {unfinished} of {len(results.runs)} runs are unfinished.")
         for one in results.runs:
-            if one.status != "finished":
+            if one.error:
                 name = f"{one.task}, {one.variant}, seed {one.settings.get('seed')}"
-                self.notes.append(f"{name} is {one.status}: {one.error or 'resume its sweep'}.")
-            if one.training_seconds is None and not one.evaluations:
-                continue
-            stored = Provenance(
-                settings=one.settings, seconds=one.training_seconds, cpu_seconds=one.cpu_seconds
-            )
+                self.notes.append(f"{name} failed: {one.error}.")
             beside, named = path.parent / one.policy, Path(out, one.policy)
-            run = _run(one.task, str(beside if is_bundle(beside) else named), stored, one.variant)
+            if one.training_seconds is not None or one.evaluations:
+                times = {"seconds": one.training_seconds, "cpu_seconds": one.training_cpu_seconds}
+                stored = Provenance.parse({"settings": one.settings, **times})
+                run = _run(
+                    one.task, str(beside if is_bundle(beside) else named), stored, one.variant
+                )
+            elif is_bundle(beside):  # trained since: a sweep writes its results when it stops
+                run = replace(_bundle(beside), label=one.variant)
+            else:
+                continue
             run.sweep = str(path)
             run.outcomes = {outcome.condition: outcome for outcome in one.evaluations.values()}
             self.runs.append(run)
@@ -172,8 +188,9 @@ def _label(run: Run) -> str:
     with suppress(ManividError):
         if algo := run.recipe.get("algo"):
             usual = train_settings(task=run.task)
-            own = recipe_of(train_settings({"algo": algo}, task=run.task))
-            return spelled(differences(run.recipe, own | {"algo": usual.algo})) or DEFAULT
+            own = recipe_of(train_settings({"algo": algo}, task=run.task).model_dump(mode="json"))
+            changes = differences(run.recipe, own | {"algo": usual.algo})
+            return spelled({k: v for k, v in changes.items() if not is_path(v)}) or DEFAULT
     return run.place
 
 

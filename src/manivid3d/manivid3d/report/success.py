@@ -25,12 +25,12 @@ _TABLE_IV = {
 }
 _FROM_REWARD = ("sac", "ppo", "distil", "drqv2")
 _PAPER_NOTE = (
-    "The paper's figures are from its own scenes and, in its code, looser success tests. They are "
-    "context for the paper views, not a like-for-like comparison."
+    "The paper's figure is that of its nearest row. It is from its own scenes and, in its code, "
+    "looser success tests: context for the paper views, not a like-for-like comparison."
 )
 _GIVEN_NOTE = (
     "Given: true poses are the simulator's camera extrinsics, which no uncalibrated camera has; "
-    "demonstrations were imitated, or seeded the replay."
+    "demonstrations were imitated, or seeded the replay; an expert's labels are DAgger's."
 )
 
 
@@ -48,7 +48,7 @@ def given_to(tasks: Sequence[Any]) -> str:
 def paper_figure(row: Row) -> str | None:
     """Of the paper's row that these settings stand for, if there is one."""
     recipe, algo = row.recipe, str(row.recipe.get("algo"))
-    if algo in _TABLE_II and row.task == "cube-lift":
+    if algo in _TABLE_II and row.task == "cube-lift" and row.given == "demonstrations":
         return f"{_TABLE_II[algo]} (Table II)"
     beta, pose = recipe.get("losses.beta_max"), recipe.get("align.pose")
     if algo not in _FROM_REWARD or pose == "true" or not recipe.get("losses.weight"):
@@ -69,6 +69,7 @@ def paper_figure(row: Row) -> str | None:
 def success_table(rows: Sequence[Row]) -> Table:
     """A column for each evaluation, but for those at one yaw."""
     conditions = unique(c for row in rows for c in row.conditions if c.yaw is None)
+    conditions.sort(key=lambda condition: (len(condition.extras), condition.views != "paper"))
     rows = [row for row in rows if set(row.conditions) & set(conditions)]
     lines: list[dict[str, Cell]] = []
     for row in rows:
@@ -171,8 +172,13 @@ def settings_table(rows: Sequence[Row], by_task: dict[str, Row]) -> Table:
     for row in rows:
         if (reference := by_task.get(row.task)) and row.recipe and reference.recipe:
             lines += [
-                {"Task": row.task, "Variant": row.name, "Setting": name, "Value": str(value)}
-                | {"The reference's": str(reference.recipe[name])}
+                {
+                    "Task": row.task,
+                    "Variant": row.name,
+                    "Setting": name,
+                    "Value": str(value),
+                    "The reference's": str(reference.recipe[name]),
+                }
                 for name, value in differences(row.recipe, reference.recipe).items()
                 if name in row.recipe and name in reference.recipe
             ]

@@ -46,8 +46,13 @@ def at_angles(rows: Sequence[Row]) -> list[Series]:
             rates = {angle: wilson(outcomes[angle].mean(), counts[angle]) for angle in angles}
             found.append(Series(row.task, row.name, row.given, base, rates, counts))
     means = []
-    for variant, base in unique((series.variant, series.condition) for series in found):
-        tasks = [s for s in found if (s.variant, s.condition) == (variant, base)]
+    groups: dict[tuple[Condition, str], list[Series]] = {}
+    for series in found:  # with one policy for each task, whatever their names, all join
+        names = [other.task for other in found if other.condition == series.condition]
+        variant = series.variant * (len(set(names)) < len(names))
+        groups.setdefault((series.condition, variant), []).append(series)
+    for (base, _), tasks in groups.items():
+        variant = " or ".join(unique(series.variant for series in tasks))
         shared = [a for a in tasks[0].rates if all(a in series.rates for series in tasks)]
         if len(tasks) > 1 and shared:
             counts = {a: sum(series.episodes[a] for series in tasks) for a in shared}
@@ -77,11 +82,11 @@ def angle_table(every: Sequence[Series]) -> Table:
 
 
 def in_sectors(rows: Sequence[Row]) -> list[Series]:
-    """For rows with no evaluation at one yaw: their widest and plainest, by sectors' middles."""
-    found = []
+    """Where a task has rows with no set yaw: each one's widest evaluation, by sectors' middles."""
+    found, tasks = [], {row.task for row in rows if all(c.yaw is None for c in row.conditions)}
     for row in rows:
-        usable = [c for c in row.conditions if "blind" not in c.extras]
-        if usable and all(condition.yaw is None for condition in usable):
+        usable = [c for c in row.conditions if c.yaw is None and "blind" not in c.extras]
+        if usable and row.task in tasks:
             condition = min(usable, key=lambda c: (c.views != "orbit", len(c.extras)))
             sectors: dict[float, list[tuple[int, int]]] = {}
             for outcome in row.outcomes(condition):
@@ -101,11 +106,11 @@ def sector_table(every: Sequence[Series]) -> Table:
     middles = sorted({middle for series in every for middle in series.rates})
     lines = []
     for series in every:
-        cells = {m: f"{100 * r.value:.1f} of {series.episodes[m]}" for m, r in series.rates.items()}
+        cells = {m: f"{100 * r.value:.1f} ({series.episodes[m]})" for m, r in series.rates.items()}
         lines.append(series.cells() | {f"{m - 15:g} to {m + 15:g}°": cells.get(m) for m in middles})
     notes = [
-        "Success in percent, as a mean over seeds, of so many episodes whose camera happened to "
-        "stand in that sector, on either side. Sectors hold different episodes, and few."
+        "Success in percent, as a mean over seeds; in brackets, the episodes whose camera happened "
+        "to stand in that sector, on either side. Sectors hold different episodes."
     ]
     return Table("yaw-sectors", "Success by sector of yaw", lines, notes)
 
