@@ -47,6 +47,8 @@ class DrqSettings(TrainSettings):
     """Environment steps over which it falls."""
     noise_clip: float = Field(0.3, ge=0)
     """The most noise on an action that a critic is asked about."""
+    saturation: float = Field(0.1, ge=0)
+    """Weight of a penalty that keeps the actor off tanh's flat ends, which it could never leave."""
     replay_size: int = Field(200_000, ge=2, le=5_000_000)
     """Steps that are remembered."""
     projection: int = Field(0, ge=0, le=4096)
@@ -161,9 +163,11 @@ class DrqV2(Learner):
         self.descend("critic", loss)
 
         embedding, body = embedding[:count].detach(), body[:count]
-        chosen = self._noisy(self.actor.distribution(embedding, body)[0], step, settings.noise_clip)
+        mean = self.actor.distribution(embedding, body)[0]
+        chosen = self._noisy(mean, step, settings.noise_clip)
         value = self.critic(embedding, body[:, :felt], chosen).amin(0).mean()
-        self.descend("actor", -value)
+        excess = (mean.abs() - 1).relu().square().mean()
+        self.descend("actor", settings.saturation * excess - value)
         with torch.no_grad():
             for old, new in zip(self.target.parameters(), self.critic.parameters(), strict=True):
                 old.lerp_(new, settings.target_rate)

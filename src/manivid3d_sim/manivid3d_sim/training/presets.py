@@ -64,6 +64,7 @@ _PAPER = Preset(
         "batch_size": 16,
         "learning_rate": 1e-4,
         "anneal": False,
+        "saturation": 0,
         "discount": 0.98,
         "target_rate": 0.003,
         "noise_steps": 200_000,
