@@ -61,8 +61,8 @@ def failure_table(rows: Sequence[Row]) -> Table:
             old = old or not case.failure.frames
         for family, episodes in played.items():
             counts = {cause: causes[family, cause] for cause in CAUSES}
-            line = heading(row) | {"Evaluation": family, "Episodes": episodes}
-            lines.append(line | {"Failures": sum(counts.values()), **counts})
+            line = {**heading(row), "Evaluation": family, "Episodes": episodes}
+            lines.append({**line, "Failures": sum(counts.values()), **counts})
     notes = [RULE, "Counts are summed over seeds. Blind evaluations are left out."]
     notes += [
         "Some results hold no pose error, so only refusals count against alignment there."

@@ -80,8 +80,8 @@ def _curves(rows: Sequence[Row], found: Measured) -> Section:
     text = (
         "The latest training episodes, exploration noise included, so evaluation may be higher. "
         "A line is the mean over seeds, and a band, in charts of up to four lines, their range. "
-        "With distil, the first part is the teacher's, which reads the simulator's state. A "
-        "learner that plays no episodes shows its loss."
+        "With distil, a teacher that reads the simulator's state drives at first, and hands over "
+        "by degrees. A learner that plays no episodes shows its loss."
     )
     missing = _lacking(
         "No tensorboard folder at hand", (row for row in rows if str(row) not in drawn)
@@ -132,7 +132,8 @@ def probe_table(rows: Sequence[Row]) -> Table:
             share = float(np.mean([probe.frames_probed / probe.frames for probe in probes]))
             for head in probes[0].probes:
                 line = success.heading(row) | {"Views": key[0] + f", seed {key[1]}" * bool(key[1])}
-                line |= {"Seeds": len(probes), "Frames used, %": 100 * share, "Head": head}
+                line |= {"Seeds": len(probes), "Episodes": min(p.episodes for p in probes)}
+                line |= {"Frames used, %": 100 * share, "Head": head}
                 for target, name in _TARGETS.items():
                     scores = [s for p in probes if (s := p.probes.get(head, {}).get(target))]
                     errors = [s.median_mm or s.median_degrees or 0.0 for s in scores]
@@ -152,6 +153,7 @@ def probe_table(rows: Sequence[Row]) -> Table:
         "over episodes for one seed, or ± its standard deviation over several.",
         "A disentangled encoder has yaw near chance in the invariant head, and high in the "
         "dependent one. Frames on which the agent would hold or scout are not used.",
+        "A probe gains from more episodes, so compare rows only at equal numbers.",
     ]
     return Table("probes", "What a linear probe reads from each head", lines, notes)
 
