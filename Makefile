@@ -16,8 +16,13 @@ demo: .venv/.base
 ros-demo: workspace
 	scripts/ros-env manivid3d ros-demo $(ARGS)
 
-test: lint workspace
+# Few of the installed modules are ever imported, so each is compiled when it first is, and kept.
+test: export PIP_COMPILE := false
+test: export PYTHONDONTWRITEBYTECODE :=
+# The build and the type check each keep one core busy, so they run side by side.
+test: .venv/.dev .venv/.ros-$(ROS)
 	@scripts/setup libraries
+	$(MAKE) workspace & build=$$!; $(MAKE) lint; linted=$$?; wait $$build && exit $$linted
 ifdef ARGS
 	$(PYTEST) $(ARGS)
 else
