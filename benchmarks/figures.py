@@ -3,7 +3,7 @@
     MANIVID3D_DATA=FOLDER scripts/ros-env python benchmarks/figures.py [GROUP ...]
 
 Run it from the repository's root on an idle machine. Trainings go to runs/, which must not hold
-them already; only the sweep goes on from what it finds. The groups `tasks` and `hard` need the
+them already; only sweeps and teachers go on from what they find. The groups `tasks` and `hard` need the
 maker's model unpacked there, as runs/airbot_play.
 """
 
@@ -13,6 +13,7 @@ import shlex
 import subprocess
 import sys
 import time
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from manivid3d.bench.harness import hardware
@@ -71,22 +72,42 @@ OUR_ROWS = (
     "algo=maniwhere-3d",
 )
 BOTH_VIEWS = "--eval views=paper --eval views=orbit"
-YAWS = " ".join(f"--eval yaw={yaw}" for yaw in (0, 30, 60, 90, 120, 150, 180))
+YAWS = (0, 15, 30, 45, 60, 75, 90, 120, 150, 180)
+TRIALS = (
+    *(f"algo=dexpoint{more}" for more in ("", ",learning_rate=0.004", ",network.point_width=64")),
+    *(f"algo=maniwhere-3d{more}" for more in ("", ",losses.weight=0.02", ",learning_rate=0.0007")),
+)
+PROBED = {"with": "default", "without": "losses.weight=0", "unaligned": PAPERS_ROWS[1]}
+
+
+def student(task: str, seed: int, out: str, variants: Iterable[str], evaluations: str) -> str:
+    """A sweep whose runs share a teacher: its steps see no camera, so no row could change them."""
+    return (
+        f"sweep {task}:{seed} --out runs/{out} --set algo=distil --set steps=90000 "
+        f"--set teacher_share=0.8 --set teacher=runs/teachers/{task}-{seed} {evaluations} "
+        + " ".join(f"--variant {variant}" for variant in variants)
+    )
+
+
+def probes() -> Iterator[tuple[str, str]]:
+    """Of Cube Lift's first seed, whose folders only its sweep's result names."""
+    runs = RESULT.read_json(RESULTS / "ablations/cube-lift-0.json")["output"]["runs"]
+    folders = {run["variant"]: f"runs/ablations/cube-lift-0/{run['policy']}" for run in runs}
+    for name, variant in PROBED.items():
+        yield f"probes/{name}", f"probe cube-lift --policy {folders[variant]} --episodes 60"
+    yield "probes/paper-small", "probe reach --policy runs/paper-small --views paper --episodes 60"
 
 
 def ablation(task: str, seed: int, rows: tuple[str, ...]) -> dict[str, str]:
-    """One teacher serves every row: its 72,000 steps see no camera, so no row could change them."""
     name, teacher = f"{task}-{seed}", f"runs/teachers/{task}-{seed}"
     return {
         f"teachers/{name}": f"train {task} --out {teacher} --algo distil --seed {seed} "
         "--steps 72032 --set teacher_share=0.9995" + " --resume" * Path(teacher).exists(),
-        f"ablations/{name}": f"sweep {task}:{seed} --out runs/ablations/{name} --set algo=distil "
-        f"--set steps=90000 --set teacher_share=0.8 --set teacher={teacher} {BOTH_VIEWS} "
-        + " ".join(f"--variant {row}" for row in rows),
+        f"ablations/{name}": student(task, seed, f"ablations/{name}", rows, BOTH_VIEWS),
     }
 
 
-GROUPS = {
+GROUPS: dict[str, Mapping[str, str] | Iterable[tuple[str, str]]] = {
     # Each shipped bundle is a copy of the sweep's seed 0, but Cube Lift's, which is of `policy`.
     "tasks": {"tasks": SWEEP},
     **{
@@ -101,14 +122,27 @@ GROUPS = {
         "ablations/critic": "sweep cube-lift --seeds 0,1,2 --out runs/ablations/critic "
         f"--set steps=56000 --variant algo=sac --variant algo=sac,privileged=false {BOTH_VIEWS}"
     },
+    # These three need the runs of `ablations-0`, and `probes` that of `paper-small` too.
+    "tuning": {"tuning": student("cube-lift", 0, "ablations/cube-lift-0", TRIALS, "--eval seed=1")},
+    "reference": {
+        f"reference/{views}": student(
+            "cube-lift",
+            0,
+            f"reference/{views}",
+            [f"views={views}"],
+            " ".join(f"--eval views={views},yaw={yaw}" for yaw in (0, 30, 45, 60, 75)),
+        )
+        for views in ("paper", "lateral")
+    },
     "paper-small": {
         "paper-small.train": "train reach --preset paper-small --out runs/paper-small",
         "paper-small.paper": "eval reach --policy runs/paper-small --episodes 200",
     },
+    "probes": probes(),
     "paper-size": {"bench-paper": "bench paper --seconds 20"},
     "yaw": {
         f"yaw/{task}.{yaw}": f"eval {task} --yaw {yaw}"
-        for yaw in (0, 15, 30, 45, 60, 75, 90, 120, 150, 180)
+        for yaw in YAWS
         for task, robot in ROBOTS.items()
         if robot == "airbot-play"
     },
@@ -186,5 +220,5 @@ if __name__ == "__main__":
     if not set(sys.argv[1:]) <= set(GROUPS):
         sys.exit(f"the groups are {', '.join(GROUPS)}")
     for group in sys.argv[1:] or GROUPS:
-        for name, command in GROUPS[group].items():
+        for name, command in dict(GROUPS[group]).items():
             record(name, command)
