@@ -19,7 +19,7 @@ class ImitationSettings(TrainSettings):
     """A folder that `manivid3d expert --out` or `manivid3d import-demos` wrote."""
     camera: Literal["random", "reference"] = "random"
     """Which of the demonstrations' cameras it learns to act from."""
-    steps: int = Field(4000, ge=1)
+    steps: int = Field(2500, ge=1)
     """Gradient steps."""
     batch_size: int = Field(128, ge=2, le=65_536)
     """Frames in a gradient step."""
