@@ -3,8 +3,8 @@
     MANIVID3D_DATA=FOLDER scripts/ros-env python benchmarks/figures.py [GROUP ...]
 
 Run it from the repository's root on an idle machine. Trainings go to runs/, which must not hold
-them already; only sweeps and teachers go on from what they find. The groups `tasks` and `hard` need the
-maker's model unpacked there, as runs/airbot_play.
+them already; only sweeps and teachers go on from what they find. The groups `tasks` and `hard`
+need the maker's model unpacked there, as runs/airbot_play.
 """
 
 import json
