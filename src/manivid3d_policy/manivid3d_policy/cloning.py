@@ -51,7 +51,7 @@ class Cloning(Imitator):
         assert self.expert is not None
         settings, advice = self.settings, self.expert().astype(np.float32)
         rng, worlds = np.random.default_rng([settings.seed, step, len(self.lessons)]), len(advice)
-        asked = (moment.body[:, -self.slots :] > 0).all(1) | (not settings.scouts)
+        asked = np.asarray((moment.body[:, -self.slots :] > 0).all(1) | (not settings.scouts))
         # An object that the reference camera has not shown yet is one point, many times over.
         shown = np.ptp(moment.reference.reshape(worlds, self.slots, -1, 3), axis=2).any(2).all(1)
         paired = asked & shown & (np.arange(worlds) < settings.paired_worlds)
