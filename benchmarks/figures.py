@@ -77,6 +77,9 @@ TRIALS = (
     *(f"algo=dexpoint{more}" for more in ("", ",learning_rate=0.004", ",network.point_width=64")),
     *(f"algo=maniwhere-3d{more}" for more in ("", ",losses.weight=0.02", ",learning_rate=0.0007")),
 )
+UNVARIED = " ".join(
+    f"--set vary.{name}=0" for name in ("forget", "opening", "turn", "shift", "twist")
+)
 PROBED = {"with": "default", "without": "losses.weight=0", "unaligned": PAPERS_ROWS[1]}
 
 
@@ -87,6 +90,15 @@ def student(task: str, seed: int, out: str, variants: Iterable[str], evaluations
         f"--set teacher_share=0.8 --set teacher=runs/teachers/{task}-{seed} {evaluations} "
         + " ".join(f"--variant {variant}" for variant in variants)
     )
+
+
+def imitation(name: str, options: str, views: str = "paper") -> dict[str, str]:
+    policy = f"runs/imitation/{name}"
+    return {
+        f"imitation/{name}.train": f"train cube-lift --out {policy} "
+        f"--set demonstrations=runs/imitation/shown {options}",
+        f"imitation/{name}.{views}": f"eval cube-lift --policy {policy} --views {views}",
+    }
 
 
 def probes() -> Iterator[tuple[str, str]]:
@@ -133,6 +145,13 @@ GROUPS: dict[str, Mapping[str, str] | Iterable[tuple[str, str]]] = {
             " ".join(f"--eval views={views},yaw={yaw}" for yaw in (0, 30, 45, 60, 75)),
         )
         for views in ("paper", "lateral")
+    },
+    "imitation": {
+        "imitation/shown": "expert cube-lift --views paper --out runs/imitation/shown",
+        **imitation("bc", "--algo bc"),
+        **imitation("bc-plain", f"--algo bc {UNVARIED}"),
+        **imitation("dp3", "--algo dp3"),
+        **imitation("dp3-reference", "--algo dp3 --set camera=reference", "reference"),
     },
     "paper-small": {
         "paper-small.train": "train reach --preset paper-small --out runs/paper-small",
