@@ -130,9 +130,13 @@ GROUPS: dict[str, Mapping[str, str] | Iterable[tuple[str, str]]] = {
         f"ablations-{task}": ablation(task, 0, PAPERS_ROWS)
         for task in ("pick-place", "laptop-close")
     },
-    "critic": {
-        "ablations/critic": "sweep cube-lift --seeds 0,1,2 --out runs/ablations/critic "
-        f"--set steps=56000 --variant algo=sac --variant algo=sac,privileged=false {BOTH_VIEWS}"
+    **{
+        f"critic-{seed}": {
+            f"ablations/critic-{seed}": f"sweep cube-lift:{seed} --set steps=48000 "
+            f"--out runs/ablations/critic-{seed} {BOTH_VIEWS} "
+            "--variant algo=sac --variant algo=sac,privileged=false"
+        }
+        for seed in (0, 1, 2)
     },
     # These three need the runs of `ablations-0`, and `probes` that of `paper-small` too.
     "tuning": {"tuning": student("cube-lift", 0, "ablations/cube-lift-0", TRIALS, "--eval seed=1")},
