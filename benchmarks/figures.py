@@ -55,12 +55,14 @@ SWEEP = (
 )
 
 WHOLE = "align.show=whole,align.points=128,augment.rotation=0.01,augment.scale=0.01"
+# With no alignment, every view must be learnt apart, so these rows get the paper's narrower range.
+UNALIGNED = f"{WHOLE},align.pose=camera,views=paper"
 PAPERS_ROWS = (
     "default",
-    f"{WHOLE},align.pose=camera",
+    UNALIGNED,
     "losses.invariance=0",
     *(f"losses.beta_min={beta},losses.beta_max={beta}" for beta in (0, 1, 10)),
-    f"{WHOLE},align.pose=camera,network.transformer=true",
+    f"{UNALIGNED},network.transformer=true",
     WHOLE,  # the control of the two rows without ViewNet
 )
 OUR_ROWS = (
@@ -69,18 +71,20 @@ OUR_ROWS = (
     f"{WHOLE},proprioception=false",
     "align.pose=true",
     "algo=dexpoint",
-    "algo=maniwhere-3d",
+    MANIWHERE := "algo=maniwhere-3d,views=paper",
 )
 BOTH_VIEWS = "--eval views=paper --eval views=orbit"
 YAWS = (0, 15, 30, 45, 60, 75, 90, 120, 150, 180)
 TRIALS = (
     *(f"algo=dexpoint{more}" for more in ("", ",learning_rate=0.004", ",network.point_width=64")),
-    *(f"algo=maniwhere-3d{more}" for more in ("", ",losses.weight=0.02", ",learning_rate=0.0007")),
+    *(f"{MANIWHERE}{more}" for more in ("", ",losses.weight=0.02", ",learning_rate=0.0007")),
+    *(f"{UNALIGNED}{more}" for more in ("", ",losses.weight=0", ",losses.weight=0.02")),
+    f"{WHOLE},align.pose=camera",
 )
 UNVARIED = " ".join(
     f"--set vary.{name}=0" for name in ("forget", "opening", "turn", "shift", "twist")
 )
-PROBED = {"with": "default", "without": "losses.weight=0", "unaligned": PAPERS_ROWS[1]}
+PROBED = {"with": "default", "without": "losses.weight=0", "unaligned": UNALIGNED}
 
 
 def student(task: str, seed: int, out: str, variants: Iterable[str], evaluations: str) -> str:
@@ -155,6 +159,9 @@ GROUPS: dict[str, Mapping[str, str] | Iterable[tuple[str, str]]] = {
         **imitation("bc", "--algo bc"),
         **imitation("bc-plain", f"--algo bc {UNVARIED}"),
         **imitation("dp3", "--algo dp3"),
+        **imitation(
+            "dp3-calibrated", "--algo dp3 --set align.pose=true --set align.show=workspace"
+        ),
         **imitation("dp3-reference", "--algo dp3 --set camera=reference", "reference"),
     },
     "paper-small": {

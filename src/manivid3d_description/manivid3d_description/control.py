@@ -114,7 +114,7 @@ class ToolControl:
         """The action that comes nearest to increments of the tools, as a script gives them."""
         return action
 
-    def as_tool_action(self, action: Array) -> Array:
+    def as_tool_action(self, action: Array, joints: Array) -> Array:
         """(..., 5 × arms), as rewards and the policy's memory read it."""
         return action
 
@@ -143,7 +143,10 @@ class ToolControl:
 
 
 class JointControl(ToolControl):
-    """The paper's actions: an increment of each of `settings.joints`, then each arm's opening."""
+    """The paper's actions: an increment of each of `settings.joints`, then each arm's opening.
+
+    No box holds the tool but the guard's. The other joints go home, even under a `resting` action.
+    """
 
     def __init__(self, robot: Robot, settings: ControlSettings) -> None:
         super().__init__(robot, settings)
@@ -172,10 +175,9 @@ class JointControl(ToolControl):
         turns /= np.maximum(np.abs(turns).max(-1, keepdims=True), 1)
         return np.concatenate([turns, by_arm(action)[..., 4]], -1)
 
-    def as_tool_action(self, action: Array) -> Array:
-        """Only the openings carry over."""
-        openings = action[..., len(self._moved) :, None]
-        return np.asarray(openings * (0, 0, 0, 0, 1)).reshape(*action.shape[:-1], -1)
+    def as_tool_action(self, action: Array, joints: Array) -> Array:
+        goal = self.tool_state(self.targets(joints, action))
+        return self.action_towards(goal, self.tool_state(joints))
 
 
 def control_for(robot: Robot, settings: ControlSettings) -> ToolControl:

@@ -88,6 +88,14 @@ def test_joint_actions_move_the_named_joints_and_draw_the_others_home():
     assert control.resting(np.array([0.3, 0, 0.1, 0.2, 0.7])).tolist() == [0, 0, 0.7]
 
 
+def test_a_reward_reads_a_joint_action_as_the_tools_motion():
+    control = control_for(ROBOT, ControlSettings(joints="joint1", joint_step=0.05))
+    radius = CONTROL.tool_state(CONTROL.home)[0]
+    x, y = radius * (np.cos(0.05) - 1) / SETTINGS.step, radius * np.sin(0.05) / SETTINGS.step
+    read = control.as_tool_action(np.array([1, -0.4]), CONTROL.home)
+    assert read == pytest.approx([x, y, 0, 0.05 / SETTINGS.turn, -0.4], abs=2e-3)
+
+
 @pytest.mark.parametrize("joints", ["joint9", "g2_left_joint", "joint1,joint1"])
 def test_joints_that_cannot_be_steered_are_refused(joints):
     with pytest.raises(InputError, match=r"control\.joints"):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -52,6 +52,13 @@ class AlignSettings(WorkspaceSettings, VerdictSettings):
     """Register against the robot's shape and track. False: ViewNet alone, on every frame."""
     search: int = Field(150, ge=0, le=5000)
     """The effort of the geometric search that follows if ViewNet fails; 0 for none."""
+
+    def for_arm(self) -> Self:
+        """The paper's recipe trusts every pose. An arm gets the usual checks all the same."""
+        if self.show == "objects" or self.min_confidence:
+            return self
+        usual = AlignSettings()
+        return self.updated({"refine": usual.refine, "min_confidence": usual.min_confidence})
 
 
 @dataclass(frozen=True)

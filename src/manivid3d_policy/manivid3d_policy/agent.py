@@ -94,7 +94,7 @@ class PointCloudAgent:
                 action = self.control.from_tool_action(scouting, joints)
             else:
                 action = self._choose(points[0], body[0])
-        self._previous = self.control.as_tool_action(action)[None]
+        self._previous = self.control.as_tool_action(action, joints)[None]
         return np.array(action, np.float32)
 
     def _choose(self, points: Array, body: Array) -> Array:

@@ -19,6 +19,8 @@ from manivid3d_policy.published import neck, perceptron
 from manivid3d_policy.replay import Replay, Transitions
 from manivid3d_policy.settings import NetworkSettings, TrainSettings
 
+_MAX_GIB = 32  # writing a checkpoint takes three times as much
+
 
 class DrqSettings(TrainSettings):
     algo: str = "drqv2"
@@ -62,6 +64,14 @@ class DrqSettings(TrainSettings):
         super().check()
         if self.anchored and self.losses.worlds < 1:
             raise InputError("anchored=true needs the reference camera everywhere: losses.worlds=1")
+        if self.anchored and self.scouts:
+            raise InputError("anchored=true needs scout=false: scouting follows the random camera")
+        size = 12 * self.replay_size * self.align.slots * self.align.points / 2**30
+        if size > _MAX_GIB:
+            raise InputError(
+                f"the replay would take {size:.0f} GiB, and the limit is {_MAX_GIB}; "
+                "lower replay_size or align.points"
+            )
 
     @property
     def paired_worlds(self) -> int:

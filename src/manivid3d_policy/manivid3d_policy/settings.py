@@ -12,6 +12,8 @@ from manivid3d_description.layout import Layout
 from manivid3d_perception.align import AlignSettings
 from manivid3d_perception.preprocess import PreprocessSettings
 
+_SEE_ALL = "set align.show=whole, and enough points for that, such as align.points=128"
+
 
 class NetworkSettings(Settings):
     point_width: int = Field(32, ge=1, le=1024)
@@ -51,7 +53,7 @@ class AgentSettings(Settings):
     def check(self) -> None:
         """Refuse settings that are valid apart, but not together."""
         if self.align.pose == "camera" and self.align.show != "whole":
-            raise InputError("align.pose=camera knows no workspace, so it needs align.show=whole")
+            raise InputError(f"align.pose=camera knows no workspace; {_SEE_ALL}")
         if self.align.show == "whole" and self.align.points > self.preprocess.points:
             raise InputError("with align.show=whole, align.points is at most preprocess.points")
         needy = {
@@ -60,7 +62,7 @@ class AgentSettings(Settings):
             "network.transformer": self.network.transformer,
         }
         for name in (name for name in needy if needy[name] and self.align.show == "objects"):
-            raise InputError(f"{name} needs the arm in the cloud: align.show=whole or workspace")
+            raise InputError(f"{name} needs the arm in the cloud; {_SEE_ALL}")
 
 
 class LossSettings(Settings):

@@ -174,8 +174,9 @@ class BatchSim:
             targets = self.control.targets(self.state.joints[some], actions[some])
             return self._guard.plan(targets, ticks, TICK, worlds=some)
 
+        asked = self.control.as_tool_action(np.clip(actions, -1, 1), self.state.joints)
         self._run(np.concatenate(parallel_map(plan, range(0, self.worlds, share), self.threads)))
-        return self.task.reward(self.state, self.control.as_tool_action(np.clip(actions, -1, 1)))
+        return self.task.reward(self.state, asked)
 
     def expert_actions(self) -> Array:
         """Those of the task's scripted expert, which reads the true state."""

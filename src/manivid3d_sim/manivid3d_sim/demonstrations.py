@@ -63,7 +63,7 @@ class Demonstration:
     joints: Array
     """(T + 1, joints)."""
     actions: Array
-    """(T, 5 × arms)."""
+    """(T, size), in the terms of `source.control`."""
     rewards: Array | None
     """(T,)."""
 

@@ -106,6 +106,8 @@ def run_episodes(
     on_step: Callable[[BatchSim, Mapping[int, Alignment]], object] | None = None,
 ) -> list[Episode]:
     """Some episodes, side by side. Each depends on its index and the seed, not on the others."""
+    if settings.blind and bundle.settings.align.show != "objects":
+        raise InputError("the blind control swaps objects, and this policy sees the arm with them")
     worlds, views = range(len(indices)), find_views(settings.views)
     task = _task_of(bundle.task, bundle.settings.layout, settings, indices[0])
     sim = BatchSim(

@@ -74,9 +74,29 @@ def test_a_presets_learner_can_be_swapped_and_its_joints_suit_the_robot():
     assert len(settings_of(preset="paper", task="drawer-open").control.joints) == 6
 
 
-def test_joint_increments_can_do_the_task():
-    control = settings_of(preset="paper-small").control
-    assert measure(REACH, control, ExpertSettings(episodes=4))["successes"] == 4
+@pytest.mark.parametrize(("task", "preset"), [("reach", "paper-small"), ("cube-lift", "paper")])
+def test_joint_increments_can_do_the_task(task, preset):
+    control = settings_of(preset=preset, task=task).control
+    assert measure(find_task(task), control, ExpertSettings(episodes=4))["successes"] == 4
+
+
+def test_an_arm_never_gets_the_papers_trust_in_every_pose():
+    trained = settings_of(preset="paper").align
+    assert (trained.refine, trained.min_confidence) == (False, 0)
+    assert (trained.for_arm().refine, trained.for_arm().min_confidence) == (True, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("override", "fault"), [("replay_size=5000000", "57 GiB"), ("losses.worlds=0.5", "anchored")]
+)
+def test_the_paper_preset_refuses_what_cannot_run(override, fault):
+    with pytest.raises(InputError, match=fault):
+        settings_of(override, preset="paper").check()
+
+
+def test_the_blind_control_refuses_to_swap_the_arm():
+    with pytest.raises(InputError, match="sees the arm"):
+        run_episodes(untrained("align.show=whole"), EvalSettings(blind=True), [0])
 
 
 def test_only_a_policy_of_true_poses_reads_one():
@@ -149,7 +169,12 @@ def test_a_run_can_borrow_the_teacher_of_one_that_sees_otherwise(tmp_path):
     with pytest.raises(InputError, match="not trained yet"):
         run("early", borrowed)
     lender = run("lender", resume=True)
+    stored = (tmp_path / "lender/checkpoint.safetensors").read_bytes()
+    run("lender", resume=True)
+    assert (tmp_path / "lender/checkpoint.safetensors").read_bytes() == stored
     student = run("student", borrowed, "align.show=whole")
+    with pytest.raises(InputError, match="borrowed its teacher"):
+        run("student", borrowed, "align.show=whole", "steps=100", resume=True)
     assert "replay/points" not in student
     first = "networks/teacher.0.weight"
     np.testing.assert_array_equal(student[first][:, :-1], lender[first][:, :-2])

@@ -81,6 +81,8 @@ class _Recording:
         camera = noted | settings.model_dump(include=_CAMERA, exclude_none=True)
         self._intake = IntakeSettings.parse(training.preprocess.model_dump() | camera, "options")
         robot, self._settings = find_robot(task.robot), settings
+        if training.control.joints:
+            raise InputError("only tool increments can be imported; leave control.joints empty")
         self._motion = Motion(robot, training.control, settings.lead)
         pictures = Pictures(bag, topics, self._intake)
         survey = Survey(bag, topics, pictures, robot, settings.max_gap, on_frame)
@@ -127,7 +129,7 @@ class _Recording:
             and not self._settings.keep_unfit
         ):
             about["left_out"] = "it does not fit the action space; --keep-unfit clips it"
-        return _Episode(shot, joints, motion.clipped(actions, joints), about)
+        return _Episode(shot, joints, motion.clipped(actions), about)
 
     def filmed(self, on_frame: Callable[[], object]) -> Iterator[tuple[_Episode, Lens, Array]]:
         """Each episode that is kept, with its (T + 1, 1, H, W) images, as soon as it has them."""

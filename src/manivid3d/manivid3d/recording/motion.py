@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from manivid3d_core.arrays import Array
-from manivid3d_description.control import ControlSettings, by_arm, control_for
+from manivid3d_description.control import ControlSettings, ToolControl, by_arm
 from manivid3d_description.limits import MotionLimiter
 from manivid3d_description.model import Robot
 
@@ -39,7 +39,7 @@ class Motion:
 
     def __init__(self, robot: Robot, settings: ControlSettings, lead: float | None) -> None:
         self._robot, self._settings = robot, settings
-        self._control = control_for(robot, settings)
+        self._control = ToolControl(robot, settings)
         self.period = 1 / settings.rate
         self._speeds, guard = MotionLimiter(robot).speed, settings.guard
         grips = self._control.grips
@@ -80,12 +80,11 @@ class Motion:
         best = min(goals, key=lambda goal: np.square(goal - ahead)[:, arm].sum())
         return self._towards(best, readings.at(stamps[:-1]))
 
-    def clipped(self, actions: Array, joints: Array) -> Array:
+    def clipped(self, actions: Array) -> Array:
         """(T, size) float32, in the task's action space. A step too long keeps its direction."""
         fitted = actions.copy()
         fitted[..., :3] /= np.maximum(np.abs(fitted[..., :3]).max(-1, keepdims=True), 1)
-        flat = fitted.clip(-1, 1).reshape(len(fitted), -1)
-        return self._control.from_tool_action(flat, joints[:-1]).astype(np.float32)
+        return fitted.clip(-1, 1).reshape(len(fitted), -1).astype(np.float32)
 
     def misfits(self, stamps: Array, joints: Array, actions: Array) -> dict[str, int]:
         """How many steps lie outside the action space, for each cause that any does."""

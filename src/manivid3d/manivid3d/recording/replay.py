@@ -95,8 +95,8 @@ def load_bundle(bag: Bag, task: str | None, policy: Path | None) -> tuple[Bundle
         bundle = open_bundle(select(*named))
     except InputError as error:
         raise InputError(f"{error}; name the bundle with --task or --policy") from None
-    trained = bundle.settings.model_dump(include={"preprocess", "align"})
-    settings = ReplaySettings.parse(trained)
+    trained = bundle.settings.model_dump(include={"preprocess"})
+    settings = ReplaySettings.parse(trained | {"align": bundle.settings.align.for_arm()})
     given = noted["align"] | noted["policy"]
     given |= {f"preprocess.{name}": value for name, value in noted["preprocess"].items()}
     if policy or task:  # only what describes the camera still applies

@@ -86,6 +86,8 @@ def cost_table(rows: Sequence[Row], measured: dict[str, dict[str, Cell]], machin
         cells |= measured.get(str(row), {})
         lines += [heading(row) | cells] * any(cell is not None for cell in cells.values())
     notes = ["Training is a mean over seeds, on whatever machine and load each run had."]
+    if any(row.recipe.get("teacher") for row in rows):
+        notes.append("A run that borrowed its teacher counts that stage's steps, but not its time.")
     if measured:
         notes.append(
             "The actor's parameters include its encoder with both heads, but no critic. FLOPs are "

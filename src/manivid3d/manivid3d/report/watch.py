@@ -91,7 +91,8 @@ def watch(
     keep_freed_memory()
     torch.set_num_threads(1)
     task, running = find_task(bundle.task, bundle.settings.layout), list(range(len(indices)))
-    sim = BatchSim(task, len(indices))
+    rate = bundle.settings.control.rate  # which spaces its stacked frames
+    sim = BatchSim(task, len(indices), control=task.control.updated({"rate": rate}))
     rngs = [episode_rng(Purpose.EVALUATION, seed, index) for index in indices]
     sim.reset(running, rngs)
     eyes = [

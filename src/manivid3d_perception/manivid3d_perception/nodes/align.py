@@ -42,7 +42,8 @@ class AlignNode(Node):
         super().__init__("align")
         folder = declare_bundle(self)
         stored = Manifest.read(folder).settings.get("align", {})
-        self._settings = declare(self, trained := AlignNodeSettings.parse(stored, str(folder)))
+        trained = AlignNodeSettings.parse(stored, str(folder)).for_arm()
+        self._settings = declare(self, trained)
         if self._settings.slots != trained.slots:
             raise InputError(f"kinds must list {trained.slots}, as many as the policy knows")
         if (pose := self._settings.pose) != "viewnet":

@@ -67,7 +67,7 @@ class Collector:
         self._returns += reward
         if over.any():
             self._restart(np.flatnonzero(over).tolist())
-        taken = control.as_tool_action(actions)
+        taken = control.as_tool_action(actions, state.joints)
         previous = np.where(over[:, None], resting_action(self.sim.state.tool), taken)
         self.moment = self._observe(previous, reward * ~over)
 

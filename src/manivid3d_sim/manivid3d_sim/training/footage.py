@@ -75,9 +75,8 @@ def _watch(demonstration: Demonstration, camera: int, bundle: Bundle) -> tuple[A
     agent, poses = agent_for(bundle), demonstration.base_from_camera
     observer, joints = bundle.new_observer(bundle.settings, bundle.robot), demonstration.joints
     tools = agent.control.tool_state(joints)
-    previous = np.vstack(
-        [resting_action(tools[:1]), agent.control.as_tool_action(demonstration.actions)]
-    )
+    taken = agent.control.as_tool_action(demonstration.actions, joints[:-1])
+    previous = np.vstack([resting_action(tools[:1]), taken])
     # A refused frame never reaches the observer; its row repeats another, and is not learnt from.
     seen = observer.observe([], tools[:1], previous[:1], joints[:1])
     observer.reset([0])

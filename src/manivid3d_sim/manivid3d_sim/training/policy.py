@@ -147,6 +147,11 @@ def train(
                 f"{out} has yet to train its actor, and steps={settings.steps} would leave too "
                 "few for that; give more"
             )
+        if getattr(settings, "teacher", "") and not kind.looks(settings, done):
+            raise InputError(
+                f"{out} borrowed its teacher, and steps={settings.steps} would go back to "
+                "training that; give fewer, or start a new run"
+            )
 
     def collect(step: int, episodes: int) -> Collector:
         looks = kind.looks(settings, step)
@@ -183,7 +188,8 @@ def train(
                 on_progress(run.log(step, settings.steps, collector.metrics() | losses))
             if run.checkpoint_due:
                 run.save(learner.state(), step=step, episodes=collector.episodes)
-        run.save(learner.state(), step=step, episodes=collector.episodes)
+        if step > first or not run.arrays:  # a sweep knows a teacher by its checkpoint's bytes
+            run.save(learner.state(), step=step, episodes=collector.episodes)
         if step >= settings.steps and (step > first or not is_bundle(out)):
             deployed = sized.for_agent(kind.Bundle.Settings)
             kind.Bundle(task.name, deployed, viewnet, learner.actor, run.provenance()).save(out)
@@ -201,7 +207,7 @@ def _teacher(task: Task, settings: TrainSettings) -> dict[str, Array]:
     if not kind.looks(theirs, content["counters"].get("step", 0)):
         raise InputError(f"the teacher in {path.parent} is not trained yet; resume that run")
     theirs = fitted_to(task, theirs)
-    for name in ("control", "layout", "critic_width"):
+    for name in ("control", "layout", "critic_width", "demonstrated"):
         if getattr(theirs, name) != getattr(settings, name):
             raise InputError(f"the teacher in {path.parent} was trained with another `{name}`")
     return arrays

@@ -33,7 +33,6 @@ class Preset:
 _PAPER = Preset(
     {
         "algo": "drqv2",
-        "steps": 1_500_000,
         "worlds": 8,
         "views": "paper",
         "lag": False,
@@ -60,6 +59,7 @@ _PAPER = Preset(
         "losses.worlds": 1,
     },
     {
+        "steps": 1_500_000,
         "steps_per_update": 2,
         "batch_size": 16,
         "learning_rate": 1e-4,
@@ -78,7 +78,6 @@ _PAPER = Preset(
 _SMALL = Preset(
     {
         **_PAPER.settings,
-        "steps": 100_000,
         "worlds": 16,
         "checkpoint_seconds": 120,
         "preprocess.points": 256,
@@ -95,6 +94,7 @@ _SMALL = Preset(
         "losses.pairs": 8,
     },
     {
+        "steps": 100_000,
         "steps_per_update": 3,
         "batch_size": 32,
         "discount": 0.8,
