@@ -12,7 +12,7 @@ from manivid3d_description.control import ControlSettings, ToolControl, by_arm
 from manivid3d_sim.backends.base import TICK
 from manivid3d_sim.batch import BatchSim
 from manivid3d_sim.task import find_task
-from manivid3d_sim.training.policy import fitted_to, train_settings
+from manivid3d_sim.training.recipe import fitted_to, train_settings
 
 
 class Cell:

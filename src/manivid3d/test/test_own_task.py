@@ -17,7 +17,7 @@ from manivid3d_description.model import box
 from manivid3d_perception.frames import deproject
 from manivid3d_sim.props import Prop
 from manivid3d_sim.task import find_task
-from manivid3d_sim.training.policy import train_settings
+from manivid3d_sim.training.recipe import train_settings
 
 # In millimetres, and far from its origin: 40 by 30 at its foot, and 50 high.
 PYRAMID = (

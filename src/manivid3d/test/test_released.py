@@ -19,7 +19,8 @@ from manivid3d_description.model import find_robot
 from manivid3d_perception.preprocess import Summary
 from manivid3d_sim.demonstrations import read_demonstrations
 from manivid3d_sim.evaluation import EvalSettings
-from manivid3d_sim.training.policy import train, train_settings
+from manivid3d_sim.training.policy import train
+from manivid3d_sim.training.recipe import train_settings
 from manivid3d_sim.training.run import CHECKPOINT, stored_step
 
 RELEASED = Path(__file__).parent / "released"

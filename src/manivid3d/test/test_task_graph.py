@@ -21,7 +21,7 @@ from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_policy.bundle import Bundle
 from manivid3d_policy.encoder import Actor
 from manivid3d_sim.task import find_task
-from manivid3d_sim.training.policy import fitted_to, train_settings
+from manivid3d_sim.training.recipe import fitted_to, train_settings
 
 CUBE = (0.33, 0.1)
 BOWL = (0.3, -0.12)

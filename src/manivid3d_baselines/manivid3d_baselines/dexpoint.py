@@ -104,7 +104,7 @@ class DexPointBundle(Bundle):
 
 
 class DexPointAgent(PointCloudAgent):
-    Bundle = DexPointBundle
+    runs = DexPointBundle
 
 
 class DexPoint(Distil):

@@ -30,7 +30,7 @@ def maniwhere_loss(
     reference, random = functional.normalize(features, dim=-1).chunk(2)
     ways = (reference, random), (random, reference)
     contrast = torch.stack([invariant_loss(*way, temperature) for way in ways]).mean()
-    matching = functional.mse_loss(*features.chunk(2))
+    matching = torch.sub(*features.chunk(2)).square().mean()
     return contrast + feature_weight * matching, {
         "loss/contrastive": contrast,
         "loss/matching": matching,

@@ -19,7 +19,8 @@ from manivid3d_policy.lessons import Lesson
 from manivid3d_sim.demonstrations import read_demonstrations, record
 from manivid3d_sim.experts import ExpertSettings
 from manivid3d_sim.task import find_task
-from manivid3d_sim.training.policy import train, train_settings
+from manivid3d_sim.training.policy import train
+from manivid3d_sim.training.recipe import train_settings
 
 
 @pytest.mark.parametrize(("kernel", "stride"), [(1, 1), (3, 2), (5, 1)])

@@ -11,7 +11,8 @@ from manivid3d_description.surface import body_of
 from manivid3d_perception.frames import columns
 from manivid3d_policy.agent import open_bundle
 from manivid3d_sim.evaluation import EvalSettings, run_episodes
-from manivid3d_sim.training.policy import train, train_settings
+from manivid3d_sim.training.policy import train
+from manivid3d_sim.training.recipe import train_settings
 
 
 def test_imagined_points_lie_on_both_fingers_wherever_they_are():

@@ -106,7 +106,7 @@ class Aligner:
         Most frames need no summary, so it may be given as a function.
         """
         settings = self.settings
-        summarised = cache(summary) if callable(summary) else lambda: summary
+        summarised = cache(lambda: summary() if callable(summary) else summary)
         if settings.pose == "camera":
             known = self._assumed(summarised())
         elif settings.pose == "true" and known is None:

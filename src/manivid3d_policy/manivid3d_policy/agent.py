@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import torch
@@ -26,9 +26,9 @@ _KEYS = ("depth", "intrinsics", "joints")
 class PointCloudAgent:
     """`act` is `perceive`, then `decide`. In the ROS graph, separate nodes run those parts."""
 
-    Bundle: ClassVar[Any] = Bundle
+    runs: ClassVar[type[Bundle]] = Bundle
 
-    def __init__(self, bundle: "Bundle") -> None:
+    def __init__(self, bundle: Bundle) -> None:
         self.bundle, settings = bundle, bundle.settings
         self.control = control_for(bundle.robot, settings.control)
         self._aligner = Aligner(bundle.viewnet, settings.align)
@@ -38,7 +38,7 @@ class PointCloudAgent:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        return cls(cls.Bundle.load(folder))
+        return cls(cls.runs.load(folder))
 
     @property
     def holding(self) -> str:

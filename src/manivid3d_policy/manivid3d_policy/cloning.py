@@ -5,10 +5,10 @@ from typing import ClassVar
 import numpy as np
 import torch
 from pydantic import Field
-from torch.nn import functional
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
+from manivid3d_policy.advice import handed_over, imitation_loss
 from manivid3d_policy.imitator import ImitationSettings, Imitator
 from manivid3d_policy.learner import Moment
 from manivid3d_policy.lessons import Lesson
@@ -62,10 +62,8 @@ class Cloning(Imitator):
         )
         with torch.no_grad():
             own = self.actor(self.tensor(moment.points), self.tensor(moment.body))[0].tanh()
-        rank = np.linspace(0, 1, worlds, endpoint=False)[:, None]
         done = 1 - (1 - self.progress(step)) / settings.dagger
-        action = np.where(rank * _HANDOVER >= done, advice, own.cpu().numpy())
-        return np.asarray(np.clip(action + _NOISE * rank * rng.normal(size=action.shape), -1, 1))
+        return handed_over(advice, own.cpu().numpy(), done, _HANDOVER, _NOISE, rng)
 
     def learn(self, step: int) -> dict[str, float]:
         settings, lesson = self.settings, self.lessons.all
@@ -87,8 +85,6 @@ class Cloning(Imitator):
         unused = np.zeros((len(rows), 0))
         moment = Moment(points, reference, body, unused, unused, unused)
         mean, _, disentangling, terms = self.policy(moment, pairs, step)
-        loss = functional.smooth_l1_loss(mean.tanh(), self.tensor(action), beta=0.3)
-        # tanh would leave no slope with which to leave a wrong extreme.
-        saturation = (mean.abs() - 2.5).relu().square().mean()
-        self.descend("actor", loss + 0.01 * saturation + disentangling)
-        return {name: value.item() for name, value in {"loss/imitation": loss, **terms}.items()}
+        loss, error = imitation_loss(mean, self.tensor(action))
+        self.descend("actor", loss + disentangling)
+        return {name: value.item() for name, value in {"loss/imitation": error, **terms}.items()}

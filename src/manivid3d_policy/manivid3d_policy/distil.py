@@ -13,12 +13,12 @@ import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor
-from torch.nn import functional
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
 from manivid3d_core.settings import FILE
 from manivid3d_core.weights import load_weights, nest, part
+from manivid3d_policy.advice import handed_over, imitation_loss
 from manivid3d_policy.encoder import gaussian, trunk
 from manivid3d_policy.learner import Moment
 from manivid3d_policy.replay import Replay
@@ -99,13 +99,12 @@ class Distil(Sac):
         self.begin_step(step, settings.learning_rate)
         with torch.no_grad():
             own = self.actor(self.tensor(moment.points), self.tensor(moment.body))[0].tanh()
-        rank = np.linspace(0, 1, len(own), endpoint=False)[:, None]
-        led = rank * settings.handover >= self.progress(step)
-        action = np.where(led, self._advice(moment).cpu().numpy(), own.cpu().numpy())
-        noise = settings.student_noise * rank * self.rng.standard_normal(action.shape)
-        action = np.clip(action + noise, -1, 1)
+        choices = self._advice(moment).cpu().numpy(), own.cpu().numpy()
+        action = handed_over(
+            *choices, self.progress(step), settings.handover, settings.student_noise, self.rng
+        )
         self._seen.add(moment, action)
-        return np.asarray(action)
+        return action
 
     def learn(self, step: int) -> dict[str, float]:
         settings, losses = self.settings, {}
@@ -136,16 +135,11 @@ class Distil(Sac):
 
     def _imitate(self, moment: Moment, pairs: int, step: int) -> dict[str, Tensor]:
         mean, _, disentangling, terms = self.policy(moment, pairs, step)
-        errors = functional.smooth_l1_loss(
-            mean.tanh(), self._advice(moment), reduction="none", beta=0.3
-        )
         # While an object has never been seen, the agent scouts and the actor is not asked.
         asked = (moment.body[:, -self.slots :] > 0).all(1) | (not self.settings.scouts)
-        loss = (errors.mean(1) * self.tensor(np.asarray(asked))).mean()
-        # tanh would leave no slope with which to leave a wrong extreme.
-        saturation = (mean.abs() - 2.5).relu().square().mean()
-        self.descend("student", loss + 0.01 * saturation + disentangling)
-        return {"loss/imitation": loss, **terms}
+        loss, error = imitation_loss(mean, self._advice(moment), self.tensor(np.asarray(asked)))
+        self.descend("student", loss + disentangling)
+        return {"loss/imitation": error, **terms}
 
     @torch.no_grad()
     def _advice(self, moment: Moment) -> Tensor:

@@ -50,13 +50,13 @@ class TaskEnv(gymnasium.Env[Any, Array]):
         control = ControlSettings.parse(stored.get("control", {})) if policy else None
         layout = Layout.parse(stored.get("layout", {}))
         if config:
-            from manivid3d_sim.training import policy as trainer  # PyTorch takes seconds to import
+            from manivid3d_sim.training import recipe  # PyTorch takes seconds to import
 
-            settings = trainer.train_settings(config=Path(config).expanduser(), task=task)
+            settings = recipe.train_settings(config=Path(config).expanduser(), task=task)
             if policy and settings.layout.table.height != layout.table.height:
                 raise InputError(f"{policy} was trained for a table at {layout.table.height} m")
             layout = settings.layout
-            control = control or trainer.fitted_to(find_task(task, layout), settings).control
+            control = control or recipe.fitted_to(find_task(task, layout), settings).control
         self._purpose = Purpose.TRAINING if training else Purpose.EVALUATION
         sensor = DepthSensor(width, height)
         look = None if robot_model is None else Path(robot_model)

@@ -10,7 +10,7 @@ from manivid3d_description.model import box
 from manivid3d_sim import checking
 from manivid3d_sim.task import Task, find_task
 from manivid3d_sim.tasks.cube_lift import CubeLift
-from manivid3d_sim.training.policy import fitted_to, train_settings
+from manivid3d_sim.training.recipe import fitted_to, train_settings
 
 CUBE = "layout.objects.cube"
 

@@ -16,7 +16,8 @@ from manivid3d_sim.experts import ExpertSettings
 from manivid3d_sim.task import find_task
 from manivid3d_sim.tasks.cube_lift import CubeLift
 from manivid3d_sim.training import imitation
-from manivid3d_sim.training.policy import train, train_settings
+from manivid3d_sim.training.policy import train
+from manivid3d_sim.training.recipe import train_settings
 from manivid3d_sim.training.run import CHECKPOINT
 
 

@@ -18,7 +18,8 @@ from manivid3d_sim.experts import ExpertSettings, measure
 from manivid3d_sim.gym_env import TaskEnv
 from manivid3d_sim.task import find_task
 from manivid3d_sim.training.collector import Collector
-from manivid3d_sim.training.policy import fitted_to, train, train_settings
+from manivid3d_sim.training.policy import train
+from manivid3d_sim.training.recipe import fitted_to, train_settings
 from manivid3d_sim.training.run import CHECKPOINT
 
 REACH = find_task("reach")

@@ -13,7 +13,8 @@ from manivid3d_perception.viewnet.network import ViewNetSettings
 from manivid3d_policy.bundle import Bundle, load_agent
 from manivid3d_sim.gym_env import TaskEnv
 from manivid3d_sim.task import find_task
-from manivid3d_sim.training.policy import fitted_to, train, train_settings
+from manivid3d_sim.training.policy import train
+from manivid3d_sim.training.recipe import fitted_to, train_settings
 from manivid3d_sim.training.run import CHECKPOINT
 from manivid3d_sim.training.viewnet import ViewNetRunSettings, train_viewnet
 

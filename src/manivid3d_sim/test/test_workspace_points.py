@@ -12,7 +12,7 @@ from manivid3d_perception.registration import Fit
 from manivid3d_perception.workspace import Workspace, of_kind
 from manivid3d_sim.batch import BatchSim, Purpose, episode_rng
 from manivid3d_sim.task import find_task
-from manivid3d_sim.training.policy import fitted_to, train_settings
+from manivid3d_sim.training.recipe import fitted_to, train_settings
 
 WORLDS = 8
 

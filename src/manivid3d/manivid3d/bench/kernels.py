@@ -21,7 +21,7 @@ from manivid3d_perception.stages.thinning import thin
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_policy.learner import find_learner
 from manivid3d_sim.training.collector import Collector
-from manivid3d_sim.training.policy import train_settings
+from manivid3d_sim.training.recipe import train_settings
 
 _WORLDS, _MATRIX = 32, 384
 _DISTANCE = 8  # operations in a squared distance

@@ -8,7 +8,7 @@ from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_policy.drq import DrqSettings, DrqV2
 from manivid3d_sim.task import find_task
 from manivid3d_sim.training.collector import Collector
-from manivid3d_sim.training.policy import fitted_to, train_settings
+from manivid3d_sim.training.recipe import fitted_to, train_settings
 
 _STEPS = 6  # of each world, to fill the replay
 

@@ -92,7 +92,7 @@ def _as_trained(
 ) -> tuple["Task", "TrainSettings"]:
     """The task and its settings as `train` would have them, so one config serves every command."""
     from manivid3d_sim.task import find_task
-    from manivid3d_sim.training.policy import fitted_to, train_settings
+    from manivid3d_sim.training.recipe import fitted_to, train_settings
 
     settings = train_settings(options, config, overrides, task=name)
     task = find_task(name, settings.layout)

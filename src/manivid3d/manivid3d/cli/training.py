@@ -39,10 +39,10 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Learn a task, from reward or from demonstrations. The folder becomes the policy's bundle."""
-    from manivid3d_sim.training import policy
+    from manivid3d_sim.training import policy, recipe
 
     options = {"algo": algo, "seed": seed, "steps": steps, "backend": backend, "device": device}
-    settings = policy.train_settings(
+    settings = recipe.train_settings(
         options | {"scene": scene}, config, overrides or (), preset, out if resume else None, task
     )
     result = _watch(

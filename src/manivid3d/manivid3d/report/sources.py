@@ -26,7 +26,7 @@ from manivid3d.sweep.results import RESULTS_FILE, SWEEP
 from manivid3d_core.bundles import Manifest, is_bundle, locate, shipped
 from manivid3d_core.errors import InputError, ManividError
 from manivid3d_core.storage import read_bytes
-from manivid3d_sim.training.policy import train_settings
+from manivid3d_sim.training.recipe import train_settings
 
 
 def read_sources(sources: Sequence[str]) -> tuple[list[Row], list[str]]:

@@ -19,7 +19,7 @@ from manivid3d_sim.backends.base import find_backend
 from manivid3d_sim.evaluation import EvalSettings
 from manivid3d_sim.scenes import scene_parts
 from manivid3d_sim.task import find_task
-from manivid3d_sim.training.policy import check_settings, train_settings
+from manivid3d_sim.training.recipe import check_settings, train_settings
 from manivid3d_sim.views import find_views
 
 MAX_RUNS = 1000

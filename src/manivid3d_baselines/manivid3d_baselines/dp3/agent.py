@@ -26,13 +26,13 @@ class Dp3Bundle(Bundle):
 
 
 class Dp3Agent(PointCloudAgent):
-    Bundle: ClassVar[Any] = Dp3Bundle
+    runs = Dp3Bundle
 
     def reset(self) -> None:
         super().reset()
-        self._actor: Any = self.bundle.actor
-        self._noise = torch.Generator().manual_seed(0)
-        self._history: deque[tuple[Array, Array]] = deque(maxlen=self._actor.settings.observations)
+        actor: Any = self.bundle.actor
+        self._actor, self._noise = actor, torch.Generator().manual_seed(0)
+        self._history: deque[tuple[Array, Array]] = deque(maxlen=actor.settings.observations)
         self._plan: deque[Array] = deque()
 
     def decide(self, scene: Array | None, joints: Array) -> Array:

@@ -12,7 +12,7 @@ from manivid3d_core.settings import Settings, read_yaml
 from manivid3d_policy.settings import TrainSettings
 from manivid3d_sim.backends.base import find_backend
 from manivid3d_sim.task import find_task
-from manivid3d_sim.training.policy import train_settings
+from manivid3d_sim.training.recipe import train_settings
 
 
 class TrainingRequest(Settings):

@@ -1,0 +1,95 @@
+"""A run's settings, from its task, its preset and its user."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from manivid3d_core.errors import InputError, unknown_name
+from manivid3d_core.settings import read_yaml
+from manivid3d_description.control import control_for
+from manivid3d_description.model import find_robot
+from manivid3d_policy.learner import find_learner
+from manivid3d_policy.settings import TrainSettings
+from manivid3d_sim.backends.base import find_backend
+from manivid3d_sim.scenes import scene_parts
+from manivid3d_sim.task import Task, find_task
+from manivid3d_sim.training.presets import PRESETS
+from manivid3d_sim.training.run import (
+    stored_settings,
+)
+from manivid3d_sim.views import find_views
+
+
+def train_settings(
+    options: Mapping[str, Any] | None = None,
+    config: Path | None = None,
+    overrides: Sequence[str] = (),
+    preset: str = "fast",
+    resume: Path | None = None,
+    task: str | None = None,
+) -> TrainSettings:
+    """A learner's settings: the task's and a preset's, or else a resumed run's; then the rest.
+
+    `config` comes next, then `options`, which maps dotted names to values or to None for not given,
+    and last `overrides`, which are `KEY=VALUE`.
+    """
+    if preset not in PRESETS:
+        raise unknown_name("preset", preset, PRESETS)
+    given = {name: value for name, value in (options or {}).items() if value is not None}
+    stored = stored_settings(resume) if resume else {}
+    typed = {key.strip(): value.strip() for key, _, value in (o.partition("=") for o in overrides)}
+    own = find_task(task) if task else Task
+    chosen = PRESETS[preset]
+    layers = (
+        typed,
+        given,
+        read_yaml(config) if config else {},
+        stored,
+        chosen.settings,
+        own.settings,
+    )
+    algo = str(next((layer["algo"] for layer in layers if "algo" in layer), "sac"))
+    kind = find_learner(algo)
+    if resume:
+        settings = kind.Settings.parse(stored, str(resume))
+    else:
+        settings = kind.Settings()
+        suited = {**own.settings, **own.tuning.get(algo, own.tuning.get(kind.tuned_as, {}))}
+        if settings.align.show != "objects":  # the task's number is for each object
+            suited.pop("align.points", None)
+        settings = settings.updated(suited, f"the task {task}")
+        robot = find_robot(own.robot) if task else None
+        settings = settings.updated(chosen.changes(algo, robot, settings.control.max_yaw > 0))
+    settings = settings.configured(config).updated({**given, "algo": algo}, "options")
+    return settings.configured(overrides=overrides)
+
+
+def fitted_to(task: Task, settings: TrainSettings) -> TrainSettings:
+    """With the task's table, start and objects' sizes, as far as the settings leave them open."""
+    align, control, height = settings.align, settings.control, task.layout.table.height
+    changes: dict[str, Any] = {
+        "align.table": align.table or height,
+        "control.table": control.table or height,
+        "control.guard.table": control.guard.table or height,
+        "control.start": control.start or task.usual_start,
+    }
+    if settings.by_size and not align.kinds:
+        first, stated = task.kinds[0], align.model_dump(exclude_defaults=True)
+        sizes: dict[str, float] = {"objects": len(task.props), "object_low": first.low}
+        sizes |= {"object_high": first.high, "object_width": first.width}
+        if stated.keys() & sizes:
+            changes |= {f"align.{name}": stated.get(name, size) for name, size in sizes.items()}
+        else:
+            changes["align.kinds"] = task.kinds
+    return settings.updated(changes)
+
+
+def check_settings(task: Task, settings: TrainSettings) -> None:
+    """Refuse what cannot be trained, before any folder is made."""
+    settings.check()
+    find_views(settings.views)
+    scene_parts(settings.scene)
+    find_backend(settings.backend)
+    control_for(find_robot(task.robot), settings.control)
+    if getattr(settings, "demonstrated", 0) and not task.has_expert:
+        raise InputError(f"{task.name} has no scripted expert, so `demonstrated` must be 0")
