@@ -106,12 +106,11 @@ def imitation(name: str, options: str, views: str = "paper") -> dict[str, str]:
 
 
 def probes() -> Iterator[tuple[str, str]]:
-    """Of Cube Lift's first seed, whose folders only its sweep's result names."""
-    runs = RESULT.read_json(RESULTS / "ablations/cube-lift-0.json")["output"]["runs"]
-    folders = {run["variant"]: f"runs/ablations/cube-lift-0/{run['policy']}" for run in runs}
+    """Of Cube Lift's seed 1, whose folders only its sweep's result names."""
+    runs = RESULT.read_json(RESULTS / "ablations/cube-lift-1.json")["output"]["runs"]
+    folders = {run["variant"]: f"runs/ablations/cube-lift-1/{run['policy']}" for run in runs}
     for name, variant in PROBED.items():
         yield f"probes/{name}", f"probe cube-lift --policy {folders[variant]} --episodes 60"
-    yield "probes/paper-small", "probe reach --policy runs/paper-small --views paper --episodes 60"
 
 
 def ablation(task: str, seed: int, rows: tuple[str, ...]) -> dict[str, str]:
@@ -142,12 +141,13 @@ GROUPS: dict[str, Mapping[str, str] | Iterable[tuple[str, str]]] = {
         }
         for seed in (0, 1, 2)
     },
-    # These three need the runs of `ablations-0`, and `probes` that of `paper-small` too.
-    "tuning": {"tuning": student("cube-lift", 0, "ablations/cube-lift-0", TRIALS, "--eval seed=1")},
+    # These three need the runs of `ablations-1`.
+    "tuning": {"tuning": student("cube-lift", 1, "ablations/cube-lift-1", TRIALS, "--eval seed=1")},
+    "probes": probes(),
     "reference": {
         f"reference/{views}": student(
             "cube-lift",
-            0,
+            1,
             f"reference/{views}",
             [f"views={views}"],
             " ".join(f"--eval views={views},yaw={yaw}" for yaw in (0, 30, 45, 60, 75)),
@@ -168,7 +168,6 @@ GROUPS: dict[str, Mapping[str, str] | Iterable[tuple[str, str]]] = {
         "paper-small.train": "train reach --preset paper-small --out runs/paper-small",
         "paper-small.paper": "eval reach --policy runs/paper-small --episodes 200",
     },
-    "probes": probes(),
     "paper-size": {"bench-paper": "bench paper --seconds 20"},
     "yaw": {
         f"yaw/{task}.{yaw}": f"eval {task} --yaw {yaw}"
