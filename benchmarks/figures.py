@@ -86,6 +86,16 @@ UNVARIED = " ".join(
 )
 PROBED = {"with": "default", "without": "losses.weight=0", "unaligned": UNALIGNED}
 
+HALF_PRECISION = "--set bfloat16=true --set threads=1"
+IMAGE_METHODS = {
+    "sac-image": "--algo sac-image",
+    "sac-imagenet": "--algo sac-imagenet",
+    "sac-imagenet-normalised": "--algo sac-imagenet --set encoder.normalise=true",
+    "rl3d": "--algo rl3d --set pretrained=runs/scene",
+    "maniwhere": "--algo maniwhere",
+}
+IMAGE_YAWS = (15, 30, 45, 60, 90)
+
 
 def student(task: str, seed: int, out: str, variants: Iterable[str], evaluations: str) -> str:
     """A sweep whose runs share a teacher: its steps see no camera, so no row could change them."""
@@ -102,6 +112,20 @@ def imitation(name: str, options: str, views: str = "paper") -> dict[str, str]:
         f"imitation/{name}.train": f"train cube-lift --out {policy} "
         f"--set demonstrations=runs/imitation/shown {options}",
         f"imitation/{name}.{views}": f"eval cube-lift --policy {policy} --views {views}",
+    }
+
+
+def image_method(name: str) -> dict[str, str]:
+    options = f"{IMAGE_METHODS[name]} {HALF_PRECISION}"
+    return {f"images/{name}.train": f"train reach --out runs/images/{name} {options}"} | turned(
+        name, f"--policy runs/images/{name}", (0,)
+    )
+
+
+def turned(name: str, policy: str, yaws: Iterable[int]) -> dict[str, str]:
+    """Reach, from the reference camera's height and distance."""
+    return {
+        f"images/{name}.{yaw}": f"eval reach {policy} --views reference --yaw {yaw}" for yaw in yaws
     }
 
 
@@ -169,6 +193,17 @@ GROUPS: dict[str, Mapping[str, str] | Iterable[tuple[str, str]]] = {
         "paper-small.paper": "eval reach --policy runs/paper-small --episodes 200",
     },
     "paper-size": {"bench-paper": "bench paper --seconds 20"},
+    "scene": {
+        "scene/pretrain": f"pretrain --out runs/scene {HALF_PRECISION}",
+        "scene/pretrained": "novel-views runs/scene --out runs/views.gif",
+        "scene/pretrained.peg-in-box": "novel-views runs/scene --task peg-in-box",
+    },
+    **{name: image_method(name) for name in IMAGE_METHODS},
+    "finetuned": {"scene/finetuned": "novel-views runs/images/rl3d"},
+    **{
+        f"{name}-yaw": turned(name, f"--policy runs/images/{name}", IMAGE_YAWS)
+        for name in IMAGE_METHODS
+    },
     "yaw": {
         f"yaw/{task}.{yaw}": f"eval {task} --yaw {yaw}"
         for yaw in YAWS

@@ -9,6 +9,7 @@ from manivid3d_airbot_driver.settings import DriverSettings
 from manivid3d_core import registry
 from manivid3d_core.bundles import Manifest, shipped
 from manivid3d_description.control import ControlSettings, ToolControl, by_arm
+from manivid3d_policy.settings import AgentSettings
 from manivid3d_sim.backends.base import TICK
 from manivid3d_sim.batch import BatchSim
 from manivid3d_sim.task import find_task
@@ -24,7 +25,7 @@ class Cell:
         self.sim = sim = BatchSim(task, 1, threads=1, strict=True)
         sim.reset([0], [np.random.default_rng(0)])
         self.now, self.command, self.start = 100.0, sim.state.joints, np.mean(task.tool_starts, 0)
-        trained = fitted_to(task, train_settings(task=task.name)).for_agent()
+        trained = fitted_to(task, train_settings(task=task.name)).for_agent(AgentSettings)
         settings = trained.model_dump(mode="json")
         bundle = Manifest(
             agent="", task=task.name, robot=task.robot, joints=[], settings=settings, provenance={}

@@ -20,6 +20,7 @@ from manivid3d_core.bundles import locate
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_policy.bundle import Bundle
 from manivid3d_policy.encoder import Actor
+from manivid3d_policy.settings import AgentSettings
 from manivid3d_sim.task import find_task
 from manivid3d_sim.training.recipe import fitted_to, train_settings
 
@@ -31,7 +32,9 @@ def untrained(folder):
     places = {"cube": CUBE, "bowl": BOWL}
     objects = {name: {"x": (x, x), "y": (y, y)} for name, (x, y) in places.items()}
     settings = train_settings({"layout.objects": objects}, task="pick-place")
-    settings = fitted_to(find_task("pick-place", settings.layout), settings).for_agent()
+    settings = fitted_to(find_task("pick-place", settings.layout), settings).for_agent(
+        AgentSettings
+    )
     viewnet, actor = PoseEstimator.load(locate("cube-lift")), Actor(settings.network, 1, 2)
     folder.mkdir()
     Bundle("pick-place", settings, viewnet, actor, {}).save(folder)

@@ -1,5 +1,6 @@
 """Maniwhere + 3D: no ViewNet, but a spatial transformer under Maniwhere's multi-view losses."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 import torch
@@ -24,13 +25,17 @@ class Maniwhere3dSettings(DistilSettings):
 
 
 def maniwhere_loss(
-    features: Tensor, temperature: float, feature_weight: float
+    features: Tensor, temperature: float, feature_weight: float, maps: Sequence[Tensor] = ()
 ) -> tuple[Tensor, dict[str, Tensor]]:
-    """Symmetric InfoNCE and feature matching, for (2B, D): B reference views, then B random."""
+    """Symmetric InfoNCE and feature matching, for (2B, D): B reference views, then B random.
+
+    What is matched is the `maps`, whose rows are in the same order, or else the features.
+    """
     reference, random = functional.normalize(features, dim=-1).chunk(2)
     ways = (reference, random), (random, reference)
     contrast = torch.stack([invariant_loss(*way, temperature) for way in ways]).mean()
-    matching = torch.sub(*features.chunk(2)).square().mean()
+    gaps = [torch.sub(*each.chunk(2)).square().mean() for each in maps or [features]]
+    matching = torch.stack(gaps).mean()
     return contrast + feature_weight * matching, {
         "loss/contrastive": contrast,
         "loss/matching": matching,

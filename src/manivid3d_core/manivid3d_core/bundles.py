@@ -25,6 +25,10 @@ class Manifest(Settings):
     """The agent's own."""
     provenance: dict[str, Any]
 
+    @property
+    def sees_colour(self) -> bool:
+        return "image" in self.settings
+
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
         return cls.parse(BUNDLE.read_json(folder / _MANIFEST), str(folder / _MANIFEST))

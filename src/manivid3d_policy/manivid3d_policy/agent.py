@@ -16,7 +16,7 @@ from manivid3d_perception.align import Aligner, Alignment
 from manivid3d_perception.frames import deproject
 from manivid3d_perception.preprocess import segment, summarise
 from manivid3d_perception.registration import Fit
-from manivid3d_policy.bundle import Bundle, load_agent
+from manivid3d_policy.bundle import AnyBundle, Bundle, load_agent
 from manivid3d_policy.scouting import scouting_action
 from manivid3d_policy.single import SingleActor
 
@@ -106,11 +106,18 @@ class PointCloudAgent:
         return np.asarray(mean[0].tanh())
 
 
+def open_policy(folder: Path) -> AnyBundle:
+    """The bundle of one of our agents, or of a baseline's."""
+    if not isinstance(bundle := getattr(load_agent(folder), "bundle", None), AnyBundle):
+        raise InputError(f"{folder} holds an agent that only `manivid3d.load` can run")
+    return bundle
+
+
 def open_bundle(folder: Path) -> Bundle:
     """The bundle of a `PointCloudAgent`, or of a subclass."""
-    if not isinstance(agent := load_agent(folder), PointCloudAgent):
-        raise InputError(f"{folder} holds an agent that only `manivid3d.load` can run")
-    return agent.bundle
+    if not isinstance(bundle := open_policy(folder), Bundle):
+        raise InputError(f"{folder} holds a policy for colour images, and this needs one for depth")
+    return bundle
 
 
 def agent_for(bundle: Bundle) -> PointCloudAgent:

@@ -1,8 +1,11 @@
 """A bundle: a folder of JSON and safetensors that holds all that deployment needs."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeAlias
+
+from torch import nn
 
 from manivid3d_core import registry
 from manivid3d_core.bundles import Manifest, locate
@@ -17,7 +20,7 @@ from manivid3d_policy.published import PublishedActor
 from manivid3d_policy.settings import AgentSettings
 
 WEIGHTS = Format("actor", 1)
-_ACTOR = "actor.safetensors"
+ACTOR_FILE = "actor.safetensors"
 
 
 def load_agent(policy: str | Path) -> Any:
@@ -63,18 +66,8 @@ class Bundle:
         return CloudObserver(robot, settings.align, cameras, settings.frames)
 
     def save(self, folder: Path) -> None:
-        """The manifest is written last, so that a folder with one is complete."""
         self.viewnet.save(folder)
-        WEIGHTS.write_tensors(folder / _ACTOR, weights_of(self.actor))
-        manifest = Manifest(
-            agent=self.agent,
-            task=self.task,
-            robot=self.robot.name,
-            joints=self.robot.joint_names,
-            settings=self.settings.model_dump(),
-            provenance=self.provenance,
-        )
-        manifest.write(folder)
+        save_policy(self, folder)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -90,5 +83,40 @@ class Bundle:
         settings = cls.Settings.parse(manifest.settings, str(folder))
         settings.check()
         actor = cls.new_actor(settings, len(viewnet.robot.arms))
-        load_weights(actor, WEIGHTS.read_tensors(folder / _ACTOR)[0], folder / _ACTOR)
+        load_weights(actor, WEIGHTS.read_tensors(folder / ACTOR_FILE)[0], folder / ACTOR_FILE)
         return cls(manifest.task, settings, viewnet, actor, manifest.provenance)
+
+
+@dataclass(frozen=True)
+class ColourBundle(ABC):
+    """A policy for colour images, in memory. The baselines supply its networks and its agent."""
+
+    agent: ClassVar[str]
+
+    task: str
+    settings: Any
+    """`ActingSettings` with an `image`, by which a manifest is known to be of this kind."""
+    robot: Robot
+    actor: nn.Module
+    provenance: dict[str, Any]
+
+    @abstractmethod
+    def new_agent(self) -> Any:
+        """A fresh `manivid3d.Agent`, which also has `perceive` and `decide`."""
+
+
+AnyBundle: TypeAlias = Bundle | ColourBundle
+
+
+def save_policy(bundle: AnyBundle, folder: Path) -> None:
+    """The actor, then the manifest: it comes last, so that a folder with one is complete."""
+    WEIGHTS.write_tensors(folder / ACTOR_FILE, weights_of(bundle.actor))
+    manifest = Manifest(
+        agent=bundle.agent,
+        task=bundle.task,
+        robot=bundle.robot.name,
+        joints=bundle.robot.joint_names,
+        settings=bundle.settings.model_dump(),
+        provenance=bundle.provenance,
+    )
+    manifest.write(folder)

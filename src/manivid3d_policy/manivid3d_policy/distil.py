@@ -153,4 +153,4 @@ class Distil(Sac):
 
     @torch.no_grad()
     def _explore(self, moment: Moment) -> tuple[Tensor, Tensor]:
-        return self._draw(*self._taught(moment))
+        return self.draw(*self._taught(moment))

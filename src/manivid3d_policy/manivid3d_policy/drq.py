@@ -144,7 +144,7 @@ class DrqV2(Learner):
             losses = self.update(batch, pairs, step)
         return {name: loss.item() for name, loss in losses.items()}
 
-    def update(self, batch: Transitions, pairs: int, step: int) -> dict[str, Tensor]:
+    def update(self, batch: Transitions[Moment], pairs: int, step: int) -> dict[str, Tensor]:
         """One gradient step of everything. The first `pairs` rows are seen from both cameras."""
         settings, start, count = self.settings, batch.start, len(batch.action)
         encoder, felt = self.actor.encoder, self.actor.body_size
@@ -191,7 +191,7 @@ class DrqV2(Learner):
         self._replay.restore(part(state, "replay"))
 
     @torch.no_grad()
-    def _wanted(self, batch: Transitions, step: int) -> Tensor:
+    def _wanted(self, batch: Transitions[Moment], step: int) -> Tensor:
         """(B,) n-step returns. As in DrQ-v2, the encoder has no slow copy."""
         encoder, body = self.actor.encoder, self.tensor(batch.end.body)
         embedding = encoder.invariant(encoder(self._shown(self._main(batch.end)), body))
@@ -207,7 +207,11 @@ class DrqV2(Learner):
         return self.tensor(self.augmented(clouds))
 
     def _noisy(self, mean: Tensor, step: int, clip: float) -> Tensor:
-        """An action. Its gradient passes straight through the clamp."""
-        noise = np.clip(self.noise(step) * self.rng.standard_normal(mean.shape), -clip, clip)
-        action = mean.tanh() + self.tensor(noise)
-        return action + (action.clamp(-1, 1) - action).detach()
+        noise = self.noise(step) * self.rng.standard_normal(mean.shape)
+        return noisy(mean, self.tensor(noise), clip)
+
+
+def noisy(mean: Tensor, noise: Tensor, clip: float) -> Tensor:
+    """An action. Its gradient passes straight through the clamp."""
+    action = mean.tanh() + noise.clamp(-clip, clip)
+    return action + (action.clamp(-1, 1) - action).detach()

@@ -1,28 +1,18 @@
 """What training needs of a learner, and what it hands to one."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
-import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from manivid3d_core import registry
 from manivid3d_core.arrays import Array
-from manivid3d_core.weights import (
-    find_device,
-    load_moments,
-    load_weights,
-    moments_of,
-    nest,
-    part,
-    weights_of,
-)
 from manivid3d_description.control import ARM_ACTIONS
 from manivid3d_policy.augment import augment
+from manivid3d_policy.base import BaseLearner
 from manivid3d_policy.bundle import Bundle
 from manivid3d_policy.encoder import Actor
 from manivid3d_policy.losses import disentanglement_loss
@@ -50,29 +40,24 @@ class Moment:
         return Moment(**{name: array[index] for name, array in vars(self).items()})
 
 
-class Learner(nn.Module, ABC):
+class Learner(BaseLearner):
     """Trains an `Actor` from reward. Subclasses register in the group `manivid3d.learners`."""
 
     Settings: ClassVar[type[TrainSettings]]
     Bundle: ClassVar[Any] = Bundle
     """The kind that it makes."""
-    tuned_as: ClassVar[str] = ""
-    """The learner whose `Task.tuning` also suits this one."""
     imitates: ClassVar[bool] = False
     """If so, it learns from demonstrations, in a loop of its own."""
     learns_every_step: ClassVar[bool] = False
     """If so, it is the slower side, and the simulation leaves a core to it."""
 
     def __init__(self, settings: Any, example: Moment) -> None:
-        super().__init__()
-        self.settings, self.device = settings, find_device(settings.device)
+        super().__init__(settings)
         self.slots = settings.align.slots
         self.arms = (example.body.shape[1] - self.slots) // (2 * ARM_ACTIONS)
         self.action_size: int = settings.control.action_size(self.arms)
         self.actor: Actor = self.Bundle.new_actor(settings, self.arms)
         self.privileged_size = example.state.shape[1] + example.body.shape[1]
-        self.optimisers: dict[str, torch.optim.Optimizer] = {}
-        self.rng = np.random.default_rng(settings.seed)
         self.expert: Callable[[], Array] | None = None
         """Gives the scripted actions for the moment that `act` is shown, if the task has any."""
 
@@ -81,10 +66,6 @@ class Learner(nn.Module, ABC):
         """Whether it needs the cameras at this step. Without them, moments hold no points."""
         return True
 
-    def progress(self, step: int) -> float:
-        """The share of the training that is done, which the schedules follow."""
-        return float(step / self.settings.steps)
-
     @abstractmethod
     def act(self, moment: Moment, step: int) -> Array:
         """Record the moment, and choose exploring actions. `step` counts earlier steps."""
@@ -92,24 +73,6 @@ class Learner(nn.Module, ABC):
     @abstractmethod
     def learn(self, step: int) -> dict[str, float]:
         """Learn from what is recorded; the losses. It runs while the worlds are stepped."""
-
-    def state(self) -> dict[str, Array]:
-        """All that a checkpoint must hold."""
-        moments = {name: moments_of(optimiser) for name, optimiser in self.optimisers.items()}
-        return nest(networks=weights_of(self), **moments)
-
-    def restore(self, state: Mapping[str, Array], source: Path) -> None:
-        """Go on from a checkpoint. The worlds start new episodes."""
-        load_weights(self, part(state, "networks"), source)
-        for name, optimiser in self.optimisers.items():
-            load_moments(optimiser, part(state, name))
-
-    def begin_step(self, step: int, learning_rate: float, anneal: bool = True) -> None:
-        """Reseed, so that no generator need be stored, and let the rate fall in the second half."""
-        self.rng = np.random.default_rng([self.settings.seed, step])
-        share = min(1, 1.9 - 1.8 * self.progress(step)) if anneal else 1
-        for optimiser in self.optimisers.values():
-            optimiser.param_groups[0]["lr"] = learning_rate * share
 
     def pairs(self, step: int) -> int:
         """How many of a batch's rows must come from paired worlds at this step."""
@@ -120,7 +83,7 @@ class Learner(nn.Module, ABC):
         """For each update that is due, the worlds to sample from; the first `pairs` are paired."""
         limits = np.full(size, self.settings.worlds)
         limits[:pairs] = self.settings.paired_worlds
-        for _ in range(int((step + self.settings.worlds) / period) - int(step / period)):
+        for _ in range(self.due(step, period)):
             yield self.rng.integers(limits)
 
     def augmented(self, clouds: Array) -> Array:
@@ -155,22 +118,9 @@ class Learner(nn.Module, ABC):
         dependent = self.actor.encoder.dependent(shared)
         return disentanglement_loss(invariant, dependent, self.progress(step), self.settings.losses)
 
-    def descend(self, optimiser: str, loss: Tensor, max_norm: float | None = None) -> None:
-        """One step of one optimiser; no other weights get gradients."""
-        weights = self.optimisers[optimiser].param_groups[0]["params"]
-        slopes = torch.autograd.grad(loss, weights, allow_unused=True)
-        for weight, slope in zip(weights, slopes, strict=True):
-            weight.grad = slope
-        if max_norm is not None:
-            nn.utils.clip_grad_norm_(weights, max_norm, foreach=True)
-        self.optimisers[optimiser].step()
-
     def privileged(self, moment: Moment) -> Tensor:
         """(B, privileged_size): what a critic sees."""
         return self.tensor(np.concatenate([moment.state, moment.body], axis=-1))
-
-    def tensor(self, array: Array) -> Tensor:
-        return torch.from_numpy(np.asarray(array, np.float32)).to(self.device)
 
 
 def find_learner(name: str) -> type[Learner]:

@@ -149,7 +149,7 @@ class Sac(Learner):
         body = self.tensor(moment.body)
         return torch.cat([reader.invariant(reader(self.tensor(moment.points), body)), body], -1)
 
-    def _update_critic(self, batch: Transitions) -> dict[str, Tensor]:
+    def _update_critic(self, batch: Transitions[Moment]) -> dict[str, Tensor]:
         with torch.no_grad():
             action, log_density = self._explore(batch.end)
             value = self.target(self._state(batch.end, self.target.encoder), action).amin(0)
@@ -172,7 +172,7 @@ class Sac(Learner):
         self, moment: Moment, mean: Tensor, log_std: Tensor, extra: Tensor | float = 0.0
     ) -> dict[str, Tensor]:
         """One step of the network that gave this `gaussian`, with an `extra` loss."""
-        action, log_density = self._draw(mean, log_std)
+        action, log_density = self.draw(mean, log_std)
         with torch.no_grad():
             state = self._state(moment, self.critic.encoder)
         value = self.critic(state, action).mean()
@@ -183,11 +183,4 @@ class Sac(Learner):
 
     @torch.no_grad()
     def _explore(self, moment: Moment) -> tuple[Tensor, Tensor]:
-        return self._draw(*self.actor(self.tensor(moment.points), self.tensor(moment.body)))
-
-    def _draw(self, mean: Tensor, log_std: Tensor) -> tuple[Tensor, Tensor]:
-        """An action, and the logarithm of its density."""
-        noise = self.rng.standard_normal(mean.shape, np.float32)
-        action = torch.tanh(mean + log_std.exp() * self.tensor(noise))
-        standard = self.tensor(-(noise**2 + math.log(2 * math.pi)).sum(-1) / 2)
-        return action, standard - (log_std + torch.log(1 + 1e-6 - action * action)).sum(-1)
+        return self.draw(*self.actor(self.tensor(moment.points), self.tensor(moment.body)))

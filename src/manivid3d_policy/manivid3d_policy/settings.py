@@ -1,7 +1,9 @@
 """The settings that define an agent, and those that every way of training one shares."""
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, ClassVar, TypeVar
 
 from pydantic import Field
 
@@ -11,6 +13,8 @@ from manivid3d_description.control import ControlSettings
 from manivid3d_description.layout import Layout
 from manivid3d_perception.align import AlignSettings
 from manivid3d_perception.preprocess import PreprocessSettings
+
+A = TypeVar("A", bound="ActingSettings")
 
 _SEE_ALL = "set align.show=whole, and enough points for that, such as align.points=128"
 
@@ -30,14 +34,22 @@ class NetworkSettings(Settings):
     """Begin with a 3D spatial transformer, which the policy's own losses train."""
 
 
-class AgentSettings(Settings):
-    """All that deployment needs beside the weights."""
+class ActingSettings(Settings):
+    """What every agent has, whatever it sees."""
+
+    control: ControlSettings = ControlSettings()
+    layout: Layout = Layout()
+
+    def check(self) -> None:
+        """Refuse settings that are valid apart, but not together."""
+
+
+class AgentSettings(ActingSettings):
+    """All that a point-cloud agent needs beside the weights."""
 
     preprocess: PreprocessSettings = PreprocessSettings(points=256, backdrops=True)
     align: AlignSettings = AlignSettings()
-    control: ControlSettings = ControlSettings()
     network: NetworkSettings = NetworkSettings()
-    layout: Layout = Layout()
     scout: bool = True
     """Until each object has been seen, circle high over the workspace. False: ask the actor."""
     frames: int = Field(1, ge=1, le=8)
@@ -51,7 +63,6 @@ class AgentSettings(Settings):
         return self.scout and self.align.show == "objects"
 
     def check(self) -> None:
-        """Refuse settings that are valid apart, but not together."""
         if self.align.pose == "camera" and self.align.show != "whole":
             raise InputError(f"align.pose=camera knows no workspace; {_SEE_ALL}")
         if self.align.show == "whole" and self.align.points > self.preprocess.points:
@@ -103,8 +114,11 @@ class AugmentSettings(Settings):
     """Standard deviation of each coordinate's jitter, in metres."""
 
 
-class TrainSettings(AgentSettings, RunSettings):
-    """A learner extends these with its own."""
+class LearnerSettings(ActingSettings, RunSettings):
+    """What every way of learning a task has."""
+
+    small: ClassVar[Mapping[str, Any]] = {}
+    """If the defaults are a publication's, for a GPU: the changes that suit two cores."""
 
     algo: str = "sac"
     """The learner's name."""
@@ -120,12 +134,24 @@ class TrainSettings(AgentSettings, RunSettings):
     """The share of the episodes that are clean all the same: they are cheaper, and teach more."""
     lag: bool = True
     """Delay each episode's commands by up to 0.1 s, as a real pipeline does."""
+    backend: str = "mujoco"
+    """The physics engine."""
+
+    def inputs(self) -> list[Path]:
+        """Files that the learner reads, and whose content therefore decides its weights."""
+        return []
+
+    def for_agent(self, kind: type[A]) -> A:
+        return kind.parse({name: getattr(self, name) for name in kind.model_fields})
+
+
+class TrainSettings(AgentSettings, LearnerSettings):
+    """A learner on point clouds extends these with its own."""
+
     by_size: bool = True
     """Show the policy only things of the size of the task's objects; see `align.kinds`."""
     viewnet: str = ""
     """A folder that `train-viewnet` wrote; empty for the robot's shipped ViewNet."""
-    backend: str = "mujoco"
-    """The physics engine."""
     losses: LossSettings = LossSettings()
     augment: AugmentSettings = AugmentSettings()
 
@@ -134,9 +160,9 @@ class TrainSettings(AgentSettings, RunSettings):
         """How many worlds, the first ones, the reference camera watches."""
         return math.ceil(self.losses.worlds * self.worlds) if self.losses.weight else 0
 
-    def inputs(self) -> list[Path]:
-        """Files that the learner reads, and whose content therefore decides its weights."""
-        return []
 
-    def for_agent(self, kind: type[AgentSettings] = AgentSettings) -> AgentSettings:
-        return kind.parse({name: getattr(self, name) for name in kind.model_fields})
+def for_clouds(settings: LearnerSettings) -> TrainSettings:
+    """For the commands that work on depth alone."""
+    if not isinstance(settings, TrainSettings):
+        raise InputError(f"{settings.algo} learns from colour images, and this works on depth")
+    return settings

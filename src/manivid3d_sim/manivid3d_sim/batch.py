@@ -88,10 +88,10 @@ class BatchSim:
         self.control = control_for(self.robot, control or task.control)
         self._family = find_views(views) if isinstance(views, str) else views
         seen = self.robot if robot_model is None else with_look(self.robot, robot_model)
-        self._stager = Stager(scene, seen, self._family, sensor, clean_share, task)
-        self.sensor = self._stager.plain.sensor
+        self.stager = Stager(scene, seen, self._family, sensor, clean_share, task)
+        self.sensor = self.stager.plain.sensor
         """The camera of the scenes that have no sensor model."""
-        self.stages = [self._stager.plain] * worlds
+        self.stages = [self.stager.plain] * worlds
         self.bumped = np.zeros(worlds, bool)
         """(B,): the arm has touched a distractor, so the episode cannot succeed. Needs `strict`."""
         engine = find_backend(backend) if isinstance(backend, str) else backend
@@ -104,7 +104,9 @@ class BatchSim:
         bodies += [prop.visuals or prop.shapes for prop in task.props]
         bodies += [prop.part.shapes for prop in task.props if prop.part]
         self._figure = Figure(bodies)
-        self.is_prop = self._figure.owners >= len(self.robot.links)
+        self.owners = self._figure.owners
+        """(S,): the body of each of `solids`: a link, then a prop, then a prop's part."""
+        self.is_prop = self.owners >= len(self.robot.links)
         """(S,): which of `solids` are not the robot's."""
         self.views = [View()] * worlds
         """Each world's random view."""
@@ -146,10 +148,10 @@ class BatchSim:
         for row, (world, rng) in enumerate(zip(worlds, rngs, strict=True)):
             self._rngs[world], view = rng, self._family.draw(rng)
             self.move_camera(world, view)
-            stage = self._stager.draw(rng, view, starts[row].tool, poses[row, :, :3, 3])
+            stage = self.stager.draw(rng, view, starts[row].tool, poses[row, :, :3, 3])
             self.stages[world], self._delays[world] = stage, stage.delay
             self._moves[world] = stage.move[0] if stage.move else np.inf
-        if "dynamics" in self._stager.parts:
+        if "dynamics" in self.stager.parts:
             self._physics.vary(ids, np.array([self.stages[world].factors for world in worlds]))
         self._starts[ids] = poses[..., :3, 3]
         poses[..., 2, 3] -= self._table
@@ -200,7 +202,7 @@ class BatchSim:
         for part in np.split(commands, ticks, axis=1) if self._strict else [commands]:
             self._physics.run(part)
             self.elapse(part.shape[1])
-        if self._strict and "clutter" in self._stager.parts:
+        if self._strict and "clutter" in self.stager.parts:
             self._feel_distractors()
 
     def elapse(self, ticks: int) -> None:
@@ -242,7 +244,7 @@ class BatchSim:
         get the reference camera's.
         """
         paired = self.worlds if paired is None else paired
-        fused = self._stager.parts <= FELT | {"moving-camera"}
+        fused = self.stager.parts <= FELT | {"moving-camera"}
         fused = fused and not self._table and self.sensor.fuses(self.solids)
         fitting = _CHUNK_PIXELS // int(np.prod(self.sensor.shape))
         size = max(min(fitting, self._share), 1) if fused else 1

@@ -1,4 +1,4 @@
-"""The evaluation protocol. The agent gets one depth image, its intrinsics and the joints."""
+"""The evaluation protocol. The agent gets one frame, its intrinsics and the joints."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -12,17 +12,16 @@ from pydantic import Field
 from scipy.stats import binomtest
 
 from manivid3d_core.bundles import locate_for
-from manivid3d_core.compute import keep_freed_memory, parallel_map
+from manivid3d_core.compute import keep_freed_memory
 from manivid3d_core.errors import InputError
 from manivid3d_core.settings import Settings
-from manivid3d_core.transforms import invert
 from manivid3d_description.layout import Layout
 from manivid3d_description.render import render_depth
 from manivid3d_perception.align import Alignment
-from manivid3d_perception.frames import deproject
-from manivid3d_policy.agent import agent_for, open_bundle
-from manivid3d_policy.bundle import Bundle
+from manivid3d_policy.agent import open_policy
+from manivid3d_policy.bundle import AnyBundle, Bundle
 from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
+from manivid3d_sim.players import CloudPlayers, ColourPlayers
 from manivid3d_sim.scenes import scene_parts
 from manivid3d_sim.task import Task, find_task
 from manivid3d_sim.views import find_views
@@ -71,7 +70,7 @@ def evaluate(
     """Run the episodes of a seed with a bundle, or with the shipped one, and count them all."""
     _task_of(task, None, settings, 0)
     scene_parts(settings.scene)
-    bundle = open_bundle(locate_for(task, policy))
+    bundle = open_policy(locate_for(task, policy))
     episodes: list[Episode] = []
     for indices in batches(settings):
         episodes += run_batch(bundle, settings, indices)
@@ -85,7 +84,7 @@ def batches(settings: EvalSettings) -> list[range]:
     return [every[first : first + _BATCH] for first in every[::_BATCH]]
 
 
-def run_batch(bundle: Bundle, settings: EvalSettings, indices: range) -> list[Episode]:
+def run_batch(bundle: AnyBundle, settings: EvalSettings, indices: range) -> list[Episode]:
     """One of `batches`."""
     keep_freed_memory()
     torch.set_num_threads(1)
@@ -100,13 +99,14 @@ def outcome(task: str, settings: EvalSettings, episodes: Sequence[Episode]) -> d
 
 
 def run_episodes(
-    bundle: Bundle,
+    bundle: AnyBundle,
     settings: EvalSettings,
     indices: Sequence[int],
     on_step: Callable[[BatchSim, Mapping[int, Alignment]], object] | None = None,
 ) -> list[Episode]:
     """Some episodes, side by side. Each depends on its index and the seed, not on the others."""
-    if settings.blind and bundle.settings.align.show != "objects":
+    objects = isinstance(bundle, Bundle) and bundle.settings.align.show == "objects"
+    if settings.blind and not objects:
         raise InputError("the blind control swaps objects, and this policy sees the arm with them")
     worlds, views = range(len(indices)), find_views(settings.views)
     task = _task_of(bundle.task, bundle.settings.layout, settings, indices[0])
@@ -120,44 +120,30 @@ def run_episodes(
         strict=True,
         scene=settings.scene,
     )
-    sim.reset(worlds, [episode_rng(Purpose.EVALUATION, settings.seed, i) for i in indices])
-    agents = [agent_for(bundle) for _ in worlds]
-    episodes = [Episode(index, 0.0) for index in indices]
-    errors: list[list[float]] = [[] for _ in worlds]
-    pose = bundle.settings.align.pose
-
-    def perceive(world: int) -> Alignment:
-        episodes[world].object_seen = episodes[world].object_seen or _object_in_sight(sim, world)
-        cloud = deproject(sim.capture(world), sim.intrinsics(world))
-        truth = sim.base_from_camera[world, Camera.RANDOM]
-        told = truth if pose == "true" else None
-        found = agents[world].perceive(cloud, sim.state.joints[world], told)
-        if found.aligned and pose != "camera":
-            tool = np.append(sim.state.tool[world, :3], 1)
-            errors[world].append(math.dist(found.base_from_camera @ invert(truth) @ tool, tool))
-        return found
-
-    running, actions = list(worlds), np.zeros((len(worlds), sim.control.size))
-    scenes = [np.empty((0, 3))] * len(worlds)
+    rngs = [episode_rng(Purpose.EVALUATION, settings.seed, index) for index in indices]
+    sim.reset(worlds, rngs)
+    players = (
+        CloudPlayers(sim, bundle, settings.blind)
+        if isinstance(bundle, Bundle)
+        else ColourPlayers(sim, bundle, rngs)
+    )
+    episodes, running = [Episode(index, 0.0) for index in indices], list(worlds)
     while running:
-        alignments = dict(zip(running, parallel_map(perceive, running), strict=True))
-        for world, alignment in alignments.items():
-            scenes[world] = alignment.points
-        for world, alignment in alignments.items():
-            scene = scenes[world - 1 if settings.blind else world] if alignment.aligned else None
-            actions[world] = agents[world].decide(scene, sim.state.joints[world])
-            episodes[world].refused_frames += not alignment.aligned
-            episodes[world].frames += 1
+        for world, refused in zip(running, players.act(running), strict=True):
+            episode = episodes[world]
+            episode.object_seen = episode.object_seen or _object_in_sight(sim, world)
+            episode.refused_frames += refused
+            episode.frames += 1
         if on_step:
-            on_step(sim, alignments)
-        sim.step(actions)
+            on_step(sim, players.alignments)
+        sim.step(players.actions)
         for world in running:
             episodes[world].yaw_degrees = round(math.degrees(sim.views[world].yaw), 1)
             episodes[world].success = bool(sim.success[world])
             episodes[world].bumped = bool(sim.bumped[world])
             episodes[world].seconds = round(float(sim.seconds[world]), 2)
         running = [w for w in running if not (episodes[w].success or sim.out_of_time[w])]
-    for episode, known in zip(episodes, errors, strict=True):
+    for episode, known in zip(episodes, players.errors, strict=True):
         episode.pose_error = round(float(np.mean(known)), 4) if known else None
     return episodes
 

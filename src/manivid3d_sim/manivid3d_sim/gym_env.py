@@ -14,6 +14,7 @@ from manivid3d_description.control import ControlSettings
 from manivid3d_description.layout import Layout
 from manivid3d_description.render import FAR
 from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
+from manivid3d_sim.colour_camera import ColourCamera
 from manivid3d_sim.sensor import DepthSensor
 from manivid3d_sim.task import find_task
 
@@ -28,6 +29,7 @@ class TaskEnv(gymnasium.Env[Any, Array]):
     and the table and objects are those that it was trained for. A training `config` gives the
     layout instead and, without a `policy`, the actions' scale too.
     Images are `width` by `height` in every scene, whereas `eval` varies their size in hard ones.
+    With `colour`, or a `policy` that needs it, observations hold an RGB `image` too.
     `info` holds `success`, and the true `base_from_camera` for judging an agent's alignment.
     """
 
@@ -45,8 +47,10 @@ class TaskEnv(gymnasium.Env[Any, Array]):
         policy: str | Path | None = None,
         training: bool = False,
         config: str | Path | None = None,
+        colour: bool = False,
     ) -> None:
-        stored = Manifest.read(locate_for(task, policy)).settings if policy else {}
+        manifest = Manifest.read(locate_for(task, policy)) if policy else None
+        stored = manifest.settings if manifest else {}
         control = ControlSettings.parse(stored.get("control", {})) if policy else None
         layout = Layout.parse(stored.get("layout", {}))
         if config:
@@ -72,11 +76,15 @@ class TaskEnv(gymnasium.Env[Any, Array]):
             scene=scene,
         )
         self.action_space = spaces.Box(-1, 1, (self.sim.control.size,), np.float32)
-        self.observation_space = spaces.Dict(
+        self.observation_space = observed = spaces.Dict(
             depth=spaces.Box(0, 2 * FAR, sensor.shape, np.float32),
             intrinsics=spaces.Box(0, 1e5, (3, 3), np.float64),
             joints=spaces.Box(-2 * np.pi, 2 * np.pi, self.sim.control.home.shape, np.float64),
         )
+        self._camera = None
+        if colour or (manifest and manifest.sees_colour):
+            self._camera = ColourCamera(self.sim)
+            observed["image"] = spaces.Box(0, 255, (*sensor.shape, 3), np.uint8)
         self._seed, self._episode = int(self.np_random.integers(2**32)), 0
 
     def reset(
@@ -85,7 +93,9 @@ class TaskEnv(gymnasium.Env[Any, Array]):
         super().reset(seed=seed)
         if seed is not None:
             self._seed, self._episode = seed, 0
-        self.sim.reset([0], [episode_rng(self._purpose, self._seed, self._episode)])
+        self.sim.reset([0], rngs := [episode_rng(self._purpose, self._seed, self._episode)])
+        if self._camera:
+            self._camera.reset([0], rngs)
         self._episode += 1
         return self._observe()
 
@@ -102,5 +112,7 @@ class TaskEnv(gymnasium.Env[Any, Array]):
             "intrinsics": sim.intrinsics(0).copy(),
             "joints": sim.state.joints[0].copy(),
         }
+        if self._camera:
+            observation["image"] = self._camera.capture(0)
         pose = sim.base_from_camera[0, Camera.RANDOM].copy()
         return observation, {"success": bool(sim.success[0]), "base_from_camera": pose}

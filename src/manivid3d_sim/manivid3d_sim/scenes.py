@@ -106,7 +106,7 @@ class Stager:
         clean_share: float = 0.0,
         task: Task | None = None,
     ) -> None:
-        self._clean_share = clean_share
+        self.clean_share = clean_share
         self.parts, self._robot, self._views = scene_parts(scene), robot, views
         self._size = sensor.shape[::-1] if sensor else None
         self._table = task.layout.table if task else TableSettings()
@@ -116,7 +116,7 @@ class Stager:
     def draw(self, rng: np.random.Generator, view: View, tool: Array, objects: Array) -> Stage:
         """For the first `view`, `Start.tool` or a (3,) place, and (P, 3) objects' positions."""
         parts, robot, stage = self.parts, self._robot, self.plain
-        if self._clean_share and parts - {"delay"} and rng.random() < self._clean_share:
+        if self.clean_share and parts - {"delay"} and rng.random() < self.clean_share:
             parts &= {"delay"}
         if not parts:
             return stage

@@ -12,6 +12,7 @@ from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_policy.agent import agent_for
 from manivid3d_policy.bundle import Bundle, load_agent
 from manivid3d_policy.drq import DrqV2
+from manivid3d_policy.settings import AgentSettings
 from manivid3d_sim.batch import Camera
 from manivid3d_sim.evaluation import EvalSettings, run_episodes
 from manivid3d_sim.experts import ExpertSettings, measure
@@ -33,7 +34,7 @@ def settings_of(*overrides, preset="fast", task="reach"):
 
 
 def untrained(*overrides):
-    settings = settings_of(*overrides).for_agent()
+    settings = settings_of(*overrides).for_agent(AgentSettings)
     return Bundle("reach", settings, VIEWNET, Bundle.new_actor(settings, 1), {})
 
 

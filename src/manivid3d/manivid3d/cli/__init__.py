@@ -7,7 +7,17 @@ from typing import Annotated
 
 import typer
 
-from manivid3d.cli import alignment, arm, frames, policies, recording, system, tasks, training
+from manivid3d.cli import (
+    alignment,
+    arm,
+    frames,
+    images,
+    policies,
+    recording,
+    system,
+    tasks,
+    training,
+)
 from manivid3d.cli import report as reports
 from manivid3d.cli.common import RESULT
 from manivid3d.sweep.command import sweep
@@ -44,9 +54,11 @@ app.command()(tasks.check)
 app.command()(tasks.expert)
 app.command()(training.train)
 app.command()(training.train_viewnet)
+app.command()(images.pretrain)
 app.command()(sweep)
 app.command("eval")(policies.evaluate)
 app.command("eval-viewnet")(policies.evaluate_viewnet)
+app.command()(images.novel_views)
 app.command()(reports.probe)
 app.command("report")(reports.make_report)
 app.command()(frames.preprocess)

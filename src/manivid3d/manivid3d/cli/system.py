@@ -29,7 +29,9 @@ def list_installed(as_json: Json = False) -> None:
 
 
 def settings(
-    name: Annotated[str, Argument(help="A learner, viewnet, preprocess or align.")] = "sac",
+    name: Annotated[
+        str, Argument(help="A learner, viewnet, pretrain, preprocess or align.")
+    ] = "sac",
     as_json: Json = False,
 ) -> None:
     """List what --set and --config can change, with defaults and meanings."""
@@ -40,6 +42,7 @@ def settings(
 
     kinds: dict[str, Any] = {"viewnet": ViewNetRunSettings, "preprocess": PreprocessSettings}
     kinds["align"] = LocateSettings
+    kinds["pretrain"] = lambda: registry.find("learner", "rl3d").Pretraining()
     if name not in (choices := [*kinds, *registry.names("learner")]):
         raise unknown_name("kind of settings", name, choices)
     leaves = list((kinds.get(name) or find_learner(name).Settings)().listing())

@@ -9,7 +9,7 @@ from typer import Argument, Exit, Option
 from manivid3d.cli.common import Config, Json, Overrides, Scene, Seed, Views, progress_bar, report
 
 if TYPE_CHECKING:
-    from manivid3d_policy.settings import TrainSettings
+    from manivid3d_policy.settings import LearnerSettings
     from manivid3d_sim.task import Task
 
 TaskName = Annotated[str, Argument(metavar="TASK", help="A task from `manivid3d list`.")]
@@ -24,10 +24,11 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Before any training: is each object visible, kept by preprocessing, and within reach?"""
+    from manivid3d_policy.settings import for_clouds
     from manivid3d_sim.checking import check_task
 
     task, settings = _as_trained(name, {"views": views, "scene": scene}, config, overrides or ())
-    result = check_task(task, settings)
+    result = check_task(task, for_clouds(settings))
     lines = ["{task} on {robot}, {views} views, {scene}".format(**result)]
     line = "  {}: {size[0]:g} × {size[1]:g} × {size[2]:g} m, {mass:g} kg, "
     line += "x {x[0]:g} to {x[1]:g}, y {y[0]:g} to {y[1]:g}"
@@ -89,7 +90,7 @@ def expert(
 
 def _as_trained(
     name: str, options: Mapping[str, Any], config: Path | None, overrides: Sequence[str]
-) -> tuple["Task", "TrainSettings"]:
+) -> tuple["Task", "LearnerSettings"]:
     """The task and its settings as `train` would have them, so one config serves every command."""
     from manivid3d_sim.task import find_task
     from manivid3d_sim.training.recipe import fitted_to, train_settings

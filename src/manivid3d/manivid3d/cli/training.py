@@ -45,7 +45,7 @@ def train(
     settings = recipe.train_settings(
         options | {"scene": scene}, config, overrides or (), preset, out if resume else None, task
     )
-    result = _watch(
+    result = watch(
         partial(policy.train, task, out, settings, resume), settings.steps, task, out, as_json
     )
     text = f"Trained in {result['seconds']:.0f} s. Try: manivid3d eval {task} --policy {out}"
@@ -79,7 +79,7 @@ def train_viewnet(
     settings = (
         settings.configured(config).updated(given, "options").configured(None, overrides or ())
     )
-    result = _watch(
+    result = watch(
         partial(viewnet.train_viewnet, robot, out, settings, resume),
         settings.steps,
         robot,
@@ -92,7 +92,7 @@ def train_viewnet(
     report(result, as_json, text)
 
 
-def _watch(
+def watch(
     run: Callable[..., "Progress"], steps: int, name: str, out: Path, as_json: bool
 ) -> dict[str, Any]:
     """Run with a progress bar. The first Ctrl-C or SIGTERM stops it at a checkpoint."""

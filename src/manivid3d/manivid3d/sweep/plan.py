@@ -14,7 +14,7 @@ from manivid3d_core.errors import InputError, unknown_name
 from manivid3d_core.settings import Settings
 from manivid3d_core.storage import read_bytes
 from manivid3d_perception.viewnet.estimator import FILE_NAME, PoseEstimator
-from manivid3d_policy.settings import TrainSettings
+from manivid3d_policy.settings import LearnerSettings, TrainSettings
 from manivid3d_sim.backends.base import find_backend
 from manivid3d_sim.evaluation import EvalSettings
 from manivid3d_sim.scenes import scene_parts
@@ -51,7 +51,7 @@ class PlannedRun:
     task: str
     variant: str
     """The settings that set it apart, as typed."""
-    settings: TrainSettings
+    settings: LearnerSettings
     identity: Identity
 
     @property
@@ -183,24 +183,29 @@ def _training(
     preset: str,
     config: Path | None,
     overrides: Sequence[str],
-) -> TrainSettings:
+) -> LearnerSettings:
     changes = dict(pairs)
     for key in changes:
         _refuse_reserved(key)
     preset = changes.pop("preset", preset)
-    # The learner comes first, since it decides which other settings there are.
-    learner = [f"algo={changes['algo']}"] if "algo" in changes else []
+    # These come first, since they decide which other settings there are, and their defaults.
+    learner = [f"{key}={changes[key]}" for key in ("algo", "device") if key in changes]
     settings = train_settings(None, config, [*overrides, *learner], preset, task=task)
     settings = settings.updated(changes, _label(pairs))
     check_settings(find_task(task, settings.layout), settings)
     if settings.device not in ("cpu", "cuda"):
         raise InputError(f"device is cpu or cuda, whose card Ray picks; not {settings.device!r}")
-    return settings.updated({"viewnet": _absolute(settings.viewnet)})
+    viewnet = getattr(settings, "viewnet", "")
+    return settings.updated({"viewnet": _absolute(viewnet)} if viewnet else {})
 
 
-def _runs(task: str, label: str, settings: TrainSettings, seeds: Sequence[int]) -> list[PlannedRun]:
-    folder = Path(settings.viewnet) if settings.viewnet else None
-    PoseEstimator.find(find_task(task, settings.layout).robot, folder)
+def _runs(
+    task: str, label: str, settings: LearnerSettings, seeds: Sequence[int]
+) -> list[PlannedRun]:
+    folder = None
+    if isinstance(settings, TrainSettings):
+        folder = Path(settings.viewnet) if settings.viewnet else None
+        PoseEstimator.find(find_task(task, settings.layout).robot, folder)
     meshes = [one.mesh for one in settings.layout.objects.values() if one.mesh]
     shapes = [read_bytes(Path(mesh), 1 << 28) for mesh in meshes]
     read = [digest(read_bytes(path, 1 << 32)) for path in settings.inputs()]

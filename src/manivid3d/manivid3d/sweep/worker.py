@@ -15,7 +15,7 @@ from manivid3d.sweep.folder import SHARD, RunFolder, check_shared
 from manivid3d_core.errors import InputError, ManividError
 from manivid3d_core.settings import Settings
 from manivid3d_core.storage import write_atomically
-from manivid3d_policy.agent import open_bundle
+from manivid3d_policy.agent import open_policy
 from manivid3d_policy.learner import find_learner
 from manivid3d_sim.evaluation import EvalSettings, run_batch
 from manivid3d_sim.training.policy import train
@@ -67,7 +67,7 @@ def _train(
 def _evaluate(
     folder: RunFolder, settings: dict[str, Any], first: int, stop: int, shard: str
 ) -> None:
-    bundle = open_bundle(folder.policy)
+    bundle = open_policy(folder.policy)
     episodes = run_batch(bundle, _parse(EvalSettings, settings), range(first, stop))
     SHARD.write_json(Path(shard), {"episodes": [asdict(episode) for episode in episodes]})
 

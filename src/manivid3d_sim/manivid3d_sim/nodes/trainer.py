@@ -16,7 +16,7 @@ from std_srvs.srv import Trigger
 from manivid3d_core.errors import InputError, ManividError
 from manivid3d_core.ros.health import Health
 from manivid3d_core.ros.main import request_stop, run
-from manivid3d_policy.settings import TrainSettings
+from manivid3d_policy.settings import LearnerSettings
 from manivid3d_sim.training.policy import train
 from manivid3d_sim.training.request import TrainingRequest
 from manivid3d_sim.training.run import Progress
@@ -103,7 +103,7 @@ class TrainerNode(Node):
         self._run = self._worker.submit(self._train, request, settings, out)
         return out
 
-    def _train(self, request: TrainingRequest, settings: TrainSettings, out: Path) -> None:
+    def _train(self, request: TrainingRequest, settings: LearnerSettings, out: Path) -> None:
         """Runs on the worker, so that the services stay alive."""
         log, latest = self.get_logger(), Progress(0, settings.steps, 0.0)
 

@@ -1,6 +1,8 @@
 """Runs training episodes, one after another in each world."""
 
+from abc import ABC, abstractmethod
 from collections import deque
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -9,45 +11,40 @@ from manivid3d_description.control import resting_action
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_policy.learner import Moment, find_learner
 from manivid3d_policy.scouting import scouting_action
-from manivid3d_policy.settings import TrainSettings
+from manivid3d_policy.settings import LearnerSettings, TrainSettings
 from manivid3d_sim.batch import BatchSim, Purpose, episode_rng
 from manivid3d_sim.scenes import FELT, scene_parts
 from manivid3d_sim.task import Task
 from manivid3d_sim.training.eyes import Eyes
 
+M = TypeVar("M")
+
 _RECENT_EPISODES = 100
 
 
-class Collector:
+class Episodes(ABC, Generic[M]):
     """An episode ends at its success or its time limit. `episodes` counts those ever started.
 
-    Without a `viewnet` no camera looks, and moments hold no points.
+    If no camera `looks`, scenes have only the parts that the arm feels.
     """
 
-    def __init__(
-        self, task: Task, viewnet: PoseEstimator | None, settings: TrainSettings, episodes: int = 0
-    ) -> None:
-        self.settings, self.episodes, worlds = settings, episodes, settings.worlds
-        self.looks = viewnet is not None
+    moment: M
+
+    def __init__(self, task: Task, settings: LearnerSettings, episodes: int, looks: bool) -> None:
+        self.episodes, self.looks, self._seed = episodes, looks, settings.seed
         parts = scene_parts(settings.scene + "+delay" * settings.lag)
         self.sim = BatchSim(
             task,
-            worlds,
+            settings.worlds,
             settings.views,
             settings.control,
             backend=settings.backend,
             threads=settings.threads,
-            scene="+".join(["clean", *(parts if self.looks else parts & FELT)]),
-            clean_share=settings.clean_share * self.looks,
+            scene="+".join(["clean", *(parts if looks else parts & FELT)]),
+            clean_share=settings.clean_share * looks,
         )
-        self._eyes = viewnet and _eyes_for(settings)(self.sim, viewnet, settings)
-        kind = find_learner(settings.algo).Bundle
-        self._random = kind.new_observer(settings, self.sim.robot, worlds)
-        self._reference = kind.new_observer(settings, self.sim.robot, worlds)
-        self._returns = np.zeros(worlds)
+        self._returns = np.zeros(settings.worlds)
         self._recent: deque[tuple[bool, float]] = deque(maxlen=_RECENT_EPISODES)
-        self._restart(list(range(worlds)))
-        self.moment = self._observe(resting_action(self.sim.state.tool), np.zeros(worlds))
 
     def metrics(self) -> dict[str, float]:
         """Of the latest episodes, which include the learner's exploration noise."""
@@ -55,32 +52,71 @@ class Collector:
         finished = self.episodes - self.sim.worlds
         return {"success": float(success), "return": float(total), "episodes": finished}
 
+    @property
+    def over(self) -> Array:
+        """(B,): the episode is cut off at this moment."""
+        return np.asarray(self.sim.success | self.sim.out_of_time)
+
     def step(self, actions: Array) -> None:
         """Advance `moment`."""
-        over, control, state = self.moment.last, self.sim.control, self.sim.state
+        over, joints = self.over, self.sim.state.joints
         self._recent.extend(zip(self.sim.success[over], self._returns[over], strict=True))
-        if self.settings.scouts and self.looks:  # to a learner, no action matters at these moments
-            scouting = scouting_action(control.boxes[0], state.tool, self._previous)
-            scouting = control.from_tool_action(scouting, state.joints)
-            actions = np.where(self._random.blank[:, None], scouting, actions)
         reward = self.sim.step(actions)
         self._returns += reward
         if over.any():
             self._restart(np.flatnonzero(over).tolist())
-        taken = control.as_tool_action(actions, state.joints)
+        taken = self.sim.control.as_tool_action(actions, joints)
         previous = np.where(over[:, None], resting_action(self.sim.state.tool), taken)
         self.moment = self._observe(previous, reward * ~over)
 
+    def _start(self) -> None:
+        self._restart(list(range(self.sim.worlds)))
+        self.moment = self._observe(resting_action(self.sim.state.tool), np.zeros(self.sim.worlds))
+
     def _restart(self, worlds: list[int]) -> None:
         indices = range(self.episodes, self.episodes + len(worlds))
-        rngs = [episode_rng(Purpose.TRAINING, self.settings.seed, index) for index in indices]
+        rngs = [episode_rng(Purpose.TRAINING, self._seed, index) for index in indices]
         self.episodes += len(worlds)
         self.sim.reset(worlds, rngs)
+        self._forget(worlds, rngs)
+        self._returns[worlds] = 0
+
+    @abstractmethod
+    def _forget(self, worlds: list[int], rngs: list[np.random.Generator]) -> None:
+        """These worlds have begun new episodes, with those generators."""
+
+    @abstractmethod
+    def _observe(self, previous: Array, reward: Array) -> M:
+        """The moment that follows those tool actions."""
+
+
+class Collector(Episodes[Moment]):
+    """For point clouds. Without a `viewnet` no camera looks, and moments hold no points."""
+
+    def __init__(
+        self, task: Task, viewnet: PoseEstimator | None, settings: TrainSettings, episodes: int = 0
+    ) -> None:
+        super().__init__(task, settings, episodes, viewnet is not None)
+        self.settings = settings
+        self._eyes = viewnet and _eyes_for(settings)(self.sim, viewnet, settings)
+        kind = find_learner(settings.algo).Bundle
+        self._random = kind.new_observer(settings, self.sim.robot, settings.worlds)
+        self._reference = kind.new_observer(settings, self.sim.robot, settings.worlds)
+        self._start()
+
+    def step(self, actions: Array) -> None:
+        control, state = self.sim.control, self.sim.state
+        if self.settings.scouts and self.looks:  # to a learner, no action matters at these moments
+            scouting = scouting_action(control.boxes[0], state.tool, self._previous)
+            scouting = control.from_tool_action(scouting, state.joints)
+            actions = np.where(self._random.blank[:, None], scouting, actions)
+        super().step(actions)
+
+    def _forget(self, worlds: list[int], rngs: list[np.random.Generator]) -> None:
         if self._eyes:
             self._eyes.reset(worlds, rngs)
         self._random.reset(worlds)
         self._reference.reset(worlds)
-        self._returns[worlds] = 0
 
     def _observe(self, previous: Array, reward: Array) -> Moment:
         sim, (random, reference) = self.sim, self._eyes.look() if self._eyes else ([], [])
@@ -91,7 +127,7 @@ class Collector:
         else:
             points = paired = points[:, :0]
         state = sim.task.critic_state(sim.state)
-        return Moment(points, paired, body, state, reward, sim.success | sim.out_of_time)
+        return Moment(points, paired, body, state, reward, self.over)
 
 
 def _eyes_for(settings: TrainSettings) -> type[Eyes]:

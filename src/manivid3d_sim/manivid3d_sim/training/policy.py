@@ -2,9 +2,11 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import cast
 
 import torch
 
+from manivid3d_core import registry
 from manivid3d_core.arrays import Array
 from manivid3d_core.bundles import is_bundle
 from manivid3d_core.compute import cores, keep_freed_memory
@@ -13,7 +15,7 @@ from manivid3d_core.weights import find_device
 from manivid3d_perception.viewnet.estimator import FILE_NAME, PoseEstimator
 from manivid3d_policy.distil import Distil
 from manivid3d_policy.learner import find_learner
-from manivid3d_policy.settings import TrainSettings
+from manivid3d_policy.settings import LearnerSettings, TrainSettings
 from manivid3d_sim.scenes import scene_parts
 from manivid3d_sim.task import Task, find_task
 from manivid3d_sim.training.collector import Collector
@@ -34,24 +36,26 @@ _LOG_EVERY = 8
 def train(
     task_name: str,
     out: Path,
-    settings: TrainSettings,
+    settings: LearnerSettings,
     resume: bool = False,
     on_progress: OnProgress = lambda _: None,
     cancelled: Cancelled = lambda: False,
 ) -> Progress:
     """Learn a task from reward, and make `out` its bundle. A cancelled run leaves a checkpoint."""
     task = find_task(task_name, settings.layout)
-    sized = fitted_to(task, settings)
-    source = Path(settings.viewnet) if settings.viewnet else None
-    viewnet = PoseEstimator.find(
-        task.robot, out if resume and (out / FILE_NAME).exists() else source
-    )
     find_device(settings.device)
     check_settings(task, settings)
     keep_freed_memory()
     torch.manual_seed(settings.seed)
     torch.set_num_threads(1)  # these networks are too small to share out
-    kind = find_learner(settings.algo)
+    if not isinstance(settings, TrainSettings):  # it sees no clouds, and has a loop of its own
+        own = registry.find("learner", settings.algo).run
+        return cast(Progress, own(task, out, settings, resume, on_progress, cancelled))
+    sized, kind = fitted_to(task, settings), find_learner(settings.algo)
+    source = Path(settings.viewnet) if settings.viewnet else None
+    viewnet = PoseEstimator.find(
+        task.robot, out if resume and (out / FILE_NAME).exists() else source
+    )
     if kind.imitates:
         from manivid3d_sim.training.imitation import imitate
 

@@ -2,22 +2,22 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from manivid3d_core.errors import InputError, unknown_name
 from manivid3d_core.settings import read_yaml
 from manivid3d_description.control import control_for
 from manivid3d_description.model import find_robot
 from manivid3d_policy.learner import find_learner
-from manivid3d_policy.settings import TrainSettings
+from manivid3d_policy.settings import LearnerSettings, TrainSettings
 from manivid3d_sim.backends.base import find_backend
 from manivid3d_sim.scenes import scene_parts
 from manivid3d_sim.task import Task, find_task
 from manivid3d_sim.training.presets import PRESETS
-from manivid3d_sim.training.run import (
-    stored_settings,
-)
+from manivid3d_sim.training.run import stored_settings
 from manivid3d_sim.views import find_views
+
+S = TypeVar("S", bound=LearnerSettings)
 
 
 def train_settings(
@@ -27,7 +27,7 @@ def train_settings(
     preset: str = "fast",
     resume: Path | None = None,
     task: str | None = None,
-) -> TrainSettings:
+) -> LearnerSettings:
     """A learner's settings: the task's and a preset's, or else a resumed run's; then the rest.
 
     `config` comes next, then `options`, which maps dotted names to values or to None for not given,
@@ -48,12 +48,19 @@ def train_settings(
         chosen.settings,
         own.settings,
     )
-    algo = str(next((layer["algo"] for layer in layers if "algo" in layer), "sac"))
-    kind = find_learner(algo)
+
+    def chosen_for(name: str, default: str) -> str:
+        return str(next((layer[name] for layer in layers if name in layer), default))
+
+    kind = find_learner(algo := chosen_for("algo", "sac"))
+    settings: LearnerSettings = kind.Settings()
     if resume:
         settings = kind.Settings.parse(stored, str(resume))
+    elif not isinstance(settings, TrainSettings):
+        suited = {name: value for name, value in own.settings.items() if name.startswith("control")}
+        published = is_published(preset, chosen_for("device", "cpu"))
+        settings = settings.updated(suited | ({} if published else dict(settings.small)))
     else:
-        settings = kind.Settings()
         suited = {**own.settings, **own.tuning.get(algo, own.tuning.get(kind.tuned_as, {}))}
         if settings.align.show != "objects":  # the task's number is for each object
             suited.pop("align.points", None)
@@ -64,15 +71,23 @@ def train_settings(
     return settings.configured(overrides=overrides)
 
 
-def fitted_to(task: Task, settings: TrainSettings) -> TrainSettings:
+def is_published(preset: str, device: str) -> bool:
+    """Whether an image method runs at its published size, rather than its `small` one."""
+    return preset == "paper" or (preset == "fast" and device != "cpu")
+
+
+def fitted_to(task: Task, settings: S) -> S:
     """With the task's table, start and objects' sizes, as far as the settings leave them open."""
-    align, control, height = settings.align, settings.control, task.layout.table.height
+    control, height = settings.control, task.layout.table.height
     changes: dict[str, Any] = {
-        "align.table": align.table or height,
         "control.table": control.table or height,
         "control.guard.table": control.guard.table or height,
         "control.start": control.start or task.usual_start,
     }
+    if not isinstance(settings, TrainSettings):
+        return settings.updated(changes)
+    align = settings.align
+    changes["align.table"] = align.table or height
     if settings.by_size and not align.kinds:
         first, stated = task.kinds[0], align.model_dump(exclude_defaults=True)
         sizes: dict[str, float] = {"objects": len(task.props), "object_low": first.low}
@@ -84,7 +99,7 @@ def fitted_to(task: Task, settings: TrainSettings) -> TrainSettings:
     return settings.updated(changes)
 
 
-def check_settings(task: Task, settings: TrainSettings) -> None:
+def check_settings(task: Task, settings: LearnerSettings) -> None:
     """Refuse what cannot be trained, before any folder is made."""
     settings.check()
     find_views(settings.views)

@@ -9,7 +9,7 @@ import torch
 
 from manivid3d_core.errors import InputError
 from manivid3d_core.settings import Settings, read_yaml
-from manivid3d_policy.settings import TrainSettings
+from manivid3d_policy.settings import LearnerSettings
 from manivid3d_sim.backends.base import find_backend
 from manivid3d_sim.task import find_task
 from manivid3d_sim.training.recipe import train_settings
@@ -41,7 +41,7 @@ class TrainingRequest(Settings):
     overrides: list[str] | str = ""
     """KEY=VALUE, or a list of them, for any training setting. These come last."""
 
-    def resolve(self) -> tuple[TrainSettings, str]:
+    def resolve(self) -> tuple[LearnerSettings, str]:
         """The checked settings, and the reason for their back end."""
         find_task(self.task)
         if self.resume and not self.out:

@@ -1,0 +1,1 @@
+"""Policies for colour images: what they share, the SAC baselines, and Maniwhere."""

@@ -1,0 +1,100 @@
+"""The agent of every image policy: from a colour image, its intrinsics and the joints."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import ClassVar, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from manivid3d_baselines.images.actor import ImageActor
+from manivid3d_baselines.images.framing import History, body_of, framed
+from manivid3d_baselines.images.settings import ImageAgentSettings
+from manivid3d_core.arrays import Array, checked
+from manivid3d_core.bundles import Manifest
+from manivid3d_core.errors import InputError
+from manivid3d_core.weights import load_weights
+from manivid3d_description.control import control_for, resting_action
+from manivid3d_description.model import find_robot
+from manivid3d_policy.bundle import ACTOR_FILE, WEIGHTS, ColourBundle
+
+_BLANK = 3.0  # the deviation, in counts of 255, below which an image shows nothing
+
+
+class ImageBundle(ColourBundle):
+    agent: ClassVar[str] = "image"
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        manifest = Manifest.read(folder)
+        settings, robot = ImageAgentSettings.parse(manifest.settings, str(folder)), manifest.robot
+        settings.check()
+        if manifest.joints != (names := find_robot(robot).joint_names):
+            raise InputError(f"{folder} has the joints {manifest.joints}, and {robot} has {names}")
+        actor, file = ImageActor(settings, len(find_robot(robot).arms)), folder / ACTOR_FILE
+        load_weights(actor, WEIGHTS.read_tensors(file)[0], file)
+        return cls(manifest.task, settings, find_robot(robot), actor.eval(), manifest.provenance)
+
+    def new_agent(self) -> "ImageAgent":
+        return ImageAgent(self)
+
+
+class ImageAgent:
+    """It cannot tell that its camera has moved, and holds the arm only for a blank image."""
+
+    def __init__(self, bundle: ColourBundle) -> None:
+        self.bundle, self._image = bundle, bundle.settings.image
+        self.control = control_for(bundle.robot, bundle.settings.control)
+        self._history = History(self._image)
+        self.reset()
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls(ImageBundle.load(folder))
+
+    def reset(self) -> None:
+        self._history.reset([0])
+        self._previous: Array | None = None
+        self.holding = ""
+
+    def act(self, obs: Mapping[str, ArrayLike]) -> Array:
+        """The action for `image` (H, W, 3; uint8 RGB), `intrinsics` (3, 3) and `joints`.
+
+        An RGB-D policy also needs `depth` (H, W; metres), registered to that image.
+        """
+        needed = ["image", "intrinsics", "joints"] + ["depth"] * self._image.depth
+        if missing := [key for key in needed if key not in obs]:
+            advice = "; give Gymnasium this bundle as policy=" * ("image" in missing)
+            raise InputError(f"the observation lacks {', '.join(missing)}{advice}")
+        joints = checked("joints", obs["joints"], (len(self.control.home),))
+        return self.decide(self.perceive(obs), joints)
+
+    def perceive(self, obs: Mapping[str, ArrayLike]) -> Array | None:
+        """The `framed` image, or None if it shows nothing."""
+        image, depth = np.asarray(obs["image"]), None
+        if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3:
+            raise InputError(f"image must be (H, W, 3) uint8, not {image.shape} {image.dtype}")
+        if self._image.depth:
+            if np.asarray(obs["depth"]).dtype.kind in "iu":
+                raise InputError("depth must be floats in metres; multiply counts by their scale")
+            depth = checked("depth", obs["depth"], image.shape[:2], np.float32, finite=False)
+        frame = framed(image, checked("intrinsics", obs["intrinsics"], (3, 3)), self._image, depth)
+        blank = frame[:3].std((1, 2)).max() < _BLANK
+        self.holding = "the image is blank; is the lens covered?" if blank else ""
+        return None if blank else frame
+
+    def decide(self, frame: Array | None, joints: Array) -> Array:
+        """The action for what `perceive` gave."""
+        tool = self.control.tool_state(joints[None])
+        previous = resting_action(tool) if self._previous is None else self._previous
+        if frame is None:
+            self._history.reset([0])
+            action = self.control.resting(previous)[0]
+        else:
+            images = torch.from_numpy(self._history.add(frame[None])) / 255
+            body = torch.from_numpy(body_of(self.bundle.robot, tool, previous))
+            with torch.inference_mode():
+                action = self.bundle.actor(images, body)[0][0].tanh().numpy()
+        self._previous = self.control.as_tool_action(action, joints)[None]
+        return np.array(action, np.float32)

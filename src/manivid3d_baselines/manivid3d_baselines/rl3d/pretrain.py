@@ -1,0 +1,77 @@
+"""Pretrains the scene model by novel view synthesis."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from manivid3d_baselines.rl3d import sequences
+from manivid3d_baselines.rl3d.scene import SceneModel
+from manivid3d_baselines.rl3d.settings import SCENE_FILE, PretrainSettings, SceneSettings
+from manivid3d_core.compute import cores, keep_freed_memory
+from manivid3d_policy.base import BaseLearner
+from manivid3d_sim.task import find_task
+from manivid3d_sim.training.run import Cancelled, OnProgress, Progress, Run
+from manivid3d_sim.views import find_views
+
+_LOG_EVERY = 20
+
+
+class Pretrainer(BaseLearner):
+    def __init__(self, settings: PretrainSettings) -> None:
+        super().__init__(settings)
+        own = {name: getattr(settings, name) for name in SceneSettings.model_fields}
+        self.scene = SceneModel(SceneSettings.parse(own)).to(self.device)
+        self.optimisers["scene"] = torch.optim.Adam(self.scene.parameters(), fused=True)
+
+    def learn(self, data: Sequence[Any], step: int) -> float:
+        settings = self.settings
+        self.begin_step(step, settings.learning_rate * min((step + 1) / 100, 1), settings.anneal)
+        drawn = sequences.pairs(data, settings.batch_size, settings.interval, self.rng)
+        with torch.autocast(self.device.type, torch.bfloat16, settings.bfloat16):
+            loss = self.scene.loss(*torch.from_numpy(drawn).to(self.device) / 255)
+        self.descend("scene", loss)
+        return loss.item()
+
+
+def pretrain(
+    out: Path,
+    settings: PretrainSettings,
+    resume: bool = False,
+    on_progress: OnProgress = lambda _: None,
+    cancelled: Cancelled = lambda: False,
+) -> Progress:
+    """Train, and write the scene model to `out`. A cancelled run leaves a checkpoint instead."""
+    settings.check()
+    find_views(settings.views)
+    for name in settings.tasks:
+        find_task(name)
+    data: Sequence[Any] = sequences.co3d(settings) if settings.co3d else ()
+    keep_freed_memory()
+    torch.manual_seed(settings.seed)
+    torch.set_num_threads(settings.threads or cores())
+    learner, metrics = Pretrainer(settings), {}
+    with Run(out, "RL3D's scene model", settings, resume) as run:
+        step = first = run.counters.get("step", 0)
+        if run.arrays:
+            learner.restore(run.arrays, run.path)
+
+        def keep_rendering(share: float) -> bool:
+            on_progress(Progress(step, settings.steps, run.seconds, {"rendered": share}))
+            return not cancelled()
+
+        if not data and step < settings.steps:
+            data = sequences.simulated(settings, keep_rendering)
+        while step < settings.steps and not cancelled():
+            metrics = {"loss/views": learner.learn(data, step)}
+            step += 1
+            if step % _LOG_EVERY == 0:
+                on_progress(run.log(step, settings.steps, metrics))
+            if run.checkpoint_due:
+                run.save(learner.state(), step=step)
+        if step > first:
+            run.save(learner.state(), step=step)
+        if step >= settings.steps and (step > first or not (out / SCENE_FILE).exists()):
+            learner.scene.save(out, run.provenance())
+        return Progress(step, settings.steps, run.seconds, metrics)

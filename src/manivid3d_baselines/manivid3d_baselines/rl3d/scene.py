@@ -1,0 +1,112 @@
+"""RL3D's scene model: from one image to a voxel grid, and from that to any other view."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from manivid3d_baselines.images.encoders import Encoder
+from manivid3d_baselines.rl3d.geometry import warped
+from manivid3d_baselines.rl3d.settings import SCENE_FILE, SceneSettings
+from manivid3d_core.errors import InputError
+from manivid3d_core.storage import Format
+from manivid3d_core.weights import load_weights, weights_of
+
+SCENE = Format("scene", 1)
+
+_POSE_SCALE = 0.1  # keeps the first warps near the identity
+
+
+class PoseNet(nn.Module):
+    """Seven strided convolutions, from two images to the pose that warps one into the other."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.layers, inputs = nn.Sequential(), 6
+        for index, kernel in enumerate((7, 5, 3, 3, 3, 3, 3)):
+            outputs = width << min(index, 4)
+            self.layers += nn.Sequential(
+                nn.Conv2d(inputs, outputs, kernel, 2, kernel // 2),
+                nn.GroupNorm(1, outputs),
+                nn.ReLU(inplace=True),
+            )
+            inputs = outputs
+        self.pose = nn.Linear(inputs, 6)
+
+    def forward(self, source: Tensor, target: Tensor) -> Tensor:
+        features = self.layers(torch.cat([source, target], 1) - 0.5).mean((2, 3))
+        with torch.autocast(source.device.type, enabled=False):
+            poses: Tensor = _POSE_SCALE * self.pose(features.float())
+        return poses
+
+
+class SceneModel(nn.Module):
+    """Images are (B, 3, S, S) from 0 to 1, and poses (B, 6), as in `geometry`."""
+
+    def __init__(self, settings: SceneSettings, encoder: Encoder | None = None) -> None:
+        """A policy gives its own `encoder`, which the two then share."""
+        super().__init__()
+        self.settings, sizes = settings, settings.voxels
+        self.encoder = encoder or Encoder(settings.encoder)
+        self.pose_net = PoseNet(sizes.pose)
+        first = self.encoder.shape(settings.image.size)[0] // sizes.depth
+        widths = first, (first + sizes.channels) // 2, sizes.channels
+        self.lift = nn.Sequential()
+        for index in range(2):
+            stride = 1 + (index < sizes.doublings)
+            layer = nn.ConvTranspose3d(widths[index], widths[index + 1], 2 + stride, stride, 1)
+            self.lift += nn.Sequential(layer, nn.LeakyReLU())
+        self.refine = nn.Sequential(
+            *(nn.Conv3d(sizes.channels, sizes.refined, 3, padding=1), nn.LeakyReLU()),
+            *(nn.Conv3d(sizes.refined, sizes.refined, 3, padding=1), nn.LeakyReLU()),
+        )
+        wide, narrow = sizes.decoder, max(sizes.decoder // 8, 16)
+        self.decoder = nn.Sequential(
+            *(nn.Conv2d(sizes.refined * sizes.depth << sizes.doublings, wide, 1), nn.LeakyReLU()),
+            *(nn.ConvTranspose2d(wide, wide // 2, 4, 2, 1), nn.LeakyReLU()),
+            *(nn.ConvTranspose2d(wide // 2, narrow, 4, 2, 1), nn.LeakyReLU()),
+            nn.ConvTranspose2d(narrow, 3, 3, 1, 1),
+        )
+        # PyTorch's own start shrinks the signal at each of these eight layers.
+        for module in (*self.lift, *self.refine, *list(self.decoder)[:-1]):
+            if isinstance(module, nn.Conv2d | nn.Conv3d | nn.ConvTranspose2d | nn.ConvTranspose3d):
+                module.weight.data *= 2.4
+
+    def voxels(self, images: Tensor) -> Tensor:
+        """(B, C, D, H, W)."""
+        features = self.encoder(images)[-1]
+        lifted: Tensor = self.lift(features.unflatten(1, (-1, self.settings.voxels.depth)))
+        return lifted
+
+    def views(self, voxels: Tensor, poses: Tensor) -> Tensor:
+        flat = self.refine(warped(voxels, poses)).flatten(1, 2)
+        images: Tensor = self.decoder(flat.contiguous(memory_format=torch.channels_last)).float()
+        if images.shape[-1] != (size := self.settings.image.size):
+            images = functional.interpolate(images, size, mode="bilinear")
+        return images + 0.5
+
+    def loss(self, source: Tensor, target: Tensor) -> Tensor:
+        """Huber's, on both views as made from the source."""
+        poses, voxels = self.pose_net(source, target), self.voxels(source)
+        made = self.views(torch.cat([voxels, voxels]), torch.cat([torch.zeros_like(poses), poses]))
+        return functional.huber_loss(made, torch.cat([source, target]))
+
+    def save(self, folder: Path, provenance: Mapping[str, Any]) -> None:
+        content = {"settings": self.settings.model_dump(mode="json"), "provenance": provenance}
+        SCENE.write_tensors(folder / SCENE_FILE, weights_of(self), content)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        if not (path := folder / SCENE_FILE).is_file():
+            raise InputError(
+                f"{folder} holds no {SCENE_FILE}, which a finished `pretrain` or rl3d run writes"
+            )
+        weights, content = SCENE.read_tensors(path)
+        settings = SceneSettings.parse(content.get("settings"), str(path))
+        settings.check()
+        model = cls(settings)
+        load_weights(model, weights, path)
+        return model.eval()

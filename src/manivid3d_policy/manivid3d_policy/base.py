@@ -1,0 +1,81 @@
+"""What every learner has, whatever it sees: optimisers, schedules, noise and a checkpoint."""
+
+import math
+from abc import ABC
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from manivid3d_core.arrays import Array
+from manivid3d_core.weights import (
+    find_device,
+    load_moments,
+    load_weights,
+    moments_of,
+    nest,
+    part,
+    weights_of,
+)
+
+
+class BaseLearner(nn.Module, ABC):
+    tuned_as: ClassVar[str] = ""
+    """The learner whose `Task.tuning` also suits this one."""
+
+    def __init__(self, settings: Any) -> None:
+        super().__init__()
+        self.settings, self.device = settings, find_device(settings.device)
+        self.optimisers: dict[str, torch.optim.Optimizer] = {}
+        """A group of weights may have a `share` of the learning rate."""
+        self.rng = np.random.default_rng(settings.seed)
+
+    def progress(self, step: int) -> float:
+        """The share of the training that is done, which the schedules follow."""
+        return float(step / self.settings.steps)
+
+    def due(self, step: int, period: float) -> int:
+        """How many updates, one in `period` environment steps, fall to this step of all worlds."""
+        return int((step + self.settings.worlds) / period) - int(step / period)
+
+    def state(self) -> dict[str, Array]:
+        """All that a checkpoint must hold."""
+        moments = {name: moments_of(optimiser) for name, optimiser in self.optimisers.items()}
+        return nest(networks=weights_of(self), **moments)
+
+    def restore(self, state: Mapping[str, Array], source: Path) -> None:
+        """Go on from a checkpoint. The worlds start new episodes."""
+        load_weights(self, part(state, "networks"), source)
+        for name, optimiser in self.optimisers.items():
+            load_moments(optimiser, part(state, name))
+
+    def begin_step(self, step: int, learning_rate: float, anneal: bool = True) -> None:
+        """Reseed, so that no generator need be stored, and let the rate fall in the second half."""
+        self.rng = np.random.default_rng([self.settings.seed, step])
+        share = min(1, 1.9 - 1.8 * self.progress(step)) if anneal else 1
+        for optimiser in self.optimisers.values():
+            for group in optimiser.param_groups:
+                group["lr"] = learning_rate * share * group.get("share", 1)
+
+    def descend(self, optimiser: str, loss: Tensor, max_norm: float | None = None) -> None:
+        """One step of one optimiser; no other weights get gradients."""
+        weights = [w for group in self.optimisers[optimiser].param_groups for w in group["params"]]
+        slopes = torch.autograd.grad(loss, weights, allow_unused=True)
+        for weight, slope in zip(weights, slopes, strict=True):
+            weight.grad = slope
+        if max_norm is not None:
+            nn.utils.clip_grad_norm_(weights, max_norm, foreach=True)
+        self.optimisers[optimiser].step()
+
+    def draw(self, mean: Tensor, log_std: Tensor) -> tuple[Tensor, Tensor]:
+        """An action, and the logarithm of its density."""
+        noise = self.rng.standard_normal(mean.shape, np.float32)
+        action = torch.tanh(mean + log_std.exp() * self.tensor(noise))
+        standard = self.tensor(-(noise**2 + math.log(2 * math.pi)).sum(-1) / 2)
+        return action, standard - (log_std + torch.log(1 + 1e-6 - action * action)).sum(-1)
+
+    def tensor(self, array: Array) -> Tensor:
+        return torch.from_numpy(np.asarray(array, np.float32)).to(self.device)

@@ -1,0 +1,100 @@
+"""Push."""
+
+import numpy as np
+
+from manivid3d_core.arrays import Array
+from manivid3d_description.model import cylinder
+from manivid3d_sim import shaping
+from manivid3d_sim.props import Prop
+from manivid3d_sim.shaping import SHUT
+from manivid3d_sim.task import State, Task
+
+_GAP, _UNMOVED = 0.02, 0.01
+_AT_REST = 0.02  # metres a second
+_FINGERS = 0.012  # metres from the tool out to the side of the shut fingers
+
+
+class Push(Task):
+    """Slide a puck, which is too wide to grasp, across the table and up to a post.
+
+    The puck lies anywhere in 12×5 cm and the post in 16×4 cm, 17 to 30 cm apart. Success needs the
+    puck flat and at rest within 2 cm of the post, and the post within 1 cm of where it stood.
+    """
+
+    name = "push"
+    robot = "airbot-play"
+    seconds = 7.0
+    props = (
+        Prop(
+            "puck",
+            (cylinder(0.04, 0.03),),
+            mass=0.12,
+            friction=0.6,
+            x=(0.25, 0.37),
+            y=(0.03, 0.08),
+        ),
+        Prop(
+            "post",
+            (cylinder(0.02, 0.06),),
+            mass=0.6,
+            carried=False,
+            x=(0.23, 0.39),
+            y=(-0.18, -0.14),
+        ),
+    )
+    tool_starts = (0.26, -0.03, 0.13, 0, SHUT), (0.32, 0.03, 0.16, 0, SHUT)
+    settings = {"algo": "distil", "control.max_yaw": 0.0, "align.reach": 0.08, "align.points": 24}
+    tuning = {"distil": {"steps": 64_000, "teacher_share": 0.75}}
+
+    def achieved(self, state: State) -> Array:
+        puck, post = state.props.values()
+        still = (shaping.length(puck.velocity) < _AT_REST) & (puck.base_from_prop[:, 2, 2] > 0.99)
+        return np.asarray((self._gap(state) <= _GAP) & still & (post.moved <= _UNMOVED))
+
+    def reward(self, state: State, action: Array) -> Array:
+        _, post = state.props.values()
+        way, left = self._way(state), np.abs(self._gap(state) - _GAP / 2)
+        earned = shaping.nearness(shaping.length(way)) + 0.1 * shaping.heading(way, action)
+        earned += 2 * np.clip(1 - left / 0.25, 0, 1) + 1 - np.tanh(left / 0.015)
+        earned *= 1 - 0.5 * np.tanh(post.moved / _UNMOVED)
+        earned += 0.2 * (1 - shaping.openness(state.tool))
+        return np.asarray((earned - 0.1 * shaping.effort(action)) / 4.3)
+
+    def critic_state(self, state: State) -> Array:
+        (puck, post), gap = state.props.values(), self._gap(state)
+        features = [
+            shaping.offset_features(self._way(state)),
+            (puck.position - state.tool[:, :3]) / 0.05,
+            self._ahead(state)[:, :2],
+            *(gap / 0.1, np.tanh(gap / _GAP), np.tanh(post.moved / _UNMOVED)),
+        ]
+        return np.column_stack(features)
+
+    def expert(self, state: State) -> Array:
+        way = self._way(state)
+        poised = np.clip(1.5 - shaping.length(way) / 0.015, 0, 1)
+        stride = poised * np.clip(0.6 * (self._gap(state) - _GAP / 2), -0.01, 0.022)
+        goal = state.tool[:, :3] + way + stride[:, None] * self._ahead(state)
+        return shaping.tool_goal(goal, 0, SHUT)
+
+    def _gap(self, state: State) -> Array:
+        puck, post = state.props.values()
+        radii = sum(thing.prop.bounds[1, 0] * thing.scale for thing in (puck, post))
+        return np.asarray(shaping.aside(post.position - puck.position) - radii)
+
+    def _ahead(self, state: State) -> Array:
+        """(B, 3): the level direction from the puck to the post."""
+        puck, post = state.props.values()
+        offset = (post.position - puck.position) * (1, 1, 0)
+        return np.asarray(offset / np.maximum(shaping.length(offset), 1e-6)[:, None])
+
+    def _way(self, state: State) -> Array:
+        """From the tool to the puck's far side; over the puck, while the tool is not behind it."""
+        (puck, _), ahead = state.props.values(), self._ahead(state)
+        _, (radius, _, top) = puck.prop.bounds
+        offset = puck.position - state.tool[:, :3]
+        short = radius * puck.scale - (offset * ahead).sum(1)
+        rise = np.clip(3 * short, 0, top + 0.02)
+        way = offset - (radius * puck.scale + _FINGERS + rise / 3)[:, None] * ahead
+        way[:, 2] += 0.008 + rise
+        return np.asarray(way)
