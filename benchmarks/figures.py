@@ -94,6 +94,7 @@ IMAGE_METHODS = {
     "rl3d": "--algo rl3d --set pretrained=runs/scene",
     "maniwhere": "--algo maniwhere",
 }
+RL3D_TASKS = ("push", "peg-in-box")
 IMAGE_YAWS = (15, 30, 45, 60, 90)
 
 
@@ -174,7 +175,7 @@ GROUPS: dict[str, Mapping[str, str] | Iterable[tuple[str, str]]] = {
             1,
             f"reference/{views}",
             [f"views={views}"],
-            " ".join(f"--eval views={views},yaw={yaw}" for yaw in (0, 30, 45, 60, 75)),
+            f"--eval views={views}",
         )
         for views in ("paper", "lateral")
     },
@@ -193,6 +194,17 @@ GROUPS: dict[str, Mapping[str, str] | Iterable[tuple[str, str]]] = {
         "paper-small.paper": "eval reach --policy runs/paper-small --episodes 200",
     },
     "paper-size": {"bench-paper": "bench paper --seconds 20"},
+    # Their shipped bundles are copies of these runs'.
+    **{
+        task: {
+            f"{task}.train": f"train {task} --out runs/{task} --scene hard+robot-shape",
+            **{
+                f"{task}.{name}": f"eval {task} --policy runs/{task} {options}"
+                for name, options in PROTOCOL.items()
+            },
+        }
+        for task in RL3D_TASKS
+    },
     "scene": {
         "scene/pretrain": f"pretrain --out runs/scene {HALF_PRECISION}",
         "scene/pretrained": "novel-views runs/scene --out runs/views.gif",
@@ -213,6 +225,11 @@ GROUPS: dict[str, Mapping[str, str] | Iterable[tuple[str, str]]] = {
     "experts": {
         f"experts/{task}.{driver}": f"expert {task} --driver {driver}"
         for task in ROBOTS
+        for driver in ("expert", "idle", "random")
+    },
+    "experts-rl3d": {
+        f"experts/{task}.{driver}": f"expert {task} --driver {driver}"
+        for task in RL3D_TASKS
         for driver in ("expert", "idle", "random")
     },
     "experts-maniskill": {

@@ -12,6 +12,9 @@
   <exec_depend>manivid3d_perception</exec_depend>
   <exec_depend>manivid3d_policy</exec_depend>
   <exec_depend>manivid3d_sim</exec_depend>
+  <exec_depend>rclpy</exec_depend>
+  <exec_depend>sensor_msgs</exec_depend>
+  <exec_depend>std_msgs</exec_depend>
 
   <export>
     <build_type>ament_python</build_type>

@@ -16,6 +16,7 @@ TOPICS = {
     "depth_topic": "camera/depth",
     "camera_info_topic": "camera/camera_info",
     "cloud_topic": "camera/points",
+    "image_topic": "camera/image",
 }
 """Each of these launch arguments remaps a topic."""
 
@@ -52,6 +53,8 @@ class Argument(NamedTuple):
 
 
 _PATHS = ("policy", "record", "replay", "camera_file")
+_SIMULATED_TOPICS = {"depth_topic", "image_topic", "camera_info_topic"}
+_DEPTH_ONLY = ("camera_file", "camera", "depth_topic", "cloud_topic", "record", "replay", "rviz")
 _FLAG = "true|false"
 _NAME = r"/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*"
 _TOPIC = f"({_NAME})?", "a ROS name such as /camera/depth"
@@ -70,6 +73,7 @@ ARGUMENTS = {
     "depth_topic": Argument("", "Any depth images: 16UC1 or 32FC1. Empty: camera/depth.", *_TOPIC),
     "camera_info_topic": Argument("", "Their CameraInfo. Empty: camera_info beside them.", *_TOPIC),
     "cloud_topic": Argument("", "Any PointCloud2, in place of depth images.", *_TOPIC),
+    "image_topic": Argument("", "Any colour images, for a policy that sees those.", *_TOPIC),
     "cloud_axes": Argument("", "That cloud's axes. Empty: optical.", "|optical|x-forward"),
     "camera_qos": Argument("best_effort", "How to subscribe to frames.", "best_effort|reliable"),
     "camera_file": Argument("", "A RealSense recording for camera:=realsense to play."),
@@ -85,7 +89,7 @@ ARGUMENTS = {
     "record": Argument("", "A new file to record to.", r"|.+\.mcap", "a file named *.mcap"),
     "replay": Argument("", "A bag to play in place of the camera, the driver and the arm."),
     "rviz": Argument("false", "Show the clouds, the robot, the camera and the target.", _FLAG),
-    "views": Argument("orbit", "Where the simulated camera may stand: paper or orbit."),
+    "views": Argument("orbit", "Where the simulated camera may stand: reference, paper or orbit."),
     "scene": Argument("clean", "The simulated scene: clean or hard."),
     "seed": Argument("0", "The seed of the simulated episodes.", *_COUNT),
     "episodes": Argument("0", "Stop after this many simulated episodes. 0: never.", *_COUNT),
@@ -135,13 +139,14 @@ def resolve(given: Mapping[str, str]) -> dict[str, str]:
     values |= {name: _checked(name, value) for name, value in given.items()}
     if not values["policy"]:
         values["task"] = values["task"] or "cube-lift"
+    _check_sight(values)
     if values["camera_file"]:
         if values["camera"] not in ("", "realsense"):
             raise InputError("camera_file is a RealSense recording; for a ROS bag, use replay")
         values["camera"] = "realsense"
     named = [name for name in ("camera", *TOPICS, "replay") if values[name]]
     named += ["arm"] * (values["arm"] not in ("", "sim"))
-    if values["sim"] == "true" and (real := set(named) - {"depth_topic", "camera_info_topic"}):
+    if values["sim"] == "true" and (real := set(named) - _SIMULATED_TOPICS):
         raise InputError(f"sim:=true simulates the camera and the arm; leave out {min(real)}")
     if values["sim"] == "auto":
         values["sim"] = "false" if named else "true"
@@ -194,17 +199,24 @@ def nodes(given: Mapping[str, str], config: Path) -> list[Node]:
     }
     intake: Parameters = {"frame": f"{namespace}/estimated_camera"} if namespace else {}
     intake |= {"cloud_axes": values["cloud_axes"]} if values["cloud_axes"] else {}
-    graph = [
-        node("manivid3d_perception", "preprocess", bundle | source | intake),
-        node("manivid3d_perception", "align", bundle),
-        node("manivid3d_policy", "policy", bundle | {"autostart": "autostart" in on}),
-    ]
+    acting, colour = bundle | {"autostart": "autostart" in on}, sees_colour(values["policy"])
+    if colour:
+        acting |= {"camera_qos": values["camera_qos"]}
+        acting |= {"allow_repeats": True} if "sim" in on else {}
+        graph = [node("manivid3d_baselines", "image_policy", acting)]
+    else:
+        graph = [
+            node("manivid3d_perception", "preprocess", bundle | source | intake),
+            node("manivid3d_perception", "align", bundle),
+            node("manivid3d_policy", "policy", acting),
+        ]
     if replayed:
         graph.append(node("manivid3d", "play", bundle | source | _play(values, path["replay"])))
     else:
         graph.append(node("manivid3d_airbot_driver", "driver", bundle | _driver(values)))
     if "sim" in on:
-        graph.append(node("manivid3d_sim", "sim", bundle | _sim(values)))
+        shown: Parameters = {"colour": True} if colour else {}
+        graph.append(node("manivid3d_sim", "sim", bundle | _sim(values) | shown))
     if values["camera"] == "realsense" and not replayed:
         played: Parameters = {"file": path["camera_file"]} if path["camera_file"] else {}
         graph.append(node("manivid3d_perception", "camera", played))
@@ -228,6 +240,26 @@ def environment(config: Path) -> dict[str, str]:
     return {name: os.environ.get(name, str(config / "fastdds.xml"))}
 
 
+def sees_colour(policy: str) -> bool:
+    """Of a bundle's folder. The nodes themselves say what is wrong with one that is unreadable."""
+    try:
+        manifest = json.loads(Path(policy, "bundle.json").expanduser().read_bytes())
+        return bool(policy) and "image" in manifest["settings"]
+    except (OSError, ValueError, LookupError, TypeError, RuntimeError):
+        return False
+
+
+def _check_sight(values: Mapping[str, str]) -> None:
+    if sees_colour(values["policy"]):
+        for name in (name for name in _DEPTH_ONLY if values[name] != ARGUMENTS[name].default):
+            raise InputError(
+                f"{name} is for depth, and {values['policy']} holds a policy for colour images; "
+                "leave it out, and name any camera's topic as image_topic"
+            )
+    elif values["image_topic"]:
+        raise InputError("image_topic needs, as policy, the folder of a bundle for colour images")
+
+
 def _checked(name: str, value: str) -> str:
     if name not in ARGUMENTS:
         raise unknown_name("launch argument", name, ARGUMENTS)
@@ -244,8 +276,9 @@ def _apply_preset(values: dict[str, str]) -> None:
     """A preset gives way to the topics that are named beside it."""
     if values["camera"] and values["camera"] not in CAMERAS:
         raise unknown_name("camera", values["camera"], CAMERAS)
-    if values["depth_topic"] and not values["camera_info_topic"]:
-        values["camera_info_topic"] = re.sub(r"\w+$", "camera_info", values["depth_topic"])
+    images = values["depth_topic"] or values["image_topic"]
+    if images and not values["camera_info_topic"]:
+        values["camera_info_topic"] = re.sub(r"\w+$", "camera_info", images)
     for name, value in CAMERAS.get(values["camera"], {}).items():
         values[name] = values[name] or value
     if values["cloud_topic"] and (values["depth_topic"] or values["camera"] == "realsense"):

@@ -1,5 +1,6 @@
 """Where bundles are and what they say of themselves, for every package that reads one."""
 
+from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,10 @@ class Manifest(Settings):
 
     def write(self, folder: Path) -> None:
         BUNDLE.write_json(folder / _MANIFEST, self.model_dump())
+
+
+def trained_views(provenance: Mapping[str, Any]) -> str:
+    return str(provenance.get("settings", {}).get("views", "reference"))
 
 
 def shipped() -> dict[str, Path]:

@@ -21,6 +21,13 @@ SCENE_FIELDS = ("x", "y", "z", "kind")
 _FLOATS = {7: "f4", 8: "f8"}  # PointField.FLOAT32 and FLOAT64
 # Type and metres per count, by REP 118.
 _DEPTH = {"16UC1": ("u2", 0.001), "mono16": ("u2", 0.001), "32FC1": ("f4", 1.0)}
+# Where red, green and blue are in a pixel, and its bytes.
+_COLOUR = {
+    "rgb8": ((0, 1, 2), 3),
+    "bgr8": ((2, 1, 0), 3),
+    "rgba8": ((0, 1, 2), 4),
+    "bgra8": ((2, 1, 0), 4),
+}
 
 
 def stamp_to_seconds(stamp: Message) -> float:
@@ -78,6 +85,15 @@ def image_to_depth(message: Message, scale: float = 0.0) -> Array:
     with np.errstate(invalid="ignore", over="ignore"):
         depth = np.multiply(counts, np.float32(scale or metres), dtype=np.float32)
     return depth if kind == "u2" else zero_invalid(depth)
+
+
+def image_to_colour(message: Message) -> Array:
+    """(H, W, 3) uint8 RGB."""
+    _check_size("colour image", message)
+    if message.encoding not in _COLOUR:
+        raise unknown_name("colour encoding", message.encoding, _COLOUR)
+    order, size = _COLOUR[message.encoding]
+    return _grid("colour image", message, np.dtype((np.uint8, size)), message.step).take(order, 2)
 
 
 def zero_invalid(depth: Array) -> Array:

@@ -70,6 +70,13 @@ class Camera:
             intrinsics=window @ self.intrinsics,
         )
 
+    def check_image(self, image: Array) -> None:
+        if image.shape[:2] != (self.height, self.width):
+            raise InputError(
+                f"the image is {image.shape[1]}x{image.shape[0]}, but the camera info is for "
+                f"{self.width}x{self.height}; use that of the same stream and resolution"
+            )
+
     def deproject(self, depth: ArrayLike) -> Array:
         """The (H * W, 3) float32 cloud, in optical axes, of an (H, W) image of metres along z.
 
@@ -77,11 +84,7 @@ class Camera:
         corners behind a wide lens, is NaN.
         """
         image = checked("depth", depth, (None, None), np.float32, finite=False)
-        if image.shape != (self.height, self.width):
-            raise InputError(
-                f"the image is {image.shape[1]}x{image.shape[0]}, but the camera info is for "
-                f"{self.width}x{self.height}; use that of the same stream and resolution"
-            )
+        self.check_image(image)
         if not any(self.distortion):
             return frames.deproject(image, self.intrinsics)
         rays = _rays(self.width, self.height, tuple(self.intrinsics.flat), self.distortion)

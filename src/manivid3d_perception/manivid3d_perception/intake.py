@@ -53,7 +53,10 @@ class Intake:
             )
         except InputError as error:
             raise InputError(f"{GARBAGE}: {error}") from None
-        cloud = self._camera(message.header.frame_id).deproject(decoded) if is_image else decoded
+        cloud = decoded
+        if is_image:
+            camera = camera_of(self.info, message.header.frame_id, self._settings.rectified)
+            cloud = camera.deproject(decoded)
         self._watch.check(wire.stamp_to_seconds(message.header.stamp), cloud, is_image)
         return cloud
 
@@ -69,18 +72,27 @@ class Intake:
         forward, left, up = points.T
         return np.stack([-left, -up, forward]).T
 
-    def _camera(self, frame: str) -> Camera:
-        if (info := self.info) is None:
-            raise InputError("no camera info has arrived yet")
-        if frame and info.header.frame_id not in ("", frame):
-            raise InputError(
-                f"the image's frame is {frame!r}, but the camera info's is {info.header.frame_id!r}"
-            )
-        if self._settings.rectified:
-            whole = Camera(info.width, info.height, np.reshape(info.p, (3, 4))[:, :3])
-        else:
-            matrix = np.reshape(info.k, (3, 3))
-            whole = Camera(info.width, info.height, matrix, tuple(info.d), info.distortion_model)
-        roi = info.roi
-        window = (roi.x_offset, roi.y_offset, roi.width, roi.height)
-        return whole.windowed(window, (info.binning_x, info.binning_y))
+
+def camera_of(info: wire.Message, frame: str, rectified: bool) -> Camera:
+    """What the latest `CameraInfo`, or None, says of an image in that frame."""
+    if info is None:
+        raise InputError("no camera info has arrived yet")
+    if frame and info.header.frame_id not in ("", frame):
+        raise InputError(
+            f"the image's frame is {frame!r}, but the camera info's is {info.header.frame_id!r}"
+        )
+    if rectified:
+        whole = Camera(info.width, info.height, np.reshape(info.p, (3, 4))[:, :3])
+    else:
+        matrix = np.reshape(info.k, (3, 3))
+        whole = Camera(info.width, info.height, matrix, tuple(info.d), info.distortion_model)
+    roi = info.roi
+    window = (roi.x_offset, roi.y_offset, roi.width, roi.height)
+    return whole.windowed(window, (info.binning_x, info.binning_y))
+
+
+def colour_frame(image: wire.Message, info: wire.Message, rectified: bool) -> dict[str, Array]:
+    """An agent's `image` and `intrinsics`. The lens's distortion is left in."""
+    colour, camera = wire.image_to_colour(image), camera_of(info, image.header.frame_id, rectified)
+    camera.check_image(colour)
+    return {"image": colour, "intrinsics": camera.intrinsics}

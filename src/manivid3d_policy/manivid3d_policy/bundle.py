@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self, TypeAlias
 from torch import nn
 
 from manivid3d_core import registry
-from manivid3d_core.bundles import Manifest, locate
+from manivid3d_core.bundles import Manifest, locate, trained_views
 from manivid3d_core.errors import InputError
 from manivid3d_core.storage import Format
 from manivid3d_core.weights import load_weights, weights_of
@@ -99,6 +99,11 @@ class ColourBundle(ABC):
     robot: Robot
     actor: nn.Module
     provenance: dict[str, Any]
+
+    @property
+    def views(self) -> str:
+        """The family that it was trained on, outside which it is not expected to work."""
+        return trained_views(self.provenance)
 
     @abstractmethod
     def new_agent(self) -> Any:

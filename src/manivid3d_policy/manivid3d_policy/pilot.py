@@ -1,11 +1,13 @@
 """Runs an agent on a live stream, whose frames come at any rate and may stop."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
+from manivid3d_description.grips import Grips
 from manivid3d_perception.workspace import of_kind
 from manivid3d_policy.agent import PointCloudAgent
 
@@ -15,18 +17,16 @@ _SLIP = 0.1  # by which a gripper may give way and still count as gripping
 _AJAR = 0.2  # a gripper that is farther than this from both ends may be holding something
 
 
-class Pilot:
-    """Turns aligned frames into joint targets. `max_gap` seconds without one reset the agent.
+class BasePilot:
+    """Turns what an agent perceives into joint targets. `max_gap` seconds without reset it.
 
     Only frames that get targets change its state, so a recording's commands say what to replay.
     """
 
-    def __init__(self, agent: PointCloudAgent, max_gap: float) -> None:
+    def __init__(self, agent: Any, max_gap: float) -> None:
         self._agent, self._max_gap = agent, max_gap
-        self._period, self._grips = 1 / agent.control.settings.rate, agent.control.grips
-        align = agent.bundle.settings.align
-        self._slots = align.slots
-        self._carried = [slot for slot, kind in enumerate(align.kinds) if kind.carried] or [0]
+        self._period = 1 / agent.control.settings.rate
+        self._grips: Grips = agent.control.grips
         self._seen = self._due = -math.inf
         # (arms,): the openings as last commanded, and as last measured.
         self._grip = self._opening = np.full(len(agent.bundle.robot.arms), math.inf)
@@ -39,11 +39,6 @@ class Pilot:
 
     def targets(self, stamp: float, scene: Array | None, joints: Array) -> Array | None:
         """For a frame captured at `stamp`, or None if no action is due. No scene means hold."""
-        if scene is not None and len(scene) and (scene.shape[1] > 3) != (self._slots > 1):
-            raise InputError(
-                f"the policy knows {self._slots} kind(s) of object, and the cloud is sorted "
-                "otherwise; give align the same bundle"
-            )
         if abs(stamp - self._seen) > max(self._max_gap, 2 * self._period):
             self._restart(joints)
             self._due = stamp
@@ -59,7 +54,7 @@ class Pilot:
             self._hold = self._gripping(joints) if self._hold is None else self._hold
             return self._hold
         action = self._agent.decide(scene, joints)
-        targets = self._agent.control.targets(joints, action)
+        targets: Array = self._agent.control.targets(joints, action)
         self._grip, self._hold, self._carrying = self._grips.openings(targets), None, False
         return targets
 
@@ -74,7 +69,29 @@ class Pilot:
         self._agent.decide(None, self._gripping(joints))  # makes that grip its previous action
 
     def _shows_load(self, scene: Array) -> bool:
-        return any(len(of_kind(scene, slot)) for slot in self._carried)
+        """An agent that finds no objects has only its own eyes to go by."""
+        return True
 
     def _gripping(self, joints: Array) -> Array:
         return self._grips.opened(joints, self._grip)
+
+
+class Pilot(BasePilot):
+    """For aligned clouds."""
+
+    def __init__(self, agent: PointCloudAgent, max_gap: float) -> None:
+        super().__init__(agent, max_gap)
+        align = agent.bundle.settings.align
+        self._slots = align.slots
+        self._carried = [slot for slot, kind in enumerate(align.kinds) if kind.carried] or [0]
+
+    def targets(self, stamp: float, scene: Array | None, joints: Array) -> Array | None:
+        if scene is not None and len(scene) and (scene.shape[1] > 3) != (self._slots > 1):
+            raise InputError(
+                f"the policy knows {self._slots} kind(s) of object, and the cloud is sorted "
+                "otherwise; give align the same bundle"
+            )
+        return super().targets(stamp, scene, joints)
+
+    def _shows_load(self, scene: Array) -> bool:
+        return any(len(of_kind(scene, slot)) for slot in self._carried)

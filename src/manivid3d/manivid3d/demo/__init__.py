@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 import torch
+from PIL.Image import Image
 
+from manivid3d.demo.colour import colour_episode
 from manivid3d.demo.panels import Painter
 from manivid3d_core.bundles import locate_for
 from manivid3d_core.storage import write_atomically
-from manivid3d_policy.agent import agent_for, open_bundle
+from manivid3d_policy.agent import agent_for, open_policy
+from manivid3d_policy.bundle import Bundle
 from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
 from manivid3d_sim.task import find_task
 from manivid3d_sim.views import View
@@ -36,35 +39,44 @@ def make_demo(
 ) -> dict[str, Any]:
     """Run episodes in real time, and write them to the GIF file `out`."""
     find_task(task_name)
-    agent = agent_for(open_bundle(locate_for(task_name, policy)))
-    task = find_task(task_name, agent.bundle.settings.layout)
+    bundle = open_policy(locate_for(task_name, policy))
+    task, control = find_task(task_name, bundle.settings.layout), bundle.settings.control
     torch.set_num_threads(1)
-    sim = BatchSim(task, 1, control=agent.control.settings, strict=True)
-    painter, rate = Painter(sim), agent.control.settings.rate
-    frames: list[Any] = []
+    views = "orbit" if isinstance(bundle, Bundle) else bundle.views
+    sim = BatchSim(task, 1, views, control, strict=True)
+    frames: list[Image] = []
     successes = 0
     for episode in range(episodes):
-        sim.reset([0], [episode_rng(Purpose.EVALUATION, seed, episode)])
-        agent.reset()
-        while True:
-            sim.move_camera(0, circling(len(frames) / rate))
-            depth, joints = sim.capture(0), sim.state.joints[0]
-            seen = {"depth": depth, "intrinsics": sim.sensor.intrinsics, "joints": joints}
-            if agent.bundle.settings.align.pose == "true":
-                seen["base_from_camera"] = sim.base_from_camera[0, Camera.RANDOM]
-            action = agent.act(seen)
-            assert agent.alignment is not None
-            successes += bool(sim.success[0])
-            frames.append(
-                painter.paint(depth, agent.alignment, f"{successes} of {episode + 1} done")
-            )
-            if sim.success[0] or sim.out_of_time[0]:
-                break
-            sim.step(action[None])
+        sim.reset([0], [rng := episode_rng(Purpose.EVALUATION, seed, episode)])
+        if isinstance(bundle, Bundle):
+            frames += _cloud_episode(sim, bundle, len(frames), successes, episode)
+        else:
+            frames += colour_episode(sim, bundle, rng, successes, episode)
+        successes += bool(sim.success[0])
         on_episode(1)
     gif = io.BytesIO()
     frames[0].save(
-        gif, "GIF", save_all=True, append_images=frames[1:], duration=1000 / rate, loop=0
+        gif, "GIF", save_all=True, append_images=frames[1:], duration=1000 / control.rate, loop=0
     )
     write_atomically(out, gif.getvalue())
     return {"out": str(out), "episodes": episodes, "successes": successes, "frames": len(frames)}
+
+
+def _cloud_episode(
+    sim: BatchSim, bundle: Bundle, shown: int, successes: int, episode: int
+) -> list[Image]:
+    """The camera goes on from where it stood after the `shown` frames."""
+    agent, painter, frames = agent_for(bundle), Painter(sim), list[Image]()
+    while True:
+        sim.move_camera(0, circling((shown + len(frames)) / bundle.settings.control.rate))
+        depth, joints = sim.capture(0), sim.state.joints[0]
+        seen = {"depth": depth, "intrinsics": sim.sensor.intrinsics, "joints": joints}
+        if bundle.settings.align.pose == "true":
+            seen["base_from_camera"] = sim.base_from_camera[0, Camera.RANDOM]
+        action = agent.act(seen)
+        assert agent.alignment is not None
+        score = f"{successes + bool(sim.success[0])} of {episode + 1} done"
+        frames.append(painter.paint(depth, agent.alignment, score))
+        if sim.success[0] or sim.out_of_time[0]:
+            return frames
+        sim.step(action[None])

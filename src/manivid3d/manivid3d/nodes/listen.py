@@ -4,6 +4,7 @@ import os
 import time
 from collections import deque
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
@@ -19,9 +20,10 @@ from manivid3d_core.bundles import Manifest
 from manivid3d_core.errors import InputError
 from manivid3d_core.ros import qos
 from manivid3d_description.model import find_robot
-from manivid3d_perception.intake import Intake, IntakeSettings
+from manivid3d_perception.intake import Intake, IntakeSettings, colour_frame
 from manivid3d_perception.joints import plausible
 from manivid3d_perception.nodes.camera_topics import SourceSettings, published, why_silent
+from manivid3d_policy.bundle import load_agent
 
 _MAX_AGE = 0.3  # seconds; the driver refuses commands from older frames
 _STATUS: dict[bytes, Any] = {DiagnosticStatus.OK: "ok", DiagnosticStatus.WARN: "note"}
@@ -78,7 +80,7 @@ def listen(values: Mapping[str, str], bundle: Manifest, seconds: float) -> Itera
     with client(f"doctor_{os.getpid()}", values["namespace"]) as own:
         node = own.node
         node.create_subscription(DiagnosticArray, "/diagnostics", on_report, qos.RECENT)
-        kind, topic = source.frames()
+        kind, topic = (Image, "camera/image") if bundle.sees_colour else source.frames()
         frames = _Tap(node, kind, remapped[topic], source.profile())
         info = _Tap(node, CameraInfo, remapped["camera/camera_info"], qos.NEWEST)
         joints = _Tap(node, JointState, "arm/joint_states", qos.RECENT)
@@ -93,13 +95,19 @@ def listen(values: Mapping[str, str], bundle: Manifest, seconds: float) -> Itera
                 intake.cloud(message)
             return f"{frames.timing(wall_clock)}, {message.width}x{message.height}, a live scene"
 
+        def colour_camera() -> str:
+            message, agent = frames.messages()[-1], load_agent(Path(values["policy"]))
+            if agent.perceive(colour_frame(message, info.messages()[-1], False)) is None:
+                raise InputError(agent.holding)
+            return f"{frames.timing(wall_clock)}, {message.width}x{message.height}, in colour"
+
         def arm() -> str:
             robot = find_robot(bundle.robot)
             plausible(robot, wire.joints_to_vector(joints.messages()[-1], robot.joint_names))
             return f"{joints.timing(wall_clock)}, with every joint of {robot.name}"
 
         if external and values["camera"] != "realsense":
-            yield check("camera", "frames", camera)
+            yield check("camera", "frames", colour_camera if bundle.sees_colour else camera)
         if external and values["arm"] == "topic":
             yield check("arm", "joints", arm)
         yield check("topics", "cameras", lambda: _cameras(node), needed=False)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,17 +16,24 @@ from manivid3d.report.table import Cell, Table
 from manivid3d_description.control import resting_action
 from manivid3d_perception.frames import deproject
 from manivid3d_policy.agent import agent_for
-from manivid3d_policy.bundle import Bundle
+from manivid3d_policy.bundle import AnyBundle, Bundle, ColourBundle
 from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
+from manivid3d_sim.colour_camera import ColourCamera
 from manivid3d_sim.task import find_task
 
 _EPISODES = 3
 _PASSES = 20
 
 
-def sizes(bundle: Bundle) -> dict[str, Cell]:
+def sizes(bundle: AnyBundle) -> dict[str, Cell]:
     """Parameters, and the FLOPs of one pass, of the networks that the agent runs."""
     cells: dict[str, Cell] = {"Actor parameters": _parameters(bundle.actor)}
+    if isinstance(bundle, ColourBundle):
+        seeing, image = bundle.new_agent(), bundle.settings.image
+        frame = np.zeros((3 + image.depth, image.size, image.size), np.uint8)
+        return cells | {
+            "Actor MFLOPs": _flops(lambda: seeing.decide(frame, seeing.control.home)) / 1e6
+        }
     agent, settings = agent_for(bundle), bundle.settings
     joints = agent.control.home[None]
     tool = agent.control.tool_state(joints)
@@ -42,28 +50,37 @@ def sizes(bundle: Bundle) -> dict[str, Cell]:
     return cells
 
 
-def latencies(bundle: Bundle) -> dict[str, Cell]:
+def latencies(bundle: AnyBundle) -> dict[str, Cell]:
     """Milliseconds, as the agent plays a few episodes on `paper` views."""
     torch.set_num_threads(1)
-    task, agent = find_task(bundle.task, bundle.settings.layout), agent_for(bundle)
+    task = find_task(bundle.task, bundle.settings.layout)
     sim, steps = BatchSim(task, 1, "paper", bundle.settings.control), []
+    agent: Any = agent_for(bundle) if isinstance(bundle, Bundle) else bundle.new_agent()
+    colour = None if isinstance(bundle, Bundle) else ColourCamera(sim)
     for episode in range(_EPISODES + 1):
-        sim.reset([0], [episode_rng(Purpose.EVALUATION, 0, episode)])
+        sim.reset([0], rngs := [episode_rng(Purpose.EVALUATION, 0, episode)])
         agent.reset()
+        if colour:
+            colour.reset([0], rngs)
         # The first episode only loads the kernels.
         while not (sim.success[0] or sim.out_of_time[0] or (not episode and sim.seconds[0] > 0.3)):
-            depth, joints, began = sim.capture(0), sim.state.joints[0], time.thread_time()
-            pose = sim.base_from_camera[0, Camera.RANDOM]
-            found = agent.perceive(deproject(depth, sim.intrinsics(0)), joints, pose)
+            depth, lens, joints = sim.capture(0), sim.intrinsics(0), sim.state.joints[0]
+            image, began = colour and colour.capture(0), time.thread_time()
+            if colour:
+                scene = agent.perceive({"image": image, "depth": depth, "intrinsics": lens})
+            else:
+                pose = sim.base_from_camera[0, Camera.RANDOM]
+                found = agent.perceive(deproject(depth, lens), joints, pose)
+                scene = found.points if found.aligned else None
             perceived = time.thread_time()
-            action = agent.decide(found.points if found.aligned else None, joints)
+            action = agent.decide(scene, joints)
             ended = time.thread_time()
-            steps += [(ended - began, ended - perceived, found.aligned)] * bool(episode)
+            steps += [(ended - began, ended - perceived, scene is not None)] * bool(episode)
             sim.step(action[None])
     whole, deciding, asked = np.array(steps).T
     cells: dict[str, Cell] = {}
     cells["Actor, ms"] = 1e3 * float(deciding[asked > 0].mean()) if asked.any() else None
-    if bundle.settings.align.pose == "viewnet":
+    if isinstance(bundle, Bundle) and bundle.settings.align.pose == "viewnet":
         run, began = _viewnet_pass(bundle), time.thread_time()
         with torch.inference_mode():
             for _ in range(_PASSES):
@@ -97,7 +114,7 @@ def cost_table(rows: Sequence[Row], measured: dict[str, dict[str, Cell]], machin
     if any("Whole step, ms" in cells for cells in measured.values()):
         notes.append(
             f"Latencies are CPU time of one thread, on {machine}: means over {_EPISODES} episodes. "
-            "A whole step goes from the depth image to the action, and the actor's part includes "
+            "A whole step goes from the image to the action, and the actor's part includes "
             "its observer. With refinement on, ViewNet runs only when the camera must be found, as "
             "on a first frame."
         )

@@ -15,8 +15,8 @@ from manivid3d.report.table import Cell
 from manivid3d.report.watch import has_heads
 from manivid3d.sweep.plan import MAX_EPISODES
 from manivid3d_core.errors import InputError, ManividError
-from manivid3d_policy.agent import open_bundle
-from manivid3d_policy.bundle import Bundle
+from manivid3d_policy.agent import open_policy
+from manivid3d_policy.bundle import AnyBundle, Bundle
 from manivid3d_sim.evaluation import EvalSettings, evaluate
 
 VIEWS = ("paper", "orbit")
@@ -53,7 +53,7 @@ class Measured:
 
 def measure(rows: Sequence[Row], episodes: int, simulated: int, tell: Tell) -> Measured:
     """Also adds evaluations and probes to runs that lack them, unless `simulated` is 0."""
-    found, chosen = Measured(), list[tuple[Row, Run, Bundle]]()
+    found, chosen = Measured(), list[tuple[Row, Run, AnyBundle]]()
     bare = [(row, run) for row in rows for run in row.runs if run.folder and not run.outcomes]
     if simulated and (total := len(bare) * len(VIEWS) * episodes) > MAX_EPISODES:
         raise InputError(f"that is {total:,} episodes, and a report plays {MAX_EPISODES:,} at most")
@@ -66,12 +66,12 @@ def measure(rows: Sequence[Row], episodes: int, simulated: int, tell: Tell) -> M
     for row in rows:
         if (first := row.with_bundle) and first.folder:
             with found.attempt("cost", f"parameters or simulation of {row}"):
-                found.costs[str(row)] = cost.sizes(bundle := open_bundle(first.folder))
+                found.costs[str(row)] = cost.sizes(bundle := open_policy(first.folder))
                 chosen += [(row, first, bundle)] * (len(chosen) < simulated)
     for row, run, bundle in chosen:
         with found.attempt("cost", f"latency of {row}", tell):
             found.costs[str(row)] |= cost.latencies(bundle)
-        if not has_heads(bundle):
+        if not (isinstance(bundle, Bundle) and has_heads(bundle)):
             found.faults.setdefault("heads", []).append(f"{row} has no pair of heads to show.")
             continue
         with found.attempt("heads", f"t-SNE of {row}", tell):
@@ -80,13 +80,14 @@ def measure(rows: Sequence[Row], episodes: int, simulated: int, tell: Tell) -> M
             with found.attempt("heads", f"probe of {row}", tell):
                 result = Probe.parse(probe(run.folder, episodes=PROBED_EPISODES))
                 run.probes[result.views, result.seed] = result
-    for row, _, bundle in [c for c in chosen if c[2].settings.align.pose == "viewnet"][:1]:
+    clouds = [(row, bundle) for row, _, bundle in chosen if isinstance(bundle, Bundle)]
+    for row, bundle in [c for c in clouds if c[1].settings.align.pose == "viewnet"][:1]:
         found.aligned = str(row)
         with found.attempt("alignment", f"pictures of the alignment of {row}", tell):
             for scene, index in product(pictures.SCENES, range(STRIPS)):
                 found.strips.append(pictures.alignment_strip(bundle, scene, index))
     # The painter shows an alignment, so a variant that has none is not replayed.
-    bundles = {str(r): bundle for r, _, bundle in chosen if bundle.settings.align.pose != "camera"}
+    bundles = {str(r): bundle for r, bundle in clouds if bundle.settings.align.pose != "camera"}
     for case in examples([row for row in rows if str(row) in bundles])[: _TRIES * ANIMATIONS]:
         if len(found.replays) < ANIMATIONS:
             what = f"replay of episode {case.failure.index} of {case.row}"

@@ -152,7 +152,7 @@ class ImageLearner(BaseLearner):
         return False
 
     def view_loss(self, maps: list[Tensor], features: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        """With `both_views`: the weighted loss between the two halves of the rows, and its terms."""
+        """With `both_views`: the weighted loss between the rows' two halves, and its terms."""
         raise NotImplementedError
 
     @property

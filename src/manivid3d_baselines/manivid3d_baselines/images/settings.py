@@ -147,7 +147,7 @@ class ImageTrainSettings(ImageAgentSettings, LearnerSettings):
     target_rate: float = Field(0.01, gt=0, le=1)
     """How far the target critics move towards the critics at each update."""
     privileged: bool = False
-    """The critics see the simulator's state, as ours do, and the actor's loss trains the encoder."""
+    """The critics see the simulator's state, as ours do; the actor's loss trains the encoder."""
     replay_size: int = Field(500_000, ge=2, le=5_000_000)
     """Steps that are remembered."""
 

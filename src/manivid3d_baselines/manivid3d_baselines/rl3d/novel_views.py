@@ -85,7 +85,7 @@ def psnr(image: Tensor, truth: Tensor) -> float:
 
 
 def pose_errors(estimated: Array, truth: Array) -> tuple[float, float]:
-    """RMS and greatest distance of two (N, 3) paths after Umeyama's alignment, in `truth`'s units."""
+    """RMS and greatest gap of two (N, 3) paths after Umeyama's alignment, in `truth`'s units."""
     scale, rotation, shift = umeyama(estimated, truth)
     gaps = np.linalg.norm(scale * estimated @ rotation.T + shift - truth, axis=1)
     return float(np.sqrt(np.square(gaps).mean())), float(gaps.max())

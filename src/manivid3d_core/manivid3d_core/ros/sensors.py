@@ -1,4 +1,4 @@
-"""Clouds and depth images, to and from arrays of metres."""
+"""Clouds and images, to and from arrays. Lengths are in metres."""
 
 import array
 from collections.abc import Sequence
@@ -16,7 +16,14 @@ from manivid3d_core.wire import (
     zero_invalid,
 )
 
-__all__ = ["camera_info", "cloud_to_points", "depth_to_image", "image_to_depth", "points_to_cloud"]
+__all__ = [
+    "camera_info",
+    "cloud_to_points",
+    "colour_to_image",
+    "depth_to_image",
+    "image_to_depth",
+    "points_to_cloud",
+]
 
 
 def points_to_cloud(points: Array, header: Header) -> PointCloud2:
@@ -54,6 +61,15 @@ def depth_to_image(depth: Array, header: Header, encoding: str = "32FC1") -> Ima
         encoding=encoding,
         step=depth.shape[1] * pixels.itemsize,
         data=array.array("B", pixels.tobytes()),
+    )
+
+
+def colour_to_image(colour: Array, header: Header) -> Image:
+    """From (H, W, 3) uint8 RGB."""
+    height, width = colour.shape[:2]
+    data = array.array("B", colour.tobytes())
+    return Image(
+        header=header, height=height, width=width, encoding="rgb8", step=3 * width, data=data
     )
 
 

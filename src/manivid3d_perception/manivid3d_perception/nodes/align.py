@@ -1,14 +1,11 @@
 """The align node: `preprocessed` and `joint_states` in; `aligned` and the camera on `/tf` out."""
 
-import time
-from collections import deque
 
 import torch
 from geometry_msgs.msg import TransformStamped
 from manivid3d_msgs.msg import AlignedCloud, PreprocessedCloud
-from pydantic import Field
 from rclpy.node import Node
-from sensor_msgs.msg import JointState, PointCloud2
+from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 from tf2_msgs.msg import TFMessage
 
@@ -24,17 +21,14 @@ from manivid3d_core.ros.parameters import declare
 from manivid3d_core.ros.sensors import points_to_cloud
 from manivid3d_core.transforms import apply
 from manivid3d_perception.align import Aligner, AlignSettings
-from manivid3d_perception.joints import JointHistory, plausible
+from manivid3d_perception.nodes.pairing import Pairing, PairingSettings
 from manivid3d_perception.nodes.preprocessed import unpack
 from manivid3d_perception.stream import StreamAligner
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 
 
-class AlignNodeSettings(AlignSettings):
-    max_skew: float = Field(0.02, gt=0)
-    """The most seconds from a frame's capture to the nearest joint state."""
-    joint_wait: float = Field(0.1, ge=0)
-    """The most seconds that a frame waits for a joint state from after its capture."""
+class AlignNodeSettings(PairingSettings, AlignSettings):
+    pass
 
 
 class AlignNode(Node):
@@ -52,8 +46,6 @@ class AlignNode(Node):
         keep_freed_memory()
         aligner = Aligner(PoseEstimator.load(folder), self._settings)
         self._aligner, self._robot = StreamAligner(aligner), aligner.estimator.robot
-        self._history = JointHistory(self._settings.max_skew)
-        self._waiting: deque[tuple[float, PreprocessedCloud]] = deque(maxlen=32)
         self.get_logger().info("loading kernels; the first time, compiling takes about a minute")
         aligner.warm_up()
         self._out = self.create_publisher(AlignedCloud, "aligned", qos.RECORDED)
@@ -61,40 +53,20 @@ class AlignNode(Node):
         self._tf = self.create_publisher(TFMessage, "/tf", 100)
         self._health = Health(self, expects="preprocessed")
         self._inbox = Inbox(self, self._health)
-        self._inbox.subscribe(JointState, "joint_states", self._on_joints, qos.RECENT)
-        self._inbox.subscribe(PreprocessedCloud, "preprocessed", self._on_frame)
-        self.create_timer(0.1, self._advance)
+        self._pairing = Pairing(self, self._inbox, self._robot, self._settings, self._on_frame)
+        self._inbox.subscribe(PreprocessedCloud, "preprocessed", self._pairing.add)
         self.get_logger().info("ready")
 
-    def _on_joints(self, message: JointState) -> None:
-        joints = plausible(self._robot, messages.joints_to_vector(message, self._robot.joint_names))
-        self._history.add(messages.stamp_to_seconds(message.header.stamp), joints)
-        self._advance()
-
     def _on_frame(self, frame: PreprocessedCloud) -> None:
-        self._waiting.append((time.monotonic() + self._settings.joint_wait, frame))
-        self._advance()
-
-    def _advance(self) -> None:
-        """Align the newest frame whose joints have arrived, or which has waited long enough."""
-        newest = None
-        while self._waiting:
-            deadline, frame = self._waiting[0]
-            captured = messages.stamp_to_seconds(frame.header.stamp)
-            full = len(self._waiting) == self._waiting.maxlen
-            if not (self._history.reaches(captured) or time.monotonic() >= deadline or full):
-                break
-            newest = self._waiting.popleft()[1]
-        if newest is not None:
-            with self._inbox.dropping("a preprocessed cloud"):
-                self._align(newest)
+        with self._inbox.dropping("a preprocessed cloud"):
+            self._align(frame)
 
     def _align(self, frame: PreprocessedCloud) -> None:
         segmented, summary = unpack(frame)
         header = Header(stamp=frame.header.stamp, frame_id=self._robot.links[0].name)
         captured = messages.stamp_to_seconds(header.stamp)
         try:
-            joints = self._history.at(captured)
+            joints = self._pairing.history.at(captured)
         except InputError as error:
             self._publish(AlignedCloud(header=header, reason=str(error)))
             return

@@ -24,13 +24,14 @@ from manivid3d_core.ros.health import Health
 from manivid3d_core.ros.inbox import Inbox
 from manivid3d_core.ros.main import request_stop, run
 from manivid3d_core.ros.parameters import declare
-from manivid3d_core.ros.sensors import depth_to_image
+from manivid3d_core.ros.sensors import colour_to_image, depth_to_image
 from manivid3d_core.selection import DEFAULT_TASK, select
 from manivid3d_core.settings import Settings
 from manivid3d_description.control import ControlSettings
 from manivid3d_description.layout import Layout
 from manivid3d_sim.backends.base import TICK
 from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
+from manivid3d_sim.colour_camera import ColourCamera
 from manivid3d_sim.nodes.markers import solids_to_markers
 from manivid3d_sim.sensor import MAX_SIDE, DepthSensor
 from manivid3d_sim.task import Task, find_task
@@ -51,8 +52,10 @@ class SimSettings(Settings):
     """Stop after this many. 0: never."""
     backend: str = "mujoco"
     """The physics engine."""
+    colour: bool = False
+    """Publish colour images on camera/image, in place of depth."""
     camera_rate: float = Field(30.0, ge=1, le=1 / TICK)
-    """Depth images per second."""
+    """Images per second."""
     width: int = Field(240, ge=1, le=MAX_SIDE)
     """Of the depth image, in pixels."""
     height: int = Field(240, ge=1, le=MAX_SIDE)
@@ -93,16 +96,18 @@ class SimNode(Node):
             strict=True,
             scene=settings.scene,
         )
+        self._colour = ColourCamera(self._sim) if settings.colour else None
         self._names = self._sim.robot.joint_names
         self._episode = 0
         self._reset()
         self._sim.servo(self._target)  # a rehearsal loads the kernels before the clock runs
-        self._sim.capture(0)
+        self._capture(Header())
         self._reset()
         self._enter(Phase.STARTING)
         self._simulated = self._commanded = self._now()
         self._frames_due = 1.0
-        self._depth = self.create_publisher(Image, "camera/depth", qos.NEWEST_RELIABLE)
+        topic = "camera/image" if settings.colour else "camera/depth"
+        self._images = self.create_publisher(Image, topic, qos.NEWEST_RELIABLE)
         self._infos = self.create_publisher(CameraInfo, "camera/camera_info", qos.NEWEST_RELIABLE)
         self._states = self.create_publisher(JointState, "sim/joint_states", qos.RECENT.depth)
         self._results = self.create_publisher(EpisodeResult, "episode_result", RESULTS)
@@ -122,7 +127,10 @@ class SimNode(Node):
         self._phase, self._give_up = phase, time.monotonic() + self._settings.patience
 
     def _reset(self) -> None:
-        self._sim.reset([0], [episode_rng(Purpose.EVALUATION, self._settings.seed, self._episode)])
+        rngs = [episode_rng(Purpose.EVALUATION, self._settings.seed, self._episode)]
+        self._sim.reset([0], rngs)
+        if self._colour:
+            self._colour.reset([0], rngs)
         self._target = self._sim.state.joints.copy()
         self._info = _camera_info(self._sim.intrinsics(0), self._settings)
         self._result = EpisodeResult(episode=self._episode)
@@ -154,10 +162,7 @@ class SimNode(Node):
             self._frames_due %= 1
             self._info.header = Header(stamp=header.stamp, frame_id=CAMERA_FRAME)
             self._infos.publish(self._info)
-            depth = sim.capture(0)
-            if self._covered:  # nearer than any depth camera measures
-                depth[:] = 0
-            self._depth.publish(depth_to_image(depth, self._info.header))
+            self._images.publish(self._capture(self._info.header))
             self._health.count(now)
             if self._objects.get_subscription_count():
                 props = sim.solids.world(0).only(sim.is_prop)
@@ -167,6 +172,12 @@ class SimNode(Node):
             self._health.hold("waiting for the first command")
         else:
             self._health.ok("running" if self._phase is Phase.RUNNING else "between episodes")
+
+    def _capture(self, header: Header) -> Image:
+        image = self._colour.capture(0) if self._colour else self._sim.capture(0)
+        if self._covered:  # dark, and nearer than any depth camera measures
+            image[:] = 0
+        return (colour_to_image if self._colour else depth_to_image)(image, header)
 
     def _disturb(self, now: float) -> None:
         sim, settings, stamp = self._sim, self._settings, messages.seconds_to_stamp(now)

@@ -11,7 +11,7 @@ from manivid3d_sim.task import State, Task
 
 _GAP, _UNMOVED = 0.02, 0.01
 _AT_REST = 0.02  # metres a second
-_FINGERS = 0.012  # metres from the tool out to the side of the shut fingers
+_FINGERS = 0.007  # metres from the tool out to the side of the shut fingers
 
 
 class Push(Task):
