@@ -11,7 +11,8 @@ from manivid3d_sim.task import State, Task
 
 _GAP, _UNMOVED = 0.02, 0.01
 _AT_REST = 0.02  # metres a second
-_FINGERS = 0.007  # metres from the tool out to the side of the shut fingers
+_FINGERS = 0.012  # metres from the tool out to the side of the shut fingers, where they are widest
+_TAPER = 0.006  # by which their tips, which push, are narrower
 
 
 class Push(Task):
@@ -73,7 +74,7 @@ class Push(Task):
     def expert(self, state: State) -> Array:
         way = self._way(state)
         poised = np.clip(1.5 - shaping.length(way) / 0.015, 0, 1)
-        stride = poised * np.clip(0.6 * (self._gap(state) - _GAP / 2), -0.01, 0.022)
+        stride = poised * np.clip(0.6 * (self._gap(state) - _GAP / 2) + _TAPER, -0.01, 0.022)
         goal = state.tool[:, :3] + way + stride[:, None] * self._ahead(state)
         return shaping.tool_goal(goal, 0, SHUT)
 
