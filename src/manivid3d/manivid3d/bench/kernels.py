@@ -20,6 +20,7 @@ from manivid3d_perception.stages.sampling import farthest_points, percentile_box
 from manivid3d_perception.stages.thinning import thin
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_policy.learner import find_learner
+from manivid3d_policy.settings import for_clouds
 from manivid3d_sim.training.collector import Collector
 from manivid3d_sim.training.recipe import train_settings
 
@@ -104,7 +105,8 @@ def _libraries(episodes: Episodes) -> Iterator[tuple[str, Work, float]]:
     yield "physics", episodes.step, _WORLDS
     yield "viewnet", lambda: viewnet.estimate(stages.summary, plane, joints), 1
 
-    settings = train_settings({"algo": "sac", "worlds": 8, "threads": 1, "warmup_steps": 0})
+    options = {"algo": "sac", "worlds": 8, "threads": 1, "warmup_steps": 0}
+    settings = for_clouds(train_settings(options))
     collector = Collector(sim.task, viewnet, settings)
     learner = find_learner(settings.algo)(settings, collector.moment)
     for step in range(8):

@@ -106,11 +106,13 @@ def import_demos(
     """Turn ROS 2 bags of a teleoperated or hand-guided arm into demonstrations."""
     from manivid3d.recording.importing import ImportSettings, import_demonstrations
     from manivid3d.recording.topics import Topics
+    from manivid3d_policy.settings import for_clouds
 
     options = {"from_motion": from_motion, "keep_unfit": keep_unfit, "max_gap": max_gap}
     camera = {"depth_scale": depth_scale, "rectified": rectified, "allow_repeats": allow_repeats}
     settings = ImportSettings.parse({**options, **camera, "lead": lead}, "options")
-    task, training = _as_trained(name, {}, config, overrides or ())
+    task, asked = _as_trained(name, {}, config, overrides or ())
+    training = for_clouds(asked)
     topics = Topics(frames_topic, info_topic, joints_topic, commands=commands_topic)
     with progress_bar(0, "frame", "importing") as bar:
         result = import_demonstrations(task, training, bags, topics, settings, out, bar.update)

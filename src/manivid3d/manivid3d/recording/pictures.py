@@ -10,7 +10,7 @@ from manivid3d.recording.bag import Bag, Entry
 from manivid3d.recording.topics import Topics
 from manivid3d_core import wire
 from manivid3d_core.arrays import Array
-from manivid3d_perception.intake import Intake, IntakeSettings
+from manivid3d_perception.intake import Intake, IntakeSettings, camera_of
 from manivid3d_sim.demonstrations import to_counts
 
 MAX_PIXELS = 1 << 19
@@ -48,7 +48,7 @@ class Pictures(Intake):
         return wire.stamp_to_seconds(image.header.stamp), math.prod(self.lens().shape)
 
     def lens(self) -> Lens:
-        camera = self._camera("")
+        camera = camera_of(self.info, "", self._settings.rectified)
         stride = math.ceil(math.sqrt(camera.width * camera.height / MAX_PIXELS))
         shape = -(-camera.height // stride), -(-camera.width // stride)
         return Lens(camera.intrinsics / [[stride], [stride], [1]], shape, stride)

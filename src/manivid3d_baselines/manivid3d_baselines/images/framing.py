@@ -87,5 +87,5 @@ def _square(
             f"the policy looks at {settings.fov:g}° around the camera's axis, and a "
             f"{ends[0]}×{ends[1]} image with these intrinsics shows {seen:.0f}°"
         )
-    left, top, right, bottom = *np.maximum(middle - half, 0), *np.minimum(middle + half, ends)
+    (left, top), (right, bottom) = np.maximum(middle - half, 0), np.minimum(middle + half, ends)
     return left, top, right, bottom

@@ -1,6 +1,5 @@
 """The align node: `preprocessed` and `joint_states` in; `aligned` and the camera on `/tf` out."""
 
-
 import torch
 from geometry_msgs.msg import TransformStamped
 from manivid3d_msgs.msg import AlignedCloud, PreprocessedCloud

@@ -51,7 +51,7 @@ class PegInBox(Task):
         "align.reach": 0.08,
         "align.points": 24,
     }
-    tuning = {"distil": {"steps": 90_000, "teacher_share": 0.75, "wander": 0.05}}
+    tuning = {"distil": {"steps": 150_000, "teacher_share": 0.8, "wander": 0.05}}
 
     def achieved(self, state: State) -> Array:
         peg, crate = state.props.values()
