@@ -32,10 +32,18 @@ def moments_of(optimiser: torch.optim.Optimizer) -> dict[str, Array]:
 
 def load_moments(optimiser: torch.optim.Optimizer, moments: Mapping[str, Array]) -> None:
     state: dict[int, dict[str, torch.Tensor]] = {}
+    weights = [weight for group in optimiser.param_groups for weight in group["params"]]
     for key, array in moments.items():
         index, name = key.split(".")
-        state.setdefault(int(index), {})[name] = torch.tensor(array)
+        state.setdefault(int(index), {})[name] = laid_out(torch.tensor(array), weights[int(index)])
     optimiser.load_state_dict({**optimiser.state_dict(), "state": state})
+
+
+def laid_out(tensor: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+    """In the memory order of a weight of its shape, which a fused optimiser silently assumes."""
+    if weight.ndim < 4 or tensor.shape != weight.shape or tensor.stride() == weight.stride():
+        return tensor
+    return torch.empty_like(weight).copy_(tensor)
 
 
 def nest(**parts: Mapping[str, Array]) -> dict[str, Array]:

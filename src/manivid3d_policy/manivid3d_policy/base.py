@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from manivid3d_core.arrays import Array
 from manivid3d_core.weights import (
     find_device,
+    laid_out,
     load_moments,
     load_weights,
     moments_of,
@@ -65,7 +66,7 @@ class BaseLearner(nn.Module, ABC):
         weights = [w for group in self.optimisers[optimiser].param_groups for w in group["params"]]
         slopes = torch.autograd.grad(loss, weights, allow_unused=True)
         for weight, slope in zip(weights, slopes, strict=True):
-            weight.grad = slope
+            weight.grad = slope if slope is None else laid_out(slope, weight)
         if max_norm is not None:
             nn.utils.clip_grad_norm_(weights, max_norm, foreach=True)
         self.optimisers[optimiser].step()

@@ -85,7 +85,25 @@ def hand_over(touched=(2, 5), giver=1.0, height=0.1, tilt=0.0):
     return achieved("hand-over-dual", tool_at(0.2, giver) + tool_at(0.12, -0.5), bar=bar)
 
 
+def push(gap=0.019, moved=0.009, **puck):
+    post = {"aside": 0.06 + gap, "moved": moved}
+    return achieved("push", tool_at(0.1), puck=puck, post=post)
+
+
+def insert(height=0.01, aside=0.005, tilt=0.0, moved=0.019):
+    peg = {"height": height, "aside": aside, "tilt": tilt}
+    return achieved("peg-in-box", tool_at(0.1), peg=peg, box={"moved": moved})
+
+
 MISSES = {
+    "push: short": (push, {"gap": 0.021}),
+    "push: the post was shoved": (push, {"moved": 0.011}),
+    "push: still sliding": (push, {"speed": 0.05}),
+    "push: tipped": (push, {"tilt": 0.3}),
+    "insert: too shallow": (insert, {"height": 0.011}),
+    "insert: beside the box": (insert, {"aside": 0.08, "height": 0}),
+    "insert: wedged": (insert, {"tilt": 0.4}),
+    "insert: the box was shoved": (insert, {"moved": 0.021}),
     "reach: beside the point": (reach, {"aside": 0.021}),
     "reach: too high": (reach, {"aside": 0, "above": 0.021}),
     "reach: too low": (reach, {"aside": 0, "above": -0.021}),

@@ -20,6 +20,8 @@ PROTOCOL = {  # the robot; and for each prop the least ranges: in cm, either way
     "button-press-dex": ("ur5e-allegro", [(20, 30, 0)]),
     "pick-place-dex": ("panda-allegro", [(12, 12, 0), (12, 12, 0)]),
     "hand-over-dual": ("dual-panda", [(12, 12, 30)]),
+    "push": ("airbot-play", [(5, 12, 0), (4, 16, 0)]),
+    "peg-in-box": ("airbot-play", [(10, 15, 0), (10, 15, ANY)]),
 }
 EXPERTS, IDLE, RANDOM = slice(0, 5), 5, 6
 
