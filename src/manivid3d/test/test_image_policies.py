@@ -133,6 +133,8 @@ def test_the_graph_runs_it_on_the_simulators_images(bundle, probe):
             states and np.abs(np.subtract(states[-1].position, states[0].position))[:6].max() > 0.03
         )
 
-    with running_graph([f"policy:={bundle}", "views:=reference", "image_topic:=/eye/raw"]) as nodes:
+    with running_graph(
+        [f"policy:={bundle}", "views:=reference", "sim:=true", "image_topic:=/eye/raw"]
+    ) as nodes:
         probe.until(lambda: nodes.poll() or moved())
         assert nodes.poll() is None

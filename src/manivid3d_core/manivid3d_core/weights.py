@@ -41,7 +41,7 @@ def load_moments(optimiser: torch.optim.Optimizer, moments: Mapping[str, Array])
 
 def laid_out(tensor: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
     """In the memory order of a weight of its shape, which a fused optimiser silently assumes."""
-    if weight.ndim < 4 or tensor.shape != weight.shape or tensor.stride() == weight.stride():
+    if tensor.shape != weight.shape or tensor.stride() == weight.stride():
         return tensor
     return torch.empty_like(weight).copy_(tensor)
 
