@@ -12,7 +12,7 @@ from manivid3d_baselines.rl3d.novel_views import examine, pose_errors, psnr
 from manivid3d_baselines.rl3d.pretrain import Pretrainer, pretrain
 from manivid3d_baselines.rl3d.scene import SceneModel
 from manivid3d_baselines.rl3d.settings import PretrainSettings, SceneSettings
-from manivid3d_core.errors import InputError
+from manivid3d_core.errors import InputError, ManividError
 from manivid3d_sim.training.policy import train
 from manivid3d_sim.training.recipe import train_settings
 
@@ -141,6 +141,13 @@ def test_a_step_moves_each_weight_against_its_own_gradient_in_any_memory_order()
     learner.descend("scene", loss)
     for old, new, slope in zip(before, weights, slopes, strict=True):
         assert ((new - old) * slope <= 0).all()
+
+
+def test_weights_that_have_diverged_are_never_checkpointed():
+    learner = Pretrainer(pretraining())
+    learner.scene.pose_net.pose.bias.data[0] = np.nan
+    with pytest.raises(ManividError, match="diverged"):
+        learner.state()
 
 
 def test_a_stopped_pretraining_resumes_to_the_same_weights(pretrained, tmp_path):

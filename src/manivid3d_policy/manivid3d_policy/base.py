@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from manivid3d_core.arrays import Array
+from manivid3d_core.errors import ManividError
 from manivid3d_core.weights import (
     find_device,
     laid_out,
@@ -70,6 +71,11 @@ class BaseLearner(nn.Module, ABC):
         if max_norm is not None:
             nn.utils.clip_grad_norm_(weights, max_norm, foreach=True)
         self.optimisers[optimiser].step()
+
+    def check_finite(self) -> None:
+        """Call it before a checkpoint, so that the last sound one is kept."""
+        if not all(weight.isfinite().all() for weight in self.parameters()):
+            raise ManividError("training diverged; lower learning_rate, or turn bfloat16 off")
 
     def draw(self, mean: Tensor, log_std: Tensor) -> tuple[Tensor, Tensor]:
         """An action, and the logarithm of its density."""

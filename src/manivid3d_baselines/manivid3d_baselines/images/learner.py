@@ -212,6 +212,7 @@ class ImageLearner(BaseLearner):
         return {"loss/critic": error, "value": value, **terms}
 
     def state(self) -> dict[str, Array]:
+        self.check_finite()
         return super().state() | nest(replay=self._replay.state())
 
     def restore(self, state: Mapping[str, Array], source: Path) -> None:

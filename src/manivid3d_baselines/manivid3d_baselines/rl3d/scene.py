@@ -37,9 +37,10 @@ class PoseNet(nn.Module):
         self.pose = nn.Linear(inputs, 6)
 
     def forward(self, source: Tensor, target: Tensor) -> Tensor:
-        features = self.layers(torch.cat([source, target], 1) - 0.5).mean((2, 3))
+        # In bfloat16 its gradients can turn to NaN, which the warp would then hide.
         with torch.autocast(source.device.type, enabled=False):
-            poses: Tensor = _POSE_SCALE * self.pose(features.float())
+            features = self.layers(torch.cat([source, target], 1) - 0.5).mean((2, 3))
+            poses: Tensor = _POSE_SCALE * self.pose(features)
         return poses
 
 
