@@ -145,7 +145,7 @@ def test_a_step_moves_each_weight_against_its_own_gradient_in_any_memory_order()
 
 def test_weights_that_have_diverged_are_never_checkpointed():
     learner = Pretrainer(pretraining())
-    learner.scene.pose_net.pose.bias.data[0] = np.nan
+    learner.scene.pose_net.pose.weight.data[0] = np.nan
     with pytest.raises(ManividError, match="diverged"):
         learner.state()
 

@@ -81,7 +81,7 @@ def projected(images: Tensor, homographies: Tensor) -> Tensor:
 class Encoder(nn.Module):
     def __init__(self, settings: EncoderSettings, channels: int = 3) -> None:
         super().__init__()
-        width, self._normalise = settings.width, settings.normalise
+        width, self._normalise, self._centre = settings.width, settings.normalise, settings.centre
         self._stages: list[nn.Module] = []
         if settings.model == "plain":
             self.conv1 = nn.Conv2d(channels, width, 3, 2)
@@ -111,6 +111,8 @@ class Encoder(nn.Module):
         if self._normalise:
             mean, deviation = images.new_tensor(_IMAGENET)[..., None, None]
             images = (images - mean) / deviation
+        if self._centre:
+            images = images - median_colour(images)
         features = self.warps[0](images).contiguous(memory_format=torch.channels_last)
         for layer in self._stem:
             features = layer(features)
@@ -149,6 +151,11 @@ class Encoder(nn.Module):
     def _add(self, stage: nn.Module) -> None:
         self._stages.append(stage)
         self.add_module(f"layer{len(self._stages)}", stage)
+
+
+def median_colour(images: Tensor) -> Tensor:
+    """(B, C, 1, 1), from a sixteenth of the pixels: mostly the table's."""
+    return images[..., ::4, ::4].flatten(2).median(2).values[..., None, None]
 
 
 def imagenet_weights(model: str) -> Path:

@@ -43,6 +43,8 @@ class EncoderSettings(Settings):
     """The last of those keeps the resolution of the one before."""
     normalise: bool = False
     """Use ImageNet's means and deviations. Otherwise pixels run from 0 to 1."""
+    centre: bool = False
+    """Take away each image's median colour, which otherwise unsettles small batches' norms."""
     transformers: bool = False
     """Let a perspective spatial transformer warp the image, and another the first features."""
 

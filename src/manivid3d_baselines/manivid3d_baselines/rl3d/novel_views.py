@@ -58,13 +58,13 @@ def measure(
     camera, scores = FramingCamera(sim, model.settings.image), []
     for episode in range(episodes):
         static, dynamic, places, still = _film(sim, camera, seed, episode)
-        source, voxels = _pixels(static), model.voxels(_pixels(static[still : still + 1]))
-        unwarped, rows = model.views(voxels, torch.zeros(1, 6)), []
+        source, one = _pixels(static), _pixels(static[still, None])
+        unwarped, rows = model(one, torch.zeros(1, 6)), []
         blurred = [gaussian_filter(source[still].numpy(), (0, s, s)) for s in _BLURS]
         for frames, truth in zip(dynamic, places, strict=True):
             moving, target = _pixels(frames[:-1]), _pixels(frames[-1:])
             eyes = inverses(model.pose_net(source, moving)).numpy() @ _EYE
-            made = model.views(voxels, model.pose_net(source[still, None], target))
+            made = model(one, model.pose_net(one, target))
             shown = made, source[still], unwarped, *map(torch.from_numpy, blurred)
             errors = pose_errors(eyes, truth), pose_errors(np.zeros_like(eyes), truth)
             rows.append([*errors[0], *errors[1], *(psnr(image, target) for image in shown)])
@@ -113,11 +113,11 @@ def animate(
     if picture:
         truth[0] = 0
         truth[0, 0] = _pixels(read_picture(picture, model.settings.image.size))
-    voxels, frames = model.voxels(truth[:, 0]), []
+    frames = []
     for stop, share in enumerate(shares.tolist()):
         rows = {
             "Source": truth[:, 0],
-            f"Synthesised, at {share:.2f} of the pose": model.views(voxels, share * poses),
+            f"Synthesised, at {share:.2f} of the pose": model(truth[:, 0], share * poses),
             f"Rendered, at {30 * share:.0f} degrees": truth[:, stop],
         }
         frames.append(_sheet(rows))

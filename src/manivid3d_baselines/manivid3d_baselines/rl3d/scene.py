@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from manivid3d_baselines.images.encoders import Encoder
+from manivid3d_baselines.images.encoders import Encoder, median_colour
 from manivid3d_baselines.rl3d.geometry import warped
 from manivid3d_baselines.rl3d.settings import SCENE_FILE, SceneSettings
 from manivid3d_core.errors import InputError
@@ -17,7 +17,7 @@ from manivid3d_core.weights import load_weights, weights_of
 
 SCENE = Format("scene", 1)
 
-_POSE_SCALE = 0.1  # keeps the first warps near the identity
+_POSE_SCALE = 0.2  # keeps the first warps near the identity
 
 
 class PoseNet(nn.Module):
@@ -34,13 +34,15 @@ class PoseNet(nn.Module):
                 nn.ReLU(inplace=True),
             )
             inputs = outputs
-        self.pose = nn.Linear(inputs, 6)
+        self.pose = nn.Linear(inputs, 6, bias=False)
 
     def forward(self, source: Tensor, target: Tensor) -> Tensor:
         # In bfloat16 its gradients can turn to NaN, which the warp would then hide.
         with torch.autocast(source.device.type, enabled=False):
-            features = self.layers(torch.cat([source, target], 1) - 0.5).mean((2, 3))
-            poses: Tensor = _POSE_SCALE * self.pose(features)
+            pair = torch.cat([source - median_colour(source), target - median_colour(source)], 1)
+            # Less the same for the swapped pair: a turn then has a sign from the first step on.
+            there, back = self.layers(torch.cat([pair, pair.roll(3, 1)])).mean((2, 3)).chunk(2)
+            poses: Tensor = _POSE_SCALE * self.pose(there - back)
         return poses
 
 
@@ -76,24 +78,23 @@ class SceneModel(nn.Module):
             if isinstance(module, nn.Conv2d | nn.Conv3d | nn.ConvTranspose2d | nn.ConvTranspose3d):
                 module.weight.data *= 2.4
 
+    def forward(self, source: Tensor, poses: Tensor) -> Tensor:
+        """The source, as seen after each pose. One image may serve them all."""
+        voxels = self.voxels(source).expand(len(poses), -1, -1, -1, -1)
+        return self._drawn(warped(voxels, poses)) + self._level(source)
+
     def voxels(self, images: Tensor) -> Tensor:
         """(B, C, D, H, W)."""
         features = self.encoder(images)[-1]
         lifted: Tensor = self.lift(features.unflatten(1, (-1, self.settings.voxels.depth)))
         return lifted
 
-    def views(self, voxels: Tensor, poses: Tensor) -> Tensor:
-        flat = self.refine(warped(voxels, poses)).flatten(1, 2)
-        images: Tensor = self.decoder(flat.contiguous(memory_format=torch.channels_last)).float()
-        if images.shape[-1] != (size := self.settings.image.size):
-            images = functional.interpolate(images, size, mode="bilinear")
-        return images + 0.5
-
     def loss(self, source: Tensor, target: Tensor) -> Tensor:
         """Huber's, on both views as made from the source."""
-        poses, voxels = self.pose_net(source, target), self.voxels(source)
-        made = self.views(torch.cat([voxels, voxels]), torch.cat([torch.zeros_like(poses), poses]))
-        return functional.huber_loss(made, torch.cat([source, target]))
+        voxels = self.voxels(source)
+        moved = warped(voxels, self.pose_net(source, target)).to(voxels.dtype)
+        made = self._drawn(torch.cat([voxels, moved])).unflatten(0, (2, -1)) + self._level(source)
+        return functional.huber_loss(made, torch.stack([source, target]))
 
     def save(self, folder: Path, provenance: Mapping[str, Any]) -> None:
         content = {"settings": self.settings.model_dump(mode="json"), "provenance": provenance}
@@ -111,3 +112,14 @@ class SceneModel(nn.Module):
         model = cls(settings)
         load_weights(model, weights, path)
         return model.eval()
+
+    def _drawn(self, voxels: Tensor) -> Tensor:
+        flat = self.refine(voxels).flatten(1, 2)
+        images: Tensor = self.decoder(flat.contiguous(memory_format=torch.channels_last)).float()
+        if images.shape[-1] != (size := self.settings.image.size):
+            images = functional.interpolate(images, size, mode="bilinear")
+        return images
+
+    def _level(self, source: Tensor) -> Tensor | float:
+        """What the decoder's images depart from."""
+        return median_colour(source) if self.settings.encoder.centre else 0.5

@@ -24,6 +24,7 @@ _SMALL_SCENE: Mapping[str, Any] = {
     "image.fov": SMALL["image.fov"],
     "encoder.width": 16,
     "encoder.stages": 3,
+    "encoder.centre": True,
     "voxels.depth": 4,
     "voxels.doublings": 1,
     "voxels.channels": 8,
@@ -72,6 +73,7 @@ class PretrainSettings(SceneSettings, RunSettings):
         "learning_rate": 2e-3,
         "anneal": True,
         "sequences": 1500,
+        "views": "reference",
     }
 
     steps: int = Field(250_000, ge=1)
