@@ -75,12 +75,8 @@ OUR_ROWS = (
 )
 BOTH_VIEWS = "--eval views=paper --eval views=orbit"
 YAWS = (0, 15, 30, 45, 60, 75, 90, 120, 150, 180)
-TRIALS = (
-    *(f"algo=dexpoint{more}" for more in ("", ",learning_rate=0.004", ",network.point_width=64")),
-    *(f"{MANIWHERE}{more}" for more in ("", ",losses.weight=0.02", ",learning_rate=0.0007")),
-    *(f"{UNALIGNED}{more}" for more in ("", ",losses.weight=0", ",losses.weight=0.02")),
-    f"{WHOLE},align.pose=camera",
-)
+# Of the rows that fall short of true poses. DexPoint does not, so it has nothing to gain.
+TRIALS = ("algo=maniwhere-3d", f"{MANIWHERE},losses.weight=0.02", f"{WHOLE},align.pose=camera")
 UNVARIED = " ".join(
     f"--set vary.{name}=0" for name in ("forget", "opening", "turn", "shift", "twist")
 )
@@ -160,14 +156,14 @@ GROUPS: dict[str, Mapping[str, str] | Iterable[tuple[str, str]]] = {
     },
     **{
         f"critic-{seed}": {
-            f"ablations/critic-{seed}": f"sweep cube-lift:{seed} --set steps=48000 "
+            f"ablations/critic-{seed}": f"sweep cube-lift:{seed} "
             f"--out runs/ablations/critic-{seed} {BOTH_VIEWS} "
             "--variant algo=sac --variant algo=sac,privileged=false"
         }
         for seed in (0, 1, 2)
     },
     # These three need the runs of `ablations-1`.
-    "tuning": {"tuning": student("cube-lift", 1, "ablations/cube-lift-1", TRIALS, "--eval seed=1")},
+    "tuning": {"tuning": student("cube-lift", 1, "tuning", TRIALS, BOTH_VIEWS)},
     "probes": probes(),
     "reference": {
         f"reference/{views}": student(
