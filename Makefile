@@ -1,11 +1,11 @@
 # Each target sets up what it needs. A set-up step runs again only when its inputs change.
-.PHONY: demo ros-demo test lint workspace clean distclean
+.PHONY: demo ros-demo test prepare lint workspace clean distclean
 .NOTPARALLEL:
 
 BIN := .venv/bin
 ROS := $(or $(ROS_DISTRO),wheels)
-# Tests of nodes fill the cores with their own processes, so only the others run side by side.
 PYTEST := MUJOCO_GL=osmesa scripts/ros-env pytest --require-ros
+KERNELS := $(BIN)/python tools/compile_kernels.py
 PYTHON_INPUTS := pyproject.toml constraints.txt scripts/setup
 WORKSPACE_INPUTS := scripts/colcon_package.py $(wildcard launch/*.* config/*.* \
   $(foreach package,src/* ros_wheels/*,$(addprefix $(package)/,package.xml setup.* CMakeLists.txt msg/* action/*)))
@@ -19,16 +19,22 @@ ros-demo: workspace
 # Few of the installed modules are ever imported, so each is compiled when it first is, and kept.
 test: export PIP_COMPILE := false
 test: export PYTHONDONTWRITEBYTECODE :=
-# The build and the type check each keep one core busy, so they run side by side.
-test: .venv/.dev .venv/.ros-$(ROS)
-	@scripts/setup libraries
-	$(MAKE) workspace & build=$$!; $(MAKE) lint; linted=$$?; wait $$build && exit $$linted
+# Installing, building and linting each keep one core busy, so the kernels compile beside them; a
+# second time, if an installation got in the way. Tests of nodes wait much, so the others fill in.
+test: .venv/.base
+	$(KERNELS) 2>/dev/null & kernels=$$!; $(MAKE) prepare; prepared=$$?; \
+	  { wait $$kernels || $(KERNELS); } && exit $$prepared
 ifdef ARGS
 	$(PYTEST) $(ARGS)
 else
-	$(PYTEST) -m 'not nodes' -n 2 --dist loadfile
-	$(PYTEST) -m nodes
+	nice -n 19 env $(PYTEST) -m 'not nodes' -n 2 --dist loadfile >log/tests.log 2>&1 & rest=$$!; \
+	  $(PYTEST) -m nodes; nodes=$$?; wait $$rest; rest=$$?; cat log/tests.log; exit $$((nodes | rest))
 endif
+
+prepare: .venv/.dev .venv/.ros-$(ROS)
+	@scripts/setup libraries
+	@mkdir -p log
+	$(MAKE) workspace & build=$$!; $(MAKE) lint; linted=$$?; wait $$build && exit $$linted
 
 lint: .venv/.dev .venv/.ros-$(ROS)
 	$(BIN)/ruff check .

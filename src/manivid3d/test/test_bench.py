@@ -2,23 +2,34 @@
 
 import json
 import sys
+from importlib import import_module
 
 import numpy as np
 import pytest
 
 from manivid3d import bench
-from manivid3d.bench import harness
+from manivid3d.bench import env, harness, scaling
 from manivid3d.bench.env import PlainLoop
 from manivid3d.bench.scenes import Episodes
 from manivid3d_core.errors import InputError, MissingDependencyError
 from manivid3d_perception.frames import deproject
 
 
+def in_this_process(name, options, _):
+    return import_module(f"manivid3d.bench.{name}").measure(options)
+
+
 def test_the_benchmarks_run(monkeypatch):
     for peer in ("open3d", "fpsample", "OpenGL"):
         pytest.importorskip(peer, reason="needs manivid3d[fpsample,open3d,opengl]")
     monkeypatch.delenv("MANIVID3D_DATA", raising=False)  # Open3D needs seconds for a real frame
-    results = bench.run(["preprocess", "env", "inference", "scaling", "kernels"], seconds=0)
+    results = bench.run(["preprocess", "inference"], seconds=0)
+    # These run here, and not in a child, so that they can have fewer worlds.
+    monkeypatch.setattr(env, "WORLDS", 4)
+    monkeypatch.setattr(env, "_PLAIN_WORLDS", 2)
+    monkeypatch.setattr(scaling, "_SHARED_WORLDS", 4)
+    monkeypatch.setattr(bench, "_in_child", in_this_process)
+    results |= bench.run(["env", "scaling", "kernels"], seconds=0)
     assert "MANIVID3D_DATA" in results["preprocess_real"]["skipped"]
     for name in ("preprocess", "sampling", "env", "inference"):
         result = results[name]
