@@ -212,6 +212,7 @@ GROUPS: dict[str, Mapping[str, str] | Iterable[tuple[str, str]]] = {
         f"{name}-yaw": turned(name, f"--policy runs/images/{name}", IMAGE_YAWS)
         for name in IMAGE_METHODS
     },
+    "manivid3d-yaw": turned("manivid3d", "", (0, *IMAGE_YAWS)),
     "yaw": {
         f"yaw/{task}.{yaw}": f"eval {task} --yaw {yaw}"
         for yaw in YAWS

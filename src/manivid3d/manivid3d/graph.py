@@ -89,7 +89,9 @@ ARGUMENTS = {
     "record": Argument("", "A new file to record to.", r"|.+\.mcap", "a file named *.mcap"),
     "replay": Argument("", "A bag to play in place of the camera, the driver and the arm."),
     "rviz": Argument("false", "Show the clouds, the robot, the camera and the target.", _FLAG),
-    "views": Argument("orbit", "Where the simulated camera may stand: reference, paper or orbit."),
+    "views": Argument(
+        "", "Where the simulated camera may stand. Empty: orbit, or an image policy's own."
+    ),
     "scene": Argument("clean", "The simulated scene: clean or hard."),
     "seed": Argument("0", "The seed of the simulated episodes.", *_COUNT),
     "episodes": Argument("0", "Stop after this many simulated episodes. 0: never.", *_COUNT),
@@ -140,6 +142,7 @@ def resolve(given: Mapping[str, str]) -> dict[str, str]:
     if not values["policy"]:
         values["task"] = values["task"] or "cube-lift"
     _check_sight(values)
+    values["views"] = values["views"] or _colour_views(values["policy"]) or "orbit"
     if values["camera_file"]:
         if values["camera"] not in ("", "realsense"):
             raise InputError("camera_file is a RealSense recording; for a ROS bag, use replay")
@@ -199,7 +202,7 @@ def nodes(given: Mapping[str, str], config: Path) -> list[Node]:
     }
     intake: Parameters = {"frame": f"{namespace}/estimated_camera"} if namespace else {}
     intake |= {"cloud_axes": values["cloud_axes"]} if values["cloud_axes"] else {}
-    acting, colour = bundle | {"autostart": "autostart" in on}, sees_colour(values["policy"])
+    acting, colour = bundle | {"autostart": "autostart" in on}, _colour_views(values["policy"])
     if colour:
         acting |= {"camera_qos": values["camera_qos"]}
         acting |= {"allow_repeats": True} if "sim" in on else {}
@@ -240,17 +243,22 @@ def environment(config: Path) -> dict[str, str]:
     return {name: os.environ.get(name, str(config / "fastdds.xml"))}
 
 
-def sees_colour(policy: str) -> bool:
-    """Of a bundle's folder. The nodes themselves say what is wrong with one that is unreadable."""
+def _colour_views(policy: str) -> str:
+    """Those that an image policy's bundle was trained on; empty for any other folder.
+
+    The nodes themselves say what is wrong with one that is unreadable.
+    """
     try:
         manifest = json.loads(Path(policy, "bundle.json").expanduser().read_bytes())
-        return bool(policy) and "image" in manifest["settings"]
-    except (OSError, ValueError, LookupError, TypeError, RuntimeError):
-        return False
+        colour = policy and "image" in manifest["settings"]
+        trained = manifest["provenance"].get("settings", {})
+        return str(trained.get("views", "reference")) if colour else ""
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, RuntimeError):
+        return ""
 
 
 def _check_sight(values: Mapping[str, str]) -> None:
-    if sees_colour(values["policy"]):
+    if _colour_views(values["policy"]):
         for name in (name for name in _DEPTH_ONLY if values[name] != ARGUMENTS[name].default):
             raise InputError(
                 f"{name} is for depth, and {values['policy']} holds a policy for colour images; "

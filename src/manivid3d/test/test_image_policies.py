@@ -49,6 +49,8 @@ def test_the_commands_take_it(bundle, tmp_path):
 def test_what_needs_depth_says_so(bundle):
     with pytest.raises(InputError, match="colour images"):
         run("probe", "reach", "--policy", bundle)
+    with pytest.raises(InputError, match="another command's run"):
+        run("pretrain", "--out", bundle, "--resume")
     for given in ({"camera": "zed"}, {"record": "a.mcap"}, {"rviz": "true"}):
         with pytest.raises(InputError, match=f"{min(given)} is for depth"):
             graph.nodes({"policy": str(bundle), **given}, CONFIG)
@@ -62,6 +64,7 @@ def test_an_image_topic_needs_only_the_policy_and_the_driver(bundle):
     wanted = {"camera/image:=/colour/raw", "camera/camera_info:=/colour/camera_info"}
     assert wanted <= set(policy.ros_arguments())
     assert "allow_repeats" not in policy.parameters
+    assert graph.nodes({"policy": str(bundle)}, CONFIG)[-1].parameters["views"] == "reference"
 
 
 def test_the_node_acts_as_the_agent_does_and_holds_for_a_bad_camera(bundle, start_node, probe):
@@ -133,8 +136,6 @@ def test_the_graph_runs_it_on_the_simulators_images(bundle, probe):
             states and np.abs(np.subtract(states[-1].position, states[0].position))[:6].max() > 0.03
         )
 
-    with running_graph(
-        [f"policy:={bundle}", "views:=reference", "sim:=true", "image_topic:=/eye/raw"]
-    ) as nodes:
+    with running_graph([f"policy:={bundle}", "sim:=true", "image_topic:=/eye/raw"]) as nodes:
         probe.until(lambda: nodes.poll() or moved())
         assert nodes.poll() is None

@@ -141,9 +141,22 @@ def test_an_encoder_starts_from_mocos_query_encoder_or_says_why_not(tmp_path):
     torch.testing.assert_close(own.eval()(images)[-1], query.eval()(images)[2])
     with pytest.raises(InputError, match="does not match its settings"):
         Encoder(settings.updated({"width": 8})).start_from(file)
+    deeper = Encoder(settings.updated({"model": "resnet34"})).state_dict()
+    safetensors.torch.save_file({k: v.contiguous() for k, v in deeper.items()}, file)
+    with pytest.raises(InputError, match="a deeper ResNet"):
+        own.start_from(file)
     torch.save(stored, tmp_path / "moco.pth")
     with pytest.raises(InputError, match="as safetensors"):
         own.start_from(tmp_path / "moco.pth")
+
+
+@pytest.mark.parametrize(
+    "changes", [{"encoder.normalise": True}, {"scene": "hard", "image.fov": 55}]
+)
+def test_what_would_fail_later_is_refused_before_a_folder_is_made(tmp_path, changes):
+    with pytest.raises(InputError, match=min(changes)):
+        train("reach", tmp_path / "run", tiny("maniwhere", **changes))
+    assert not (tmp_path / "run").exists()
 
 
 def test_a_frozen_imagenet_encoder_keeps_its_weights(tmp_path, monkeypatch):

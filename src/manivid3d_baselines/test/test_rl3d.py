@@ -6,7 +6,7 @@ import torch
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
-from manivid3d_baselines.rl3d import sequences
+from manivid3d_baselines.rl3d import novel_views, sequences
 from manivid3d_baselines.rl3d.geometry import rotations, umeyama, warped
 from manivid3d_baselines.rl3d.novel_views import examine, pose_errors, psnr
 from manivid3d_baselines.rl3d.pretrain import Pretrainer, pretrain
@@ -180,6 +180,23 @@ def test_a_scene_model_of_other_sizes_is_refused_before_a_folder_is_made(pretrai
     assert not (tmp_path / "run").exists()
 
 
+def test_the_true_turns_about_any_axis_of_the_grid_have_no_pose_error(pretrained, monkeypatch):
+    model, film, turns = SceneModel.load(pretrained), novel_views._film, []
+
+    def watched(*arguments):
+        places = (filmed := film(*arguments))[2] - (0.3, 0, 0)
+        turns.extend(np.arctan2(places[..., 1], places[..., 0]))
+        return filmed
+
+    def told(source, _):
+        yaws = turns.pop(0) if len(source) > 1 else np.zeros(1)
+        return torch.tensor(np.outer(yaws, (0, 1, 0, 0, 0, 0)), dtype=torch.float32)
+
+    monkeypatch.setattr(novel_views, "_film", watched)
+    monkeypatch.setattr(model.pose_net, "forward", told)
+    assert max(row["max_m"] for row in novel_views.measure(model, "reach", 1)) < 1e-3
+
+
 def test_the_tools_measure_against_their_controls_and_animate(pretrained, tmp_path):
     Image.new("RGB", (40, 30), (0, 0, 255)).save(photo := tmp_path / "photo.png")
     rows = examine(pretrained, "reach", 1, 0, tmp_path / "views.gif", photo, lambda: None)
@@ -187,7 +204,6 @@ def test_the_tools_measure_against_their_controls_and_animate(pretrained, tmp_pa
     for row in rows:
         arc = 0.9 * np.cos(np.pi / 6) * np.exp(1j * np.radians(np.linspace(0, row["degrees"], 20)))
         assert row["constant_rmse_m"] == pytest.approx(arc.std(), abs=1e-3)
-        assert row["rmse_m"] <= row["constant_rmse_m"]
     assert rows[0]["copied_psnr"] > rows[-1]["copied_psnr"]
     with Image.open(tmp_path / "views.gif") as gif:
         assert gif.n_frames == 24

@@ -1,6 +1,5 @@
 """Where bundles are and what they say of themselves, for every package that reads one."""
 
-from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -38,10 +37,6 @@ class Manifest(Settings):
         BUNDLE.write_json(folder / _MANIFEST, self.model_dump())
 
 
-def trained_views(provenance: Mapping[str, Any]) -> str:
-    return str(provenance.get("settings", {}).get("views", "reference"))
-
-
 def shipped() -> dict[str, Path]:
     """By task, the folders in each package that is registered in `manivid3d.bundles`."""
     packages = [registry.find("bundle", name) for name in registry.names("bundle")]
@@ -60,7 +55,10 @@ def locate(policy: str | Path) -> Path:
     folder = Path(policy).expanduser()
     if not is_bundle(folder):
         if (folder / "config.yaml").is_file() and (folder / "tensorboard").is_dir():
-            raise InputError(f"{policy} holds a run but no policy; `train --resume` finishes one")
+            raise InputError(
+                f"{policy} holds a run but no policy; `train --resume` finishes one, if `train` "
+                "began it"
+            )
         raise InputError(
             f"{policy} is neither a folder with a {_MANIFEST}, which a finished training run "
             f"writes, nor a task with a shipped policy ({', '.join(sorted(shipped()))})"

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self, TypeAlias
 from torch import nn
 
 from manivid3d_core import registry
-from manivid3d_core.bundles import Manifest, locate, trained_views
+from manivid3d_core.bundles import Manifest, locate
 from manivid3d_core.errors import InputError
 from manivid3d_core.storage import Format
 from manivid3d_core.weights import load_weights, weights_of
@@ -103,7 +103,7 @@ class ColourBundle(ABC):
     @property
     def views(self) -> str:
         """The family that it was trained on, outside which it is not expected to work."""
-        return trained_views(self.provenance)
+        return str(self.provenance.get("settings", {}).get("views", "reference"))
 
     @abstractmethod
     def new_agent(self) -> Any:

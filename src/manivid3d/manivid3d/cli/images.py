@@ -50,7 +50,7 @@ def pretrain(
 
     start = rl3d.Pretraining()
     if resume:
-        start = rl3d.Pretraining.parse(stored_settings(out), str(out))
+        start = rl3d.Pretraining.parse(stored_settings(out, "interval"), str(out))
     elif not is_published(preset, asked(start).device):
         start = start.updated(start.small)
     settings = asked(start)

@@ -49,6 +49,7 @@ def train(
         partial(policy.train, task, out, settings, resume), settings.steps, task, out, as_json
     )
     text = f"Trained in {result['seconds']:.0f} s. Try: manivid3d eval {task} --policy {out}"
+    text += f" --views {settings.views}" * (settings.views in ("reference", "lateral"))
     report(result, as_json, text)
 
 
@@ -72,7 +73,7 @@ def train_viewnet(
     if preset not in viewnet.PRESETS:
         raise unknown_name("preset", preset, viewnet.PRESETS)
     if resume:
-        settings = viewnet.ViewNetRunSettings.parse(stored_settings(out), str(out))
+        settings = viewnet.ViewNetRunSettings.parse(stored_settings(out, "scenes"), str(out))
     else:
         settings = viewnet.ViewNetRunSettings().updated(viewnet.PRESETS[preset])
     given = {name: value for name, value in options.items() if value is not None}

@@ -45,11 +45,11 @@ def make_demo(
     views = "orbit" if isinstance(bundle, Bundle) else bundle.views
     sim = BatchSim(task, 1, views, control, strict=True)
     frames: list[Image] = []
-    successes = 0
+    painter, successes = Painter(sim), 0
     for episode in range(episodes):
         sim.reset([0], [rng := episode_rng(Purpose.EVALUATION, seed, episode)])
         if isinstance(bundle, Bundle):
-            frames += _cloud_episode(sim, bundle, len(frames), successes, episode)
+            frames += _cloud_episode(sim, bundle, painter, len(frames), successes, episode)
         else:
             frames += colour_episode(sim, bundle, rng, successes, episode)
         successes += bool(sim.success[0])
@@ -63,10 +63,10 @@ def make_demo(
 
 
 def _cloud_episode(
-    sim: BatchSim, bundle: Bundle, shown: int, successes: int, episode: int
+    sim: BatchSim, bundle: Bundle, painter: Painter, shown: int, successes: int, episode: int
 ) -> list[Image]:
     """The camera goes on from where it stood after the `shown` frames."""
-    agent, painter, frames = agent_for(bundle), Painter(sim), list[Image]()
+    agent, frames = agent_for(bundle), list[Image]()
     while True:
         sim.move_camera(0, circling((shown + len(frames)) / bundle.settings.control.rate))
         depth, joints = sim.capture(0), sim.state.joints[0]

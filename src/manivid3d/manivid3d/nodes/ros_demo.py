@@ -15,7 +15,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from manivid3d.bringup import RunningGraph, running_graph
 from manivid3d.nodes.client import Client, client
 from manivid3d.nodes.recovery import Witness
-from manivid3d_core.bundles import Manifest, trained_views
+from manivid3d_core.bundles import Manifest
 from manivid3d_core.errors import InputError
 from manivid3d_core.ros.domain import private_domain
 from manivid3d_core.ros.processes import installed
@@ -66,8 +66,6 @@ def ros_demo(
         "cover_lens": cover_lens,
     }
     given = trial | {"policy": folder, "namespace": namespace}
-    if manifest.sees_colour:  # it works only from where it was trained
-        given["views"] = trained_views(manifest.provenance)
     rows: list[dict[str, Any]] = []
     with ExitStack() as cleanup:
         previous = signal.signal(signal.SIGTERM, signal.default_int_handler)

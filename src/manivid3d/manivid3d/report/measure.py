@@ -10,7 +10,7 @@ from manivid3d.report.failures import examples
 from manivid3d.report.page import Picture
 from manivid3d.report.probe import probe
 from manivid3d.report.records import Outcome, Probe
-from manivid3d.report.runs import Row, Run
+from manivid3d.report.runs import Row, Run, unique
 from manivid3d.report.table import Cell
 from manivid3d.report.watch import has_heads
 from manivid3d.sweep.plan import MAX_EPISODES
@@ -58,7 +58,8 @@ def measure(rows: Sequence[Row], episodes: int, simulated: int, tell: Tell) -> M
     if simulated and (total := len(bare) * len(VIEWS) * episodes) > MAX_EPISODES:
         raise InputError(f"that is {total:,} episodes, and a report plays {MAX_EPISODES:,} at most")
     for row, run in bare if simulated else ():
-        for views in VIEWS:
+        own = [row.recipe.get("views", "reference")] * ("image.size" in row.recipe)
+        for views in unique([*own, *VIEWS]):
             with found.attempt("success", f"{views} evaluation of {row}, seed {run.seed}", tell):
                 settings = EvalSettings(views=views, episodes=episodes)
                 outcome = Outcome.parse(evaluate(run.task, run.folder, settings))

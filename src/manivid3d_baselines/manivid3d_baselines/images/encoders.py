@@ -140,6 +140,9 @@ class Encoder(nn.Module):
         prefixes = [prefix for prefix in prefixes if prefix.endswith("encoder_q.")] or prefixes
         if len(prefixes) != 1:
             raise InputError(f"{path} must hold one ResNet, and has {len(prefixes)} {_FIRST}")
+        for index, stage in enumerate(self._stages, 1):
+            if f"{prefixes[0]}layer{index}.{len(list(stage.children()))}.conv1.weight" in stored:
+                raise InputError(f"{path} holds a deeper ResNet than encoder.model")
         wanted = {}
         for name, own in self.state_dict().items():
             optional = name.startswith("warps") or name.endswith("num_batches_tracked")

@@ -11,6 +11,7 @@ from manivid3d_core.settings import FILE, Settings
 from manivid3d_policy.settings import ActingSettings, LearnerSettings
 
 _MAX_GIB = 32  # writing a checkpoint takes three times as much
+_NARROWEST = 45  # degrees that every simulated lens shows around its axis
 
 
 class ImageSettings(Settings):
@@ -69,6 +70,8 @@ class ImageAgentSettings(ActingSettings):
         side, encoder = self.image.size, self.encoder
         for layer in range(encoder.layers if encoder.model == "plain" else 0):
             side = (side - 3) // (1 + (layer < encoder.strided)) + 1
+        if encoder.normalise and self.image.channels != 3:
+            raise InputError("encoder.normalise is for one colour frame, without depth")
         if side < 1:
             raise InputError("encoder.layers leaves nothing of the image; raise image.size")
 
@@ -165,6 +168,8 @@ class ImageTrainSettings(ImageAgentSettings, LearnerSettings):
         super().check()
         if self.weights and self.encoder.model == "plain":
             raise InputError("weights are a ResNet's; set encoder.model and encoder.width=64 too")
+        if self.scene != "clean" and self.image.fov > _NARROWEST:
+            raise InputError(f"other scenes' lenses vary, so image.fov is at most {_NARROWEST}")
         frame = (3 + self.image.depth) * self.image.size**2
         if (size := frame * len(self.cameras) * self.replay_size / 2**30) > _MAX_GIB:
             raise InputError(

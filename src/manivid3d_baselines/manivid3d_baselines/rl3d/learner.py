@@ -15,7 +15,6 @@ from manivid3d_baselines.rl3d.novel_views import examine
 from manivid3d_baselines.rl3d.pretrain import pretrain
 from manivid3d_baselines.rl3d.scene import SceneModel
 from manivid3d_baselines.rl3d.settings import PretrainSettings, Rl3dSettings
-from manivid3d_core.errors import InputError
 from manivid3d_policy.replay import Transitions
 
 
@@ -39,18 +38,12 @@ class Rl3d(ImageSac):
 
     def initialise(self) -> None:
         super().initialise()
-        if not (folder := self.settings.pretrained):
-            if not self.settings.weights:
-                logging.getLogger(__name__).warning(
-                    "RL3D starts untrained; run `pretrain`, and give its folder as `pretrained`"
-                )
-            return
-        trained = SceneModel.load(Path(folder))
-        leaves = zip(trained.settings.leaves(), self.scene.settings.leaves(), strict=True)
-        for (name, theirs, _), (_, ours, _) in leaves:
-            if theirs != ours and name != "image.fov":  # the weights fit any
-                raise InputError(f"{folder} was pretrained with {name}={theirs}, not {ours}")
-        self.scene.load_state_dict(trained.state_dict())
+        if folder := self.settings.pretrained:
+            self.scene.load_state_dict(SceneModel.load(Path(folder)).state_dict())
+        elif not self.settings.weights:
+            logging.getLogger(__name__).warning(
+                "RL3D starts untrained; run `pretrain`, and give its folder as `pretrained`"
+            )
 
     def export(self, folder: Path, provenance: Mapping[str, Any]) -> None:
         self.scene.save(folder, provenance)

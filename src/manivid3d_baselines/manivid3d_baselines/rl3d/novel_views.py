@@ -22,7 +22,7 @@ from manivid3d_sim.task import find_task
 
 ANGLES = (15, 30, 45, 60)
 
-_STEPS = 20  # of an episode, over which the dynamic camera goes from 0 to the angle
+_STEPS = 20  # of an episode, in which the dynamic camera stands at yaws from 0 to the angle
 _EYE = (0.0, 0.0, -4.0, 1.0)  # the source camera in the grid's units: about 1 / tan(fov / 2)
 _BLURS = (1, 2, 4, 8)  # pixels
 _SHOWN, _TILE, _BAR, _STOPS = 4, 192, 22, 13
@@ -136,8 +136,9 @@ def _film(
     sim.reset([0], [rng := episode_rng(Purpose.EVALUATION, seed, episode)])
     camera.reset([0], [rng])
     static, dynamic, places, targets, still = [], [], [], [], episode % _STEPS
-    for step in range(_STEPS):
-        poses = [camera.circled(0, angle * step / (_STEPS - 1)) for angle in ANGLES]
+    # In any order, or the arm's progress alone would tell the yaw.
+    for step, share in enumerate(rng.permutation(np.linspace(0, 1, _STEPS))):
+        poses = [camera.circled(0, angle * share) for angle in ANGLES]
         static.append(camera.frame(0, camera.circled(0, 0)))
         dynamic.append([camera.frame(0, pose) for pose in poses])
         places.append([pose[:3, 3] for pose in poses])

@@ -10,12 +10,9 @@ from torch.nn import functional
 
 from manivid3d_baselines.images.encoders import Encoder, median_colour
 from manivid3d_baselines.rl3d.geometry import warped
-from manivid3d_baselines.rl3d.settings import SCENE_FILE, SceneSettings
+from manivid3d_baselines.rl3d.settings import SCENE, SCENE_FILE, SceneSettings
 from manivid3d_core.errors import InputError
-from manivid3d_core.storage import Format
 from manivid3d_core.weights import load_weights, weights_of
-
-SCENE = Format("scene", 1)
 
 _POSE_SCALE = 0.2  # keeps the first warps near the identity
 
@@ -106,11 +103,8 @@ class SceneModel(nn.Module):
             raise InputError(
                 f"{folder} holds no {SCENE_FILE}, which a finished `pretrain` or rl3d run writes"
             )
-        weights, content = SCENE.read_tensors(path)
-        settings = SceneSettings.parse(content.get("settings"), str(path))
-        settings.check()
-        model = cls(settings)
-        load_weights(model, weights, path)
+        model = cls(SceneSettings.stored(path))
+        load_weights(model, SCENE.read_tensors(path)[0], path)
         return model.eval()
 
     def _drawn(self, voxels: Tensor) -> Tensor:

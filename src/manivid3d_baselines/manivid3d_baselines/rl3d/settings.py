@@ -14,7 +14,9 @@ from manivid3d_baselines.images.settings import (
 )
 from manivid3d_core.errors import InputError
 from manivid3d_core.settings import FILE, RunSettings, Settings, listed
+from manivid3d_core.storage import Format
 
+SCENE = Format("scene", 1)
 SCENE_FILE = "scene.safetensors"
 
 _MAX_GIB = 16
@@ -55,6 +57,12 @@ class SceneSettings(Settings):
     image: ImageSettings = ImageSettings()
     encoder: EncoderSettings = _RESNET
     voxels: VoxelSettings = VoxelSettings()
+
+    @staticmethod
+    def stored(file: Path) -> "SceneSettings":
+        settings = SceneSettings.parse(SCENE.read_content(file).get("settings"), str(file))
+        settings.check()
+        return settings
 
     def check(self) -> None:
         encoder = self.encoder
@@ -158,3 +166,9 @@ class Rl3dSettings(ImageSacSettings):
         self.scene_model.check()
         if self.pretrained and self.weights:
             raise InputError("pretrained and weights each give the encoder its start; set one")
+        # A resumed run needs it no more, and a new one says that it is missing.
+        if self.pretrained and (file := Path(self.pretrained, SCENE_FILE)).is_file():
+            leaves = SceneSettings.stored(file).leaves(), self.scene_model.leaves()
+            for (name, theirs, _), (_, ours, _) in zip(*leaves, strict=True):
+                if theirs != ours and name != "image.fov":  # the weights fit any
+                    raise InputError(f"{file} was pretrained with {name}={theirs}, not {ours}")

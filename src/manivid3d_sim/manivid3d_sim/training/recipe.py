@@ -36,7 +36,7 @@ def train_settings(
     if preset not in PRESETS:
         raise unknown_name("preset", preset, PRESETS)
     given = {name: value for name, value in (options or {}).items() if value is not None}
-    stored = stored_settings(resume) if resume else {}
+    stored = stored_settings(resume, "algo") if resume else {}
     typed = {key.strip(): value.strip() for key, _, value in (o.partition("=") for o in overrides)}
     own = find_task(task) if task else Task
     chosen = PRESETS[preset]
@@ -73,7 +73,7 @@ def train_settings(
 
 def is_published(preset: str, device: str) -> bool:
     """Whether an image method runs at its published size, rather than its `small` one."""
-    return preset == "paper" or (preset == "fast" and device != "cpu")
+    return preset == "paper" or (preset == "fast" and not device.startswith("cpu"))
 
 
 def fitted_to(task: Task, settings: S) -> S:

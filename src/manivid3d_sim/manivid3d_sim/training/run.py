@@ -38,9 +38,12 @@ OnProgress = Callable[[Progress], None]
 Cancelled = Callable[[], bool]
 
 
-def stored_settings(folder: Path) -> dict[str, Any]:
-    """The settings of the run that `folder` holds."""
-    return dict(CHECKPOINT.read_content(_checkpoint(folder)).get("settings", {}))
+def stored_settings(folder: Path, mark: str = "steps") -> dict[str, Any]:
+    """Those of the run that `folder` holds. The wanted kind of run has the setting `mark`."""
+    content = CHECKPOINT.read_content(_checkpoint(folder))
+    if mark not in content.get("settings", {}):
+        raise InputError(f"{folder} holds another command's run, of {content.get('subject')}")
+    return dict(content["settings"])
 
 
 def stored_step(folder: Path) -> int:
