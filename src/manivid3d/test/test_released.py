@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 import typer
 import yaml
 from typer.testing import CliRunner
@@ -14,6 +15,7 @@ import manivid3d
 from manivid3d.cli import app
 from manivid3d.cli.alignment import CALIBRATION
 from manivid3d.sweep.results import SWEEP
+from manivid3d_baselines.rl3d.scene import SceneModel
 from manivid3d_core.settings import read_yaml
 from manivid3d_description.model import find_robot
 from manivid3d_perception.preprocess import Summary
@@ -27,9 +29,11 @@ RELEASED = Path(__file__).parent / "released"
 FIRST = RELEASED / "0.1.0"
 (POLICY,) = FIRST.glob("sweep/runs/*/policy")
 SECOND = RELEASED / "0.2.0"
+THIRD = RELEASED / "0.3.0"
 JOINTS = np.array([0.2, -0.8, 0.9, 1.5, -1.2, -1.4, 0.03])
 CLOUD = np.sin(np.arange(64)[:, None] * (1, 2, 3) + 1)
 """Within ±1, from no generator that a library could change."""
+IMAGE = (128 + 100 * CLOUD[:, None] * CLOUD[::-1]).astype(np.uint8)
 
 
 def run(*words):
@@ -57,6 +61,44 @@ def test_a_bundle_of_two_objects_still_acts_the_same_and_keeps_its_layout():
     ]
     np.testing.assert_allclose(actions, expected, atol=2e-5)
     assert agent.bundle.settings.layout.objects["cube"].mass == 0.04
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("rl3d", [-0.330673, -0.011974, 0.236287, 0.447475, -0.294709]),
+        ("maniwhere", [-0.378032, 0.102099, 0.154602, 0.379044, -0.333901]),
+    ],
+)
+def test_an_image_bundle_still_acts_the_same(name, expected):
+    obs = {"image": IMAGE, "depth": IMAGE[..., 0] / 200, "joints": JOINTS}
+    obs["intrinsics"] = [[60, 0, 31], [0, 60, 32], [0, 0, 1]]
+    np.testing.assert_allclose(manivid3d.load(THIRD / name).act(obs), expected, atol=1e-4)
+
+
+def test_a_bundle_of_the_papers_recipe_still_acts_the_same():
+    action = manivid3d.load(THIRD / "drqv2").decide((0.3, 0, 0.1) + 0.1 * CLOUD[:48], JOINTS)
+    np.testing.assert_allclose(action, [-0.001, -0.001, 0.001, 0.001, -0.001], atol=1e-4)
+
+
+@torch.no_grad()
+def test_a_scene_model_still_gives_the_same_pose_and_view():
+    model, source = SceneModel.load(THIRD / "rl3d"), torch.tensor(IMAGE[::4, ::4])
+    source = source.permute(2, 0, 1)[None] / 255
+    pose = model.pose_net(source, source.flip(3))
+    found = [*pose[0, :3], *model(source, pose)[0, :, 5, 9]]
+    np.testing.assert_allclose(
+        found, [0.017267, 0.017484, -0.005789, 0.317099, 0.698688, 0.458785], atol=1e-4
+    )
+
+
+def test_an_image_learners_checkpoint_resumes(tmp_path):
+    folder = shutil.copytree(THIRD / "rl3d", tmp_path / "run")
+    assert train("reach", folder, train_settings({"steps": 12}, resume=folder), True).step == 12
+    files = (f / "checkpoint.safetensors" for f in (THIRD / "rl3d", folder))
+    old, new = (CHECKPOINT.read_tensors(file)[0] for file in files)
+    np.testing.assert_array_equal(new["replay/images"][:4], old["replay/images"])
+    assert new["scene/0.step"] > old["scene/0.step"] > 0
 
 
 def test_a_viewnet_still_gives_the_same_pose():

@@ -1,0 +1,91 @@
+version: 1
+seed: 0
+device: cpu
+threads: 1
+checkpoint_seconds: 300.0
+control:
+  rate: 10.0
+  step: 0.03
+  turn: 0.15
+  max_yaw: 0.0
+  workspace: null
+  table: 0.0
+  start: null
+  joints: []
+  joint_step: 0.1
+  guard:
+    speed: 0.35
+    ramp: 0.08
+    smoothing: 0.1
+    table: 0.0
+    margin: 0.15
+    workspace: null
+layout:
+  table:
+    height: 0.0
+    x: null
+    y: null
+  objects: {}
+algo: rl3d
+steps: 8
+worlds: 2
+views: reference
+scene: clean
+clean_share: 0.5
+lag: true
+backend: mujoco
+image:
+  size: 16
+  fov: 28.0
+  frames: 1
+  depth: false
+encoder:
+  model: resnet18
+  width: 4
+  layers: 14
+  strided: 1
+  stages: 1
+  dense: true
+  normalise: false
+  centre: true
+  transformers: false
+keypoints: 2
+features: 0
+neck: 4
+hidden: 4
+proprioception: true
+variety: 1.0
+augment:
+  shift: 1
+  brightness: 0.4
+  contrast: 0.4
+  saturation: 0.4
+  hue: 0.5
+  spectrum: 0.0
+weights: ''
+frozen: false
+encoder_share: 0.5
+bfloat16: false
+warmup_steps: 4
+steps_per_update: 4.0
+batch_size: 2
+learning_rate: 0.002
+anneal: true
+discount: 0.8
+n_step: 2
+target_rate: 0.04
+privileged: true
+replay_size: 50000
+temperature: 0.02
+voxels:
+  depth: 2
+  doublings: 1
+  channels: 2
+  refined: 2
+  decoder: 8
+  pose: 1
+pretrained: ''
+finetune_scale: 0.01
+finetune_rate: 1.0
+finetune_batch: 8
+phi: 30.0
