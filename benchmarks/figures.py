@@ -86,12 +86,15 @@ HALF_PRECISION = "--set bfloat16=true --set threads=1"
 IMAGE_METHODS = {
     "sac-image": "--algo sac-image",
     "sac-imagenet": "--algo sac-imagenet",
-    "sac-imagenet-normalised": "--algo sac-imagenet --set encoder.normalise=true",
     "rl3d": "--algo rl3d --set pretrained=runs/scene",
     "maniwhere": "--algo maniwhere",
 }
 RL3D_TASKS = ("push", "peg-in-box")
 IMAGE_YAWS = (15, 30, 45, 60, 90)
+IMAGES_REPORT = (
+    f"report reach {' '.join(f'runs/images/{name}' for name in IMAGE_METHODS)} "
+    "benchmarks/results/images --max-simulated 5 --out runs/images.html --export runs/images-tables"
+)
 
 
 def student(task: str, seed: int, out: str, variants: Iterable[str], evaluations: str) -> str:
@@ -213,6 +216,8 @@ GROUPS: dict[str, Mapping[str, str] | Iterable[tuple[str, str]]] = {
         for name in IMAGE_METHODS
     },
     "manivid3d-yaw": turned("manivid3d", "", (0, *IMAGE_YAWS)),
+    "images-report": {"images-report": IMAGES_REPORT},
+    "ros-image": {"ros-demo.rl3d": "ros-demo --policy runs/images/rl3d"},
     "yaw": {
         f"yaw/{task}.{yaw}": f"eval {task} --yaw {yaw}"
         for yaw in YAWS
