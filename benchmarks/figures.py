@@ -94,6 +94,9 @@ IMAGE_YAWS = (15, 30, 45, 60, 90)
 IMAGES_REPORT = (
     f"report reach {' '.join(f'runs/images/{name}' for name in IMAGE_METHODS)} "
     "benchmarks/results/images --max-simulated 5 --out runs/images.html --export runs/images-tables"
+    " --rename 'shipped->ManiVID-3D, shipped, 20k steps'"
+) + "".join(
+    f" --rename 'algo={name},bfloat16=true->{name}, small, 32k steps'" for name in IMAGE_METHODS
 )
 
 
