@@ -1,5 +1,9 @@
 """What all image policies share: framing, augmentation, encoders, training and their agent."""
 
+import os
+import subprocess
+import sys
+
 import gymnasium
 import numpy as np
 import pytest
@@ -9,7 +13,7 @@ import torch
 import manivid3d
 from manivid3d_baselines.images import augment, sac
 from manivid3d_baselines.images.collector import FramingCamera, ImageCollector, ImageReplay
-from manivid3d_baselines.images.encoders import Encoder, Perspective, projected
+from manivid3d_baselines.images.encoders import Block, Encoder, Perspective, projected
 from manivid3d_baselines.images.framing import framed
 from manivid3d_baselines.images.maniwhere import Maniwhere
 from manivid3d_baselines.images.settings import EncoderSettings, ImageSettings, JitterSettings
@@ -121,6 +125,29 @@ def test_a_spatial_transformer_starts_as_the_identity_and_applies_a_homography()
 def test_a_resnet_has_the_published_number_of_weights(model, weights):
     with torch.device("meta"):
         assert count(Encoder(EncoderSettings(model=model, width=64))) == weights
+
+
+@pytest.mark.parametrize("size", [7, 8])
+def test_a_shortcut_is_the_published_strided_convolution(size):
+    block = Block(8, 16, 2, bottleneck=False).eval()
+    torch.nn.init.zeros_(block.bn2.weight)
+    features = torch.randn(2, 8, size, size, generator=torch.Generator().manual_seed(0))
+    convolution, norm = block.downsample
+    expected = norm(torch.conv2d(features, convolution.weight, stride=2)).relu()
+    torch.testing.assert_close(block(features), expected)
+
+
+def test_a_narrow_resnet_trains_on_a_processor_without_avx_512():
+    program = """
+import torch
+from manivid3d_baselines.images.encoders import Encoder, EncoderSettings
+torch.set_num_threads(1)
+encoder = Encoder(EncoderSettings(model="resnet18", width=4))
+for _ in range(20):
+    encoder(torch.rand(8, 3, 32, 32))[-1].sum().backward()
+"""
+    environment = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+    assert subprocess.run([sys.executable, "-c", program], env=environment).returncode == 0
 
 
 def test_a_gpu_gets_the_published_sizes_and_a_cpu_the_small_ones():

@@ -36,15 +36,16 @@ class Block(nn.Module):
             self.add_module(f"conv{index}", convolution)
             self.add_module(f"bn{index}", norm)
         same = stride == 1 and inputs == self.outputs
-        self.downsample = nn.Sequential(
-            *() if same else _normalised(inputs, self.outputs, 1, stride)
-        )
+        self.downsample = nn.Sequential(*() if same else _normalised(inputs, self.outputs, 1, 1))
+        self._stride = stride
 
     def forward(self, features: Tensor) -> Tensor:
         change = features
         for index, (convolution, norm) in enumerate(self._layers):
             change = norm(convolution(change.relu_() if index else change))
-        total: Tensor = change + self.downsample(features)
+        # The same as a strided 1×1 convolution, whose gradient corrupts the heap in oneDNN's AVX2
+        # kernel when there are fewer than 8 channels, stored last.
+        total: Tensor = change + self.downsample(features[..., :: self._stride, :: self._stride])
         return total.relu_()
 
 
