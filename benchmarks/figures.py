@@ -77,6 +77,10 @@ BOTH_VIEWS = "--eval views=paper --eval views=orbit"
 YAWS = (0, 15, 30, 45, 60, 75, 90, 120, 150, 180)
 # Of the rows that fall short of true poses. DexPoint does not, so it has nothing to gain.
 TRIALS = ("algo=maniwhere-3d", f"{MANIWHERE},losses.weight=0.02", f"{WHOLE},align.pose=camera")
+# Table IV's rows vary a light term on aligned clouds. These give it more weight, and more to do.
+WEIGHTS = [
+    f"{cloud},losses.weight={weight}" for cloud in (UNALIGNED, WHOLE) for weight in (0, 0.02, 0.2)
+]
 UNVARIED = " ".join(
     f"--set vary.{name}=0" for name in ("forget", "opening", "turn", "shift", "twist")
 )
@@ -168,7 +172,8 @@ GROUPS: dict[str, Mapping[str, str] | Iterable[tuple[str, str]]] = {
         }
         for seed in (0, 1, 2)
     },
-    # These three need the runs of `ablations-1`.
+    # These four need the runs of `ablations-1`.
+    "weights": {"weights": student("cube-lift", 1, "weights", WEIGHTS, BOTH_VIEWS)},
     "tuning": {"tuning": student("cube-lift", 1, "tuning", TRIALS, BOTH_VIEWS)},
     "probes": probes(),
     "reference": {
