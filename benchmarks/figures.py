@@ -86,7 +86,7 @@ UNVARIED = " ".join(
 )
 PROBED = {"with": "default", "without": "losses.weight=0", "unaligned": UNALIGNED}
 
-HALF_PRECISION = "--set bfloat16=true --set threads=1"
+ONE_THREAD = "--set threads=1"
 IMAGE_METHODS = {
     "sac-image": "--algo sac-image",
     "sac-imagenet": "--algo sac-imagenet",
@@ -99,9 +99,7 @@ IMAGES_REPORT = (
     f"report reach {' '.join(f'runs/images/{name}' for name in IMAGE_METHODS)} "
     "benchmarks/results/images --max-simulated 5 --out runs/images.html --export runs/images-tables"
     " --rename 'shipped->ManiVID-3D, shipped, 20k steps'"
-) + "".join(
-    f" --rename 'algo={name},bfloat16=true->{name}, small, 32k steps'" for name in IMAGE_METHODS
-)
+) + "".join(f" --rename 'algo={name}->{name}, small, 32k steps'" for name in IMAGE_METHODS)
 
 
 def student(task: str, seed: int, out: str, variants: Iterable[str], evaluations: str) -> str:
@@ -123,7 +121,7 @@ def imitation(name: str, options: str, views: str = "paper") -> dict[str, str]:
 
 
 def image_method(name: str) -> dict[str, str]:
-    options = f"{IMAGE_METHODS[name]} {HALF_PRECISION}"
+    options = f"{IMAGE_METHODS[name]} {ONE_THREAD}"
     return {f"images/{name}.train": f"train reach --out runs/images/{name} {options}"} | turned(
         name, f"--policy runs/images/{name}", (0,)
     )
@@ -213,7 +211,7 @@ GROUPS: dict[str, Mapping[str, str] | Iterable[tuple[str, str]]] = {
         for task in RL3D_TASKS
     },
     "scene": {
-        "scene/pretrain": f"pretrain --out runs/scene {HALF_PRECISION}",
+        "scene/pretrain": f"pretrain --out runs/scene {ONE_THREAD}",
         "scene/pretrained": "novel-views runs/scene --out runs/views.gif",
         "scene/pretrained.peg-in-box": "novel-views runs/scene --task peg-in-box",
     },
