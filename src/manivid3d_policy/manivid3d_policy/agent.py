@@ -45,6 +45,11 @@ class PointCloudAgent:
         """Why the latest action holds the arm; empty if it does not."""
         return self.alignment.reason if self.alignment else ""
 
+    @property
+    def done(self) -> bool:
+        """Whether the task is seen to be done. The agent then holds until `reset`."""
+        return False
+
     def reset(self) -> None:
         """Forget the camera, the scene and the last action."""
         self._aligner.reset()

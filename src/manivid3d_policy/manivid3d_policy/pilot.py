@@ -33,6 +33,16 @@ class BasePilot:
         self._hold: Array | None = None
         self._carrying = False
 
+    @property
+    def done(self) -> bool:
+        """Whether the task is seen to be done. The targets then hold the arm until `restart`."""
+        return bool(self._agent.done)
+
+    @property
+    def holding(self) -> str:
+        """Why the latest targets hold the arm; empty if they do not."""
+        return str(self._agent.holding)
+
     def restart(self) -> None:
         """Take the next frame as the first after a gap."""
         self._seen = -math.inf

@@ -43,6 +43,9 @@ class ImageBundle(ColourBundle):
 class ImageAgent:
     """It cannot tell that its camera has moved, and holds the arm only for a blank image."""
 
+    done = False
+    """It finds no objects, so it never has evidence that its task is done."""
+
     def __init__(self, bundle: ColourBundle) -> None:
         self.bundle, self._image = bundle, bundle.settings.image
         self.control = control_for(bundle.robot, bundle.settings.control)
