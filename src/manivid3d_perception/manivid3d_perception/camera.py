@@ -14,10 +14,13 @@ from manivid3d_perception import frames
 
 MODELS = ("plumb_bob", "rational_polynomial")
 
+_SAME_RAY = 0.002
+"""Metres at a depth of 1 m. Two models whose rays all lie closer than this count as one."""
+
 
 @dataclass(frozen=True, eq=False)
 class Camera:
-    """What ROS's `CameraInfo` says of an unrectified image. Building one checks it."""
+    """What ROS's `CameraInfo` says of an image. Building one checks it."""
 
     width: int
     height: int
@@ -26,6 +29,10 @@ class Camera:
     distortion: tuple[float, ...] = ()
     """k1, k2, p1, p2, k3, k4, k5, k6, as far as the model goes. All zero, or empty: none."""
     distortion_model: str = "plumb_bob"
+    other: "Camera | None" = None
+    """The same camera info read the other way (as P, or as K and D), if that moves the points."""
+    cropped: bool = False
+    """Whether a region of interest applies, so that the principal point may be off the middle."""
 
     def __post_init__(self) -> None:
         matrix = checked("the camera matrix", self.intrinsics, (3, 3)).copy()
@@ -58,17 +65,72 @@ class Camera:
                 "give 5 for plumb_bob or 8 for rational_polynomial"
             )
 
+    @staticmethod
+    def from_info(
+        width: int,
+        height: int,
+        k: ArrayLike,
+        d: ArrayLike,
+        distortion_model: str,
+        p: ArrayLike | None,
+        rectified: bool = False,
+    ) -> "Camera":
+        """The camera of `CameraInfo`'s fields: 9 numbers of K, those of D, and 12 of P or None.
+
+        It is K and D, unless the image is `rectified` or K is zero: then it is the pinhole of P.
+        Without P, a rectified image is taken to have K. `other` holds the model not chosen.
+        """
+        matrix = checked("the camera matrix", np.ravel(k), (9,))
+        distortion = checked("the distortion", np.ravel(d), (None,))
+        projection = checked("the projection matrix", np.ravel([0] * 12 if p is None else p), (12,))
+        return _from_info(
+            (width, height),
+            tuple(matrix.tolist()),
+            tuple(distortion.tolist()),
+            distortion_model,
+            tuple(projection.tolist()),
+            rectified,
+        )
+
     def windowed(self, roi_xywh: tuple[int, int, int, int], binning_xy: tuple[int, int]) -> Self:
         """This camera after `CameraInfo`'s region of interest and binning. Zeros mean neither."""
         left, top, width, height = roi_xywh
         across, down = (max(factor, 1) for factor in binning_xy)
         window = np.array([[1, 0, -left], [0, 1, -top], [0, 0, 1]]) / [[across], [down], [1]]
+        size = (width or self.width, height or self.height)
         return replace(
             self,
-            width=(width or self.width) // across,
-            height=(height or self.height) // down,
+            width=size[0] // across,
+            height=size[1] // down,
             intrinsics=window @ self.intrinsics,
+            other=self.other and self.other.windowed(roi_xywh, binning_xy),
+            cropped=self.cropped or (left, top, *size) != (0, 0, self.width, self.height),
         )
+
+    @np.errstate(all="ignore")
+    def pixels(self, points: ArrayLike) -> Array:
+        """The (N, 2) column and row at which (N, 3) points in optical axes appear.
+
+        A point behind the camera, or further out than the lens model holds, gives NaN.
+        """
+        x, y, z = checked("points", points, (None, 3), finite=False).T
+        x, y = np.where(z > 0, [x / z, y / z], np.nan)
+        if any(self.distortion):
+            gain = np.interp(np.hypot(x, y), *_radial_table(self.distortion), right=np.nan)
+            shift_x, shift_y = _tangential(x, y, self.distortion)
+            x, y = x * gain + shift_x, y * gain + shift_y
+        (fx, _, cx), (_, fy, cy), _ = self.intrinsics
+        return np.stack([fx * x + cx, fy * y + cy], axis=1)
+
+    @np.errstate(all="ignore")
+    def rays(self, pixels: ArrayLike) -> Array:
+        """The (N, 3) points at z = 1 that (N, 2) columns and rows show; NaN where none does."""
+        u, v = checked("pixels", pixels, (None, 2), finite=False).T
+        (fx, _, cx), (_, fy, cy), _ = self.intrinsics
+        x, y = (u - cx) / fx, (v - cy) / fy
+        if any(self.distortion):
+            return _undistorted(x, y, self.distortion).T
+        return np.stack([x, y, np.ones_like(x)], axis=1)
 
     def check_image(self, image: Array) -> None:
         if image.shape[:2] != (self.height, self.width):
@@ -92,37 +154,83 @@ class Camera:
             return np.asarray(rays * image.ravel()).T
 
 
-@lru_cache(maxsize=4)  # by value, because every frame arrives with a fresh CameraInfo
-@np.errstate(all="ignore")
+@lru_cache(maxsize=8)  # by value, because every frame arrives with a fresh CameraInfo
+def _from_info(
+    size: tuple[int, int],
+    k: tuple[float, ...],
+    d: tuple[float, ...],
+    model: str,
+    p: tuple[float, ...],
+    rectified: bool,
+) -> Camera:
+    def raw() -> Camera:
+        return Camera(*size, np.reshape(k, (3, 3)), d, model)
+
+    def pinhole() -> Camera:
+        has_p = any(p[:2])  # Drivers that leave P unset may still end it in 0, 0, 1, 0.
+        return Camera(*size, np.reshape(p, (3, 4))[:, :3] if has_p else np.reshape(k, (3, 3)))
+
+    chosen, alternative = (pinhole, raw) if rectified or not any(k[:2]) else (raw, pinhole)
+    camera = chosen()
+    try:
+        other = alternative()
+    except InputError:  # Only the model in use has to be valid.
+        return camera
+    grid = np.indices((5, 5)).reshape(2, -1).T / 4 * np.subtract(size, 1)
+    agree = np.abs(camera.rays(grid) - other.rays(grid)).max() < _SAME_RAY
+    return camera if agree else replace(camera, other=other)
+
+
+@lru_cache(maxsize=4)
 def _rays(
     width: int, height: int, matrix: tuple[float, ...], distortion: tuple[float, ...]
 ) -> Array:
     """Each pixel's point at z = 1, as (3, H * W) float32."""
     fx, _, cx, _, fy, cy, *_ = matrix
-    k1, k2, p1, p2, k3, k4, k5, k6, *_ = *distortion, 0.0, 0.0, 0.0, 0.0
+    rays = _undistorted(
+        (np.arange(width) - cx) / fx, (np.arange(height)[:, None] - cy) / fy, distortion
+    )
+    if np.isnan(rays[2]).mean() > 0.5:
+        raise InputError(
+            f"the distortion {list(distortion)} cannot be undone over most of the image; "
+            "check the order (k1, k2, p1, p2, k3, ...), or calibrate again"
+        )
+    return rays.astype(np.float32).reshape(3, -1)
 
-    # Invert the radial part by table, as far as it grows: beyond that the polynomial folds back
-    # over the image, and an iterative solver may settle on the wrong side of the fold.
-    radius = np.tan(np.linspace(0, np.radians(85), 1 << 14))
-    gain = polyval(radius**2, (1, k1, k2, k3)) / polyval(radius**2, (1, k4, k5, k6))
-    growing = np.logical_and.accumulate(np.diff(radius * gain, prepend=-1) > 0)
-    growing[0] = True
-    seen_radius, shrink = (radius * gain)[growing], 1 / gain[growing]
 
-    seen_x, seen_y = (np.arange(width) - cx) / fx, (np.arange(height)[:, None] - cy) / fy
-    x = y = np.zeros((height, width))
+@np.errstate(all="ignore")
+def _undistorted(seen_x: Array, seen_y: Array, distortion: tuple[float, ...]) -> Array:
+    """The (3, ...) points at z = 1 that the lens moves to `seen_x` and `seen_y`, or else NaN."""
+    radius, gain = _radial_table(distortion)
+    seen_radius, shrink = radius * gain, 1 / gain
+    x = y = np.zeros(np.broadcast_shapes(seen_x.shape, seen_y.shape))
     for _ in range(20):  # the tangential part is small, so substitution converges in a few rounds
-        radial_x = seen_x - 2 * p1 * x * y - p2 * (3 * x * x + y * y)
-        radial_y = seen_y - 2 * p2 * x * y - p1 * (3 * y * y + x * x)
+        shift_x, shift_y = _tangential(x, y, distortion)
+        radial_x, radial_y = seen_x - shift_x, seen_y - shift_y
         factor = np.interp(np.sqrt(radial_x**2 + radial_y**2), seen_radius, shrink, right=np.nan)
         step = np.abs(radial_x * factor - x) + np.abs(radial_y * factor - y)
         x, y = radial_x * factor, radial_y * factor
         if not (step > 1e-6).any():
             break
-    solved = step <= 1e-6
-    if solved.mean() < 0.5:
-        raise InputError(
-            f"the distortion {list(distortion)} cannot be undone over most of the image; "
-            "check the order (k1, k2, p1, p2, k3, ...), or calibrate again"
-        )
-    return np.where(solved, [x, y, np.ones_like(x)], np.nan).astype(np.float32).reshape(3, -1)
+    return np.where(step <= 1e-6, [x, y, np.ones_like(x)], np.nan)
+
+
+@lru_cache(maxsize=8)
+@np.errstate(all="ignore")
+def _radial_table(distortion: tuple[float, ...]) -> tuple[Array, Array]:
+    """Radii at z = 1, and the factor by which the lens stretches each.
+
+    The table ends where the stretched radius stops growing. Beyond that the polynomial folds back
+    over the image, and an iterative solver may settle on the wrong side of the fold.
+    """
+    k1, k2, _, _, k3, k4, k5, k6, *_ = *distortion, *[0.0] * 8
+    radius = np.tan(np.linspace(0, np.radians(85), 1 << 14))
+    gain = polyval(radius**2, (1, k1, k2, k3)) / polyval(radius**2, (1, k4, k5, k6))
+    growing = np.logical_and.accumulate(np.diff(radius * gain, prepend=-1) > 0)
+    growing[0] = True
+    return radius[growing], gain[growing]
+
+
+def _tangential(x: Array, y: Array, distortion: tuple[float, ...]) -> tuple[Array, Array]:
+    p1, p2 = distortion[2:4]
+    return 2 * p1 * x * y + p2 * (3 * x * x + y * y), 2 * p2 * x * y + p1 * (3 * y * y + x * x)

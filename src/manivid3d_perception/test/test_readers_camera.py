@@ -192,3 +192,48 @@ def test_read_cloud_undoes_distortion(tmp_path):
 def test_a_camera_file_may_name_its_frame(tmp_path, text, frame):
     (tmp_path / "camera.yaml").write_text(text)
     assert read_frame_id(tmp_path / "camera.yaml") == frame
+
+
+P = np.array([[55, 0, 30, -2.5], [0, 56, 23, 0], [0, 0, 1, 0]])
+
+
+def test_camera_info_is_read_both_ways():
+    raw = Camera.from_info(64, 48, K, D, "plumb_bob", P)
+    rectified = Camera.from_info(64, 48, K, D, "plumb_bob", P, rectified=True)
+    for lens, pinhole in [(raw, raw.other), (rectified.other, rectified)]:
+        assert (lens.intrinsics.tolist(), lens.distortion) == (K.tolist(), D)
+        assert (pinhole.intrinsics.tolist(), pinhole.distortion) == (P[:, :3].tolist(), ())
+    undistorted = Camera.from_info(64, 48, K, D, "plumb_bob", np.zeros(12)).other
+    assert (undistorted.intrinsics.tolist(), undistorted.distortion) == (K.tolist(), ())
+
+
+def test_there_is_no_other_model_where_it_is_the_same_or_unusable():
+    assert (
+        Camera.from_info(64, 48, K, [1e-4, 0, 0, 0], "plumb_bob", np.c_[K, [0] * 3]).other is None
+    )
+    assert Camera.from_info(64, 48, K, D, "equidistant", P, rectified=True).other is None
+    only_p = Camera.from_info(64, 48, np.zeros(9), [], "", P)
+    assert (only_p.intrinsics.tolist(), only_p.other) == (P[:, :3].tolist(), None)
+
+
+def test_a_window_applies_to_both_models():
+    camera = Camera.from_info(64, 48, K, D, "plumb_bob", P)
+    window = camera.windowed((10, 4, 40, 30), (2, 2))
+    assert window.cropped and (window.other.width, window.other.height) == (20, 15)
+    assert window.other.intrinsics.tolist() == [[27.5, 0, 10], [0, 28, 9.5], [0, 0, 1]]
+    assert not any(camera.windowed(roi, (2, 2)).cropped for roi in [(0,) * 4, (0, 0, 64, 48)])
+
+
+@pytest.mark.parametrize("distortion", [(), D])
+def test_pixels_and_rays_follow_the_lens_model(distortion):
+    camera = Camera(64, 48, K, distortion)
+    points = np.random.default_rng(0).uniform([-0.5, -0.4, 1], [0.5, 0.4, 2], (100, 3))
+    truth = project(points, K, (*distortion, 0, 0, 0, 0))
+    np.testing.assert_allclose(camera.pixels(points), truth, atol=1e-4)
+    np.testing.assert_allclose(camera.rays(truth), points / points[:, 2:], atol=1e-5)
+    assert np.isnan(camera.pixels(-points)).all()
+
+
+def test_nothing_is_seen_beyond_the_lens_fold():
+    camera = Camera(64, 48, K, (-0.5, 0, 0, 0))
+    assert np.isnan(camera.pixels([[1.4, 0, 1]])).all() and np.isnan(camera.rays([[99, 24]])).all()

@@ -11,10 +11,21 @@ from typer import Argument, Option
 from manivid3d.cli.common import Config, Json, Overrides, Seed, report
 from manivid3d_core.errors import InputError
 
-Frame = Annotated[Path, Argument(help="A depth PNG or NPY, or a PCD or PLY cloud.")]
-CameraInfo = Annotated[Path | None, Option(help="A depth image's ROS camera YAML.")]
+Frame = Annotated[
+    Path, Argument(help="A depth image (PNG, TIFF, EXR, NPY) or a cloud (PCD, PLY, NPY).")
+]
+CameraInfo = Annotated[
+    Path | None, Option(help="A depth image's intrinsics, from ROS, OpenCV, RealSense or the like.")
+]
 DepthScale = Annotated[
-    float | None, Option(help="Metres per count.  [default: 0.001 for integers, 1 for floats]")
+    float | None,
+    Option(
+        help="Metres per count.  [default: the camera file's, or else 0.001 for integers "
+        "and 1 for floats]"
+    ),
+]
+Rectified = Annotated[
+    bool, Option("--rectified", help="The image is undistorted already: use P, not K and D.")
 ]
 
 
@@ -28,6 +39,7 @@ def preprocess(
     file: Frame,
     camera_info: CameraInfo = None,
     depth_scale: DepthScale = None,
+    rectified: Rectified = False,
     out: Annotated[Path | None, Option(help="Write the sample here as PLY, in metres.")] = None,
     stages: Annotated[Path | None, Option(help="Write every stage's PLY to this folder.")] = None,
     seed: Seed = 0,
@@ -37,13 +49,14 @@ def preprocess(
 ) -> None:
     """Crop one frame, remove its support and its outliers, normalise it and sample it."""
     from manivid3d_perception.preprocess import PreprocessSettings, run_stages
-    from manivid3d_perception.readers import read_cloud
+    from manivid3d_perception.readers import read_frame
     from manivid3d_perception.readers.ply import write_ply
 
     settings = PreprocessSettings().configured(config, overrides or ())
     if out and out.suffix.lower() != ".ply":
         raise InputError(f"--out must end in .ply, not {out.name!r}")
-    done = run_stages(read_cloud(file, camera_info, depth_scale), settings, seed)
+    frame, _ = read_frame(file, camera_info, depth_scale, rectified)
+    done = run_stages(frame, settings, seed)
     if not done.points_in:
         raise InputError(f"{file} has no valid point: it is empty, or all zeros or NaN")
     if not len(done.cropped):
@@ -60,7 +73,7 @@ def preprocess(
     }
     writes = {stages / f"{name}.ply": cloud for name, cloud in clouds.items()} if stages else {}
     writes |= {out: clouds["sample"]} if out else {}
-    refuse_overwrite(writes, [file])
+    refuse_overwrite(writes, [file, camera_info, config])
     for path, cloud in writes.items():
         write_ply(path, cloud)
 

@@ -8,6 +8,7 @@ import numpy as np
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
 from manivid3d_core.storage import read_bytes
+from manivid3d_perception.camera import Camera
 from manivid3d_perception.readers import npy, pcd, ply, png
 from manivid3d_perception.readers.camera import read_camera
 from manivid3d_perception.readers.parsing import MAX_BYTES, naming
@@ -24,7 +25,17 @@ _USUAL_SCALES = {1.0: "metres", 0.001: "millimetres", 0.00025: "RealSense L515",
 def read_cloud(
     path: Path, camera_info: Path | None = None, depth_scale: float | None = None
 ) -> Array:
-    """(N, 3) float32 metres in optical axes, a row per pixel or stored point.
+    """The cloud of `read_frame` alone."""
+    return read_frame(path, camera_info, depth_scale)[0]
+
+
+def read_frame(
+    path: Path,
+    camera_info: Path | None = None,
+    depth_scale: float | None = None,
+    rectified: bool = False,
+) -> tuple[Array, Camera | None]:
+    """(N, 3) float32 metres in optical axes, a row per pixel or point; and an image's camera.
 
     Invalid points stay, as NaN or with z <= 0. A depth image needs `camera_info`; a cloud ignores
     it. `depth_scale` is metres per stored unit: by default 0.001 for integers and 1 for floats.
@@ -38,15 +49,15 @@ def read_cloud(
     with naming(path):
         metres = _in_metres(_decode(data, path.suffix.lower()), depth_scale)
         if metres.ndim == 2:
-            return np.asfortranarray(metres)  # the layout that `frames.columns` need not copy
+            return np.asfortranarray(metres), None  # `frames.columns` need not copy this layout
         if camera_info is None:
             raise InputError(
                 f"this is a {metres.shape[1]}x{metres.shape[0]} depth image, which needs the "
                 "camera's intrinsics; pass a ROS camera YAML file as --camera-info"
             )
-    camera = read_camera(camera_info)
+    camera = read_camera(camera_info, rectified)
     with naming(f"{path} with {camera_info}"):
-        return camera.deproject(metres[..., 0])
+        return camera.deproject(metres[..., 0]), camera
 
 
 @np.errstate(invalid="ignore")  # widening a signalling NaN

@@ -15,7 +15,7 @@ _LAYOUTS = (
 _ROI = ("x_offset", "y_offset", "width", "height")
 
 
-def read_camera(path: Path) -> Camera:
+def read_camera(path: Path, rectified: bool = False) -> Camera:
     """The camera in a file of either layout. Of several echoed messages, the first is read."""
     document = next(yaml_documents(path), {})
     with naming(path):
@@ -29,12 +29,15 @@ def read_camera(path: Path) -> Camera:
             raise InputError(f"the camera matrix has {matrix.size} numbers, not 9; {_LAYOUTS}")
         # A model without its coefficients is a file cut short, not a perfect lens.
         has_lens = info.keys() & {"distortion_model", "distortion_coefficients", "d"}
-        camera = Camera(
+        has_p = info.keys() & {"projection_matrix", "p"}
+        camera = Camera.from_info(
             _whole(*_entry(info, "image_width", "width")),
             _whole(*_entry(info, "image_height", "height")),
             matrix.reshape(3, 3),
             tuple(_numbers(info, "distortion_coefficients", "d")) if has_lens else (),
             str(info.get("distortion_model") or "plumb_bob").strip().lower(),
+            _numbers(info, "projection_matrix", "p") if has_p else None,
+            rectified,
         )
         roi = info.get("roi") or {}
         if not isinstance(roi, dict):
