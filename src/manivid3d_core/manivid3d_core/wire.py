@@ -1,13 +1,16 @@
 """Standard ROS messages as plain numbers. It needs no ROS, so it reads those in a bag too."""
 
 import json
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from manivid3d_core.arrays import Array, checked
+from manivid3d_core.compressed_depth import decompress
 from manivid3d_core.errors import InputError, unknown_name
 from manivid3d_core.settings import Settings
 
@@ -47,6 +50,22 @@ def joints_to_vector(message: Message, names: Sequence[str]) -> Array:
     return checked("the joint vector", [positions[name] for name in names], (len(names),))
 
 
+def joint_positions(message: Message, names: Collection[str]) -> dict[str, float]:
+    """The positions that a `JointState` gives of any of `names`. It may give none.
+
+    A driver that has no position for a joint sends NaN, or no positions at all.
+    """
+    wanted = [name for name in message.name if name in names]
+    if not wanted or not len(message.position):
+        return {}
+    if len(message.name) != len(message.position):
+        raise InputError(f"{len(message.name)} joint names for {len(message.position)} positions")
+    if len(set(wanted)) != len(wanted):
+        raise InputError("a joint is named twice")
+    given = dict(zip(message.name, message.position, strict=True))
+    return {name: float(given[name]) for name in wanted if math.isfinite(given[name])}
+
+
 def parameters_to_values(parameters: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
     """With the lists and mappings decoded that ROS can hold only as JSON text."""
     values = dict(parameters)
@@ -62,7 +81,7 @@ def cloud_to_points(message: Message, names: Sequence[str] = "xyz") -> Array:
     """(N, fields) float32, row by row. Zeros and NaNs stay as the sensor sent them."""
     if message.height * message.width == 0:
         return np.empty((0, len(names)), np.float32)
-    _check_size("cloud", message)
+    _check_size("cloud", message.width, message.height)
     records = _grid("cloud", message, _point_type(message, names), message.row_step)
     rows = np.empty((len(names), *records.shape), np.float32)  # as kernels take it without a copy
     with np.errstate(over="ignore", invalid="ignore"):
@@ -78,10 +97,18 @@ def cloud_to_scene(message: Message) -> Array:
 
 
 def image_to_depth(message: Message, scale: float = 0.0) -> Array:
-    """(H, W) float32 metres along z, 0 for none. `scale` is metres a count; 0: the encoding's."""
-    _check_size("depth image", message)
-    kind, metres = depth_encoding(message.encoding)
-    counts = _grid("depth image", message, np.dtype(_order(message) + kind), message.step)
+    """(H, W) float32 metres along z, 0 for none, of an `Image` or a `CompressedImage`.
+
+    `scale` is metres a count, or 0 for the encoding's own.
+    """
+    if hasattr(message, "format"):
+        check = partial(_check_size, "depth image")
+        counts = decompress(message.format, memoryview(message.data), check)
+        kind, metres = depth_encoding("16UC1" if counts.dtype == np.uint16 else "32FC1")
+    else:
+        _check_size("depth image", message.width, message.height)
+        kind, metres = depth_encoding(message.encoding)
+        counts = _grid("depth image", message, np.dtype(_order(message) + kind), message.step)
     with np.errstate(invalid="ignore", over="ignore"):
         depth = np.multiply(counts, np.float32(scale or metres), dtype=np.float32)
     return depth if kind == "u2" else zero_invalid(depth)
@@ -89,7 +116,7 @@ def image_to_depth(message: Message, scale: float = 0.0) -> Array:
 
 def image_to_colour(message: Message) -> Array:
     """(H, W, 3) uint8 RGB."""
-    _check_size("colour image", message)
+    _check_size("colour image", message.width, message.height)
     if message.encoding not in _COLOUR:
         raise unknown_name("colour encoding", message.encoding, _COLOUR)
     order, size = _COLOUR[message.encoding]
@@ -107,8 +134,7 @@ def depth_encoding(name: str) -> tuple[str, float]:
     return _DEPTH[name]
 
 
-def _check_size(name: str, message: Message) -> None:
-    height, width = message.height, message.width
+def _check_size(name: str, width: int, height: int) -> None:
     if not 0 < height * width <= MAX_POINTS:
         raise InputError(f"the {name} is {width}×{height}; the limit is 1 to {MAX_POINTS:,} points")
 
