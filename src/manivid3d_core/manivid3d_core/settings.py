@@ -164,15 +164,10 @@ class RunSettings(Settings):
     """The time between checkpoints."""
 
 
-def yaml_documents(path: Path) -> Iterator[dict[Any, Any]]:
-    """The non-empty mappings in a YAML file of at most 1 MiB, each parsed only when asked for."""
-    data = read_bytes(path, 1 << 20)
+def parse_yaml(data: bytes | str, path: Path) -> Iterator[Any]:
+    """The documents in the content of `path`, each parsed only when asked for."""
     try:
-        for values in yaml.load_all(data, _Loader):
-            if not isinstance(values, dict | None):
-                raise yaml.YAMLError("it must hold `name: value` lines")
-            if values:
-                yield values
+        yield from yaml.load_all(data, _Loader)
     except yaml.reader.ReaderError as error:
         raise InputError(
             f"{path} is not YAML text ({error.reason} at byte {error.position}); save it as UTF-8"
@@ -189,7 +184,10 @@ def yaml_documents(path: Path) -> Iterator[dict[Any, Any]]:
 
 def read_yaml(path: Path) -> dict[Any, Any]:
     """The mapping in a YAML file of at most 1 MiB."""
-    documents = list(yaml_documents(path))
+    documents = list(parse_yaml(read_bytes(path, 1 << 20), path))
+    if not all(isinstance(values, dict | None) for values in documents):
+        raise InputError(f"{path} is not valid YAML: it must hold `name: value` lines")
+    documents = [values for values in documents if values]
     if len(documents) > 1:
         raise InputError(f"{path} holds {len(documents)} YAML documents; remove the `---` between")
     return documents[0] if documents else {}

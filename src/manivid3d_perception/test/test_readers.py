@@ -5,6 +5,7 @@ import struct
 import zlib
 
 import numpy as np
+import OpenEXR
 import pytest
 from PIL import Image
 
@@ -20,6 +21,9 @@ COUNTS[0, 0] = 0
 V, U = np.indices(COUNTS.shape)
 CLOUD = np.stack([(U - 3.5) / 10, (V - 2.5) / 12, U * 0 + 1], -1) * COUNTS[..., None] / 1000
 POINTS = CLOUD.reshape(-1, 3)
+METRES = (COUNTS / 1000).astype(np.float32)
+COLOURS = np.random.default_rng(1).uniform(0, 1, CLOUD.shape)
+RECORDS = np.rec.fromarrays([COUNTS, *CLOUD.transpose(2, 0, 1)[::-1]], names="rgb,Z,Y,X")
 
 
 @pytest.fixture
@@ -30,9 +34,16 @@ def camera(tmp_path):
 
 
 def saved(path, array):
+    if path.suffix == ".exr":
+        channels = array if isinstance(array, dict) else {"Z": array.astype(np.float32)}
+        OpenEXR.File({}, {name: c.copy() for name, c in channels.items()}).write(str(path))
+        return path
     with path.open("wb") as file:
         if path.suffix.lower() == ".png":
             Image.fromarray(array).save(file, "png")
+        elif path.suffix in (".tif", ".tiff"):
+            packing = "tiff_lzw" if path.suffix == ".tif" else None
+            Image.fromarray(array).save(file, "tiff", compression=packing)
         else:
             np.save(file, array)
     return path
@@ -57,6 +68,24 @@ def refusal(path, *arguments):
         ("a.npy", CLOUD, None),
         ("a.npy", np.asfortranarray(CLOUD), None),
         ("A.NPY", POINTS * 100, 0.01),
+        ("a.tiff", COUNTS, None),
+        ("a.tiff", COUNTS.astype(">u2"), None),
+        ("a.tif", COUNTS.astype(np.int32), None),
+        ("a.tif", METRES, None),
+        ("a.exr", {"Y": METRES}, None),
+        ("a.exr", {"Z": COUNTS.astype(np.uint32)}, None),
+        ("a.exr", {"R": METRES, "G": METRES, "B": METRES, "A": METRES * 0 + 1}, None),
+        ("a.exr", {"R": METRES, "G": METRES * 0, "B": METRES * 0}, None),
+        ("a.exr", {"View.Combined.R": METRES + 1, "View.Depth.Z": METRES}, None),
+        ("a.exr", dict(zip("XYZ", CLOUD.astype("f4").transpose(2, 0, 1), strict=True)), None),
+        ("a.npy", METRES[None], None),
+        ("a.npy", np.dstack([METRES] * 3), None),
+        ("a.npy", np.dstack([COLOURS, METRES]), None),
+        ("a.npy", np.dstack([CLOUD, METRES * np.nan]), None),  # a ZED packs colour in a float
+        ("a.npy", np.dstack([CLOUD, COLOURS]), None),
+        ("a.npy", np.dstack([(COLOURS * 255).round(), CLOUD]), None),
+        *[("a.npy", np.c_[POINTS, np.full((48, extra), 255)], None) for extra in (1, 3, 4, 6)],
+        ("a.npy", RECORDS, None),
     ],
 )
 def test_every_layout_gives_the_same_cloud(tmp_path, camera, name, array, scale):
@@ -113,8 +142,12 @@ def test_infinite_depth_is_invalid_and_does_not_move_the_median(tmp_path, camera
         ("a.npy", POINTS, 0.001, "--depth-scale 1 (metres)"),
         ("a.npy", POINTS * 1e7, None, "--depth-scale 1e-07"),
         ("a.npy", POINTS, 1e308, "outside the plausible"),
-        ("a.npy", -POINTS, None, "100% of the points lie behind"),
-        ("a.tiff", POINTS, None, "unknown file type '.tiff'"),
+        ("a.npy", COUNTS / -1000, None, "100% of the points lie behind"),
+        ("a.jpg", POINTS, None, "unknown file type '.jpg'"),
+        ("a.tiff", COUNTS.astype(np.uint8), None, "8-bit or colour"),
+        ("a.npy", COLOURS, None, "a colour picture"),
+        ("a.npy", np.zeros(4, [("x", "f4"), ("y", "f4")]), None, "one x, one y and one z"),
+        ("a.exr", {"R": METRES, "G": METRES * 2, "B": METRES}, None, "channels (B, G, R)"),
         ("a.pcd", POINTS, None, "not a PCD file"),
         ("a.ply", POINTS, None, "not a PLY file"),
         *[("a.png", COUNTS, scale, "positive and finite") for scale in (0, -1, np.nan, np.inf)],
@@ -124,11 +157,22 @@ def test_a_refusal_names_the_cause(tmp_path, camera, name, array, scale, expecte
     assert expected in refusal(saved(tmp_path / name, array), camera, scale)
 
 
+def test_a_cloud_may_have_a_point_in_each_column(tmp_path):
+    points = np.tile(POINTS, (10, 1))
+    np.testing.assert_allclose(read_cloud(saved(tmp_path / "a.npy", points.T)), points, atol=1e-6)
+
+
+def test_a_renderers_background_is_no_depth(tmp_path, camera):
+    cloud = read_cloud(saved(tmp_path / "a.exr", np.where(V < 4, 1e10, METRES)), camera)
+    assert np.isnan(cloud[:32]).all()
+    np.testing.assert_allclose(cloud[32:], POINTS[32:], atol=1e-6)
+
+
 def test_a_depth_image_needs_intrinsics(tmp_path):
     assert "--camera-info" in refusal(saved(tmp_path / "a.png", COUNTS))
 
 
-@pytest.mark.parametrize("kind", ["PNG", "NPY", "PCD", "PLY"])
+@pytest.mark.parametrize("kind", ["PNG", "TIFF", "EXR", "NPY", "PCD", "PLY"])
 def test_missing_empty_and_foreign_files(tmp_path, kind):
     path = tmp_path / f"a.{kind}"
     assert "No such file" in refusal(path)
@@ -145,7 +189,15 @@ def test_a_header_that_claims_too_much_is_refused(tmp_path):
     npy = io.BytesIO()
     header = {"descr": "<f4", "fortran_order": False, "shape": (10**10, 3)}
     np.lib.format.write_array_header_1_0(npy, header)
+    exr = bytearray(saved(tmp_path / "a.exr", METRES).read_bytes())
+    window = exr.index(b"dataWindow") + 21
+    exr[window : window + 16] = struct.pack("<4i", 0, 0, 10**5 - 1, 10**5 - 1)
+    tiff = saved(tmp_path / "a.tiff", COUNTS).read_bytes()
+    for tag, size in [(256, 8), (257, 6)]:
+        tiff = tiff.replace(*(struct.pack("<HHII", tag, 4, 1, n) for n in (size, 10**5)))
     for name, data in {
+        "a.exr": exr + bytes(10**5),
+        "a.tiff": tiff,
         "a.png": png,
         "a.npy": npy.getvalue(),
         "a.pcd": b"FIELDS x y z\nSIZE 4 4 4\nTYPE F F F\nPOINTS 10000000000\nDATA binary\n",
@@ -160,6 +212,8 @@ def test_a_header_that_claims_too_much_is_refused(tmp_path):
     [
         ("a.png", None),
         ("a.npy", None),
+        ("a.tiff", None),
+        ("a.exr", None),
         ("a.pcd", {}),
         ("a.pcd", {"compressed": True}),
         ("a.pcd", {"write_ascii": True}),

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from manivid3d_core.errors import InputError
-from manivid3d_perception.readers import lzf, read_cloud
+from manivid3d_perception.readers import read_cloud
 from manivid3d_perception.readers.ply import write_ply
 
 POINTS = np.array([[0.25, -0.5, 1], [np.nan] * 3, [-0.125, 0.001, 0.75], [0, 0.5, 2]], np.float32)
@@ -114,9 +114,11 @@ def test_ply_lists_and_other_elements_are_skipped(read, encoding, order):
         "property list ushort float bins\nproperty uchar red\nproperty float32 y\n"
         "property float x\nelement edge 1\nproperty int a\nend_header\n"
     ).encode()
-    data += row("h", 7) + row("B3i", 3, 0, 1, 2) + row("B4i", 4, 0, 1, 2, 3)
+    varies = encoding == "ascii"  # trimesh needs a binary element's lists to be of one length
+    data += row("h", 7) + row("B3i", 3, 0, 1, 2) + row("B3i", 3 + varies, *range(3 + varies))
     for i, (x, y, z) in enumerate(POINTS):
-        data += row(f"dH{i}fBff", z, i, *[9] * i, 255, y, x)
+        bins = i if varies else 2
+        data += row(f"dH{bins}fBff", z, bins, *[9] * bins, 255, y, x)
     np.testing.assert_array_equal(read("ply", data + row("i", 1)), POINTS)
     for length in range(len(data) - 3):
         with pytest.raises(InputError):
@@ -177,8 +179,12 @@ def test_binary_data_copied_as_text_is_refused(read, tmp_path):
         read("ply", (tmp_path / "a.ply").read_bytes().replace(b"\n", b"\r\n"))
 
 
-def test_lzf_repeats_overlap():
-    assert lzf.decompress(b"\x01ab\xe0\x01\x01", 12) == b"ab" * 6
+def test_faces_of_any_size_may_follow_binary_vertices(read):
+    header = TEXT["ply"].removesuffix("end_header\n" + ROWS)
+    header += "element face 2\nproperty list uchar int vertex_indices\nend_header\n"
+    faces = struct.pack("<B3iB4i", 3, 0, 1, 2, 4, 0, 1, 2, 3)
+    data = header.replace("ascii", "binary_little_endian").encode() + POINTS.tobytes() + faces
+    np.testing.assert_array_equal(read("ply", data), POINTS)
 
 
 @pytest.mark.parametrize(
@@ -193,6 +199,45 @@ def test_lzf_repeats_overlap():
         b"\x00a\x40\x00",
     ],
 )
-def test_lzf_stays_inside_its_buffers(packed):
-    with pytest.raises(InputError, match="does not unpack"):
-        lzf.decompress(packed, 4)
+def test_compressed_data_stays_inside_its_buffers(read, packed):
+    header = b"FIELDS x y z _\nSIZE 1 1 1 1\nTYPE U U U U\nPOINTS 1\nDATA binary_compressed\n"
+    with pytest.raises(InputError, match="damaged"):
+        read("pcd", header + struct.pack("<II", len(packed), 4) + packed)
+
+
+def view(rows=slice(None), columns=slice(None)):
+    """The optical cloud of a level camera with a 90 degree lens, 0.4 m above a floor."""
+    down, right = np.mgrid[-0.6:0.6:60j, -1:1:100j][:, rows, columns]
+    depth = 0.4 / np.maximum(down, 0.2)
+    return np.stack([right * depth, down * depth, depth], -1).reshape(-1, 3)
+
+
+@pytest.mark.parametrize(
+    "optical",
+    [view(), view(rows=slice(50, None)), view(slice(30), slice(70, None)), view()[[0, 70, 5000]]],
+    ids=["whole", "floor-only", "corner-only", "three-points"],
+)
+@pytest.mark.parametrize(
+    "stored",
+    [
+        lambda right, down, ahead: (right, down, ahead),
+        lambda right, down, ahead: (right, -down, -ahead),
+        lambda right, down, ahead: (ahead, -right, -down),
+        lambda right, down, ahead: (right, ahead, -down),
+    ],
+    ids=["optical", "realsense-viewer", "zed-x-forward", "zed-y-forward"],
+)
+def test_other_axes_are_turned_to_optical(tmp_path, optical, stored):
+    invalid = [[0, 0, 0], [np.nan] * 3] * 5000
+    write_ply(tmp_path / "a.ply", np.r_[np.stack(stored(*optical.T), 1), invalid])
+    np.testing.assert_allclose(read_cloud(tmp_path / "a.ply"), np.r_[optical, invalid], atol=1e-6)
+
+
+@pytest.mark.parametrize("nearest", [-0.8, 0.25], ids=["around-the-base", "ahead-of-the-base"])
+def test_a_cloud_in_the_robots_frame_is_refused(tmp_path, nearest):
+    rng = np.random.default_rng(0)
+    table = rng.uniform([nearest, -0.4, -0.003], [0.8, 0.4, 0.003], (3000, 3))
+    box = rng.uniform([0.4, 0, 0], [0.5, 0.1, 0.2], (1000, 3))
+    write_ply(tmp_path / "a.ply", np.r_[table, box])
+    with pytest.raises(InputError, match="camera's own frame, not the world's"):
+        read_cloud(tmp_path / "a.ply")
