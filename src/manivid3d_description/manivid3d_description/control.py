@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, field_validator
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError, unknown_name
 from manivid3d_core.settings import Settings, listed
+from manivid3d_description.envelope import hand_depths
 from manivid3d_description.grips import Grips
 from manivid3d_description.guard import GuardSettings, ToolBox, tool_boxes
 from manivid3d_description.kinematics import Kinematics
@@ -18,6 +19,10 @@ ARM_ACTIONS = 5
 
 A robot's action, and its tool state, hold so many numbers for each arm in turn.
 """
+
+# Metres between the lowest target and the guard's limit. The way to a target is straight in joint
+# space, so the tool dips a little, and the guard would stop it rather than let it slide.
+_DIP = 0.002
 
 
 def by_arm(rows: Array) -> Array:
@@ -73,7 +78,9 @@ class ToolControl:
         self.size = settings.action_size(len(robot.arms))
         """Of an action."""
         self.boxes = np.add(tool_boxes(robot, settings.workspace), (0, 0, settings.table))
-        """(arms, 2, 3): the lowest and highest corner of each tool's box."""
+        """(arms, 2, 3): the lowest and highest corner of each tool's box, clear of the table."""
+        floors = settings.guard.table + settings.guard.clearance + _DIP + hand_depths(robot)
+        self.boxes[..., 2] = np.maximum(self.boxes[..., 2], floors[:, None])
         yaws = np.broadcast_to([[-settings.max_yaw], [settings.max_yaw]], (len(robot.arms), 2, 1))
         self._limits = np.append(self.boxes, yaws, axis=2).swapaxes(0, 1)
         self._reach = np.array([settings.step] * 3 + [settings.turn])
@@ -98,13 +105,17 @@ class ToolControl:
         return state.reshape(*joints.shape[:-1], ARM_ACTIONS * len(self._tools))
 
     def targets(self, joints: Array, action: Array) -> Array:
-        """(..., joints) targets for (..., size) actions, taken from the measured `joints`."""
+        """(..., joints) targets for (..., size) actions, taken from the measured `joints`.
+
+        An action with no increment at all leaves the arms as they are, even outside their boxes.
+        """
         goal = by_arm(np.clip(action, -1, 1, dtype=np.float64))
-        now = by_arm(self.tool_state(joints))[..., :4]
+        now, moves = by_arm(self.tool_state(joints))[..., :4], goal[..., :4].any((-2, -1))
         # An arm that starts outside the box is drawn into it one step at a time.
         wanted = (now + self._reach * goal[..., :4]).clip(*self._limits)
         goal[..., :4] = wanted.clip(now - self._reach, now + self._reach)
-        return self.solve(goal.reshape(np.shape(action)), joints)
+        solved = self.solve(goal.reshape(np.shape(action)), joints)
+        return np.where(moves[..., None] | self.grips.mask, solved, joints)
 
     def resting(self, tool: Array) -> Array:
         """The action that keeps a tool state as it is."""
@@ -145,7 +156,7 @@ class ToolControl:
 class JointControl(ToolControl):
     """The paper's actions: an increment of each of `settings.joints`, then each arm's opening.
 
-    No box holds the tool but the guard's. The other joints go home, even under a `resting` action.
+    No box holds the tool but the guard's. The other joints go home while the named ones move.
     """
 
     def __init__(self, robot: Robot, settings: ControlSettings) -> None:
@@ -161,7 +172,7 @@ class JointControl(ToolControl):
     def targets(self, joints: Array, action: Array) -> Array:
         step = self.settings.joint_step
         turns, openings = np.split(np.clip(action, -1, 1), [len(self._moved)], axis=-1)
-        change = np.clip(self.home - joints, -step, step)
+        change = np.clip(self.home - joints, -step, step) * turns.any(-1, keepdims=True)
         change[..., self._moved] = step * turns
         return self.grips.opened(joints + change, openings)
 

@@ -118,6 +118,28 @@ def envelope(robot: Robot, table: float, boxes: Array) -> Envelope:
     )
 
 
+def hand_depths(robot: Robot) -> Array:
+    """(arms,) metres from each tool, pointing down, to its hand's lowest point at any opening."""
+    grips, names = Grips(robot), robot.joint_names
+    openings = np.linspace(-1, 1, _OPENINGS)[:, None].repeat(len(robot.arms), axis=1)
+    base_from_link = Kinematics(robot).forward(grips.opened(np.array(robot.home), openings))
+    moved_by: dict[str, str] = {}  # each link's nearest arm joint, on the way to the base
+    lowest: dict[str, float] = {}
+    for link, placed in zip(robot.links, base_from_link.swapaxes(0, 1), strict=True):
+        joint = link.joint
+        mover = moved_by[joint.parent] if joint else ""
+        if joint and joint.drive and not grips.mask[names.index(joint.mimic or joint.name)]:
+            mover = joint.name
+        moved_by[link.name] = mover
+        for shape in link.visuals + link.collisions:
+            up = (placed @ shape.link_from_shape)[:, 2]
+            height = (up[:, :3] @ _corners(shape).T + up[:, 3:]).min()
+            lowest[mover] = min(lowest.get(mover, np.inf), height)
+    tools = base_from_link[0, robot.tools, 2, 3]
+    hands = [lowest.get(moved_by[arm.tool], z) for arm, z in zip(robot.arms, tools, strict=True)]
+    return np.asarray(tools - hands)
+
+
 def _z_along(axis: Array) -> Array:
     z = axis / np.linalg.norm(axis)
     x = np.cross(np.eye(3)[np.argmin(np.abs(z))], z)

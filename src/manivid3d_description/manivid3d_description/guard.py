@@ -54,7 +54,9 @@ class GuardSettings(Settings):
     smoothing: float = Field(0.1, ge=0, le=2)
     """Seconds over which the way to each new target is spread; best the policy's period."""
     table: float = Field(0.0, ge=-2, le=0.05)
-    """The height in the base frame, in metres, below which no moving part may go."""
+    """The height of the table's top in the base frame, in metres."""
+    clearance: float = Field(0.008, ge=0, le=0.1)
+    """Metres that all moving parts keep above the table, as room for sag and alignment error."""
     margin: float = Field(0.15, ge=0, le=2)
     """Metres that the tool may go beyond the robot's task workspace."""
     workspace: ToolBox | None = None
@@ -96,7 +98,7 @@ class MotionGuard:
         """(joints,): the speed limits. The arm's acceleration limits are these over `ramp`."""
         self.workspaces = tool_boxes(robot, settings.workspace, settings.margin)
         """(arms, 2, 3): the lowest and the highest corner of each tool's box."""
-        self._body = envelope(robot, settings.table, self.workspaces)
+        self._body = envelope(robot, settings.table + settings.clearance, self.workspaces)
         self._hands = grips if grips.mask.sum() > len(robot.arms) else None
         self._rules = _Rules(
             self.lower, self.upper, self.speed, settings.ramp, settings.smoothing, grips.owners

@@ -14,6 +14,7 @@ SETTINGS = ControlSettings()
 CONTROL, LIMITS = ToolControl(ROBOT, SETTINGS), MotionLimiter(ROBOT)
 KINEMATICS = CONTROL.kinematics
 LOW = np.append(ROBOT.workspace[0], (-SETTINGS.max_yaw, -1))
+LOW[2] = 0.025  # the fingers reach 15 mm below the tool, and keep 10 mm from the table
 HIGH = np.append(ROBOT.workspace[1], (SETTINGS.max_yaw, 1))
 REACH = np.array([SETTINGS.step] * 3 + [SETTINGS.turn])
 
@@ -78,6 +79,13 @@ def test_an_arm_outside_the_workspace_comes_back_a_step_at_a_time():
     np.testing.assert_allclose(
         CONTROL.tool_state(targets) - outside, (0, -SETTINGS.step, 0, 0, 0), atol=1e-4
     )
+
+
+@pytest.mark.parametrize("joints", ["", "joint1"])
+def test_a_resting_action_moves_no_joint_even_outside_the_workspace(joints):
+    control, folded = control_for(ROBOT, ControlSettings(joints=joints)), np.zeros(7)
+    resting = control.resting(control.tool_state(folded))
+    assert control.targets(folded, resting).tolist() == folded.tolist()
 
 
 def test_joint_actions_move_the_named_joints_and_draw_the_others_home():

@@ -55,7 +55,7 @@ def assert_within_limits(variant, path, ticks):
     assert (np.abs(change) <= speed / variant.ramp + 1e-6)[..., :-1].all()
     assert ((path >= RATED.lower - 1e-12) & (path <= RATED.upper + 1e-12)).all()
     dense = np.concatenate([path, (path[:, 1:] + path[:, :-1]) / 2], axis=1)  # between ticks too
-    assert lowest(dense).min() >= variant.table - 1e-9
+    assert lowest(dense).min() >= variant.table + variant.clearance - 1e-9
     grown = np.add(ROBOT.workspace, [[-variant.margin], [variant.margin]])
     low, high = np.reshape(variant.workspace, (2, 3)) if variant.workspace else grown
     tool = CONTROL.kinematics.tool(dense)[..., :3, 3]
@@ -102,7 +102,7 @@ def test_arms_that_are_flung_at_the_table_stop_just_short_of_it(variant):
     ]
     path, ticks = drive(guard_for(variant, worlds), np.tile(HOME, (worlds, 1)), moves)
     assert_within_limits(variant, path, ticks)
-    assert lowest(path).min() < variant.table + 0.001
+    assert lowest(path).min() < variant.table + variant.clearance + 0.001
 
 
 def test_policy_steps_become_an_even_motion_down_to_a_grasp():
@@ -115,7 +115,18 @@ def test_policy_steps_become_an_even_motion_down_to_a_grasp():
     speeds = -np.diff(cruising[cruising > 0.04]) / 0.01
     asked = CONTROL.settings.step * CONTROL.settings.rate
     assert 0.6 * asked < speeds.min() < speeds.max() < 1.1 * asked
-    assert heights[-1] == pytest.approx(0.017, abs=3e-4)
+    assert lowest(guard.commands[0]) == pytest.approx(0.01, abs=3e-4)
+
+
+@pytest.mark.parametrize("name", ["airbot-play", "ur5e-2f85", "ur5e-allegro", "panda-allegro"])
+def test_a_tool_that_is_pushed_down_slides_along_above_the_table(name):
+    robot = find_robot(name)
+    control, guard = ToolControl(robot, ControlSettings()), MotionGuard(robot, GuardSettings())
+    for way in [0] * 12 + [0.5] * 6:
+        guard.plan(control.targets(guard.commands, np.array([[0, way, -1.0, 0, 1]])), 5, 0.02)
+    _, y, z = control.tool_state(guard.commands[0])[:3]
+    assert y - control.tool_state(control.home)[1] > 0.06
+    assert z == pytest.approx(control.boxes[0, 0, 2], abs=5e-4)
 
 
 def test_a_blocked_arm_says_why_and_its_gripper_still_moves():
