@@ -28,8 +28,12 @@ class Agent(Protocol):
     def holding(self) -> str:
         """Why the latest action holds the arm still; empty if the agent is acting."""
 
+    @property
+    def done(self) -> bool:
+        """Whether the agent has seen that its task is done. It then holds until `reset`."""
+
     def reset(self) -> None:
-        """Start an episode."""
+        """Start an episode, and end a hold that has lasted."""
 
     def act(self, obs: Mapping[str, ArrayLike]) -> Array:
         """The action for `depth` (H, W; metres, 0 for none), `intrinsics` (3, 3) and `joints`."""

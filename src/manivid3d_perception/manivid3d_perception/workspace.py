@@ -130,6 +130,15 @@ class Workspace:
         return xyz.take(farthest_points(xyz, self._settings.points), axis=1)
 
 
+def behind_robot(surface: Surface, fit: Fit, xyz: Array) -> Array:
+    """An (N,) mask of the (3, N) places in the base frame that the robot hides from the camera."""
+    seen = _in_camera(xyz, fit)
+    hidden: Array = seen[2] > _BEFORE
+    if hidden.any():
+        hidden[hidden] = ~_unshaded(surface, seen.compress(hidden, axis=1), fit, 0.0)
+    return hidden
+
+
 def _forget_gone(finder: Finder, surface: Surface, fit: Fit, xyz: Array) -> None:
     """A thing whose place is empty and in plain view must not outrank itself in a new place."""
     for thing in finder.things:

@@ -11,14 +11,20 @@ from numpy.typing import ArrayLike
 from manivid3d_core import registry
 from manivid3d_core.arrays import Array, checked
 from manivid3d_core.errors import InputError
-from manivid3d_description.control import control_for, resting_action
+from manivid3d_description.control import control_for
+from manivid3d_description.surface import body_of
 from manivid3d_perception.align import Aligner, Alignment
 from manivid3d_perception.frames import deproject
+from manivid3d_perception.joints import plausible
 from manivid3d_perception.preprocess import segment, summarise
 from manivid3d_perception.registration import Fit
+from manivid3d_perception.watch import Watch
+from manivid3d_perception.workspace import behind_robot
 from manivid3d_policy.bundle import AnyBundle, Bundle, load_agent
-from manivid3d_policy.scouting import scouting_action
+from manivid3d_policy.finish import finish_for
+from manivid3d_policy.scouting import Scout, scouting_action
 from manivid3d_policy.single import SingleActor
+from manivid3d_policy.supervisor import Supervisor
 
 _KEYS = ("depth", "intrinsics", "joints")
 
@@ -34,6 +40,12 @@ class PointCloudAgent:
         self._aligner = Aligner(bundle.viewnet, settings.align)
         self._observer = bundle.new_observer(settings, bundle.robot)
         self._single = SingleActor(bundle.actor) if SingleActor.serves(bundle) else None
+        self._watch, self._table = Watch(settings.preprocess.max_depth), settings.align.table
+        # The place of an object is known only if no other shares its points.
+        sought = settings.align.sought
+        self._kinds = sought if all(kind.count == 1 for kind in sought) else ()
+        finish = finish_for(bundle.task, settings.finish)
+        self.supervisor = Supervisor(self.control, finish, self._kinds)
         self.reset()
 
     @classmethod
@@ -43,32 +55,35 @@ class PointCloudAgent:
     @property
     def holding(self) -> str:
         """Why the latest action holds the arm; empty if it does not."""
-        return self.alignment.reason if self.alignment else ""
+        return self.supervisor.holding
 
     @property
     def done(self) -> bool:
         """Whether the task is seen to be done. The agent then holds until `reset`."""
-        return False
+        return self.supervisor.done
 
     def reset(self) -> None:
-        """Forget the camera, the scene and the last action."""
+        """Forget the camera and the scene, and end any hold. What the gripper holds, it keeps."""
+        control = self.control
         self._aligner.reset()
         self._observer.reset([0])
+        self.supervisor.reset()
+        self._scout = Scout(control.boxes, self._kinds, self._table, control.settings.rate)
         self._rng = np.random.default_rng(0)
-        self._previous: Array | None = None
         self.alignment: Alignment | None = None
         """Of the latest frame."""
 
     def act(self, obs: Mapping[str, ArrayLike]) -> Array:
         """The action for `depth` (H, W; metres, 0 for none), `intrinsics` (3, 3) and `joints`.
 
-        If the camera cannot be found with confidence, the action holds the arm and its grip.
+        Whenever the action holds the arm and its grip, `holding` says why.
         """
         if missing := [key for key in _KEYS if key not in obs]:
             raise InputError(f"the observation lacks {', '.join(missing)}")
         if np.asarray(obs["depth"]).dtype.kind in "iu":
             raise InputError("depth must be floats in metres; multiply counts by the depth scale")
         joints = checked("joints", obs["joints"], (len(self.control.home),))
+        plausible(self.bundle.robot, joints)
         cloud = deproject(obs["depth"], obs["intrinsics"])
         alignment = self.perceive(cloud, joints, obs.get("base_from_camera"))
         return self.decide(alignment.points if alignment.aligned else None, joints)
@@ -80,6 +95,10 @@ class PointCloudAgent:
         settings, known = self.bundle.settings.preprocess, None
         if self._aligner.settings.pose == "true" and base_from_camera is not None:
             known = Fit(checked("base_from_camera", base_from_camera, (4, 4)))
+        if fault := self._camera_fault(cloud, joints):
+            pose = self.alignment.base_from_camera if self.alignment else np.eye(4)
+            self.alignment = Alignment(pose, 0.0, fault, np.empty((0, 3), np.float32))
+            return self.alignment
         segmented = segment(cloud, settings, self._rng)
         self.alignment = self._aligner.align(
             segmented, lambda: summarise(segmented, settings, self._rng), joints, known
@@ -88,19 +107,44 @@ class PointCloudAgent:
 
     def decide(self, scene: Array | None, joints: Array) -> Array:
         """The action for `Alignment.points`, or a hold for None."""
-        tool = self.control.tool_state(joints[None])
-        previous = resting_action(tool) if self._previous is None else self._previous
+        supervisor, tool = self.supervisor, self.control.tool_state(joints)
+        previous, objects = supervisor.previous(tool)[None], []
         if scene is None:
-            action = self.control.resting(previous)[0]
+            fault = (self.alignment and self.alignment.reason) or "the frame is not aligned"
         else:
-            points, body = self._observer.observe([scene], tool, previous, joints[None])
-            if self.bundle.settings.scouts and self._observer.blank[0]:
-                scouting = scouting_action(self.control.boxes[0], tool, previous)[0]
-                action = self.control.from_tool_action(scouting, joints)
-            else:
-                action = self._choose(points[0], body[0])
-        self._previous = self.control.as_tool_action(action, joints)[None]
-        return np.array(action, np.float32)
+            points, body = self._observer.observe([scene], tool[None], previous, joints[None])
+            objects = self._observer.objects(0) if self._kinds else []
+            fault = self._object_fault(objects, tool, joints)
+        if not supervisor.permits(fault, tool, objects):
+            action = supervisor.hold(tool, joints)
+        elif self._must_scout:
+            scouting = scouting_action(self.control.boxes[0], tool[None], previous)[0]
+            action = self.control.from_tool_action(scouting, joints)
+        else:
+            action = self._choose(points[0], body[0])
+        return supervisor.record(action, tool, joints)
+
+    @property
+    def _must_scout(self) -> bool:
+        return self.bundle.settings.scouts and bool(self._observer.blank[0])
+
+    def _camera_fault(self, cloud: Array, joints: Array) -> str:
+        try:
+            sample = self._watch.sample(cloud, in_scan_order=False)
+        except InputError as garbage:
+            return str(garbage)
+        return self.supervisor.frozen(sample, joints)
+
+    def _object_fault(self, objects: list[Array], tool: Array, joints: Array) -> str:
+        """Why the objects give no cause to move, if they give none."""
+        if fault := self._scout.out_of_reach(objects):
+            return fault
+        if not self._must_scout:
+            return ""
+        hidden = None
+        if self.alignment and (fit := self._aligner.fit):  # a node's agent does not know the camera
+            hidden = behind_robot(body_of(self.bundle.robot).at(joints), fit, self._scout.places)
+        return "" if self._scout.goes_on(tool, hidden) else self._scout.missing(objects)
 
     def _choose(self, points: Array, body: Array) -> Array:
         """The likeliest action for the observer's (N, 3) points and its body."""

@@ -35,6 +35,11 @@ class Observer:
         """(B,): there is an object that the camera has not shown since its reset."""
         return np.asarray((self._count == 0).any(1))
 
+    def objects(self, camera: int) -> list[Array]:
+        """The (N, 3) points of each kind in the base frame, as last seen or carried since."""
+        slots = zip(self._scene[camera], self._count[camera], strict=True)
+        return [points[:count] for points, count in slots]
+
     def reset(self, cameras: Sequence[int]) -> None:
         self._scene[list(cameras)], self._count[list(cameras)] = self._middle, 0
 

@@ -15,6 +15,7 @@ _JITTER = 0.25  # the share of a period by which a frame may be early or late an
 # An opening runs from -1 to 1.
 _SLIP = 0.1  # by which a gripper may give way and still count as gripping
 _AJAR = 0.2  # a gripper that is farther than this from both ends may be holding something
+_LOAD_UNSEEN = "the gripper is shut on something that the camera does not show"
 
 
 class BasePilot:
@@ -31,7 +32,8 @@ class BasePilot:
         # (arms,): the openings as last commanded, and as last measured.
         self._grip = self._opening = np.full(len(agent.bundle.robot.arms), math.inf)
         self._hold: Array | None = None
-        self._carrying = False
+        self._carrying = self._load_unseen = False
+        agent.supervisor.resumed_by = "a new goal"
 
     @property
     def done(self) -> bool:
@@ -41,7 +43,7 @@ class BasePilot:
     @property
     def holding(self) -> str:
         """Why the latest targets hold the arm; empty if they do not."""
-        return str(self._agent.holding)
+        return _LOAD_UNSEEN if self._load_unseen else str(self._agent.holding)
 
     def restart(self) -> None:
         """Take the next frame as the first after a gap."""
@@ -57,13 +59,13 @@ class BasePilot:
         self._seen, self._opening = stamp, self._grips.openings(joints)
         self._due = max(self._due, stamp - _JITTER * self._period) + self._period
         # An agent that has forgotten what it carries, and cannot see it, might let go.
-        if scene is None or (self._carrying and not self._shows_load(scene)):
-            self._agent.decide(None, joints)
+        self._load_unseen = scene is not None and self._carrying and not self._shows_load(scene)
+        action = self._agent.decide(None if self._load_unseen else scene, joints)
+        if self.holding:
             # Latched, so that the arm cannot creep; and not through the tool's control, which
             # would draw it into the workspace.
             self._hold = self._gripping(joints) if self._hold is None else self._hold
             return self._hold
-        action = self._agent.decide(scene, joints)
         targets: Array = self._agent.control.targets(joints, action)
         self._grip, self._hold, self._carrying = self._grips.openings(targets), None, False
         return targets

@@ -13,6 +13,7 @@ from manivid3d_description.control import ControlSettings
 from manivid3d_description.layout import Layout
 from manivid3d_perception.align import AlignSettings
 from manivid3d_perception.preprocess import PreprocessSettings
+from manivid3d_policy.finish import Finish
 
 A = TypeVar("A", bound="ActingSettings")
 
@@ -39,6 +40,7 @@ class ActingSettings(Settings):
 
     control: ControlSettings = ControlSettings()
     layout: Layout = Layout()
+    finish: Finish = Finish()
 
     def check(self) -> None:
         """Refuse settings that are valid apart, but not together."""
@@ -148,6 +150,8 @@ class LearnerSettings(ActingSettings, RunSettings):
 class TrainSettings(AgentSettings, LearnerSettings):
     """A learner on point clouds extends these with its own."""
 
+    scene: str = "hard"
+    """What surrounds the task: hard for a real room, clean for a bare table, or parts with +."""
     by_size: bool = True
     """Show the policy only things of the size of the task's objects; see `align.kinds`."""
     viewnet: str = ""

@@ -8,15 +8,16 @@ NOTHING = np.empty((0, 3), np.float32)
 
 
 @pytest.mark.parametrize("opening", [0.0, 0.036])
-def test_it_circles_high_with_its_grip_until_it_has_seen_something(opening):
+def test_it_circles_once_high_and_with_its_grip_unless_it_has_seen_something(opening):
     agent, path = PointCloudAgent.load(locate("cube-lift")), []
     joints = np.append(agent.control.home[:-1], opening)
     for _ in range(50):
         joints = agent.control.targets(joints, agent.decide(NOTHING, joints))
         path.append(agent.control.tool_state(joints))
-    path, (low, high) = np.array(path[10:]), np.array(agent.bundle.robot.workspace)
+    path, (low, high) = np.array(path[5:]), np.array(agent.bundle.robot.workspace)
     assert (np.ptp(path[:, :2], axis=0) > 0.65 * (high - low)[:2]).all()
     assert path[:, 2] == pytest.approx(high[2], abs=0.002)
+    assert np.ptp(path[-10:], axis=0).max() < 1e-9 and "sees no object" in agent.holding
     assert joints[-1] == pytest.approx(opening, abs=1e-6)
 
     joints = agent.control.home

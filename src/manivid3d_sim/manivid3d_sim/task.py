@@ -16,6 +16,7 @@ from manivid3d_description.control import ARM_ACTIONS, ControlSettings
 from manivid3d_description.layout import Layout
 from manivid3d_description.model import Robot, find_robot
 from manivid3d_perception.objects import ObjectKind
+from manivid3d_policy.finish import Finish
 from manivid3d_sim.props import Prop
 
 HOLD_SECONDS = 0.5
@@ -125,6 +126,13 @@ class Task(ABC):
     """Training settings that suit it, by dotted name, for any learner. A user's outrank them."""
     tuning: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     """More of them, for each learner by its name."""
+    finish: ClassVar[Finish] = Finish()
+    """How an agent can tell, without the true state, that it has achieved the task."""
+
+    def __init_subclass__(cls) -> None:
+        # The signs of one success test would stop the arm too early for another.
+        if "achieved" in vars(cls) and "finish" not in vars(cls):
+            cls.finish = Finish()
 
     def __init__(self, layout: Layout | None = None) -> None:
         self.layout = layout = layout or Layout()

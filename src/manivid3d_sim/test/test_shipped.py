@@ -39,6 +39,7 @@ def test_a_bundle_is_small_fits_its_task_and_says_what_made_it(name):
     assert settings.align.sought == task.kinds
     # The environment uses the task's if it is given no policy. Only a real arm reads the start.
     assert settings.control.model_copy(update={"start": None}) == task.control
+    assert settings.finish == task.finish.updated({"time_limit": task.seconds})
     assert bundle.provenance["command"].startswith((f"manivid3d train {name} ", "manivid3d sweep "))
     assert bundle.provenance["commit"]
 

@@ -15,9 +15,13 @@ from manivid3d_core.arrays import Array, checked
 from manivid3d_core.bundles import Manifest
 from manivid3d_core.errors import InputError
 from manivid3d_core.weights import load_weights
-from manivid3d_description.control import control_for, resting_action
+from manivid3d_description.control import control_for
 from manivid3d_description.model import find_robot
+from manivid3d_perception.joints import plausible
+from manivid3d_perception.watch import GARBAGE, is_noise
 from manivid3d_policy.bundle import ACTOR_FILE, WEIGHTS, ColourBundle
+from manivid3d_policy.finish import finish_for
+from manivid3d_policy.supervisor import Supervisor
 
 _BLANK = 3.0  # the deviation, in counts of 255, below which an image shows nothing
 
@@ -41,25 +45,36 @@ class ImageBundle(ColourBundle):
 
 
 class ImageAgent:
-    """It cannot tell that its camera has moved, and holds the arm only for a blank image."""
+    """It cannot tell that its camera has moved, and finds no objects.
 
-    done = False
-    """It finds no objects, so it never has evidence that its task is done."""
+    So it knows that its task is done only where the joints alone show that, as after a lift.
+    """
 
     def __init__(self, bundle: ColourBundle) -> None:
         self.bundle, self._image = bundle, bundle.settings.image
         self.control = control_for(bundle.robot, bundle.settings.control)
         self._history = History(self._image)
+        finish = finish_for(bundle.task, bundle.settings.finish)
+        self.supervisor = Supervisor(self.control, finish)
         self.reset()
 
     @classmethod
     def load(cls, folder: Path) -> Self:
         return cls(ImageBundle.load(folder))
 
+    @property
+    def holding(self) -> str:
+        """Why the latest action holds the arm or, after `perceive`, why the next one will."""
+        return self.supervisor.holding if self._decided else self._fault
+
+    @property
+    def done(self) -> bool:
+        return self.supervisor.done
+
     def reset(self) -> None:
         self._history.reset([0])
-        self._previous: Array | None = None
-        self.holding = ""
+        self.supervisor.reset()
+        self._fault, self._decided = "", False
 
     def act(self, obs: Mapping[str, ArrayLike]) -> Array:
         """The action for `image` (H, W, 3; uint8 RGB), `intrinsics` (3, 3) and `joints`.
@@ -71,7 +86,11 @@ class ImageAgent:
             advice = "; give Gymnasium this bundle as policy=" * ("image" in missing)
             raise InputError(f"the observation lacks {', '.join(missing)}{advice}")
         joints = checked("joints", obs["joints"], (len(self.control.home),))
-        return self.decide(self.perceive(obs), joints)
+        plausible(self.bundle.robot, joints)
+        frame = self.perceive(obs)
+        if frame is not None:
+            self._fault = self.supervisor.frozen(frame[:3], joints)
+        return self.decide(None if self._fault else frame, joints)
 
     def perceive(self, obs: Mapping[str, ArrayLike]) -> Array | None:
         """The `framed` image, or None if it shows nothing."""
@@ -83,21 +102,24 @@ class ImageAgent:
                 raise InputError("depth must be floats in metres; multiply counts by their scale")
             depth = checked("depth", obs["depth"], image.shape[:2], np.float32, finite=False)
         frame = framed(image, checked("intrinsics", obs["intrinsics"], (3, 3)), self._image, depth)
-        blank = frame[:3].std((1, 2)).max() < _BLANK
-        self.holding = "the image is blank; is the lens covered?" if blank else ""
-        return None if blank else frame
+        self._fault, self._decided = "", False
+        if frame[:3].std((1, 2)).max() < _BLANK:
+            self._fault = "the camera's image is blank; is the lens covered?"
+        elif is_noise(image):
+            self._fault = f"{GARBAGE}: neighbouring pixels have nothing to do with each other"
+        return None if self._fault else frame
 
     def decide(self, frame: Array | None, joints: Array) -> Array:
         """The action for what `perceive` gave."""
-        tool = self.control.tool_state(joints[None])
-        previous = resting_action(tool) if self._previous is None else self._previous
-        if frame is None:
+        supervisor, tool, self._decided = self.supervisor, self.control.tool_state(joints), True
+        fault = (self._fault or "there is no image") if frame is None else ""
+        if not supervisor.permits(fault, tool) or frame is None:
             self._history.reset([0])
-            action = self.control.resting(previous)[0]
+            action = supervisor.hold(tool, joints)
         else:
             images = torch.from_numpy(self._history.add(frame[None])) / 255
-            body = torch.from_numpy(body_of(self.bundle.robot, tool, previous))
+            previous = supervisor.previous(tool)
+            body = torch.from_numpy(body_of(self.bundle.robot, tool[None], previous[None]))
             with torch.inference_mode():
                 action = self.bundle.actor(images, body)[0][0].tanh().numpy()
-        self._previous = self.control.as_tool_action(action, joints)[None]
-        return np.array(action, np.float32)
+        return supervisor.record(action, tool, joints)

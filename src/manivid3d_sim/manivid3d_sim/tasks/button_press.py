@@ -4,6 +4,7 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_description.model import box, cylinder
+from manivid3d_policy.finish import Finish
 from manivid3d_sim import shaping
 from manivid3d_sim.props import Part, Prop
 from manivid3d_sim.shaping import SHUT
@@ -45,6 +46,7 @@ class ButtonPress(Task):
     tool_starts = (0.26, -0.03, 0.155, 0, SHUT), (0.32, 0.03, 0.17, 0, SHUT)
     settings = {"algo": "distil", "control.max_yaw": 0.0, "align.reach": 0.08}
     tuning = {"distil": {"steps": 28_000, "teacher_share": 0.6}}
+    finish = Finish(aside=0.02, above=(0, 0.019))
     tips = 0.015
     """Metres from the tool down to the shut fingers' tips."""
 

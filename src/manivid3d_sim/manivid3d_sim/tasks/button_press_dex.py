@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from manivid3d_policy.finish import Finish
 from manivid3d_sim.shaping import SHUT
 from manivid3d_sim.tasks.button_press import BUTTON, ButtonPress
 
@@ -17,4 +18,5 @@ class ButtonPressDex(ButtonPress):
     props = (replace(BUTTON, x=(0.48, 0.68), y=(-0.15, 0.15)),)
     tool_starts = (0.5, -0.04, 0.22, 0, SHUT), (0.58, 0.04, 0.27, 0, SHUT)
     settings = {**ButtonPress.settings, "preprocess.max_depth": 3.0}
+    finish = Finish(aside=0.04, above=(0, 0.015))
     tips = 0.011

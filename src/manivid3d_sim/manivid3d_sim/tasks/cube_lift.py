@@ -5,6 +5,7 @@ import numpy as np
 from manivid3d_core.arrays import Array
 from manivid3d_description.layout import Layout, ObjectSettings
 from manivid3d_description.model import box
+from manivid3d_policy.finish import Finish
 from manivid3d_sim import shaping
 from manivid3d_sim.props import Prop
 from manivid3d_sim.shaping import OPEN, SHUT
@@ -41,7 +42,8 @@ class CubeLift(Task):
         ),
     )
     tool_starts = (0.26, -0.03, 0.13, -0.1, OPEN), (0.32, 0.03, 0.16, 0.1, OPEN)
-    tuning = {"distil": {"steps": 64_000, "teacher_share": 0.75}}
+    tuning = {"sac": {"steps": 80_000}, "distil": {"steps": 64_000, "teacher_share": 0.75}}
+    finish = Finish(grip="holding", lifted=0.09)
 
     def instances(self) -> list[Task]:
         stated = self.layout.objects.get("cube", ObjectSettings())

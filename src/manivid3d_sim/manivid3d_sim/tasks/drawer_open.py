@@ -4,6 +4,7 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_description.model import box
+from manivid3d_policy.finish import Finish
 from manivid3d_sim import shaping
 from manivid3d_sim.props import Part, Prop
 from manivid3d_sim.shaping import OPEN, SHUT
@@ -65,6 +66,7 @@ class DrawerOpen(Task):
         "align.points": 48,
     }
     tuning = {"distil": {"steps": 80_000, "teacher_share": 0.8, "wander": 0.08}}
+    finish = Finish(grip="grasped", moved=0.105)
 
     def achieved(self, state: State) -> Array:
         return np.asarray(self._pulled(state) >= _PULLED)

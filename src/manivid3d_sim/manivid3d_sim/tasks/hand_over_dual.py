@@ -4,6 +4,7 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_description.model import box
+from manivid3d_policy.finish import Finish
 from manivid3d_sim import shaping
 from manivid3d_sim.props import Prop
 from manivid3d_sim.shaping import OPEN, SHUT
@@ -56,6 +57,7 @@ class HandOverDual(Task):
             "demonstrated": 0.5,  # from reward alone, the giver opens but never clears the bar
         }
     }
+    finish = Finish(arm=1, grip="holding", above=(0.05, 1))
 
     def achieved(self, state: State) -> Array:
         bar = state.props["bar"]

@@ -4,6 +4,7 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_description.model import box
+from manivid3d_policy.finish import Finish
 from manivid3d_sim import shaping
 from manivid3d_sim.props import Part, Prop
 from manivid3d_sim.shaping import SHUT
@@ -55,6 +56,7 @@ class LaptopClose(Task):
         "align.reach": 0.12,
     }
     tuning = {"distil": {"steps": 40_000, "teacher_share": 0.75}}
+    finish = Finish(aside=0.1, above=(0, 0.02), flat=0.012)
 
     def achieved(self, state: State) -> Array:
         laptop = state.props["laptop"]

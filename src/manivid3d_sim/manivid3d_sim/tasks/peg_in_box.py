@@ -4,6 +4,7 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_description.model import Shape, box, cylinder
+from manivid3d_policy.finish import Finish
 from manivid3d_sim import shaping
 from manivid3d_sim.props import Prop
 from manivid3d_sim.shaping import OPEN, SHUT
@@ -52,6 +53,8 @@ class PegInBox(Task):
         "align.points": 24,
     }
     tuning = {"distil": {"steps": 150_000, "teacher_share": 0.8, "wander": 0.05}}
+    # A peg that sits askew looks the same, so the policy gets time to right it.
+    finish = Finish(target=1, dwell=1.5, grip="grasped", moved=0.05, aside=0.02, above=(0, 0.025))
 
     def achieved(self, state: State) -> Array:
         peg, crate = state.props.values()

@@ -4,6 +4,7 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_description.model import Shape, box, cylinder
+from manivid3d_policy.finish import Finish
 from manivid3d_sim import shaping
 from manivid3d_sim.props import Prop
 from manivid3d_sim.shaping import OPEN, SHUT
@@ -64,6 +65,7 @@ class PickPlace(Task):
         "align.points": 24,
     }
     tuning = {"distil": {"steps": 90_000, "teacher_share": 0.8, "wander": 0.08}}
+    finish = Finish(target=1, grip="released", moved=0.05, aside=0.07, above=(0.02, 1))
     slack, rise = 0.008, 0.05
     """Of `shaping.from_above`, for this gripper."""
     tips = 0.015

@@ -3,6 +3,7 @@
 from math import pi
 
 from manivid3d_description.model import box
+from manivid3d_policy.finish import Finish
 from manivid3d_sim.props import Prop
 from manivid3d_sim.shaping import OPEN
 from manivid3d_sim.tasks.pick_place import PickPlace
@@ -47,5 +48,6 @@ class PickPlaceDex(PickPlace):
         "align.points": 24,
     }
     tuning = {"distil": {"steps": 230_000, "teacher_share": 0.88, "wander": 0.08}}
+    finish = Finish(target=1, grip="released", moved=0.05, aside=0.13, above=(0.065, 1))
     slack, rise, tips, shallowest = 0.01, 0.08, 0.022, 0.02
     pinch = 0.016  # where the thumb meets the first two fingers

@@ -4,6 +4,7 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_description.model import cylinder
+from manivid3d_policy.finish import Finish
 from manivid3d_sim import shaping
 from manivid3d_sim.props import Prop
 from manivid3d_sim.shaping import SHUT
@@ -46,6 +47,7 @@ class Push(Task):
     tool_starts = (0.26, -0.03, 0.13, 0, SHUT), (0.32, 0.03, 0.16, 0, SHUT)
     settings = {"algo": "distil", "control.max_yaw": 0.0, "align.reach": 0.08, "align.points": 24}
     tuning = {"distil": {"steps": 64_000, "teacher_share": 0.75}}
+    finish = Finish(target=1, dwell=1, aside=0.13, above=(-0.06, -0.025), gap=0.05)
 
     def achieved(self, state: State) -> Array:
         puck, post = state.props.values()

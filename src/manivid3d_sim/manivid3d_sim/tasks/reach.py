@@ -4,6 +4,7 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_description.model import box
+from manivid3d_policy.finish import Finish
 from manivid3d_sim import shaping
 from manivid3d_sim.props import Prop
 from manivid3d_sim.shaping import OPEN
@@ -29,6 +30,7 @@ class Reach(Task):
     tool_starts = (0.26, -0.03, 0.13, 0, OPEN), (0.32, 0.03, 0.16, 0, OPEN)
     settings = {"algo": "distil", "control.max_yaw": 0.0}
     tuning = {"distil": {"steps": 20_000, "teacher_share": 0.6}}
+    finish = Finish(aside=0.015, above=(0.018, 0.042))
     above = 0.03
     """Metres from the cube's top to the tool's goal."""
 

@@ -1,6 +1,7 @@
 """Reach Dex."""
 
 from manivid3d_description.model import box
+from manivid3d_policy.finish import Finish
 from manivid3d_sim.props import Prop
 from manivid3d_sim.shaping import OPEN
 from manivid3d_sim.tasks.reach import Reach
@@ -22,4 +23,5 @@ class ReachDex(Reach):
     )
     tool_starts = (0.5, -0.04, 0.22, 0, OPEN), (0.58, 0.04, 0.27, 0, OPEN)
     settings = {**Reach.settings, "preprocess.max_depth": 3.0}
+    finish = Finish(aside=0.018, above=(0.025, 0.055))
     above = 0.04

@@ -77,13 +77,16 @@ def is_published(preset: str, device: str) -> bool:
 
 
 def fitted_to(task: Task, settings: S) -> S:
-    """With the task's table, start and objects' sizes, as far as the settings leave them open."""
+    """With the task's table, start, finish and objects' sizes, where the settings leave them."""
     control, height = settings.control, task.layout.table.height
     changes: dict[str, Any] = {
         "control.table": control.table or height,
         "control.guard.table": control.guard.table or height,
         "control.start": control.start or task.usual_start,
     }
+    finish = task.finish.model_dump() | {"time_limit": task.seconds}
+    finish |= settings.finish.model_dump(exclude_defaults=True)
+    changes |= {f"finish.{name}": value for name, value in finish.items()}
     if not isinstance(settings, TrainSettings):
         return settings.updated(changes)
     align = settings.align

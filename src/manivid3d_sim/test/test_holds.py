@@ -1,0 +1,190 @@
+"""The Python agent in closed loop, judged by the simulator's true state."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from manivid3d_core.bundles import locate, shipped
+from manivid3d_core.errors import InputError
+from manivid3d_description.layout import Layout
+from manivid3d_policy.agent import PointCloudAgent
+from manivid3d_policy.bundle import Bundle
+from manivid3d_policy.finish import Finish
+from manivid3d_policy.pilot import Pilot
+from manivid3d_sim.batch import BatchSim, Purpose, episode_rng
+from manivid3d_sim.sensor import DepthSensor
+from manivid3d_sim.task import find_task
+from manivid3d_sim.tasks.cube_lift import CubeLift
+from manivid3d_sim.views import View
+
+
+class Loop:
+    def __init__(self, task="cube-lift", cube=None, sensor=None, **settings):
+        bundle = Bundle.load(locate(task))
+        self.agent = PointCloudAgent(replace(bundle, settings=bundle.settings.updated(settings)))
+        layout = Layout.parse({"objects": {"cube": cube}}) if cube else None
+        self.sim = BatchSim(find_task(task, layout), 1, "paper", sensor=sensor, strict=True)
+        self.sim.reset([0], [episode_rng(Purpose.EVALUATION, 0, 0)])
+
+    @property
+    def tool(self):
+        return self.sim.state.tool[0].reshape(-1, 5)[:, :3].copy()
+
+    def observe(self):
+        sim = self.sim
+        joints = sim.state.joints[0].copy()
+        return {"depth": sim.capture(0), "intrinsics": sim.intrinsics(0), "joints": joints}
+
+    def run(self, steps, spoil=lambda obs: obs, until=lambda: False):
+        """The farthest that a tool goes from where it was, in metres."""
+        start, farthest = self.tool, 0.0
+        for _ in range(steps):
+            if until():
+                break
+            self.sim.step(self.agent.act(spoil(self.observe()))[None])
+            farthest = max(farthest, np.abs(self.tool - start).max())
+        return farthest
+
+
+def covered(obs):
+    return obs | {"depth": 0 * obs["depth"]}
+
+
+def garbage(obs):
+    return obs | {"depth": np.random.default_rng(0).uniform(0.2, 2, obs["depth"].shape)}
+
+
+@pytest.mark.parametrize("task", sorted(shipped()))
+def test_a_finished_task_stays_finished_and_still(task):
+    loop = Loop(task)
+    loop.run(round(10 * loop.sim.task.seconds), until=lambda: loop.agent.done)
+    assert loop.agent.done and loop.sim.task.achieved(loop.sim.state)[0]
+    loop.run(3)
+    assert loop.run(12) < 0.003
+    assert loop.sim.success[0] and "the task is done" in loop.agent.holding
+    loop.agent.reset()
+    assert not (loop.agent.done or loop.agent.holding)
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"), [("frozen", "frozen"), (covered, "covered"), (garbage, "garbage")]
+)
+def test_a_faulty_camera_holds_at_once_and_only_a_brief_fault_ends_by_itself(fault, cause):
+    loop = Loop()
+    loop.run(1)
+    seen = loop.observe()
+    loop.run(1, lambda _: seen)
+    spoil = (lambda obs: obs | {"depth": seen["depth"]}) if fault == "frozen" else fault
+    assert loop.run(1, spoil) < 0.01
+    assert "camera" in loop.agent.holding and cause in loop.agent.holding
+    loop.run(5, spoil)
+    assert loop.run(1) > 0.005 and not loop.agent.holding
+    loop.run(3, spoil)
+    assert loop.run(10, spoil) + loop.run(5) < 0.001
+    assert cause in loop.agent.holding and "reset()" in loop.agent.holding
+    loop.agent.reset()
+    loop.run(40, until=lambda: loop.sim.success[0])
+    assert loop.sim.success[0]
+
+
+def test_a_camera_that_works_only_later_is_waited_for():
+    loop = Loop()
+    assert loop.run(15, covered) < 1e-4
+    assert loop.run(2) > 0.01
+
+
+def test_a_whole_observation_may_come_twice_but_not_for_ever():
+    loop = Loop()
+    seen = loop.observe()
+    assert [bool(loop.agent.act(seen)[:4].any()) for _ in range(5)] == [True] * 2 + [False] * 3
+    assert "frozen" in loop.agent.holding
+
+
+def test_a_noiseless_camera_is_not_frozen_while_the_arm_rests():
+    loop = Loop(sensor=DepthSensor(noise=0.0))
+    loop.run(40, until=lambda: loop.agent.done)
+    loop.run(3)
+    seen = loop.observe()
+    loop.agent.reset()
+    loop.agent.act(covered(seen))
+    loop.agent.act(seen)
+    assert loop.sim.success[0] and not loop.agent.holding
+
+
+def test_a_load_neither_sinks_nor_drops_in_a_long_hold_nor_after_a_reset():
+    loop = Loop(cube={"mass": 0.15})
+    loop.run(50, until=lambda: loop.agent.done)
+    loop.run(4, covered)
+    assert loop.run(80, covered) < 0.0015
+    loop.agent.reset()
+    loop.run(10, covered)
+    assert loop.sim.success[0]
+
+
+@pytest.mark.parametrize("scale", [[180 / np.pi] * 6 + [1], [1] * 6 + [100 / 0.036]])
+def test_readings_in_other_units_are_refused_by_name(scale):
+    loop = Loop()
+    with pytest.raises(InputError, match=r"joint\d* reads"):
+        loop.run(1, lambda obs: obs | {"joints": obs["joints"] * scale})
+
+
+@pytest.mark.parametrize(("yaw", "least", "most"), [(0.0, 0, 0.2), (np.pi, 0.15, 0.4)])
+def test_without_an_object_it_looks_once_at_most_and_says_so(yaw, least, most):
+    loop = Loop(cube={"x": -1.5})
+    loop.sim.move_camera(0, View(yaw=yaw))
+    assert least <= loop.run(70, until=lambda: loop.agent.holding) <= most
+    loop.run(3)
+    assert loop.run(15) < 0.001
+    assert "sees no object that is 3.5 to 4.5 cm high" in loop.agent.holding
+    assert not loop.agent.done
+
+
+def test_an_object_out_of_reach_is_not_chased():
+    loop = Loop(cube={"x": 0.465, "y": 0.1})
+    assert loop.run(5) < 1e-4
+    assert "out of reach" in loop.agent.holding
+
+
+def test_an_agent_that_sees_no_finish_stops_when_its_time_is_up_and_claims_nothing():
+    loop = Loop(**{"finish.time_limit": 0.2})
+    loop.run(4)
+    assert not loop.agent.holding
+    loop.run(5)
+    assert loop.run(5) < 0.001
+    assert "time is up" in loop.agent.holding and not loop.agent.done
+
+
+def test_a_bundle_that_stores_no_finish_gets_its_tasks():
+    loop = Loop(**{f"finish.{name}": value for name, value in Finish()})
+    loop.run(50, until=lambda: loop.agent.done)
+    assert loop.agent.done and loop.sim.success[0]
+
+
+def test_a_lift_with_nothing_in_the_fingers_is_not_done():
+    agent = PointCloudAgent.load(locate("cube-lift"))
+    cube = np.random.default_rng(0).uniform((0.28, -0.02, 0), (0.32, 0.02, 0.04), (32, 3))
+    for height in [0.025] * 8 + [0.16] * 15:
+        agent.decide(cube, agent.control.solve(np.array([0.3, 0, height, 0, -1])))
+    assert not agent.done
+
+
+def test_a_pilot_latches_its_targets_when_the_task_is_done():
+    loop = Loop()
+    pilot, viewer = Pilot(loop.agent, 0.5), PointCloudAgent(loop.agent.bundle)
+    targets = []
+    for step in range(40):
+        seen = loop.observe()
+        viewer.act(seen)
+        targets.append(pilot.targets(step / 10, viewer.alignment.points, seen["joints"]))
+        loop.sim.servo(targets[-1], 5)
+    assert pilot.done and "done" in pilot.holding and loop.sim.success[0]
+    assert targets[-1].tolist() == targets[-5].tolist()
+
+
+def test_another_success_test_does_not_inherit_the_finish():
+    class Higher(CubeLift):
+        def achieved(self, state):
+            return state.props["cube"].clearance > 0.14
+
+    assert CubeLift.finish.has_signs and not Higher.finish.has_signs
