@@ -71,6 +71,7 @@ def test_cameras_see_the_mesh_on_the_lower_table(cli, mesh):
 
 def test_a_layout_lasts_through_training_and_its_bundle_outlives_the_mesh(cli, mesh, monkeypatch):
     line = "train cube-lift --config cell/task.yaml --set worlds=2 --set warmup_steps=8 --out run"
+    line += " --scene clean"
     assert cli(f"{line} --steps 12 --set layout.objects.cube.mass=0.2")[0] == 0
     monkeypatch.chdir("cell")
     line = "train cube-lift --out ../run --resume --steps 16"

@@ -21,7 +21,7 @@ from manivid3d_policy.sac import Sac, SacSettings
 from manivid3d_sim import evaluation
 from manivid3d_sim.training import policy
 
-TINY = ["steps=40", "worlds=4"]
+TINY = ["steps=40", "worlds=4", "scene=clean"]
 
 
 def tiny(out, overrides=(), **options):

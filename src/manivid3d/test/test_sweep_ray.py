@@ -74,7 +74,7 @@ def assert_offline():
 
 
 def test_a_local_sweep_reports_a_failed_run_and_keeps_the_other(tmp_path, monkeypatch):
-    plan = make_plan(["cube-lift"], "0,1", overrides=["steps=40", "worlds=4"])
+    plan = make_plan(["cube-lift"], "0,1", overrides=["steps=40", "worlds=4", "scene=clean"])
     good, bad = (RunFolder.of(tmp_path, run).policy for run in plan.runs)
     with claim(tmp_path):
         bad.mkdir(parents=True)
@@ -88,7 +88,7 @@ def test_a_local_sweep_reports_a_failed_run_and_keeps_the_other(tmp_path, monkey
 
     monkeypatch.setattr(cluster.Cluster, "collect", watched)
     command = ["sweep", "cube-lift", "--out", str(tmp_path), "--episodes", "2"]
-    command += ["--set", "steps=40", "--set", "worlds=4"]
+    command += ["--set", "steps=40", "--set", "worlds=4", "--set", "scene=clean"]
     ran = CliRunner().invoke(app, [*command, "--seeds", "0,1"], catch_exceptions=False)
     assert ran.exit_code == 1
     assert "(1 of 2)" in ran.stdout
@@ -143,7 +143,7 @@ def test_an_address_where_nothing_listens_is_refused(tmp_path):
 
 
 def test_a_run_on_a_killed_node_goes_on_from_its_checkpoint(two_nodes, tmp_path):
-    overrides = ["steps=240", "worlds=4", "warmup_steps=40", "checkpoint_seconds=0"]
+    overrides = ["steps=240", "worlds=4", "warmup_steps=40", "checkpoint_seconds=0", "scene=clean"]
     plan = make_plan(["cube-lift"], "0,1", episodes=2, overrides=overrides)
     (node,) = two_nodes.worker_nodes
     raylet = psutil.Process(node.all_processes["raylet"][0].process.pid)

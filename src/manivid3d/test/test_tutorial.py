@@ -22,7 +22,7 @@ EXAMPLE = ROOT / "examples" / "own_task"
 PAGE = (ROOT / "docs" / "own-task.md").read_text(encoding="utf-8")
 BLOCKS = re.findall(r"```(\w+)\n(.*?)```", PAGE, re.DOTALL)
 SHORTER = {
-    "train": "--steps 48 --set worlds=4 --set warmup_steps=16",
+    "train": "--steps 48 --scene clean --set worlds=4 --set warmup_steps=16",
     "train-viewnet": "--steps 2 --set scenes=2",
     "eval": "--episodes 1",
     "expert": "--episodes 2",

@@ -41,7 +41,7 @@ def test_maniwheres_loss_is_symmetric_infonce_and_feature_matching():
 )
 def test_a_baseline_trains_and_is_evaluated_like_ours(tmp_path, algo, term, error):
     tiny = ["worlds=2", "warmup_steps=8", "batch_size=4", "student_batch_size=4", "steps=32"]
-    settings = train_settings({"algo": algo}, overrides=tiny, task="reach")
+    settings = train_settings({"algo": algo, "scene": "clean"}, overrides=tiny, task="reach")
     assert settings.teacher_share == train_settings(task="reach").teacher_share
     assert f"loss/{term}" in train("reach", tmp_path, settings).metrics
     (episode,) = run_episodes(open_bundle(tmp_path), EvalSettings(), [0])

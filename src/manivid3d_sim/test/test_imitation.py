@@ -54,7 +54,7 @@ def demos(episodes, tmp_path_factory):
 
 def settings_for(folder, *overrides):
     tiny = ["algo=bc", f"demonstrations={folder}", "steps=6", "batch_size=8", "worlds=2"]
-    return train_settings(overrides=[*tiny, "views=paper", *overrides])
+    return train_settings(overrides=[*tiny, "views=paper", "scene=clean", *overrides])
 
 
 def lessons(run):

@@ -25,7 +25,7 @@ from manivid3d_sim.training.run import CHECKPOINT
 
 REACH = find_task("reach")
 VIEWNET = PoseEstimator.find("airbot-play")
-TINY = ["worlds=2", "warmup_steps=8", "batch_size=4", "steps=24"]
+TINY = ["worlds=2", "warmup_steps=8", "batch_size=4", "steps=24", "scene=clean"]
 
 
 def settings_of(*overrides, preset="fast", task="reach"):

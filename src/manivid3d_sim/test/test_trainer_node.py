@@ -16,6 +16,7 @@ from manivid3d_core.bundles import Manifest
 from manivid3d_sim.nodes.trainer import PROGRESS
 
 TINY = ["worlds=2", "warmup_steps=16", "batch_size=8", "replay_size=1000", "threads=1"]
+TINY += ["scene=clean"]
 
 
 def test_it_trains_into_a_fresh_folder_and_exits(start_node, tmp_path, monkeypatch):

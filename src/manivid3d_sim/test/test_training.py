@@ -1,6 +1,7 @@
 """Tiny real runs. Whether they learn is a benchmark's business."""
 
 import itertools
+import sys
 
 import numpy as np
 import pytest
@@ -13,16 +14,18 @@ from manivid3d_perception.viewnet.network import ViewNetSettings
 from manivid3d_policy.bundle import Bundle, load_agent
 from manivid3d_sim.gym_env import TaskEnv
 from manivid3d_sim.task import find_task
+from manivid3d_sim.training.collector import _eyes_for
+from manivid3d_sim.training.eyes import Eyes
 from manivid3d_sim.training.policy import train
 from manivid3d_sim.training.recipe import fitted_to, train_settings
 from manivid3d_sim.training.run import CHECKPOINT
 from manivid3d_sim.training.viewnet import ViewNetRunSettings, train_viewnet
 
 TINY = {
-    "sac": ["steps=96", "worlds=4", "warmup_steps=16", "batch_size=8"],
-    "ppo": ["steps=96", "worlds=4", "algo=ppo", "rollout=4", "epochs=1"],
+    "sac": ["steps=96", "worlds=4", "warmup_steps=16", "batch_size=8", "scene=clean"],
+    "ppo": ["steps=96", "worlds=4", "algo=ppo", "rollout=4", "epochs=1", "scene=clean"],
 }
-DISTIL = [*TINY["sac"], "algo=distil", "teacher_share=0.5", "student_batch_size=8", "scene=clean"]
+DISTIL = [*TINY["sac"], "algo=distil", "teacher_share=0.5", "student_batch_size=8"]
 
 
 def after(calls):
@@ -168,3 +171,22 @@ def test_a_stated_object_size_outranks_the_tasks():
     asked = train_settings(overrides=["align.object_high=0.06"])
     align = fitted_to(find_task("cube-lift"), asked).align
     assert (align.objects, align.object_low, align.object_high) == (1, 0.035, 0.06)
+
+
+def test_the_default_scene_is_a_room_except_where_the_method_needs_another():
+    assert train_settings(task="cube-lift").scene == train_settings(task="push").scene == "hard"
+    assert train_settings(preset="paper", task="reach").scene == "clean"
+    assert train_settings({"algo": "sac-image"}, task="reach").scene == "clean"
+
+
+def test_training_on_cuda_says_when_its_cameras_stay_on_the_cpu(caplog):
+    assert _eyes_for(train_settings({"device": "cuda"}, task="cube-lift")) is Eyes
+    assert "--scene clean" in caplog.text
+
+
+def test_a_run_finishes_where_tensorboard_cannot_be_loaded(tmp_path, monkeypatch, caplog):
+    monkeypatch.setitem(sys.modules, "torch.utils.tensorboard", None)
+    settings = train_settings({"steps": 8}, overrides=TINY["sac"][1:])
+    assert train("cube-lift", tmp_path, settings).finished
+    assert Bundle.load(tmp_path).settings.finish.lifted == find_task("cube-lift").finish.lifted
+    assert "tensorboard<2.21" in caplog.text

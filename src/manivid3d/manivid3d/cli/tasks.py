@@ -55,7 +55,9 @@ def expert(
         Path | None, Option(help="Record demonstrations in this new or empty folder.")
     ] = None,
     views: Views = "orbit",
-    scene: Scene = "clean",
+    scene: Annotated[
+        str | None, Option(help="clean, hard, or parts.  [default: clean; hard with --out]")
+    ] = None,
     seed: Seed = 0,
     backend: Annotated[str, Option(help="mujoco or maniskill.")] = "mujoco",
     config: Config = None,
@@ -66,6 +68,8 @@ def expert(
     from manivid3d_sim.demonstrations import record
     from manivid3d_sim.experts import ExpertSettings, measure
 
+    # Demonstrations of a bare table would teach a policy that is fit for nothing else.
+    scene = scene or ("clean" if out is None else "hard")
     options = {"views": views, "scene": scene, "seed": seed, "backend": backend}
     task, training = _as_trained(name, options, config, overrides or ())
     chosen = training.model_dump(include=set(options)) | {"driver": driver, "episodes": episodes}

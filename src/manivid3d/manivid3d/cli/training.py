@@ -32,7 +32,10 @@ def train(
     steps: Annotated[int | None, Option(help="Environment steps, over all worlds.")] = None,
     resume: Resume = False,
     backend: Annotated[str | None, Option(help="mujoco or maniskill.  [default: mujoco]")] = None,
-    scene: Annotated[str | None, Option(help="clean, hard, or parts.  [default: clean]")] = None,
+    scene: Annotated[
+        str | None,
+        Option(help="hard, clean, or parts.  [default: hard; clean for the paper's and on images]"),
+    ] = None,
     device: Device = None,
     config: Config = None,
     overrides: Overrides = None,

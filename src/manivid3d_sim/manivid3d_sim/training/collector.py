@@ -1,5 +1,6 @@
 """Runs training episodes, one after another in each world."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections import deque
 from typing import Generic, TypeVar
@@ -136,7 +137,13 @@ def _eyes_for(settings: TrainSettings) -> type[Eyes]:
     plain = all(kind.carried for kind in align.kinds) and align.slots == 1
     plain = plain and not scene_parts(settings.scene) and not align.table
     plain = plain and (align.pose, align.show, align.refine) == ("viewnet", "objects", True)
-    if not (plain and settings.device.startswith("cuda")):
+    if not settings.device.startswith("cuda"):
+        return Eyes
+    if not plain:
+        logging.getLogger(__name__).warning(
+            "The learner runs on CUDA, but the cameras on the CPU. CUDA draws only a bare table "
+            "(--scene clean) at the base's height, with one carried object and the usual alignment."
+        )
         return Eyes
     from manivid3d_sim.training.cuda_eyes import CudaEyes  # only now is Numba's CUDA target loaded
 

@@ -35,6 +35,7 @@ _PAPER = Preset(
         "algo": "drqv2",
         "worlds": 8,
         "views": "paper",
+        "scene": "clean",
         "lag": False,
         "checkpoint_seconds": 1800,  # the replay takes gigabytes
         "frames": 3,

@@ -1,5 +1,6 @@
 """What all training runs share: a folder, checkpoints, curves, progress and provenance."""
 
+import logging
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -8,7 +9,6 @@ from pathlib import Path
 from typing import Any, Self
 
 import yaml
-from torch.utils.tensorboard import SummaryWriter
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
@@ -57,6 +57,21 @@ def _checkpoint(folder: Path) -> Path:
     return folder / _CHECKPOINT_FILE
 
 
+def _curve_writer(folder: Path, resumed_at: int | None) -> Any:
+    """TensorBoard's writer, or None if it cannot be loaded. A run does not depend on its curves."""
+    folder.mkdir(exist_ok=True)  # a run's folder is known by it
+    try:
+        from torch.utils.tensorboard import SummaryWriter
+    except Exception as error:  # protobuf raises a class of its own, which old releases lack
+        logging.getLogger(__name__).warning(
+            "Training goes on without curves, since TensorBoard cannot be loaded (%s). From 2.21 "
+            "it needs a newer protobuf than airbot_py allows: pip install 'tensorboard<2.21'",
+            type(error).__name__,
+        )
+        return None
+    return SummaryWriter(str(folder), purge_step=resumed_at)
+
+
 class Run:
     """One run's folder. A new run refuses a folder that holds anything, so nothing is lost."""
 
@@ -77,15 +92,14 @@ class Run:
             self.save({})  # from here on, the run can be resumed whenever it is stopped
         config = {"version": CONFIG.version, **settings.model_dump(mode="json")}
         write_atomically(folder / "config.yaml", yaml.safe_dump(config, sort_keys=False).encode())
-        self._curves = SummaryWriter(
-            str(folder / "tensorboard"), purge_step=self.counters.get("step")
-        )
+        self._curves = _curve_writer(folder / "tensorboard", self.counters.get("step"))
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._curves.close()
+        if self._curves:
+            self._curves.close()
 
     @property
     def seconds(self) -> float:
@@ -96,8 +110,9 @@ class Run:
         return time.monotonic() - self._saved > self._settings.checkpoint_seconds
 
     def log(self, step: int, total: int, metrics: Mapping[str, float]) -> Progress:
-        for name, value in metrics.items():
-            self._curves.add_scalar(name, value, step)
+        if self._curves:
+            for name, value in metrics.items():
+                self._curves.add_scalar(name, value, step)
         return Progress(step, total, self.seconds, metrics)
 
     def save(self, arrays: Mapping[str, Array], **counters: Any) -> None:
