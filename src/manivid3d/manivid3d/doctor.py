@@ -4,33 +4,23 @@ import os
 import platform
 import shutil
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Literal, NamedTuple
 
 from manivid3d import graph
 from manivid3d.bringup import NEEDS_RVIZ, has_rviz
+from manivid3d.findings import Finding, check
 from manivid3d_core.bundles import Manifest
-from manivid3d_core.errors import InputError, ManividError, MissingDependencyError
+from manivid3d_core.errors import InputError, MissingDependencyError
 from manivid3d_core.ros import processes
 from manivid3d_core.selection import select
 
 _SEGMENT, _NODES = 32 << 20, 8  # bytes of shared memory that our DDS profile gives each node
-
-Area = Literal["install", "camera", "arm", "topics"]
-
-
-class Finding(NamedTuple):
-    area: Area
-    name: str
-    status: Literal["ok", "note", "fail"]
-    """A note is something absent that these arguments do not need."""
-    detail: str
 
 
 def examine(given: Mapping[str, str], seconds: float) -> Iterator[Finding]:
@@ -50,14 +40,6 @@ def examine(given: Mapping[str, str], seconds: float) -> Iterator[Finding]:
         from manivid3d.nodes.listen import listen
 
         yield from listen(values, Manifest.read(_bundle(values)), seconds)
-
-
-def check(area: Area, name: str, test: Callable[[], str], needed: bool = True) -> Finding:
-    """`test` says what it found, or raises what is wrong."""
-    try:
-        return Finding(area, name, "ok", test())
-    except (ManividError, ImportError, OSError, RuntimeError) as error:  # the last: pyrealsense2's
-        return Finding(area, name, "fail" if needed else "note", str(error))
 
 
 def _python() -> str:

@@ -59,6 +59,9 @@ def truth():
     while not sim.success[0]:
         assert not sim.out_of_time[0]
         actions.append(sim.expert_actions()[0])
+        # No command can show by how much the expert aims below the floor of the tool's box.
+        room = CONTROL.boxes[0, 0, 2] - CONTROL.tool_state(sim.state.joints[0])[2]
+        actions[-1][2] = max(actions[-1][2], room / TASK.control.step)
         targets.append(sim.control.targets(sim.state.joints[0], actions[-1]))
         sim.step(actions[-1][None])
     return Truth(np.array(sim.log), np.array(actions), np.array(targets))
@@ -81,8 +84,8 @@ def entry(topic, kind, seconds, frame="", late=0.0, **fields):
     return Entry(topic, kind, nanoseconds + round(late * 1e9), data)
 
 
-def state(topic, seconds, joints, frame=""):
-    named = {"name": ROBOT.joint_names[::-1], "position": joints[::-1].copy()}
+def state(topic, seconds, joints, frame="", part=slice(None, None, -1)):
+    named = {"name": ROBOT.joint_names[part], "position": joints[part].copy()}
     return entry(topic, JOINTS, seconds, frame, velocity=np.zeros(0), effort=np.zeros(0), **named)
 
 
@@ -193,6 +196,29 @@ def test_gaps_split_episodes_and_bad_frames_are_counted(truth, tmp_path):
     assert [len(one.actions) for one in shown] == [11, 7]
     assert [one["left_out"] for one in about["episodes"]] == ["", "the arm stands still", ""]
     assert ["garbage" in cause for cause in about["dropped"]] == [True]
+
+
+def test_slow_readings_and_split_commands_give_the_same_demonstration(truth, tmp_path):
+    arm, gripper = slice(-1), slice(-1, None)
+    joints = resting(truth.joints, 0, 0.4)
+    entries = [one for one in stream(joints) if one.kind != JOINTS]
+    entries += [state("/joint_states", i / 10, row, part=arm) for i, row in enumerate(joints[::5])]
+    entries += [
+        state("/hand/state", i / 5, row, part=gripper) for i, row in enumerate(joints[::10])
+    ]
+    for i, row in enumerate([*truth.targets, truth.targets[-1]]):
+        entries += [state("/joint_command", i / 10, row, part=part) for part in (arm, gripper)]
+    about, (shown,) = imported(tmp_path, entries)
+    assert about["topics"]["joints"] == "/joint_states,/hand/state"
+    assert len(shown.actions) >= len(truth.actions) - 2
+    np.testing.assert_allclose(shown.actions, truth.actions[: len(shown.actions)], atol=0.02)
+    np.testing.assert_allclose(shown.joints, joints[::5][: len(shown.joints)], atol=0.005)
+
+
+def test_a_second_publisher_of_joint_states_spoils_no_demonstration(truth, tmp_path):
+    zeros = [state("/joint_states", 0.003 + i / 10, 0 * truth.joints[0]) for i in range(12)]
+    with pytest.raises(InputError, match="two publishers of joint states"):
+        imported(tmp_path, stream(truth.joints[:60]) + zeros)
 
 
 def line(start, end, seconds):

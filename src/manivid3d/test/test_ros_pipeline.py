@@ -148,7 +148,7 @@ def garbage_of(rig):
         ("preprocess", [rig.image(rig.depth, "other")], "frame is 'other'"),
         ("preprocess", [CameraInfo(), image], "uncalibrated"),
         ("preprocess", [changed(info, k=[np.nan] * 9), image], "NaN"),
-        ("align", [JointState(name=["elbow"], position=[0.0])], "no position for joint1"),
+        ("align", [JointState(name=["joint1"], position=[0.0, 0.0])], "1 joint names for 2"),
         ("align", [rig.state(np.degrees(rig.joints))], "give radians"),
         ("align", [changed(cloud, dense=nan)], "the dense cloud holds NaN"),
         ("align", [changed(cloud, dense=PointCloud2())], "and the dense cloud 0"),

@@ -15,6 +15,9 @@ from PIL import Image
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
 
+TRANSPORTS = ("/compressedDepth", "/compressed")
+"""What image_transport appends to an image's topic to name its compressed forms."""
+
 _HEADER = struct.Struct("<iff")
 _RVL_SIZE = struct.Struct("<II")  # width and height
 _RVL_BYTES = 3  # a pixel, in the worst case

@@ -18,7 +18,9 @@ MAX_INTERVAL = 0.3
 """The most seconds between two readings to interpolate between: 5 Hz, with room for jitter."""
 MAX_SKEW = 0.02
 """The most seconds for which a reading holds when no other lies beyond the moment asked for."""
-ONE_CLOCK = "the camera and the arm must stamp with the same clock"
+MAX_LEAD = 1.0
+"""The most seconds between the stamps of a frame and of a joint state that arrive together."""
+ONE_CLOCK = "the camera and the arm must stamp with one clock"
 
 _KEPT = 2000  # readings of each joint, which is 2 s at 1 kHz
 _DISPUTES = 8  # that are kept; several, because each publisher may stamp with its own clock

@@ -109,8 +109,9 @@ def image_to_depth(message: Message, scale: float = 0.0) -> Array:
         _check_size("depth image", message.width, message.height)
         kind, metres = depth_encoding(message.encoding)
         counts = _grid("depth image", message, np.dtype(_order(message) + kind), message.step)
-    with np.errstate(invalid="ignore", over="ignore"):
-        depth = np.multiply(counts, np.float32(scale or metres), dtype=np.float32)
+    depth = np.empty(counts.shape, np.float32)
+    with np.errstate(invalid="ignore", over="ignore"):  # Rounded once, as an image file's are.
+        np.multiply(counts, scale or metres, out=depth, dtype=np.float64)
     return depth if kind == "u2" else zero_invalid(depth)
 
 

@@ -60,8 +60,8 @@ def test_integer_depth_comes_back_exactly(seed):
         ("16UC1; tiff compressed ", saved(pixels, "TIFF")),
         ("png", saved(pixels)),
     ]:
-        np.testing.assert_array_equal(decoded(form, data), pixels * np.float32(0.001))
-        np.testing.assert_array_equal(decoded(form, data, 0.00025), pixels * np.float32(0.00025))
+        np.testing.assert_array_equal(decoded(form, data), np.float32(pixels / 1000))
+        np.testing.assert_array_equal(decoded(form, data, 0.00025), np.float32(pixels / 4000))
 
 
 def test_rvl_worked_by_hand():

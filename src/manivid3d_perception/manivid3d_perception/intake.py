@@ -20,6 +20,8 @@ from manivid3d_perception.watch import GARBAGE, Watch
 
 OUR_CLOUDS = ("raw/points", "preprocessed/points", "aligned/points")
 """The topics on which the pipeline shows its work, and which are no camera's."""
+CAMERA_SETTINGS = ("cloud_axes", "depth_scale", "rectified", "allow_repeats")
+"""Those of `IntakeSettings` that describe the camera, whichever policy it serves."""
 
 
 class IntakeSettings(PreprocessSettings):
@@ -41,10 +43,12 @@ class Intake:
         self._watch = Watch(settings.max_depth, settings.allow_repeats)
         self.info: wire.Message = None
         """The latest `CameraInfo`, which depth images need."""
+        self.camera: Camera | None = None
+        """The camera of the latest frame that passed; None if that was a cloud."""
 
     def cloud(self, message: wire.Message) -> Array:
-        """The (N, 3) float32 cloud, in optical axes, of an `Image` or a `PointCloud2`."""
-        is_image = hasattr(message, "encoding")
+        """The (N, 3) float32 cloud, in optical axes, of a depth image or a `PointCloud2`."""
+        is_image = not hasattr(message, "point_step")
         try:
             decoded = (
                 wire.image_to_depth(message, self._settings.depth_scale)
@@ -53,11 +57,12 @@ class Intake:
             )
         except InputError as error:
             raise InputError(f"{GARBAGE}: {error}") from None
-        cloud = decoded
+        cloud, camera = decoded, None
         if is_image:
             camera = camera_of(self.info, message.header.frame_id, self._settings.rectified)
             cloud = camera.deproject(decoded)
         self._watch.check(wire.stamp_to_seconds(message.header.stamp), cloud, is_image)
+        self.camera = camera
         return cloud
 
     def preprocess(self, cloud: Array, stamp: wire.Message) -> tuple[Segmented, Summary]:
@@ -81,11 +86,9 @@ def camera_of(info: wire.Message, frame: str, rectified: bool) -> Camera:
         raise InputError(
             f"the image's frame is {frame!r}, but the camera info's is {info.header.frame_id!r}"
         )
-    if rectified:
-        whole = Camera(info.width, info.height, np.reshape(info.p, (3, 4))[:, :3])
-    else:
-        matrix = np.reshape(info.k, (3, 3))
-        whole = Camera(info.width, info.height, matrix, tuple(info.d), info.distortion_model)
+    whole = Camera.from_info(
+        info.width, info.height, info.k, info.d, info.distortion_model, info.p, rectified
+    )
     roi = info.roi
     window = (roi.x_offset, roi.y_offset, roi.width, roi.height)
     return whole.windowed(window, (info.binning_x, info.binning_y))

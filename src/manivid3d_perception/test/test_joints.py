@@ -1,37 +1,52 @@
+from types import SimpleNamespace as Fields
+
 import numpy as np
 import pytest
 
 from manivid3d_core.errors import InputError
-from manivid3d_perception.joints import JointHistory
+from manivid3d_description.model import find_robot
+from manivid3d_perception.joints import RobotJoints, plausible
+
+ROBOT = find_robot("airbot-play")
+HOME = dict(zip(ROBOT.joint_names, ROBOT.home, strict=True))
+GRIPPER = ROBOT.joint_names[-1]
 
 
-def history(*stamps):
-    """Of one joint, whose position is its stamp."""
-    readings = JointHistory(max_skew=0.02)
-    for stamp in stamps:
-        readings.add(stamp, np.array([stamp]))
-    return readings
+def state(seconds, positions):
+    stamp = Fields(sec=int(seconds), nanosec=round(seconds % 1 * 1e9))
+    return Fields(header=Fields(stamp=stamp), name=[*positions], position=[*positions.values()])
 
 
-@pytest.mark.parametrize(
-    ("stamp", "position"), [(1.0, 1.0), (1.005, 1.005), (1.03, 1.03), (0.99, 1.0), (1.05, 1.04)]
-)
-def test_it_interpolates_and_never_extrapolates(stamp, position):
-    assert history(1.0, 1.02, 1.04).at(stamp) == pytest.approx([position])
+@pytest.mark.parametrize(("name", "unit"), [("airbot-play", "metres"), ("ur5e-2f85", "radians")])
+@pytest.mark.parametrize("reading", [35.0, 100.0, 255.0])
+def test_a_gripper_in_other_units_is_blamed_and_the_arm_is_not(name, unit, reading):
+    robot = find_robot(name)
+    joints = np.array(robot.home)
+    assert plausible(robot, joints) is joints
+    joints[robot.joint_names.index(robot.arms[0].grip[0].joint)] = reading
+    with pytest.raises(InputError, match=f"gripper's units must be {unit}, .* counts$"):
+        plausible(robot, joints)
+    with pytest.raises(InputError, match="give radians and metres"):
+        plausible(robot, np.degrees(joints))
 
 
-@pytest.mark.parametrize("stamp", [0.97, 1.5, 2.03])
-def test_it_refuses_a_frame_far_from_every_reading(stamp):
-    with pytest.raises(InputError, match="max_skew"):
-        history(1.0, 2.0).at(stamp)
+def test_a_frame_is_told_why_the_grippers_messages_were_refused():
+    joints = RobotJoints(ROBOT)
+    joints.receive(state(1.0, {name: HOME[name] for name in ROBOT.joint_names[:-1]}))
+    with pytest.raises(InputError, match=f"no position for {GRIPPER}"):
+        joints.at(1.0)
+    with pytest.raises(InputError, match="gripper's units"):
+        joints.receive(state(1.0, {GRIPPER: 80.0}))
+    with pytest.raises(InputError, match="gripper's units"):
+        joints.at(1.0)
+    joints.receive(state(1.01, {"wheel": np.nan, GRIPPER: HOME[GRIPPER]}))
+    assert joints.at(1.0).tolist() == list(ROBOT.home)
 
 
-def test_it_refuses_before_the_first_reading():
-    with pytest.raises(InputError, match="no joint state"):
-        history().at(0.0)
-
-
-def test_a_stamp_from_the_future_does_not_block_later_readings():
-    readings = history(1.0, 1e9, 1.02)
-    assert readings.at(1.01) == pytest.approx([1.01])
-    assert not readings.reaches(1.03)
+@pytest.mark.parametrize("lead", [-3, 3])
+def test_an_arm_on_another_clock_is_refused_though_its_old_readings_enclose_the_frames(lead):
+    joints = RobotJoints(ROBOT)
+    for now in 100 + np.arange(80) / 10:
+        joints.receive(state(now + lead, HOME))
+        with pytest.raises(InputError, match="one clock"):
+            joints.at(now - 0.05)

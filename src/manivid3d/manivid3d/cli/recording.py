@@ -21,7 +21,9 @@ _MISFITS = {
 }
 
 InfoTopic = Annotated[str, Option(help=f"Of the images' CameraInfo.{_FOUND}")]
-JointsTopic = Annotated[str, Option(help=f"Of joint states.{_FOUND}")]
+JointsTopic = Annotated[
+    str, Option(help="Of joint states; commas between several.  [default: the likely ones]")
+]
 
 
 def replay(

@@ -12,6 +12,7 @@ from tf2_msgs.msg import TFMessage
 from visualization_msgs.msg import Marker, MarkerArray
 
 from manivid3d_core.bundles import Manifest
+from manivid3d_core.errors import InputError
 from manivid3d_core.ros import messages, qos
 from manivid3d_core.ros.bundle import declare_bundle
 from manivid3d_core.ros.health import Health
@@ -23,10 +24,11 @@ from manivid3d_core.transforms import apply, invert
 from manivid3d_description.kinematics import Kinematics
 from manivid3d_description.model import find_robot
 from manivid3d_description.urdf import to_urdf
-from manivid3d_perception.joints import plausible
+from manivid3d_perception.joints import RobotJoints
 
 _KEPT = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 _PERIOD = 1 / 30
+_TEXT = Vector3(x=0.015, z=0.03)  # metres: the width of a space, and the height of a letter
 _FIXED_FRAME = "base_link"  # of rviz's file
 _GREEN, _RED = ColorRGBA(r=0.2, g=0.9, b=0.3, a=1.0), ColorRGBA(r=1.0, g=0.3, b=0.2, a=1.0)
 # A pyramid that opens along the optical axis, as pairs of line ends, in metres.
@@ -49,14 +51,20 @@ class DisplayNode(Node):
         self._markers = self.create_publisher(MarkerArray, "markers", qos.NEWEST_RELIABLE)
         self._health = Health(self, expects="joint_states", timeout=1.0)
         inbox = Inbox(self, self._health)
-        inbox.subscribe(JointState, "joint_states", self._on_joints)
+        self._joints = RobotJoints(self._robot)
+        inbox.subscribe(JointState, "joint_states", self._on_joints, qos.RECENT)
         inbox.subscribe(AlignedCloud, "aligned", self._on_aligned)
 
     def _on_joints(self, message: JointState) -> None:
         robot, stamp = self._robot, messages.stamp_to_seconds(message.header.stamp)
+        self._joints.receive(message)
         if abs(stamp - self._drawn) < _PERIOD:
             return
-        joints = plausible(robot, messages.joints_to_vector(message, robot.joint_names))
+        try:
+            _, joints = self._joints.latest()
+        except InputError as error:  # The rest may be in the next message, so this is not logged.
+            self._health.hold(str(error))
+            return
         base_from_link, self._drawn = self._kinematics.forward(joints), stamp
         transforms = [
             TransformStamped(
@@ -94,7 +102,7 @@ class DisplayNode(Node):
             ns="verdict",
             type=Marker.TEXT_VIEW_FACING,
             pose=Pose(position=Point(z=self._robot.workspace[1][2] + 0.3)),
-            scale=Vector3(z=0.03),
+            scale=_TEXT,
             text=frame.reason or f"confidence {frame.confidence:.2f}",
             **shared,
         )

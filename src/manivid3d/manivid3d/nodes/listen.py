@@ -10,34 +10,46 @@ from typing import Any
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from rclpy.node import Node
 from rclpy.qos import QoSProfile
-from sensor_msgs.msg import CameraInfo, Image, JointState, PointCloud2
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image, JointState, PointCloud2
 
 from manivid3d import graph
-from manivid3d.doctor import Finding, check
+from manivid3d.findings import Finding, check
 from manivid3d.nodes.client import client
 from manivid3d_core import wire
 from manivid3d_core.bundles import Manifest
+from manivid3d_core.compressed_depth import TRANSPORTS
 from manivid3d_core.errors import InputError
 from manivid3d_core.ros import qos
 from manivid3d_description.model import find_robot
 from manivid3d_perception.intake import Intake, IntakeSettings, colour_frame
-from manivid3d_perception.joints import plausible
-from manivid3d_perception.nodes.camera_topics import SourceSettings, published, why_silent
+from manivid3d_perception.joints import RobotJoints
+from manivid3d_perception.nodes.camera_topics import (
+    FrameSubscription,
+    SourceSettings,
+    published,
+    why_silent,
+)
 from manivid3d_policy.bundle import load_agent
 
 _MAX_AGE = 0.3  # seconds; the driver refuses commands from older frames
+_STATES = 10_000  # joint states that are kept, enough for a slow gripper beside a fast arm
 _STATUS: dict[bytes, Any] = {DiagnosticStatus.OK: "ok", DiagnosticStatus.WARN: "note"}
 
 
 class _Tap:
-    """Counts a topic's messages, and keeps the last two."""
+    """Counts a topic's messages, and keeps the last few."""
 
-    def __init__(self, node: Node, kind: Any, topic: str, profile: QoSProfile) -> None:
+    def __init__(
+        self, node: Node, kind: Any, topic: str, profile: QoSProfile, kept: int = 2
+    ) -> None:
         self._node, self._kind, self._profile = node, kind, profile
         self.topic = node.resolve_topic_name(topic)
-        self._last: deque[Any] = deque(maxlen=2)
+        self._last: deque[Any] = deque(maxlen=kept)
         self._arrivals: list[float] = []
-        node.create_subscription(kind, topic, self._receive, profile)
+        self._subscribe(topic)
+
+    def _subscribe(self, topic: str) -> None:
+        self._node.create_subscription(self._kind, topic, self._receive, self._profile)
 
     def _receive(self, message: Any) -> None:
         self._last.append(message)
@@ -61,6 +73,21 @@ class _Tap:
         return f"{self.topic}: {rate}" + (f", {1000 * age:.0f} ms old" if wall_clock else "")
 
 
+class _FrameTap(_Tap):
+    """The same for depth images, raw or compressed, and for clouds."""
+
+    def __init__(self, node: Node, source: SourceSettings, topic: str) -> None:
+        self._source = source
+        super().__init__(node, source.frames()[0], topic, source.profile())
+
+    def _subscribe(self, topic: str) -> None:
+        self._frames = FrameSubscription(self._node, self._source, self._receive, topic=topic)
+
+    def messages(self) -> list[Any]:
+        self._kind = self._frames.kind
+        return super().messages()
+
+
 def listen(values: Mapping[str, str], bundle: Manifest, seconds: float) -> Iterator[Finding]:
     """`values` are the resolved launch arguments. It only subscribes."""
     external = values["sim"] == "false" and not values["replay"]
@@ -80,10 +107,13 @@ def listen(values: Mapping[str, str], bundle: Manifest, seconds: float) -> Itera
     with client(f"doctor_{os.getpid()}", values["namespace"]) as own:
         node = own.node
         node.create_subscription(DiagnosticArray, "/diagnostics", on_report, qos.RECENT)
-        kind, topic = (Image, "camera/image") if bundle.sees_colour else source.frames()
-        frames = _Tap(node, kind, remapped[topic], source.profile())
+        frames = (
+            _Tap(node, Image, remapped["camera/image"], source.profile())
+            if bundle.sees_colour
+            else _FrameTap(node, source, remapped[source.frames()[1]])
+        )
         info = _Tap(node, CameraInfo, remapped["camera/camera_info"], qos.NEWEST)
-        joints = _Tap(node, JointState, "arm/joint_states", qos.RECENT)
+        joints = _Tap(node, JointState, remapped["arm/joint_states"], qos.RECENT, _STATES)
         own.until(lambda: False, seconds)
 
         def camera() -> str:
@@ -93,7 +123,8 @@ def listen(values: Mapping[str, str], bundle: Manifest, seconds: float) -> Itera
             intake.info = info.messages()[-1] if source.info() else None
             for message in seen:
                 intake.cloud(message)
-            return f"{frames.timing(wall_clock)}, {message.width}x{message.height}, a live scene"
+            size = intake.camera or message  # A compressed image has no size of its own.
+            return f"{frames.timing(wall_clock)}, {size.width}x{size.height}, a live scene"
 
         def colour_camera() -> str:
             message, agent = frames.messages()[-1], load_agent(Path(values["policy"]))
@@ -103,7 +134,10 @@ def listen(values: Mapping[str, str], bundle: Manifest, seconds: float) -> Itera
 
         def arm() -> str:
             robot = find_robot(bundle.robot)
-            plausible(robot, wire.joints_to_vector(joints.messages()[-1], robot.joint_names))
+            history = RobotJoints(robot)
+            for message in joints.messages():
+                history.receive(message)
+            history.latest()
             return f"{joints.timing(wall_clock)}, with every joint of {robot.name}"
 
         if external and values["camera"] != "realsense":
@@ -119,6 +153,10 @@ def listen(values: Mapping[str, str], bundle: Manifest, seconds: float) -> Itera
 
 def _cameras(node: Node) -> str:
     topics = [name for name in published(node, Image) if "depth" in name]
+    packed = [name for name in published(node, CompressedImage) if name.endswith(TRANSPORTS[0])]
+    # A driver offers every image compressed too, its colour images among them.
+    raw = published(node, Image)
+    topics += [name for name in packed if name.removesuffix(TRANSPORTS[0]) not in raw]
     topics += published(node, PointCloud2)
     if not topics:
         raise InputError("no depth image or cloud is published")

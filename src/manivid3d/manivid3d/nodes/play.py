@@ -9,9 +9,9 @@ from rclpy.clock_type import ClockType
 from rclpy.node import Node
 from rclpy.time import Time
 from rosgraph_msgs.msg import Clock as ClockMessage
-from sensor_msgs.msg import JointState
+from sensor_msgs.msg import CompressedImage, JointState
 
-from manivid3d.recording.bag import CLOUD, Bag
+from manivid3d.recording.bag import CLOUD, COMPRESSED, Bag
 from manivid3d.recording.topics import Topics, find_topics
 from manivid3d_core.errors import InputError
 from manivid3d_core.ros import qos
@@ -36,7 +36,7 @@ class PlaySettings(SourceSettings):
     info_topic: str = ""
     """The bag's CameraInfo. Empty: the one beside the images."""
     joints_topic: str = ""
-    """The bag's joint states. Empty: the only likely ones."""
+    """The bag's joint states, with commas between several topics. Empty: the only likely ones."""
 
 
 class PlayNode(Node):
@@ -49,14 +49,16 @@ class PlayNode(Node):
             self._warn_of_another_bundle(bag, {"task": task, "policy": policy})
         given = Topics(settings.frames_topic, settings.info_topic, settings.joints_topic)
         topics = find_topics(bag, given)
-        if bag.topics[topics.frames] != type_name(settings.frames()[0]):
+        kind, topic = settings.frames()
+        if bag.topics[topics.frames] == COMPRESSED and settings.source == "depth":
+            kind = CompressedImage
+        if bag.topics[topics.frames] != type_name(kind):
             argument = "cloud_topic" if bag.topics[topics.frames] == CLOUD else "depth_topic"
             raise InputError(f"replay this bag with {argument}:={topics.frames}")
         self._frames = topics.frames
-        self._out = {
-            topics.frames: self.create_publisher(*settings.frames(), qos.NEWEST_RELIABLE),
-            topics.joints: self.create_publisher(JointState, "joint_states", qos.RECENT.depth),
-        }
+        joints = self.create_publisher(JointState, "joint_states", qos.RECENT.depth)
+        self._out = dict.fromkeys(topics.joint_topics, joints)
+        self._out[topics.frames] = self.create_publisher(kind, topic, qos.NEWEST_RELIABLE)
         for kind, topic in settings.info():
             self._out[topics.info] = self.create_publisher(kind, topic, qos.NEWEST_RELIABLE)
         self._time = self.create_publisher(ClockMessage, "/clock", 10)
@@ -96,7 +98,8 @@ class PlayNode(Node):
 
     def _pipeline_is_up(self) -> bool:
         outputs = ("preprocessed", "aligned", "joint_command")  # each is offered once it is ready
-        return all(self.count_publishers(self.resolve_topic_name(name)) for name in outputs)
+        ready = all(self.count_publishers(self.resolve_topic_name(name)) for name in outputs)
+        return ready and bool(self._out[self._frames].get_subscription_count())
 
 
 def main() -> int:

@@ -22,7 +22,7 @@ from manivid3d_core.ros.main import run
 from manivid3d_core.ros.parameters import declare
 from manivid3d_core.ros.processes import installed
 from manivid3d_core.ros.qos import RECORDED
-from manivid3d_perception.nodes.camera_topics import SourceSettings, type_name
+from manivid3d_perception.nodes.camera_topics import FrameSubscription, SourceSettings, type_name
 
 _FLUSH = 0.2  # seconds; what a kill can lose
 _FRAMES = 30  # that may wait while the disk stalls
@@ -42,9 +42,9 @@ class RecordNode(Node):
         self._bag = BagWriter(Path(settings.file).expanduser(), {ALIGNED: definition.read_text()})
         self._health = Health(self, expects=settings.frames()[1], timeout=2.0)
         self._health.values["file"] = settings.file
-        self._frames = self._record(*settings.frames(), settings.profile(_FRAMES))
+        self._frames = FrameSubscription(self, settings, self._on_frame, _FRAMES, raw=True)
         topics = {
-            "frames": self._frames,
+            "frames": self._frames.topic,
             "joints": self._record(JointState, "joint_states", _ANYONES),
             "aligned": self._record(AlignedCloud, "aligned", RECORDED),
             "commands": self._record_commands(),
@@ -88,8 +88,10 @@ class RecordNode(Node):
 
     def _write(self, topic: str, kind: str, data: bytes) -> None:
         self._bag.write(Entry(topic, kind, self.get_clock().now().nanoseconds, data))
-        if topic == self._frames:
-            self._health.done(message="recording")
+
+    def _on_frame(self, data: bytes) -> None:
+        self._write(self._frames.topic, type_name(self._frames.kind), data)
+        self._health.done(message="recording")
 
     def _ask(self) -> None:
         for copy in self._copies:

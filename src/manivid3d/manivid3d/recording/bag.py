@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,16 +16,18 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from manivid3d_core.errors import InputError
 from manivid3d_core.storage import Format
-from manivid3d_core.wire import Message
+from manivid3d_core.wire import Message, joint_positions
 
 RECORDING = Format("recording", 1)
 IMAGE, CLOUD = "sensor_msgs/msg/Image", "sensor_msgs/msg/PointCloud2"
 INFO, JOINTS = "sensor_msgs/msg/CameraInfo", "sensor_msgs/msg/JointState"
+COMPRESSED = "sensor_msgs/msg/CompressedImage"
 ALIGNED = "manivid3d_msgs/msg/AlignedCloud"
 
 _NOTES = "manivid3d"
 _MAGIC = b"\x89MCAP0\r\n"
 _MAX_RECORD = 1 << 30
+_SAMPLED = 500  # of a topic's first joint states, among which each of its joints has had a turn
 
 
 class Entry(NamedTuple):
@@ -93,8 +95,22 @@ class Bag:
         """What our recorder says of the graph; empty for anyone else's bag."""
         self.cut_short = False
         self._types = get_typestore(Stores.ROS2_JAZZY)
-        self.topics = {entry.topic: entry.kind for entry in self.entries()}
+        self.topics: dict[str, str] = {}
         """The type of each topic that has a message."""
+        self._states: dict[str, list[Entry]] = {}
+        for entry in self.entries():
+            self.topics[entry.topic] = entry.kind
+            if entry.kind == JOINTS and len(self._states.setdefault(entry.topic, [])) < _SAMPLED:
+                self._states[entry.topic].append(entry)
+
+    def joint_names(self, topic: str) -> set[str]:
+        """The joints whose positions a topic of joint states gives."""
+        names: set[str] = set()
+        for entry in self._states[topic]:
+            with suppress(InputError):  # Whoever reads the topic reports its bad messages.
+                state = self.decode(entry)
+                names.update(joint_positions(state, state.name))
+        return names
 
     def entries(self) -> Iterator[Entry]:
         """Every message, in the order in which it was recorded."""

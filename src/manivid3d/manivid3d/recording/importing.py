@@ -75,8 +75,8 @@ class _Recording:
                 f"{topics.frames} in {path} holds clouds, and demonstrations store depth images; "
                 "record the camera's depth image and camera_info, or name them with --frames-topic"
             )
-        if topics.commands == topics.joints:
-            raise InputError(f"{topics.joints} cannot be both the readings and the commands")
+        if topics.commands in topics.joint_topics:
+            raise InputError(f"{topics.commands} cannot be both the readings and the commands")
         noted = {k: v for k, v in bag.notes.get("preprocess", {}).items() if k in _CAMERA}
         camera = noted | settings.model_dump(include=_CAMERA, exclude_none=True)
         self._intake = IntakeSettings.parse(training.preprocess.model_dump() | camera, "options")

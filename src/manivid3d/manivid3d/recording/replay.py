@@ -6,6 +6,7 @@ ones they took, so the replay takes the same, and must then arrive at the same c
 
 from collections import Counter, deque
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,15 +16,17 @@ import torch
 from pydantic import Field
 
 from manivid3d.recording.bag import Bag, Entry
+from manivid3d.recording.readings import Disputes
 from manivid3d.recording.topics import Topics
 from manivid3d_core import wire
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
+from manivid3d_core.joint_states import MAX_SKEW
 from manivid3d_core.selection import select
 from manivid3d_core.settings import Settings
 from manivid3d_perception.align import Aligner, AlignSettings
 from manivid3d_perception.intake import Intake, IntakeSettings
-from manivid3d_perception.joints import JointHistory, plausible
+from manivid3d_perception.joints import RobotJoints, check_ranges, plausible, travels
 from manivid3d_perception.preprocess import PreprocessSettings
 from manivid3d_perception.stream import StreamAligner
 from manivid3d_policy.agent import agent_for, open_bundle
@@ -37,10 +40,10 @@ SAME = 1e-5
 class ReplaySettings(Settings):
     preprocess: IntakeSettings = IntakeSettings()
     align: AlignSettings = AlignSettings()
-    max_skew: float = Field(0.02, gt=0)
-    """The most seconds from a frame's capture to the nearest joint state."""
+    max_skew: float = Field(MAX_SKEW, gt=0)
+    """The most seconds from a frame to its nearest joint state, unless two enclose it in 0.3 s."""
     joint_wait: float = Field(0.1, ge=0)
-    """The most seconds that a frame waits for a joint state from after its capture."""
+    """The most seconds that a frame waits for a later joint state, beyond the time between two."""
     max_gap: float = Field(0.5, gt=0)
     """Seconds between frames after which the agent forgets the scene."""
 
@@ -126,9 +129,10 @@ class Replay:
         self._intake = Intake(settings.preprocess)
         self._aligner = StreamAligner(Aligner(bundle.viewnet, settings.align))
         self._pilot = Pilot(agent_for(bundle), settings.max_gap)
-        self._history = JointHistory(settings.max_skew)
+        self._history = RobotJoints(self._robot, settings.max_skew)
+        self._disputes = Disputes(travels(self._robot))
         self._outcome = Outcome(self._robot.joint_names)
-        self._readings: deque[tuple[int, float, Array]] = deque()
+        self._readings: deque[Entry] = deque()
         self._taken: dict[float, wire.Message] = {}  # by stamp, in the live graph's order
         self._commands: dict[float, tuple[bool, Array]] = {}
         self._follows = bool(topics.aligned) and not all_frames
@@ -164,9 +168,12 @@ class Replay:
             self._outcome.frames += 1
         elif entry.topic == topics.info and self._intake.info is None:
             self._on_info(entry)
-        elif entry.topic == topics.joints and not self._follows:
+        elif entry.topic in topics.joint_topics:
+            if not self._follows:
+                self._readings.append(entry)
             state = self._bag.decode(entry)
-            self._readings.append((entry.time, _stamp(state), self._joints(state)))
+            check_ranges(self._robot, positions := wire.joint_positions(state, self._robot.drives))
+            self._disputes.add(_stamp(state), positions)
         elif entry.topic == topics.aligned and self._follows:
             if (frame := self._bag.decode(entry)).joints.name:  # else it never met the aligner
                 self._taken[_stamp(frame)] = frame
@@ -184,6 +191,7 @@ class Replay:
         if self._follows and stamp not in self._taken:
             return
         cloud = self._intake.cloud(message)
+        self._disputes.check(stamp)
         joints = self._catch_up(stamp) if self._follows else self._interpolate(entry.time, stamp)
         segmented, summary = self._intake.preprocess(cloud, message.header.stamp)
         found = self._aligner.align(stamp, segmented, summary, joints)
@@ -195,9 +203,15 @@ class Replay:
         self._outcome.steps.append(step)
 
     def _interpolate(self, arrived: int, stamp: float) -> Array:
-        while self._readings and self._readings[0][0] <= arrived + self._settings.joint_wait * 1e9:
-            self._history.add(*self._readings.popleft()[1:])
+        """From the readings that the align node would have had when that frame's wait was over."""
+        self._receive_until(arrived)
+        self._receive_until(arrived + 1e9 * (self._history.interval + self._settings.joint_wait))
         return self._history.at(stamp)
+
+    def _receive_until(self, nanoseconds: float) -> None:
+        while self._readings and self._readings[0].time <= nanoseconds:
+            with suppress(InputError):  # The survey has counted it.
+                self._history.receive(self._bag.decode(self._readings.popleft()))
 
     def _catch_up(self, stamp: float) -> Array:
         """That frame's joints. For earlier ones that are lost, the policy gets what it got live."""

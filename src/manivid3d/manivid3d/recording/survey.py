@@ -1,5 +1,6 @@
 """What a bag holds of a demonstration, but for the images; and the episodes that this makes."""
 
+import re
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -10,17 +11,18 @@ import numpy as np
 from manivid3d.recording.bag import Bag, Entry
 from manivid3d.recording.motion import Track
 from manivid3d.recording.pictures import Pictures
+from manivid3d.recording.readings import Readings
 from manivid3d.recording.topics import Topics
 from manivid3d_core import wire
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
 from manivid3d_description.model import Robot
-from manivid3d_perception.joints import plausible
+from manivid3d_perception.joints import check_ranges, travels
 
 MAX_STATES = 2_000_000
 """The most joint states, or commands, in one bag."""
 
-_MAX_SKEW = 0.05  # seconds from a frame to the nearest joint state
+_MAX_SKEW = 0.05  # seconds from a frame to its nearest joint state, unless two enclose it
 _CAUSES = 100  # that are told apart; some quote a number
 
 
@@ -50,7 +52,10 @@ class Survey:
         self.frames, self.pixels = 0, 0
         """The count of frames, usable or not, and the most pixels that one of them is stored in."""
         self._starts: list[float] = []
-        rows = {topic: array("d") for topic in (topics.frames, topics.joints, topics.commands)}
+        self._readings = Readings(robot.joint_names, travels(robot))
+        self._targets: dict[str, float] = {}
+        rows = {topic: array("d") for topic in (topics.frames, topics.commands)}
+        delays, counts = array("d"), Counter[str]()
         for entry in pictures.entries():
             try:
                 if entry.topic == topics.frames:
@@ -59,24 +64,30 @@ class Survey:
                     stamp, pixels = pictures.check(entry)
                     self.pixels = max(self.pixels, pixels)
                     rows[entry.topic].extend((stamp, self.frames - 1))
-                elif entry.topic in rows:
-                    rows[entry.topic].extend(self._state(entry))
+                    delays.append(entry.time / 1e9 - stamp)
+                elif entry.topic == topics.commands:
+                    counts[entry.topic] += 1
+                    rows[entry.topic].extend(self._command(entry))
+                elif entry.topic in topics.joint_topics:
+                    counts[entry.topic] += 1
+                    stamp, positions = self._state(entry)
+                    self._readings.add(stamp, entry.time / 1e9, positions)
             except (ValueError, ArithmeticError) as error:  # what the nodes drop, too
-                cause = f"{entry.topic}: {error!s:.300}"
-                known = cause in self.dropped or len(self.dropped) < _CAUSES
-                self.dropped[cause if known else "other causes"] += 1
-            if len(rows.get(entry.topic, ())) > MAX_STATES * (1 + len(robot.joint_names)):
+                self._drop(f"{entry.topic}: {error!s:.300}")
+            if counts[entry.topic] > MAX_STATES:
                 raise InputError(
                     f"{bag.path} has more than {MAX_STATES:,} messages on {entry.topic}; split it"
                 )
-        width = 1 + len(robot.joint_names)
         self._frames = self._track(topics.frames, rows, 2)
-        self.readings = self._track(topics.joints, rows, width)
-        self.commands = self._track(topics.commands, rows, width)
-        if not (len(self._frames.stamps) and len(self.readings.stamps)):
-            lacking = "joint state" if len(self._frames.stamps) else "depth image"
+        self.commands = self._track(topics.commands, rows, 1 + len(robot.joint_names))
+        unread = [name for name, stamps in self._readings.stamps.items() if not stamps]
+        if unread or not delays:
+            lacking = f"joint state for {', '.join(unread)}" if delays else "depth image"
             causes = "; ".join(cause for cause, _ in self.dropped.most_common(2))
-            raise InputError(f"{bag.path} has no usable {lacking}: {causes}")
+            raise InputError(f"{bag.path} has no usable {lacking}" + (causes and f": {causes}"))
+        self._readings.close(bag.path, float(np.median(delays)), max_gap)
+        stamps = np.unique(np.concatenate(list(self._readings.stamps.values())))
+        self.readings = Track(stamps, self._readings.along(stamps))
 
     def paced(self, period: float) -> bool:
         """Whether the commands are like a policy's: one each period, stamped as its frame is."""
@@ -93,10 +104,7 @@ class Survey:
                 f"at {1 / period:g}; record faster, or lower control.rate"
                 + "".join(f" (dropped: {cause})" for cause, _ in self.dropped.most_common(1))
             )
-        readings = self.readings.stamps
-        usable = np.abs(readings[_nearest(readings, stamps)] - stamps) <= _MAX_SKEW
-        cause = f"no joint state within {_MAX_SKEW} s; camera and arm must stamp with one clock"
-        self._note(usable, cause)
+        usable = np.array([self._has_joints(stamp) for stamp in stamps.tolist()])
         if commanded:
             age = stamps - self.commands.stamps[self.commands.latest(stamps)]
             recent = (age >= 0) & (age <= self._max_gap)
@@ -111,13 +119,35 @@ class Survey:
                 chosen = run if paced else run[_on_the_beat(stamps[run], period)]
                 yield Shot(stamps[chosen], numbers[chosen])
 
-    def _state(self, entry: Entry) -> list[float]:
+    def _state(self, entry: Entry) -> tuple[float, dict[str, float]]:
         message = self._bag.decode(entry)
         stamp = wire.stamp_to_seconds(message.header.stamp)
         if message.header.frame_id == "start":
             self._starts.append(stamp)
-        joints = wire.joints_to_vector(message, self._robot.joint_names)
-        return [stamp, *plausible(self._robot, joints)]
+        check_ranges(self._robot, positions := wire.joint_positions(message, self._robot.drives))
+        return stamp, positions
+
+    def _command(self, entry: Entry) -> list[float]:
+        """A row of the stamp and every target. A joint that the message omits keeps its last."""
+        stamp, targets = self._state(entry)
+        self._targets |= targets
+        if missing := [name for name in self._robot.drives if name not in self._targets]:
+            raise InputError(f"no target yet for {', '.join(missing)}")
+        return [stamp, *(self._targets[name] for name in self._robot.drives)] if targets else []
+
+    def _has_joints(self, stamp: float) -> bool:
+        try:
+            self._readings.at(stamp, _MAX_SKEW)
+        except InputError as error:  # Without its distance, one cause covers many frames.
+            self._drop(
+                re.sub(r"[\d.]+ s from the frame, [^;]*", "too far from a frame", str(error))
+            )
+            return False
+        return True
+
+    def _drop(self, cause: str) -> None:
+        known = cause in self.dropped or len(self.dropped) < _CAUSES
+        self.dropped[cause if known else "other causes"] += 1
 
     def _track(self, topic: str, rows: dict[str, "array[float]"], width: int) -> Track:
         table = np.array(rows[topic]).reshape(-1, width)
@@ -126,8 +156,9 @@ class Survey:
                 f"the stamps on {topic} in {self._bag.path} go back by {back:.3g} s; "
                 "split the bag where its clock was set"
             )
-        stamps, firsts = np.unique(table[:, 0], return_index=True)
-        return Track(stamps, table[firsts, 1:])
+        table = table[::-1]  # Of commands with one stamp, the last holds all their targets.
+        stamps, lasts = np.unique(table[:, 0], return_index=True)
+        return Track(stamps, table[lasts, 1:])
 
     def _interval(self, stamps: Array) -> float:
         """The mean time between stamps, gaps aside."""

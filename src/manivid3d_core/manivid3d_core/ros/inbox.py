@@ -11,7 +11,8 @@ from rclpy.qos import QoSProfile
 from manivid3d_core.ros.health import Health, cause
 from manivid3d_core.ros.qos import NEWEST
 
-_PERIOD = 5.0
+_PERIOD = 5.0  # seconds of silence that need explaining, or after which a cause counts as new
+_REPEAT = 60.0  # seconds between warnings of a cause that persists
 _MAX_CAUSES = 20
 
 
@@ -22,7 +23,7 @@ class Inbox:
         self._topics: set[str] = set()
         self._heard: set[str] = set()
         self._silent: set[str] = set()
-        self._warned: dict[str, float] = {}
+        self._warned: dict[str, tuple[float, float]] = {}  # when last logged, and last met
         node.create_timer(_PERIOD, self._explain_silence)
 
     def subscribe(
@@ -51,9 +52,15 @@ class Inbox:
     def warn(self, text: str) -> None:
         """Log each cause at most once in a while. rclpy's throttle would let one hide the rest."""
         now, kind = time.monotonic(), cause(text)
-        self._warned = {key: at for key, at in self._warned.items() if now - at < _PERIOD}
-        if kind not in self._warned and len(self._warned) < _MAX_CAUSES:
-            self._warned[kind] = now
+        self._warned = {
+            key: (logged, met)
+            for key, (logged, met) in self._warned.items()
+            if now - logged < _REPEAT and now - met < _PERIOD
+        }
+        if kind in self._warned:
+            self._warned[kind] = self._warned[kind][0], now
+        elif len(self._warned) < _MAX_CAUSES:
+            self._warned[kind] = now, now
             self._node.get_logger().warning(f"{text:.500}")
 
     def _explain_silence(self) -> None:

@@ -1,15 +1,24 @@
 """How to subscribe to somebody else's camera, and why it may be silent."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
+from rclpy.clock import Clock
+from rclpy.clock_type import ClockType
 from rclpy.node import Node
 from rclpy.qos import QoSCompatibility, QoSProfile, ReliabilityPolicy, qos_check_compatible
-from sensor_msgs.msg import CameraInfo, Image, PointCloud2
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2
 
+from manivid3d_core.compressed_depth import TRANSPORTS
 from manivid3d_core.settings import Settings
 from manivid3d_perception.intake import OUR_CLOUDS
 
-_ARGUMENTS = {"Image": "depth_topic", "PointCloud2": "cloud_topic"}
+_ARGUMENTS = {
+    "Image": "depth_topic",
+    "CompressedImage": "depth_topic",
+    "PointCloud2": "cloud_topic",
+}
+_LOOK = 0.2  # seconds between looks at which type a depth topic carries
 
 
 class SourceSettings(Settings):
@@ -28,6 +37,44 @@ class SourceSettings(Settings):
 
     def profile(self, depth: int = 1) -> QoSProfile:
         return QoSProfile(depth=depth, reliability=ReliabilityPolicy[self.camera_qos.upper()])
+
+
+class FrameSubscription:
+    """Subscribes to the camera's frames. Depth images are taken raw or compressed, as they come."""
+
+    def __init__(
+        self,
+        node: Node,
+        source: SourceSettings,
+        callback: Callable[[Any], None],
+        depth: int = 1,
+        raw: bool = False,
+        topic: str = "",
+    ) -> None:
+        """With `raw`, `callback` gets serialised messages. `topic` replaces the source's own."""
+        self._node, self._callback, self._raw = node, callback, raw
+        self.kind, own = source.frames()
+        """The message type that is subscribed to now."""
+        self.topic: str = node.resolve_topic_name(topic or own)
+        self.profile, self._given = source.profile(depth), topic or own
+        if self.kind is Image:
+            self.kind = CompressedImage if self.topic.endswith(TRANSPORTS) else Image
+            node.create_timer(_LOOK, self._follow, clock=Clock(clock_type=ClockType.STEADY_TIME))
+        self._subscribe()
+
+    def _subscribe(self) -> None:
+        self._subscription = self._node.create_subscription(
+            self.kind, self._given, self._callback, self.profile, raw=self._raw
+        )
+
+    def _follow(self) -> None:
+        """A remapped topic's name does not tell its type, but its publisher does."""
+        offered = {one.topic_type for one in self._node.get_publishers_info_by_topic(self.topic)}
+        other = Image if self.kind is CompressedImage else CompressedImage
+        if offered == {type_name(other)}:
+            self._node.destroy_subscription(self._subscription)
+            self.kind = other
+            self._subscribe()
 
 
 def type_name(kind: Any) -> str:

@@ -9,22 +9,25 @@ from pydantic import Field
 from rclpy.node import Node
 from sensor_msgs.msg import JointState
 
+from manivid3d_core.joint_states import MAX_SKEW
 from manivid3d_core.ros import messages, qos
 from manivid3d_core.ros.inbox import Inbox
 from manivid3d_core.settings import Settings
 from manivid3d_description.model import Robot
-from manivid3d_perception.joints import JointHistory, plausible
+from manivid3d_perception.joints import RobotJoints
+
+_BUSY = 0.05  # seconds spent on older frames, after which only the newest is still worth using
 
 
 class PairingSettings(Settings):
-    max_skew: float = Field(0.02, gt=0)
-    """The most seconds from a frame's capture to the nearest joint state."""
+    max_skew: float = Field(MAX_SKEW, gt=0)
+    """The most seconds from a frame to its nearest joint state, unless two enclose it in 0.3 s."""
     joint_wait: float = Field(0.1, ge=0)
-    """The most seconds that a frame waits for a joint state from after its capture."""
+    """The most seconds that a frame waits for a later joint state, beyond the time between two."""
 
 
 class Pairing:
-    """Follows `joint_states`. `use` gets the newest frame whose wait is over; the rest are lost."""
+    """Follows `joint_states`. `use` gets each frame when its wait is over, unless it is busy."""
 
     def __init__(
         self,
@@ -34,30 +37,45 @@ class Pairing:
         settings: PairingSettings,
         use: Callable[[Any], None],
     ) -> None:
-        self.history = JointHistory(settings.max_skew)
-        self._robot, self._wait, self._use = robot, settings.joint_wait, use
-        self._waiting: deque[tuple[float, Any]] = deque(maxlen=32)
+        self.history = _LiveJoints(node, robot, settings.max_skew)
+        self._wait, self._use = settings.joint_wait, use
+        self._waiting: deque[tuple[float, Any]] = deque(maxlen=64)
         inbox.subscribe(JointState, "joint_states", self._on_joints, qos.RECENT)
         node.create_timer(0.1, self._advance)
 
     def add(self, frame: Any) -> None:
         """Any message with a header."""
-        self._waiting.append((time.monotonic() + self._wait, frame))
+        self._waiting.append((time.monotonic() + self.history.interval + self._wait, frame))
         self._advance()
 
     def _on_joints(self, message: JointState) -> None:
-        joints = plausible(self._robot, messages.joints_to_vector(message, self._robot.joint_names))
-        self.history.add(messages.stamp_to_seconds(message.header.stamp), joints)
+        self.history.receive(message)
         self._advance()
 
     def _advance(self) -> None:
-        newest = None
+        ready, now = [], time.monotonic()
         while self._waiting:
             deadline, frame = self._waiting[0]
             captured = messages.stamp_to_seconds(frame.header.stamp)
             full = len(self._waiting) == self._waiting.maxlen
-            if not (self.history.reaches(captured) or time.monotonic() >= deadline or full):
+            if not (self.history.reaches(captured) or now >= deadline or full):
                 break
-            newest = self._waiting.popleft()[1]
-        if newest is not None:
-            self._use(newest)
+            ready.append(self._waiting.popleft()[1])
+        for frame in ready:  # Joint states that are slower than the camera release several at once.
+            if frame is ready[-1] or time.monotonic() - now < _BUSY:
+                self._use(frame)
+
+
+class _LiveJoints(RobotJoints):
+    """Names the nodes that contradict each other, which only a live graph can tell."""
+
+    def __init__(self, node: Node, robot: Robot, max_skew: float) -> None:
+        super().__init__(robot, max_skew)
+        self._node, self._topic = node, node.resolve_topic_name("joint_states")
+
+    def contradiction(self, stamp: float) -> str:
+        if not (why := super().contradiction(stamp)):
+            return ""
+        publishers = self._node.get_publishers_info_by_topic(self._topic)
+        names = ", ".join(sorted(publisher.node_name for publisher in publishers))
+        return f"{why} ({self._topic} is published by {names})" if len(publishers) > 1 else why

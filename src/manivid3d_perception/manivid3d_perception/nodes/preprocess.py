@@ -6,7 +6,7 @@ from pydantic import Field
 from rclpy.clock import Clock
 from rclpy.clock_type import ClockType
 from rclpy.node import Node
-from sensor_msgs.msg import CameraInfo, Image, PointCloud2
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2
 from std_msgs.msg import Header
 
 from manivid3d_core.arrays import Array
@@ -23,7 +23,7 @@ from manivid3d_core.ros.sensors import points_to_cloud
 from manivid3d_core.wire import stamp_to_seconds
 from manivid3d_perception.frames import deproject
 from manivid3d_perception.intake import Intake, IntakeSettings
-from manivid3d_perception.nodes.camera_topics import SourceSettings, why_silent
+from manivid3d_perception.nodes.camera_topics import FrameSubscription, SourceSettings, why_silent
 from manivid3d_perception.nodes.preprocessed import pack
 
 _SILENCE = 0.25  # seconds without a frame that need explaining
@@ -55,7 +55,7 @@ class PreprocessNode(Node):
         self._heard, self._logged = self._now(), ""
         for kind, topic in settings.info():
             self.create_subscription(kind, topic, self._on_info, qos.NEWEST)
-        self.create_subscription(*settings.frames(), self._on_frame, settings.profile())
+        self._frames = FrameSubscription(self, settings, self._on_frame)
         self.create_timer(0.05, self._explain, clock=Clock(clock_type=ClockType.STEADY_TIME))
         self.get_logger().info("ready")
 
@@ -65,9 +65,9 @@ class PreprocessNode(Node):
     def _on_info(self, info: CameraInfo) -> None:
         self._intake.info = info
 
-    def _on_frame(self, message: Image | PointCloud2) -> None:
+    def _on_frame(self, message: Image | CompressedImage | PointCloud2) -> None:
         with self._inbox.dropping("a frame"):
-            if isinstance(message, Image) and self._intake.info is None:
+            if self._settings.info() and self._intake.info is None:
                 why = self._why_silent(*self._settings.info()[0])
                 raise InputError(f"no camera info on {why}")
             cloud = self._intake.cloud(message)
@@ -88,7 +88,8 @@ class PreprocessNode(Node):
 
     def _explain(self) -> None:
         if (silent := abs(self._now() - self._heard)) > _SILENCE:
-            reason = f"no frames on {self._why_silent(*self._settings.frames())}"
+            topic = self._settings.frames()[1]
+            reason = f"no frames on {self._why_silent(self._frames.kind, topic)}"
             self._health.hold(reason)
             if silent > _WORTH_LOGGING and cause(reason) != self._logged:
                 self._logged = cause(reason)
