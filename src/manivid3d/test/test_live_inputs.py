@@ -6,6 +6,7 @@ import itertools
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -123,6 +124,7 @@ def test_the_nodes_align_record_and_play_such_topics_and_refuse_a_second_publish
     assert text.scale.x == text.scale.z / 2  # rviz's width of a space
     nodes["record"].process.terminate()
     nodes["record"].wait()
+    recorded = next(ticks) / 10
     rival = probe.publisher(JointState, graph.CHECKED_STATES)
     send_until(lambda frame: "is published by probe, probe" in frame.reason, rival)
     assert not aligned[-1].aligned
@@ -138,7 +140,18 @@ def test_the_nodes_align_record_and_play_such_topics_and_refuse_a_second_publish
     probe.node.create_publisher(JointState, "joint_command", 1)  # in place of the policy's
     seen = probe.record(PreprocessedCloud, "preprocessed")
     start_node("manivid3d", "play", "-r", "camera/depth:=/cam/packed", file=bag)
-    probe.until(lambda: any(frame.header.stamp.sec <= still.stamp + 1 for frame in seen))
+    probe.until(lambda: seen and messages.stamp_to_seconds(seen[-1].header.stamp) < recorded)
+
+
+def test_a_cause_that_persists_is_logged_once_a_minute(probe, monkeypatch):
+    logged, clock = [], SimpleNamespace()
+    monkeypatch.setattr("manivid3d_core.ros.inbox.time", clock)
+    monkeypatch.setattr(probe.node, "get_logger", lambda: SimpleNamespace(warning=logged.append))
+    inbox = Inbox(probe.node)
+    for second in [*range(100), 110]:
+        clock.monotonic = lambda second=second: second
+        inbox.warn(f"at {second}")
+    assert logged == ["at 0", "at 60", "at 110"]
 
 
 def test_the_doctor_reads_them_too(sim, probe):

@@ -10,7 +10,7 @@ import struct
 from collections.abc import Callable
 
 import numpy as np
-from PIL import Image
+from PIL import Image, UnidentifiedImageError
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
@@ -54,7 +54,7 @@ def _image_file(data: memoryview, check_size: Callable[[int, int], None]) -> Arr
             return np.asarray(image).astype(_PIXELS[image.mode], copy=False)
     except InputError:
         raise
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise InputError(f"the compressed image is no PNG or TIFF; {_ADVICE}") from None
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(f"the compressed depth image cannot be decoded: {error}") from None

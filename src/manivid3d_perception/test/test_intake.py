@@ -140,3 +140,11 @@ def test_other_units_and_rectified_images():
     row, column = 7, 9
     x, y, z = intake(rectified=True).cloud(image(scene(0)))[row * SHAPE[1] + column]
     assert (x / z, y / z) == pytest.approx(((column - 160) / 200, (row - 120) / 200))
+
+
+def test_a_camera_that_leaves_k_at_zero_is_read_by_its_p():
+    camera = intake()
+    camera.info.k, camera.info.p = np.zeros(9), np.c_[K, np.zeros(3)].ravel()
+    assert camera.camera is None
+    np.testing.assert_array_equal(camera.cloud(image(scene(0))), deproject(scene(0), K))
+    np.testing.assert_array_equal(camera.camera.intrinsics, K)
