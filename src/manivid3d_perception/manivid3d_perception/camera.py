@@ -163,14 +163,16 @@ def _from_info(
     p: tuple[float, ...],
     rectified: bool,
 ) -> Camera:
+    has_k, has_p = any(k[:2]), any(p[:2])  # A driver that leaves one unset may still end it in 1.
+    k_matrix, p_matrix = np.reshape(k, (3, 3)), np.reshape(p, (3, 4))[:, :3]
+
     def raw() -> Camera:
-        return Camera(*size, np.reshape(k, (3, 3)), d, model)
+        return Camera(*size, k_matrix if has_k else p_matrix, d, model)
 
     def pinhole() -> Camera:
-        has_p = any(p[:2])  # Drivers that leave P unset may still end it in 0, 0, 1, 0.
-        return Camera(*size, np.reshape(p, (3, 4))[:, :3] if has_p else np.reshape(k, (3, 3)))
+        return Camera(*size, p_matrix if has_p else k_matrix)
 
-    chosen, alternative = (pinhole, raw) if rectified or not any(k[:2]) else (raw, pinhole)
+    chosen, alternative = (pinhole, raw) if rectified or not has_k else (raw, pinhole)
     camera = chosen()
     try:
         other = alternative()

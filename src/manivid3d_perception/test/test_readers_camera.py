@@ -214,6 +214,7 @@ def test_there_is_no_other_model_where_it_is_the_same_or_unusable():
     assert Camera.from_info(64, 48, K, D, "equidistant", P, rectified=True).other is None
     only_p = Camera.from_info(64, 48, np.zeros(9), [], "", P)
     assert (only_p.intrinsics.tolist(), only_p.other) == (P[:, :3].tolist(), None)
+    assert Camera.from_info(64, 48, np.zeros(9), D, "plumb_bob", P).other.distortion == D
 
 
 def test_a_window_applies_to_both_models():

@@ -83,8 +83,9 @@ class CameraFile:
         key, text = plain(entry.key), plain(entry.value)
         if re.fullmatch(r"m|met(er|re)s?|px|pixels?", text):
             return None
-        if unit := next((unit for unit in _UNITS if text.startswith(unit)), None):
-            return _UNITS[unit]
+        unit = next((metres for name, metres in _UNITS.items() if text.startswith(name)), None)
+        if unit and (unit == 1e-3 or "depth" in key):  # A bare `unit` may be a baseline's.
+            return unit
         with naming(self._path):
             is_bop = "matrix" in self._fields and plain(self._fields["matrix"].key) == "camk"
             scale = 0.0
@@ -217,7 +218,7 @@ def _distortion(fields: Fields) -> list[float]:
     if "distortion" not in fields:
         return ordered if named else []
     entry = fields["distortion"]
-    listed = entry.numbers().tolist()
+    listed: list[float] = entry.numbers().tolist()
     if any(listed) and len(listed) not in (4, 5, 8, 12, 14):
         raise InputError(f"{entry.key} has {len(listed)} coefficients; give 4, 5 or 8")
     if named and not np.allclose([*listed, *[0] * 8][: len(ordered)], ordered, atol=1e-4):
@@ -270,7 +271,7 @@ def _check_lens(camera: Camera, fields: Fields) -> None:
         pixels = np.indices((5, 5)).reshape(2, -1).T / 4 * (camera.width, camera.height)
         seen = (pixels - camera.intrinsics[:2, 2]) / (fx, fy)
         stretch = np.abs((camera.rays(pixels)[:, :2] ** 2 - seen**2).sum(axis=1)).max()
-        if not 2 * fx * np.hypot(*camera.distortion[2:4]) * stretch < _NEGLIGIBLE:
+        if not 2 * fx * np.linalg.norm(camera.distortion[2:4]) * stretch < _NEGLIGIBLE:
             raise InputError(
                 f"{entry.key} {entry.value!r:.60} is not supported with coefficients this large; "
                 "save the cloud from the RealSense SDK instead"

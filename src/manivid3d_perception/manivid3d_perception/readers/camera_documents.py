@@ -3,6 +3,7 @@
 import io
 import json
 import re
+import unicodedata
 import zipfile
 import zlib
 from contextlib import suppress
@@ -28,6 +29,7 @@ _NOT_YAML = re.compile(
     r"^%YAML.*"  # OpenCV's first line
     r"|!!opencv-(nd-)?matrix|!<tag:yaml.org,2002:opencv-matrix>|!!python/tuple"
     r"|^ *//.*"  # OpenCV's comments in JSON
+    r"|^```.*"  # around text that was copied from a web page
     r"|A message was lost!!!|^ *total count( change)?: *\d+",  # from `ros2 topic echo`
     re.MULTILINE,
 )
@@ -53,7 +55,8 @@ def read_documents(path: Path) -> list[dict[Any, Any]]:
 
 
 def _parse(text: str, path: Path) -> list[Any]:
-    text = _NOT_YAML.sub("", re.sub(r"[^\S\r\n\t]", " ", text).expandtabs(2).replace("\u2212", "-"))
+    text = unicodedata.normalize("NFKC", "\n".join(text.splitlines())).replace("\u2212", "-")
+    text = _NOT_YAML.sub("", text.expandtabs(2))
     if text.lstrip().startswith("<"):
         with naming(path), reporting_damage(ElementTree.ParseError, RecursionError):
             return [_element(ElementTree.fromstring(text.strip()))]
@@ -86,13 +89,13 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _arrays(data: bytes) -> Any:
     if not data.startswith(b"PK"):
-        return npy.load(data).tolist()
+        return npy.load(data).ravel().tolist()
     errors = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
     with reporting_damage(*errors), zipfile.ZipFile(io.BytesIO(data)) as archive:
         if sum(member.file_size for member in archive.infolist()) > _MAX_BYTES:
             raise InputError("its arrays exceed the limit of 1 MiB; save only the camera's")
         arrays = {Path(name).stem: npy.load(archive.read(name)) for name in archive.namelist()}
-    named = {name: array.tolist() for name, array in arrays.items()}
+    named = {name: array.ravel().tolist() for name, array in arrays.items()}
     if len(named) > 1 and "arr_0" in named:
         raise InputError("its arrays have no names; save them as camera_matrix and dist_coeffs")
     return named.get("arr_0", named)
@@ -109,24 +112,25 @@ def _element(element: ElementTree.Element) -> Any:
 
 def _rows(text: str) -> dict[str, str]:
     """Rows of numbers, each under or after its name if it has one, in optional `[sections]`."""
+    text = re.sub(r"""#.*|["']|\b(np\.|numpy\.)?array(?=\()""", "", text)
+    text = re.sub(r"(?<=\d)[ ,;]+(?=[^\W\d]\w* *[=:])", "\n", text)  # as in `fx=60 fy=62`
     rows: list[list[str]] = []
     section, columns = "", []
-    for line in re.sub(r"""#.*|["']|\b(np\.|numpy\.)?array(?=\()""", "", text).splitlines():
-        line = line.strip(" ,;")
+    for line in (line.strip(" ,;") for line in text.splitlines()):
         if heading := re.fullmatch(r"\[([^\W\d][^\]]*)\]", line):
             section = f"{heading[1]}."
         elif row := line and _ROW.match(line):
             name, value = row.groups()
-            cells = re.split(" *; *" if ";" in line else " *, *| +", line)
-            if name:
-                rows.append([section + name, value])
-                columns = cells if sum(map(names_geometry, cells)) > 3 else []
-            elif columns:
-                rows[-1:] = map(list, zip(columns, cells, strict=False))
+            separator = next((mark for mark in ";," if mark in line), " +")
+            cells = [cell.strip().replace(",", ".") for cell in re.split(separator, line)]
+            if sum(map(names_geometry, cells)) > 3:
+                columns = cells
+            elif columns and len(cells) <= len(columns):
+                rows += map(list, zip(columns, cells, strict=False))
+            elif name:
+                rows.append([section + name, cells[1] if cells == [name, cells[-1]] else value])
             elif rows and names_geometry(rows[-1][0].removeprefix(section)):
                 rows[-1][1] += f"\n{value}"
-            elif (
-                re.match(r"[-+.\[( ]*\d", value) and len(cells) > 2
-            ):  # Anything before it was a title.
+            elif len(cells) > 2:  # Anything before it was a title.
                 rows.append(["matrix", value])
     return _unique([(name, value.strip()) for name, value in rows if value])

@@ -69,7 +69,8 @@ LAYOUTS = {
         "cx": "principal_point_x principal_x center_x u0 cu",
         "cy": "principal_point_y principal_y center_y v0 cv",
         "focal": "f focal",
-        "distortion": "distortion_params distortion_parameters coefficients lens_distortion",
+        "distortion": "distortion_params distortion_parameters coefficients lens_distortion "
+        "distortion_coeff distortion_coefs distortion_matrix dist_params camera_distortion",
         "model": "model_type camera_type lens_model projection_type",
         "width": "img_width im_width",
         "height": "img_height im_height",
@@ -92,8 +93,10 @@ _GEOMETRY = re.compile(
 """Keys outside the table that may change where the points lie, and so cannot be ignored."""
 
 _STREAM = re.compile(r"(depth|colou?r|rgb|infrared|ir|left|right)")
-_SIZES = {"width", "height", "size"}
-_SIZE_SECTIONS = {"image", "camera", "stream"}
+_CAMERA_SECTIONS = {"image", "camera", "stream", "depth", "lens", "sensor"}
+
+_COMMON_WORD = re.compile(r".|width|height|size|resolution|model|type|scale|units?")
+"""Keys that count only in a section about the camera: a chessboard has a width and a unit too."""
 
 _KINECT_DEPTH_MODES = {
     (320, 288): (512, 96, 90),
@@ -116,12 +119,13 @@ class Entry(NamedTuple):
 
     def numbers(self, *counts: int) -> Array:
         """The value's numbers in a flat array, whose length must be among `counts` if given."""
+        # A spreadsheet may write a negative number in brackets.
+        if isinstance(self.value, str) and re.search(r"\([\d.]+\)", self.value):
+            raise InputError(f"{self.key} has a number in brackets; write it with its sign")
         numbers = checked(self.key, list(_words(self.value)), (None,))
         if counts and len(numbers) not in counts:
-            raise InputError(
-                f"{self.key} has {len(numbers)} numbers, not {counts[0]}; "
-                "write each with a decimal point, not a comma"
-            )
+            advice = "; write each with a decimal point, not a comma" * (len(numbers) > counts[0])
+            raise InputError(f"{self.key} has {len(numbers)} numbers, not {counts[0]}{advice}")
         return numbers
 
     def number(self) -> float:
@@ -175,11 +179,11 @@ def _search(section: dict[Any, Any], place: str) -> tuple[Fields, dict[str, Fiel
         if _has_lens(inner):
             cameras[inner_place] = inner
         elif not below:
-            is_ours = field or name in _SIZE_SECTIONS or _GEOMETRY.search(name)
+            is_ours = field or name in _CAMERA_SECTIONS or _GEOMETRY.search(name)
             if not inner and _GEOMETRY.search(name) and _is_set(value):
                 inner = {"unknown": Entry(key, value)}
-            for part, found in inner.items():  # A chessboard's width is not the image's.
-                if is_ours or not (part in _SIZES | {"model"} or len(found.key) == 1):
+            for part, found in inner.items():
+                if is_ours or not _COMMON_WORD.fullmatch(plain(found.key)):
                     _add(fields, part, found)
     inherited = {place: fields} if cameras and "" not in cameras and _has_lens(fields) else {}
     return fields, inherited | {name: fields | own for name, own in cameras.items()}

@@ -48,7 +48,8 @@ def decode(data: bytes) -> Array:
     if array.dtype.names:
         names = {name.lower(): name for name in array.dtype.names}
         parsing.check_xyz(list(names))
-        array = np.stack([array[names[axis]].ravel() for axis in "xyz"]).T
+        with parsing.reporting_damage():
+            array = np.stack([array[names[axis]].ravel() for axis in "xyz"]).T
     if array.dtype.kind not in "iuf" or array.itemsize == 1:
         raise InputError(
             f"the array holds {array.dtype}, not depth; "

@@ -27,11 +27,12 @@ def damaged(cause: str) -> InputError:
 @contextmanager
 def reporting_damage(*errors: type[Exception]) -> Iterator[None]:
     """Report as damage the `errors`, and the built-in ones that a library meets in a bad file."""
+    errors += (ValueError, TypeError, LookupError, SyntaxError, OSError)
     try:
         yield
     except InputError:
         raise
-    except (ValueError, TypeError, LookupError, SyntaxError, OSError, *errors) as error:
+    except errors as error:
         cause = f"unexpected or missing {error}" if isinstance(error, KeyError) else str(error)
         raise damaged(" ".join(cause.split())[:200].rstrip(".")) from None
 

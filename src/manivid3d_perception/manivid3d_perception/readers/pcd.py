@@ -24,7 +24,7 @@ _MAX_VALUES = 1 << 12
 
 def decode(data: bytes) -> Array:
     """The (N, 3) points, in their stored order and unit."""
-    from pypcd4 import PointCloud
+    from pypcd4.pypcd4 import PointCloud
 
     lines, body = parsing.split_header(data, "PCD", "DATA")
     header = {words[0]: words[1:] for words in lines}
