@@ -17,6 +17,7 @@
 /**/policy:
   ros__parameters:
     max_gap: 0.5          # seconds between frames after which the agent forgets the scene
+    max_hold: 1.0         # seconds of holding after which the task ends, and waits for a person
 
 # The driver's limits and time-outs are in docs/safety.md. For example:
 # /**/driver:

@@ -17,8 +17,13 @@ TOPICS = {
     "camera_info_topic": "camera/camera_info",
     "cloud_topic": "camera/points",
     "image_topic": "camera/image",
+    "arm_states_topic": "arm/joint_states",
+    "arm_command_topic": "arm/joint_command",
 }
 """Each of these launch arguments remaps a topic."""
+
+CHECKED_STATES = "checked_joint_states"
+"""Our `joint_states` with `arm:=topic`, whose own driver usually has that name already."""
 
 
 def _images(folder: str, image: str) -> dict[str, str]:
@@ -57,6 +62,7 @@ _SIMULATED_TOPICS = {"depth_topic", "image_topic", "camera_info_topic"}
 _DEPTH_ONLY = ("camera_file", "camera", "depth_topic", "cloud_topic", "record", "replay", "rviz")
 _FLAG = "true|false"
 _NAME = r"/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*"
+_IMAGE_NAME = r"\w+(/compressedDepth|/compressed)?$"  # a transport's topic is below the image's
 _TOPIC = f"({_NAME})?", "a ROS name such as /camera/depth"
 _COUNT = r"\d{1,18}", "a whole number, 0 or more"
 _NUMBER = r"\d{1,9}(\.\d*)?|\.\d+", "a number, 0 or more"
@@ -80,11 +86,13 @@ ARGUMENTS = {
     "arm": Argument(
         "", "Empty: sim when simulating, else topic.", "|".join(["", "sim", "topic", *SDK_ARMS])
     ),
+    "arm_states_topic": Argument("", "For arm:=topic. Empty: arm/joint_states.", *_TOPIC),
+    "arm_command_topic": Argument("", "For arm:=topic. Empty: arm/joint_command.", *_TOPIC),
     "arm_host": Argument("localhost", "Where the arm's SDK server runs."),
     "arm_port": Argument("50051", "Its port.", r"\d{1,5}", "a port number"),
     "dry_run": Argument("false", "Do everything but send to the arm.", _FLAG),
     "autostart": Argument(
-        "", "Run the task without a goal. Empty: when simulating or replaying.", f"|{_FLAG}"
+        "", "Start the task without a goal. Empty: when simulating or replaying.", f"|{_FLAG}"
     ),
     "record": Argument("", "A new file to record to.", r"|.+\.mcap", "a file named *.mcap"),
     "replay": Argument("", "A bag to play in place of the camera, the driver and the arm."),
@@ -163,6 +171,7 @@ def resolve(given: Mapping[str, str]) -> dict[str, str]:
     values["autostart"] = values["autostart"] or json.dumps(simulated or replayed)
     # A replay keeps to itself, or a live graph would hear its joints and commands.
     values["namespace"] = values["namespace"].strip("/") or ("replay" if replayed else "")
+    _check_arm_topics(values)
     return values
 
 
@@ -188,6 +197,7 @@ def nodes(given: Mapping[str, str], config: Path) -> list[Node]:
         remappings["/clock"] = "clock"
     else:
         remappings |= {topic: values[name] for name, topic in TOPICS.items() if values[name]}
+        remappings |= {"joint_states": CHECKED_STATES} if values["arm"] == "topic" else {}
     clock: Parameters = {"use_sim_time": True} if replayed or "use_sim_time" in on else {}
 
     def node(package: str, executable: str, parameters: Parameters) -> Node:
@@ -268,6 +278,21 @@ def _check_sight(values: Mapping[str, str]) -> None:
         raise InputError("image_topic needs, as policy, the folder of a bundle for colour images")
 
 
+def _check_arm_topics(values: Mapping[str, str]) -> None:
+    """An arm that listened on one of our topics would get commands that no guard has seen."""
+    scope = f"/{values['namespace']}".rstrip("/")
+    ours = {f"{scope}/{n}" for n in (CHECKED_STATES, "joint_command", "commanded/joint_states")}
+    for name in ("arm_states_topic", "arm_command_topic"):
+        if topic := values[name]:
+            if values["arm"] != "topic" or values["replay"]:
+                raise InputError(f"{name} is for arm:=topic")
+            if (topic if topic.startswith("/") else f"{scope}/{topic}") in ours:
+                raise InputError(
+                    f"{name}: our own nodes use {topic}; give the arm's topic in full, and move "
+                    "ours with namespace:=NAME"
+                )
+
+
 def _checked(name: str, value: str) -> str:
     if name not in ARGUMENTS:
         raise unknown_name("launch argument", name, ARGUMENTS)
@@ -286,7 +311,7 @@ def _apply_preset(values: dict[str, str]) -> None:
         raise unknown_name("camera", values["camera"], CAMERAS)
     images = values["depth_topic"] or values["image_topic"]
     if images and not values["camera_info_topic"]:
-        values["camera_info_topic"] = re.sub(r"\w+$", "camera_info", images)
+        values["camera_info_topic"] = re.sub(_IMAGE_NAME, "camera_info", images, count=1)
     for name, value in CAMERAS.get(values["camera"], {}).items():
         values[name] = values[name] or value
     if values["cloud_topic"] and (values["depth_topic"] or values["camera"] == "realsense"):

@@ -73,7 +73,7 @@ class Rig:
             self._set_scene()
             self.link = cleanup.enter_context(client("rig", NAMESPACE))
             self._connect(self.link.node)
-            cleanup.callback(self._runner.destroy)
+            cleanup.callback(lambda: self._runner.destroy())
             for name in ("preprocess", "align", "policy"):
                 self.start(name)
             self._began = time.monotonic()
@@ -99,8 +99,8 @@ class Rig:
             f"--- {p.name}\n{p.read_text()[-3000:]}" for p in self.folder.glob("*.log")
         )
 
-    def start(self, name):
-        parameters = {"use_sim_time": True, "policy": str(self.folder / "bundle")}
+    def start(self, name, **parameters):
+        parameters |= {"use_sim_time": True, "policy": str(self.folder / "bundle")}
         if name == "driver":
             parameters |= {
                 "arm": self.arm,
@@ -143,6 +143,20 @@ class Rig:
     def send_goal(self):
         self._wait(self._runner.server_is_ready, _PATIENCE)
         self._runner.send_goal_async(RunTask.Goal())
+
+    def replace_client(self, meanwhile):
+        """Leave without cancelling the goal, and come back after `meanwhile` has returned."""
+        self._runner.destroy()
+        try:
+            meanwhile()
+        finally:
+            self._runner = ActionClient(self.link.node, RunTask, "run_task")
+
+    def stays_still(self, seconds):
+        """Whether the arm is at rest for all that time."""
+        self.path = [(self.elapsed, self.joints)]
+        self.run(seconds, 0.04)
+        return np.ptp([joints for _, joints in self.path], axis=0).max() < 1e-4
 
     def press(self, pressed):
         self._button.publish(Bool(data=pressed))
@@ -315,10 +329,10 @@ class Rig:
             return self._rng.uniform(0.1, 2, (_SIDE, _SIDE)).astype(np.float32)
         if self.camera == "covered":
             return np.zeros((_SIDE, _SIDE), np.float32)
-        if self.camera == "working":
-            solids = self._figure.place(
-                np.vstack([self._control.kinematics.forward(self.joints), np.eye(4)[None]])
-            )
+        if self.camera in ("working", "sees no arm"):
+            links = np.vstack([self._control.kinematics.forward(self.joints), np.eye(4)[None]])
+            links[:-1, 2, 3] -= 9 * (self.camera == "sees no arm")
+            solids = self._figure.place(links)
             depth = render_depth(
                 solids, self._pose, self._lens, np.empty((_SIDE, _SIDE), np.float32), 0.0
             )

@@ -12,6 +12,7 @@ STILL = 0.003
 """Radians, about a millimetre at the tool, within which the arm counts as at rest."""
 _WATCHED = 0.46
 _SILENCE = "no valid command"
+_NO_READINGS = ("returns_nothing", "goes_stale")
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def _jump(way, seconds):
     def strike(rig):
         rig.offset += seconds
 
-    return Fault(f"clock jumps {way}", strike, lambda _: None, f"clock jumped {way}")
+    return Fault(f"clock jumps {way}", strike, lambda _: None, f"clock jumped {way}", latched=True)
 
 
 def _sdk(arm, flag, reason):
@@ -60,7 +61,7 @@ def _sdk(arm, flag, reason):
 
         return change
 
-    name, latched = f"{arm} {flag.replace('_', ' ')}", flag != "returns_nothing"
+    name, latched = f"{arm} {flag.replace('_', ' ')}", flag not in _NO_READINGS
     strike, mend, in_flight = set_to(True), set_to(False), int(flag == "hangs")
     return Fault(name, strike, mend, reason, arm=arm, latched=latched, in_flight=in_flight)
 
@@ -102,6 +103,7 @@ FAULTS = [
     _sdk("arm_sdk", "hangs", "has not answered"),
     _sdk("airbot_py", "refuses", "refused commands"),
     _sdk("airbot_py", "returns_nothing", "returns nothing"),
+    _sdk("airbot_py", "goes_stale", "nothing new"),
     _sdk("airbot_py", "disconnected", "disconnected"),
 ]
 

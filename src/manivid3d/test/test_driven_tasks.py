@@ -57,17 +57,19 @@ def test_the_driver_lets_the_expert_succeed_keeps_its_result_and_goes_home_clear
         driver.command(cell.now, sim.control.targets(sim.state.joints, sim.expert_actions())[0])
         cell.run(5)
     assert sim.success[0]
-    cell.run(25)
+    cell.run(75)
     assert "no valid command" in driver.holding
 
     before = sim.state.props
     driver.home()
     for _ in range(100):
         cell.run(10 * (driver.state is State.HOMING))
-    assert driver.holding == "at the start pose"
+    assert driver.holding.startswith("at the start pose")
     cell.run(10)
     np.testing.assert_allclose(by_arm(sim.state.tool[0] - cell.start)[:, :3], 0, atol=0.01)
     for key, prop in sim.state.props.items():
+        if name in ("cube-lift", "hand-over-dual"):
+            assert prop.touched.any() and prop.position[0, 2] > 0.08, "home dropped it"
         if not before[key].touched.any() or not prop.prop.carried:
             assert np.linalg.norm(prop.position - before[key].position) < 0.005, key
             if prop.prop.part and not prop.prop.part.stiffness:

@@ -1,5 +1,6 @@
 """The fault table and the operator's commands, on real node processes and an injected clock."""
 
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,7 +12,7 @@ pytest.importorskip("rclpy")
 pytest.importorskip("manivid3d_msgs.msg")
 sys.path.append(str(Path(__file__).parent))
 
-from fault_rig import NAMESPACE, Rig
+from fault_rig import CUBE, NAMESPACE, Rig
 from fault_table import FAULTS, failings, trial
 
 from manivid3d.nodes.remote import remote
@@ -40,9 +41,9 @@ def test_an_operator_enables_homes_runs_cancels_and_stops(rig):
 
         with pytest.raises(ManividError, match="disabled"):
             do(arm.run, 1)
-        rig.send_goal()  # as if its client had been killed
-        rig.until(lambda: rig.latest("policy")[1] == "running", "the policy to act")
-        assert do(arm.enable) == "holding"
+        rig.send_goal()
+        rig.until(lambda: "the driver is disabled" in rig.latest("policy")[1], "a refusal", 0.05)
+        assert do(arm.call, "enable") == "holding"
         rig.run(0.2, 0)
         assert rig.sent == []
 
@@ -55,7 +56,9 @@ def test_an_operator_enables_homes_runs_cancels_and_stops(rig):
         rig.until(lambda: rig.state == "disabled" and rig.speed < 1e-3, "a rest", 0)
         rig.run(0.3, 0)  # it may have been too slow to show, and still be braking
         assert do(arm.call, "enable") == "holding"
-        assert do(arm.home) == "at the start pose"
+        assert do(arm.home).startswith("at the start pose, and still gripping")
+        assert max(command[-1] for command in rig.sent) < CUBE - 0.003
+        assert do(arm.release) == "the gripper is open"
         home = find_robot("airbot-play").home  # the report may overtake the last commands
         rig.until(lambda: np.allclose(rig.command, home, atol=1e-6), "the start pose", 0.05)
         with pytest.raises(ManividError, match="rejected the goal"):
@@ -81,6 +84,91 @@ def test_an_operator_enables_homes_runs_cancels_and_stops(rig):
         nodes = do(arm.status)
     assert sorted(nodes) == ["align", "driver", "policy", "preprocess"]
     assert all({"message", "rate_hz", "latency_ms"} <= set(node) for node in nodes.values())
+
+
+def under_way(rig):
+    rig.use("topic")
+    rig.rewind()
+    rig.resume()
+
+
+def waits_for_a_person(rig):
+    """Once the arm has come to rest: whether it stays there, and both nodes say what to do."""
+    rig.until(rig.idle, "the task's end", 0.04)
+    rig.until(lambda: "waits for a person" in rig.latest("driver")[1], "the interlock", 0)
+    return rig.stays_still(0.4) and "manivid3d arm run" in rig.latest("policy")[1]
+
+
+@pytest.mark.parametrize(
+    ("name", "faulty", "sound"),
+    [("camera", "frozen", "working"), ("camera", "sees no arm", "working"), ("rival", True, False)],
+)
+def test_after_a_long_fault_the_arm_waits_for_a_person(rig, name, faulty, sound):
+    under_way(rig)
+    setattr(rig, name, faulty)
+    try:
+        rig.run(1.4, 0.04)
+        rig.until(rig.idle, "the task's end", 0.04)
+    finally:
+        setattr(rig, name, sound)
+    assert waits_for_a_person(rig)
+
+
+def test_a_goal_that_cannot_start_does_not_start_later(rig):
+    rig.use("topic")
+    rig.rewind()
+    rig.call("disable")
+    rig.until(rig.idle, "the task's end", 0.04)
+    rig.camera = "stopped"
+    rig.run(0.3, 0)
+    assert rig.call("enable").success
+    rig.send_goal()
+    rig.until(lambda: "waiting for /rig/aligned" in rig.latest("policy")[1], "the goal", 0)
+    rig.until(lambda: "held for over 1 s" in rig.latest("policy")[1], "the goal's end", 0)
+    rig.camera = "working"
+    assert waits_for_a_person(rig)
+
+
+def test_a_goal_ends_with_its_client_and_enabling_starts_nothing(rig):
+    under_way(rig)
+    rig.call("disable")
+    rig.until(lambda: rig.idle() and rig.speed < 1e-4, "a rest", 0.04)
+    assert rig.call("enable").success
+    assert rig.stays_still(0.4)
+
+    command = [sys.executable, "-m", "manivid3d", "arm", "run", "--seconds=0"]
+    with subprocess.Popen([*command, f"--namespace={NAMESPACE}"]) as run:
+        try:
+            rig.until(lambda: rig.state == "following" or run.poll(), "the task")
+        finally:
+            run.kill()
+    # The clock stands still, so nothing else can end the goal.
+    assert rig.link.until(lambda: "client is gone" in rig.latest("policy")[1], 120)
+
+
+def test_a_goal_ends_when_an_action_client_without_a_heartbeat_leaves(rig):
+    under_way(rig)
+    rig.replace_client(lambda: rig.link.until(rig.idle, 120))
+    assert "client is gone" in rig.latest("policy")[1]
+
+
+def test_autostart_starts_the_task_once(rig):
+    rig.use("topic")
+    rig.rewind()
+    rig.call("disable")
+    rig.kill("policy")
+    rig.start("policy", autostart=True)
+    rig.until(lambda: rig.idle() and rig.latest("align")[1] == "running", "the policy", 0.04)
+    rig.run(0.3, 0.04)
+    assert rig.call("enable").success
+    rig.until(lambda: rig.state == "following" and rig.speed > 0.2, "the arm to move")
+    rig.camera = "covered"
+    rig.run(1.4, 0.04)
+    rig.camera = "working"
+    assert waits_for_a_person(rig)
+    assert rig.call("disable").success and rig.call("enable").success
+    assert rig.stays_still(0.4)
+    rig.resume()
 
 
 @pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.name)

@@ -41,6 +41,20 @@ def test_another_camera_is_a_remapping_and_turns_the_simulator_off():
     assert "sim" not in started
 
 
+def test_compressed_depth_has_the_camera_info_of_its_image():
+    remappings = nodes(depth_topic="/cam/depth/image_raw/compressedDepth")["preprocess"].remappings
+    assert remappings["camera/camera_info"] == "/cam/depth/camera_info"
+
+
+@pytest.mark.parametrize("given", [{"arm": "topic"}, {"arm_states_topic": "/joint_states"}])
+def test_beside_another_arms_driver_no_node_uses_its_joint_states(given):
+    started = nodes(**given, record="new.mcap")
+    assert started["driver"].parameters["arm"] == "topic"
+    assert started["driver"].remappings.get("arm/joint_states") == given.get("arm_states_topic")
+    for node in started.values():
+        assert "joint_states:=checked_joint_states" in node.ros_arguments()
+
+
 def test_a_preset_gives_way_to_a_topic_and_reaches_the_recorder():
     started = nodes(camera="zed-cloud", cloud_topic="/mine", record="new.mcap")
     assert started["preprocess"].parameters["cloud_axes"] == "x-forward"
@@ -98,6 +112,9 @@ def test_the_containers_run_commands_that_exist():
         ({"replay": __file__, "arm": "airbot_py"}, "name neither"),
         ({"replay": "absent.mcap"}, "does not exist"),
         ({"camera_file": __file__, "arm": "arm_sdk"}, "add dry_run:=true"),
+        ({"arm_command_topic": "/joint_command"}, "our own nodes use"),
+        ({"arm_command_topic": "joint_command", "namespace": "left"}, "our own nodes use"),
+        ({"arm_states_topic": "/joint_states", "arm": "arm_sdk"}, "is for arm:=topic"),
         ({"record": "run.bag"}, "a file named"),
         ({"params_file": "absent.yaml"}, "absent.yaml is not a file"),
     ],

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import time
+from itertools import islice
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -76,9 +77,11 @@ class Conductor:
 
     def caught_up(self, now):
         following = latest(self.commands) > now - 0.15
+        policy = (r.status[0] for r in reversed(self.reports) if r.status[0].name == "/policy")
+        idle = any("no task" in status.message for status in islice(policy, 1))
         return (
             latest(self.states) > now - 0.01
-            and latest(self.commands) > latest(self.frames) - 0.09
+            and (latest(self.commands) > latest(self.frames) - 0.09 or idle)
             and (latest(self.sent) > now - 0.05 or not following)
         )
 

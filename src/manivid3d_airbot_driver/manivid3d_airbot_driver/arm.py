@@ -43,6 +43,9 @@ class Arm(Protocol):
     def halt(self, engaged: bool) -> None:
         """Engage or clear the arm's own emergency stop, if it has one, or raise `ArmError`."""
 
+    def freedrive(self) -> None:
+        """Let a person move the arm until `release`, or raise `ArmError`. It takes control."""
+
     def release(self) -> None:
         """Give up control, once the last command is out."""
 

@@ -10,13 +10,13 @@ from manivid3d_core.arrays import Array
 QUIET = 1.0
 """Seconds for which one node must be the only one that commands."""
 _MOST_LOST = 4  # messages in a row; a longer gap in the numbering is another publisher's
-_MEMORY = 2.5
 
 
 class Trail:
-    """The commands of the last moments. Times are seconds that never jump."""
+    """The commands of the last `memory` seconds. Times are seconds that never jump."""
 
-    def __init__(self) -> None:
+    def __init__(self, memory: float) -> None:
+        self._memory = memory
         self._sent: deque[tuple[float, Array]] = deque()
 
     @property
@@ -29,7 +29,7 @@ class Trail:
 
     def add(self, at: float, command: Array) -> None:
         self._sent.append((at, command.copy()))
-        while self._sent[0][0] < at - _MEMORY:
+        while self._sent[0][0] < at - self._memory:
             self._sent.popleft()
 
     def nearest(self, positions: Array, since: float = -math.inf) -> Array:

@@ -8,8 +8,10 @@ import numpy as np
 
 from manivid3d_airbot_driver.arm import Arm, ArmError, ArmState
 from manivid3d_airbot_driver.checks import Commanders, Trail
-from manivid3d_airbot_driver.fingers import resumed
+from manivid3d_airbot_driver.contact import Contact
+from manivid3d_airbot_driver.fingers import resumed, squeezing, unmoved
 from manivid3d_airbot_driver.homing import Homing
+from manivid3d_airbot_driver.interlock import RestartInterlock
 from manivid3d_airbot_driver.settings import DriverSettings
 from manivid3d_core.arrays import Array, checked
 from manivid3d_core.errors import InputError
@@ -24,9 +26,16 @@ CLOCK_SKEW = 0.05
 SETTLING = 0.5
 """Seconds for which commands are refused after the clock has jumped under a moving arm."""
 _IMPLAUSIBLE = 0.1  # the share of its range by which a reading may lie outside it
-_LONGEST_HOMING = 120  # seconds
-_RETREAT_PACE = 0.5
+_RETREAT_PACE = 0.5  # the share of the speed limits at which a blocked arm backs off
+_AT_STOP = 0.01  # radians by which an arm that rests at a joint's stop may read beyond its range
 _RIVALS = "more than one node is sending commands"
+_WAITS = (
+    "it waits for a person: `manivid3d arm run` starts the task, "
+    "and `manivid3d arm resume` follows a commander of your own"
+)
+_HOME = "at the start pose"
+_LET_GO = "`manivid3d arm release` opens the gripper"
+_BACKED_OFF = "; the arm was pressing on something, and has backed off"
 
 
 class State(StrEnum):
@@ -34,6 +43,7 @@ class State(StrEnum):
     HOLDING = "holding"
     FOLLOWING = "following"
     HOMING = "homing"
+    FREEDRIVE = "freedrive"
     STOPPED = "stopped"
 
 
@@ -50,18 +60,26 @@ class Driver:
         self.state = State.DISABLED
         self.target: Array | None = None
         """Where the arm is going, if anywhere."""
+        self.errand = ""
+        """What the arm is doing while its state is `HOMING`."""
         self._arm, self._settings, self._clock = arm, settings, clock
         self._grips, self._homing = Grips(robot), Homing(robot, settings)
         self._range = self.guard.upper - self.guard.lower
         self._way: list[Array] = []  # what is left of the way to the start pose
-        self._scout = MotionGuard(robot, settings.guard)
-        self._scout.brake(1, LONGEST_STEP)  # loads the kernels before any deadline runs
-        self._homing.way(np.array(robot.home))
-        self._trail, self._commanders = Trail(), Commanders()
+        self._arrival = _HOME  # what to report at the end of that way
+        self._may_let_go = False  # whether the fingers may open on that way, whatever they hold
+        self._reached = math.inf  # when the arm reached the pose that it is at, on that way
+        memory = 2 * (settings.max_press + settings.max_lag)  # back to before any contact began
+        self._trail, self._commanders = Trail(memory), Commanders()
+        self._contact = Contact(robot, settings.max_offset, settings.max_lag, memory)
+        self._max_hold = max(settings.max_hold, settings.command_timeout)
+        self._interlock = RestartInterlock(math.inf if settings.dry_run else self._max_hold)
+        self._interrupted = False  # the interlock has cut work short since a person's last order
         self._reading: ArmState | None = None
         self._rested: Array | None = None  # the reading when the arm last came to rest
         self._driving = self._in_control = self._halt_due = self._halted = False
         self._delivered = True  # as far as is known, the arm got the last command
+        self._gripped_by_command = False  # a commander has set the fingers since the last `home`
         self._let_go = False  # control was given up since then, so anyone may have moved the arm
         self._reason = "the driver is disabled"
         self._captured = self._received = self._jumped = -math.inf
@@ -75,8 +93,13 @@ class Driver:
             return None
         fault = self._arm_fault(self._clock())
         if self.state is State.HOLDING:
-            return fault or self._reason
+            return (fault or self._reason) + (f"; {_WAITS}" if self._interrupted else "")
         return f"{self._reason}; {fault}" if fault else self._reason
+
+    @property
+    def waiting(self) -> bool:
+        """Whether it has control, and refuses commands until a person's `resume`."""
+        return self.state is State.HOLDING and self._interlock.engaged(self._time)
 
     @property
     def commanded(self) -> Array | None:
@@ -89,8 +112,14 @@ class Driver:
         self._reading = state
 
     def enable(self, blind: bool = False) -> None:
-        """Take control, which moves nothing. With `blind`, do not wait for the arm's readings."""
+        """Take control, which moves nothing. With `blind`, do not wait for the arm's readings.
+
+        Once any command has been heard, later ones are followed only after `resume`.
+        """
         self._refuse_if_stopped()
+        if self.state is State.FREEDRIVE:
+            self.disable()
+            self._settle()
         if self.state is not State.DISABLED:
             return
         if not blind and (fault := self._arm_fault(self._clock())):
@@ -99,6 +128,15 @@ class Driver:
             self._arm.acquire()
             self._in_control = True
         self.state, self._reason = State.HOLDING, "no command has arrived"
+        self._end_work()
+
+    def resume(self) -> None:
+        """A person's order to follow commands again, which must come within `max_hold`."""
+        self._refuse_unless_ready(self._watch())
+        if self.waiting:
+            self._reason = "no command has arrived"
+        self._interlock.extend(self._time)
+        self._interrupted = False
 
     def disable(self, reason: str = "the driver is disabled") -> None:
         """Brake, then give up control."""
@@ -125,22 +163,52 @@ class Driver:
         self._settle()
 
     def home(self) -> None:
-        """Go slowly to the start pose, by a way that is checked before anything moves."""
+        """Go slowly to the start pose, by a way that is checked first, and drop nothing."""
         self._refuse_unless_ready(self._watch())
-        if self._driving:
-            raise InputError("the arm is moving; cancel the task first")
-        shut = self._grips.opened(self._measured(), -np.ones(len(self.robot.arms)))
-        start = self._start(shut)  # a grip lasts until the way says otherwise
-        way = self._homing.way(start)
-        self._scout.reset([0], start[None])
-        for pose in way:
-            self._scout_to(pose)
-        self._way = way[1:]
-        self._go(State.HOMING, way[0], start)
+        self._refuse_if_moving()
+        start = self._start(self._fingers_at(-1))  # a grip lasts until the way says otherwise
+        # What a task that carries nothing has gripped is fixed, like a knob. What was in the
+        # gripper before we commanded it could be anything.
+        ours = unmoved(self._grips, self._measured(), self.guard.commands[0], self._rested).all()
+        may_let_go = self._settings.release_first and bool(ours and self._gripped_by_command)
+        self._set_out(start, self._homing.way(start), _HOME, may_let_go)
+        self.errand = "going to the start pose"
+
+    def release(self) -> None:
+        """Open every gripper where it is."""
+        self._refuse_unless_ready(self._watch())
+        self._refuse_if_moving()
+        start = self._start(opened := self._fingers_at(1))
+        way = [self._with_grip(start, opened).clip(self.guard.lower, self.guard.upper)]
+        self._set_out(start, way, "the gripper is open", may_let_go=True)
+        self.errand = "opening the gripper"
+
+    def freedrive(self) -> None:
+        """Let a person move the arm, in its gravity compensation, until `enable` or `disable`."""
+        self._refuse_if_stopped()
+        self._refuse_if_moving()
+        if self._settings.dry_run:
+            raise InputError("a dry run takes no control of the arm")
+        if fault := self._arm_fault(self._watch()):
+            raise InputError(fault)
+        measured, last = self._measured(), self.guard.commands[0]
+        ours = unmoved(self._grips, measured, last, self._rested)
+        if (ours & squeezing(self._grips, measured, last)).any():
+            raise InputError(f"it might drop what it holds; {_LET_GO}")
+        self._in_control = True  # so that the mode is left again, even if the reply is lost
+        try:
+            self._arm.freedrive()
+        except ArmError as error:
+            self._lose(error)
+            self._settle()
+            raise
+        self._trail.clear()
+        self.state, self._reason = State.FREEDRIVE, "the arm can be moved by hand, until `enable`"
 
     def hear(self, number: int | None) -> None:
         """Note a command message, valid or not, by its publisher's own count. None: a rival's."""
         self._watch()
+        self._interlock.hear(self._time)
         if number is None:
             self._commanders.clash(self._time)
         else:
@@ -151,6 +219,7 @@ class Driver:
     def command(self, captured: float, target: Array) -> None:
         """Follow `target`, which was made from the frame captured at that time."""
         now, limit = self._watch(), self._settings.max_command_age
+        self._interlock.hear(self._time)
         target = checked("the target", target, self._range.shape)
         age = now - captured
         if age < -CLOCK_SKEW:
@@ -164,7 +233,11 @@ class Driver:
             raise InputError(_RIVALS)
         if self._time - self._jumped < SETTLING:
             raise InputError("the clock has just jumped")
-        self._captured, self._received = captured, self._time
+        if self.waiting:
+            self._interrupted = True
+            raise InputError(_WAITS)
+        self._interlock.extend(self._time)
+        self._captured, self._received, self._gripped_by_command = captured, self._time, True
         self._go(State.FOLLOWING, np.clip(target, self.guard.lower, self.guard.upper))
 
     def tick(self) -> None:
@@ -173,7 +246,7 @@ class Driver:
             self._arm.poll()
         except ArmError as error:
             self._lose(error)
-        self._check_tracking(self._watch())
+        self._check_following(self._watch())
         if (seconds := self._time - self._ticked) > 1e-4:  # a simulated clock may stand still
             self._ticked = self._time
             self._step(min(seconds, LONGEST_STEP))
@@ -193,20 +266,12 @@ class Driver:
         self._settle()
         self._arm.close()
 
-    def _scout_to(self, pose: Array) -> None:
-        scout, ticks = self._scout, round(1 / LONGEST_STEP)
-        for _ in range(_LONGEST_HOMING):
-            end = scout.plan(pose[None], ticks, LONGEST_STEP, self._settings.home_pace)[0, -1]
-            if np.allclose(end, scout.admitted(pose), atol=1e-6):
-                return
-        limit = scout.obstacle()
-        why = f"is blocked by {limit}" if limit else f"takes over {_LONGEST_HOMING} s"
-        raise InputError(f"the way to the start pose {why}; move the arm nearer by hand")
-
     def _watch(self) -> float:
         """Read the clock, and hold if it has jumped or a deadline has passed."""
         now, timeout = self._clock(), self._settings.command_timeout
-        passed, self._seen = now - self._seen, now
+        passed, self._seen, waited = now - self._seen, now, self._interlock.engaged(self._time)
+        if abs(passed) > self._max_hold:  # nothing says how much time has really gone by
+            self._interlock.engage()
         if passed < 0:
             self._after_jump("the clock jumped back")
             self._captured, passed = -math.inf, 1 / self._settings.rate
@@ -219,6 +284,7 @@ class Driver:
             self._hold(f"no command has arrived since this fault: {fault}")
         elif self.state is State.FOLLOWING and self._time - self._received > timeout - 1e-6:
             self._hold(f"no valid command for {timeout} s")
+        self._interrupted |= not waited and self._interlock.engaged(self._time)
         return now
 
     def _after_jump(self, reason: str) -> None:
@@ -241,12 +307,48 @@ class Driver:
         if self._driving:
             self._rest()
 
+    def _end_work(self) -> None:
+        self._interlock.engage()
+        self._interrupted = False
+
+    def _set_out(self, start: Array, way: list[Array], arrival: str, may_let_go: bool) -> None:
+        self._way, self._arrival, self._may_let_go = way, arrival, may_let_go
+        self._reached, self._gripped_by_command = math.inf, False
+        self._end_work()
+        self._go(State.HOMING, start, start)
+        self._take_next_leg()
+
+    def _take_next_leg(self) -> None:
+        """Fingers that squeeze something stay shut, unless they may let go."""
+        if not self._way:
+            self._arrive(self._arrival)
+            return
+        grips, pose, command = self._grips, self._way[0], self.guard.commands[0]
+        opens = squeezing(grips, pose, command)
+        if opens.any() and not self._may_let_go:
+            self._reached = min(self._reached, self._time)
+            if self._time - self._reached < self._settings.max_lag:
+                return  # empty fingers need that long to catch up with their command
+            if (held := opens & squeezing(grips, self._measured(), command)).any():
+                if self._settings.release_first:
+                    self._arrive(f"the gripper holds something, which may be fixed; {_LET_GO}")
+                    return
+                pose = np.where(grips.mask & held[grips.owners], command, pose)
+                self._arrival = f"{_HOME}, and still gripping; {_LET_GO}"
+        self.target, self._way, self._reached = pose, self._way[1:], math.inf
+
+    def _arrive(self, report: str) -> None:
+        self._hold(report)
+        self._rest()
+        self._end_work()
+
     def _go(self, state: State, target: Array, start: Array | None = None) -> None:
         if not self._driving:
             start = self._start(target) if start is None else start
             self.guard.reset([0], start[None])
             if not (self._delivered and self._following_up()):
                 self._trail.clear()
+                self._contact.clear()
             self._trail.add(self._time, start)
             self._ticked, self._delivered, self._let_go = self._time, True, False
         self.state, self.target, self._driving = state, target, True
@@ -255,11 +357,13 @@ class Driver:
         if not self._driving:
             return
         guard, target = self.guard, self.target
-        if target is None:
+        pausing = self.state is State.HOMING and self._reached < math.inf
+        if target is None or pausing:
             command = guard.brake(1, seconds)[0, 0]
         else:
-            paces = {State.HOMING: self._settings.home_pace, State.STOPPED: _RETREAT_PACE}
-            command = guard.plan(target[None], 1, seconds, paces.get(self.state, 1.0))[0, 0]
+            paces = {State.HOMING: self._settings.home_pace, State.FOLLOWING: 1.0}
+            pace = paces.get(self.state, _RETREAT_PACE)
+            command = guard.plan(target[None], 1, seconds, pace)[0, 0]
         self._trail.add(self._time, command)
         if self._in_control:
             self._arm.send(command)
@@ -267,13 +371,15 @@ class Driver:
             return
         if target is None:
             self._rest()
+        elif pausing:
+            self._take_next_leg()
         elif limit := guard.obstacle():
             self._hold(f"the way is blocked by {limit}")
         elif np.allclose(command, guard.admitted(target), atol=1e-6):
-            if self.state is State.HOMING and self._way:
-                self.target = self._way.pop(0)
+            if self.state is State.HOMING:
+                self._take_next_leg()
             else:
-                self._hold("at the start pose")
+                self.target = None
 
     def _rest(self) -> None:
         self._driving, self._rested = False, self._measured().copy()
@@ -294,7 +400,8 @@ class Driver:
         """Whether the arm may still be on its way to the last command."""
         return self._time - self._trail.last < self._settings.max_lag + 2 * LONGEST_STEP
 
-    def _check_tracking(self, now: float) -> None:
+    def _check_following(self, now: float) -> None:
+        """Stop an arm that is far from its commands, or that has pressed on something for long."""
         if not (self._in_control and self._following_up()) or self.state is State.STOPPED:
             return
         if self._reading is None or self._arm_fault(now):
@@ -302,23 +409,44 @@ class Driver:
         measured, read = self._reading.positions, self._time - (now - self._reading.stamp)
         errors = np.abs(self._trail.nearest(measured, read - self._settings.max_lag) - measured)
         errors[self._grips.mask] = 0  # an object is meant to stop them
+        presses = self._contact.presses(self._time, self.guard.commands[0], measured)
         if errors.max() > self._settings.max_error:
             name = self.robot.joint_names[errors.argmax()]
-            self._reason = (
-                f"{name} is {errors.max():.2f} rad from its commands; is the arm blocked?"
-            )
-            # Stop pushing. A false reading cannot draw the arm anywhere that it has not just been.
-            self.target = self._with_grip(self._trail.nearest(measured), self.guard.commands[0])
-            self.state, self._driving = State.STOPPED, True
+            self._stop_blocked(f"{name} is {errors.max():.2f} rad from its commands")
+        elif self._contact.seconds > self._settings.max_press:
+            self._stop_blocked(f"the tool has pressed for {self._settings.max_press:g} s in vain")
+        elif presses and self.state is State.HOLDING and not self._driving:
+            self._reason = self._reason.removesuffix(_BACKED_OFF) + _BACKED_OFF
+            self._back_off()
+
+    def _stop_blocked(self, how: str) -> None:
+        self.state = State.STOPPED
+        self._reason = f"{how}; is the arm blocked? Free it, then `manivid3d arm reset`"
+        self._back_off()
+
+    def _back_off(self) -> None:
+        """Stop pushing. A false reading cannot draw the arm anywhere that it has not just been."""
+        guard = self.guard
+        back = self._with_grip(self._trail.nearest(self._measured()), guard.commands[0])
+        ranged = back.clip(guard.lower, guard.upper)  # the guard leads nowhere else
+        self.target = ranged if np.abs(ranged - back).max() < _AT_STOP else None
+        self._driving = True
+        self._contact.clear()
 
     def _refuse_if_stopped(self) -> None:
         if self.state is State.STOPPED:
             raise InputError(f"the driver is stopped until it is reset: {self._reason}")
 
+    def _refuse_if_moving(self) -> None:
+        if self._driving:
+            raise InputError("the arm is moving; cancel the task first")
+
     def _refuse_unless_ready(self, now: float) -> None:
         self._refuse_if_stopped()
         if self.state is State.DISABLED:
             raise InputError("the driver is disabled; enable it first")
+        if self.state is State.FREEDRIVE:
+            raise InputError("the arm is in freedrive; enable it first")
         if self.state is State.HOMING:
             raise InputError("the arm is on its way to the start pose")
         if fault := self._arm_fault(now):
@@ -356,6 +484,9 @@ class Driver:
         kept = self._with_grip(self.guard.commands[0], start)
         sagged = not self._let_go and np.abs(kept - start).max() <= self._settings.max_error / 2
         return kept if sagged or self._following_up() else start
+
+    def _fingers_at(self, opening: float) -> Array:
+        return self._grips.opened(self._measured(), np.full(len(self.robot.arms), opening))
 
     def _with_grip(self, pose: Array, source: Array) -> Array:
         return np.where(self._grips.mask, source, pose)

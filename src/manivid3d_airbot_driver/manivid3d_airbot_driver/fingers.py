@@ -8,6 +8,21 @@ from manivid3d_description.grips import Grips
 # An opening runs from -1 to 1.
 _SLIP = 0.1  # by which a gripper may give way and still be gripping
 _AJAR = 0.2  # a gripper that is farther than this from both ends may hold something
+_SQUEEZE = 0.03  # fingers that stop this far short of their command have something between them
+
+
+def squeezing(grips: Grips, measured: Array, command: Array) -> Array:
+    """(arms,): which grippers an object keeps from shutting as far as they are commanded."""
+    return np.asarray(grips.openings(measured) - grips.openings(command) > _SQUEEZE)
+
+
+def unmoved(grips: Grips, measured: Array, last: Array, at_rest: Array | None) -> Array:
+    """(arms,): which grippers are as our `last` command left them, when measured `at_rest`."""
+    opening = grips.openings(measured)
+    if at_rest is None:
+        return np.zeros(len(opening), bool)
+    ends = grips.openings(np.array([at_rest, last]))
+    return np.asarray((ends.min(0) - _SLIP <= opening) & (opening <= ends.max(0) + _SLIP))
 
 
 def resumed(
@@ -24,8 +39,5 @@ def resumed(
     bitten = np.where(np.abs(opening) < 1 - _AJAR, bitten, opening)
     # A shift, since a hand that stands off its synergy must not jump onto it.
     start = measured + (grips.opened(measured, bitten) - grips.opened(measured, opening))
-    if at_rest is None:
-        return np.asarray(start)
-    ends = grips.openings(np.array([at_rest, last]))
-    unmoved = (ends.min(0) - _SLIP <= opening) & (opening <= ends.max(0) + _SLIP)
-    return np.where(grips.mask & unmoved[grips.owners], last, start)
+    ours = unmoved(grips, measured, last, at_rest)
+    return np.where(grips.mask & ours[grips.owners], last, start)

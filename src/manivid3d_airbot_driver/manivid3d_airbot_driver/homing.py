@@ -6,10 +6,13 @@ from manivid3d_airbot_driver.settings import DriverSettings
 from manivid3d_core.arrays import Array, checked
 from manivid3d_core.errors import InputError
 from manivid3d_description.control import ControlSettings, ToolControl, by_arm
+from manivid3d_description.guard import MotionGuard
 from manivid3d_description.limits import MotionLimiter
 from manivid3d_description.model import Robot
 
 _REACHED = 0.005  # metres and radians
+_STEP = 0.05  # seconds of motion between the points at which the way is checked
+_LONGEST = 120  # seconds that one leg of the way may take
 _RUNG = 0.04  # metres of rise over which a straight line in joint space is straight enough
 
 
@@ -18,19 +21,45 @@ class Homing:
 
     def __init__(self, robot: Robot, settings: DriverSettings) -> None:
         self._robot, self._control = robot, ToolControl(robot, ControlSettings())
-        self._release_first = settings.release_first
+        self._release_first, self._pace = settings.release_first, settings.home_pace
+        self._scout = MotionGuard(robot, settings.guard)
         self._rises = settings.start_tool is not None
         if settings.start_pose or settings.start_tool is None:
             self._pose = self._in_range(settings.start_pose or robot.home)
         else:
             self._pose = self._solved(settings.start_tool)
+        self._scout.brake(1, _STEP)  # these load the kernels before any deadline runs
+        self._risen(np.array(robot.home))
 
     def way(self, start: Array) -> list[Array]:
-        """The poses to pass through, each straight in joint space from the one before."""
-        mask = self._control.grips.mask
-        fingers = self._pose if self._release_first else start
-        poses = [start, *(self._risen(start) if self._rises else []), self._pose]
-        return [*(np.where(mask, fingers, pose) for pose in poses), self._pose]
+        """The poses to pass through, each straight in joint space from the one before.
+
+        A way that one of the guard's limits blocks raises `InputError`.
+        """
+        scout, mask = self._scout, self._control.grips.mask
+        near = start.clip(scout.lower, scout.upper)  # an arm may be found beyond our ranges
+        poses = [*(self._risen(near) if self._rises else []), self._pose]
+        if self._release_first:
+            way = [np.where(mask, self._pose, pose) for pose in (near, *poses)]
+        else:
+            way = [*(np.where(mask, start, pose) for pose in poses), self._pose]
+        scout.reset([0], start[None])
+        for pose in way:
+            self._scout_to(pose)
+        return way
+
+    def _scout_to(self, pose: Array) -> None:
+        scout = self._scout
+        for _ in range(_LONGEST):
+            end = scout.plan(pose[None], round(1 / _STEP), _STEP, self._pace)[0, -1]
+            if np.allclose(end, scout.admitted(pose), atol=1e-6):
+                return
+        if limit := scout.obstacle():
+            raise InputError(
+                f"the way to the start pose is blocked by {limit}; bring the arm nearer, with "
+                "`manivid3d arm freedrive` or the arm's own tools"
+            )
+        raise InputError(f"the way to the start pose takes over {_LONGEST} s; raise home_pace")
 
     def _risen(self, joints: Array) -> list[Array]:
         """Straight up to the start's height, as far as it can be reached, clear of the objects."""

@@ -27,8 +27,10 @@ class DriverSettings(Settings):
     """Where the SDK's server runs."""
     port: int = Field(50051, ge=1, le=65535)
     """The SDK's server's port."""
-    speed_profile: Literal["slow", "default", "fast"] = "default"
-    """airbot_py's own. Its makers call fast experimental."""
+    speed_profile: Literal["guard", "slow", "default", "fast"] = "guard"
+    """guard lets airbot_py's servo keep up with the guard. The others are airbot_py's own."""
+    grip_current: float = Field(6.0, gt=0, le=8)
+    """Amperes with which arm_sdk's gripper squeezes."""
     dry_run: bool = False
     """Read the arm and run the guard, but never take control or send anything."""
     rate: float = Field(100.0, ge=50, le=250)
@@ -39,6 +41,12 @@ class DriverSettings(Settings):
     """Seconds without a reading from the arm before it brakes."""
     max_command_age: float = Field(0.3, gt=0, le=5)
     """The most seconds from a frame's capture to its command's arrival."""
+    max_hold: float = Field(1.0, gt=0, le=10)
+    """Seconds without a valid command after which the arm waits for a person."""
+    max_offset: float = Field(0.003, ge=0.001, le=0.1)
+    """Metres by which a tool may stay short of its commands before it counts as pressing."""
+    max_press: float = Field(2.0, ge=0.1, le=10)
+    """Seconds for which the arm may press before the driver stops. Tasks take up to 1.5."""
     max_error: float = Field(0.1, ge=0.01, le=1)
     """Radians by which a joint may miss all its recent commands before the driver stops."""
     max_lag: float = Field(0.2, ge=0.02, le=1)
@@ -63,6 +71,7 @@ class DriverSettings(Settings):
             "robot": bundle.robot,
             "guard": control.get("guard", {}),
             "start_tool": control.get("start") or None,
+            "max_hold": max(1.0, 2 / control.get("rate", 10)),
             "release_first": bool(kinds) and not any(kind.get("carried", True) for kind in kinds),
         }
         return cls.parse(trained, source)

@@ -1,5 +1,6 @@
 """The driver on each SDK's stand-in, on a clock that the tests turn."""
 
+import re
 import sys
 import time
 from pathlib import Path
@@ -129,8 +130,83 @@ def test_an_emergency_stop_reaches_the_arm_and_a_reset_clears_it(server):
     bench.run(0.02)
     assert not server.halted and not server.lease
     bench.driver.enable()
+    bench.driver.resume()
     bench.run(0.3, TARGET)
     np.testing.assert_allclose(server.command, TARGET * WIDTH, atol=1e-9)
+
+
+@both
+@pytest.mark.parametrize(("joint", "angle"), [(1, 0.176), (2, -0.09), (3, 2.9)])
+def test_an_arm_at_a_stop_goes_home_by_commands_that_the_server_takes(server, kind, joint, angle):
+    server.position = np.where(np.arange(7) == joint, angle, 0.0)
+    bench = Bench(server, kind, home_pace=1.0)
+    bench.driver.enable()
+    bench.driver.home()
+    bench.run(3)
+    assert bench.driver.holding == "at the start pose"
+    np.testing.assert_allclose(server.position, HOME * WIDTH, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("motor", "code", "cause"), [(1, 7, "joint2 reports fault 0x07"), (6, 14, "gripper.*overload")]
+)
+def test_a_motors_fault_disables_the_arm_for_as_long_as_it_lasts(server, motor, code, cause):
+    bench = Bench(server, "arm_sdk")
+    bench.driver.enable()
+    bench.run(0.1, TARGET)
+    assert server.grip_current == 6
+    server.motor_faults[motor] = code
+    bench.until(lambda: bench.driver.state is State.DISABLED)
+    assert re.search(cause, bench.driver.holding)
+    bench.now += 0.2
+    with pytest.raises(InputError, match=cause):
+        bench.driver.enable()
+    server.motor_faults[motor] = 0
+    bench.run(0.02)
+    bench.driver.enable()
+
+
+def test_airbot_pys_cache_is_not_taken_for_fresh_readings(server):
+    bench = Bench(server, "airbot_py")
+    bench.driver.enable()
+    bench.run(0.1, TARGET)
+    server.goes_stale = True
+    bench.until(lambda: "nothing new" in bench.arm.trouble)
+    for _ in range(3):
+        bench.now, bench.arm.trouble = bench.now + 0.06, ""
+        bench.until(lambda: "nothing new" in bench.arm.trouble)
+    assert "no fresh joint state" in bench.driver.holding
+
+
+@pytest.mark.parametrize(("settings", "scale"), [({}, 1.0), ({"speed_profile": "slow"}, 0.05)])
+def test_airbot_pys_servo_runs_at_full_speed_only_while_we_have_it(server, settings, scale):
+    bench = Bench(server, "airbot_py", **settings)
+    bench.driver.enable()
+    assert server.servo_scale == scale
+    bench.driver.shut_down(lambda _: None)
+    assert server.servo_scale == 0.1
+
+
+@both
+@pytest.mark.parametrize("ending", ["enable", "disable", "shut_down"])
+def test_gravity_compensation_lasts_from_its_own_order_to_the_next(server, kind, ending):
+    bench = Bench(server, kind)
+    bench.driver.enable()
+    bench.run(0.3, TARGET)
+    with pytest.raises(InputError, match="moving"):
+        bench.driver.freedrive()
+    bench.driver.disable()
+    bench.run(0.3)
+    assert not server.gravity_compensation
+    bench.driver.freedrive()
+    count = server.count
+    bench.run(0.1)
+    assert server.gravity_compensation and server.count == count
+    with pytest.raises(InputError, match="freedrive"):
+        bench.driver.resume()
+    getattr(bench.driver, ending)(*[lambda _: None] * (ending == "shut_down"))
+    bench.until(lambda: not server.gravity_compensation)
+    assert (server.servo, server.count) == (ending == "enable", count)
 
 
 @both

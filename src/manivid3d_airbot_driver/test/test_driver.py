@@ -11,6 +11,7 @@ from manivid3d_airbot_driver.arm import ArmState
 from manivid3d_airbot_driver.driver import LONGEST_STEP, Driver, State
 from manivid3d_airbot_driver.settings import DriverSettings
 from manivid3d_core.errors import InputError
+from manivid3d_description.control import ControlSettings, ToolControl
 from manivid3d_description.model import find_robot
 
 ROBOT = find_robot("airbot-play")
@@ -146,6 +147,7 @@ def test_at_full_speed_it_is_at_rest_and_silent_within_the_deadline(bench, readi
     count = len(bench.sent)
     bench.run(1)
     assert len(bench.sent) == count  # the old target is forgotten
+    bench.driver.resume()
     bench.run(0.2, FAR)
     assert_smooth(HOME, bench.sent)
     assert max(command[-1] for command in bench.sent[50:]) == 0
@@ -157,6 +159,7 @@ def test_an_arm_moved_during_a_hold_stays_there_and_resumes_from_there(bench):
     bench.positions, bench.sent = HOME.copy(), []
     bench.run(0.5)
     assert bench.sent == []
+    bench.driver.resume()
     bench.run(0.5, CLOSED)
     assert_smooth(HOME, bench.sent)
 
@@ -165,6 +168,7 @@ def test_a_sagging_arm_resumes_from_its_command(bench):
     bench.run(0.5, CLOSED)
     bench.blocked, bench.positions = True, bench.positions - np.append([0.02] * 6, 0)
     bench.run(1)
+    bench.driver.resume()
     bench.run(0.1, CLOSED)
     assert_smooth(HOME, bench.sent)
 
@@ -177,20 +181,24 @@ def test_an_arm_nudged_while_disabled_resumes_from_where_it_is(bench):
     bench.positions, bench.sent = nudged.copy(), []
     bench.run(TICK)
     bench.driver.enable()
+    bench.driver.resume()
     bench.run(0.1, CLOSED)
     assert_smooth(nudged, bench.sent)
 
 
 @pytest.mark.parametrize("used", [False, True], ids=["new driver", "last left open"])
-def test_a_grip_that_another_program_made_lasts_until_home_is_reached(bench, used):
+def test_a_grip_that_another_program_made_outlasts_home_until_it_is_released(bench, used):
     bench.run(0.2 * used, HOME)
     bench.run(1)
     bench.positions, bench.sent = np.append(CLOSED[:-1], CUBE), []
     bench.run(TICK)
     bench.driver.home()
     bench.run(2)
-    on_the_way = [command[-1] for command in bench.sent if abs(command[0] - HOME[0]) > 1e-4]
-    assert max(on_the_way) < CUBE - 0.003
+    assert max(command[-1] for command in bench.sent) < CUBE - 0.003
+    assert "at the start pose, and still gripping" in bench.driver.holding
+    bench.driver.release()
+    bench.run(1)
+    assert bench.driver.holding == "the gripper is open"
     np.testing.assert_allclose(bench.sent[-1], HOME, atol=1e-6)
 
 
@@ -201,13 +209,16 @@ def test_a_new_driver_keeps_a_grip_that_it_is_asked_to_keep():
 
 
 @pytest.mark.parametrize(("jump", "cause"), [(-50, "jumped back"), (50, "jumped forward")])
-def test_a_time_jump_holds_and_later_commands_work(bench, jump, cause):
+def test_a_time_jump_holds_until_a_person_resumes(bench, jump, cause):
     bench.run(0.2, FAR)
     bench.now += jump
     with pytest.raises(InputError, match="just jumped"):
         bench.run(TICK, FAR)
     bench.run(0.5)
     assert cause in bench.driver.holding
+    with pytest.raises(InputError, match="waits for a person"):
+        bench.run(TICK, FAR)
+    bench.driver.resume()
     bench.run(0.1, FAR)
     assert bench.driver.holding is None
     assert_smooth(HOME, bench.sent)
@@ -234,6 +245,7 @@ def test_an_emergency_stop_lasts_until_a_reset_and_an_enable(bench):
     bench.driver.reset()
     assert (bench.driver.state, bench.halted, bench.controlled) == (State.DISABLED, False, False)
     bench.driver.enable()
+    bench.driver.resume()
     bench.run(0.2, CLOSED)
     assert_smooth(HOME, bench.sent)
 
@@ -266,7 +278,7 @@ def test_an_arm_that_merely_lags_is_not_stopped(bench):
 
 
 @pytest.mark.parametrize("rival", [1, 501, 9000])
-def test_two_commanders_hold_the_arm_until_one_is_alone(bench, rival):
+def test_two_commanders_hold_the_arm_until_one_is_alone_and_a_person_resumes(bench, rival):
     for number in range(3):
         for sender in (500, rival):
             bench.driver.hear(sender + number)
@@ -276,6 +288,9 @@ def test_two_commanders_hold_the_arm_until_one_is_alone(bench, rival):
         bench.run(0.1)
         assert "more than one node" in bench.driver.holding
         bench.driver.hear(number)
+    with pytest.raises(InputError, match="waits for a person"):
+        bench.run(TICK, FAR)
+    bench.driver.resume()
     bench.run(TICK, FAR)
     assert bench.driver.holding is None
 
@@ -283,6 +298,7 @@ def test_two_commanders_hold_the_arm_until_one_is_alone(bench, rival):
 def test_lost_messages_and_a_restarted_commander_are_no_rivals(bench):
     for pause, number in ((0.1, 500), (0.1, 503), (1.1, 1), (0.1, 2)):
         bench.run(pause)
+        bench.driver.resume()
         bench.driver.hear(number)
         bench.run(TICK, CLOSED)
         assert bench.driver.holding is None
@@ -300,6 +316,174 @@ def test_it_goes_home_slowly_from_folded_and_then_opens():
     assert_smooth(folded, bench.sent, pace=0.25)
     opening = [command for command in bench.sent if command[-1] > 0]
     np.testing.assert_allclose(opening[0][:-1], HOME[:-1], atol=1e-6)
+
+
+@pytest.mark.parametrize("start_tool", [None, (0.29, 0, 0.145, 0, 1)])
+@pytest.mark.parametrize(
+    ("base", "joint", "angle"),
+    [(HOME, 0, 2.09), (HOME, 1, 0.176), (HOME, 3, 2.9), (0, 1, 0.176), (0, 2, -0.09), (0, 3, 2.9)],
+)
+def test_it_goes_home_from_beyond_our_ranges(joint, angle, base, start_tool):
+    start = np.where(np.arange(7) == joint, angle, base)
+    bench = Bench(start, start_tool=start_tool, home_pace=1.0)
+    bench.driver.home()
+    bench.run(4)
+    assert bench.driver.holding == "at the start pose"
+    assert_smooth(start, bench.sent)
+
+
+def test_home_keeps_what_a_task_has_picked_up(bench):
+    bench.run(1, CLOSED)
+    bench.run(0.5)
+    bench.sent = []
+    for _ in range(2):
+        bench.driver.home()
+        bench.run(1.5)
+    assert max(command[-1] for command in bench.sent) == 0
+    np.testing.assert_allclose(bench.positions, np.append(HOME[:-1], CUBE), atol=1e-6)
+
+
+@pytest.mark.parametrize("release_first", [False, True])
+def test_home_opens_a_gripper_that_is_found_half_open_and_empty(release_first):
+    bench = Bench(np.append(CLOSED[:-1], CUBE), release_first=release_first)
+    bench.send = lambda positions: setattr(bench, "positions", positions.copy())
+    bench.driver.home()
+    bench.run(2)
+    np.testing.assert_allclose(bench.positions, HOME, atol=1e-6)
+
+
+def test_home_neither_drags_nor_drops_what_may_be_a_knob_or_a_cube():
+    bench = Bench(start := np.append(CLOSED[:-1], CUBE), release_first=True)
+    bench.driver.home()
+    bench.run(2)
+    assert "arm release" in bench.driver.holding
+    np.testing.assert_allclose(bench.positions, start)
+
+
+@pytest.mark.parametrize("readings", [True, False])
+@pytest.mark.parametrize(("seconds", "waits"), [(0.9, False), (1.1, True), (60, True)])
+def test_after_more_than_a_moment_it_waits_for_a_person(bench, seconds, waits, readings):
+    bench.run(0.3, FAR)
+    bench.run(seconds, readings=readings)
+    assert ("arm resume" in bench.driver.holding) == bench.driver.waiting == waits
+    bench.sent = []
+    for _ in range(20):
+        with suppress(InputError):
+            bench.run(TICK, FAR)
+    assert bool(bench.sent) != waits
+
+
+@pytest.mark.parametrize("followed", [False, True])
+@pytest.mark.parametrize("orders", [["enable"], ["enable", "home"], ["stop", "reset", "enable"]])
+def test_no_order_but_resume_starts_a_commander_that_was_already_sending(orders, followed):
+    bench = Bench()
+
+    def stream(seconds):
+        for _ in range(round(seconds / TICK)):
+            with suppress(InputError):
+                bench.run(TICK, np.append(CLOSED[:-1], HOME[-1]))
+
+    stream(0.05 * followed)
+    bench.driver.disable()
+    stream(0.2)
+    for order in orders:
+        getattr(bench.driver, order)(*["stop"] * (order == "stop"))
+    stream(1.5)
+    assert "waits for a person" in bench.driver.holding
+    assert np.abs(bench.positions - CLOSED)[:-1].min() > 0.03
+    bench.driver.resume()
+    stream(0.5)
+    np.testing.assert_allclose(bench.positions[:-1], CLOSED[:-1], atol=1e-6)
+
+
+def test_the_first_commander_may_take_its_time_but_a_resume_lapses(bench):
+    bench.run(30)
+    bench.run(0.1, CLOSED)
+    bench.run(2)
+    bench.driver.resume()
+    bench.run(1.1)
+    with pytest.raises(InputError, match="waits for a person"):
+        bench.run(TICK, CLOSED)
+
+
+def test_a_commander_that_was_never_followed_does_not_set_off_later(bench):
+    for _ in range(15):
+        bench.run(0.1)
+        with pytest.raises(InputError, match="old"):
+            bench.driver.command(bench.now - 1, CLOSED)
+    with pytest.raises(InputError, match="waits for a person"):
+        bench.run(TICK, CLOSED)
+
+
+class Obstacle(Bench):
+    """The tool follows with a lag, hangs `sag` metres low, and slides along the walls of `box`."""
+
+    def __init__(self, box=(-9, 9), sag=0.0, lag=0.03):
+        self.control = ToolControl(ROBOT, ControlSettings())
+        self.box, self.sag, self.share = box, sag, 1 - np.exp(-TICK / lag)
+        self.tool = self.wanted = np.array([0.29, 0, 0.13, 0, 1])
+        super().__init__(self.control.solve(self.tool))
+
+    def send(self, positions):
+        self.wanted = self.control.tool_state(positions)
+
+    def poll(self):
+        moved = self.tool + self.share * (self.wanted - (0, 0, self.sag, 0, 0) - self.tool)
+        self.tool = np.clip(moved, *self.box)
+        self.positions = self.control.solve(self.tool, self.positions)
+
+    def step(self, seconds, way):
+        """Command as a policy does: ten steps a second, each from the measured pose."""
+        for index in range(round(seconds * 10)):
+            if self.driver.state is not State.STOPPED:
+                target = self.control.solve(self.tool + way(index), self.positions)
+                self.driver.command(self.now, target)
+            self.run(0.1)
+
+
+def walls(axis, low, high):
+    return np.where(np.arange(5) == axis, [[low], [high]], [[-9], [9]])
+
+
+@pytest.mark.parametrize(
+    ("box", "way"),
+    [
+        (walls(2, 0.1, 9), lambda _: (0, 0, -0.005, 0, 0)),
+        (walls(2, 0.1, 9), lambda _: (0, 0, -0.015, 0, 0)),
+        (walls(2, 0.1, 9), lambda i: (0, 0.01 * np.sin(i), -0.008 - 0.003 * (i % 2), 0, 0)),
+        (walls(2, 0, 0.15), lambda _: (0, 0, 0.008, 0, 0)),
+        (walls(1, -9, 0.02), lambda _: (0, 0.006, 0, 0, 0)),
+        (walls(3, -9, 0.1), lambda _: (0, 0, 0, 0.08, 0)),
+    ],
+    ids=["5 mm down", "15 mm down", "sliding", "up", "sideways", "turning"],
+)
+def test_an_arm_that_is_blocked_in_short_steps_stops_pressing_and_says_so(box, way):
+    bench = Obstacle(box)
+    bench.step(4, way)
+    assert bench.driver.state is State.STOPPED
+    assert "is the arm blocked?" in bench.driver.holding
+    bench.run(0.5)
+    np.testing.assert_allclose(bench.wanted, bench.tool, atol=0.002)
+
+
+def test_an_arm_that_is_pressing_when_its_commands_end_backs_off():
+    bench = Obstacle(walls(2, 0.12, 9))
+    bench.step(0.5, lambda _: (0, 0, -0.015, 0, 0))
+    assert bench.wanted[2] < 0.11
+    bench.run(1)
+    assert bench.driver.state is State.HOLDING and "backed off" in bench.driver.holding
+    assert bench.wanted[2] == pytest.approx(0.12, abs=0.002)
+
+
+@pytest.mark.parametrize(("sag", "lag"), [(0, 0.15), (0.012, 0.03), (0.008, 0.1)])
+def test_a_slow_or_sagging_arm_is_not_taken_to_be_pressing(sag, lag):
+    bench = Obstacle(sag=sag, lag=lag)
+    for place in ((0.29, 0, 0.13), (0.29, 0.1, 0.2), (0.33, 0, 0.08)):
+        bench.run(3, bench.control.solve(np.array([*place, 0, 1])))
+    rest = bench.wanted.copy()
+    bench.run(0.9)
+    assert bench.driver.holding == "no valid command for 0.2 s"
+    np.testing.assert_allclose(bench.wanted, rest)
 
 
 def test_a_blocked_way_home_is_refused_before_anything_moves():
@@ -340,7 +524,9 @@ def test_a_hand_that_stands_off_its_synergy_is_drawn_onto_it_without_a_jump():
     np.testing.assert_allclose(bench.sent[-1], home, atol=1e-6)
 
 
-ORDERS = st.sampled_from(["enable", "enable", "disable", "stop", "reset", "home", "gap", "jump"])
+ORDERS = st.sampled_from(
+    [*["enable", "resume"] * 2, "disable", "stop", "reset", "home", "release", "gap", "jump"]
+)
 TARGETS = st.lists(st.floats(-4, 4), min_size=7, max_size=7)
 
 

@@ -37,7 +37,7 @@ class World:
         self.reports = probe.record(DiagnosticArray, "/diagnostics")
         self.services = {
             name: probe.node.create_client(Trigger, f"left/driver/{name}")
-            for name in ("enable", "reset")
+            for name in ("enable", "reset", "resume")
         }
         self.clock = probe.publisher(Clock, "/clock")
         self.arm = probe.publisher(JointState, "left/arm/joint_states")
@@ -49,7 +49,10 @@ class World:
 
         def forwarded():
             self.clock.publish(Clock(clock=header.stamp))
-            self.arm.publish(messages.vector_to_joints((HOME * WIDTH)[::-1], THEIRS[::-1], header))
+            for part in (slice(6, 7), slice(5, None, -1)):  # the gripper has a driver of its own
+                self.arm.publish(
+                    messages.vector_to_joints((HOME * WIDTH)[part], THEIRS[part], header)
+                )
             return self.states and self.states[-1].header.stamp == header.stamp
 
         self.probe.until(forwarded, "the reading on joint_states")
@@ -98,6 +101,9 @@ def test_it_drives_another_arm_by_its_own_names_in_a_namespace(start_node, probe
     assert (world.states[-1].name, list(world.states[-1].position)) == (NAMES, HOME.tolist())
 
     assert world.call("enable").success
+    world.run_until(lambda: "waits for a person" in world.status["last_rejection"], TARGET)
+    assert (world.commands, world.status["waiting"]) == ([], "True")
+    assert world.call("resume").success
     there = lambda: world.commands and np.allclose(world.commands[-1].position, TARGET * WIDTH)  # noqa: E731
     world.run_until(lambda: there() and world.targets and world.status["latency_ms"], TARGET)
     assert world.commands[-1].name == THEIRS
@@ -107,6 +113,18 @@ def test_it_drives_another_arm_by_its_own_names_in_a_namespace(start_node, probe
 
     world.policy.publish(JointState(name=["joint1"], position=[0.0]))
     probe.until(lambda: "no position for joint2" in world.status["last_rejection"])
+
+    probe.node.create_publisher(JointState, "left/joint_states", 1)  # as ros2_control would
+
+    def ignores_readings():
+        world.now += 0.01
+        header = messages.make_header(world.now)
+        world.clock.publish(Clock(clock=header.stamp))
+        world.arm.publish(messages.vector_to_joints(HOME * WIDTH, THEIRS, header))
+        return "probe publishes on our /left/joint_states" in world.status["message"]
+
+    probe.until(ignores_readings)
+    assert messages.stamp_to_seconds(world.states[-1].header.stamp) < world.now - 0.1
     driver.process.terminate()
     assert driver.wait() == 0
     assert "Traceback" not in driver.log
@@ -118,6 +136,8 @@ def test_it_drives_another_arm_by_its_own_names_in_a_namespace(start_node, probe
         (["-p", "comand_timeout:=1"], "did you mean 'command_timeout'"),
         (["-p", "robot:=airbot"], "unknown robot 'airbot'"),
         (["--params-file", "absent.yaml"], "absent.yaml"),
+        (["-p", "arm:=topic", "-r", "arm/joint_states:=/joint_states"], "both the arm's topic"),
+        (["-p", "arm:=topic", "-r", "arm/joint_command:=/joint_command"], "both the arm's topic"),
     ],
 )
 def test_bad_arguments_get_a_message_and_status_2(start_node, arguments, cause):

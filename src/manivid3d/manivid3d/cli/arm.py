@@ -14,21 +14,30 @@ class Order(StrEnum):
     ENABLE = "enable"
     HOME = "home"
     RUN = "run"
+    RESUME = "resume"
+    RELEASE = "release"
+    FREEDRIVE = "freedrive"
     DISABLE = "disable"
     STOP = "stop"
     RESET = "reset"
 
 
 def arm(
-    order: Annotated[Order, Argument(help="Only home and run move the arm.")] = Order.STATUS,
-    seconds: Annotated[float, Option(help="How long run lasts; 0 for until Ctrl-C.")] = 10.0,
+    order: Annotated[
+        Order,
+        Argument(
+            help="home and run move the arm; resume lets a commander of your own move it; release "
+            "opens the gripper; freedrive lets you move it by hand."
+        ),
+    ] = Order.STATUS,
+    seconds: Annotated[float, Option(help="The longest that run lasts; 0 for no limit.")] = 10.0,
     namespace: Annotated[str, Option(help="The one given to bringup.")] = "",
     as_json: Json = False,
 ) -> None:
     """Operate a running graph: enable the arm, take it to the start pose, run the task, stop."""
     from manivid3d.nodes.remote import remote
 
-    with remote(namespace, moves=order in (Order.HOME, Order.RUN)) as graph:
+    with remote(namespace, moves=order in (Order.HOME, Order.RUN, Order.RELEASE)) as graph:
         if order is Order.STATUS:
             nodes = graph.status()
             lines = [
@@ -41,7 +50,7 @@ def arm(
             result = graph.run(seconds)
             report(result, as_json, "{message}: {steps} steps in {elapsed:.1f} s".format(**result))
         else:
-            special = {Order.HOME: graph.home, Order.ENABLE: graph.enable}
+            special = {Order.HOME: graph.home, Order.RELEASE: graph.release}
             state = special[order]() if order in special else graph.call(order.value)
             report({"state": state}, as_json, state)
 

@@ -44,7 +44,9 @@ def client(name: str, namespace: str) -> Iterator[Client]:
         except RuntimeError as error:
             raise InputError(f"ROS refused to start: {' '.join(str(error).split())}") from None
         cleanup.callback(context.try_shutdown)
-        node = rclpy.create_node(name, namespace=absolute, context=context)
+        node = rclpy.create_node(
+            name, namespace=absolute, context=context, start_parameter_services=False
+        )
         cleanup.callback(node.destroy_node)
         executor = SingleThreadedExecutor(context=context)
         executor.add_node(node)

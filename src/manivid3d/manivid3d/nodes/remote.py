@@ -4,25 +4,31 @@ import math
 import os
 import signal
 import sys
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from action_msgs.msg import GoalStatus
-from action_msgs.srv import CancelGoal
 from diagnostic_msgs.msg import DiagnosticArray
 from manivid3d_msgs.action import RunTask
 from rclpy.action import ActionClient
+from rclpy.clock import Clock
+from rclpy.clock_type import ClockType
+from std_msgs.msg import String
 from std_srvs.srv import Trigger
+from unique_identifier_msgs.msg import UUID
 
 from manivid3d.nodes.client import Client, client
 from manivid3d_core.errors import InputError, ManividError
-from manivid3d_core.ros import health
+from manivid3d_core.ros import health, qos
 
 _PATIENCE = 10.0
 _IN_FLIGHT = 0.3  # seconds in which messages that were sent before an order arrive
 _ROUND = 1.5  # seconds in which every node reports
-_IN_CONTROL = ("holding", "following", "homing")
+_QUEUED = 50  # reports that may wait to be read
+_HEARTBEAT = 0.05  # seconds between the signs that `run` is still there
+_SERVICES = ("stop", "disable", "enable", "resume", "home", "release", "freedrive", "reset")
 
 
 class Remote:
@@ -34,13 +40,11 @@ class Remote:
         self._prefix = self._node.get_namespace().rstrip("/")
         self.interrupted = False
         """Set by a signal. Whatever moves is then stopped before the command ends."""
-        self._node.create_subscription(DiagnosticArray, health.TOPIC, self._on_report, 50)
+        self._node.create_subscription(DiagnosticArray, health.TOPIC, self._on_report, _QUEUED)
         # Made now, so that stopping never waits for discovery.
         self._services = {
-            name: self._node.create_client(Trigger, f"driver/{name}")
-            for name in ("enable", "disable", "home", "stop", "reset")
+            name: self._node.create_client(Trigger, f"driver/{name}") for name in _SERVICES
         }
-        self._cancel = self._node.create_client(CancelGoal, "run_task/_action/cancel_goal")
 
     def status(self) -> dict[str, dict[str, str]]:
         """Each node's message and values, by its name."""
@@ -57,50 +61,45 @@ class Remote:
             raise ManividError(f"the driver refused: {reply.message}")
         return str(reply.message)
 
-    def enable(self) -> str:
-        """A task that was left running would move the arm at once, so it is cancelled first."""
-        if self._driver()["state"] == "disabled" and self._link.until(
-            self._cancel.service_is_ready, _ROUND
-        ):
-            every_goal = CancelGoal.Request()
-            if self._answer(self._cancel.call_async(every_goal), "the policy").goals_canceling:
-                print("cancelled the task that was still running", file=sys.stderr)
-                self._link.until(lambda: False, _IN_FLIGHT)
-        return self.call("enable")
-
     def home(self) -> str:
-        self._driver()
-        self.call("home")
-        try:
-            self._link.until(lambda: self.interrupted, _IN_FLIGHT)
-            while (report := self._driver())["state"] == "homing":
-                pass
-        except KeyboardInterrupt:
-            self.call("disable")
-            raise
-        if "at the start pose" not in report["message"] and report["state"] != "following":
-            raise ManividError(f"the arm did not get there; it is {report['message']}")
-        return "at the start pose"
+        return self._errand("home", "at the start pose")
+
+    def release(self) -> str:
+        return self._errand("release", "the gripper is open")
 
     def run(self, seconds: float) -> dict[str, Any]:
         if not 0 <= seconds < math.inf:
             raise InputError(f"--seconds must be 0 or more, not {seconds}")
         if (report := self._driver())["state"] != "holding":
             raise ManividError(f"the driver is not ready for a task; it is {report['message']}")
-        runner, said = ActionClient(self._node, RunTask, "run_task"), [""]
+        runner, said, goal_id = ActionClient(self._node, RunTask, "run_task"), [""], uuid.uuid4()
+        heart = self._node.create_publisher(String, "run_task/heartbeat", qos.NEWEST_RELIABLE)
+        steady = Clock(clock_type=ClockType.STEADY_TIME)
+
+        def beat() -> None:
+            """If these stop, as when this process is killed, the policy ends the goal."""
+            heart.publish(String(data=goal_id.hex))
 
         def show(message: Any) -> None:
             progress, driver = message.feedback, self._reports.get("driver", {}).get("message", "")
             policy = f"holding: {progress.holding}" if progress.holding else "acting"
-            line = f"policy {policy}" + (f"; driver {driver}" if driver else "")
+            line = f"policy {policy}; driver {driver}"
+            if progress.holding.startswith("the driver"):
+                line = progress.holding
             if health.cause(line) != said[-1]:
                 print(f"{progress.elapsed:5.1f} s  {line}", file=sys.stderr)
                 said[-1] = health.cause(line)
 
+        timer = self._node.create_timer(_HEARTBEAT, beat, clock=steady)
         try:
-            self._wait(runner.server_is_ready, f"{self._prefix}/policy")
+            self._wait(
+                lambda: runner.server_is_ready() and heart.get_subscription_count(),
+                f"{self._prefix}/policy",
+            )
             self._leave_if_interrupted()
-            sent = runner.send_goal_async(RunTask.Goal(seconds=float(seconds)), show)
+            beat()
+            request, name = RunTask.Goal(seconds=float(seconds)), UUID(uuid=list(goal_id.bytes))
+            sent = runner.send_goal_async(request, show, name)
             if not (goal := self._answer(sent, "the policy")).accepted:
                 raise ManividError(
                     "the policy rejected the goal; is it running already? Its log says why"
@@ -108,18 +107,44 @@ class Remote:
             ended = goal.get_result_async()
             try:
                 while not (ended.done() or self.interrupted) and runner.server_is_ready():
-                    if (report := self._reports["driver"])["state"] not in _IN_CONTROL:
-                        raise ManividError(f"the task is ended; the driver is {report['message']}")
                     self._link.executor.spin_once(timeout_sec=0.05)
             finally:  # however this ends, no goal is left to move the arm
                 if not ended.done():
                     goal.cancel_goal_async()
                 answer = self._answer(ended, "the policy")
         finally:
+            self._node.destroy_timer(timer)
+            self._node.destroy_publisher(heart)
             runner.destroy()
         if answer.status == GoalStatus.STATUS_ABORTED:
-            raise ManividError(answer.result.message or "the policy ended the goal")
+            why = answer.result.message or "the policy has stopped"
+            raise ManividError(f"the task is ended: {why}{self._first_fault(why)}")
         return {key: getattr(answer.result, key) for key in ("message", "steps", "elapsed")}
+
+    def _errand(self, service: str, arrival: str) -> str:
+        """Have the driver move the arm, and return its report of the `arrival`."""
+        self._driver()
+        self.call(service)
+        try:
+            self._link.until(lambda: self.interrupted, _IN_FLIGHT)
+            while (report := self._driver())["state"] == "homing":
+                pass
+        except KeyboardInterrupt:
+            self.call("disable")
+            raise
+        if report["state"] == "following":  # it got there, and has been given new work since
+            return arrival
+        if arrival not in report["message"]:
+            raise ManividError(f"the arm did not get there; it is {report['message']}")
+        return report["message"].removeprefix("holding: ")
+
+    def _first_fault(self, known: str) -> str:
+        """What the earliest node that holds has to add; the policy only sees its own input stop."""
+        for name in ("preprocess", "align"):
+            message = self._reports.get(name, {}).get("message", "")
+            if (reason := message.removeprefix("holding: ")) != message:
+                return "" if reason in known else f". {name} says: {reason}"
+        return ""
 
     def _on_report(self, report: DiagnosticArray) -> None:
         for status in report.status:
@@ -130,6 +155,8 @@ class Remote:
 
     def _driver(self) -> dict[str, str]:
         """Its next report, which may be a second away."""
+        for _ in range(_QUEUED):  # reports that came before now may be outdated
+            self._link.executor.spin_once(timeout_sec=0)
         known, name = self._reports.get("driver"), f"{self._prefix}/driver"
         self._wait(lambda: self.interrupted or self._reports.get("driver") is not known, name)
         self._leave_if_interrupted()

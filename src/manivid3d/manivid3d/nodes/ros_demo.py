@@ -13,6 +13,7 @@ from manivid3d_msgs.msg import EpisodeResult
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from manivid3d.bringup import RunningGraph, running_graph
+from manivid3d.nodes.attendant import Attendant
 from manivid3d.nodes.client import Client, client
 from manivid3d.nodes.recovery import Witness
 from manivid3d_core.bundles import Manifest
@@ -74,12 +75,14 @@ def ros_demo(
         cleanup.enter_context(private_domain(profile))
         link = cleanup.enter_context(client("ros_demo", namespace))
         witness = Witness(link.node, find_robot(manifest.robot)) if disturbed else None
+        attendant = Attendant(link.node, restarts_task=bool(cover_lens))
         graph = cleanup.enter_context(running_graph([f"{k}:={v}" for k, v in given.items()]))
         for result in _results(graph, link, episodes):
             row = {
                 "episode": result.episode,
                 "success": result.success,
                 "seconds": round(result.duration, 2),
+                **attendant.after_episode(),
             }
             rows.append(row | ((witness and witness.judge(result)) or {}))
             say(_describe(result, rows[-1]))
@@ -121,6 +124,8 @@ def _describe(result: EpisodeResult, row: dict[str, Any]) -> str:
     place = ", ".join(f"{metres:+.2f}" for metres in (at.x, at.y, at.z))
     verdict = "success" if result.success else "failure"
     line = f"episode {result.episode}: {verdict} in {result.duration:.1f} s, camera at ({place}) m"
+    if row["stopped"]:
+        line += f"; the driver stopped: {row['stopped']}"
     if "held" not in row:
         return line
     again = (
@@ -129,4 +134,5 @@ def _describe(result: EpisodeResult, row: dict[str, Any]) -> str:
         else f"realigned in {row['realigned_s']:.2f} s"
     )
     held = "held" if row["held"] else f"did not hold, with {row['wrong_poses']} wrong pose(s)"
-    return f"{line}; {again}; {held} after {1000 * row['blind_travel_m']:.0f} mm"
+    line = f"{line}; {again}; {held} after {1000 * row['blind_travel_m']:.0f} mm"
+    return f"{line}; waited, and was started again" if row["restarted"] else line

@@ -8,6 +8,9 @@ from manivid3d_airbot_driver.settings import DriverSettings
 from manivid3d_core.arrays import Array
 
 _SENDS_A_CHECK = 5
+# The default profile's 0.1 is too slow for the guard's commands. The maker's own programs that
+# stream positions set this too. The fast profile would also speed up the server's planned moves.
+_FULL_SERVO_SPEED = {"servo_node.moveit_servo.scale.joint": 1.0}
 
 
 class AirbotPy:
@@ -16,6 +19,8 @@ class AirbotPy:
         self._servo = self._module.RobotMode.SERVO_JOINT_POS
         self._arm: Any = None
         self._sends = 0
+        self._feedback: object = None
+        self._freedrive = False
 
     def connect(self) -> None:
         host, port = self._settings.host, self._settings.port
@@ -24,13 +29,20 @@ class AirbotPy:
             raise ConnectionError(f"no airbot_server answers at {host}:{port}")
 
     def read(self) -> Array | None:
+        # The getters read a cache that has no stamp, and each message replaces this object.
+        before, self._feedback = self._feedback, self._arm._feedback_jointstates
         angles, width = self._arm.get_joint_pos(), self._arm.get_eef_pos()
         if width == []:
             raise ArmError("airbot_py reports no gripper")
-        return None if angles is None or width is None else from_sdk(angles, width[0])
+        if angles is None or width is None or self._feedback is before:
+            return None
+        return from_sdk(angles, width[0])
 
     def acquire(self) -> None:
-        self._arm.set_speed_profile(self._module.SpeedProfile[self._settings.speed_profile.upper()])
+        profiles, name = self._module.SpeedProfile, self._settings.speed_profile
+        self._arm.set_speed_profile(profiles.DEFAULT if name == "guard" else profiles[name.upper()])
+        if name == "guard" and self._arm.set_params(_FULL_SERVO_SPEED) != _FULL_SERVO_SPEED:
+            raise ArmError("airbot_py refused the servo's speed; see the log of airbot_server")
         if not self._arm.switch_mode(self._servo):
             raise ArmError("airbot_py refused servo mode; see the log of airbot_server")
 
@@ -44,12 +56,25 @@ class AirbotPy:
         self._arm.servo_eef_pos(width)
 
     def halt(self, engaged: bool) -> None:
-        """This SDK has no emergency stop."""
+        """This SDK has no emergency stop, but an arm in freedrive can be made to hold."""
+        self._end_freedrive()
+
+    def freedrive(self) -> None:
+        self._freedrive = True  # even if the reply is lost, the mode may have changed
+        if not self._arm.switch_mode(self._module.RobotMode.GRAVITY_COMP):
+            raise ArmError("airbot_py refused gravity compensation; see the log of airbot_server")
 
     def release(self) -> None:
-        """The arm stays in servo mode, at its last command."""
+        """The arm stays at its last command. The next program finds the server's usual speeds."""
+        self._end_freedrive()
+        self._arm.set_speed_profile(self._module.SpeedProfile.DEFAULT)
 
     def disconnect(self) -> None:
         arm, self._arm = self._arm, None
         if arm is not None:
             arm.disconnect()
+
+    def _end_freedrive(self) -> None:
+        if self._freedrive:
+            self._freedrive = False
+            self._arm.switch_mode(self._module.RobotMode.PLANNING_POS)

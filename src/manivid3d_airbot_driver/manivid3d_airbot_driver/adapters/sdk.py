@@ -9,6 +9,9 @@ from manivid3d_core.arrays import Array, checked
 from manivid3d_core.errors import InputError, MissingDependencyError
 
 _FINGERS = 2  # the SDKs give the whole opening, and the robot's joint is one finger's
+# The servers refuse a command outside these ranges. An arm at its stop can read a little beyond.
+_LOWEST = (-3.1415, -2.967, -0.0872, -3.0107, -1.7628, -3.0107, 0.0)
+_HIGHEST = (2.0943, 0.1745, 3.1415, 3.0107, 1.7628, 3.0107, 0.036)
 
 
 class Sdk(Protocol):
@@ -17,13 +20,15 @@ class Sdk(Protocol):
     def connect(self) -> None: ...
 
     def read(self) -> Array | None:
-        """The joints in the robot's order, or None if the SDK has none."""
+        """The joints in the robot's order, or None if the SDK has no new ones."""
 
     def acquire(self) -> None: ...
 
     def send(self, positions: Array) -> None: ...
 
     def halt(self, engaged: bool) -> None: ...
+
+    def freedrive(self) -> None: ...
 
     def release(self) -> None: ...
 
@@ -48,5 +53,5 @@ def from_sdk(angles: Sequence[float], width: float) -> Array:
 
 def to_sdk(positions: Array) -> tuple[list[float], float]:
     """Six angles and the opening, as the plain floats that the SDKs insist on."""
-    *angles, finger = positions.tolist()
+    *angles, finger = positions.clip(_LOWEST, _HIGHEST).tolist()
     return angles, finger * _FINGERS

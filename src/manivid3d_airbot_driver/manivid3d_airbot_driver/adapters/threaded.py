@@ -83,6 +83,13 @@ class SdkArm:
 
         self._call(job)
 
+    def freedrive(self) -> None:
+        def job() -> None:
+            self._fall_silent()
+            self._sdk.freedrive()
+
+        self._call(job)
+
     def release(self) -> None:
         def job() -> None:
             self._fall_silent()
@@ -147,7 +154,7 @@ class SdkArm:
             self._fail(f"the SDK is disconnected: {error}")
             self._disconnect()
         else:
-            self.trouble = "the SDK returns nothing" if positions is None else ""
+            self.trouble = "the SDK returns nothing new" if positions is None else ""
             if positions is not None:
                 self._readings.append(ArmState(stamp, positions))
 

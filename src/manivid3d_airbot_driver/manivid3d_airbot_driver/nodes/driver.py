@@ -46,13 +46,15 @@ class DriverNode(Node):
         self._arm: Arm = (
             SdkArm(SDKS[settings.arm](settings), self._now, settings.arm_timeout)
             if settings.arm in SDKS
-            else TopicArm(self, settings)
+            else TopicArm(self, settings)  # it refuses a joint_states that is the arm's own
         )
+        self._states = self.create_publisher(JointState, "joint_states", qos.RECENT.depth)
         self._driver = driver = Driver(self._arm, settings, self._now)
         self._names, self._kinematics = driver.robot.joint_names, Kinematics(driver.robot)
         self._kinematics.tool(driver.guard.commands[0])  # loads the kernel
-        self._health = Health(self, f"{driver.robot.name} via {settings.arm}")
+        self._health = Health(self, f"{driver.robot.name} via {settings.arm}", latched="~/status")
         self._health.values |= {
+            "arm": settings.arm,
             "dry_run": settings.dry_run,
             "rejected_commands": 0,
             "last_rejection": "",
@@ -60,7 +62,6 @@ class DriverNode(Node):
         self._rejected, self._pressed, self._logged = 0, False, ""
         self._forwarded = self._shown = -1.0
         self._drawn: Array | None = None
-        self._states = self.create_publisher(JointState, "joint_states", qos.RECENT.depth)
         self._commanded = self.create_publisher(
             JointState, "commanded/joint_states", qos.NEWEST_RELIABLE
         )
@@ -76,11 +77,15 @@ class DriverNode(Node):
             )
         self._serve("enable", driver.enable)
         self._serve("disable", driver.disable)
+        self._serve("resume", driver.resume)
         self._serve("home", driver.home)
+        self._serve("release", driver.release)
+        self._serve("freedrive", driver.freedrive)
         self._serve("stop", lambda: driver.stop("emergency stop"))
         self._serve("reset", self._reset)
         if settings.arm == "sim" or settings.dry_run:
             driver.enable(blind=True)
+        self._report()
         gc.freeze()  # or a full collection would walk the compiler's objects between two ticks
         steady = Clock(clock_type=ClockType.STEADY_TIME)  # the watchdog must outlive a time jump
         self.create_timer(1 / settings.rate, self._tick, clock=steady)
@@ -176,8 +181,9 @@ class DriverNode(Node):
 
     def _report(self) -> None:
         driver, health = self._driver, self._health
-        changed = health.values.get("state") != driver.state.value
-        health.values["state"] = driver.state.value
+        now = {"state": driver.state.value, "waiting": driver.waiting}
+        changed = any(health.values.get(key) != value for key, value in now.items())
+        health.values |= now
         if reason := driver.holding:
             health.hold(reason, error=driver.state is State.STOPPED)
             if driver.state is not State.HOLDING and cause(reason) != self._logged:
@@ -185,9 +191,7 @@ class DriverNode(Node):
                 self.get_logger().warning(reason)
         else:
             self._logged, limit = "", driver.guard.obstacle()
-            doing = (
-                "going to the start pose" if driver.state is State.HOMING else "following commands"
-            )
+            doing = driver.errand if driver.state is State.HOMING else "following commands"
             health.ok(f"{doing}, but held back by {limit}" if limit else doing)
         if changed:
             health.publish()

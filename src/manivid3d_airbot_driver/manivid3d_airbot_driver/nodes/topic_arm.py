@@ -1,5 +1,6 @@
 """An arm behind two topics: the simulator's, or any other that takes joint positions."""
 
+import time
 from collections.abc import Callable
 
 import numpy as np
@@ -7,15 +8,21 @@ from rclpy.node import Node
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Header
 
-from manivid3d_airbot_driver.arm import ArmState
+from manivid3d_airbot_driver.arm import ArmError, ArmState
 from manivid3d_airbot_driver.settings import DriverSettings
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
+from manivid3d_core.joint_states import MAX_INTERVAL, JointHistory
 from manivid3d_core.ros import qos
-from manivid3d_core.ros.messages import joints_to_vector, stamp_to_seconds, vector_to_joints
+from manivid3d_core.ros.messages import stamp_to_seconds, vector_to_joints
+from manivid3d_core.wire import joint_positions
 from manivid3d_description.grips import Grips
 from manivid3d_description.limits import MotionLimiter
 from manivid3d_description.model import find_robot
+
+_OUR_TOPICS = ("joint_states", "joint_command", "commanded/joint_states")
+_MOVE_OURS = "give our nodes a namespace, or remap that topic for all of them"
+_LOOK_EVERY = 0.5  # seconds between looks at who else publishes our joint states
 
 
 class TopicArm:
@@ -37,20 +44,35 @@ class TopicArm:
         self._speeds = (speeds * self._scales).tolist() if topic.send_speeds else []
         prefix = "sim" if settings.arm == "sim" else "arm"
         self._states = node.resolve_topic_name(f"{prefix}/joint_states")
+        commands = node.resolve_topic_name(f"{prefix}/joint_command")
+        for ours in _OUR_TOPICS:
+            if (name := node.resolve_topic_name(ours)) in (self._states, commands):
+                raise InputError(f"{name} is both the arm's topic and our {ours}; {_MOVE_OURS}")
+        self._ours = node.resolve_topic_name("joint_states") if settings.arm == "topic" else ""
+        self._other_publisher, self._next_look = "", 0.0
+        # The arm's joints decide how fresh a reading is. A gripper's driver may be slower.
+        mask, names = Grips(robot).mask, np.array(self._names)
+        rated = MotionLimiter(robot)
+        travel = dict(zip(self._names, (rated.upper - rated.lower) * self._scales, strict=True))
+        self._parts = [
+            (part, set(own), JointHistory(own, ranges=travel))
+            for part in (~mask, mask)
+            if (own := names[part].tolist())
+        ]
+        self._timeout = settings.arm_timeout
         self.trouble = f"nothing on {self._states}"
-        self._out = node.create_publisher(
-            JointState, f"{prefix}/joint_command", qos.NEWEST_RELIABLE
-        )
+        self._out = node.create_publisher(JointState, commands, qos.NEWEST_RELIABLE)
 
     def listen(self, callback: Callable[[ArmState], None]) -> None:
         def receive(message: JointState) -> None:
             try:
-                positions = joints_to_vector(message, self._names) / self._scales
+                state = self._merge(message)
+                self._refuse_a_shared_topic()
             except InputError as error:
                 self.trouble = f"on {self._states}, {error}"
             else:
                 self.trouble = f"on {self._states}"
-                callback(ArmState(stamp_to_seconds(message.header.stamp), positions))
+                callback(state)
 
         self._node.create_subscription(JointState, self._states, receive, qos.RECENT)
 
@@ -67,6 +89,39 @@ class TopicArm:
 
     def halt(self, engaged: bool) -> None: ...
 
+    def freedrive(self) -> None:
+        raise ArmError("an arm behind topics has no freedrive here; use its own tools")
+
     def release(self) -> None: ...
 
     def close(self) -> None: ...
+
+    def _merge(self, message: JointState) -> ArmState:
+        """Every joint's latest position, though this message may hold only some."""
+        for _, names, history in self._parts:
+            if given := joint_positions(message, names):
+                history.add(stamp_to_seconds(message.header.stamp), given)
+        positions, stamps = np.empty(len(self._names)), []
+        for (part, _, history), lag in zip(
+            self._parts, (self._timeout, MAX_INTERVAL), strict=False
+        ):
+            stamp, positions[part] = history.latest(lag)
+            stamps.append(stamp)
+        if stamps[0] - stamps[-1] > MAX_INTERVAL:
+            raise InputError(f"the gripper's last reading is {stamps[0] - stamps[-1]:.1f} s old")
+        return ArmState(stamps[0], positions / self._scales)
+
+    def _refuse_a_shared_topic(self) -> None:
+        """The driver passes each reading on, which must never mix with another node's."""
+        if self._ours and time.monotonic() >= self._next_look:
+            self._next_look = time.monotonic() + _LOOK_EVERY
+            found = self._node.get_publishers_info_by_topic(self._ours)
+            others = {publisher.node_name for publisher in found}
+            # DDS goes on listing a killed driver for a while, and lists a node's name late.
+            others -= {self._node.get_name(), "_NODE_NAME_UNKNOWN_"}
+            self._other_publisher = min(others, default="")
+        if self._other_publisher:
+            raise InputError(
+                f"readings are ignored while {self._other_publisher} publishes on our "
+                f"{self._ours}; stop it, or {_MOVE_OURS}"
+            )

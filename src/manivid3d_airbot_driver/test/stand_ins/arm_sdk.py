@@ -49,6 +49,12 @@ class AirbotClient:
     def switch_controller(self, controller):
         if self._may():
             self._server.servo = controller is Controller.servo_control
+            self._server.gravity_compensation = False
+        return self._may()
+
+    def enter_gravity_compensation_mode(self):
+        if self._may():
+            self._server.servo, self._server.gravity_compensation = False, True
         return self._may()
 
     def set_arm_speed(self, speeds):
@@ -57,6 +63,7 @@ class AirbotClient:
 
     def move_joint(self, angles, options, timeout_ms):
         assert not options.blocking, "a blocking call would stall the stream"
+        self._server.grip_current = options.eef_eff
         return self._may() and self._server.obey(
             np.array([*plain_floats(angles, 6), options.eef_pos])
         )
@@ -71,6 +78,19 @@ class AirbotClient:
         self._reach()
         angles = tuple(self._server.position[:6].tolist())
         return None if self._server.returns_nothing else SimpleNamespace(angles=angles)
+
+    def get_arm_motor_state(self):
+        self._reach()
+        healthy = (0, 0, 0, 1, 1, 1)  # the wrist's motors are of another make
+        faults = self._server.motor_faults[:6].tolist()
+        codes = tuple(fault or code for fault, code in zip(faults, healthy, strict=True))
+        return None if self._server.returns_nothing else SimpleNamespace(error_ids=codes)
+
+    def get_eef_motor_state(self):
+        self._reach()
+        absent = self._server.returns_nothing or self._server.no_gripper
+        code = int(self._server.motor_faults[6]) or 1
+        return None if absent else SimpleNamespace(eef_error_id=code)
 
     def get_eef_joint_state(self):
         self._reach()

@@ -11,13 +11,17 @@ VARIABLE = "STAND_IN_ARM"
 LOWER = np.array([-3.1416, -2.9671, -0.087266, -3.0107, -1.7628, -3.0107, 0.0])
 UPPER = np.array([2.0944, 0.17453, 3.1416, 3.0107, 1.7628, 3.0107, 0.072])
 KEPT = 4096
-_FLAGS = ("refuses", "returns_nothing", "disconnected", "hangs", "no_gripper", "servo", "halted")
+_FAULTS = ("refuses", "returns_nothing", "disconnected", "hangs", "no_gripper", "goes_stale")
+_FLAGS = (*_FAULTS, "servo", "halted", "gravity_compensation")
 _STATE = np.dtype(
     [
         ("position", "f8", 7),
         ("commands", "f8", (KEPT, 7)),  # a ring of those that were obeyed
         ("count", "i8"),
         ("lease", "i8"),
+        ("motor_faults", "i8", 7),  # each motor's code, or 0
+        ("grip_current", "f8"),  # of the latest command
+        ("servo_scale", "f8"),  # airbot_py's share of full speed
         *((flag, "?") for flag in _FLAGS),
     ]
 )

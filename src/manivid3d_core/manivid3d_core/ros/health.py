@@ -10,6 +10,8 @@ from rclpy.clock import Clock
 from rclpy.clock_type import ClockType
 from rclpy.node import Node
 
+from manivid3d_core.ros import qos
+
 TOPIC = "/diagnostics"
 _WINDOW = 2.0  # seconds over which rate and latency are taken
 _PERIOD = 1.0
@@ -18,11 +20,17 @@ _PERIOD = 1.0
 class Health:
     """Publishes every second, and at once when the cause changes. It starts out holding.
 
-    With `expects`, `timeout` seconds without `done` or `hold` are blamed on that topic.
+    With `expects`, `timeout` seconds without `done` or `hold` are blamed on that topic. With
+    `latched`, each report also goes to that topic, for a node that acts on it.
     """
 
     def __init__(
-        self, node: Node, hardware: str = "", expects: str = "", timeout: float = 0.25
+        self,
+        node: Node,
+        hardware: str = "",
+        expects: str = "",
+        timeout: float = 0.25,
+        latched: str = "",
     ) -> None:
         self.values: dict[str, object] = {}
         """Published beside `rate_hz`, `latency_ms` and `max_latency_ms`."""
@@ -31,6 +39,7 @@ class Health:
         self._level, self._message = DiagnosticStatus.WARN, "holding: starting"
         self._called = self._now()
         self._out = node.create_publisher(DiagnosticArray, TOPIC, 10)
+        self._latched = latched and node.create_publisher(DiagnosticStatus, latched, qos.LATCHED)
         steady = Clock(clock_type=ClockType.STEADY_TIME)  # a stopped /clock needs explaining too
         node.create_timer(_PERIOD, self.publish, clock=steady)
         if expects:
@@ -78,6 +87,8 @@ class Health:
         report = DiagnosticArray(status=[status])
         report.header.stamp = self._node.get_clock().now().to_msg()
         self._out.publish(report)
+        if self._latched:
+            self._latched.publish(status)
 
     def _now(self) -> float:
         return float(self._node.get_clock().now().nanoseconds / 1e9)

@@ -10,17 +10,19 @@ from manivid3d_core.ros import messages, qos
 from manivid3d_core.ros.health import Health
 from manivid3d_core.settings import Settings
 from manivid3d_policy.bundle import AnyBundle
+from manivid3d_policy.nodes.autostart import Autostart
 from manivid3d_policy.nodes.goals import Goals
+from manivid3d_policy.nodes.runs import Runs
 from manivid3d_policy.pilot import BasePilot
-
-_IDLE = "no task is running"
 
 
 class PolicyNodeSettings(Settings):
     max_gap: float = Field(0.5, gt=0)
     """Seconds between frames after which the agent forgets the scene; at least two actions."""
+    max_hold: float = Field(1.0, gt=0, le=10)
+    """Seconds of holding after which the task is ended; at least two actions."""
     autostart: bool = False
-    """Act from the start, and for good, rather than while a goal on run_task lasts."""
+    """Start the task once without a goal, as soon as the driver is enabled."""
 
 
 class ActingNode(Node):
@@ -32,31 +34,41 @@ class ActingNode(Node):
         super().destroy_node()
 
     def _serve(self, bundle: AnyBundle, pilot: BasePilot, autostart: bool, frames: str) -> None:
-        """Call it once. `frames` is the topic that silence is blamed on."""
-        self._robot, self._pilot = bundle.robot, pilot
+        """Call it once, after declaring the settings. Silence is blamed on the topic `frames`."""
+        self._robot, self._pilot, self._starting = bundle.robot, pilot, False
         self._commands = self.create_publisher(JointState, "joint_command", qos.RECORDED)
-        self._autostart, self._starting = autostart, False
         self._health = Health(self, expects=frames)
-        self._goals = Goals(self, bundle.task, self._health, self._on_start, busy=autostart)
+        max_hold = max(self.get_parameter("max_hold").value, 2 / bundle.settings.control.rate)
+        self._runs = Runs(self, self._health, self._on_start, max_hold)
+        self._autostart = auto = Autostart(self, self._runs) if autostart else None
+        self._goals = Goals(self, bundle.task, self._runs, lambda: bool(auto and auto.due))
 
     def _on_start(self) -> None:
         self._pilot.restart()
         self._starting = True
-        self._health.hold("waiting for a frame")
 
     def _idles(self) -> bool:
-        if idle := not (self._autostart or self._goals.active):
-            self._health.hold(_IDLE)
-        return idle
+        """Call it for each frame. Whether to leave that frame alone."""
+        if self._autostart:
+            self._autostart.on_frame()
+        return self._goals.cancelled or not self._runs.may_act()
 
     def _command(self, header: Header, scene: Array | None, joints: Array) -> None:
-        """Act on a frame, if an action is due. No scene means hold."""
-        captured = messages.stamp_to_seconds(header.stamp)
-        if (targets := self._pilot.targets(captured, scene, joints)) is None:
+        """Act on a frame, if an action is due. No scene means hold, and the caller says why."""
+        captured, pilot = messages.stamp_to_seconds(header.stamp), self._pilot
+        if (targets := pilot.targets(captured, scene, joints)) is None:
             return
         if self._starting:  # so that a recording shows where the agent forgot the scene
             self._starting, header = False, Header(stamp=header.stamp, frame_id="start")
         self._commands.publish(messages.vector_to_joints(targets, self._robot.joint_names, header))
-        if scene is not None:
-            self._goals.progress.steps += 1
-            self._health.done(captured)
+        if scene is None:
+            return
+        self._health.count(captured)
+        if pilot.done:
+            self._health.hold(pilot.holding)
+            self._runs.finish()
+        elif pilot.holding:
+            self._health.hold(pilot.holding)
+        else:
+            self._health.ok()
+            self._runs.acted()

@@ -1,4 +1,4 @@
-"""The `run_task` action: one goal at a time, which ends on time, on cancel, or with the node."""
+"""The `run_task` action: a run that also ends on time, on cancel, and with its client."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,25 +10,20 @@ from rclpy.clock_type import ClockType
 from rclpy.node import Node
 from rclpy.task import Future
 
-from manivid3d_core.ros.health import Health
+from manivid3d_policy.nodes.goal_client import GoalClient
+from manivid3d_policy.nodes.runs import TICK, Runs
 
 LONGEST_GOAL = 86_400.0
-_FEEDBACK = 0.1  # seconds
-_JUMP = 1.0  # a longer stride of the clock is a jump, and is not the goal's time
 
 
 class Goals:
-    """`on_start` is called as each goal begins. With `busy`, every goal is rejected."""
+    """Goals are rejected while there is a run, or while one is `due` to begin."""
 
-    def __init__(
-        self, node: Node, task: str, health: Health, on_start: Callable[[], None], busy: bool
-    ) -> None:
-        self.progress = RunTask.Feedback()
-        """The node fills in `steps` and `confidence`."""
-        self._node, self._task, self._on_start, self._busy = node, task, on_start, busy
-        self._health = health
+    def __init__(self, node: Node, task: str, runs: Runs, due: Callable[[], bool]) -> None:
+        self._node, self._task, self._runs, self._due = node, task, runs, due
+        self._client = GoalClient(node)
         self._goal: Any = None
-        self._ended, self._seen = Future(), 0.0
+        self._accepted = False
         self._server = ActionServer(
             node,
             RunTask,
@@ -37,60 +32,67 @@ class Goals:
             goal_callback=self._on_goal,
             cancel_callback=lambda _: CancelResponse.ACCEPT,
         )
-        node.create_timer(_FEEDBACK, self._advance, clock=Clock(clock_type=ClockType.STEADY_TIME))
+        node.create_timer(TICK, self._advance, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
     @property
-    def active(self) -> bool:
-        return self._goal is not None and not self._goal.is_cancel_requested
+    def progress(self) -> RunTask.Feedback:
+        return self._runs.progress
+
+    @property
+    def cancelled(self) -> bool:
+        return self._goal is not None and self._goal.is_cancel_requested
 
     def close(self) -> None:
         if self._goal is not None:
             self._goal.abort()
         self._server.destroy()
 
-    def _now(self) -> float:
-        return float(self._node.get_clock().now().nanoseconds / 1e9)
-
     def _on_goal(self, goal: RunTask.Goal) -> GoalResponse:
-        if self._busy:
+        if self._accepted or self._runs.running or self._due():
             fault = "the policy is already running"
         elif goal.task not in ("", self._task):
             fault = f"the policy is for {self._task}, not {goal.task!r:.80}"
         elif not 0 <= goal.seconds <= LONGEST_GOAL:
             fault = f"a goal lasts 0 to {LONGEST_GOAL:g} s, not {goal.seconds}"
         else:
-            self._busy = True
+            self._accepted = True
             return GoalResponse.ACCEPT
         self._node.get_logger().warning(f"rejected a goal: {fault}")  # a rejection carries no text
         return GoalResponse.REJECT
 
     async def _execute(self, goal: Any) -> RunTask.Result:
-        self.progress = progress = RunTask.Feedback()
-        self._goal, self._seen = goal, self._now()
-        self._ended = Future(executor=self._node.executor)
-        self._on_start()
-        await self._ended
+        ended = Future(executor=self._node.executor)
+
+        def on_end(well: bool, message: str) -> None:
+            self._goal = None
+            ended.set_result((well, message))
+
+        self._runs.end("a goal has come")  # autostart may have begun since the goal was accepted
+        self._goal = goal
+        self._client.watch(bytes(goal.goal_id.uuid))
+        self._runs.begin(on_end)
+        progress = self.progress
+        well, message = await ended
         if goal.is_cancel_requested:
             goal.canceled()
-            message = "cancelled"
-        elif progress.steps:
+        elif well:
             goal.succeed()
-            message = "the time is up"
         else:
             goal.abort()
-            message = f"the policy never acted: {progress.holding}"
-        self._busy = False
+        self._accepted = False
         return RunTask.Result(steps=progress.steps, elapsed=progress.elapsed, message=message)
 
     def _advance(self) -> None:
         if (goal := self._goal) is None:
             return
-        before, self._seen = self._seen, self._now()
-        if 0 < self._seen - before < _JUMP:
-            self.progress.elapsed += self._seen - before
-        self.progress.holding = self._health.holding
-        if goal.is_cancel_requested or 0 < goal.request.seconds <= self.progress.elapsed:
-            self._goal = None
-            self._ended.set_result(None)
+        runs, progress = self._runs, self.progress
+        if goal.is_cancel_requested:
+            runs.end("cancelled")
+        elif self._client.gone():
+            runs.fail("the goal's client is gone")
+        elif not 0 < goal.request.seconds <= progress.elapsed:
+            goal.publish_feedback(progress)
+        elif progress.steps:
+            runs.end("the time is up")
         else:
-            goal.publish_feedback(self.progress)
+            runs.fail(f"the policy never acted: {progress.holding}")

@@ -12,6 +12,7 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import CameraInfo, Image, JointState
 from std_msgs.msg import Header
+from std_srvs.srv import SetBool
 from visualization_msgs.msg import MarkerArray
 
 from manivid3d_core.arrays import Array
@@ -39,6 +40,7 @@ from manivid3d_sim.task import Task, find_task
 CAMERA_FRAME = "camera_optical_frame"
 RESULTS = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 _LONGEST_STALL = 0.5  # seconds that the physics makes up for
+_ORDER_AGAIN = 1.0  # seconds; nodes that are still loading can be too slow for the first attempt
 
 
 class SimSettings(Settings):
@@ -113,6 +115,8 @@ class SimNode(Node):
         self._results = self.create_publisher(EpisodeResult, "episode_result", RESULTS)
         self._objects = self.create_publisher(MarkerArray, "sim/markers", qos.NEWEST_RELIABLE)
         self._health = Health(self)
+        self._autostart = self.create_client(SetBool, "policy/autostart")
+        self._ordered = time.monotonic()
         Inbox(self).subscribe(JointState, "sim/joint_command", self._on_command)
         self.create_timer(TICK, self._tick)
 
@@ -152,6 +156,9 @@ class SimNode(Node):
         elif self._phase is Phase.PAUSED and abs(now - self._commanded) > self._settings.pause:
             self._reset()
             self._enter(Phase.RUNNING)
+            self._order_task(True)
+        elif self._phase is Phase.STARTING and time.monotonic() > self._ordered + _ORDER_AGAIN:
+            self._order_task(True)
         self._check_patience()
         if self._phase is Phase.RUNNING:
             self._disturb(now)
@@ -215,8 +222,15 @@ class SimNode(Node):
         self.get_logger().info(f"episode {self._episode}: {verdict} in {result.duration:.1f} s")
         self._episode, self._commanded = self._episode + 1, now
         self._enter(Phase.PAUSED)
+        self._order_task(False)
         if self._episode == self._settings.episodes:
             request_stop()
+
+    def _order_task(self, run: bool) -> None:
+        """Start or end the task of a policy that has `autostart`, as a person would."""
+        self._ordered = time.monotonic()
+        if self._autostart.service_is_ready():
+            self._autostart.call_async(SetBool.Request(data=run))
 
     def _check_patience(self) -> None:
         if self._phase is Phase.RUNNING or time.monotonic() < self._give_up:

@@ -7,11 +7,21 @@ from arm_server import Server, plain_floats
 
 RobotMode = Enum("RobotMode", "PLANNING_POS SERVO_JOINT_POS GRAVITY_COMP")
 SpeedProfile = Enum("SpeedProfile", "SLOW DEFAULT FAST")
+_SERVO_SCALES = {SpeedProfile.SLOW: 0.05, SpeedProfile.DEFAULT: 0.1, SpeedProfile.FAST: 1.0}
+_SERVO_SCALE = "servo_node.moveit_servo.scale.joint"
 
 
 class AIRBOTArm:
     def __init__(self, url="localhost", port=50051):
         self._link, self._connected = Server(), False
+        self._cached = None
+
+    @property
+    def _feedback_jointstates(self):
+        """The server's latest message, which stays when the server falls silent."""
+        if self._cached is None or not self._link.goes_stale:
+            self._cached = self._link.position.copy()
+        return self._cached
 
     @property
     def _server(self):
@@ -28,19 +38,24 @@ class AIRBOTArm:
         self._connected = False
 
     def get_joint_pos(self):
-        return None if self._server.returns_nothing else self._server.position[:6].tolist()
+        return None if self._server.returns_nothing else self._feedback_jointstates[:6].tolist()
 
     def get_eef_pos(self):
         if self._server.returns_nothing:
             return None
-        return [] if self._server.no_gripper else self._server.position[6:].tolist()
+        return [] if self._server.no_gripper else self._feedback_jointstates[6:].tolist()
 
     def set_speed_profile(self, profile):
-        assert self._server and isinstance(profile, SpeedProfile)
+        self.set_params({_SERVO_SCALE: _SERVO_SCALES[profile]})
+
+    def set_params(self, params):
+        self._server.servo_scale = params[_SERVO_SCALE]
+        return dict(params)
 
     def switch_mode(self, mode):
         if not self._server.refuses:
             self._server.servo = mode is RobotMode.SERVO_JOINT_POS
+            self._server.gravity_compensation = mode is RobotMode.GRAVITY_COMP
         return not self._server.refuses
 
     def get_control_mode(self):
