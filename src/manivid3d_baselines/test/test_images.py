@@ -12,12 +12,20 @@ import torch
 
 import manivid3d
 from manivid3d_baselines.images import augment, sac
+from manivid3d_baselines.images.actor import ImageActor
+from manivid3d_baselines.images.agent import ImageBundle
 from manivid3d_baselines.images.collector import FramingCamera, ImageCollector, ImageReplay
 from manivid3d_baselines.images.encoders import Block, Encoder, Perspective, projected
 from manivid3d_baselines.images.framing import framed
 from manivid3d_baselines.images.maniwhere import Maniwhere
-from manivid3d_baselines.images.settings import EncoderSettings, ImageSettings, JitterSettings
+from manivid3d_baselines.images.settings import (
+    EncoderSettings,
+    ImageAgentSettings,
+    ImageSettings,
+    JitterSettings,
+)
 from manivid3d_core.errors import InputError
+from manivid3d_description.model import find_robot
 from manivid3d_description.render import pinhole
 from manivid3d_sim.batch import BatchSim, Camera
 from manivid3d_sim.evaluation import EvalSettings, evaluate
@@ -234,3 +242,17 @@ def test_maniwheres_curriculum_widens_and_its_loss_prefers_matching_views():
     features, maps = torch.randn(4, learner.actor.features), [torch.zeros(8, 2, 2, 2)] * 2
     alike, unlike = (torch.cat([features, other]) for other in (features, features.roll(1, 0)))
     assert learner.view_loss(maps, alike)[0] < learner.view_loss(maps, unlike)[0]
+
+
+def test_an_image_agent_holds_for_a_frozen_camera_and_for_noise():
+    settings = tiny("sac-image").for_agent(ImageAgentSettings)
+    robot = find_robot("airbot-play")
+    agent = ImageBundle("reach", settings, robot, ImageActor(settings, 1).eval(), {}).new_agent()
+    ramp = np.broadcast_to(np.arange(0, 256, 4, dtype=np.uint8)[:, None], (64, 64, 3))
+    obs = {"image": ramp, "intrinsics": [[60, 0, 31], [0, 60, 32], [0, 0, 1]], "joints": robot.home}
+    assert agent.act(obs)[:3].any() and not agent.holding
+    assert not agent.act(obs | {"joints": np.add(robot.home, [0.05] + [0] * 6)})[:4].any()
+    assert "the camera is frozen" in agent.holding
+    noise = np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)
+    assert not agent.act(obs | {"image": noise})[:4].any()
+    assert "garbage" in agent.holding

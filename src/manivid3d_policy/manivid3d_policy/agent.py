@@ -22,7 +22,7 @@ from manivid3d_perception.watch import Watch
 from manivid3d_perception.workspace import behind_robot
 from manivid3d_policy.bundle import AnyBundle, Bundle, load_agent
 from manivid3d_policy.finish import finish_for
-from manivid3d_policy.scouting import Scout, scouting_action
+from manivid3d_policy.scouting import Reach, Scout, scouting_action
 from manivid3d_policy.single import SingleActor
 from manivid3d_policy.supervisor import Supervisor
 
@@ -69,6 +69,7 @@ class PointCloudAgent:
         self._observer.reset([0])
         self.supervisor.reset()
         self._scout = Scout(control.boxes, self._kinds, self._table, control.settings.rate)
+        self._reach = Reach(control.boxes, self._kinds, control.settings.rate)
         self._rng = np.random.default_rng(0)
         self.alignment: Alignment | None = None
         """Of the latest frame."""
@@ -112,6 +113,7 @@ class PointCloudAgent:
         if scene is None:
             fault = (self.alignment and self.alignment.reason) or "the frame is not aligned"
         else:
+            scene = self._reach.within(scene)
             points, body = self._observer.observe([scene], tool[None], previous, joints[None])
             objects = self._observer.objects(0) if self._kinds else []
             fault = self._object_fault(objects, tool, joints)
@@ -137,7 +139,7 @@ class PointCloudAgent:
 
     def _object_fault(self, objects: list[Array], tool: Array, joints: Array) -> str:
         """Why the objects give no cause to move, if they give none."""
-        if fault := self._scout.out_of_reach(objects):
+        if fault := self._reach.fault(objects, self.supervisor.is_gripping(tool)):
             return fault
         if not self._must_scout:
             return ""

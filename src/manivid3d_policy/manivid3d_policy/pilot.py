@@ -33,7 +33,8 @@ class BasePilot:
         self._grip = self._opening = np.full(len(agent.bundle.robot.arms), math.inf)
         self._hold: Array | None = None
         self._carrying = self._load_unseen = False
-        agent.supervisor.resumed_by = "a new goal"
+        # The node ends a task whose hold lasts, by its own clock and its own `max_hold`.
+        agent.supervisor.resumed_by, agent.supervisor.max_hold = "a new goal", math.inf
 
     @property
     def done(self) -> bool:

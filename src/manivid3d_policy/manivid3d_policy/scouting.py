@@ -11,6 +11,7 @@ from scipy.ndimage import binary_dilation
 from manivid3d_core.arrays import Array
 from manivid3d_description.control import resting_action
 from manivid3d_perception.objects import ObjectKind
+from manivid3d_perception.workspace import of_kind
 from manivid3d_policy.finish import middle_of
 
 _RADII = np.array([0.9, 1.0])  # shares of the workspace's half depth and half width
@@ -19,6 +20,7 @@ _FULL = 0.03  # metres from its goal at which the tool goes at full speed
 _UNDER_WAY = 0.5  # the share of the lap's radius from which the tool's turn counts
 _LONGEST_LAP = 10.0  # seconds, after which a slow or blocked arm ends its look all the same
 _CELL = 0.02  # metres between the places that are checked, which is less than any object's width
+_MISTAKEN = 1.5  # seconds for which an object that was within reach may seem to be elsewhere
 _FINGERS_REACH = 0.02  # metres beyond the tool's box at which open fingers still get an object
 
 
@@ -50,7 +52,7 @@ class Scout:
         self._box, self._kinds = boxes[0], kinds
         self._steps_left, self._turned = round(_LONGEST_LAP * rate), 0.0
         self._place = 0j
-        self._low, self._high = low, high = boxes[:, 0].min(0), boxes[:, 1].max(0)
+        low, high = boxes[:, 0].min(0), boxes[:, 1].max(0)
         x, y = np.mgrid[low[0] : high[0] + _CELL : _CELL, low[1] : high[1] + _CELL : _CELL]
         top = table + min((kind.low for kind in kinds), default=0.0)
         self.places = np.array([x.ravel(), y.ravel(), np.full(x.size, top)])
@@ -76,20 +78,41 @@ class Scout:
         unseen = [kind for kind, seen in zip(self._kinds, objects, strict=True) if not len(seen)]
         return f"it sees no object{_size_of(unseen[0]) if unseen else ''} within the arm's reach"
 
-    def out_of_reach(self, objects: Sequence[Array]) -> str:
-        """The reason to hold, if a tool cannot get to one of the (N, 3) `objects`; else empty."""
-        low, high = self._low[:2], self._high[:2]
-        for kind, points in zip(self._kinds, objects, strict=True):
-            if not len(points):
+
+class Reach:
+    """Keeps objects that no tool can get to from the policy. `boxes` are (arms, 2, 3)."""
+
+    def __init__(self, boxes: Array, kinds: Sequence[ObjectKind], rate: float) -> None:
+        self._low, self._high = boxes[:, 0, :2].min(0), boxes[:, 1, :2].max(0)
+        self._kinds, self._patience = kinds, _MISTAKEN * rate
+        self._beyond = np.zeros(len(kinds))  # metres, at each kind's latest sighting
+        self._sightings = np.zeros(len(kinds), int)  # out of reach, in a row
+
+    def within(self, scene: Array) -> Array:
+        """`Alignment.points`, without the objects that are out of reach."""
+        for slot, kind in enumerate(self._kinds):
+            if not len(points := of_kind(scene, slot)):
                 continue
             # A small object is grasped at its middle; any part of another may be the one to touch.
             spots = middle_of(points)[None] if kind.carried and not kind.span else points[:, :2]
-            beyond = np.linalg.norm(spots - spots.clip(low, high), axis=-1).min()
+            beyond = np.linalg.norm(spots - spots.clip(self._low, self._high), axis=1).min()
             # Only one end of a long object may show.
             if beyond > _FINGERS_REACH + kind.carried * kind.span / 2:
+                self._beyond[slot], self._sightings[slot] = beyond, self._sightings[slot] + 1
+                scene = scene[:0] if scene.shape[1] == 3 else scene[scene[:, 3] != slot]
+            else:
+                self._sightings[slot] = 0
+        return scene
+
+    def fault(self, objects: Sequence[Array], gripping: bool) -> str:
+        """The reason to hold, if there is one. `objects` are as last seen within reach."""
+        for slot, kind in enumerate(self._kinds):
+            # While the hand hides the object, clutter farther off may be taken for it.
+            gone = self._sightings[slot] > self._patience and not gripping
+            if self._sightings[slot] and (gone or not len(objects[slot])):
                 return (
                     f"the object{_size_of(kind)} is out of reach, "
-                    f"{100 * beyond:.0f} cm outside the tool's workspace"
+                    f"{100 * self._beyond[slot]:.0f} cm outside the tool's workspace"
                 )
         return ""
 

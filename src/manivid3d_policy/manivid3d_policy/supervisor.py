@@ -12,7 +12,6 @@ from manivid3d_policy.finish import SQUEEZE, Finish, FinishMonitor
 
 DONE = "the task is done"
 
-_MOMENT = 1.0  # seconds; a dropped frame or a camera jump is over sooner, and nobody walks up
 _OVERTIME = 2.0  # times the task's limit, since a real arm is slower than a simulated one
 _UNKNOWN_LIMIT = 30.0  # seconds, for a bundle that does not say how long its task may take
 _AT_REST = 0.002  # metres in one step, below which a held arm has finished braking
@@ -25,6 +24,8 @@ class Supervisor:
 
     resumed_by = "reset()"
     """What ends a lasting hold, in the user's words."""
+    max_hold = 1.0
+    """Seconds of a fault after which an arm that has moved stays held. A camera jump is shorter."""
 
     def __init__(
         self, control: ToolControl, finish: Finish, kinds: Sequence[ObjectKind] = ()
@@ -65,6 +66,10 @@ class Supervisor:
             by_arm(action)[kept, 4] = commands[kept]
         return action
 
+    def is_gripping(self, tool: Array) -> bool:
+        """Whether some fingers are wider than they were told to be."""
+        return bool((by_arm(tool - self.previous(tool))[:, 4] > SQUEEZE).any())
+
     def permits(self, fault: str, tool: Array, objects: Sequence[Array] = ()) -> bool:
         """Whether the policy may act in this step. `fault` is the agent's own reason to hold."""
         if self._stopped:
@@ -72,8 +77,8 @@ class Supervisor:
         rate, limit = self._control.settings.rate, self._finish.time_limit or _UNKNOWN_LIMIT
         self.holding, self._held_steps = fault, self._held_steps + 1 if fault else 0
         if fault:
-            if self._acted_steps and self._held_steps > _MOMENT * rate:
-                self._stop(f"{fault}; that lasted over {_MOMENT:g} s")
+            if self._acted_steps and self._held_steps > self.max_hold * rate:
+                self._stop(f"{fault}; that lasted over {self.max_hold:g} s")
         elif self._monitor.update(by_arm(tool), by_arm(self.previous(tool)), objects):
             self.done = True
             self._stop(DONE)

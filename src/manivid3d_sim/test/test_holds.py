@@ -146,6 +146,16 @@ def test_an_object_out_of_reach_is_not_chased():
     assert "out of reach" in loop.agent.holding
 
 
+def test_an_object_that_leaves_the_workspace_is_given_up_and_not_followed():
+    agent = PointCloudAgent.load(locate("cube-lift"))
+    cube = np.random.default_rng(0).uniform((0.28, 0.08, 0), (0.32, 0.12, 0.04), (32, 3))
+    joints = agent.control.solve(np.array([0.3, 0, 0.15, 0, -1]))
+    agent.decide(cube, joints)
+    actions = [agent.decide(np.add(cube, (0, -0.32, 0)), joints) for _ in range(20)]
+    assert min(action[1] for action in actions) >= 0
+    assert "out of reach, 4 cm" in agent.holding
+
+
 def test_an_agent_that_sees_no_finish_stops_when_its_time_is_up_and_claims_nothing():
     loop = Loop(**{"finish.time_limit": 0.2})
     loop.run(4)
