@@ -115,7 +115,7 @@ class ToolControl:
         wanted = (now + self._reach * goal[..., :4]).clip(*self._limits)
         goal[..., :4] = wanted.clip(now - self._reach, now + self._reach)
         solved = self.solve(goal.reshape(np.shape(action)), joints)
-        return np.where(moves[..., None] | self.grips.mask, solved, joints)
+        return np.where(np.expand_dims(moves, -1) | self.grips.mask, solved, joints)
 
     def resting(self, tool: Array) -> Array:
         """The action that keeps a tool state as it is."""

@@ -54,7 +54,9 @@ class PegInBox(Task):
     }
     tuning = {"distil": {"steps": 150_000, "teacher_share": 0.8, "wander": 0.05}}
     # A peg that sits askew looks the same, so the policy gets time to right it.
-    finish = Finish(target=1, dwell=1.2, grip="grasped", moved=0.05, aside=0.03, above=(0, 0.025))
+    finish = Finish(
+        target=1, dwell=1.2, grip="grasped", moved=0.05, aside=0.02, above=(-0.02, 0.025)
+    )
 
     def achieved(self, state: State) -> Array:
         peg, crate = state.props.values()
