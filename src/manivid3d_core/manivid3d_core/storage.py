@@ -3,11 +3,14 @@
 import json
 import os
 import re
+import time
 import uuid
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import safetensors
@@ -15,6 +18,9 @@ import safetensors.numpy
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
+
+_SCRATCH = re.compile(r"\.[0-9a-f]{32}\.part")
+_STALE_SECONDS = 3600.0  # far longer than a write takes, or than two machines' clocks differ
 
 
 class VersionError(InputError):
@@ -26,16 +32,53 @@ def write_atomically(path: Path, data: bytes) -> None:
     scratch = path.parent / f".{uuid.uuid4().hex}.part"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        _remove_stale_scratch(path.parent.absolute())
         try:
-            with scratch.open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
+            if not _write_unnamed(scratch, data):
+                with scratch.open("wb") as file:
+                    _write_durably(file, data)
             scratch.replace(path)
         finally:
             scratch.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _write_unnamed(path: Path, data: bytes) -> bool:
+    """Write a file that is named only once it is whole, so that a kill leaves nothing behind.
+
+    False where that cannot be done, as on NFS and outside Linux.
+    """
+    try:
+        descriptor = os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, 0o666)
+    except (AttributeError, OSError):
+        return False
+    with os.fdopen(descriptor, "wb") as file:
+        _write_durably(file, data)
+        try:
+            # Python follows the link in /proc only if it is given a folder's descriptor, any one.
+            os.link(f"/proc/self/fd/{descriptor}", path, src_dir_fd=descriptor)
+        except OSError:
+            return False
+    return True
+
+
+def _write_durably(file: BinaryIO, data: bytes) -> None:
+    file.write(data)
+    file.flush()
+    os.fsync(file.fileno())
+
+
+@lru_cache(maxsize=64)  # once is enough for a folder that a process writes many files to
+def _remove_stale_scratch(folder: Path) -> None:
+    """Remove what killed writers left where files cannot be unnamed."""
+    for file in folder.glob(".*.part"):
+        with suppress(OSError):
+            if (
+                _SCRATCH.fullmatch(file.name)
+                and time.time() - file.stat().st_mtime > _STALE_SECONDS
+            ):
+                file.unlink()
 
 
 def read_bytes(path: Path, limit: int) -> bytes:

@@ -1,5 +1,8 @@
 import errno
 import os
+import signal
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -29,6 +32,30 @@ def test_a_failed_write_leaves_the_old_file_alone(tmp_path, monkeypatch):
         write_atomically(path, b"new")
     assert path.read_bytes() == b"old"
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_kill_during_a_write_leaves_only_the_old_file(tmp_path):
+    (path := tmp_path / "file").write_bytes(b"old")
+    script = (
+        "import os, pathlib; from manivid3d_core.storage import write_atomically;"
+        "os.fsync = lambda _: os.kill(os.getpid(), 9);"
+        "write_atomically(pathlib.Path('file'), b'new')"
+    )
+    assert subprocess.call([sys.executable, "-c", script], cwd=tmp_path) == -signal.SIGKILL
+    assert path.read_bytes() == b"old"
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_without_unnamed_files_a_write_clears_only_our_stale_scratch(tmp_path, monkeypatch):
+    monkeypatch.delattr(os, "O_TMPFILE")
+    stale, live, foreign = (tmp_path / f".{name}.part" for name in ("a" * 32, "b" * 32, "film"))
+    for file in (stale, live, foreign):
+        file.touch()
+    for file in (stale, foreign):
+        os.utime(file, (0, 0))
+    write_atomically(tmp_path / "file", b"new")
+    assert (tmp_path / "file").read_bytes() == b"new"
+    assert set(tmp_path.iterdir()) == {live, foreign, tmp_path / "file"}
 
 
 @pytest.mark.parametrize(
