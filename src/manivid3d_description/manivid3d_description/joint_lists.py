@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from math import tau
+from math import isnan, tau
 
 import numpy as np
 
@@ -14,25 +14,58 @@ from manivid3d_core.errors import InputError, unknown_name
 Readings = Sequence[float] | Mapping[str, float]
 
 _SLACK = 0.1  # the share of its range by which a reading may exceed it
-_FIELD = re.compile(r"(?<![\w/])(name|position|velocity|effort)\s*[:=]")
-_WRAPPING = re.compile(r"[\w.]+\((?:\s*['\"][df]['\"]\s*,)?|dtype=[\w.]+|^---\s*$", re.MULTILINE)
+_MAX_DRIFT = 0.002  # radians or metres by which two messages may differ about a joint at rest
+_MAX_GRIPPER_TRAVEL = 0.15  # metres; a longer slide is part of the arm
+_GRIPPER = re.compile(r"grip|finger|jaw|claw|knuckle", re.IGNORECASE)
+_WRIST = re.compile(r"wrist|roll|rot", re.IGNORECASE)  # as in `gripper_roll`
+_FIELD = re.compile(r"(?<![\w/])(header|name|position|velocity|effort)['\"]?\s*[:=]")
+_WRAPPING = re.compile(r"[\w.]+\((?:\s*['\"][df]['\"]\s*,)?|dtype=[\w.]+|(?<!\S)---(?!\S)")
 
 
 def parse_readings(text: str) -> Readings:
-    """Numbers or NAME=Q pairs, bare or as Python prints them, or a printed `JointState`."""
+    """Numbers or NAME=Q pairs, bare or as Python prints them, or printed `JointState` messages."""
     head, *parts = _FIELD.split(text.replace("\u2212", "-"))
-    if parts[::2].count("position") > 1:
-        raise InputError("the joints hold several messages; use `ros2 topic echo --once`")
-    fields = dict(zip(parts[::2], parts[1::2], strict=True))
-    pairs = [word.rpartition("=") for word in _words(fields.get("position", head))]
-    try:
-        values = [float(value) for _, _, value in pairs]
+    messages: list[dict[str, str]] = [{}]
+    for field, content in zip(parts[::2], parts[1::2], strict=True):
+        if field in messages[-1]:
+            messages.append({})
+        messages[-1][field] = content
+    # A message may report only velocities or efforts.
+    messages = [message for message in messages if _words(message.get("position", ""))] or [
+        messages[0] | {"position": head}
+    ]
+    readings = [_message(message) for message in messages]
+    return readings[0] if len(readings) == 1 else _merged(readings)
+
+
+def _message(fields: Mapping[str, str]) -> Readings:
+    pairs = [word.rpartition("=") for word in _words(fields["position"])]
+    try:  # YAML writes .nan and .inf
+        values = [float(re.sub(r"(?i)\.(?=nan|inf)", "", value)) for _, _, value in pairs]
     except ValueError:
+        text = fields["position"].strip()
         raise InputError(f"--joints takes numbers between commas, not {text!r}") from None
     names = _words(fields.get("name", "")) or [name for name, _, _ in pairs if name]
     if names and not len(names) == len(set(names)) == len(values):
         raise InputError("--joints must name every joint once, or name none")
     return dict(zip(names, values, strict=True)) if names else values
+
+
+def _merged(messages: Sequence[Readings]) -> dict[str, float]:
+    """Drivers may report the arm and the gripper apart."""
+    merged: dict[str, float] = {}
+    for message in messages:
+        if not isinstance(message, Mapping):
+            raise InputError("--joints holds several messages, so each must name its joints")
+        for name, value in message.items():
+            if abs(merged.get(name, value) - value) > _MAX_DRIFT:
+                raise InputError(
+                    f"the messages in --joints give {name} as both {merged[name]:g} and {value:g}; "
+                    "the arm moved, or two nodes publish that joint"
+                )
+            if name not in merged or not isnan(value):
+                merged[name] = value
+    return merged
 
 
 def _words(text: str) -> list[str]:
@@ -60,7 +93,8 @@ class JointList:
         given = self._by_name(readings)
         values = [given.get(name, rest) for name, rest in self.named(self.rest).items()]
         read = checked("the joint positions", values, (len(self.ranges),)).astype(float)
-        turns = np.array([self.revolute[name] for name in self.ranges], bool)
+        # A gripper never makes a whole turn, so a large reading is left for `misfit` to explain.
+        turns = np.array([self.revolute[name] for name in self.ranges], bool) & ~self._grippers()
         low, high = self._limits()
         beyond = turns & ((read < low) | (read > high))
         joints = read.copy()
@@ -83,20 +117,41 @@ class JointList:
 
     def misfit(self, joints: Array) -> str:
         """Why this robot cannot take the posture; empty if it can."""
-        for (name, value), low, high in zip(
-            self.named(joints).items(), *self._limits(), strict=True
-        ):
-            if not low <= value <= high:
-                (least, most), unit = self.ranges[name], "rad" if self.revolute[name] else "m"
-                return (
-                    f"{name} is {value:g}, but the model's range is {least:.3g} to {most:.3g} "
-                    f"{unit}; is this the right robot, and are the joints in its order?"
-                )
-        return ""
+        low, high = self._limits()
+        wrong, grippers = ~((low <= joints) & (joints <= high)), self._grippers()
+        if not wrong.any():
+            return ""
+        index = int((wrong & ~grippers if (wrong & ~grippers).any() else wrong).argmax())
+        name = list(self.ranges)[index]
+        (least, most), unit = self.ranges[name], "rad" if self.revolute[name] else "m"
+        fault = f"{name} is {joints[index]:g}, but the model"
+        if np.isfinite(most - least):
+            fault += f"'s range is {least:.3g} to {most:.3g} {unit}"
+        else:
+            fault += f" takes it in {unit}"
+        if not grippers[index]:
+            return f"{fault}; is this the right robot, and are the joints in its order?"
+        return (
+            f"{fault}; the gripper seems to report in other units, such as 0 to 100, 0 to 255 or "
+            f"millimetres, so convert its reading to {unit}"
+            + (", or leave it out" if index >= self.needed else "")
+        )
+
+    def _grippers(self) -> Array:
+        """(joints,): the fingers, and single jaws, which only a name or a short slide reveals."""
+        found = np.arange(len(self.ranges)) >= self.needed
+        for index, (name, (least, most)) in enumerate(self.ranges.items()):
+            short_slide = not self.revolute[name] and most - least < _MAX_GRIPPER_TRAVEL
+            found[index] |= bool(_GRIPPER.search(name) and not _WRIST.search(name))
+            found[index] |= short_slide and index == len(self.ranges) - 1
+        return found
 
     def _limits(self) -> tuple[Array, Array]:
         low, high = np.array(list(self.ranges.values()), float).reshape(-1, 2).T
-        return low - _SLACK * (high - low), high + _SLACK * (high - low)
+        # Even a gripper whose file gives no limits moves by less than a turn, or than a metre.
+        most = np.where([self.revolute[name] for name in self.ranges], tau, 1.0)
+        unlimited, slack = self._grippers() & np.isinf(high), _SLACK * (high - low)
+        return np.where(unlimited, -most, low - slack), np.where(unlimited, most, high + slack)
 
     def _by_name(self, readings: Readings) -> Mapping[str, float]:
         names, every = list(self.ranges), list(self.revolute)
@@ -116,8 +171,10 @@ class JointList:
             if unknown:
                 raise unknown_name("joint", unknown[0], every)
             raise InputError(f"no position was given for {', '.join(missing)}")
+        if unread := [name for name in names[: self.needed] if isnan(readings[name])]:
+            raise InputError(f"the position of {', '.join(unread)} is NaN; is its driver running?")
         if unknown:  # a driver also reports the gripper that a model lacks
             logging.getLogger(__name__).warning(
                 "warning: ignoring joints that the model lacks: %s", ", ".join(unknown)
             )
-        return readings
+        return {name: value for name, value in readings.items() if not isnan(value)}

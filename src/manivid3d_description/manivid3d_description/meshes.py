@@ -1,8 +1,8 @@
 """Mesh shapes: reading STL, OBJ and COLLADA files, and making their triangles quick to draw."""
 
+import io
 import re
 from collections.abc import Sequence
-from itertools import pairwise
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -25,7 +25,12 @@ MAX_EXTENT = 20.0
 """Metres. Anything larger is most likely in millimetres."""
 
 _WELD = 1e-6
-_STL_RECORD = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("spare", "<u2")])
+_STL_HEADER = 84  # bytes, of which the last four count the triangles
+_STL_TRIANGLE = 50  # bytes
+
+
+class EmptyMeshError(InputError):
+    """A mesh has no triangles. CAD exporters write such files for links that are only frames."""
 
 
 def mesh(
@@ -36,9 +41,9 @@ def mesh(
     tolerance: float = TOLERANCE,
 ) -> Shape:
     """A mesh file as a shape. `scale` takes its units to metres; then it is placed."""
-    read = read_mesh(path)
-    vertices = apply(from_xyz_rpy(xyz, rpy), read.vertices * np.asarray(scale))
-    return mesh_shape(vertices[read.faces], str(path), tolerance)
+    corners = read_mesh(path) * np.asarray(scale)
+    placed = apply(from_xyz_rpy(xyz, rpy), corners.reshape(-1, 3)).reshape(-1, 3, 3)
+    return mesh_shape(placed, str(path), tolerance)
 
 
 def mesh_shape(corners: Array, name: str = "the mesh", tolerance: float = TOLERANCE) -> Shape:
@@ -49,8 +54,7 @@ def mesh_shape(corners: Array, name: str = "the mesh", tolerance: float = TOLERA
     check_count(name, len(corners))
     low, high = corners.min(axis=(0, 1)), corners.max(axis=(0, 1))
     check_extent(name, (high - low).max())
-    welded = weld(corners - low)
-    simple = simplify(welded, tolerance) if len(welded.faces) else welded
+    simple = simplify(corners - low, tolerance)
     faces = outer_faces(simple, 2 * tolerance) if len(simple.faces) else simple.faces
     if not len(faces):
         raise InputError(f"{name} has no triangle with any area")
@@ -60,20 +64,20 @@ def mesh_shape(corners: Array, name: str = "the mesh", tolerance: float = TOLERA
     return Shape("mesh", as_vector(half), as_vector(low + middle), mesh=unit)
 
 
-def read_mesh(path: Path) -> Mesh:
-    """An STL or OBJ file, unchanged and in its own units, or a COLLADA file's scene in metres."""
+def read_mesh(path: Path) -> Array:
+    """(F, 3, 3) triangles: an STL or OBJ file's in its own units, a COLLADA scene's in metres."""
     readers = {".stl": _read_stl, ".obj": _read_obj, ".dae": _read_dae}
     if path.suffix.lower() not in readers:
         raise InputError(f"cannot read {path}: meshes must be STL, OBJ or COLLADA; convert it")
     data = read_bytes(path, MAX_BYTES)
     try:
-        vertices, faces = readers[path.suffix.lower()](data)
-    except (ValueError, OverflowError) as error:
+        corners = readers[path.suffix.lower()](data)
+    except ImportError:  # a library is missing, which is no fault of the file's
+        raise
+    except Exception as error:  # the libraries raise errors of many kinds on a damaged file
         raise InputError(f"{path} is damaged: {error}") from None
-    check_count(str(path), len(faces))
-    if faces.min() < 0 or faces.max() >= len(vertices):
-        raise InputError(f"{path} is damaged: a face names a vertex that it does not have")
-    return Mesh(checked(str(path), vertices, (None, 3)), faces)
+    check_count(str(path), len(corners))
+    return checked(str(path), corners, (None, 3, 3))
 
 
 def parse_xml(data: bytes) -> ElementTree.Element:
@@ -88,7 +92,8 @@ def parse_xml(data: bytes) -> ElementTree.Element:
 
 def check_count(name: str, triangles: int) -> None:
     if not 0 < triangles <= MAX_TRIANGLES:
-        raise InputError(f"{name} has {triangles:,} triangles; it needs 1 to {MAX_TRIANGLES:,}")
+        kind = InputError if triangles else EmptyMeshError
+        raise kind(f"{name} has {triangles:,} triangles; it needs 1 to {MAX_TRIANGLES:,}")
 
 
 def check_extent(name: str, extent: float) -> None:
@@ -112,44 +117,39 @@ def _by_normal(vertices: Array, faces: Array) -> Array:
     return faces[np.lexsort([np.ptp([a, b, c], axis=0).max(axis=1), *cells.T])]
 
 
-def _read_stl(data: bytes) -> tuple[Array, Array]:
-    # Binary files too may start with "solid", so the length decides.
-    count = int.from_bytes(data[80:84], "little")
-    if 0 <= len(data) - 84 - count * _STL_RECORD.itemsize < _STL_RECORD.itemsize:
-        vertices = np.frombuffer(data, _STL_RECORD, count, 84)["corners"].reshape(-1, 3)
-    elif b"endsolid" in data[-1024:].lower():
-        vertices = np.array(re.findall(rb"(?i)vertex\s+(\S+)\s+(\S+)\s+(\S+)", data), float)
-    else:
+def _read_stl(data: bytes) -> Array:
+    # Binary files too may start with "solid", so the length decides. Some end in padding.
+    size = _STL_HEADER + int.from_bytes(data[80:_STL_HEADER], "little") * _STL_TRIANGLE
+    if 0 <= len(data) - size < _STL_TRIANGLE or len(data) == 80:  # SolidWorks' empty file
+        return _load(data[:size].ljust(size, b"\0"), "stl")
+    if b"endsolid" not in data[-1024:].lower():
         raise ValueError("it is cut short, or is not STL")
-    return vertices, np.arange(len(vertices)).reshape(-1, 3)
+    return _load(data, "stl_ascii")
 
 
-def _read_obj(data: bytes) -> tuple[Array, Array]:
-    vertices: list[list[bytes]] = []
-    faces: list[tuple[int, int, int]] = []
-    for line in re.sub(rb"\\\r?\n|#.*", b" ", data).splitlines():
+def _read_obj(data: bytes) -> Array:
+    # trimesh misreads tabs, comments after a face, and vertices counted back from the latest.
+    lines, vertices = [], 0
+    for line in re.sub(rb"\\\r?\n|#.*|/\S*|^\xef\xbb\xbf", b" ", data).splitlines():
         kind, *words = line.split() or [b""]
         if kind == b"v":
-            vertices.append(words[:3])
+            lines.append(b" ".join([kind, *words[:3]]))
+            vertices += 1
         elif kind == b"f":
-            # Vertices count from 1, or back from the latest. Polygons become fans.
-            numbers = [int(word.partition(b"/")[0]) for word in words]
-            ring = [n - 1 if n >= 0 else len(vertices) + n for n in numbers]
-            faces += [(ring[0], b, c) for b, c in pairwise(ring[1:])]
-    return np.array(vertices, float), np.array(faces, np.int64)
+            numbers = [n if n >= 0 else vertices + 1 + n for n in map(int, words)]
+            if not all(0 < n <= vertices for n in numbers):
+                raise ValueError("a face names a vertex that it does not have")
+            lines.append(b"f" + b" %d" * len(numbers) % tuple(numbers))
+    return _load(b"\n".join(lines), "obj")
 
 
-def _read_dae(data: bytes) -> tuple[Array, Array]:
-    vertices = collada_corners(parse_xml(data), MAX_TRIANGLES).reshape(-1, 3)
-    return vertices, np.arange(len(vertices)).reshape(-1, 3)
+def _read_dae(data: bytes) -> Array:
+    return collada_corners(parse_xml(data), MAX_TRIANGLES)
 
 
-def weld(corners: Array) -> Mesh:
-    """Share the corners that coincide, and drop the faces that collapse."""
-    points = corners.reshape(-1, 3)
-    cells = np.rint(points / _WELD).astype(np.int64)
-    order = np.lexsort(cells.T)
-    fresh = np.append(True, np.diff(cells[order], axis=0).any(axis=1))
-    faces = np.empty((len(corners), 3), np.int64)
-    faces.flat[order] = np.cumsum(fresh) - 1
-    return Mesh(points[order[fresh]], faces[(faces != np.roll(faces, 1, axis=1)).all(axis=1)])
+def _load(data: bytes, kind: str) -> Array:
+    import trimesh
+
+    if kind != "stl":  # only names may be other than ASCII, and trimesh would guess their encoding
+        data = data.decode("ascii", "ignore").encode()
+    return np.asarray(trimesh.load_mesh(io.BytesIO(data), kind, process=False).triangles)

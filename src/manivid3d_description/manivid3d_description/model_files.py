@@ -1,8 +1,9 @@
-"""A robot's look from its maker's URDF or MJCF file, which MuJoCo parses."""
+"""A robot's look from its maker's URDF, xacro or MJCF file, which MuJoCo parses."""
 
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -15,23 +16,21 @@ from scipy.spatial.transform import Rotation
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
-from manivid3d_core.storage import read_bytes
 from manivid3d_core.transforms import angle_between, apply, compose, invert
+from manivid3d_description.documents import read_document, split_arguments
 from manivid3d_description.kinematics import Kinematics
-from manivid3d_description.meshes import (
-    TOLERANCE,
-    as_vector,
-    check_count,
-    mesh_shape,
-    parse_xml,
-)
+from manivid3d_description.meshes import TOLERANCE, as_vector, check_count, mesh_shape
 from manivid3d_description.model import Robot, Shape, sphere
-from manivid3d_description.urdf_shapes import choose_shapes, warn_of_collisions
+from manivid3d_description.mujoco_log import disable_log_file
+from manivid3d_description.packages import FileFinder
+from manivid3d_description.urdf_shapes import choose_shapes, warn_of_collisions, warn_of_empty_shape
 
-MAX_XML_BYTES = 16 << 20
+disable_log_file()
+
 _FRAME_DISTANCE, _FRAME_ANGLE = 0.002, 0.01
 _SHOWN_GROUPS = 3  # MuJoCo shows the first three
 SCENERY = (mujoco.mjtGeom.mjGEOM_PLANE.value, mujoco.mjtGeom.mjGEOM_HFIELD.value)
+_DIMENSIONS = {"sphere": 1, "capsule": 2, "cylinder": 2, "box": 3, "ellipsoid": 3}
 # MuJoCo drops a URDF's visuals while it parses, unless the document says otherwise.
 _URDF_OPTIONS = '<mujoco><compiler discardvisual="false" fusestatic="false"/></mujoco>'
 
@@ -39,35 +38,46 @@ _URDF_OPTIONS = '<mujoco><compiler discardvisual="false" fusestatic="false"/></m
 def with_look(robot: Robot, path: Path, tolerance: float = TOLERANCE) -> Robot:
     """`robot` with the visual shapes of a file that has the same links, and no other change."""
     try:
-        version = path.stat().st_mtime_ns
+        version = split_arguments(path)[0].stat().st_mtime_ns
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     return _with_look(robot, path.absolute(), tolerance, version)
 
 
 def read_spec(path: Path) -> Any:
-    """A URDF or MJCF file as an `MjSpec`. Of a URDF, only the shapes to draw are kept."""
+    """A robot file as an `MjSpec`. Of a URDF, only the shapes to draw are kept."""
+    return document_spec(read_document(path), path)
+
+
+def document_spec(root: ElementTree.Element, path: Path) -> Any:
+    """As `read_spec`, for the document that was read from `path`."""
+    file = split_arguments(path)[0].absolute()
     try:
-        root = parse_xml(read_bytes(path, MAX_XML_BYTES))
-        if root.tag == "robot":
-            return urdf_spec(root, path.absolute().parent)
-        if root.tag == "mujoco":
-            return mujoco.MjSpec.from_file(str(path))
+        return urdf_spec(root, file.parent) if root.tag == "robot" else _mjcf_spec(file)
     except InputError:
         raise
     except (LookupError, ValueError) as error:
         raise _unusable(path, error) from None
-    raise InputError(f"{path} is neither URDF nor MJCF: its root element is <{root.tag}>")
+
+
+def _mjcf_spec(path: Path) -> Any:
+    spec = mujoco.MjSpec.from_file(str(path))
+    meshes = [mesh for mesh in spec.meshes if mesh.file and not spec.strippath]
+    references = [str(Path(spec.meshdir, mesh.file)) for mesh in meshes]
+    finder = FileFinder(path.parent, references)
+    for mesh, reference in zip(meshes, references, strict=True):
+        with suppress(InputError):  # MuJoCo has places of its own to look, and names what it lacks
+            mesh.file = str(finder.file(reference))
+    return spec
 
 
 def urdf_spec(root: ElementTree.Element, folder: Path) -> Any:
     """The links, joints and shapes to draw of a URDF document that lies in `folder`."""
-    if any("xacro" in element.tag for element in root.iter()):
-        raise InputError("this URDF still holds xacro macros; expand it with `xacro` first")
     meshes = choose_shapes(root, folder)
-    root[:] = [child for child in root if child.tag != "mujoco"]
-    root.append(ElementTree.fromstring(_URDF_OPTIONS))
-    spec = mujoco.MjSpec.from_string(ElementTree.tostring(root, encoding="unicode"))
+    plain = ElementTree.Element("robot", name=root.get("name", "robot"))
+    plain.extend(child for child in root if child.tag in ("link", "joint", "material"))
+    plain.append(ElementTree.fromstring(_URDF_OPTIONS))
+    spec = mujoco.MjSpec.from_string(ElementTree.tostring(plain, encoding="unicode"))
     for mesh in spec.meshes:  # our reader takes more formats and larger files than MuJoCo's
         read = meshes[mesh.name]
         mesh.file, mesh.uservert, mesh.userface = "", read.vertices.ravel(), read.faces.ravel()
@@ -79,6 +89,9 @@ def compile_look(spec: Any, name: object = "the model") -> Any:
     options = spec.compiler
     options.fusestatic, options.discardvisual, options.balanceinertia = False, False, True
     options.boundmass = options.boundinertia = 1e-12
+    for geom in [geom for geom in spec.geoms if _has_no_size(geom)]:
+        warn_of_empty_shape(geom.parent.name)
+        spec.delete(geom)
     colliding = [geom for geom in spec.geoms if geom.contype or geom.conaffinity]
     for geom in colliding:
         geom.contype = geom.conaffinity = 0
@@ -92,8 +105,23 @@ def compile_look(spec: Any, name: object = "the model") -> Any:
     return model
 
 
+def _has_no_size(geom: Any) -> bool:
+    dimensions = _DIMENSIONS.get(_kind_name(geom.type), 0)
+    if not np.isnan(geom.fromto[0]):  # its ends give its length
+        dimensions = min(dimensions, 1)
+    return not geom.meshname and bool((geom.size[:dimensions] <= 0).any())
+
+
+def _kind_name(kind: int) -> str:
+    return str(mujoco.mjtGeom(kind).name).removeprefix("mjGEOM_").lower()
+
+
 def _choose_geoms(model: Any, collides: Array) -> None:
-    """Hide collision shapes that visual ones stand for, and show those of links that have none."""
+    """Hide collision shapes that visual ones stand for, and show the best of a link that has none.
+
+    A transparent shape beside visible ones is a marker or a margin. Where a rigid part has nothing
+    else, its colour is an exporter's mistake, and a depth camera sees the part all the same.
+    """
 
     def span(geoms: Array) -> float:
         centres, radii = model.geom_pos[geoms], model.geom_rbound[geoms, None]
@@ -101,13 +129,16 @@ def _choose_geoms(model: Any, collides: Array) -> None:
 
     solid = ~np.isin(model.geom_type, SCENERY)
     shown = solid & np.array([is_shown(model, geom) for geom in range(model.ngeom)], bool)
+    parts = model.body_weldid[model.geom_bodyid]
+    clear = solid & (model.geom_group < _SHOWN_GROUPS) & ~np.isin(parts, parts[shown])
+    model.geom_matid[clear], model.geom_rgba[clear, 3] = -1, 1
+    shown |= clear
     for body in np.intersect1d(*(model.geom_bodyid[shown & of] for of in (collides, ~collides))):
         own = shown & (model.geom_bodyid == body)
         if span(own & ~collides) > span(own & collides) / 2:  # or else it is a mere marker
             model.geom_group[own & collides] = _SHOWN_GROUPS
-    parts = model.body_weldid[model.geom_bodyid]
     bare = solid & collides & ~np.isin(parts, parts[shown]) & (model.geom_group >= _SHOWN_GROUPS)
-    model.geom_group[bare] = 0
+    model.geom_group[bare], model.geom_matid[bare], model.geom_rgba[bare, 3] = 0, -1, 1
     warn_of_collisions([model.body(body).name for body in np.unique(model.geom_bodyid[bare])])
 
 
@@ -198,7 +229,7 @@ def primitives(kind: int, size: Array, link_from_geom: Array) -> list[Shape]:
     with warnings.catch_warnings(action="ignore"):  # of gimbal lock, where any answer serves
         rpy = as_vector(Rotation.from_matrix(link_from_geom[:3, :3]).as_euler("xyz"))
     tube = Shape("cylinder", (radius, radius, length), as_vector(xyz), rpy)
-    match name := mujoco.mjtGeom(kind).name.removeprefix("mjGEOM_").lower():
+    match name := _kind_name(kind):
         case "box":
             return [Shape("box", half, as_vector(xyz), rpy)]
         case "ellipsoid":

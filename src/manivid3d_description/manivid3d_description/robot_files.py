@@ -1,4 +1,4 @@
-"""Any robot's URDF or MJCF file as a body to align to. MuJoCo does its kinematics."""
+"""Any robot's URDF, xacro or MJCF file as a body to align to. MuJoCo does its kinematics."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,20 +11,19 @@ import numpy as np
 from manivid3d_core import registry
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
-from manivid3d_core.storage import read_bytes
 from manivid3d_core.transforms import apply, compose, invert
+from manivid3d_description.documents import read_document
 from manivid3d_description.grips import Grips
 from manivid3d_description.joint_lists import JointList
-from manivid3d_description.meshes import as_vector, check_count, check_extent, parse_xml
+from manivid3d_description.meshes import as_vector, check_count, check_extent
 from manivid3d_description.model import Mesh, Shape, find_robot
 from manivid3d_description.model_files import (
-    MAX_XML_BYTES,
     SCENERY,
     compile_look,
+    document_spec,
     geom_mesh,
     is_shown,
     primitives,
-    read_spec,
 )
 from manivid3d_description.solids import Figure
 from manivid3d_description.surface import Body, body_of, bounding_box
@@ -47,7 +46,7 @@ class Target(JointList):
 
 
 def find_target(robot: str) -> Target:
-    """An installed robot by its name, or else a URDF or MJCF file."""
+    """An installed robot by its name, or else a file, which xacro arguments may follow."""
     if robot not in registry.names("robot") and (Path(robot).suffix or Path(robot).exists()):
         return _read_target(Path(robot).expanduser())
     found = find_robot(robot)
@@ -59,16 +58,16 @@ def find_target(robot: str) -> Target:
 
 
 def _read_target(path: Path) -> Target:
-    model = compile_look(read_spec(path), path)
+    document = read_document(path)
+    model = compile_look(document_spec(document, path), path)
     if model.nmeshface:
         check_count(str(path), model.nmeshface)
     moving = np.flatnonzero(np.isin(model.jnt_type, (_HINGE, _SLIDE)))
     if not len(moving):
         raise InputError(f"{path} has no revolute or prismatic joint; is it a robot?")
-    document = parse_xml(read_bytes(path, MAX_XML_BYTES))
     bodies = _robot_bodies(model, moving, document)
     moving = moving[np.isin(model.jnt_bodyid[moving], bodies)]
-    followers = _followers(model, document)
+    followers = _mimics(model, document) if document.tag == "robot" else _equalities(model)
     driven = [joint for joint in moving.tolist() if joint not in followers]
     passes = 1 + sum(leader in followers for leader, _ in followers.values())
     data, places, zero = mujoco.MjData(model), model.jnt_qposadr, model.qpos0[model.jnt_qposadr]
@@ -132,26 +131,48 @@ def _arm(moves: Array, shapes: list[list[Shape]], frames: Array) -> int:
     return count if all(span(links) < limit for links in moves[count:]) else 0
 
 
-def _followers(model: Any, document: ElementTree.Element) -> dict[int, Tie]:
-    """The joints that copy others."""
+def _equalities(model: Any) -> dict[int, Tie]:
+    """The joints of an MJCF file that copy others."""
     found: dict[int, Tie] = {}
-    for tie in np.flatnonzero((model.eq_type == mujoco.mjtEq.mjEQ_JOINT.value) & model.eq_active0):
+    ties = np.flatnonzero((model.eq_type == mujoco.mjtEq.mjEQ_JOINT.value) & model.eq_active0)
+    for tie in sorted(ties, key=lambda tie: min(model.eq_obj1id[tie], model.eq_obj2id[tie])):
         follower, leader = int(model.eq_obj1id[tie]), int(model.eq_obj2id[tie])
         terms = model.eq_data[tie, :5]
+        if leader < 0 or _driver(found, leader) == _driver(found, follower):
+            continue
         # An equality has no direction, and drivers report the first of two fingers.
-        if follower < leader and leader not in found and terms[1] and not terms[2:].any():
+        reverse = leader not in found and (follower < leader or follower in found)
+        if reverse and terms[1] and not terms[2:].any():
             follower, leader, terms = leader, follower, np.array([-terms[0], 1]) / terms[1]
-        if leader >= 0:
-            found[follower] = leader, terms
+        found[follower] = leader, terms
+    return found
+
+
+def _mimics(model: Any, document: ElementTree.Element) -> dict[int, Tie]:
+    """The joints of a URDF that copy others."""
+    found: dict[int, Tie] = {}
     for joint in document.findall("joint[mimic]"):
-        mimic = joint.findall("mimic")[0]
+        name, mimic = joint.get("name"), joint.findall("mimic")[0]
+        if joint.get("type") == "fixed":
+            continue
         try:
             terms = np.array([mimic.get("offset", 0), mimic.get("multiplier", 1)], float)
-            found[model.joint(joint.get("name")).id] = model.joint(mimic.get("joint")).id, terms
+            follower, leader = model.joint(name).id, model.joint(mimic.get("joint")).id
         except (KeyError, TypeError, ValueError):
-            if joint.get("type") != "fixed":
-                raise InputError(f"the mimic of joint {joint.get('name')!r} is not valid") from None
+            raise InputError(
+                f"the mimic of joint {name!r} is not valid; it needs a joint that moves"
+            ) from None
+        if _driver(found, leader) == follower:
+            raise InputError(f"joint {name!r} mimics itself, directly or through other joints")
+        found[follower] = leader, terms
     return found
+
+
+def _driver(followers: dict[int, Tie], joint: int) -> int:
+    """The joint at the head of a chain of followers."""
+    while joint in followers:
+        joint = followers[joint][0]
+    return joint
 
 
 def _shapes(model: Any, body: int, path: Path) -> list[Shape]:

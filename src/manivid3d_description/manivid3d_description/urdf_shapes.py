@@ -1,35 +1,40 @@
 """Which of a URDF's shapes stand for each link, and their mesh files."""
 
 import logging
-import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from manivid3d_core.errors import InputError
-from manivid3d_description.meshes import check_count, read_mesh, weld
+from manivid3d_description.meshes import EmptyMeshError, check_count, read_mesh
 from manivid3d_description.model import Mesh
+from manivid3d_description.packages import FileFinder
+from manivid3d_description.simplify import weld
 
-_PARENTS_SEARCHED = 4
 _log = logging.getLogger(__name__)
 
 
 def choose_shapes(root: Element, folder: Path) -> dict[str, Mesh]:
     """Leave each link only `<visual>` shapes, its collision shapes if need be; give the meshes."""
     meshes: dict[str, Mesh] = {}
+    files = root.findall("link/*/geometry/mesh")
+    finder = FileFinder(folder, [file.get("filename", "") for file in files])
 
     def keep(link: Element, tag: str) -> None:
-        files = link.findall(f"{tag}/geometry/mesh")
-        found = []
+        shapes, found = [], {}
         triangles = sum(len(mesh.faces) for mesh in meshes.values())
-        for file in files:
-            read = read_mesh(_find_mesh(file.get("filename", ""), folder))
-            check_count("the model", triangles := triangles + len(read.faces))
-            found.append(weld(read.vertices[read.faces]))
-        for file, mesh in zip(files, found, strict=True):
+        for shape in link.findall(tag):
+            if (file := shape.find("geometry/mesh")) is None:
+                shapes += [shape] * (shape.find("geometry/*") is not None)
+            elif mesh := _read(file, finder, link.get("name", "")):
+                check_count("the model", triangles := triangles + len(mesh.faces))
+                shapes.append(shape)
+                found[file] = mesh
+        for file, mesh in found.items():
             meshes[name := f"mesh{len(meshes)}"] = mesh
             file.set("filename", f"{name}.stl")  # MuJoCo names a mesh after its file's stem
-        link[:] = link.findall(tag)
+        link[:] = shapes
         for shape in link:
             shape.tag, shape.attrib = "visual", {}  # MuJoCo refuses a name that is used twice
 
@@ -60,6 +65,25 @@ def warn_of_collisions(links: Sequence[str], cause: str = "") -> None:
         _log.warning("warning: using the collision shapes of %s: %s", ", ".join(links), why)
 
 
+def warn_of_empty_shape(link: str) -> None:
+    _log.warning("warning: skipping a shape of %s that has no size", link)
+
+
+def _read(file: Element, finder: FileFinder, link: str) -> Mesh | None:
+    """The mesh of a `<mesh>` element, or None if it has no size."""
+    try:
+        flattened = 0 in map(float, file.get("scale", "1").split())
+    except ValueError:
+        raise InputError(f"{link} has a mesh whose scale is {file.get('scale')!r}") from None
+    with suppress(EmptyMeshError):
+        if not flattened:
+            mesh = weld(read_mesh(finder.file(file.get("filename", ""))))
+            if len(mesh.faces) > 1:  # MuJoCo needs four vertices
+                return mesh
+    warn_of_empty_shape(link)
+    return None
+
+
 def _dressed_links(root: Element) -> set[str | None]:
     """Those with visuals, or fixed to one: Franka's `*_sc` links are margins, and no surface."""
     found = {link.get("name") for link in root.findall("link[visual]")}
@@ -70,25 +94,3 @@ def _dressed_links(root: Element) -> set[str | None]:
     while more := [pair for pair in pairs if pair & found and pair - found]:
         found = found.union(*more)
     return found
-
-
-def _find_mesh(name: str, folder: Path) -> Path:
-    package, relative = "", Path(name.removeprefix("file://"))
-    if name.startswith("package://"):
-        package, _, rest = name.removeprefix("package://").partition("/")
-        relative = Path(rest)
-    places = [folder / relative]
-    if package:
-        for parent in (folder, *folder.parents[:_PARENTS_SEARCHED]):
-            # Some collections keep a robot's meshes in a folder named like its URDF's.
-            by_robot = relative.parent / folder.name / relative.name
-            places += [parent / package / relative, parent / relative, parent / by_robot]
-        for variable, below in (("AMENT_PREFIX_PATH", "share"), ("ROS_PACKAGE_PATH", "")):
-            roots = filter(None, os.environ.get(variable, "").split(os.pathsep))
-            places += [Path(root, below, package, relative) for root in roots]
-    for place in [*places, folder / relative.name]:
-        if os.path.isfile(place):  # noqa: PTH113 (Path.is_file raises where it may not look)
-            return place
-    raise InputError(
-        f"cannot find the mesh {name!r}; put it in {folder}, or source its package's workspace"
-    )

@@ -11,6 +11,7 @@ from manivid3d_description import meshes
 from manivid3d_description.comparison import Surface, open3d
 from manivid3d_description.meshes import mesh, mesh_shape, read_mesh
 from manivid3d_description.model import Link, find_robot
+from manivid3d_description.simplify import simplify
 from manivid3d_description.urdf import to_urdf
 
 SHAPES = open3d.geometry.TriangleMesh
@@ -31,6 +32,10 @@ def gaps(these, those):
     return surface.distances((weights @ these).reshape(-1, 3))
 
 
+def triangle_set(corners):
+    return sorted(sorted(face) for face in corners.tolist())
+
+
 def volume(corners):
     return np.linalg.det(corners).sum() / 6
 
@@ -48,13 +53,16 @@ def ascii_stl(corners):
 
 def collada(kind="triangles", lists="<p>9 0 9 1 9 2 9 0 9 2 9 3</p>", node=""):
     """A unit square in centimetres, under two nodes. Each corner names its normal first."""
+    xyz = "".join(f'<param name="{axis}" type="float"/>' for axis in "XYZ")
+    accessor = f'<technique_common><accessor stride="3">{xyz}</accessor></technique_common>'
     return f"""<COLLADA xmlns="http://www.collada.org/2005/11/COLLADASchema">
       <asset><unit meter="0.01"/><up_axis>Y_UP</up_axis></asset>
       <library_geometries><geometry id="g"><mesh>
-        <source id="n"><float_array>0 0 1</float_array></source>
-        <source id="p"><float_array>0 0 0 1 0 0 1 1 0 0 1 0</float_array></source>
+        <source id="n"><float_array>{"0 0 1 " * 10}</float_array>{accessor}</source>
+        <source id="p"><float_array>0 0 0 1 0 0 1 1 0 0 1 0</float_array>{accessor}</source>
         <vertices id="v"><input semantic="POSITION" source="#p"/></vertices>
-        <{kind}><input semantic="NORMAL" offset="0"/><input semantic="VERTEX" offset="1"/>
+        <{kind}><input semantic="NORMAL" source="#n" offset="0"/>
+        <input semantic="VERTEX" source="#v" offset="1"/>
         {lists}</{kind}></mesh></geometry></library_geometries>
       <library_nodes><node id="part"><rotate>0 0 1 90</rotate><scale>2 3 1</scale>{node}
         <instance_geometry url="#g"/></node></library_nodes>
@@ -74,11 +82,10 @@ BOX = corners_of(SHAPES.create_box(0.1, 0.2, 0.3))
 BALL = corners_of(SHAPES.create_sphere(0.03, 40))
 
 
-@pytest.mark.parametrize("encode", [binary_stl, ascii_stl])
+@pytest.mark.parametrize("encode", [binary_stl, ascii_stl, lambda box: binary_stl(box) + b"\n"])
 def test_stl_is_read(tmp_path, encode):
     (tmp_path / "part.STL").write_bytes(encode(BOX))
-    read = read_mesh(tmp_path / "part.STL")
-    np.testing.assert_allclose(read.vertices[read.faces], BOX, atol=1e-7)
+    np.testing.assert_allclose(read_mesh(tmp_path / "part.STL"), BOX, atol=1e-7)
 
 
 def test_obj_is_read_with_polygons_textures_and_relative_indices(tmp_path):
@@ -86,9 +93,27 @@ def test_obj_is_read_with_polygons_textures_and_relative_indices(tmp_path):
         "# part\nmtllib none.mtl\no a\nv 0 0 0\nv 1 0 0 0.5 0.5 0.5\nv 1 1 0\n\nv 0 1 \\\n0\n"
         "vt 0 0\nvn 0 0 1\nf 1/1/1 2/1/1 3/1/1 4/1/1 # quad\no b\nv 0 0 1\nf -1//1 -4//1 1//1\n"
     )
-    read = read_mesh(tmp_path / "part.obj")
-    assert read.vertices.tolist() == [[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0], [0, 0, 1]]
-    assert read.faces.tolist() == [[0, 1, 2], [0, 2, 3], [4, 1, 0]]
+    vertices = np.array([[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0], [0, 0, 1]])
+    expected = vertices[[[0, 1, 2], [0, 2, 3], [4, 1, 0]]]
+    assert triangle_set(read_mesh(tmp_path / "part.obj")) == triangle_set(expected)
+
+
+def test_relative_indices_count_back_from_the_latest_vertex(tmp_path):
+    part = "v\t0 0 {0}\n v 1 0 {0}\nv 0 1 {0}\nf\t-3 -2 -1\n"
+    (tmp_path / "part.obj").write_text(part.format(0) + part.format(5), "utf-8-sig")
+    assert read_mesh(tmp_path / "part.obj")[..., 2].tolist() == [[0] * 3, [5] * 3]
+
+
+def test_collada_is_read_despite_a_missing_material_and_decimal_commas(tmp_path):
+    material = b"""<instance_geometry url="#g"><bind_material><technique_common>
+      <instance_material symbol="m" target="#gone"/></technique_common></bind_material>
+      </instance_geometry>"""
+    text = collada().replace(b'<instance_geometry url="#g"/>', material)
+    (tmp_path / "odd.dae").write_bytes(text.replace(b"0.01", b"0,01").replace(b">10 ", b">10,0 "))
+    (tmp_path / "clean.dae").write_bytes(collada())
+    np.testing.assert_array_equal(
+        read_mesh(tmp_path / "odd.dae"), read_mesh(tmp_path / "clean.dae")
+    )
 
 
 @pytest.mark.parametrize(
@@ -104,7 +129,7 @@ def test_obj_is_read_with_polygons_textures_and_relative_indices(tmp_path):
 def test_collada_is_placed_by_its_nodes_and_unit_but_not_turned_up(tmp_path, kind, lists):
     (tmp_path / "part.dae").write_bytes(collada(kind, lists))
     read = read_mesh(tmp_path / "part.dae")
-    faces = [set(map(tuple, face)) for face in (100 * read.vertices[read.faces]).round(6).tolist()]
+    faces = [set(map(tuple, face)) for face in (100 * read).round(6).tolist()]
     assert faces == [{(10, 0, 5), (10, 2, 5), (7, 2, 5)}, {(10, 0, 5), (7, 2, 5), (7, 0, 5)}]
 
 
@@ -140,6 +165,15 @@ def test_simplifying_keeps_the_tolerance_both_ways(original, tolerance):
         assert distances.max() <= 1.5 * tolerance  # the checks are made at sample points
 
 
+@pytest.mark.parametrize(
+    "thin", [SHAPES.create_cone(0.003, 0.1, 30, 30), SHAPES.create_cylinder(0.0006, 0.1, 12, 30)]
+)
+@pytest.mark.parametrize("tolerance", [0.0005, 0.002])
+def test_a_needle_does_not_shrink_away(thin, tolerance):
+    simple = simplify(corners_of(thin), tolerance)
+    assert gaps(corners_of(thin), simple.vertices[simple.faces]).max() <= 1.5 * tolerance
+
+
 def test_inner_parts_are_dropped_and_wrong_windings_mended():
     muddled = BOX.copy()
     muddled[::3] = muddled[::3, ::-1]
@@ -170,8 +204,8 @@ def test_a_sheet_gets_two_sides():
         ("cut.dae", collada()[:-20], "damaged"),
         ("entity.dae", b'<!DOCTYPE a [<!ENTITY b "c">]>' + collada(), "entities"),
         ("loop.dae", collada(node='<instance_node url="#part"/>'), "contains itself"),
-        ("gone.dae", collada().replace(b'url="#g"', b'url="#h"'), "lacks the geometry"),
-        ("beyond.dae", collada("triangles", "<p>0 0 0 1 0 4</p>"), "names a vertex"),
+        ("gone.dae", collada().replace(b'url="#g"', b'url="#h"'), "Geometry #h not found"),
+        ("beyond.dae", collada("triangles", "<p>0 0 0 1 0 4</p>"), "go beyond the limits"),
         ("sum.dae", collada("polylist", "<vcount>999999999999</vcount><p>0 0</p>"), "add up"),
         ("empty.stl", b"", "cut short"),
         ("cut.stl", binary_stl(BOX)[:-10], "cut short"),

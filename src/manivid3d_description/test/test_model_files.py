@@ -58,6 +58,16 @@ def bounds(link):
         ("package://installed/meshes/part.obj", "prefix/share/installed/meshes"),
         ("package://any/meshes/part.obj", "meshes/urdf"),
         ("C:/somewhere/part.obj", "pkg/urdf"),
+        ("$(find pkg)/meshes/part.obj", "pkg/meshes"),
+        ("file://$(find sibling)/meshes/part.obj", "sibling/meshes"),
+        ("model://sibling/meshes/part.obj", "sibling/meshes"),
+        ("/home/ada/ws/install/pkg/share/pkg/meshes/visual/part.obj", "pkg/meshes/visual"),
+        ("file:///opt/ros/share/installed/meshes/part.obj", "prefix/share/installed/meshes"),
+        ("file://{root}/my%20meshes/part.obj", "my meshes"),
+        ("..\\meshes\\part.obj", "pkg/meshes"),
+        ("D:\\CAD\\export\\PART.OBJ", "pkg/meshes"),
+        ("package://pkg/Meshes/Part.OBJ", "pkg/meshes"),
+        ("package://pkg/meshes/visual/part.obj", "pkg/urdf"),
     ],
 )
 def test_a_urdfs_meshes_are_found_scaled_and_placed(tmp_path, monkeypatch, filename, place):
@@ -75,6 +85,39 @@ def test_meshes_of_one_name_stay_apart(tmp_path):
     text = urdf(visual("a/part.obj"), visual("b/part.obj", "-1 1 1"))
     base, arm = with_look(ROBOT, write(tmp_path / "r.urdf", text)).links
     assert (bounds(base), bounds(arm)) == ([-1, 0, 0, 1, 1, 1], [1, 0, 0, 1.1, 0.2, 0.3])
+
+
+def test_an_mjcfs_mesh_is_found_in_another_letter_case(tmp_path):
+    write(tmp_path / "assets/part.obj", WEDGE)
+    text = mjcf('<geom type="mesh" mesh="Part"/>', '<mesh file="Assets/Part.OBJ"/>')
+    assert bounds(with_look(ROBOT, write(tmp_path / "r.xml", text)).links[1]) == [0, 0, 0, 1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    "geometry",
+    [
+        '<box size="0 0 0"/>',
+        '<sphere radius="0"/>',
+        '<cylinder radius="0.1" length="0"/>',
+        '<mesh filename="part.obj" scale="0 0 0"/>',
+        '<mesh filename="frame.stl"/>',
+    ],
+)
+def test_a_shape_of_no_size_is_skipped_and_its_link_named(tmp_path, caplog, geometry):
+    write(tmp_path / "part.obj", WEDGE)
+    write(tmp_path / "frame.stl", "solid frame".ljust(80))
+    text = urdf(f"<visual><geometry>{geometry}</geometry></visual>" + visual("part.obj"))
+    arm = with_look(ROBOT, write(tmp_path / "r.urdf", text)).links[1]
+    assert bounds(arm) == [1, 0, 0, 1.1, 0.2, 0.3]
+    assert "a shape of arm that has no size" in caplog.text
+
+
+def test_a_transparent_shape_is_drawn_only_if_its_link_has_no_other(tmp_path):
+    ball = """<visual><geometry><sphere radius="{}"/></geometry>
+      <material name="{}"><color rgba="1 1 1 {}"/></material></visual>"""
+    text = urdf(ball.format(1, "a", 0), ball.format(2, "a", 0) + ball.format(3, "b", 1))
+    links = with_look(ROBOT, write(tmp_path / "r.urdf", text)).links
+    assert [[shape.half_size[0] for shape in link.visuals] for link in links] == [[3], [1]]
 
 
 def test_our_own_urdf_gives_back_the_robot(tmp_path):
@@ -144,7 +187,7 @@ def test_mjcf_prefers_visual_geoms_to_colliding_ones(tmp_path, arm, radii):
         ("", "cannot use"),
         ("<robot><link", "cannot use"),
         ("<sdf/>", "neither URDF nor MJCF"),
-        ('<robot xmlns:xacro="urn:xacro"><xacro:arm/></robot>', "expand it"),
+        ('<robot xmlns:xacro="urn:xacro"><xacro:arm/></robot>', "unknown macro name: xacro:arm"),
         (urdf("").replace("collision>", "other>"), "no visual or collision shapes"),
         (urdf(""), "cannot find the mesh 'absent.stl'"),
         ('<!DOCTYPE a [<!ENTITY b "c">]>' + urdf(""), "entities"),

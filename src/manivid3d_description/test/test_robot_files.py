@@ -1,5 +1,7 @@
 """Any robot's file as a target: its base, its arm and tool, and the joint lists that it takes."""
 
+import subprocess
+import sys
 from math import tau
 
 import numpy as np
@@ -119,6 +121,90 @@ def test_the_first_of_two_equal_joints_leads_and_followers_may_chain(read):
     target = read(based(body("a", body("b", body("c"))), f"<equality>{ties}</equality>"))
     last = target.body.frames(target.joints({"a": 0.5}))[-1]
     assert np.arctan2(last[1, 0], last[0, 0]) == pytest.approx(0.5 + 0.2 + 0.2)
+
+
+def test_a_mimic_may_come_before_its_leader_and_mimics_may_chain(read):
+    about_z = '<axis xyz="0 0 1"/>'
+    first = link("a", "base", extra=about_z + '<mimic joint="b" multiplier="2" offset="0.1"/>')
+    second = link("b", "a", extra=about_z + '<mimic joint="c" multiplier="-1"/>')
+    target = read(urdf(first, second, link("c", "b", extra=about_z)))
+    assert list(target.ranges) == ["c"]
+    frames = target.body.frames(target.joints([0.3]))
+    assert np.arctan2(frames[1:, 1, 0], frames[1:, 0, 0]) == pytest.approx([-0.5, -0.8, -0.5])
+
+
+@pytest.mark.parametrize(("leader", "message"), [("b", "mimics itself"), ("x", "joint 'a' is not")])
+def test_mimics_without_a_leader_are_refused(read, leader, message):
+    first = link("a", "base", extra=f'<mimic joint="{leader}"/>')
+    with pytest.raises(InputError, match=message):
+        read(urdf(first, link("b", "a", extra='<mimic joint="a"/>')))
+
+
+def test_a_joint_may_be_tied_to_two_others(read):
+    ties = '<joint joint1="b" joint2="c"/><joint joint1="c" joint2="a"/>'
+    target = read(based(body("a", body("b", body("c"))), f"<equality>{ties}</equality>"))
+    last = target.body.frames(target.joints({"a": 0.5}))[-1]
+    assert np.arctan2(last[1, 0], last[0, 0]) == pytest.approx(1.5)
+
+
+def test_equal_limits_are_no_limits_and_mujoco_leaves_no_log(tmp_path):
+    (tmp_path / "r.urdf").write_text(urdf(ARM).replace('"-1" upper="1"', '"0" upper="0"'))
+    script = f"from {find_target.__module__} import *; print(find_target('r.urdf').joints([1, 2]))"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path) == b"[1. 2.]\n"
+    assert [file.name for file in tmp_path.iterdir()] == ["r.urdf"]
+
+
+@pytest.mark.parametrize("reading", [35, 44, 57.3, 100, 255])  # 44 is seven turns
+@pytest.mark.parametrize(
+    "hand",
+    [
+        HAND,
+        link("left", "b", rise=0.03) + link("right", "b", rise=0.03),
+        link("gripper", "b"),
+        link("gripper", "b", "continuous").replace('<limit lower="-1" upper="1"/>', ""),
+    ],
+    ids=["slides", "hinges", "one-jaw", "unlimited"],
+)
+def test_a_gripper_in_other_units_is_blamed(read, hand, reading):
+    target = read(urdf(ARM, hand))
+    reason = target.misfit(target.joints([0.1, 0.2, reading]))
+    assert f"is {reading}," in reason
+    assert "gripper seems to report in other units" in reason
+    assert reason.endswith("leave it out") == (target.needed == 2)
+    assert target.misfit(target.joints([0.1, 2.5, reading])).startswith("b is 2.5")
+
+
+def echoed(**positions):
+    names, values = ("".join(f"- {x}\n" for x in xs) for xs in (positions, positions.values()))
+    return f"header:\n  stamp:\n    sec: 5\n  frame_id: ''\nname:\n{names}position:\n{values}---\n"
+
+
+def test_nan_matters_only_for_a_joint_that_needs_a_reading(read):
+    target = read(urdf(ARM, HAND))
+    readings = parse_readings(echoed(wheel=".nan", a=0.1, b=0.2, left=".nan", right=".nan"))
+    assert target.joints(readings).tolist() == [0.1, 0.2, 0]
+    with pytest.raises(InputError, match="position of b is NaN"):
+        target.joints(parse_readings(echoed(a=0.1, b=".nan")))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        echoed(a=0.1, b=0.2) + echoed(left=0.01),
+        echoed(a=0.1, b=0.2).strip() + " " + echoed(left=0.01, a=".nan"),
+        echoed(a=0.1001, b=0.2) + echoed(left=0.01) + echoed(a=0.1, b=0.2),
+        "name: [a, b]\nposition: [0.1, 0.2]\nname: [wheel]\nposition: []\nvelocity: [1]\n"
+        "name: [left]\nposition: [0.01]",
+        '{"name": ["a", "b"], "position": [0.1, 0.2]} {"name": ["left"], "position": [0.01]}',
+    ],
+)
+def test_several_messages_are_merged(text):
+    assert parse_readings(text) == {"a": 0.1, "b": 0.2, "left": 0.01}
+
+
+def test_messages_that_disagree_are_refused():
+    with pytest.raises(InputError, match=r"a as both 0\.1 and 0;"):
+        parse_readings(echoed(a=0.1) + echoed(a=0.0))
 
 
 def test_whole_turns_are_fine_degrees_are_not_and_the_rest_is_another_robot(read):
