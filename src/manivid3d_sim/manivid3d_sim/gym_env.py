@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from manivid3d_core.arrays import Array, checked
 from manivid3d_core.bundles import Manifest, locate_for
-from manivid3d_core.errors import InputError
+from manivid3d_core.errors import InputError, unknown_name
 from manivid3d_description.control import ControlSettings
 from manivid3d_description.layout import Layout
 from manivid3d_description.render import FAR
@@ -30,10 +30,11 @@ class TaskEnv(gymnasium.Env[Any, Array]):
     layout instead and, without a `policy`, the actions' scale too.
     Images are `width` by `height` in every scene, whereas `eval` varies their size in hard ones.
     With `colour`, or a `policy` that needs it, observations hold an RGB `image` too.
+    With `render_mode="rgb_array"`, `render()` gives the camera's view in colour.
     `info` holds `success`, and the true `base_from_camera` for judging an agent's alignment.
     """
 
-    metadata = {"render_modes": [], "render_fps": 10}  # noqa: RUF012
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
 
     def __init__(
         self,
@@ -48,7 +49,11 @@ class TaskEnv(gymnasium.Env[Any, Array]):
         training: bool = False,
         config: str | Path | None = None,
         colour: bool = False,
+        render_mode: str | None = None,
     ) -> None:
+        if render_mode not in (None, *self.metadata["render_modes"]):
+            raise unknown_name("render mode", str(render_mode), self.metadata["render_modes"])
+        self.render_mode = render_mode
         manifest = Manifest.read(locate_for(task, policy)) if policy else None
         stored = manifest.settings if manifest else {}
         control = ControlSettings.parse(stored.get("control", {})) if policy else None
@@ -81,9 +86,10 @@ class TaskEnv(gymnasium.Env[Any, Array]):
             intrinsics=spaces.Box(0, 1e5, (3, 3), np.float64),
             joints=spaces.Box(-2 * np.pi, 2 * np.pi, self.sim.control.home.shape, np.float64),
         )
-        self._camera = None
-        if colour or (manifest and manifest.sees_colour):
-            self._camera = ColourCamera(self.sim)
+        self.metadata = self.metadata | {"render_fps": self.sim.control.settings.rate}
+        self._sees_colour = colour or bool(manifest and manifest.sees_colour)
+        self._camera = ColourCamera(self.sim) if self._sees_colour or render_mode else None
+        if self._sees_colour:
             observed["image"] = spaces.Box(0, 255, (*sensor.shape, 3), np.uint8)
         self._seed, self._episode = int(self.np_random.integers(2**32)), 0
 
@@ -105,6 +111,10 @@ class TaskEnv(gymnasium.Env[Any, Array]):
         truncated = bool(self.sim.out_of_time[0]) and not info["success"]
         return observation, float(reward[0]), info["success"], truncated, info
 
+    def render(self) -> Any:
+        """(H, W, 3) uint8 RGB, or None without a `render_mode`."""
+        return self._camera.capture(0) if self._camera and self.render_mode else None
+
     def _observe(self) -> tuple[Observation, dict[str, Any]]:
         sim = self.sim
         observation = {
@@ -112,7 +122,7 @@ class TaskEnv(gymnasium.Env[Any, Array]):
             "intrinsics": sim.intrinsics(0).copy(),
             "joints": sim.state.joints[0].copy(),
         }
-        if self._camera:
+        if self._camera and self._sees_colour:
             observation["image"] = self._camera.capture(0)
         pose = sim.base_from_camera[0, Camera.RANDOM].copy()
         return observation, {"success": bool(sim.success[0]), "base_from_camera": pose}
