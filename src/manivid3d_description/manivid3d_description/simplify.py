@@ -80,7 +80,7 @@ def _covered(corners: Array, surface: Array, tolerance: float) -> Array:
     first, groups = _distinct(points := corners.reshape(-1, 3))
     samples, owners = _sample(corners, tolerance)
     near = _near(np.vstack([points[first], samples]), surface, tolerance)
-    covered: Array = near[groups].reshape(-1, 3).all(axis=1)
+    covered = np.asarray(near[groups].reshape(-1, 3).all(axis=1))
     covered[owners[~near[len(first) :]]] = False
     return covered
 
