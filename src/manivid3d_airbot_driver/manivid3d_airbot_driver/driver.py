@@ -9,6 +9,7 @@ import numpy as np
 from manivid3d_airbot_driver.arm import Arm, ArmError, ArmState
 from manivid3d_airbot_driver.checks import Commanders, Trail
 from manivid3d_airbot_driver.contact import Contact
+from manivid3d_airbot_driver.errand import LET_GO, Errand
 from manivid3d_airbot_driver.fingers import resumed, squeezing, unmoved
 from manivid3d_airbot_driver.homing import Homing
 from manivid3d_airbot_driver.interlock import RestartInterlock
@@ -34,7 +35,6 @@ _WAITS = (
     "and `manivid3d arm resume` follows a commander of your own"
 )
 _HOME = "at the start pose"
-_LET_GO = "`manivid3d arm release` opens the gripper"
 _BACKED_OFF = "; the arm was pressing on something, and has backed off"
 
 
@@ -60,15 +60,11 @@ class Driver:
         self.state = State.DISABLED
         self.target: Array | None = None
         """Where the arm is going, if anywhere."""
-        self.errand = ""
-        """What the arm is doing while its state is `HOMING`."""
+        self.errand: Errand | None = None
+        """The latest `home` or `release`, which is under way while the state is `HOMING`."""
         self._arm, self._settings, self._clock = arm, settings, clock
         self._grips, self._homing = Grips(robot), Homing(robot, settings)
         self._range = self.guard.upper - self.guard.lower
-        self._way: list[Array] = []  # what is left of the way to the start pose
-        self._arrival = _HOME  # what to report at the end of that way
-        self._may_let_go = False  # whether the fingers may open on that way, whatever they hold
-        self._reached = math.inf  # when the arm reached the pose that it is at, on that way
         memory = 2 * (settings.max_press + settings.max_lag)  # back to before any contact began
         self._trail, self._commanders = Trail(memory), Commanders()
         self._contact = Contact(robot, settings.max_offset, settings.max_lag, memory)
@@ -167,12 +163,15 @@ class Driver:
         self._refuse_unless_ready(self._watch())
         self._refuse_if_moving()
         start = self._start(self._fingers_at(-1))  # a grip lasts until the way says otherwise
+        errand = Errand(self._grips, self._homing.way(start), "going to the start pose", _HOME)
         # What a task that carries nothing has gripped is fixed, like a knob. What was in the
         # gripper before we commanded it could be anything.
         ours = unmoved(self._grips, self._measured(), self.guard.commands[0], self._rested).all()
-        may_let_go = self._settings.release_first and bool(ours and self._gripped_by_command)
-        self._set_out(start, self._homing.way(start), _HOME, may_let_go)
-        self.errand = "going to the start pose"
+        if self._settings.release_first and ours and self._gripped_by_command:
+            errand.let_go()
+        elif self._settings.release_first:
+            errand.end_if_gripping()
+        self._set_out(start, errand)
 
     def release(self) -> None:
         """Open every gripper where it is."""
@@ -180,21 +179,22 @@ class Driver:
         self._refuse_if_moving()
         start = self._start(opened := self._fingers_at(1))
         way = [self._with_grip(start, opened).clip(self.guard.lower, self.guard.upper)]
-        self._set_out(start, way, "the gripper is open", may_let_go=True)
-        self.errand = "opening the gripper"
+        errand = Errand(self._grips, way, "opening the gripper", "the gripper is open")
+        errand.let_go()
+        self._set_out(start, errand)
 
     def freedrive(self) -> None:
         """Let a person move the arm, in its gravity compensation, until `enable` or `disable`."""
         self._refuse_if_stopped()
         self._refuse_if_moving()
-        if self._settings.dry_run:
-            raise InputError("a dry run takes no control of the arm")
+        if self._settings.dry_run or self._settings.arm in ("sim", "topic"):
+            raise InputError("freedrive needs arm_sdk or airbot_py, and no dry run")
         if fault := self._arm_fault(self._watch()):
             raise InputError(fault)
         measured, last = self._measured(), self.guard.commands[0]
         ours = unmoved(self._grips, measured, last, self._rested)
         if (ours & squeezing(self._grips, measured, last)).any():
-            raise InputError(f"it might drop what it holds; {_LET_GO}")
+            raise InputError(f"it might drop what it holds; {LET_GO}")
         self._in_control = True  # so that the mode is left again, even if the reply is lost
         try:
             self._arm.freedrive()
@@ -311,36 +311,19 @@ class Driver:
         self._interlock.engage()
         self._interrupted = False
 
-    def _set_out(self, start: Array, way: list[Array], arrival: str, may_let_go: bool) -> None:
-        self._way, self._arrival, self._may_let_go = way, arrival, may_let_go
-        self._reached, self._gripped_by_command = math.inf, False
+    def _set_out(self, start: Array, errand: Errand) -> None:
+        self.errand, self._gripped_by_command = errand, False
         self._end_work()
         self._go(State.HOMING, start, start)
-        self._take_next_leg()
+        self._take_next_leg(errand)
 
-    def _take_next_leg(self) -> None:
-        """Fingers that squeeze something stay shut, unless they may let go."""
-        if not self._way:
-            self._arrive(self._arrival)
-            return
-        grips, pose, command = self._grips, self._way[0], self.guard.commands[0]
-        opens = squeezing(grips, pose, command)
-        if opens.any() and not self._may_let_go:
-            self._reached = min(self._reached, self._time)
-            if self._time - self._reached < self._settings.max_lag:
-                return  # empty fingers need that long to catch up with their command
-            if (held := opens & squeezing(grips, self._measured(), command)).any():
-                if self._settings.release_first:
-                    self._arrive(f"the gripper holds something, which may be fixed; {_LET_GO}")
-                    return
-                pose = np.where(grips.mask & held[grips.owners], command, pose)
-                self._arrival = f"{_HOME}, and still gripping; {_LET_GO}"
-        self.target, self._way, self._reached = pose, self._way[1:], math.inf
-
-    def _arrive(self, report: str) -> None:
-        self._hold(report)
-        self._rest()
-        self._end_work()
+    def _take_next_leg(self, errand: Errand) -> None:
+        command, lag = self.guard.commands[0], self._settings.max_lag
+        self.target = errand.next_leg(self._time, command, self._measured(), lag)
+        if self.target is None:
+            self._hold(errand.arrival)
+            self._rest()
+            self._end_work()
 
     def _go(self, state: State, target: Array, start: Array | None = None) -> None:
         if not self._driving:
@@ -357,8 +340,8 @@ class Driver:
         if not self._driving:
             return
         guard, target = self.guard, self.target
-        pausing = self.state is State.HOMING and self._reached < math.inf
-        if target is None or pausing:
+        errand = self.errand if self.state is State.HOMING else None
+        if target is None or (errand and errand.pausing):
             command = guard.brake(1, seconds)[0, 0]
         else:
             paces = {State.HOMING: self._settings.home_pace, State.FOLLOWING: 1.0}
@@ -371,13 +354,13 @@ class Driver:
             return
         if target is None:
             self._rest()
-        elif pausing:
-            self._take_next_leg()
+        elif errand and errand.pausing:
+            self._take_next_leg(errand)
         elif limit := guard.obstacle():
             self._hold(f"the way is blocked by {limit}")
         elif np.allclose(command, guard.admitted(target), atol=1e-6):
-            if self.state is State.HOMING:
-                self._take_next_leg()
+            if errand:
+                self._take_next_leg(errand)
             else:
                 self.target = None
 
