@@ -27,6 +27,7 @@ from manivid3d_description.model import find_robot
 from manivid3d_description.robot_files import find_target
 from manivid3d_description.surface import Surface
 from manivid3d_perception.calibration import LocateSettings, locate
+from manivid3d_perception.checks.chain import Chain
 from manivid3d_perception.frames import deproject
 from manivid3d_sim.scenes import Stager
 from manivid3d_sim.views import VIEWS
@@ -103,15 +104,16 @@ def real(files: dict[str, str]) -> dict[str, Any]:
 def simulated(file: str, posture: tuple[float, ...]) -> dict[str, Any]:
     """The maker's meshes in hard scenes, from `orbit` views at 1.4 m."""
     target, rng, rows = find_target(file), np.random.default_rng(0), []
+    chain = Chain.of_target(target)
     box = (0.1, -0.3, 0.1), (0.6, 0.3, 0.5)
     stand_in = replace(find_robot("airbot-play"), workspace=box, camera_distance=1.4)
     stager, middle = Stager("hard", stand_in, VIEWS["orbit"]), np.mean(box, axis=0)
     for _ in range(FRAMES):
-        joints = np.add(posture, rng.uniform(-0.4, 0.4, len(posture)))
-        surface, view = target.body.at(target.joints(joints.tolist())), VIEWS["orbit"].draw(rng)
+        joints = target.joints(np.add(posture, rng.uniform(-0.4, 0.4, len(posture))).tolist())
+        surface, view = target.body.at(joints), VIEWS["orbit"].draw(rng)
         stage, truth = stager.draw(rng, view, middle, middle[None]), view.base_from_camera(stand_in)
         cloud = deproject(stage.capture(surface.solids, truth, rng), stage.sensor.intrinsics)
-        said = locate(surface, cloud, LocateSettings())[1].verdict
+        said = locate(chain, joints, cloud, None, LocateSettings())[1].verdict
         rows.append({"reason": said.reason} | errors(said.fit.base_from_camera, truth, surface))
     good = [row for row in rows if not row["reason"]]
     return {

@@ -94,7 +94,8 @@ def _preprocessing(stages: Stages, camera: _CameraView) -> list[Panel]:
 
 
 def _alignment(sighting: Sighting, camera: _CameraView) -> list[Panel]:
-    surface, said, dense = sighting.surface, sighting.verdict, sighting.segmented.dense
+    surface, said, audit = sighting.surface, sighting.verdict, sighting.audit
+    dense = audit.correction.frame(sighting.segmented).dense
     fit, found = said.fit, said.evidence
     moved = apply(fit.base_from_cloud, dense)
     near = moved[
@@ -112,8 +113,9 @@ def _alignment(sighting: Sighting, camera: _CameraView) -> list[Panel]:
     figures = (
         f"confidence: {said.confidence:.2f}\nrobot seen: {found.seen:.0%}\n"
         f"rays that agree: {found.consistent:.0%}\nworst link: {found.link}, {found.weakest:.0%}\n"
-        f"noise: {1e3 * fit.noise:.1f} mm\nuncertainty: {1e3 * fit.uncertainty:.1f} mm\n"
-        f"depth correction: {fit.depth_scale:.4f}"
+        f"noise: {1e3 * fit.noise:.1f} mm\n"
+        f"uncertainty: {1e3 * max(audit.uncertainty, fit.uncertainty):.1f} mm\n"
+        f"depth correction: {fit.depth_scale * audit.correction.depth_factor:.4f}"
     ) * bool(fit.uncertainty)  # which is 0 if there was no candidate
     skin, bounds = surface.skin.points, surface.bounds
     across = 1 if abs(fit.base_from_camera[0, 2]) > abs(fit.base_from_camera[1, 2]) else 0

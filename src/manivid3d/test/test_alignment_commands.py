@@ -1,9 +1,6 @@
 """`align`, `calibrate` and `inspect`, on real frames and on MuJoCo's pictures of a URDF robot."""
 
-import json
 import shlex
-import sys
-import tarfile
 from contextlib import closing
 
 import mujoco
@@ -13,7 +10,6 @@ import yaml
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
-from manivid3d.cli import main
 from manivid3d_core.transforms import angle_between, apply, compose, invert
 from manivid3d_description.model import find_robot
 from manivid3d_description.model_files import read_spec
@@ -27,21 +23,6 @@ from manivid3d_sim.views import View
 ROBOT = find_robot("airbot-play")
 POSTURES = [ROBOT.home, (0.6, -0.8, 1.3, 1, -1, 0, 0.02), (-0.7, -1.3, 0.9, 2, -1.2, 1, 0)]
 CAMERA = View(1.0, 0.5, 0.2, 1.1).base_from_camera(ROBOT)
-
-
-@pytest.fixture
-def cli(monkeypatch, capsys, tmp_path):
-    monkeypatch.chdir(tmp_path)
-
-    def run(command, *words, joints=(), quick=True):
-        typed = [q if isinstance(q, str) else ",".join(map(str, q)) for q in joints]
-        line = [command, *map(str, words), *(f"--joints={q}" for q in typed), "--json"]
-        monkeypatch.setattr(sys, "argv", ["manivid3d", *line, *["--set=search=300"] * quick])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, json.loads(capsys.readouterr().out)
-
-    return run
 
 
 @pytest.fixture(scope="module")
@@ -65,22 +46,10 @@ def drawn(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="module")
-def xarm(reference_data, tmp_path_factory):
-    models, frames = tmp_path_factory.mktemp("xarm"), reference_data / "depth" / "xarm"
-    packed = reference_data / "robots" / "ufactory_xarm7.tar.xz"
-    if not (packed.exists() and frames.exists()):
-        pytest.skip("MANIVID3D_DATA lacks the xArm's model or its frames")
-    with tarfile.open(packed) as archive:
-        archive.extractall(models, filter="data")
-    reference = json.loads((frames / "reference.json").read_text())
-    return models / "ufactory_xarm7", frames, reference
-
-
 @pytest.mark.parametrize("robot", ["airbot-play", "arm.urdf"])
-def test_align_finds_the_camera_and_the_depth_scale(cli, drawn, robot):
+def test_align_finds_the_camera_and_the_depth_scale(aligning, drawn, robot):
     robot = drawn / robot if "." in robot else robot
-    status, found = cli("align", drawn / "1.npy", "--robot", robot, joints=[POSTURES[1]])
+    status, found = aligning("align", drawn / "1.npy", "--robot", robot, joints=[POSTURES[1]])
     assert (status, found["aligned"], found["base_frame"]) == (0, True, "base_link")
     assert found["base_from_camera"] == pytest.approx(CAMERA, abs=0.005)
     assert found["joints"] == dict(zip(ROBOT.joint_names, POSTURES[1], strict=True))
@@ -102,10 +71,12 @@ def test_a_files_kinematics_are_mujocos_from_its_root_link_with_mimics(drawn, xa
     assert flange[:3, 3] == pytest.approx(data.body("link7").xpos - (0, 0, 0.12))
 
 
-def test_calibrate_leaves_out_a_frame_from_elsewhere_and_writes_a_transform(cli, drawn, tmp_path):
+def test_calibrate_leaves_out_a_frame_from_elsewhere_and_writes_a_transform(
+    aligning, drawn, tmp_path
+):
     files = [drawn / f"{index}.npy" for index in range(4)]
     options = "--robot", "airbot-play", "--out", "camera.yaml", "--camera-frame", "my cam; ls"
-    status, found = cli("calibrate", *files, *options, joints=[*POSTURES, ROBOT.home])
+    status, found = aligning("calibrate", *files, *options, joints=[*POSTURES, ROBOT.home])
     assert (status, [frame["used"] for frame in found["frames"]]) == (0, [True] * 3 + [False])
     stored = yaml.safe_load((tmp_path / "camera.yaml").read_text())
     assert (stored["format"], stored["version"]) == ("manivid3d/calibration", 1)
@@ -117,9 +88,9 @@ def test_calibrate_leaves_out_a_frame_from_elsewhere_and_writes_a_transform(cli,
     assert (flags["--frame-id"], flags["--child-frame-id"]) == ("base_link", "my cam; ls")
 
 
-def test_calibrate_writes_nothing_if_the_camera_moved(cli, drawn, tmp_path):
+def test_calibrate_writes_nothing_if_the_camera_moved(aligning, drawn, tmp_path):
     options = "--robot", "airbot-play", "--out", "camera.yaml"
-    status, found = cli(
+    status, found = aligning(
         "calibrate", drawn / "0.npy", drawn / "3.npy", *options, joints=[ROBOT.home]
     )
     assert (status, found["aligned"]) == (3, False)
@@ -135,42 +106,48 @@ def test_calibrate_writes_nothing_if_the_camera_moved(cli, drawn, tmp_path):
         ("folder.yaml", "static_transform_publisher --x"),
     ],
 )
-def test_a_bad_out_costs_no_calibration(cli, drawn, tmp_path, out, cause):
+def test_a_bad_out_costs_no_calibration(aligning, drawn, tmp_path, out, cause):
     (tmp_path / "file").touch()
     (tmp_path / "folder.yaml").mkdir()
     options = "--robot", "airbot-play", "--out", out
-    status, found = cli("calibrate", drawn / "1.npy", *options, joints=[POSTURES[1]])
+    status, found = aligning("calibrate", drawn / "1.npy", *options, joints=[POSTURES[1]])
     assert status == 2
     assert cause in found["error"]
 
 
 @pytest.mark.parametrize("command", ["align", "calibrate", "inspect"])
 @pytest.mark.parametrize("cause", ["joint2 is 2", "no point"])
-def test_a_refusal_without_a_candidate_claims_no_accuracy(cli, drawn, tmp_path, command, cause):
+def test_a_refusal_without_a_candidate_claims_no_accuracy(
+    aligning, drawn, tmp_path, command, cause
+):
     empty = cause == "no point"
-    np.save(tmp_path / "frame.npy", np.load(drawn / "0.npy") * (10 if empty else 1))
+    cloud = np.load(drawn / "0.npy")
+    far_table = 10 * cloud[apply(CAMERA, cloud)[:, 2] < 0.01]
+    np.save(tmp_path / "frame.npy", far_table if empty else cloud)
     joints = ROBOT.home if empty else (0, 2, 0, 0, 0, 0)
-    status, found = cli(command, "frame.npy", "--robot", "airbot-play", joints=[joints])
+    status, found = aligning(command, "frame.npy", "--robot", "airbot-play", joints=[joints])
     assert (status, found["aligned"], cause in found["reason"]) == (3, False, True)
     assert (found["noise_mm"], found["uncertainty_mm"]) == (None, None)
     assert found["base_from_camera"] == np.eye(4).tolist()
 
 
-def test_two_robots_in_one_posture_are_refused(cli, drawn, tmp_path):
+def test_two_robots_in_one_posture_are_refused(aligning, drawn, tmp_path):
     cloud = np.load(drawn / "0.npy")
     arm = cloud[(cloud[:, 2] > 0) & (apply(CAMERA, cloud)[:, 2] > 0.02)]
     turn = compose(Rotation.from_euler("y", 0.75).as_matrix(), (0, 0, 0))
     np.save(tmp_path / "two.npy", np.vstack([apply(turn, arm), arm]))
-    status, found = cli("align", "two.npy", "--robot", "airbot-play", joints=[ROBOT.home])
+    status, found = aligning("align", "two.npy", "--robot", "airbot-play", joints=[ROBOT.home])
     assert (status, "two places" in found["reason"]) == (3, True)
 
 
-def test_inspect_draws_a_refused_frame_too(cli, drawn, tmp_path):
-    status, found = cli("inspect", drawn / "1.npy", "--robot", "airbot-play", joints=[POSTURES[2]])
+def test_inspect_draws_a_refused_frame_too(aligning, drawn, tmp_path):
+    status, found = aligning(
+        "inspect", drawn / "1.npy", "--robot", "airbot-play", joints=[POSTURES[2]]
+    )
     picture = np.array(Image.open(tmp_path / found["out"]))
     assert (status, picture.shape) == (3, (972, 1760, 3))
     assert (picture[486:, :440] == (255, 170, 60)).all(-1).sum() > 100  # the model's outline
-    assert cli("inspect", drawn / "1.npy")[0] == 0
+    assert aligning("inspect", drawn / "1.npy")[0] == 0
     assert Image.open(tmp_path / "inspect.png").size == (1760, 486)
 
 
@@ -185,18 +162,18 @@ def test_inspect_draws_a_refused_frame_too(cli, drawn, tmp_path):
         ("joint1=0,0,0,0,0,0", "name every joint"),
     ],
 )
-def test_bad_joints_are_named(cli, drawn, joints, cause):
-    status, found = cli("align", drawn / "0.npy", "--robot", "airbot-play", joints=[joints])
+def test_bad_joints_are_named(aligning, drawn, joints, cause):
+    status, found = aligning("align", drawn / "0.npy", "--robot", "airbot-play", joints=[joints])
     assert status == 2
     assert cause in found["error"]
 
 
-def test_joints_may_be_pasted_from_a_list_or_given_by_name(cli, drawn):
+def test_joints_may_be_pasted_from_a_list_or_given_by_name(aligning, drawn):
     named = ", ".join(
         f"{n} = {q}" for n, q in [*zip(ROBOT.joint_names, ROBOT.home, strict=True)][::-1]
     )
     results = [
-        cli("align", drawn / "0.npy", "--robot", "airbot-play", joints=[text])
+        aligning("align", drawn / "0.npy", "--robot", "airbot-play", joints=[text])
         for text in (str(list(ROBOT.home)), named)
     ]
     assert results[0] == results[1]
@@ -206,12 +183,12 @@ def test_joints_may_be_pasted_from_a_list_or_given_by_name(cli, drawn):
 @pytest.mark.parametrize(
     ("frame", "model"), [(0, "xarm7_nohand"), (2, "xarm7"), (3, "xarm7_nohand")]
 )
-def test_the_real_xarm_is_found(cli, xarm, frame, model):
+def test_the_real_xarm_is_found(aligning, xarm, frame, model):
     models, frames, reference = xarm
     name, file = f"depth_{frame}.png", models / f"{model}.xml"
     joints, truth = reference["joints"][name], np.array(reference["base_from_camera"])
     options = "--camera-info", frames / "camera_info.yaml", "--robot", file
-    status, found = cli("align", frames / name, *options, joints=[joints], quick=False)
+    status, found = aligning("align", frames / name, *options, joints=[joints], quick=False)
     pose, target = np.array(found["base_from_camera"]), find_target(str(file))
     skin = target.body.at(target.joints(joints)).skin.points
     assert status == 0
@@ -220,7 +197,7 @@ def test_the_real_xarm_is_found(cli, xarm, frame, model):
 
 
 @pytest.mark.parametrize("case", ["shoulder", "elbow", "robot", "mug", "shelf"])
-def test_real_frames_that_do_not_match_are_refused(cli, xarm, case):
+def test_real_frames_that_do_not_match_are_refused(aligning, xarm, case):
     models, frames, reference = xarm
     joints, robot = np.array(reference["joints"]["depth_0.png"]), models / "xarm7_nohand.xml"
     frame = frames / "depth_0.png", "--camera-info", frames / "camera_info.yaml"
@@ -239,6 +216,6 @@ def test_real_frames_that_do_not_match_are_refused(cli, xarm, case):
             "--depth-scale",
             1e-4,
         )
-    status, found = cli("align", *frame, "--robot", robot, joints=[joints], quick=False)
+    status, found = aligning("align", *frame, "--robot", robot, joints=[joints], quick=False)
     assert (status, found["aligned"], bool(found["reason"])) == (3, False, True)
     assert found["confidence"] < 0.5

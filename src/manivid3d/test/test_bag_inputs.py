@@ -103,6 +103,20 @@ def test_a_bag_of_the_real_frames_gives_the_files_clouds_and_joints(
         np.testing.assert_array_equal(still.cloud, cloud)
 
 
+def test_calibrate_gives_one_pose_from_that_bag_and_from_the_files(aligning, xarm, tmp_path):
+    models, folder, reference = xarm
+    robot, postures = ("--robot", models / "xarm7_nohand.xml"), reference["joints"]
+    status, bagged = aligning("calibrate", write(tmp_path / "bag", xarm_entries(folder)), *robot)
+    files = *(folder / name for name in postures), "--camera-info", folder / "camera_info.yaml"
+    filed = aligning("calibrate", *files, *robot, joints=postures.values())[1]
+    assert (status, [frame["used"] for frame in bagged["frames"]]) == (0, [True] * 3)
+    assert bagged["command"] == filed["command"]
+    assert bagged["base_from_camera"] == pytest.approx(
+        np.array(reference["base_from_camera"]), abs=0.04
+    )
+    assert aligning("calibrate", tmp_path / "bag", *robot, joints=[[0] * 7])[0] == 2
+
+
 @pytest.mark.parametrize("offsets", [(0.0,), (-0.02, 0.05), (0.05,), (-0.25, -0.15, -0.05, 0.05)])
 def test_that_bag_with_a_second_publisher_is_refused(reference_data, tmp_path, offsets):
     zeros = [state(at + by, XARM_JOINTS, [0] * 7) for at in (0, 4, 8) for by in offsets]

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 import manivid3d
 from manivid3d.cli import app
-from manivid3d.cli.alignment import CALIBRATION
+from manivid3d.cli.calibration import CALIBRATION
 from manivid3d.sweep.results import SWEEP
 from manivid3d_baselines.rl3d.scene import SceneModel
 from manivid3d_core.settings import read_yaml

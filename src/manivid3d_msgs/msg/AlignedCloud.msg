@@ -7,3 +7,4 @@ string reason                             # Why alignment was refused; otherwise
 geometry_msgs/Transform base_from_camera  # The pose of the camera's optical frame.
 sensor_msgs/PointCloud2 points            # The policy's sample, in metres.
 sensor_msgs/JointState joints             # Interpolated to the capture stamp.
+bool provisional                          # The image has not yet been seen to follow the joints.

@@ -8,3 +8,7 @@ sensor_msgs/PointCloud2 survey  # An even sample of the whole frame, which shows
 sensor_msgs/PointCloud2 sample  # ViewNet's input, normalised: metres = sample * scale + centre.
 geometry_msgs/Point centre
 float64 scale
+
+# For a depth image: the model that made the points, then any other that its camera info offers.
+sensor_msgs/CameraInfo[] cameras
+bool cropped                    # A region of interest has moved the principal point.

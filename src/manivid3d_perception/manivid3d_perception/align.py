@@ -13,6 +13,11 @@ from manivid3d_core.errors import InputError
 from manivid3d_core.transforms import apply
 from manivid3d_description.render import pinhole, render_depth
 from manivid3d_description.surface import Surface, body_of
+from manivid3d_perception.checks.audit import Audit
+from manivid3d_perception.checks.chain import chain_of
+from manivid3d_perception.checks.monitor import Monitor
+from manivid3d_perception.checks.motion import MotionCheck
+from manivid3d_perception.correction import UNCORRECTED, Correction
 from manivid3d_perception.frames import columns, deproject
 from manivid3d_perception.preprocess import (
     PreprocessSettings,
@@ -23,6 +28,8 @@ from manivid3d_perception.preprocess import (
 )
 from manivid3d_perception.registration import CLOSE, Fit, refine
 from manivid3d_perception.verdict import (
+    CONVINCING,
+    FULL_EFFORT,
     Verdict,
     VerdictSettings,
     choose,
@@ -30,6 +37,7 @@ from manivid3d_perception.verdict import (
     refusal,
     search,
     settle,
+    without_robot,
 )
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_perception.workspace import Workspace, WorkspaceSettings
@@ -39,8 +47,8 @@ _FUSED = 12  # frames in the running mean
 _STILL, _STILL_SIGMAS = 0.0015, 2.5  # a smaller change, in metres or uncertainties, is noise
 _TUG = 0.006  # metres by which a large object against the hand can pull a still camera's fit
 _SLUMP = 0.2  # a fall in confidence that starts a search
-_CONVINCING = 0.7  # a confidence that ends one
 _JUMP = 0.05  # metres
+_NO_POINTS = np.empty((0, 3), np.float32)
 # Of a camera that faces the robot from about 37° up.
 _USUAL_ROTATION = np.array([[0, 1, 0], [0.6, 0, -0.8], [-0.8, 0, -0.6]]).T
 
@@ -71,7 +79,11 @@ class Alignment:
     points: Array
     """What `show` asks for, in the base frame: see `Workspace.points`."""
     depth_scale: float = 1.0
-    """The factor that corrects the camera's points, before `base_from_camera` moves them."""
+    """The factor on the points after `correction`, before `base_from_camera` moves them."""
+    correction: Correction = UNCORRECTED
+    """Of the camera's model."""
+    provisional: bool = False
+    """The image has not yet been seen to follow the readings, so only a small motion is safe."""
 
     @property
     def aligned(self) -> bool:
@@ -79,19 +91,47 @@ class Alignment:
 
 
 class Aligner:
-    """Follows one camera. Joints are the readings at the frame's capture time."""
+    """Follows one camera. Joints are the readings at the frame's capture time.
 
-    def __init__(self, estimator: PoseEstimator, settings: AlignSettings) -> None:
+    Without `checks`, it takes the readings and the camera's model on trust, as training can.
+    """
+
+    def __init__(
+        self, estimator: PoseEstimator, settings: AlignSettings, checks: bool = False
+    ) -> None:
         self.estimator, self.settings = estimator, settings
+        judges = settings.refine and settings.min_confidence and settings.pose == "viewnet"
+        self._checks = checks and bool(judges)
         self._body = body_of(estimator.robot)
         self.reset()
 
     def reset(self) -> None:
         """Forget the camera and the scene."""
-        self._workspace = Workspace(self.estimator.robot, self.settings, self.settings.tolerance)
+        self.forget_scene()
+        chain = chain_of(self.estimator.robot)
+        self._monitor = Monitor(chain, self.settings) if self._checks else None
+        self._motion = MotionCheck(chain)
+        self._count = 0
         self.fit: Fit | None = None
         """The last pose that was accepted, as a mean over the frames since the camera moved."""
         self._frames, self._confidence = 0, 0.0
+
+    def forget_scene(self) -> None:
+        self._workspace = Workspace(self.estimator.robot, self.settings, self.settings.tolerance)
+
+    @property
+    def audit(self) -> Audit | None:
+        """The latest that accepted a pose."""
+        return self._monitor.passed if self._monitor else None
+
+    @property
+    def correction(self) -> Correction:
+        return self.audit.correction if self.audit else UNCORRECTED
+
+    @property
+    def contradicted(self) -> bool:
+        """Whether the arm's motion has contradicted its readings. It stays so until `reset`."""
+        return bool(self._motion.reason)
 
     def align(
         self,
@@ -100,10 +140,12 @@ class Aligner:
         joints: Array,
         known: Fit | None = None,
         thorough: bool = True,
+        stamp: float | None = None,
     ) -> Alignment:
         """Take the `known` pose, or follow the last, or `search` if the camera has moved.
 
-        Most frames need no summary, so it may be given as a function.
+        Most frames need no summary, so it may be given as a function. Without a `stamp`, in
+        seconds, frames are taken to be evenly spaced.
         """
         settings = self.settings
         summarised = cache(lambda: summary() if callable(summary) else summary)
@@ -117,18 +159,25 @@ class Aligner:
         if known is not None:
             points = self.scene_points(segmented, known, joints)
             found = Alignment(known.base_from_camera, 1.0, "", points, known.depth_scale)
+        elif self.contradicted and self.fit:
+            found = Alignment(self.fit.base_from_camera, 0.0, self._motion.reason, _NO_POINTS)
         else:
-            found = self.track(segmented, joints) or self.search(
+            corrected, before = self.correction.frame(segmented), self.correction
+            found = self.track(corrected, joints) or self.search(
                 segmented, summarised(), joints, thorough
             )
+            if self.correction is not before:
+                corrected = self.correction.frame(segmented)
+            found = self._checked_by_motion(found, corrected, joints, stamp)
         if settings.show != "whole" or not found.aligned:
             return found
-        sample = summarised().metric[: settings.points] * np.float32(found.depth_scale)
+        sample = found.correction.points(summarised().metric[: settings.points], segmented.camera)
+        sample *= np.float32(found.depth_scale)
         return replace(found, points=apply(found.base_from_camera, sample))
 
     def track(self, segmented: Segmented, joints: Array) -> Alignment | None:
         """The last pose, improved by this frame, if the camera has hardly moved."""
-        if self.fit is None or not self.settings.refine:
+        if self.fit is None or not self.settings.refine or (self._monitor and self._monitor.doubts):
             return None
         last, surface = self.fit, self._body.at(joints)
         view = [(surface, columns(segmented.dense))]
@@ -148,27 +197,58 @@ class Aligner:
     def search(
         self, segmented: Segmented, summary: Summary, joints: Array, thorough: bool = True
     ) -> Alignment:
-        """Try the last pose, ViewNet's estimates and then, if `thorough`, the geometric search."""
-        surface, settings = self._body.at(joints), self.settings
-        verdicts: list[Verdict] = []
-        guesses = self.estimator.guesses(segmented, summary, joints, settings.table)
+        """Find the camera anew in an uncorrected frame, and audit the pose.
+
+        It tries the last pose, ViewNet's estimates and then, if `thorough`, the geometric search.
+        """
+        surface, monitor = self._body.at(joints), self._monitor
+        if monitor and (standing := monitor.standing()):
+            return self._conclude(surface, segmented, standing, 1)
         if len(summary.sample) < min(_MIN_POINTS, self.estimator.settings.points):
             seen = "in range; is depth in metres?" if segmented.plane is None else "but a plane"
-            verdicts.append(refusal(f"the camera sees almost nothing {seen}"))
-        elif not settings.refine:
+            verdicts = [refusal(f"the camera sees almost nothing {seen}")]
+        else:
+            verdicts = self._candidates(surface, segmented, summary, joints, thorough, self.fit)
+        if monitor is None:
+            return self._conclude(surface, segmented, choose(surface, verdicts), 1)
+        if all(verdict.reason for verdict in verdicts) and monitor.due and self.settings.search:
+            verdicts += search(surface, segmented, self.settings, FULL_EFFORT)
+        if not (first := choose(surface, verdicts)).reason:  # It may be the fit of a twin.
+            rest = without_robot(surface, segmented, first.fit)
+            verdicts += self._candidates(surface, rest, summary, joints, thorough)
+        new = self.audit is None  # Then the arm has not set off, and there is time to search.
+
+        def find(readings: Array, frame: Segmented) -> list[Verdict]:
+            return self._candidates(self._body.at(readings), frame, summary, readings, new)
+
+        verdict = monitor.review(joints, segmented, verdicts, find).verdict
+        return self._conclude(surface, self.correction.frame(segmented), verdict, 1)
+
+    def _candidates(
+        self,
+        surface: Surface,
+        segmented: Segmented,
+        summary: Summary,
+        joints: Array,
+        thorough: bool,
+        last: Fit | None = None,
+    ) -> list[Verdict]:
+        settings = self.settings
+        guesses = self.estimator.guesses(segmented, summary, joints, settings.table)
+        if not settings.refine:
             guess = next(guesses, None)
             found = None if guess is None else judge(surface, segmented, Fit(guess), settings)
-            verdicts.append(found or refusal("the camera sees no table with a robot on it"))
-        else:
-            if self.fit is not None:
-                verdicts.append(settle(surface, segmented, self.fit.base_from_cloud, settings))
-            for guess in guesses:
-                verdicts.append(settle(surface, segmented, guess, settings))
-                if verdicts[-1].confidence >= _CONVINCING:
-                    break
-            if thorough and settings.search and all(verdict.reason for verdict in verdicts):
-                verdicts += search(surface, segmented, settings, settings.search)
-        return self._conclude(surface, segmented, choose(surface, verdicts), 1)
+            return [found or refusal("the camera sees no table with a robot on it")]
+        verdicts = []
+        if last is not None:
+            verdicts.append(settle(surface, segmented, last.base_from_cloud, settings))
+        for guess in guesses:
+            verdicts.append(settle(surface, segmented, guess, settings))
+            if verdicts[-1].confidence >= CONVINCING:
+                break
+        if thorough and settings.search and all(verdict.reason for verdict in verdicts):
+            verdicts += search(surface, segmented, settings, settings.search)
+        return verdicts
 
     def scene_points(self, segmented: Segmented, fit: Fit, joints: Array) -> Array:
         """`Alignment.points`, for a camera that is known not to have moved."""
@@ -199,13 +279,25 @@ class Aligner:
         pose[:3] = np.column_stack([_USUAL_ROTATION, middle - _USUAL_ROTATION @ summary.centre])
         return Fit(pose)
 
+    def _checked_by_motion(
+        self, found: Alignment, segmented: Segmented, joints: Array, stamp: float | None
+    ) -> Alignment:
+        self._count += 1
+        if not ((passed := self.audit) and found.aligned):
+            return found
+        motion, time = self._motion, self._count if stamp is None else stamp
+        motion.add(time, joints, segmented, found.base_from_camera, passed.noise)
+        if motion.reason:
+            return Alignment(found.base_from_camera, 0.0, motion.reason, _NO_POINTS)
+        return found if motion.confirmed else replace(found, provisional=True)
+
     def _holds(self, verdict: Verdict) -> bool:
         return not verdict.reason and verdict.confidence >= self._confidence - _SLUMP
 
     def _conclude(
         self, surface: Surface, segmented: Segmented, verdict: Verdict, frames: int
     ) -> Alignment:
-        fit, reason, points = verdict.fit, verdict.reason, np.empty((0, 3), np.float32)
+        fit, reason, points = verdict.fit, verdict.reason, _NO_POINTS
         if not reason:
             # A frame that was taken while the camera swung may be skewed, so the next must agree.
             if self.settings.refine and self.fit and fit.gap(self.fit, surface) > _JUMP:
@@ -214,4 +306,6 @@ class Aligner:
                 points = self._workspace.points(surface, segmented, fit)
             self.fit, self._frames, self._confidence = fit, frames, verdict.confidence
         confidence = 0.0 if reason and not verdict.reason else verdict.confidence
-        return Alignment(fit.base_from_camera, confidence, reason, points, fit.depth_scale)
+        return Alignment(
+            fit.base_from_camera, confidence, reason, points, fit.depth_scale, self.correction
+        )

@@ -2,12 +2,19 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from pydantic import Field
 
 from manivid3d_core.arrays import Array
 from manivid3d_description.surface import Surface
+from manivid3d_perception.camera import Camera
+from manivid3d_perception.checks.audit import Audit, audit
+from manivid3d_perception.checks.chain import Chain
+from manivid3d_perception.checks.fitting import Shot
+from manivid3d_perception.checks.series import Series
+from manivid3d_perception.correction import UNCORRECTED, Correction
 from manivid3d_perception.frames import columns
 from manivid3d_perception.preprocess import (
     PreprocessSettings,
@@ -18,9 +25,9 @@ from manivid3d_perception.preprocess import (
 )
 from manivid3d_perception.registration import FINE, Fit, refine
 from manivid3d_perception.verdict import (
+    FULL_EFFORT,
     Verdict,
     VerdictSettings,
-    choose,
     judge,
     refusal,
     search,
@@ -28,15 +35,18 @@ from manivid3d_perception.verdict import (
 )
 
 MAX_FRAMES = 200
-Guesser = Callable[[Segmented, Summary], Iterable[Array]]
-"""First estimates of `base_from_camera`, such as a ViewNet's."""
+Guesser = Callable[[Segmented, Summary, Array], Iterable[Array]]
+"""First estimates of `base_from_camera`, such as a ViewNet's, for some joint readings."""
 
 _ROUNDS = 3
+_STARTS = 8  # about so many frames' own poses are tried on all the others
+_SERIES = 12  # the most frames that are fitted together to test the joints
+_RIVAL_EFFORT = 200  # of each search for the robot under one of the usual mistakes
 _TOO_NEAR = 0.3  # metres
 
 
 class LocateSettings(VerdictSettings):
-    search: int = Field(1000, ge=1, le=6000)
+    search: int = Field(FULL_EFFORT, ge=1, le=6000)
     """The effort of the geometric search: the number of points that collect votes."""
     preprocess: PreprocessSettings = PreprocessSettings(
         max_depth=4.0, backdrops=True, max_dense=120_000
@@ -47,9 +57,19 @@ class LocateSettings(VerdictSettings):
 class Sighting:
     """One frame, and what became of it."""
 
-    surface: Surface
+    chain: Chain
+    joints: Array
     segmented: Segmented
-    verdict: Verdict
+    """As it was read, with no correction."""
+    audit: Audit
+
+    @cached_property
+    def surface(self) -> Surface:
+        return self.chain.body.at(self.joints)
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.audit.verdict
 
 
 @dataclass(frozen=True)
@@ -61,59 +81,144 @@ class Calibration:
     """Each frame's, on that one pose. Those that refuse it took no part."""
     gaps: list[float | None]
     """Metres over the robot from it to each frame's own estimate, if that was accepted."""
+    correction: Correction = UNCORRECTED
+    uncertainty: float = 0.0
+    """As `Audit.uncertainty`."""
+    unchecked: Sequence[str] = ()
+    """The mistakes that these frames would not have shown."""
 
 
 def locate(
-    surface: Surface,
+    chain: Chain,
+    joints: Array,
     cloud: Array,
+    camera: Camera | None,
     settings: LocateSettings,
     seed: int = 0,
     guesser: Guesser = lambda *_: (),
 ) -> tuple[Stages, Sighting]:
-    """Find a posed robot in an (N, 3) cloud in optical axes."""
-    stages = run_stages(cloud, settings.preprocess, seed)
+    """Find a robot at those readings in an (N, 3) cloud in optical axes, and audit the pose."""
+    stages = run_stages(cloud, settings.preprocess, seed, camera)
     seen = stages.segmented
+
+    def find(readings: Array, frame: Segmented, effort: int = _RIVAL_EFFORT) -> list[Verdict]:
+        surface, guesses = chain.body.at(readings), guesser(frame, stages.summary, readings)
+        verdicts = [settle(surface, frame, pose, settings) for pose in guesses]
+        return verdicts + search(surface, frame, settings, min(effort, settings.search))
+
     if len(stages.cropped):
-        verdicts = search(surface, seen, settings, settings.search)
-        verdicts += [
-            settle(surface, seen, pose, settings) for pose in guesser(seen, stages.summary)
-        ]
-        verdict = choose(surface, verdicts)
-        if verdict.reason and (median := np.median(stages.cropped[:, 2])) < _TOO_NEAR:
-            hint = f"; the median depth is only {median:.2f} m, so check the depth scale"
-            verdict = replace(verdict, reason=verdict.reason + hint)
+        verdicts = find(joints, seen, settings.search)
     elif not stages.points_in:
-        verdict = refusal("the frame has no valid point: it is empty, or all zeros or NaN")
+        verdicts = [refusal("the frame has no valid point: it is empty, or all zeros or NaN")]
     else:
         limit = settings.preprocess.max_depth
-        verdict = refusal(f"the frame has no point within {limit:g} m; check the depth scale")
-    return stages, Sighting(surface, replace(seen, frame=seen.survey), verdict)
+        verdicts = [refusal(f"the frame has no point within {limit:g} m; check the depth scale")]
+    found = audit(chain, joints, seen, verdicts, settings, find)
+    unexplained = found.verdict.reason and not found.cause and len(stages.cropped)
+    if unexplained and (median := np.median(stages.cropped[:, 2])) < _TOO_NEAR:
+        hint = f"; the median depth is only {median:.2f} m, so check the depth scale"
+        found = replace(found, verdict=replace(found.verdict, reason=found.verdict.reason + hint))
+    return stages, Sighting(chain, joints, replace(seen, frame=seen.survey), found)
+
+
+def unchecked(sighting: Sighting) -> list[str]:
+    """The mistakes that an accepted frame would not have shown."""
+    return _series([sighting], sighting.audit.correction, sighting.verdict.fit).unchecked()
 
 
 def calibrate(sightings: Sequence[Sighting], settings: LocateSettings) -> Calibration:
     """The one pose of a still camera that fits most of its frames. It must fit more than half."""
+    ranked = sorted(sightings, key=lambda each: each.verdict.merit, reverse=True)
+    found = [each for each in ranked if not each.verdict.reason]
+    if not found:
+        best = next((each for each in ranked if each.audit.cause), ranked[0]).verdict
+        reason = f"the robot was found in no frame; in the best, {best.reason}"
+        return Calibration(
+            best.fit, reason, [s.verdict for s in sightings], [None] * len(sightings)
+        )
+    corrections = (each.audit.correction for each in found)
+    correction = sorted(corrections, key=lambda c: (c.other_model, c.matrix[1, 1]))[len(found) // 2]
+    starts = [_fit_under(correction, each) for each in found[:: max(len(found) // _STARTS, 1)]]
+    fit, verdicts = _fuse(sightings, correction, starts, settings)
+    used = [each for each, said in zip(sightings, verdicts, strict=True) if not said.reason]
+    gaps = [
+        None if each.verdict.reason else _fit_under(correction, each).gap(fit, each.surface)
+        for each in sightings
+    ]
+    # Every frame has a say in a joint's direction, since a flipped one is what makes them disagree.
+    anchor = next((each for each in found if any(each is other for other in used)), found[0])
+    everyone = [anchor, *(each for each in ranked if each is not anchor and _shows_robot(each))]
+    reason = _series(everyone, correction, _fit_under(correction, anchor)).reversed_joint()
+    if not (reason := reason or _disagreement(sightings, len(used))):
+        series = _series(used, correction, fit)
+        if not (reason := series.wrong_zero() if len(used) > 1 else ""):
+            uncertainty = min(each.audit.uncertainty for each in found)
+            return Calibration(fit, "", verdicts, gaps, correction, uncertainty, series.unchecked())
+    return Calibration(fit, reason, verdicts, gaps, correction)
+
+
+def _fuse(
+    sightings: Sequence[Sighting],
+    correction: Correction,
+    starts: list[Fit],
+    settings: LocateSettings,
+) -> tuple[Fit, list[Verdict]]:
+    """Refine the start that most frames accept, on those frames."""
+    frames = [correction.frame(each.segmented) for each in sightings]
 
     def on(fit: Fit) -> list[Verdict]:
-        return [judge(each.surface, each.segmented, fit, settings) for each in sightings]
+        return [
+            each.verdict if _is_mistaken(each) else judge(each.surface, frame, fit, settings)
+            for each, frame in zip(sightings, frames, strict=True)
+        ]
 
-    def agreeing(verdicts: list[Verdict]) -> list[Sighting]:
-        return [each for each, said in zip(sightings, verdicts, strict=True) if not said.reason]
-
-    alone = sorted((each.verdict for each in sightings), key=lambda v: v.merit, reverse=True)
-    starts = alone[:: max(len(alone) // 8, 1)]
-    verdicts = max((on(start.fit) for start in starts), key=lambda found: len(agreeing(found)))
-    fit = verdicts[0].fit
+    tried = ((start, on(start)) for start in starts)
+    fit, verdicts = max(tried, key=lambda pair: sum(not said.reason for said in pair[1]))
     for _ in range(_ROUNDS):
-        if views := [(s.surface, columns(s.segmented.dense)) for s in agreeing(verdicts)]:
+        views = [
+            (each.surface, columns(frame.dense))
+            for each, frame, said in zip(sightings, frames, verdicts, strict=True)
+            if not said.reason
+        ]
+        if views:
             fit = refine(views, fit.base_from_cloud, FINE * 2, noise=fit.noise)
             verdicts = on(fit)
-    count, reason = len(agreeing(verdicts)), ""
-    if alone[0].reason:
-        reason = f"the robot was found in no frame; in the best, {alone[0].reason}"
-    elif 2 * count <= len(sightings):
-        reason = (
-            f"only {count} of {len(sightings)} frames agree on one pose; did the camera move, and "
-            "are the joint angles in the order of the files?"
-        )
-    gaps = [None if s.verdict.reason else s.verdict.fit.gap(fit, s.surface) for s in sightings]
-    return Calibration(fit, reason, verdicts, gaps)
+    return fit, verdicts
+
+
+def _disagreement(sightings: Sequence[Sighting], agreeing: int) -> str:
+    # A mistake is in every frame, though it may show only in some postures.
+    mistaken = [each.verdict.reason for each in sightings if _is_mistaken(each)]
+    if 3 * len(mistaken) > len(sightings):
+        return f"in {len(mistaken)} of {len(sightings)} frames, {mistaken[0]}"
+    if 2 * agreeing > len(sightings):
+        return ""
+    return (
+        f"only {agreeing} of {len(sightings)} frames agree on one pose; did the camera move, and "
+        "are the joint angles in the order of the files?"
+    )
+
+
+def _is_mistaken(sighting: Sighting) -> bool:
+    """A twin is no mistake here: frames in other postures tell which arm is the robot."""
+    return bool(sighting.verdict.reason) and sighting.audit.cause not in ("", "twin")
+
+
+def _shows_robot(sighting: Sighting) -> bool:
+    return not sighting.verdict.reason or bool(sighting.audit.cause)
+
+
+def _fit_under(correction: Correction, sighting: Sighting) -> Fit:
+    """A frame's own fit, for that frame under the correction that all of them share."""
+    fit, scale = (
+        sighting.verdict.fit,
+        sighting.audit.correction.depth_factor / correction.depth_factor,
+    )
+    return replace(fit, base_from_cloud=fit.base_from_cloud * [scale, scale, scale, 1])
+
+
+def _series(sightings: Sequence[Sighting], correction: Correction, fit: Fit) -> Series:
+    some = sightings[:: -(-len(sightings) // _SERIES)]
+    shots = [Shot.of(s.chain.body, s.joints, correction.frame(s.segmented)) for s in some]
+    noise = max(each.audit.noise for each in some) or 1.5 * fit.noise
+    return Series(some[0].chain, shots, fit.base_from_camera, noise)

@@ -68,7 +68,7 @@ class Intake:
     def preprocess(self, cloud: Array, stamp: wire.Message) -> tuple[Segmented, Summary]:
         """The stamp is the seed, so a replay gives the same whichever frames were skipped."""
         rng = np.random.default_rng([abs(stamp.sec), stamp.nanosec])
-        segmented = segment(cloud, self._settings, rng)
+        segmented = segment(cloud, self._settings, rng, self.camera)
         return segmented, summarise(segmented, self._settings, rng)
 
     def _optical(self, points: Array) -> Array:

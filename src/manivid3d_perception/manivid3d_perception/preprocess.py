@@ -13,6 +13,7 @@ from pydantic import Field
 
 from manivid3d_core.arrays import Array, checked
 from manivid3d_core.settings import Settings
+from manivid3d_perception.camera import Camera
 from manivid3d_perception.frames import check_size, columns
 from manivid3d_perception.stages import crop
 from manivid3d_perception.stages.outliers import statistical_inliers
@@ -68,6 +69,8 @@ class Segmented:
     """The whole cloud, invalid points and all, or its `survey`. It is not a copy."""
     thinning: Thinning | None = None
     """What `dense` stands for, if there were more than `max_dense` points."""
+    camera: Camera | None = None
+    """The model by which a depth image became these points; None for a ready-made cloud."""
 
     @property
     def plane(self) -> Array | None:
@@ -128,7 +131,12 @@ class Stages:
         return np.asarray((self.filtered - self.summary.centre) / self.summary.scale, np.float32)
 
 
-def segment(cloud: ArrayLike, settings: PreprocessSettings, rng: np.random.Generator) -> Segmented:
+def segment(
+    cloud: ArrayLike,
+    settings: PreprocessSettings,
+    rng: np.random.Generator,
+    camera: Camera | None = None,
+) -> Segmented:
     """Crop a cloud, which may hold zeros and NaNs, then find its planes and remove the support."""
     xyz, threshold = _columns(cloud), settings.plane_threshold
     total, cropped = xyz.shape[1], crop.count_cropped(xyz, settings.max_depth)[1]
@@ -146,7 +154,8 @@ def segment(cloud: ArrayLike, settings: PreprocessSettings, rng: np.random.Gener
     if len(kept) > settings.max_dense:
         dense, thinning, _ = thin(dense, settings.max_dense * 5 // 6, settings.max_dense)
     planes = np.array([plane.equation for plane in found]).reshape(-1, 4)
-    return Segmented(dense.T, planes, found[0].roughness if found else 0.0, xyz.T, thinning)
+    roughness = found[0].roughness if found else 0.0
+    return Segmented(dense.T, planes, roughness, xyz.T, thinning, camera)
 
 
 def summarise(
@@ -156,10 +165,12 @@ def summarise(
     return _sample(*_filter(*_clear_of_plane(segmented, settings), settings), settings, rng)
 
 
-def run_stages(cloud: ArrayLike, settings: PreprocessSettings, seed: int = 0) -> Stages:
+def run_stages(
+    cloud: ArrayLike, settings: PreprocessSettings, seed: int = 0, camera: Camera | None = None
+) -> Stages:
     """`segment` and `summarise`, keeping every stage's output."""
     xyz, rng = _columns(cloud), np.random.default_rng(seed)
-    segmented = segment(xyz.T, settings, rng)
+    segmented = segment(xyz.T, settings, rng, camera)
     off_plane, thinning = _clear_of_plane(segmented, settings)
     filtered, counts = _filter(off_plane, thinning, settings)
     return Stages(

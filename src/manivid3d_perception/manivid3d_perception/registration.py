@@ -61,6 +61,7 @@ def refine(
     gates: tuple[tuple[float, ...], ...] = WIDE,
     points: int = 768,
     noise: float = 0.0,
+    scale_spread: float = _SCALE_SPREAD,
 ) -> Fit:
     """Robust Gauss-Newton on the distance from a camera's (3, N) points to the robot's surface.
 
@@ -75,7 +76,7 @@ def refine(
             xyz, gaps, normals = (
                 rows[0] if len(rows) == 1 else map(np.hstack, zip(*rows, strict=True))
             )
-            spread = _SCALE_SPREAD if gate < 0.02 else 1e-4  # a poor fit would shrink the cloud
+            spread = scale_spread if gate < 0.02 else 1e-4  # a poor fit would shrink the cloud
             widened = max(gate, min(3.5 * noise, 3 * gate))
             pose, noise, information = _improve(
                 pose, xyz, gaps, normals, widened, len(rows), spread

@@ -7,6 +7,9 @@ from manivid3d_perception.align import Aligner, Alignment
 from manivid3d_perception.preprocess import Segmented, Summary
 
 _GAP = 0.5  # seconds
+# Seconds after which a contradicted arm may be tested again. The driver has long been waiting for a
+# person by then, so nothing moves until someone says so.
+_RETRY = 10.0
 
 
 class StreamAligner:
@@ -14,6 +17,7 @@ class StreamAligner:
 
     def __init__(self, aligner: Aligner) -> None:
         self._aligner, self._seen = aligner, -math.inf
+        self._trusted = -math.inf
 
     def align(
         self, stamp: float, segmented: Segmented, summary: Summary, joints: Array
@@ -21,8 +25,10 @@ class StreamAligner:
         """As `Aligner.align`, for the frame captured at `stamp`."""
         aligner = self._aligner
         if abs(stamp - self._seen) > _GAP and aligner.settings.kinds:
-            camera = aligner.fit
+            aligner.forget_scene()
+        if not aligner.contradicted:
+            self._trusted = stamp
+        elif abs(stamp - self._trusted) > _RETRY:
             aligner.reset()
-            aligner.fit = camera
         self._seen = stamp
-        return aligner.align(segmented, summary, joints)
+        return aligner.align(segmented, summary, joints, stamp=stamp)

@@ -1,7 +1,7 @@
 """Turns guesses of a camera's pose into one that is trusted, or into the reason why none is."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from pydantic import Field
@@ -12,8 +12,15 @@ from manivid3d_description.surface import Surface
 from manivid3d_perception.evidence import Evidence, weigh
 from manivid3d_perception.frames import columns
 from manivid3d_perception.preprocess import Segmented
-from manivid3d_perception.registration import FINE, Fit, refine
+from manivid3d_perception.registration import FINE, Fit, inside, moved_by, refine
 from manivid3d_perception.search import propose
+from manivid3d_perception.stages.crop import take
+
+CONVINCING = 0.7
+"""A confidence that ends a search."""
+FULL_EFFORT = 1000
+"""Of a search for which there is a second to spare."""
+TWO_PLACES = "the robot fits in two places"
 
 # Each kind of evidence gives no confidence at its first figure, and full confidence at its second.
 _SEEN, _CONSISTENT, _WEAKEST = (0.1, 0.6), (0.7, 0.94), (0.3, 0.8)
@@ -21,6 +28,9 @@ _DOUBT = 0.015  # metres of uncertainty that halve the confidence
 _ROUNDS, _SETTLED = 4, 0.001
 _FINALISTS = 4
 _APART = 0.06  # metres between two poses that are different answers
+_ELSEWHERE = 0.15  # metres between two fits that are of different things
+_TWIN = 0.55  # a merit that furniture does not reach
+_ON_ROBOT = 0.03  # metres
 _UNDERFOOT = 0.15  # metres from the base within which a plane may be the robot's table
 
 
@@ -123,10 +133,28 @@ def choose(surface: Surface, verdicts: Iterable[Verdict]) -> Verdict:
     best = ranked[0]
     for other in ranked[1:]:
         gap = other.fit.gap(best.fit, surface)
-        if not other.reason and other.merit[1] > 0.85 * best.merit[1] and gap > _APART:
-            reason = f"the robot fits in two places, {gap:.2f} m apart; move it to another posture"
+        # A twin is no less likely to be the robot because less of it shows.
+        apart = np.linalg.norm(_middle(surface, other.fit) - _middle(surface, best.fit))
+        twin = apart > _ELSEWHERE and other.evidence.merit > _TWIN
+        if not other.reason and gap > _APART and (twin or other.merit[1] > 0.85 * best.merit[1]):
+            reason = f"{TWO_PLACES}, {gap:.2f} m apart; move it to another posture"
             return Verdict(best.fit, 0.0, reason, best.evidence)
     return best
+
+
+def without_robot(surface: Surface, segmented: Segmented, fit: Fit) -> Segmented:
+    """The frame, with the points on a robot that was found left out of its dense cloud."""
+    xyz, keep = columns(segmented.dense), np.ones(len(segmented.dense), bool)
+    near = inside(fit.base_from_cloud, xyz, surface.bounds, _ON_ROBOT)
+    keep[near] = surface.distances(moved_by(fit.base_from_cloud, take(xyz, near)))[0] > _ON_ROBOT
+    dense = xyz.compress(keep, axis=1).T
+    return replace(segmented, dense=dense, frame=segmented.survey, thinning=None)
+
+
+def _middle(surface: Surface, fit: Fit) -> Array:
+    """Where the camera would see the middle of the robot."""
+    pose = fit.base_from_camera
+    return np.asarray((surface.bounds.mean(0) - pose[:3, 3]) @ pose[:3, :3])
 
 
 def _ramp(value: float, span: tuple[float, float]) -> float:

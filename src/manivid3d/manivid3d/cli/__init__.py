@@ -10,6 +10,7 @@ import typer
 from manivid3d.cli import (
     alignment,
     arm,
+    calibration,
     frames,
     images,
     policies,
@@ -63,7 +64,7 @@ app.command()(reports.probe)
 app.command("report")(reports.make_report)
 app.command()(frames.preprocess)
 app.command()(alignment.align)
-app.command()(alignment.calibrate)
+app.command()(calibration.calibrate)
 app.command()(alignment.inspect)
 app.command()(system.bench)
 app.command()(system.doctor)

@@ -75,6 +75,7 @@ class AlignNode(Node):
             aligned=found.aligned,
             confidence=float(found.confidence),
             reason=found.reason,
+            provisional=found.provisional,
             base_from_camera=messages.matrix_to_transform(found.base_from_camera),
             points=points_to_cloud(found.points, header),
             joints=messages.vector_to_joints(joints, self._robot.joint_names, header),
@@ -86,7 +87,8 @@ class AlignNode(Node):
             link = TransformStamped(header=header, child_frame_id=camera, transform=pose)
             self._tf.publish(TFMessage(transforms=[link]))
             if self._plain.get_subscription_count():
-                dense = apply(found.base_from_camera, segmented.dense * found.depth_scale)
+                dense = found.correction.points(segmented.dense, segmented.camera)
+                dense = apply(found.base_from_camera, dense * found.depth_scale)
                 self._plain.publish(points_to_cloud(dense, header))
 
     def _publish(self, message: AlignedCloud) -> None:

@@ -3,19 +3,21 @@
 import numpy as np
 from geometry_msgs.msg import Point
 from manivid3d_msgs.msg import PreprocessedCloud
+from sensor_msgs.msg import CameraInfo
 from shape_msgs.msg import Plane
 from std_msgs.msg import Header
 
 from manivid3d_core.arrays import Array, checked
 from manivid3d_core.errors import InputError
 from manivid3d_core.ros.sensors import cloud_to_points, points_to_cloud
+from manivid3d_perception.camera import Camera
 from manivid3d_perception.preprocess import Segmented, Summary
 
 _LARGEST, _MOST_PLANES = 1e4, 16
 
 
 def pack(segmented: Segmented, summary: Summary, header: Header) -> PreprocessedCloud:
-    x, y, z = summary.centre.tolist()
+    (x, y, z), camera = summary.centre.tolist(), segmented.camera
     return PreprocessedCloud(
         header=header,
         dense=points_to_cloud(segmented.dense, header),
@@ -25,6 +27,8 @@ def pack(segmented: Segmented, summary: Summary, header: Header) -> Preprocessed
         sample=points_to_cloud(summary.sample, header),
         centre=Point(x=x, y=y, z=z),
         scale=float(summary.scale),
+        cameras=[_info(each) for each in (camera, camera and camera.other) if each],
+        cropped=bool(camera and camera.cropped),
     )
 
 
@@ -46,7 +50,22 @@ def unpack(message: PreprocessedCloud) -> tuple[Segmented, Summary]:
     at = message.centre
     numbers = np.array([at.x, at.y, at.z, message.scale, message.roughness])
     *_, scale, roughness = bounded("the centre, scale or roughness", numbers).tolist()
-    return Segmented(dense, planes, roughness, survey), Summary(sample, numbers[:3], scale)
+    camera = None
+    for info in message.cameras[:2][::-1]:
+        model = np.reshape(info.k, (3, 3)), tuple(info.d), info.distortion_model
+        camera = Camera(info.width, info.height, *model, other=camera, cropped=message.cropped)
+    segmented = Segmented(dense, planes, roughness, survey, camera=camera)
+    return segmented, Summary(sample, numbers[:3], scale)
+
+
+def _info(camera: Camera) -> CameraInfo:
+    return CameraInfo(
+        width=int(camera.width),
+        height=int(camera.height),
+        k=camera.intrinsics.astype(float).ravel().tolist(),
+        d=[float(value) for value in camera.distortion],
+        distortion_model=camera.distortion_model,
+    )
 
 
 def bounded(name: str, values: Array) -> Array:

@@ -1,0 +1,119 @@
+"""What `align`, `calibrate` and `inspect` share: finding the robot, and reporting the pose."""
+
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Exit, Option
+
+from manivid3d.cli.common import report
+from manivid3d_core.errors import InputError
+
+if TYPE_CHECKING:
+    from manivid3d_core.arrays import Array
+    from manivid3d_perception.calibration import Sighting
+    from manivid3d_perception.camera import Camera
+    from manivid3d_perception.correction import Correction
+    from manivid3d_perception.preprocess import Stages
+    from manivid3d_perception.registration import Fit
+
+_REFUSED = 3  # the exit status
+
+ROBOT = "A robot from `manivid3d list`, or a URDF, xacro or MJCF file."
+JOINTS = "Radians and metres, from the base outwards (Q1,Q2,…) or by name (NAME=Q,…)."
+Robot = Annotated[str, Option(help=ROBOT)]
+
+
+class Finder:
+    """Looks for one robot in frames. Its imports are late, so that `--help` is quick."""
+
+    def __init__(
+        self, robot: str, seed: int, config: Path | None, overrides: Sequence[str] | None
+    ) -> None:
+        from manivid3d_core import registry
+        from manivid3d_description.robot_files import find_target
+        from manivid3d_perception.calibration import LocateSettings
+        from manivid3d_perception.checks.chain import Chain
+
+        self.settings = LocateSettings().configured(config, overrides or ())
+        self.target, self._seed = find_target(robot), seed
+        self._chain = Chain.of_target(self.target)
+        self._guesses: Any = lambda *_: ()
+        if robot in registry.names("robot"):
+            from manivid3d_perception.viewnet.estimator import PoseEstimator
+
+            with suppress(InputError):  # None is shipped for it.
+                self._guesses = PoseEstimator.find(robot).guesses
+
+    def joints(self, text: str) -> "Array":
+        from manivid3d_description.joint_lists import parse_readings
+
+        return self.target.joints(parse_readings(text))
+
+    def find(
+        self, cloud: "Array", camera: "Camera | None", joints: "Array"
+    ) -> tuple["Stages", "Sighting"]:
+        from manivid3d_perception.calibration import Sighting, locate
+        from manivid3d_perception.checks.audit import Audit
+        from manivid3d_perception.preprocess import run_stages
+        from manivid3d_perception.verdict import refusal
+
+        if reason := self.target.misfit(joints):
+            stages = run_stages(cloud, self.settings.preprocess, self._seed)
+            refused = Audit(refusal(reason))
+            return stages, Sighting(self._chain, self.target.rest, stages.segmented, refused)
+        return locate(self._chain, joints, cloud, camera, self.settings, self._seed, self._guesses)
+
+
+def check_out(out: Path, *suffixes: str) -> None:
+    """Before the work, not after it."""
+    if out.suffix.lower() not in suffixes:
+        raise InputError(f"--out must end in {' or '.join(suffixes)}, not {out.name!r}")
+    folder = next(filter(os.path.exists, out.absolute().parents))
+    if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
+        raise InputError(f"cannot write {out}: {folder} is not a writable folder")
+
+
+def pose_result(
+    root: str, fit: "Fit", correction: "Correction", uncertainty: float, unchecked: Sequence[str]
+) -> dict[str, Any]:
+    """The keys that describe a pose. `uncertainty` is in metres, and 0 for a refused pose."""
+    fitted = fit.uncertainty > 0  # It is 0 for the identity that stands in for no candidate.
+    return {
+        "base_frame": root,
+        "base_from_camera": fit.base_from_camera.tolist(),
+        "depth_correction": round(fit.depth_scale * correction.depth_factor, 5),
+        "focal_correction": round(correction.focal_factor, 5),
+        "other_camera_model": correction.other_model,
+        "noise_mm": round(1e3 * fit.noise, 2) if fitted else None,
+        "uncertainty_mm": round(1e3 * max(uncertainty, fit.uncertainty), 2) if fitted else None,
+        "unchecked": list(unchecked),
+    }
+
+
+def pose_text(result: dict[str, Any]) -> str:
+    """An accepted `pose_result`, for people."""
+    lines = [f"{result['base_frame']} from the camera's optical frame:"]
+    lines += ["".join(f"{value:10.5f}" for value in row) for row in result["base_from_camera"]]
+    if result["other_camera_model"]:
+        lines.append("the image fits the camera info's other model (P, or K and D), which was used")
+    if result["focal_correction"] != 1:
+        lines.append(f"the focal length was multiplied by {result['focal_correction']:.4f}")
+    lines.append(f"depths were multiplied by {result['depth_correction']:.4f}")
+    lines.append(
+        f"the uncertainty is {result['uncertainty_mm']:.1f} mm where the arm works, and more at "
+        "the camera itself"
+    )
+    if result["unchecked"]:
+        lines.append(f"this cannot check {'; '.join(result['unchecked'])}")
+    return "\n".join(lines)
+
+
+def finish(result: dict[str, Any], text: str, as_json: bool) -> None:
+    report(result, as_json, text)
+    if result["reason"]:
+        print(f"not aligned: {result['reason']}", file=sys.stderr)
+        raise Exit(_REFUSED)

@@ -1,0 +1,139 @@
+"""Matches a frame with the robot's surface, under a depth camera's own kind of noise.
+
+A depth camera is unsure of range and sure of direction. Distances here count for less along a ray
+than across it, so an outline tells far more than it does in ordinary registration. All points are
+(3, N) float32 metres in optical axes.
+"""
+
+import numpy as np
+
+from manivid3d_core.arrays import Array
+from manivid3d_core.compute import finite_kernel
+
+MOST = 4096
+"""The most points or rays among which the nearest is sought."""
+
+
+@finite_kernel
+def facing(
+    points: Array, normals: Array, links: Array, camera_from_link: Array, fattening: float
+) -> tuple[Array, Array, Array]:
+    """The points, normals and links of a skin, given as (M, 3) rows, that face the camera.
+
+    `fattening` is the metres by which the camera widens outlines.
+    """
+    at, out = np.empty((3, len(links)), np.float32), np.empty((3, len(links)), np.float32)
+    owners, count = np.empty(len(links), np.int64), 0
+    for i in range(len(links)):
+        square = along = 0.0
+        for a in range(3):
+            position, direction = camera_from_link[links[i], a, 3], 0.0
+            for b in range(3):
+                position += camera_from_link[links[i], a, b] * points[i, b]
+                direction += camera_from_link[links[i], a, b] * normals[i, b]
+            at[a, count], out[a, count] = position, direction
+            square, along = square + position * position, along + position * direction
+        if at[2, count] > 0.05 and along < 0.1 * np.sqrt(square):
+            for a in range(3):
+                at[a, count] += fattening * (out[a, count] - along * at[a, count] / square)
+            owners[count] = links[i]
+            count += 1
+    return at[:, :count].copy(), out[:, :count].copy(), owners[:count].copy()
+
+
+@finite_kernel
+def flattened(xyz: Array, distance: float, flatten: float) -> Array:
+    """Each point's place in an image `distance` away, then its depth times `flatten`."""
+    flat = np.empty(xyz.shape, np.float32)
+    for i in range(xyz.shape[1]):
+        flat[0, i], flat[1, i] = distance * xyz[0, i] / xyz[2, i], distance * xyz[1, i] / xyz[2, i]
+        flat[2, i] = flatten * xyz[2, i]
+    return flat
+
+
+@finite_kernel
+def nearest(queries: Array, points: Array) -> Array:
+    """The index of each query's nearest among up to `MOST` points.
+
+    The points move at every step, and for so few, trying all is quicker than building a tree.
+    """
+    found, squares = np.empty(queries.shape[1], np.int64), np.empty(points.shape[1], np.float32)
+    xs, ys, zs = points[0], points[1], points[2]
+    for i in range(len(found)):
+        x, y, z = queries[0, i], queries[1, i], queries[2, i]
+        for j in range(len(xs)):
+            squares[j] = (xs[j] - x) ** 2 + (ys[j] - y) ** 2 + (zs[j] - z) ** 2
+        found[i] = _least(squares)
+    return found
+
+
+@finite_kernel
+def to_discs(
+    xyz: Array, centres: Array, normals: Array, radius: float, flatten: float
+) -> tuple[Array, Array]:
+    """Each point's (N,) distance to its own disc, and the (3, N) gradient of that distance.
+
+    Lengths along a point's ray are multiplied by `flatten` first.
+    """
+    gaps, gradients = np.empty(xyz.shape[1]), np.empty(xyz.shape)
+    ray, offset, normal = np.empty(3), np.empty(3), np.empty(3)
+    for i in range(len(gaps)):
+        reach = np.sqrt(xyz[0, i] ** 2 + xyz[1, i] ** 2 + xyz[2, i] ** 2)
+        offset_along = normal_along = 0.0
+        for a in range(3):
+            ray[a], offset[a] = xyz[a, i] / reach, xyz[a, i] - centres[a, i]
+            offset_along += offset[a] * ray[a]
+            normal_along += normals[a, i] * ray[a]
+        length = np.sqrt(1 + (1 / flatten**2 - 1) * normal_along**2)
+        height = square = 0.0
+        for a in range(3):
+            offset[a] += (flatten - 1) * offset_along * ray[a]
+            normal[a] = (normals[a, i] + (1 / flatten - 1) * normal_along * ray[a]) / length
+            height, square = height + offset[a] * normal[a], square + offset[a] ** 2
+        aside = np.sqrt(max(square - height**2, 1e-18))
+        beyond = max(aside - radius, 0.0)
+        gaps[i], along = np.sqrt(height**2 + beyond**2) + 1e-9, 0.0
+        for a in range(3):
+            sideways = (offset[a] - height * normal[a]) / aside
+            offset[a] = (height * normal[a] + beyond * sideways) / gaps[i]
+            along += offset[a] * ray[a]
+        for a in range(3):
+            gradients[a, i] = offset[a] + (flatten - 1) * along * ray[a]
+    return gaps, gradients
+
+
+@finite_kernel
+def seen_through(model: Array, rays: Array, spacing: float, margin: float) -> tuple[Array, Array]:
+    """How far each of the model's points sticks out into space that the camera saw to be empty.
+
+    Both are `flattened` with their depths kept. A ray proves that it passed a point if it ended
+    `margin` beyond it, and comes within the rays' `spacing` of it. The result is (N,) metres, and
+    the (3, N) directions towards the nearest rays that did not pass.
+    """
+    gaps, gradients = np.zeros(model.shape[1]), np.zeros(model.shape)
+    xs, ys, zs, squares = rays[0], rays[1], rays[2], np.empty(rays.shape[1], np.float32)
+    for i in range(len(gaps) if len(xs) else 0):
+        x, y, limit = model[0, i], model[1, i], model[2, i] + np.float32(margin)
+        for j in range(len(xs)):
+            squares[j] = (xs[j] - x) ** 2 + (ys[j] - y) ** 2
+        j = _least(squares)
+        if zs[j] > limit and squares[j] < spacing**2:
+            for j in range(len(xs)):
+                squares[j] += np.float32(zs[j] > limit)
+            j = _least(squares)
+            gap = np.sqrt(squares[j]) + 1e-9
+            gaps[i] = max(gap - 0.5 * spacing, 0.0)
+            gradients[0, i], gradients[1, i] = (xs[j] - x) / gap, (ys[j] - y) / gap
+    return gaps, gradients
+
+
+@finite_kernel
+def _least(squares: Array) -> int:
+    """`argmin`, in a form that vectorises.
+
+    Positive floats sort as their bits do, so the index can ride in the lowest of them.
+    """
+    bits, best = squares.view(np.int32), np.int32(0x7FFFFFFF)
+    for j in range(len(bits)):
+        best = min(best, np.int32(bits[j] & np.int32(-MOST) | np.int32(j)))
+    return int(best & (MOST - 1))
