@@ -14,6 +14,7 @@ from manivid3d import graph
 from manivid3d.bringup import bringup, running_graph
 from manivid3d_core.bundles import locate
 from manivid3d_core.errors import InputError, MissingDependencyError
+from manivid3d_description.model import find_robot
 
 STAND_IN = """#!{python}
 import json, os, pathlib, sys
@@ -75,6 +76,18 @@ def test_arguments_reach_the_nodes_and_leaving_stops_them(stand_ins, probe, tmp_
     seen = stand_ins()
     assert seen["sim"].items() >= {"seed": 7, "views": "orbit", "namespace": "/left"}.items()
     assert (seen["align"].get("task"), seen["align"]["policy"]) == (None, folder)
+
+
+def test_beside_ros2_control_it_reads_joint_states_and_never_publishes_there(stand_ins, probe):
+    from sensor_msgs.msg import JointState
+
+    robot, checked = find_robot("airbot-play"), probe.record(JointState, "/checked_joint_states")
+    theirs = probe.node.create_publisher(JointState, "/joint_states", 10)
+    reading = JointState(name=robot.joint_names, position=list(map(float, robot.home)))
+    with running_graph(["arm_states_topic:=/joint_states"]) as running:
+        probe.until(lambda: theirs.publish(reading) or checked or running.poll())
+        assert checked[0].position == reading.position
+        assert probe.node.count_publishers("/joint_states") == 1
 
 
 def test_the_graph_ends_when_the_simulator_finishes(stand_ins, capfd):

@@ -42,7 +42,7 @@ class TopicArm:
         self._scales = np.where(np.isin(robot.joint_names, grippers), topic.gripper_scale, 1.0)
         speeds = MotionLimiter(robot).speed * np.where(Grips(robot).mask, 1, settings.guard.speed)
         self._speeds = (speeds * self._scales).tolist() if topic.send_speeds else []
-        prefix = "sim" if settings.arm == "sim" else "arm"
+        self._prefix = prefix = "sim" if settings.arm == "sim" else "arm"
         self._states = node.resolve_topic_name(f"{prefix}/joint_states")
         commands = node.resolve_topic_name(f"{prefix}/joint_command")
         for ours in _OUR_TOPICS:
@@ -61,7 +61,9 @@ class TopicArm:
         ]
         self._timeout = settings.arm_timeout
         self.trouble = f"nothing on {self._states}"
-        self._out = node.create_publisher(JointState, commands, qos.NEWEST_RELIABLE)
+        self._out = node.create_publisher(
+            JointState, f"{prefix}/joint_command", qos.NEWEST_RELIABLE
+        )
 
     def listen(self, callback: Callable[[ArmState], None]) -> None:
         def receive(message: JointState) -> None:
@@ -74,7 +76,10 @@ class TopicArm:
                 self.trouble = f"on {self._states}"
                 callback(state)
 
-        self._node.create_subscription(JointState, self._states, receive, qos.RECENT)
+        # Not by its resolved name, which ROS would remap a second time.
+        self._node.create_subscription(
+            JointState, f"{self._prefix}/joint_states", receive, qos.RECENT
+        )
 
     def send(self, positions: Array) -> None:
         header = Header(stamp=self._node.get_clock().now().to_msg())

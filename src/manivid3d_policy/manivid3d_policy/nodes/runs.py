@@ -50,6 +50,7 @@ class Runs:
         self._seen = self._acted = self.now()
         self._on_start()
         self._health.hold("waiting for a frame")
+        self.progress.holding = self._health.holding
         self.driver.ask()
 
     def may_act(self) -> bool:

@@ -40,6 +40,8 @@ from manivid3d_sim.task import Task, find_task
 CAMERA_FRAME = "camera_optical_frame"
 RESULTS = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 _LONGEST_STALL = 0.5  # seconds that the physics makes up for
+_LONGEST_ENDING = 3.0  # seconds for which a goal may go on after its episode has been judged
+_SILENCE = 0.2  # seconds without a command that show that a goal has ended
 _ORDER_AGAIN = 1.0  # seconds; nodes that are still loading can be too slow for the first attempt
 
 
@@ -76,8 +78,10 @@ class SimSettings(Settings):
 
 class Phase(Enum):
     STARTING = auto()
-    """The first scene stands still before the camera until a command shows that the graph is up."""
+    """The scene stands still before the camera until a command shows that the task has begun."""
     RUNNING = auto()
+    ENDING = auto()
+    """The episode has been judged, and a goal gets a little longer to see that it is done."""
     PAUSED = auto()
     """The camera is off, so that the driver lets go of its target before the arm is teleported."""
 
@@ -106,7 +110,7 @@ class SimNode(Node):
         self._capture(Header())
         self._reset()
         self._enter(Phase.STARTING)
-        self._simulated = self._commanded = self._now()
+        self._simulated = self._commanded = self._judged = self._now()
         self._frames_due = 1.0
         topic = "camera/image" if settings.colour else "camera/depth"
         self._images = self.create_publisher(Image, topic, qos.NEWEST_RELIABLE)
@@ -153,9 +157,14 @@ class SimNode(Node):
             sim.servo(self._target, ticks)
         if self._phase is Phase.RUNNING and (sim.success[0] or sim.out_of_time[0]):
             self._finish(now)
+        elif self._phase is Phase.ENDING and (
+            abs(now - self._commanded) > _SILENCE or abs(now - self._judged) > _LONGEST_ENDING
+        ):
+            self._commanded = now
+            self._enter(Phase.PAUSED)
         elif self._phase is Phase.PAUSED and abs(now - self._commanded) > self._settings.pause:
             self._reset()
-            self._enter(Phase.RUNNING)
+            self._enter(Phase.RUNNING if self._autostart.service_is_ready() else Phase.STARTING)
             self._order_task(True)
         elif self._phase is Phase.STARTING and time.monotonic() > self._ordered + _ORDER_AGAIN:
             self._order_task(True)
@@ -220,8 +229,8 @@ class SimNode(Node):
         self._results.publish(result)
         verdict = "success" if result.success else "failure"
         self.get_logger().info(f"episode {self._episode}: {verdict} in {result.duration:.1f} s")
-        self._episode, self._commanded = self._episode + 1, now
-        self._enter(Phase.PAUSED)
+        self._episode, self._commanded, self._judged = self._episode + 1, now, now
+        self._enter(Phase.PAUSED if self._autostart.service_is_ready() else Phase.ENDING)
         self._order_task(False)
         if self._episode == self._settings.episodes:
             request_stop()
@@ -233,7 +242,8 @@ class SimNode(Node):
             self._autostart.call_async(SetBool.Request(data=run))
 
     def _check_patience(self) -> None:
-        if self._phase is Phase.RUNNING or time.monotonic() < self._give_up:
+        awaits_a_goal = self._phase is Phase.STARTING and self._episode > 0
+        if self._phase is Phase.RUNNING or awaits_a_goal or time.monotonic() < self._give_up:
             return
         fault = (
             "no command has arrived; see what the other nodes are waiting for"
