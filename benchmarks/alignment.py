@@ -104,7 +104,7 @@ def real(files: dict[str, str]) -> dict[str, Any]:
 def simulated(file: str, posture: tuple[float, ...]) -> dict[str, Any]:
     """The maker's meshes in hard scenes, from `orbit` views at 1.4 m."""
     target, rng, rows = find_target(file), np.random.default_rng(0), []
-    chain = Chain.of_target(target)
+    chain = Chain.of(target.body, target)
     box = (0.1, -0.3, 0.1), (0.6, 0.3, 0.5)
     stand_in = replace(find_robot("airbot-play"), workspace=box, camera_distance=1.4)
     stager, middle = Stager("hard", stand_in, VIEWS["orbit"]), np.mean(box, axis=0)

@@ -11,8 +11,8 @@
 
 /**/align:
   ros__parameters:
-    max_skew: 0.02        # seconds from a frame's capture to the nearest joint state
-    joint_wait: 0.1       # seconds that a frame waits for a joint state from after its capture
+    max_skew: 0.02        # seconds to the nearest joint state, unless two enclose the frame in 0.3 s
+    joint_wait: 0.1       # seconds that a frame waits for a later joint state, beyond their period
 
 /**/policy:
   ros__parameters:

@@ -28,6 +28,11 @@
           <transport_id>loopback_udp</transport_id>
         </userTransports>
         <builtin>
+        <!-- A goal ends with its client, so a killed node must be missed in seconds. -->
+        <discovery_config>
+          <leaseDuration><sec>2</sec><nanosec>0</nanosec></leaseDuration>
+          <leaseAnnouncement><sec>0</sec><nanosec>400000000</nanosec></leaseAnnouncement>
+        </discovery_config>
           <!-- Naming a unicast address for both turns multicast off. -->
           <metatrafficUnicastLocatorList>
             <locator><udpv4><address>127.0.0.1</address></udpv4></locator>

@@ -97,7 +97,7 @@ def simulated(name: str, kinds: list[str], seed: int, both: int) -> list[Row]:
             mistake.camera(stage.sensor.intrinsics, depth.shape),
             mistake.joints(scene.joints),
         )
-        cloud, aligner = camera.deproject(depth), Aligner(estimator, AlignSettings(), checks=True)
+        cloud, aligner = camera.deproject(depth), Aligner(estimator, AlignSettings())
         done = run_stages(cloud, maker.preprocess, camera=camera)
         found = aligner.align(done.segmented, done.summary, joints)
         row = outcome(mistake, found.reason, found.base_from_camera, truth, scene.tool)
@@ -119,7 +119,8 @@ def real(kinds: list[str], seed: int) -> list[Row]:
     with tempfile.TemporaryDirectory() as scratch:
         with tarfile.open(data_file("robots/ufactory_xarm7.tar.xz")) as archive:
             archive.extractall(scratch, filter="data")
-        chain = Chain.of_target(find_target(f"{scratch}/ufactory_xarm7/xarm7_nohand.xml"))
+        target = find_target(f"{scratch}/ufactory_xarm7/xarm7_nohand.xml")
+    chain = Chain.of(target.body, target)
     for index, kind in enumerate(kinds):
         (name, true), mistake = frames[index % 3], draw(kind, rng, chain.names, len(chain.arm))
         depth = mistake.depth(np.array(Image.open(folder / name), np.float32) / 1000)

@@ -23,6 +23,7 @@ from manivid3d_description.model import (
 )
 
 if TYPE_CHECKING:
+    from manivid3d_policy.finish import Finish
     from manivid3d_sim import shaping
     from manivid3d_sim.props import Part, Prop
     from manivid3d_sim.task import State, Task
@@ -31,6 +32,7 @@ __all__ = [
     "Arm",
     "Array",
     "Drive",
+    "Finish",
     "Grip",
     "Inertial",
     "Joint",
@@ -48,13 +50,19 @@ __all__ = [
     "sphere",
 ]
 
-_SIMULATED = {"Part": "props", "Prop": "props", "State": "task", "Task": "task"}
+_LATE = {
+    "Finish": "manivid3d_policy.finish",
+    "Part": "manivid3d_sim.props",
+    "Prop": "manivid3d_sim.props",
+    "State": "manivid3d_sim.task",
+    "Task": "manivid3d_sim.task",
+}
 
 
 def __getattr__(name: str) -> Any:
     """A robot's module is also imported on the real arm, which loads nothing of the simulator."""
     if name == "shaping":
         return import_module("manivid3d_sim.shaping")
-    if name in _SIMULATED:
-        return getattr(import_module(f"manivid3d_sim.{_SIMULATED[name]}"), name)
+    if name in _LATE:
+        return getattr(import_module(_LATE[name]), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -171,6 +171,7 @@ def test_eyes_align_only_cameras_that_moved_and_then_see_what_the_cpu_sees(monke
         worlds=2,
         threads=1,
         device="cuda",
+        scene="clean",
         preprocess=trial.settings.model_copy(update={"points": 3, "plane_iterations": 16}),
         align=AlignSettings(points=4),
         losses=LossSettings(worlds=0.5),

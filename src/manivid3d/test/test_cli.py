@@ -104,7 +104,7 @@ def test_an_interrupted_training_resumes_and_its_bundle_evaluates(tmp_path):
     def command(line):
         return [sys.executable, "-m", "manivid3d", *line.split(), str(tmp_path), "--json"]
 
-    line = "train cube-lift --set worlds=2 --set warmup_steps=8 --out"
+    line = "train cube-lift --scene clean --set worlds=2 --set warmup_steps=8 --out"
     with subprocess.Popen(command(line), stdout=subprocess.PIPE) as run:
         while run.poll() is None and not (tmp_path / "config.yaml").exists():
             time.sleep(0.05)

@@ -31,6 +31,7 @@ class Rig:
         sim = BatchSim(find_task("cube-lift"), 1, "reference")
         sim.reset([0], [np.random.default_rng(0)])
         self.depth, self.joints = sim.capture(0), sim.state.joints[0]
+        self.pose = sim.base_from_camera[0, 0]
         self.names = sim.robot.joint_names
         self.info = CameraInfo(width=240, height=240, k=sim.sensor.intrinsics.ravel().tolist())
         self.info.header.frame_id = "lens"
@@ -89,6 +90,24 @@ def nodes(start_node):
         "align": start_node("manivid3d_perception", "align", joint_wait=1.0),
         "policy": start_node("manivid3d_policy", "policy", autostart=True),
     }
+
+
+def test_the_nodes_name_a_mirror_and_choose_the_camera_model_that_fits(start_node, probe):
+    start_node("manivid3d_perception", "preprocess", allow_repeats=True)
+    start_node("manivid3d_perception", "align", joint_wait=1.0)
+    probe.record(AlignedCloud, "aligned")  # The rig waits for a subscriber, and no policy runs.
+    rig = Rig(probe)
+    probe.until(lambda: "mirrored" in rig.answer("aligned", rig.depth[:, ::-1].copy()).reason)
+    true = np.reshape(rig.info.k, (3, 3)).copy()
+    rig.info.p, rig.info.d = (true @ np.eye(3, 4)).ravel().tolist(), [-0.2, 0.05, 0.0, 0.0, 0.0]
+    rig.info.k = (
+        true * [[1.08, 1, 1], [1, 1.08, 1], [1, 1, 1]] + [[0, 0, -6], [0, 0, 6], [0] * 3]
+    ).ravel()
+    rig.info.distortion_model = "plumb_bob"
+    found = probe.until(lambda: (said := rig.answer("aligned", rig.depth)).aligned and said)
+    place = found.base_from_camera.translation
+    assert (place.x, place.y, place.z) == pytest.approx(rig.pose[:3, 3], abs=0.005)
+    assert found.provisional
 
 
 def test_the_pipeline_aligns_refuses_and_outlives_garbage(nodes, probe):

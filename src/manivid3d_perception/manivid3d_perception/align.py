@@ -13,7 +13,7 @@ from manivid3d_core.errors import InputError
 from manivid3d_core.transforms import apply
 from manivid3d_description.render import pinhole, render_depth
 from manivid3d_description.surface import Surface, body_of
-from manivid3d_perception.checks.audit import Audit
+from manivid3d_perception.checks.audit import Audit, audit
 from manivid3d_perception.checks.chain import chain_of
 from manivid3d_perception.checks.monitor import Monitor
 from manivid3d_perception.checks.motion import MotionCheck
@@ -97,7 +97,7 @@ class Aligner:
     """
 
     def __init__(
-        self, estimator: PoseEstimator, settings: AlignSettings, checks: bool = False
+        self, estimator: PoseEstimator, settings: AlignSettings, checks: bool = True
     ) -> None:
         self.estimator, self.settings = estimator, settings
         judges = settings.refine and settings.min_confidence and settings.pose == "viewnet"
@@ -129,9 +129,9 @@ class Aligner:
         return self.audit.correction if self.audit else UNCORRECTED
 
     @property
-    def contradicted(self) -> bool:
-        """Whether the arm's motion has contradicted its readings. It stays so until `reset`."""
-        return bool(self._motion.reason)
+    def has_given_up(self) -> bool:
+        """Whether no frame will be accepted until `reset`, with the arm where it is."""
+        return bool(self._motion.reason or (self._monitor and self._monitor.sees_twin))
 
     def align(
         self,
@@ -159,7 +159,7 @@ class Aligner:
         if known is not None:
             points = self.scene_points(segmented, known, joints)
             found = Alignment(known.base_from_camera, 1.0, "", points, known.depth_scale)
-        elif self.contradicted and self.fit:
+        elif self._motion.reason and self.fit:
             found = Alignment(self.fit.base_from_camera, 0.0, self._motion.reason, _NO_POINTS)
         else:
             corrected, before = self.correction.frame(segmented), self.correction
@@ -202,7 +202,7 @@ class Aligner:
         It tries the last pose, ViewNet's estimates and then, if `thorough`, the geometric search.
         """
         surface, monitor = self._body.at(joints), self._monitor
-        if monitor and (standing := monitor.standing()):
+        if monitor and (standing := monitor.standing(joints)):
             return self._conclude(surface, segmented, standing, 1)
         if len(summary.sample) < min(_MIN_POINTS, self.estimator.settings.points):
             seen = "in range; is depth in metres?" if segmented.plane is None else "but a plane"
@@ -266,6 +266,10 @@ class Aligner:
         seen = segment(deproject(depth, lens), settings, rng)
         list(self.estimator.guesses(seen, summarise(seen, settings, rng), home))
         search(surface, seen, self.settings, 1)
+        if self._checks:
+            drawn = [settle(surface, seen, pose, self.settings)]
+            audit(chain_of(robot), home, seen, drawn, self.settings, lambda *_: ())
+            without_robot(surface, seen, drawn[0].fit)
         self.fit = Fit(pose)
         self.track(seen, home)
         near = np.mean(robot.workspace, axis=0) + rng.uniform(-0.02, 0.02, (256, 3))

@@ -7,7 +7,7 @@ from manivid3d_perception.align import Aligner, Alignment
 from manivid3d_perception.preprocess import Segmented, Summary
 
 _GAP = 0.5  # seconds
-# Seconds after which a contradicted arm may be tested again. The driver has long been waiting for a
+# Seconds after which an aligner that has given up starts again. The arm has long been waiting for a
 # person by then, so nothing moves until someone says so.
 _RETRY = 10.0
 
@@ -26,7 +26,7 @@ class StreamAligner:
         aligner = self._aligner
         if abs(stamp - self._seen) > _GAP and aligner.settings.kinds:
             aligner.forget_scene()
-        if not aligner.contradicted:
+        if not aligner.has_given_up:
             self._trusted = stamp
         elif abs(stamp - self._trusted) > _RETRY:
             aligner.reset()

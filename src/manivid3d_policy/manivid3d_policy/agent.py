@@ -14,6 +14,7 @@ from manivid3d_core.errors import InputError
 from manivid3d_description.control import control_for
 from manivid3d_description.surface import body_of
 from manivid3d_perception.align import Aligner, Alignment
+from manivid3d_perception.camera import Camera
 from manivid3d_perception.frames import deproject
 from manivid3d_perception.joints import plausible
 from manivid3d_perception.preprocess import segment, summarise
@@ -22,6 +23,7 @@ from manivid3d_perception.watch import Watch
 from manivid3d_perception.workspace import behind_robot
 from manivid3d_policy.bundle import AnyBundle, Bundle, load_agent
 from manivid3d_policy.finish import finish_for
+from manivid3d_policy.probing import UNCONFIRMED, Probe
 from manivid3d_policy.scouting import Reach, Scout, scouting_action
 from manivid3d_policy.single import SingleActor
 from manivid3d_policy.supervisor import Supervisor
@@ -46,6 +48,8 @@ class PointCloudAgent:
         self._kinds = sought if all(kind.count == 1 for kind in sought) else ()
         finish = finish_for(bundle.task, settings.finish)
         self.supervisor = Supervisor(self.control, finish, self._kinds)
+        self.provisional = False
+        """That of the frame which `decide` gets next; while it is true, the arm only probes."""
         self.reset()
 
     @classmethod
@@ -70,7 +74,7 @@ class PointCloudAgent:
         self.supervisor.reset()
         self._scout = Scout(control.boxes, self._kinds, self._table, control.settings.rate)
         self._reach = Reach(control.boxes, self._kinds, control.settings.rate)
-        self._rng = np.random.default_rng(0)
+        self._probe, self._rng = Probe(control), np.random.default_rng(0)
         self.alignment: Alignment | None = None
         """Of the latest frame."""
 
@@ -85,12 +89,17 @@ class PointCloudAgent:
             raise InputError("depth must be floats in metres; multiply counts by the depth scale")
         joints = checked("joints", obs["joints"], (len(self.control.home),))
         plausible(self.bundle.robot, joints)
-        cloud = deproject(obs["depth"], obs["intrinsics"])
-        alignment = self.perceive(cloud, joints, obs.get("base_from_camera"))
+        cloud, (height, width) = deproject(obs["depth"], obs["intrinsics"]), np.shape(obs["depth"])
+        camera = Camera(width, height, np.asarray(obs["intrinsics"]))
+        alignment = self.perceive(cloud, joints, obs.get("base_from_camera"), camera)
         return self.decide(alignment.points if alignment.aligned else None, joints)
 
     def perceive(
-        self, cloud: Array, joints: Array, base_from_camera: ArrayLike | None = None
+        self,
+        cloud: Array,
+        joints: Array,
+        base_from_camera: ArrayLike | None = None,
+        camera: Camera | None = None,
     ) -> Alignment:
         """Preprocess and align an (N, 3) cloud in optical axes. Only `pose=true` reads the pose."""
         settings, known = self.bundle.settings.preprocess, None
@@ -100,16 +109,18 @@ class PointCloudAgent:
             pose = self.alignment.base_from_camera if self.alignment else np.eye(4)
             self.alignment = Alignment(pose, 0.0, fault, np.empty((0, 3), np.float32))
             return self.alignment
-        segmented = segment(cloud, settings, self._rng)
+        segmented = segment(cloud, settings, self._rng, camera)
         self.alignment = self._aligner.align(
             segmented, lambda: summarise(segmented, settings, self._rng), joints, known
         )
+        self.provisional = self.alignment.provisional
         return self.alignment
 
     def decide(self, scene: Array | None, joints: Array) -> Array:
         """The action for `Alignment.points`, or a hold for None."""
         supervisor, tool = self.supervisor, self.control.tool_state(joints)
         previous, objects = supervisor.previous(tool)[None], []
+        probing = None
         if scene is None:
             fault = (self.alignment and self.alignment.reason) or "the frame is not aligned"
         else:
@@ -117,8 +128,13 @@ class PointCloudAgent:
             points, body = self._observer.observe([scene], tool[None], previous, joints[None])
             objects = self._observer.objects(0) if self._kinds else []
             fault = self._object_fault(objects, tool, joints)
+            if self.provisional and not fault:
+                probing = self._probe.action(tool, previous[0])
+                fault = UNCONFIRMED if probing is None else ""
         if not supervisor.permits(fault, tool, objects):
             action = supervisor.hold(tool, joints)
+        elif probing is not None:
+            action = self.control.from_tool_action(probing, joints)
         elif self._must_scout:
             scouting = scouting_action(self.control.boxes[0], tool[None], previous)[0]
             action = self.control.from_tool_action(scouting, joints)

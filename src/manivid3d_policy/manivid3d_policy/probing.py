@@ -16,7 +16,7 @@ UNCONFIRMED = (
     "the camera still for a second, and check that the arm can move"
 )
 
-_STEP = 0.016  # metres that each action asks for; an arm covers about two thirds of that
+_STEP = 0.013  # metres that each action asks for, so that there and back is under 3 cm
 _TURN = 0.15  # radians, likewise
 _PHASE = 0.1  # seconds of going, or of pausing so that late frames catch up
 _FAR_ENOUGH = 0.004  # metres that a tool has gone by the time that it must stop

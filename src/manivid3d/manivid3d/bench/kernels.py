@@ -105,7 +105,7 @@ def _libraries(episodes: Episodes) -> Iterator[tuple[str, Work, float]]:
     yield "physics", episodes.step, _WORLDS
     yield "viewnet", lambda: viewnet.estimate(stages.summary, plane, joints), 1
 
-    options = {"algo": "sac", "worlds": 8, "threads": 1, "warmup_steps": 0}
+    options = {"algo": "sac", "worlds": 8, "threads": 1, "warmup_steps": 0, "scene": "clean"}
     settings = for_clouds(train_settings(options))
     collector = Collector(sim.task, viewnet, settings)
     learner = find_learner(settings.algo)(settings, collector.moment)

@@ -40,7 +40,7 @@ class Finder:
 
         self.settings = LocateSettings().configured(config, overrides or ())
         self.target, self._seed = find_target(robot), seed
-        self._chain = Chain.of_target(self.target)
+        self._chain = Chain.of(self.target.body, self.target)
         self._guesses: Any = lambda *_: ()
         if robot in registry.names("robot"):
             from manivid3d_perception.viewnet.estimator import PoseEstimator

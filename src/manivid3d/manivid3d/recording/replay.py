@@ -128,7 +128,8 @@ class Replay:
         self._robot = bundle.robot
         self._intake = Intake(settings.preprocess)
         self._aligner = StreamAligner(Aligner(bundle.viewnet, settings.align))
-        self._pilot = Pilot(agent_for(bundle), settings.max_gap)
+        self._agent = agent_for(bundle)
+        self._pilot = Pilot(self._agent, settings.max_gap)
         self._history = RobotJoints(self._robot, settings.max_skew)
         self._disputes = Disputes(travels(self._robot))
         self._outcome = Outcome(self._robot.joint_names)
@@ -192,9 +193,12 @@ class Replay:
             return
         cloud = self._intake.cloud(message)
         self._disputes.check(stamp)
-        joints = self._catch_up(stamp) if self._follows else self._interpolate(entry.time, stamp)
+        live = self._catch_up(stamp) if self._follows else None
+        joints = self._joints(live.joints) if live else self._interpolate(entry.time, stamp)
         segmented, summary = self._intake.preprocess(cloud, message.header.stamp)
         found = self._aligner.align(stamp, segmented, summary, joints)
+        # The live graph may have tested the arm's motion before the recording began.
+        self._agent.provisional = _provisional(live) if live else found.provisional
         command = self._decide(stamp, found.points if found.aligned else None, joints)
         recorded = self._commands[stamp][1] if stamp in self._commands else None
         step = Step(
@@ -213,14 +217,15 @@ class Replay:
             with suppress(InputError):  # The survey has counted it.
                 self._history.receive(self._bag.decode(self._readings.popleft()))
 
-    def _catch_up(self, stamp: float) -> Array:
-        """That frame's joints. For earlier ones that are lost, the policy gets what it got live."""
+    def _catch_up(self, stamp: float) -> wire.Message:
+        """That frame as aligned live. For earlier ones that are lost, the policy gets those."""
         while (earlier := next(iter(self._taken))) != stamp:
             frame = self._taken.pop(earlier)
             self._outcome.missing += 1
             scene = wire.cloud_to_scene(frame.points) if frame.aligned else None
+            self._agent.provisional = _provisional(frame)
             self._decide(earlier, scene, self._joints(frame.joints))
-        return self._joints(self._taken.pop(stamp).joints)
+        return self._taken.pop(stamp)
 
     def _decide(self, stamp: float, scene: Array | None, joints: Array) -> Array | None:
         if self._commands:
@@ -230,6 +235,11 @@ class Replay:
                 self._pilot.restart()
         targets = self._pilot.targets(stamp, scene, joints)
         return None if targets is None else targets.copy()
+
+
+def _provisional(aligned: wire.Message) -> bool:
+    """A bag carries its own message definitions, and those of earlier releases lack the field."""
+    return bool(getattr(aligned, "provisional", False))
 
 
 def _stamp(message: wire.Message) -> float:

@@ -13,6 +13,7 @@ from typing import Any
 from manivid3d_core.errors import InputError, unknown_name
 from manivid3d_core.settings import Settings
 from manivid3d_core.storage import read_bytes
+from manivid3d_description.documents import split_arguments
 from manivid3d_perception.viewnet.estimator import FILE_NAME, PoseEstimator
 from manivid3d_policy.settings import LearnerSettings, TrainSettings
 from manivid3d_sim.backends.base import find_backend
@@ -224,7 +225,8 @@ def _evaluation(text: str, episodes: int) -> Evaluation:
     find_backend(settings.backend)
     model = None
     if path := _absolute(changes.get("robot_model", "")):
-        settings, model = settings.updated({"robot_model": path}), read_bytes(Path(path), 1 << 28)
+        settings = settings.updated({"robot_model": path})
+        model = read_bytes(split_arguments(Path(path))[0], 1 << 28)
     return Evaluation(_label(pairs), settings, Identity.of(settings, digest(model)), robot)
 
 

@@ -44,7 +44,9 @@ class ImagePolicyNode(ActingNode):
             raise InputError(f"{folder} holds an RGB-D policy, and this node reads colour alone")
         # A rehearsal loads the kernels, so that the first command is not late.
         blank = np.zeros((3, image.size, image.size), np.uint8)
-        BasePilot(agent, settings.max_gap).targets(0.0, blank, agent.control.home)
+        BasePilot(agent.bundle.new_agent(), settings.max_gap).targets(
+            0.0, blank, agent.control.home
+        )
         pilot = BasePilot(agent, settings.max_gap)
         self._serve(agent.bundle, pilot, settings.autostart, "camera/image")
         self._info: CameraInfo | None = None

@@ -8,8 +8,8 @@ import numpy as np
 from manivid3d_core.arrays import Array
 from manivid3d_core.transforms import apply, invert
 from manivid3d_description.grips import Grips
+from manivid3d_description.joint_lists import JointList
 from manivid3d_description.model import Robot
-from manivid3d_description.robot_files import Target
 from manivid3d_description.surface import Body, body_of
 
 _TOOL_SIZE = 0.04  # metres from a tool's centre at which its turning is measured
@@ -27,10 +27,10 @@ class Chain:
     """The joints that are checked, which are all but the fingers."""
 
     @staticmethod
-    def of_target(target: Target) -> "Chain":
-        names = list(target.ranges)
-        turns = [bool(target.revolute[name]) for name in names]
-        return Chain(target.body, names, turns, list(range(target.needed)))
+    def of(body: Body, joints: JointList) -> "Chain":
+        names = list(joints.ranges)
+        turns = [bool(joints.revolute[name]) for name in names]
+        return Chain(body, names, turns, list(range(joints.needed)))
 
     @cached_property
     def moves(self) -> Array:

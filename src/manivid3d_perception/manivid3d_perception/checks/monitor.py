@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from manivid3d_core.arrays import Array
 from manivid3d_perception.checks.audit import Audit, Finder, audit
 from manivid3d_perception.checks.chain import Chain
@@ -10,6 +12,7 @@ from manivid3d_perception.preprocess import Segmented
 from manivid3d_perception.verdict import Verdict, VerdictSettings, choose
 
 _SURE = 3  # findings in a row; it takes as many clean audits to undo them
+_NEW_POSTURE = 0.03  # metres of the tool's travel
 _PATIENCE = 10  # refused frames before the cause is sought, for a camera that has worked
 _PERIOD = 30  # frames between two audits of a refusal that lasts, since one costs many frames' time
 
@@ -22,6 +25,7 @@ class Monitor:
         self.passed: Audit | None = None
         """The latest audit that accepted a pose."""
         self._finding: Audit | None = None
+        self._posture = np.zeros(len(chain.names))  # in which that was found
         self._doubt = self._refused = 0
 
     @property
@@ -36,9 +40,15 @@ class Monitor:
         since = self._refused - (_PATIENCE if self.passed else 0)
         return since >= 0 and since % _PERIOD == 0
 
-    def standing(self) -> Verdict | None:
+    @property
+    def sees_twin(self) -> bool:
+        return self._doubt == _SURE and bool(self._finding and self._finding.cause == "twin")
+
+    def standing(self, joints: Array) -> Verdict | None:
         """The refusal to give for the next frame unseen, if there is one. It counts that frame."""
-        if self._finding is None or self._doubt < _SURE or self.due:
+        # From another view only the twin may show, so only a new posture can clear that doubt.
+        unchanged = self.sees_twin and self._chain.tool_shift(self._posture, joints) < _NEW_POSTURE
+        if self._finding is None or self._doubt < _SURE or (self.due and not unchanged):
             return None
         self._refused += 1
         return self._finding.verdict
@@ -52,6 +62,7 @@ class Monitor:
             found = audit(self._chain, joints, segmented, candidates, self._settings, find)
         if found.verdict.reason and found.cause:
             self._finding, self._doubt = found, min(self._doubt + 1, _SURE)
+            self._posture = joints.copy()
         elif self._finding and self._doubt:
             self._doubt -= 1
             if self._doubt:

@@ -24,12 +24,12 @@ class PolicyNode(ActingNode):
         folder = declare_bundle(self)
         settings = declare(self, PolicyNodeSettings())
         torch.set_num_threads(1)
-        agent = agent_for(open_bundle(folder))
+        self._agent = agent = agent_for(open_bundle(folder))
         # A rehearsal loads the kernels, so that the first command is not late.
         slots = agent.bundle.settings.align.slots
         rows = [(*corner, slot) for corner in agent.bundle.robot.workspace for slot in range(slots)]
         scene = np.array(rows, np.float32)[:, : 3 + (slots > 1)]
-        Pilot(agent, settings.max_gap).targets(0.0, scene, agent.control.home)
+        Pilot(agent_for(agent.bundle), settings.max_gap).targets(0.0, scene, agent.control.home)
         self._serve(agent.bundle, Pilot(agent, settings.max_gap), settings.autostart, "aligned")
         Inbox(self, self._health).subscribe(AlignedCloud, "aligned", self._on_frame)
         self.get_logger().info("ready")
@@ -50,6 +50,7 @@ class PolicyNode(ActingNode):
             raise InputError(f"its frame is {header.frame_id!r}, not {robot.links[0].name!r}")
         joints = plausible(robot, messages.joints_to_vector(frame.joints, robot.joint_names))
         scene = bounded("the cloud", cloud_to_scene(frame.points)) if frame.aligned else None
+        self._agent.provisional = frame.provisional
         self._command(header, scene, joints)
 
 

@@ -19,8 +19,10 @@ class Eyes:
 
     def __init__(self, sim: BatchSim, viewnet: PoseEstimator, settings: TrainSettings) -> None:
         self._sim, self._settings = sim, settings
+        # The simulator's readings and lenses are right, so testing them would only cost time.
+        new_aligner = partial(Aligner, viewnet, settings.align, checks=False)
         self._aligners = [
-            [Aligner(viewnet, settings.align) for _ in range(1 + (world < settings.paired_worlds))]
+            [new_aligner() for _ in range(1 + (world < settings.paired_worlds))]
             for world in range(sim.worlds)
         ]
         self._views = list(sim.views)
