@@ -39,6 +39,7 @@ def evaluate(name: str, **variants: str) -> dict[str, str]:
     }
 
 
+QUICK_SAC = "--scene clean --steps 36000"
 PAPER, ORBIT = "--views paper", "--views orbit"
 VIEWS = {"paper": PAPER, "orbit": ORBIT}
 PROTOCOL = {**VIEWS, "blind": f"{PAPER} --blind"}
@@ -106,6 +107,7 @@ def student(task: str, seed: int, out: str, variants: Iterable[str], evaluations
     """A sweep whose runs share a teacher: its steps see no camera, so no row could change them."""
     return (
         f"sweep {task}:{seed} --out runs/{out} --set algo=distil --set steps=90000 "
+        "--set scene=clean "
         f"--set teacher_share=0.8 --set teacher=runs/teachers/{task}-{seed} {evaluations} "
         + " ".join(f"--variant {variant}" for variant in variants)
     )
@@ -114,7 +116,7 @@ def student(task: str, seed: int, out: str, variants: Iterable[str], evaluations
 def imitation(name: str, options: str, views: str = "paper") -> dict[str, str]:
     policy = f"runs/imitation/{name}"
     return {
-        f"imitation/{name}.train": f"train cube-lift --out {policy} "
+        f"imitation/{name}.train": f"train cube-lift --out {policy} --scene clean "
         f"--set demonstrations=runs/imitation/shown {options}",
         f"imitation/{name}.{views}": f"eval cube-lift --policy {policy} --views {views}",
     }
@@ -146,7 +148,9 @@ def ablation(task: str, seed: int, rows: tuple[str, ...]) -> dict[str, str]:
     name, teacher = f"{task}-{seed}", f"runs/teachers/{task}-{seed}"
     return {
         f"teachers/{name}": f"train {task} --out {teacher} --algo distil --seed {seed} "
-        "--steps 72032 --set teacher_share=0.9995" + " --resume" * Path(teacher).exists(),
+        "--scene clean --steps 72032 --set teacher_share=0.9995"
+        + " --resume"
+        * Path(teacher).exists(),
         f"ablations/{name}": student(task, seed, f"ablations/{name}", rows, BOTH_VIEWS),
     }
 
@@ -166,6 +170,7 @@ GROUPS: dict[str, Mapping[str, str] | Iterable[tuple[str, str]]] = {
         f"critic-{seed}": {
             f"ablations/critic-{seed}": f"sweep cube-lift:{seed} "
             f"--out runs/ablations/critic-{seed} {BOTH_VIEWS} "
+            "--set scene=clean --set steps=36000 "
             "--variant algo=sac --variant algo=sac,privileged=false"
         }
         for seed in (0, 1, 2)
@@ -185,7 +190,8 @@ GROUPS: dict[str, Mapping[str, str] | Iterable[tuple[str, str]]] = {
         for views in ("paper", "lateral")
     },
     "imitation": {
-        "imitation/shown": "expert cube-lift --views paper --out runs/imitation/shown",
+        "imitation/shown": "expert cube-lift --views paper --scene clean "
+        "--out runs/imitation/shown",
         **imitation("bc", "--algo bc"),
         **imitation("bc-plain", f"--algo bc {UNVARIED}"),
         **imitation("dp3", "--algo dp3"),
@@ -266,10 +272,10 @@ GROUPS: dict[str, Mapping[str, str] | Iterable[tuple[str, str]]] = {
         clutter=f"{PAPER} --clutter",
         **{f"occlude-{what}": f"{PAPER} --occlude {what}" for what in ("robot", "object")},
     ),
-    "sac-1": train("sac-1", "--seed 1") | evaluate("sac-1", **PROTOCOL),
-    "sac-2": train("sac-2", "--seed 2") | evaluate("sac-2", **PROTOCOL),
-    "ppo": train("ppo", "--algo ppo") | evaluate("ppo", **VIEWS),
-    "maniskill": train("maniskill", "--backend maniskill")
+    "sac-1": train("sac-1", f"{QUICK_SAC} --seed 1") | evaluate("sac-1", **PROTOCOL),
+    "sac-2": train("sac-2", f"{QUICK_SAC} --seed 2") | evaluate("sac-2", **PROTOCOL),
+    "ppo": train("ppo", "--algo ppo --scene clean") | evaluate("ppo", **VIEWS),
+    "maniskill": train("maniskill", f"{QUICK_SAC} --backend maniskill")
     | evaluate("maniskill", **ON_MANISKILL, **VIEWS),
     "transfer": evaluate("shipped", **ON_MANISKILL),
     "speed": {"bench": "bench", "bench-kernels": "bench kernels"},

@@ -197,8 +197,8 @@ class Replay:
         joints = self._joints(live.joints) if live else self._interpolate(entry.time, stamp)
         segmented, summary = self._intake.preprocess(cloud, message.header.stamp)
         found = self._aligner.align(stamp, segmented, summary, joints)
-        # The live graph may have tested the arm's motion before the recording began.
-        self._agent.provisional = _provisional(live) if live else found.provisional
+        # A recorded arm makes no test motion on request, so only the live graph's is repeated.
+        self._agent.provisional = _provisional(live)
         command = self._decide(stamp, found.points if found.aligned else None, joints)
         recorded = self._commands[stamp][1] if stamp in self._commands else None
         step = Step(

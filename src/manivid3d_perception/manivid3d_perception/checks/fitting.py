@@ -35,6 +35,7 @@ HARMLESS = 0.012
 _POINTS = 700  # of a frame, on a robot that is wholly in view
 _SKIN_POINTS = 3000
 _NEAR = 0.08  # metres from the model beyond which a point takes no part in a fit
+_BEYOND = 0.02  # metres, beside the noise, by which a ray must outrun the model to have passed it
 _INLIER = 2.5  # standard deviations at which a point counts half
 _MODEL_ERROR = 0.0015  # metres by which a good model differs from the real robot
 _LATERAL = 0.2  # noise across the rays, as a share of that along them
@@ -148,10 +149,9 @@ class _Terms:
         matched = model.take(own, axis=1), normals.take(own, axis=1)
         gaps, gradients = to_discs(points, *matched, self._radius, self._flatten)
         some = np.arange(0, model.shape[1], 3)
-        flat = (
-            flattened(xyz, distance, 1.0) for xyz in (model.take(some, 1), self._rays * stretch)
-        )
-        through, towards = seen_through(*flat, self._spacing, 0.02 + 4 * self._noise)
+        probes = flattened(model.take(some, axis=1), distance, 1.0)
+        rays = flattened(self._rays * stretch, distance, 1.0)
+        through, towards = seen_through(probes, rays, self._spacing, _BEYOND + 4 * self._noise)
         areas = np.abs((model[:, some] * normals[:, some]).sum(0))
         wrong = through > 0
         rows = np.concatenate([own, some[wrong]])

@@ -81,15 +81,11 @@ class Series:
     def _best(self, shots: Sequence[Shot], joint: int) -> Explanation:
         """For other readings of one joint, keeping the links before it in place or those after."""
         swing = self._chain.swing(self._joints, shots[0].joints, self._chain.child(joint))
-        starts = (
-            self._given,
-            replace(self._given, base_from_camera=swing @ self._given.base_from_camera),
-        )
+        pose = self._given.base_from_camera
+        starts = [replace(self._given, base_from_camera=each) for each in (pose, swing @ pose)]
         # The given pose may be a compromise between the frames, so let the first frame settle it.
-        starts = tuple(
-            fit(shots[:1], start, self._noise, None, LONG_STEPS[::2]) for start in starts
-        )
-        start = max(starts, key=lambda state: state.score)
+        settled = [fit(shots[:1], start, self._noise, None, LONG_STEPS[::2]) for start in starts]
+        start = max(settled, key=lambda state: state.score)
         return fit(shots, start, self._noise, self._lens, STEPS)
 
     def _wins(self, state: Explanation) -> bool:

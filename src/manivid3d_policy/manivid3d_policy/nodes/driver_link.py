@@ -35,6 +35,10 @@ class DriverLink:
         return self._values.get("dry_run") == "False"
 
     @property
+    def is_dry_run(self) -> bool:
+        return self._values.get("dry_run") == "True"
+
+    @property
     def simulated(self) -> bool:
         return self._values.get("arm") == "sim"
 

@@ -50,7 +50,8 @@ class PolicyNode(ActingNode):
             raise InputError(f"its frame is {header.frame_id!r}, not {robot.links[0].name!r}")
         joints = plausible(robot, messages.joints_to_vector(frame.joints, robot.joint_names))
         scene = bounded("the cloud", cloud_to_scene(frame.points)) if frame.aligned else None
-        self._agent.provisional = frame.provisional
+        # A dry run is there to show what the policy would do, and no test motion could end in it.
+        self._agent.provisional = frame.provisional and not self._runs.driver.is_dry_run
         self._command(header, scene, joints)
 
 
