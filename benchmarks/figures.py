@@ -265,6 +265,12 @@ GROUPS: dict[str, Mapping[str, str] | Iterable[tuple[str, str]]] = {
         if robot != "airbot-play"
     },
     "shipped": evaluate("shipped", **PROTOCOL | {"orbit": f"{ORBIT} --episodes 1000"}),
+    "shipped-tasks": {
+        f"shipped/{task}.{scene}": f"eval {task} {ORBIT} --scene {scene}"
+        for task in (*ROBOTS, *RL3D_TASKS)
+        for scene in ("clean", "hard")
+        if scene == "clean" or ROBOTS.get(task) == "airbot-play"
+    },
     "hard": evaluate("shipped", **{"hard-meshes": HARD_MESHES}),
     "generalisation": evaluate(
         "shipped",

@@ -25,7 +25,7 @@ from manivid3d_core.provenance import commit
 from manivid3d_perception.checks.chain import chain_of
 from manivid3d_sim.gym_env import TaskEnv
 
-TASKS = ("cube-lift", "drawer-open", "pick-place-dex")
+TASKS = ("cube-lift", "pick-place")
 TWIN_ASIDE = (0.3, 0.6)  # metres, for an arm of the AIRBOT's size
 EARLY_MM = 30
 Row = dict[str, Any]
@@ -100,7 +100,7 @@ def summary(rows: list[Row]) -> Row:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--episodes", type=int, default=100, help="for each task")
+    parser.add_argument("--episodes", type=int, default=80, help="for each task")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     torch.set_num_threads(1)

@@ -173,13 +173,15 @@ def plan(mistakes: int, correct: int) -> list[str]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--frames", type=int, default=200, help="with a mistake, for each robot")
+    parser.add_argument("--frames", type=int, default=100, help="with a mistake, for each robot")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     torch.set_num_threads(1)
     keep_freed_memory()
     count, seed = options.frames, options.seed
-    found = [row for name in ROBOTS for row in simulated(name, plan(count, count // 2), seed, 5)]
+    found = [
+        row for name in ROBOTS for row in simulated(name, plan(count, count * 3 // 5), seed, 5)
+    ]
     found += real(plan(count * 3 // 10, 3), seed)
     content = {"commit": commit(), "hardware": hardware(), "seed": seed, **summary(found)}
     print(json.dumps(content, indent=1))

@@ -221,7 +221,7 @@ def nodes(given: Mapping[str, str], config: Path) -> list[Node]:
         graph = [
             node("manivid3d_perception", "preprocess", bundle | source | intake),
             node("manivid3d_perception", "align", bundle),
-            node("manivid3d_policy", "policy", acting),
+            node("manivid3d_policy", "policy", acting | ({"replay": True} if replayed else {})),
         ]
     if replayed:
         graph.append(node("manivid3d", "play", bundle | source | _play(values, path["replay"])))

@@ -42,6 +42,7 @@ _ROUNDS = 3
 _STARTS = 8  # about so many frames' own poses are tried on all the others
 _SERIES = 12  # the most frames that are fitted together to test the joints
 _RIVAL_EFFORT = 200  # of each search for the robot under one of the usual mistakes
+_DOUBTFUL = 0.02  # metres of uncertainty, beyond which a correction's cause is a guess
 _TOO_NEAR = 0.3  # metres
 
 
@@ -123,7 +124,9 @@ def locate(
 
 def unchecked(sighting: Sighting) -> list[str]:
     """The mistakes that an accepted frame would not have shown."""
-    return _series([sighting], sighting.audit.correction, sighting.verdict.fit).unchecked()
+    found = sighting.audit
+    series = _series([sighting], found.correction, found.verdict.fit)
+    return _unchecked(series, found.correction, found.uncertainty)
 
 
 def calibrate(sightings: Sequence[Sighting], settings: LocateSettings) -> Calibration:
@@ -153,8 +156,14 @@ def calibrate(sightings: Sequence[Sighting], settings: LocateSettings) -> Calibr
         series = _series(used, correction, fit)
         if not (reason := series.wrong_zero() if len(used) > 1 else ""):
             uncertainty = min(each.audit.uncertainty for each in found)
-            return Calibration(fit, "", verdicts, gaps, correction, uncertainty, series.unchecked())
+            left_open = _unchecked(series, correction, uncertainty)
+            return Calibration(fit, "", verdicts, gaps, correction, uncertainty, left_open)
     return Calibration(fit, reason, verdicts, gaps, correction)
+
+
+def _unchecked(series: Series, correction: Correction, uncertainty: float) -> list[str]:
+    guessed = correction.depth_factor != 1 and uncertainty > _DOUBTFUL
+    return series.unchecked() + ["whether the depth scale was wrong, or the focal length"] * guessed
 
 
 def _fuse(

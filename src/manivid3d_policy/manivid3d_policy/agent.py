@@ -116,6 +116,14 @@ class PointCloudAgent:
         self.provisional = self.alignment.provisional
         return self.alignment
 
+    def expect(self, provisional: bool, moves_arm: bool) -> None:
+        """Describe the next frame, if it was aligned elsewhere.
+
+        A dry run or a replay moves no arm. It is there to show what the policy would do, so it has
+        neither the test motion nor a time limit.
+        """
+        self.provisional, self.supervisor.has_time_limit = provisional and moves_arm, moves_arm
+
     def decide(self, scene: Array | None, joints: Array) -> Array:
         """The action for `Alignment.points`, or a hold for None."""
         supervisor, tool = self.supervisor, self.control.tool_state(joints)

@@ -26,6 +26,8 @@ class Supervisor:
     """What ends a lasting hold, in the user's words."""
     max_hold = 1.0
     """Seconds of a fault after which an arm that has moved stays held. A camera jump is shorter."""
+    has_time_limit = True
+    """False where the actions move no arm, so that no task could ever be finished."""
 
     def __init__(
         self, control: ToolControl, finish: Finish, kinds: Sequence[ObjectKind] = ()
@@ -82,7 +84,7 @@ class Supervisor:
         elif self._monitor.update(by_arm(tool), by_arm(self.previous(tool)), objects):
             self.done = True
             self._stop(DONE)
-        elif self._acted_steps >= _OVERTIME * limit * rate:
+        elif self.has_time_limit and self._acted_steps >= _OVERTIME * limit * rate:
             self._stop(f"the time is up: it has acted for {_OVERTIME * limit:g} s")
         else:
             self._acted_steps, self._hold = self._acted_steps + 1, _Hold()

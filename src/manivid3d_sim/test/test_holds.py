@@ -72,7 +72,7 @@ def test_a_finished_task_stays_finished_and_still(task):
 )
 def test_a_faulty_camera_holds_at_once_and_only_a_brief_fault_ends_by_itself(fault, cause):
     loop = Loop()
-    loop.run(1)
+    loop.run(5)  # the test motion, and the policy's first step
     seen = loop.observe()
     loop.run(1, lambda _: seen)
     spoil = (lambda obs: obs | {"depth": seen["depth"]}) if fault == "frozen" else fault
@@ -91,11 +91,12 @@ def test_a_faulty_camera_holds_at_once_and_only_a_brief_fault_ends_by_itself(fau
 def test_a_camera_that_works_only_later_is_waited_for():
     loop = Loop()
     assert loop.run(15, covered) < 1e-4
-    assert loop.run(2) > 0.01
+    assert loop.run(6) > 0.01
 
 
 def test_a_whole_observation_may_come_twice_but_not_for_ever():
     loop = Loop()
+    loop.run(4)  # the test motion
     seen = loop.observe()
     assert [bool(loop.agent.act(seen)[:4].any()) for _ in range(5)] == [True] * 2 + [False] * 3
     assert "frozen" in loop.agent.holding

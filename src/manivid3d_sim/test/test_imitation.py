@@ -10,6 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from manivid3d_core.errors import InputError
 from manivid3d_core.weights import part
+from manivid3d_perception.frames import deproject
 from manivid3d_policy.bundle import load_agent
 from manivid3d_sim.demonstrations import episode_path, read_demonstrations, record
 from manivid3d_sim.experts import ExpertSettings
@@ -82,7 +83,11 @@ def test_it_learns_from_what_the_deployed_agent_would_see(episodes, tmp_path):
 
     agent._choose = follow
     for step in range(len(episode.actions)):
-        agent.act(episode.observation(step))
+        # The expert made no test motion, so ask the policy from the first frame on.
+        obs = episode.observation(step)
+        found = agent.perceive(deproject(obs["depth"], obs["intrinsics"]), obs["joints"])
+        agent.expect(found.provisional, moves_arm=False)
+        agent.decide(found.points if found.aligned else None, obs["joints"])
     assert np.flatnonzero(~learnt["asked"]).tolist() == [0]
     assert np.flatnonzero(~learnt["paired"]).tolist() == [0, 5]
     np.testing.assert_array_equal(learnt["action"], episode.actions)

@@ -29,7 +29,7 @@ def test_the_rate_is_halved_after_every_20_of_200_epochs():
 
 
 def test_it_learns(tmp_path):
-    seen, settings = [], TINY.updated({"steps": 200, "learning_rate": 0.02})
+    seen, settings = [], TINY.updated({"steps": 400, "learning_rate": 0.01})
     train_viewnet("airbot-play", tmp_path, settings, on_progress=seen.append)
     errors = [progress.metrics["error_mm"] for progress in seen if "error_mm" in progress.metrics]
     assert min(errors) < 90  # an untrained network is off by about 200

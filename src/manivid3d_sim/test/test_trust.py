@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from manivid3d_core.transforms import apply, invert
+from manivid3d_perception.frames import deproject
 from manivid3d_policy.bundle import load_agent
 from manivid3d_sim.gym_env import TaskEnv
 from manivid3d_sim.views import View
@@ -136,3 +137,15 @@ def test_an_arm_that_cannot_move_is_never_trusted(agent):
         action = agent.act(obs | {"depth": env.sim.capture(0)})
         assert np.linalg.norm(action[:3]) * agent.control.settings.step < 0.017
     assert "check that the arm can move" in agent.holding
+
+
+def test_where_no_arm_moves_the_policy_is_asked_at_once_and_for_good():
+    agent, env = load_agent("cube-lift"), TaskEnv("cube-lift")
+    obs, _ = env.reset(seed=0)
+    found = agent.perceive(deproject(obs["depth"], obs["intrinsics"]), obs["joints"])
+    assert found.provisional
+    for _ in range(120):
+        agent.expect(found.provisional, moves_arm=False)
+        action = agent.decide(found.points, obs["joints"])
+        assert action[2] < -0.3  # down to the cube, which no test motion goes
+    assert not agent.holding

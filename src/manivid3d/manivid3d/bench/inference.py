@@ -19,7 +19,7 @@ def measure(bench: Bench) -> Results:
             # One frame comes again and again, which would rightly hold the arm and skip the actor.
             agent.supervisor.reset()
             found = agent.perceive(deproject(frame["depth"], frame["intrinsics"]), frame["joints"])
-            agent.provisional = False
+            agent.expect(found.provisional, moves_arm=False)
             agent.decide(found.points if found.aligned else None, frame["joints"])
 
     result = bench.compare(ours, peers, "frames/s", len(frames))

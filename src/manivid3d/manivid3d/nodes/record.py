@@ -55,7 +55,8 @@ class RecordNode(Node):
         self._record(DiagnosticArray, "/diagnostics", _ANYONES)
         self._bag.note({"topics": topics})
         self._copies = [
-            _Parameters(self, name, self._bag) for name in ("preprocess", "align", "policy")
+            _Parameters(self, name, self._bag)
+            for name in ("preprocess", "align", "policy", "driver")
         ]
         steady = Clock(clock_type=ClockType.STEADY_TIME)
         self.create_timer(_FLUSH, self._bag.flush, clock=steady)

@@ -137,6 +137,8 @@ class Replay:
         self._taken: dict[float, wire.Message] = {}  # by stamp, in the live graph's order
         self._commands: dict[float, tuple[bool, Array]] = {}
         self._follows = bool(topics.aligned) and not all_frames
+        # Only then did the recorded arm answer these very commands.
+        self._moved_arm = self._follows and not bag.notes.get("driver", {}).get("dry_run")
         for entry in bag.entries():
             self._attempt(self._survey, entry)
 
@@ -197,8 +199,7 @@ class Replay:
         joints = self._joints(live.joints) if live else self._interpolate(entry.time, stamp)
         segmented, summary = self._intake.preprocess(cloud, message.header.stamp)
         found = self._aligner.align(stamp, segmented, summary, joints)
-        # A recorded arm makes no test motion on request, so only the live graph's is repeated.
-        self._agent.provisional = _provisional(live)
+        self._agent.expect(_provisional(live), self._moved_arm)
         command = self._decide(stamp, found.points if found.aligned else None, joints)
         recorded = self._commands[stamp][1] if stamp in self._commands else None
         step = Step(
@@ -223,7 +224,7 @@ class Replay:
             frame = self._taken.pop(earlier)
             self._outcome.missing += 1
             scene = wire.cloud_to_scene(frame.points) if frame.aligned else None
-            self._agent.provisional = _provisional(frame)
+            self._agent.expect(_provisional(frame), self._moved_arm)
             self._decide(earlier, scene, self._joints(frame.joints))
         return self._taken.pop(stamp)
 

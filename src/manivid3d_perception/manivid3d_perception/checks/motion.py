@@ -77,7 +77,10 @@ class MotionCheck:
             self._keep(sample)
             self._test_swing(noise)
         leaning = any(sum(leads) > 0 for leads in self._leads.values())
-        self.confirmed |= self._follows and not (leaning or self.reason)
+        if self._follows and not (self.confirmed or leaning or self.reason):
+            self.confirmed = True
+            # From now on the tool works among things, which a turned tool may happen to fit.
+            self._leads = {joint: [] for joint in self._leads if joint not in self._chain.last}
 
     def _keep(self, sample: _Sample) -> None:
         samples = self._samples
@@ -110,7 +113,7 @@ class MotionCheck:
             shot, state = self._fitted(sample, noise)
             flipped = fit([replace(shot, joints=other)], state, noise, widths=(2, 1))
             leads.append(flipped.score - state.score)
-            if sum(leads) > 2 * _CLEAR and len(leads) > 1:
+            if sum(leads) > _CLEAR * (4 if self.confirmed else 2) and len(leads) > 1:
                 self.reason = reasons.reversed_joint(self._chain.names[joint])
             elif sum(leads) < -_CLEAR or len(leads) == _MAX_TESTS:
                 del self._leads[joint]

@@ -19,7 +19,13 @@ def of_rival(chain: Chain, joints: Array, rival: Rival, state: Explanation) -> s
     if rival.joint is not None:
         return joint(chain, rival.joint, joints, rival.joints + state.offsets)
     if rival.cause == "order":
-        return f"the joint readings are in another order; give them as {', '.join(chain.names)}"
+        moved = [
+            name for name, a, b in zip(chain.names, joints, rival.joints, strict=True) if a != b
+        ]
+        return (
+            f"the readings of {', '.join(moved)} are in another order; the robot's is "
+            f"{', '.join(chain.names)}"
+        )
     if rival.cause == "mirror":
         return _MIRRORED
     if rival.cause == "aspect":

@@ -18,11 +18,17 @@ from manivid3d_policy.nodes.acting import ActingNode, PolicyNodeSettings
 from manivid3d_policy.pilot import Pilot
 
 
+class CloudPolicySettings(PolicyNodeSettings):
+    replay: bool = False
+    """The frames are a bag's, so no arm answers the commands. `bringup replay:=BAG` sets it."""
+
+
 class PolicyNode(ActingNode):
     def __init__(self) -> None:
         super().__init__()
         folder = declare_bundle(self)
-        settings = declare(self, PolicyNodeSettings())
+        settings = declare(self, CloudPolicySettings())
+        self._replays = settings.replay
         torch.set_num_threads(1)
         self._agent = agent = agent_for(open_bundle(folder))
         # A rehearsal loads the kernels, so that the first command is not late.
@@ -50,8 +56,7 @@ class PolicyNode(ActingNode):
             raise InputError(f"its frame is {header.frame_id!r}, not {robot.links[0].name!r}")
         joints = plausible(robot, messages.joints_to_vector(frame.joints, robot.joint_names))
         scene = bounded("the cloud", cloud_to_scene(frame.points)) if frame.aligned else None
-        # A dry run is there to show what the policy would do, and no test motion could end in it.
-        self._agent.provisional = frame.provisional and not self._runs.driver.is_dry_run
+        self._agent.expect(frame.provisional, not (self._replays or self._runs.driver.is_dry_run))
         self._command(header, scene, joints)
 
 
