@@ -4,7 +4,8 @@
 
 BIN := .venv/bin
 ROS := $(or $(ROS_DISTRO),wheels)
-PYTEST := MUJOCO_GL=osmesa scripts/ros-env pytest --require-ros
+# Tests already fill the cores, so idle BLAS threads that spin would only slow them.
+PYTEST := MUJOCO_GL=osmesa OPENBLAS_NUM_THREADS=1 scripts/ros-env pytest --require-ros
 KERNELS := $(BIN)/python tools/compile_kernels.py
 PYTHON_INPUTS := pyproject.toml constraints.txt scripts/setup
 WORKSPACE_INPUTS := scripts/colcon_package.py $(wildcard launch/*.* config/*.* \

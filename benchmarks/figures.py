@@ -269,7 +269,7 @@ GROUPS: dict[str, Mapping[str, str] | Iterable[tuple[str, str]]] = {
         f"shipped/{task}.{scene}": f"eval {task} {ORBIT} --scene {scene}"
         for task in (*ROBOTS, *RL3D_TASKS)
         for scene in ("clean", "hard")
-        if scene == "clean" or ROBOTS.get(task) == "airbot-play"
+        if scene == "clean" or task in ("cube-lift", "pick-place", "laptop-close")
     },
     "hard": evaluate("shipped", **{"hard-meshes": HARD_MESHES}),
     "generalisation": evaluate(

@@ -5,8 +5,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from manivid3d_core.arrays import Array
+from manivid3d_core.transforms import compose
 from manivid3d_perception.camera import Camera
+from manivid3d_perception.frames import columns
 from manivid3d_perception.preprocess import Segmented
+from manivid3d_perception.registration import moved_by
 
 _ON_PLANE = 0.01  # metres within which a point helps to fit its plane again
 
@@ -38,7 +41,7 @@ class Correction:
         if self.other_model and camera and camera.other:
             points = camera.other.rays(camera.pixels(points)) * points[:, 2:]
             points = points[np.isfinite(points).all(1)].astype(np.float32)
-        return np.asarray(self.matrix.astype(np.float32) @ points.T).T
+        return moved_by(compose(self.matrix, np.zeros(3)), columns(points)).T
 
     def frame(self, segmented: Segmented) -> Segmented:
         if self is UNCORRECTED:

@@ -50,7 +50,7 @@ def measure_alignment(
         summary = summarise(seen, maker.preprocess, rng)
         skin = body_of(estimator.robot).at(drawn.joints).skin.points
         for settings in METHODS.values():
-            found = Aligner(estimator, settings).align(seen, summary, drawn.joints)
+            found = Aligner(estimator, settings, checks=False).align(seen, summary, drawn.joints)
             shifts = apply(found.base_from_camera @ invert(truth) - np.eye(4), skin)
             turn = np.degrees(angle_between(found.base_from_camera, truth))
             mm = 1e3 * np.linalg.norm(shifts, axis=1).mean()

@@ -68,7 +68,8 @@ def test_a_still_cameras_frames_are_fused(viewnet):
         aligner = Aligner(viewnet, AlignSettings())
         poses = [look(aligner, sim, world).base_from_camera for _ in range(14)]
         singles = [
-            look(Aligner(viewnet, AlignSettings()), sim, world).base_from_camera for _ in range(3)
+            look(Aligner(viewnet, AlignSettings(), checks=False), sim, world).base_from_camera
+            for _ in range(3)
         ]
         errors.append([angle_between(np.array(p), truth).mean() for p in (poses[-3:], singles)])
     fused, single = np.mean(errors, axis=0)
@@ -80,7 +81,7 @@ def test_among_distractors_the_policy_sees_the_cube_alone(viewnet):
     for world, cube in enumerate(sim.state.props["cube"].position):
         for objects in right:
             size = {"object_low": 0.035, "object_high": 0.045, "object_width": 0.064}
-            aligner = Aligner(viewnet, AlignSettings(objects=objects, **size))
+            aligner = Aligner(viewnet, AlignSettings(objects=objects, **size), checks=False)
             found = [look(aligner, sim, world) for _ in range(2)][-1]
             if found.aligned:
                 gaps = np.linalg.norm(found.points - cube, axis=1)

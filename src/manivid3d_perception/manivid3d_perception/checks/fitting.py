@@ -207,7 +207,8 @@ class _Terms:
                 rows[JOINTS.start + joint] = -np.einsum("nk,nk->n", outer, velocity[links])
         scale = (_INLIER * self.lateral * widen) ** 2
         weighted = rows * (weights * scale / (gaps**2 + scale) ** 2)
-        hessian, slope = weighted @ rows.T, weighted @ gaps
+        # BLAS would wake its threads for these, and they would spin beside the other nodes.
+        hessian, slope = np.einsum("an,bn->ab", weighted, rows), (weighted * gaps).sum(1)
         if lean := self.lean(state):
             normal, up = lean
             rows = np.zeros((len(rows), 3))
