@@ -26,6 +26,7 @@ from manivid3d_core.provenance import commit
 from manivid3d_core.transforms import apply, invert
 from manivid3d_description.render import render_depth
 from manivid3d_description.robot_files import find_target
+from manivid3d_description.solids import Solids
 from manivid3d_perception.align import Aligner, AlignSettings
 from manivid3d_perception.calibration import LocateSettings, locate
 from manivid3d_perception.checks.audit import Audit
@@ -33,7 +34,9 @@ from manivid3d_perception.checks.chain import Chain, chain_of
 from manivid3d_perception.preprocess import run_stages
 from manivid3d_perception.readers.camera import read_camera
 from manivid3d_perception.viewnet.estimator import PoseEstimator
+from manivid3d_sim.scenes import Stage
 from manivid3d_sim.sensor import DepthSensor
+from manivid3d_sim.sensor_models import RealSensor
 from manivid3d_sim.training.viewnet_data import SceneMaker
 from manivid3d_sim.views import VIEWS
 
@@ -41,6 +44,7 @@ ROBOTS = ("airbot-play", "ur5e-2f85", "panda-allegro")
 WRONG_MM = 30
 REAL_NOISE = 0.011  # metres at 1 m, as benchmarks/sensor_noise.py measures it
 HIDDEN_SHARE = 0.02
+_FAR = np.float32(100)  # metres, for a ray that meets nothing
 Row = dict[str, Any]
 
 
@@ -58,27 +62,27 @@ def outcome(mistake: Mistake, reason: str, pose: Array, truth: Array, tool: Arra
     }
 
 
-def is_hidden(
-    chain: Chain, mistake: Mistake, true: Array, pose: Array, sensor: DepthSensor
-) -> bool:
+def is_hidden(chain: Chain, mistake: Mistake, true: Array, pose: Array, stage: Stage) -> bool:
     """Whether the frame is just as it would be if a wrong first joint were right.
 
-    The camera would then stand elsewhere. Both are drawn without noise, and must differ by over
-    twice the camera's noise in less than 2% of the robot's pixels.
+    The camera would then stand elsewhere. Both are drawn without noise, in the same surroundings,
+    and must differ by over twice the camera's noise in less than 2% of the robot's pixels.
     """
     if mistake.kind not in ("offset", "sign") or mistake.joint:
         return False
-    read = mistake.joints(true)
-    accounts = (true, pose), (read, chain.swing(true, read, chain.child(0)) @ pose)
-    first, second = (
-        render_depth(
-            chain.body.at(joints).solids, at, sensor.intrinsics, np.empty(sensor.shape, np.float32)
-        )
-        for joints, at in accounts
-    )
-    return bool(
-        (np.abs(first - second) > 2 * sensor.noise).sum() < HIDDEN_SHARE * (first > 0).sum()
-    )
+    read, sensor = mistake.joints(true), stage.sensor
+
+    def drawn(solids: Solids, at: Array, floor: float | None = None) -> Array:
+        depth = render_depth(solids, at, sensor.intrinsics, np.empty(sensor.shape, "f4"), floor)
+        return np.where(depth > 0, depth, _FAR)
+
+    robot = drawn(chain.body.at(true).solids, pose)
+    turned = drawn(chain.body.at(read).solids, chain.swing(true, read, chain.child(0)) @ pose)
+    around = drawn(stage.scenery, pose, stage.floor) if stage.scenery else _FAR
+    first, second = np.minimum(robot, around), np.minimum(turned, around)
+    stereo = not isinstance(sensor, RealSensor) or sensor.model.stereo
+    noise = sensor.noise * np.minimum(first, second) ** (1 + stereo)
+    return bool((np.abs(first - second) > 2 * noise).sum() < HIDDEN_SHARE * (robot < _FAR).sum())
 
 
 def stated(audit: Audit | None) -> Row:
@@ -101,7 +105,7 @@ def simulated(name: str, kinds: list[str], seed: int, both: int) -> list[Row]:
         done = run_stages(cloud, maker.preprocess, camera=camera)
         found = aligner.align(done.segmented, done.summary, joints)
         row = outcome(mistake, found.reason, found.base_from_camera, truth, scene.tool)
-        row["hidden"] = is_hidden(chain, mistake, scene.joints, truth, stage.sensor)
+        row["hidden"] = is_hidden(chain, mistake, scene.joints, truth, stage)
         rows.append({"robot": name} | row | stated(aligner.audit))
         if both and not index % both:
             sighting = locate(chain, joints, cloud, camera, LocateSettings(), 0, estimator.guesses)[
@@ -131,7 +135,7 @@ def real(kinds: list[str], seed: int) -> list[Row]:
         sensor = DepthSensor(
             depth.shape[1], depth.shape[0], REAL_NOISE, 2 * np.arctan(360 / matrix[1, 1])
         )
-        row["hidden"] = is_hidden(chain, mistake, np.array(true), truth, sensor)
+        row["hidden"] = is_hidden(chain, mistake, np.array(true), truth, Stage(sensor))
         rows.append({"robot": "real xArm", "frame": name} | row | stated(found.audit))
     return rows
 

@@ -27,6 +27,7 @@ from manivid3d_perception.verdict import (
     Verdict,
     VerdictSettings,
     choose,
+    judge,
     settle,
 )
 
@@ -42,9 +43,15 @@ _LOST = 0.1  # below it, no part of the robot can have been found
 _FINALISTS = 3
 _LEVEL = math.cos(0.3)  # of the angle between a table's normal and the base's up
 _OTHER_SCALE = 0.05  # the least error of size that a search at another scale can stand for
+_STRAYED = 0.02  # metres between the registration and the finer fit, which is then preferred
+_BETTER = 0.2  # the merit by which a fit at another scale must beat one that was accepted
+_ASTRAY = 0.5  # of the registration's merit, below which the finer fit has left the robot
+_UNAUDITED = 0.02  # metres of doubt about a pose whose size that fit could not test
+_TIE = 0.5  # a gain within which two accounts fit alike
+_OFF_SIZE = 0.02  # more error of size than this tells two such accounts apart
 _CLOSE_CALL = 0.3, 1.5  # gains between which the choice of points could decide
 # These rivals have no free number with which to fit noise, so a smaller gain is enough.
-_BARS = {"mirror": 0.5, "model": 0.1, "principal point": 0.0}
+_BARS = {"mirror": 0.1, "model": 0.1, "principal point": 0.0}
 _BAR_BY_HARM = (0.025, 0.05), (1.0, 0.5)  # metres of harm to the pose, and the gain then needed
 
 
@@ -103,12 +110,27 @@ class _Auditor:
             others += self._search(find)
         others.sort(key=_score, reverse=True)
         given = self._fitter.retried(given, others[0])
+        if 0 < self._merit < _GOOD and given.verdict.evidence.merit < self._merit * _ASTRAY:
+            return self._by_merit(others[:_FINALISTS])
         winner = next((each for each in others if self._wins(each, given)), None)
         # A cropped image may truly have such a principal point, but then the robot must fit well.
         suspect = rivals.off_centre(camera) and self._verdict.confidence < CONVINCING
         if winner or suspect or (self._verdict.reason and given.verdict.reason):
             return self._overruled(winner)
         return self._accepted(given, others)
+
+    def _by_merit(self, others: Sequence[Account]) -> Audit:
+        """For a frame whose scores mean little, since the finer fit has left the robot.
+
+        That happens where a large thing touches the arm: a stretched robot covers both.
+        """
+        if winner := next(filter(self._outmerits, others), None):
+            return self._overruled(winner)
+        spread = math.hypot(self._verdict.fit.uncertainty, _UNAUDITED)
+        return Audit(self._verdict, noise=self._fitter.noise, uncertainty=spread)
+
+    def _outmerits(self, other: Account) -> bool:
+        return _convinces(other) and other.verdict.evidence.merit > self._merit + _BETTER
 
     def _bent(self, given: Account, best: Account, candidates: Sequence[Verdict]) -> list[Account]:
         """The likeliest large errors of one joint. Where the fit is good, only signs are tried."""
@@ -144,8 +166,15 @@ class _Auditor:
         """Whether it is clearly better, matters, and would itself be accepted."""
         cause, gain = other.rival.cause, other.gain(given)
         # In a frame of another scale, a score is of other points and does not compare.
-        if cause == "scale" and self._verdict.evidence.merit < _POOR and _convinces(other):
-            return True
+        if cause == "scale":
+            return self._outmerits(other)
+        # A free stretch hides most of a wrong model, but then the robot is not its true size.
+        if (
+            cause == "model"
+            and gain > -_TIE
+            and _size_error(given) - _size_error(other) > _OFF_SIZE
+        ):
+            return not other.verdict.reason
         if gain <= 0 or (cause != "model" and self._harm(given, other) < HARMLESS):
             return False
         if other.rival.correction is UNCORRECTED and _CLOSE_CALL[0] < gain < _CLOSE_CALL[1]:
@@ -191,19 +220,35 @@ class _Auditor:
         if correction is not UNCORRECTED or verdict.reason:
             surface, frame = self._chain.body.at(self._joints), correction.frame(self._segmented)
             verdict = settle(surface, frame, sizing.state.base_from_camera, self._settings)
+        finer = sizing.state.base_from_camera
+        strayed = self._chain.disagreement(verdict.fit.base_from_camera, finer, self._joints)
+        if sizing.true_outlines and strayed > _STRAYED and not verdict.reason:
+            # Under strong noise, outlines and the table fix the pose better than surfaces do.
+            fit, frame = (
+                replace(verdict.fit, base_from_cloud=finer),
+                correction.frame(self._segmented),
+            )
+            said = judge(self._chain.body.at(self._joints), frame, fit, self._settings)
+            verdict = verdict if said.reason else said
         # A rival that fits better, though not clearly, may be the truth all the same.
         harms = [
             self._harm(best, each) * min(1.5 * each.gain(best), 1.0)
             for each in others
             if each.score > best.score and each.rival.joint not in self._chain.first
         ]
-        spread = math.hypot(verdict.fit.uncertainty, sizing.doubt, max(harms, default=0.0))
+        spread = math.hypot(
+            verdict.fit.uncertainty, sizing.doubt, strayed / 2, max(harms, default=0.0)
+        )
         cause = "" if verdict.reason else best.rival.cause or sizing.cause
         return Audit(verdict, correction, cause, self._fitter.noise, spread)
 
 
 def _convinces(account: Account) -> bool:
     return not account.verdict.reason and account.verdict.evidence.merit > _FAIR
+
+
+def _size_error(account: Account) -> float:
+    return abs(math.log(account.state.stretch[1]))
 
 
 def _score(account: Account) -> float:

@@ -35,6 +35,8 @@ _GROSS = 0.15  # a larger error is the user's to put right
 _LEAST_DOUBT = 0.003  # of the distance; no frame shows the robot's size better
 _STEPS = (2.5, 2.5, 2, 1.5, 1, 1)
 _THIN, _FAT = 0.003, 0.007  # metres of fattening between which outlines cease to be trusted
+_FAT_BY_NOISE = 0.25, 0.6  # the same, as shares of the camera's noise
+_SIZE_NOISE = 1.2  # times the noise over the robot's size: an error that may be noise alone
 _FAT_LEVER = (
     0.65  # of the root of the robot's area: fattening over this is how much larger it looks
 )
@@ -48,6 +50,8 @@ class Sizing:
     """`depth scale` or `focal length`; empty if the robot has its true size."""
     doubt: float = 0.0
     """Metres by which the camera's distance is left in doubt."""
+    true_outlines: bool = False
+    """Whether the camera draws outlines where they are, so that `state` can be relied on."""
     reason: str = ""
     """Why no correction can be trusted; empty if one can, or none is needed."""
 
@@ -56,14 +60,18 @@ def resize(shot: Shot, state: Explanation, noise: float) -> Sizing:
     """From a fit whose stretches were free. `noise` is the camera's, in metres."""
     across, along = axes = lens_axes(len(shot.joints))
     state = fit([shot], state, noise, axes, _STEPS)
-    fat = float(np.clip((state.fattening - _THIN) / (_FAT - _THIN), 0, 1))
+    # Noise alone looks like some fattening, and like some change of size.
+    thin, thick = np.maximum((_THIN, _FAT), np.multiply(_FAT_BY_NOISE, noise))
+    fat = float(np.clip((state.fattening - thin) / (thick - thin), 0, 1))
+    true = max(_TRUE, (1 - fat) * _SIZE_NOISE * noise / math.sqrt(shot.body.area))
     width = state.stretch[1]
     size = width ** (1 - fat) * _registered_size(shot, state, noise) ** fat if fat else width
     error, distance = abs(math.log(size)), _distance(shot, state)
-    if error <= _TRUE:
+    if error <= true:
         return Sizing(
             restretched(shot, state, np.ones(3)),
             doubt=max(error, fat * _TRUE, _LEAST_DOUBT) * distance,
+            true_outlines=fat < 0.5,
         )
     depth, focal = (
         fit(
@@ -89,7 +97,7 @@ def resize(shot: Shot, state: Explanation, noise: float) -> Sizing:
         return Sizing(state, reason=reasons.scale(size, cause))
     relief = size ** (1 - (round(chance) if sure else chance))
     corrected = restretched(shot, state, np.array([size, size, relief]))
-    return Sizing(corrected, cause, max(doubt, 1.5 * _LEAST_DOUBT * distance))
+    return Sizing(corrected, cause, max(doubt, 1.5 * _LEAST_DOUBT * distance), not blind)
 
 
 def restretched(shot: Shot, state: Explanation, stretch: Array) -> Explanation:
