@@ -8,6 +8,7 @@ import pytest
 from manivid3d_core.transforms import apply, invert
 from manivid3d_perception.frames import deproject
 from manivid3d_policy.bundle import load_agent
+from manivid3d_sim.evaluation import EvalSettings, run_episodes
 from manivid3d_sim.gym_env import TaskEnv
 from manivid3d_sim.views import View
 
@@ -149,3 +150,12 @@ def test_where_no_arm_moves_the_policy_is_asked_at_once_and_for_good():
         action = agent.decide(found.points, obs["joints"])
         assert action[2] < -0.3  # down to the cube, which no test motion goes
     assert not agent.holding
+
+
+def test_a_lid_against_the_arm_is_no_wrong_depth_scale():
+    # From this episode's first view, a robot that is a fifth larger would cover the lid as well.
+    settings, reasons = EvalSettings(views="orbit", scene="hard"), []
+    bundle = load_agent("laptop-close").bundle
+    run_episodes(bundle, settings, [38], lambda _, found: reasons.append(found[0].reason))
+    assert reasons[:6].count("") >= 4
+    assert not any("depth scale" in reason for reason in reasons)

@@ -18,7 +18,7 @@ from manivid3d_perception.checks.accounts import Account, Fitter
 from manivid3d_perception.checks.chain import Chain
 from manivid3d_perception.checks.fitting import HARMLESS
 from manivid3d_perception.checks.rivals import Rival
-from manivid3d_perception.checks.sizing import resize
+from manivid3d_perception.checks.sizing import Sizing, resize
 from manivid3d_perception.correction import UNCORRECTED, Correction
 from manivid3d_perception.preprocess import Segmented
 from manivid3d_perception.verdict import (
@@ -47,6 +47,9 @@ _STRAYED = 0.02  # metres between the registration and the finer fit, which is t
 _BETTER = 0.2  # the merit by which a fit at another scale must beat one that was accepted
 _ASTRAY = 0.5  # of the registration's merit, below which the finer fit has left the robot
 _UNAUDITED = 0.02  # metres of doubt about a pose whose size that fit could not test
+_MAX_SPREAD = 0.05  # metres of uncertainty beyond which a pose is refused
+_WORSE = 0.04  # the loss of merit for which a correction is undone
+_SECONDED = 0.08  # a rival with this much more merit needs only half the gain
 _TIE = 0.5  # a gain within which two accounts fit alike
 _OFF_SIZE = 0.02  # more error of size than this tells two such accounts apart
 _CLOSE_CALL = 0.3, 1.5  # gains between which the choice of points could decide
@@ -110,7 +113,10 @@ class _Auditor:
             others += self._search(find)
         others.sort(key=_score, reverse=True)
         given = self._fitter.retried(given, others[0])
-        if 0 < self._merit < _GOOD and given.verdict.evidence.merit < self._merit * _ASTRAY:
+        if (
+            _size_error(given) > _OTHER_SCALE
+            and given.verdict.evidence.merit < self._merit * _ASTRAY
+        ):
             return self._by_merit(others[:_FINALISTS])
         winner = next((each for each in others if self._wins(each, given)), None)
         # A cropped image may truly have such a principal point, but then the robot must fit well.
@@ -168,6 +174,9 @@ class _Auditor:
         # In a frame of another scale, a score is of other points and does not compare.
         if cause == "scale":
             return self._outmerits(other)
+        # Nor does that of a fit which never found the robot, and may have spread over a wall.
+        if not self._merit and given.verdict.reason and _convinces(other):
+            return True
         # A free stretch hides most of a wrong model, but then the robot is not its true size.
         if (
             cause == "model"
@@ -182,6 +191,8 @@ class _Auditor:
         # Every error of a first joint moves the pose a long way, however slight the evidence.
         harm = self._pose_harm(given, other) * (other.rival.joint not in self._chain.first)
         bar = _BARS.get(cause, float(np.interp(harm, *_BAR_BY_HARM)))
+        if harm and other.verdict.evidence.merit > given.verdict.evidence.merit + _SECONDED:
+            bar /= 2
         return other.gain(given) > bar and not other.verdict.reason
 
     def _pose_harm(self, given: Account, other: Account) -> float:
@@ -211,36 +222,51 @@ class _Auditor:
 
     def _accepted(self, best: Account, others: Sequence[Account]) -> Audit:
         """The verdict under the account that stands, once the robot's size in it is put right."""
-        verdict, correction = self._verdict, best.rival.correction
         sizing = resize(best.shot, best.state, self._fitter.noise)
         if sizing.reason:
             return self._refused(sizing.reason, "scale")
-        if sizing.cause:
-            correction = correction.stretched(sizing.state.stretch)
-        if correction is not UNCORRECTED or verdict.reason:
-            surface, frame = self._chain.body.at(self._joints), correction.frame(self._segmented)
-            verdict = settle(surface, frame, sizing.state.base_from_camera, self._settings)
-        finer = sizing.state.base_from_camera
-        strayed = self._chain.disagreement(verdict.fit.base_from_camera, finer, self._joints)
-        if sizing.true_outlines and strayed > _STRAYED and not verdict.reason:
-            # Under strong noise, outlines and the table fix the pose better than surfaces do.
-            fit, frame = (
-                replace(verdict.fit, base_from_cloud=finer),
-                correction.frame(self._segmented),
-            )
-            said = judge(self._chain.body.at(self._joints), frame, fit, self._settings)
-            verdict = verdict if said.reason else said
         # A rival that fits better, though not clearly, may be the truth all the same.
-        harms = [
+        harms = (
             self._harm(best, each) * min(1.5 * each.gain(best), 1.0)
             for each in others
             if each.score > best.score and each.rival.joint not in self._chain.first
-        ]
-        spread = math.hypot(
-            verdict.fit.uncertainty, sizing.doubt, strayed / 2, max(harms, default=0.0)
         )
-        cause = "" if verdict.reason else best.rival.cause or sizing.cause
-        return Audit(verdict, correction, cause, self._fitter.noise, spread)
+        harm, found = max(harms, default=0.0), self._corrected(best.rival, sizing)
+        # Noise can look like a wrong size, but then putting that right spoils the evidence. On a
+        # camera that fattens outlines, so does a true correction.
+        spoilt = sizing.true_outlines and found.verdict.evidence.merit < self._merit - _WORSE
+        if spoilt and found.cause and not best.rival.cause:
+            doubt = max(
+                sizing.doubt, self._apart(found.verdict, self._verdict.fit.base_from_camera)
+            )
+            found = Audit(self._verdict, uncertainty=doubt)
+        spread = math.hypot(found.verdict.fit.uncertainty, found.uncertainty, harm)
+        # A camera that fattens outlines leaves its distance in doubt from every view.
+        if (spread if sizing.true_outlines else harm) > _MAX_SPREAD and not found.verdict.reason:
+            return self._refused(reasons.uncertain(spread), "")
+        return replace(found, noise=self._fitter.noise, uncertainty=spread)
+
+    def _corrected(self, rival: Rival, sizing: Sizing) -> Audit:
+        """Its `uncertainty` is only that of the size, and of the choice between the two fits."""
+        verdict, correction, finer = self._verdict, rival.correction, sizing.state.base_from_camera
+        if sizing.cause:
+            correction = correction.stretched(sizing.state.stretch)
+        surface, frame = self._chain.body.at(self._joints), correction.frame(self._segmented)
+        if correction is not UNCORRECTED or verdict.reason:
+            verdict = settle(surface, frame, finer, self._settings)
+        strayed = self._apart(verdict, finer)
+        if sizing.true_outlines and strayed > _STRAYED and not verdict.reason:
+            # Under strong noise, outlines and the table fix the pose better than surfaces do.
+            fit = replace(verdict.fit, base_from_cloud=finer)
+            if not (said := judge(surface, frame, fit, self._settings)).reason:
+                verdict = said
+            elif strayed > 2 * _STRAYED:
+                return self._refused(reasons.uncertain(strayed), "")
+        cause = "" if verdict.reason else rival.cause or sizing.cause
+        return Audit(verdict, correction, cause, uncertainty=math.hypot(sizing.doubt, strayed / 2))
+
+    def _apart(self, verdict: Verdict, pose: Array) -> float:
+        return self._chain.disagreement(verdict.fit.base_from_camera, pose, self._joints)
 
 
 def _convinces(account: Account) -> bool:

@@ -68,6 +68,13 @@ def scale(size: float, cause: str) -> str:
     return f"the {wrong} is wrong, as the robot looks {1 / size:.3g} times its size; {fix}"
 
 
+def uncertain(metres: float) -> str:
+    return (
+        f"the depth is too noisy to rule out a mistake that would move the pose by "
+        f"{1e3 * metres:.0f} mm; move the camera nearer, or bend the arm"
+    )
+
+
 def reversed_joint(name: str) -> str:
     return f"{name} moves against its readings in the image; check its sign"
 
