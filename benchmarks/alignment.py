@@ -23,14 +23,14 @@ from manivid3d.cli.common import RESULT
 from manivid3d_core.arrays import Array
 from manivid3d_core.provenance import commit
 from manivid3d_core.transforms import angle_between, apply, invert
+from manivid3d_description.load.robot_files import find_target
 from manivid3d_description.model import find_robot
-from manivid3d_description.robot_files import find_target
 from manivid3d_description.surface import Surface
-from manivid3d_perception.calibration import LocateSettings, locate
-from manivid3d_perception.checks.chain import Chain
 from manivid3d_perception.frames import deproject
+from manivid3d_perception.pose.calibration import LocateSettings, locate
+from manivid3d_perception.pose.checks.chain import Chain
 from manivid3d_sim.scenes import Stager
-from manivid3d_sim.views import VIEWS
+from manivid3d_sim.sensors.views import VIEWS
 
 MODELS = {
     "xarm7": "ufactory_xarm7/xarm7_nohand.xml",

@@ -13,8 +13,8 @@ from manivid3d.cli.common import RESULT
 from manivid3d_core.provenance import commit
 from manivid3d_perception.readers.camera import read_camera
 from manivid3d_sim.batch import BatchSim, Purpose, episode_rng
-from manivid3d_sim.sensor_models import MODELS
-from manivid3d_sim.sensor_statistics import patch_noise, simulated_noise
+from manivid3d_sim.sensors.depth_models import MODELS
+from manivid3d_sim.sensors.statistics import patch_noise, simulated_noise
 from manivid3d_sim.task import find_task
 
 PATCHES = {  # model-labelled from the depth images

@@ -1,9 +1,9 @@
 """Compiles the kernels that most tests and nodes use, so that none of them does it twice."""
 
 from manivid3d_core.bundles import locate
-from manivid3d_perception.align import Aligner
+from manivid3d_perception.pose.aligner import Aligner
 from manivid3d_policy.bundle import Bundle
-from manivid3d_sim.evaluation import EvalSettings, run_episodes
+from manivid3d_sim.evaluation.protocol import EvalSettings, run_episodes
 
 if __name__ == "__main__":
     bundle = Bundle.load(locate("cube-lift"))

@@ -22,7 +22,7 @@ from manivid3d.cli.common import RESULT
 from manivid3d_core.bundles import locate
 from manivid3d_core.compute import keep_freed_memory
 from manivid3d_core.provenance import commit
-from manivid3d_perception.checks.chain import chain_of
+from manivid3d_perception.pose.checks.chain import chain_of
 from manivid3d_sim.gym_env import TaskEnv
 
 TASKS = ("cube-lift", "pick-place")

@@ -24,21 +24,21 @@ from manivid3d_core.arrays import Array
 from manivid3d_core.compute import keep_freed_memory
 from manivid3d_core.provenance import commit
 from manivid3d_core.transforms import apply, invert
+from manivid3d_description.load.robot_files import find_target
 from manivid3d_description.render import render_depth
-from manivid3d_description.robot_files import find_target
 from manivid3d_description.solids import Solids
-from manivid3d_perception.align import Aligner, AlignSettings
-from manivid3d_perception.calibration import LocateSettings, locate
-from manivid3d_perception.checks.audit import Audit
-from manivid3d_perception.checks.chain import Chain, chain_of
+from manivid3d_perception.pose.aligner import Aligner, AlignSettings
+from manivid3d_perception.pose.calibration import LocateSettings, locate
+from manivid3d_perception.pose.checks.audit import Audit
+from manivid3d_perception.pose.checks.chain import Chain, chain_of
 from manivid3d_perception.preprocess import run_stages
 from manivid3d_perception.readers.camera import read_camera
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_sim.scenes import Stage
-from manivid3d_sim.sensor import DepthSensor
-from manivid3d_sim.sensor_models import RealSensor
+from manivid3d_sim.sensors.depth import DepthSensor
+from manivid3d_sim.sensors.depth_models import RealSensor
+from manivid3d_sim.sensors.views import VIEWS
 from manivid3d_sim.training.viewnet_data import SceneMaker
-from manivid3d_sim.views import VIEWS
 
 ROBOTS = ("airbot-play", "ur5e-2f85", "panda-allegro")
 WRONG_MM = 30

@@ -94,8 +94,8 @@ def _rviz() -> str:
 
 
 def _realsense(values: Mapping[str, str], seconds: float, stream: bool) -> str:
-    from manivid3d_perception import realsense
-    from manivid3d_perception.watch import Watch
+    from manivid3d_perception.io import realsense
+    from manivid3d_perception.io.camera_health import CameraHealth
 
     if not stream:  # another driver may be using it
         if not (devices := list(realsense.new_context().query_devices())):
@@ -111,7 +111,7 @@ def _realsense(values: Mapping[str, str], seconds: float, stream: bool) -> str:
         camera.close()
     if not frames:
         raise InputError(camera.fault)
-    watch = Watch(max_depth=2.0)
+    watch = CameraHealth(max_depth=2.0)
     for index, frame in enumerate(frames[-2:]):  # the first are taken before exposure settles
         watch.check(index, frame.camera.deproject(frame.counts * frame.scale), True)
     size = f"{frame.camera.width}x{frame.camera.height}"

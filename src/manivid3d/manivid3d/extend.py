@@ -23,10 +23,10 @@ from manivid3d_description.model import (
 )
 
 if TYPE_CHECKING:
-    from manivid3d_policy.finish import Finish
-    from manivid3d_sim import shaping
-    from manivid3d_sim.props import Part, Prop
+    from manivid3d_policy.supervision.finish import Finish
+    from manivid3d_sim.objects.props import Part, Prop
     from manivid3d_sim.task import State, Task
+    from manivid3d_sim.tasks import shaping
 
 __all__ = [
     "Arm",
@@ -51,9 +51,9 @@ __all__ = [
 ]
 
 _LATE = {
-    "Finish": "manivid3d_policy.finish",
-    "Part": "manivid3d_sim.props",
-    "Prop": "manivid3d_sim.props",
+    "Finish": "manivid3d_policy.supervision.finish",
+    "Part": "manivid3d_sim.objects.props",
+    "Prop": "manivid3d_sim.objects.props",
     "State": "manivid3d_sim.task",
     "Task": "manivid3d_sim.task",
 }
@@ -62,7 +62,7 @@ _LATE = {
 def __getattr__(name: str) -> Any:
     """A robot's module is also imported on the real arm, which loads nothing of the simulator."""
     if name == "shaping":
-        return import_module("manivid3d_sim.shaping")
+        return import_module("manivid3d_sim.tasks.shaping")
     if name in _LATE:
         return getattr(import_module(_LATE[name]), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

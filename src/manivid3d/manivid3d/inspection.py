@@ -10,8 +10,8 @@ from manivid3d.drawing import BACKGROUND, ramp, splat
 from manivid3d_core.arrays import Array
 from manivid3d_core.transforms import apply, invert
 from manivid3d_description.render import render_depth
-from manivid3d_perception.calibration import Sighting
 from manivid3d_perception.frames import columns
+from manivid3d_perception.pose.calibration import Sighting
 from manivid3d_perception.preprocess import Stages
 
 _SIZE, _TITLE, _COLUMNS = 440, 46, 4

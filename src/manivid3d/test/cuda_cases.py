@@ -17,17 +17,17 @@ from manivid3d_description.cuda.solids import CudaSolids
 from manivid3d_description.model import Shape
 from manivid3d_description.solids import Figure
 from manivid3d_perception import frames, preprocess
-from manivid3d_perception.align import Aligner, Alignment, AlignSettings
 from manivid3d_perception.cuda import outliers, plane, sampling
 from manivid3d_perception.cuda.clouds import Clouds, deproject
 from manivid3d_perception.cuda.preprocess import segment, summarise
-from manivid3d_perception.registration import Fit
+from manivid3d_perception.pose.aligner import Aligner, Alignment, AlignSettings
+from manivid3d_perception.pose.registration import Fit
 from manivid3d_perception.stages import outliers as cpu_outliers
 from manivid3d_perception.stages import sampling as cpu_sampling
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_perception.viewnet.network import ViewNetSettings
 from manivid3d_policy.settings import LossSettings, TrainSettings
-from manivid3d_sim.cuda_sensor import add_noise
+from manivid3d_sim.sensors.cuda import add_noise
 from manivid3d_sim.training.collector import _eyes_for
 from manivid3d_sim.training.cuda_eyes import CudaEyes
 from manivid3d_sim.training.eyes import Eyes

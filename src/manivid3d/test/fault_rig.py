@@ -27,12 +27,12 @@ from manivid3d.nodes.client import client
 from manivid3d_core.bundles import locate
 from manivid3d_core.ros import messages, processes
 from manivid3d_core.ros.sensors import depth_to_image
-from manivid3d_description.control import ControlSettings, ToolControl
 from manivid3d_description.model import box
 from manivid3d_description.render import pinhole, render_depth
 from manivid3d_description.solids import Figure
+from manivid3d_motion.actions import ControlSettings, ToolControl
 from manivid3d_policy.bundle import Bundle
-from manivid3d_sim.views import VERTICAL_FOV, View
+from manivid3d_sim.sensors.views import VERTICAL_FOV, View
 
 STAND_INS = Path(__file__).parents[2] / "manivid3d_airbot_driver" / "test" / "stand_ins"
 sys.path.append(str(STAND_INS))

@@ -11,14 +11,14 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from manivid3d_core.transforms import angle_between, apply, compose, invert
+from manivid3d_description.load.model_files import read_spec
+from manivid3d_description.load.robot_files import find_target
 from manivid3d_description.model import find_robot
-from manivid3d_description.model_files import read_spec
-from manivid3d_description.opengl import MujocoCamera
 from manivid3d_description.render import pinhole
-from manivid3d_description.robot_files import find_target
+from manivid3d_description.render.opengl import MujocoCamera
 from manivid3d_description.urdf import to_urdf
 from manivid3d_perception.frames import deproject
-from manivid3d_sim.views import View
+from manivid3d_sim.sensors.views import View
 
 ROBOT = find_robot("airbot-play")
 POSTURES = [ROBOT.home, (0.6, -0.8, 1.3, 1, -1, 0, 0.02), (-0.7, -1.3, 0.9, 2, -1.2, 1, 0)]

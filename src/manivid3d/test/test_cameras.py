@@ -19,12 +19,12 @@ from sensor_msgs.msg import CameraInfo, Image, PointCloud2, PointField
 
 from manivid3d import graph
 from manivid3d_core.bundles import locate
+from manivid3d_core.messages.wire import cloud_to_points
 from manivid3d_core.ros.messages import make_header
 from manivid3d_core.transforms import apply, invert
-from manivid3d_core.wire import cloud_to_points
 from manivid3d_description.render import pinhole, render_depth
-from manivid3d_perception.align import Aligner
-from manivid3d_perception.intake import Intake, IntakeSettings
+from manivid3d_perception.io.intake import Intake, IntakeSettings
+from manivid3d_perception.pose.aligner import Aligner
 from manivid3d_policy.bundle import Bundle
 from manivid3d_sim.batch import BatchSim
 from manivid3d_sim.task import find_task

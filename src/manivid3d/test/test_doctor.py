@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 
 from manivid3d.cli import app
 from manivid3d_core.errors import InputError
-from manivid3d_perception import realsense
+from manivid3d_perception.io import realsense
 
 
 def doctor(*arguments):

@@ -8,7 +8,7 @@ from manivid3d_airbot_driver.driver import Driver, State
 from manivid3d_airbot_driver.settings import DriverSettings
 from manivid3d_core import registry
 from manivid3d_core.bundles import Manifest, shipped
-from manivid3d_description.control import ControlSettings, ToolControl, by_arm
+from manivid3d_motion.actions import ControlSettings, ToolControl, by_arm
 from manivid3d_policy.settings import AgentSettings
 from manivid3d_sim.backends.base import TICK
 from manivid3d_sim.batch import BatchSim

@@ -11,7 +11,7 @@ from manivid3d import graph
 from manivid3d.bringup import parse
 from manivid3d.cli import app
 from manivid3d_core.errors import InputError
-from manivid3d_perception.realsense import L515_RELEASE
+from manivid3d_perception.io.realsense import L515_RELEASE
 
 CONFIG = Path(__file__).parents[3] / "config"
 

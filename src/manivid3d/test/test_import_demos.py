@@ -16,10 +16,10 @@ from manivid3d.recording.motion import Motion, Track, intended_openings
 from manivid3d.recording.pictures import Pictures
 from manivid3d.recording.topics import Topics
 from manivid3d_core.errors import InputError
-from manivid3d_description.control import ToolControl
 from manivid3d_description.model import find_robot
+from manivid3d_motion.actions import ToolControl
 from manivid3d_perception.frames import deproject
-from manivid3d_perception.intake import IntakeSettings
+from manivid3d_perception.io.intake import IntakeSettings
 from manivid3d_sim.backends.base import TICK
 from manivid3d_sim.batch import BatchSim
 from manivid3d_sim.demonstrations import read_demonstrations

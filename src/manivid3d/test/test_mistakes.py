@@ -10,12 +10,12 @@ import yaml
 from PIL import Image
 
 from manivid3d_core.transforms import apply, compose, invert
+from manivid3d_description.load.model_files import read_spec
+from manivid3d_description.load.robot_files import find_target
 from manivid3d_description.model import cylinder, find_robot
-from manivid3d_description.model_files import read_spec
-from manivid3d_description.opengl import MujocoCamera
-from manivid3d_description.robot_files import find_target
+from manivid3d_description.render.opengl import MujocoCamera
 from manivid3d_description.urdf import to_urdf
-from manivid3d_sim.views import View
+from manivid3d_sim.sensors.views import View
 
 ARM = """<robot name="arm">
 <link name="base"><visual><origin xyz="-0.02 0 0.05"/><geometry><box size="0.2 0.14 0.1"/>

@@ -15,7 +15,7 @@ from manivid3d_core.errors import InputError
 from manivid3d_description.layout import Layout, ObjectSettings
 from manivid3d_description.model import box
 from manivid3d_perception.frames import deproject
-from manivid3d_sim.props import Prop
+from manivid3d_sim.objects.props import Prop
 from manivid3d_sim.task import find_task
 from manivid3d_sim.training.recipe import train_settings
 

@@ -20,7 +20,7 @@ from manivid3d_core.settings import read_yaml
 from manivid3d_description.model import find_robot
 from manivid3d_perception.preprocess import Summary
 from manivid3d_sim.demonstrations import read_demonstrations
-from manivid3d_sim.evaluation import EvalSettings
+from manivid3d_sim.evaluation.protocol import EvalSettings
 from manivid3d_sim.training.policy import train
 from manivid3d_sim.training.recipe import train_settings
 from manivid3d_sim.training.run import CHECKPOINT, stored_step

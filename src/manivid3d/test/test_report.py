@@ -16,7 +16,7 @@ from manivid3d.report.cost import sizes
 from manivid3d.sweep.results import SWEEP
 from manivid3d_core.bundles import locate
 from manivid3d_policy.agent import open_bundle
-from manivid3d_sim.evaluation import Episode, EvalSettings, outcome
+from manivid3d_sim.evaluation.protocol import Episode, EvalSettings, outcome
 from manivid3d_sim.training.recipe import train_settings
 
 RELEASED = Path(__file__).parent / "released"

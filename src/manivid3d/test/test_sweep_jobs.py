@@ -17,8 +17,8 @@ from manivid3d_core.bundles import Manifest, locate
 from manivid3d_core.compute import cores
 from manivid3d_core.errors import InputError
 from manivid3d_core.storage import Format
-from manivid3d_policy.sac import Sac, SacSettings
-from manivid3d_sim import evaluation
+from manivid3d_policy.learning.sac import Sac, SacSettings
+from manivid3d_sim.evaluation import protocol
 from manivid3d_sim.training import policy
 
 TINY = ["steps=40", "worlds=4", "scene=clean"]
@@ -41,7 +41,7 @@ def work(sweep, jobs):
 
 @pytest.fixture(autouse=True)
 def _small_batches(monkeypatch):
-    monkeypatch.setattr(evaluation, "_BATCH", 3)
+    monkeypatch.setattr(protocol, "_BATCH", 3)
     monkeypatch.setattr(sys, "argv", ["manivid3d", "sweep"])
 
 
@@ -63,7 +63,7 @@ def test_shards_in_any_order_equal_one_evaluation(tmp_path):
     assert work(sweep, left(sweep)[::-1]) == [None] * 4
     found = gather(sweep.plan, tmp_path, {})["runs"][0]["evaluations"]
     for planned in sweep.plan.evaluations:
-        whole = evaluation.evaluate("cube-lift", folder.policy, planned.settings)
+        whole = protocol.evaluate("cube-lift", folder.policy, planned.settings)
         assert found[planned.label] == whole
     assert found["views=orbit"]["successes"] > found["blind=true"]["successes"]
 
@@ -102,7 +102,7 @@ def test_a_release_with_more_settings_finds_what_is_done(tmp_path, monkeypatch):
         patience: int = 0
         losses: Losses = Losses()
 
-    class Evaluating(evaluation.EvalSettings):
+    class Evaluating(protocol.EvalSettings):
         fog: bool = False
 
     sweep = tiny(tmp_path, episodes=4)

@@ -20,7 +20,7 @@ from manivid3d.sweep.plan import make_plan
 from manivid3d.sweep.results import SWEEP
 from manivid3d.sweep.schedule import Sweep
 from manivid3d_core.errors import InputError, MissingDependencyError
-from manivid3d_sim.evaluation import EvalSettings, evaluate
+from manivid3d_sim.evaluation.protocol import EvalSettings, evaluate
 from manivid3d_sim.training.run import stored_step
 
 psutil = pytest.importorskip("psutil")

@@ -19,7 +19,7 @@ from manivid3d.recording.bag import Bag
 from manivid3d_core.bundles import locate
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_policy.bundle import Bundle
-from manivid3d_policy.encoder import Actor
+from manivid3d_policy.networks.encoder import Actor
 from manivid3d_policy.settings import AgentSettings
 from manivid3d_sim.task import find_task
 from manivid3d_sim.training.recipe import fitted_to, train_settings

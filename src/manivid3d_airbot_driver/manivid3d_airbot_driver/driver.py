@@ -9,16 +9,16 @@ import numpy as np
 from manivid3d_airbot_driver.arm import Arm, ArmError, ArmState
 from manivid3d_airbot_driver.checks import Commanders, Trail
 from manivid3d_airbot_driver.contact import Contact
-from manivid3d_airbot_driver.errand import LET_GO, Errand
 from manivid3d_airbot_driver.fingers import resumed, squeezing, unmoved
 from manivid3d_airbot_driver.homing import Homing
 from manivid3d_airbot_driver.interlock import RestartInterlock
+from manivid3d_airbot_driver.own_motion import LET_GO, OwnMotion
 from manivid3d_airbot_driver.settings import DriverSettings
 from manivid3d_core.arrays import Array, checked
 from manivid3d_core.errors import InputError
 from manivid3d_description.grips import Grips
-from manivid3d_description.guard import MotionGuard
 from manivid3d_description.model import find_robot
+from manivid3d_motion.guard import MotionGuard
 
 LONGEST_STEP = 0.05
 """Seconds of motion in one command, however late its tick."""
@@ -60,7 +60,7 @@ class Driver:
         self.state = State.DISABLED
         self.target: Array | None = None
         """Where the arm is going, if anywhere."""
-        self.errand: Errand | None = None
+        self.own_motion: OwnMotion | None = None
         """The latest `home` or `release`, which is under way while the state is `HOMING`."""
         self._arm, self._settings, self._clock = arm, settings, clock
         self._grips, self._homing = Grips(robot), Homing(robot, settings)
@@ -163,15 +163,17 @@ class Driver:
         self._refuse_unless_ready(self._watch())
         self._refuse_if_moving()
         start = self._start(self._fingers_at(-1))  # a grip lasts until the way says otherwise
-        errand = Errand(self._grips, self._homing.way(start), "going to the start pose", _HOME)
+        own_motion = OwnMotion(
+            self._grips, self._homing.way(start), "going to the start pose", _HOME
+        )
         # What a task that carries nothing has gripped is fixed, like a knob. What was in the
         # gripper before we commanded it could be anything.
         ours = unmoved(self._grips, self._measured(), self.guard.commands[0], self._rested).all()
         if self._settings.release_first and ours and self._gripped_by_command:
-            errand.let_go()
+            own_motion.let_go()
         elif self._settings.release_first:
-            errand.end_if_gripping()
-        self._set_out(start, errand)
+            own_motion.end_if_gripping()
+        self._set_out(start, own_motion)
 
     def release(self) -> None:
         """Open every gripper where it is."""
@@ -179,9 +181,9 @@ class Driver:
         self._refuse_if_moving()
         start = self._start(opened := self._fingers_at(1))
         way = [self._with_grip(start, opened).clip(self.guard.lower, self.guard.upper)]
-        errand = Errand(self._grips, way, "opening the gripper", "the gripper is open")
-        errand.let_go()
-        self._set_out(start, errand)
+        own_motion = OwnMotion(self._grips, way, "opening the gripper", "the gripper is open")
+        own_motion.let_go()
+        self._set_out(start, own_motion)
 
     def freedrive(self) -> None:
         """Let a person move the arm, in its gravity compensation, until `enable` or `disable`."""
@@ -311,17 +313,17 @@ class Driver:
         self._interlock.engage()
         self._interrupted = False
 
-    def _set_out(self, start: Array, errand: Errand) -> None:
-        self.errand, self._gripped_by_command = errand, False
+    def _set_out(self, start: Array, own_motion: OwnMotion) -> None:
+        self.own_motion, self._gripped_by_command = own_motion, False
         self._end_work()
         self._go(State.HOMING, start, start)
-        self._take_next_leg(errand)
+        self._take_next_leg(own_motion)
 
-    def _take_next_leg(self, errand: Errand) -> None:
+    def _take_next_leg(self, own_motion: OwnMotion) -> None:
         command, lag = self.guard.commands[0], self._settings.max_lag
-        self.target = errand.next_leg(self._time, command, self._measured(), lag)
+        self.target = own_motion.next_leg(self._time, command, self._measured(), lag)
         if self.target is None:
-            self._hold(errand.arrival)
+            self._hold(own_motion.arrival)
             self._rest()
             self._end_work()
 
@@ -340,8 +342,8 @@ class Driver:
         if not self._driving:
             return
         guard, target = self.guard, self.target
-        errand = self.errand if self.state is State.HOMING else None
-        if target is None or (errand and errand.pausing):
+        own_motion = self.own_motion if self.state is State.HOMING else None
+        if target is None or (own_motion and own_motion.pausing):
             command = guard.brake(1, seconds)[0, 0]
         else:
             paces = {State.HOMING: self._settings.home_pace, State.FOLLOWING: 1.0}
@@ -354,13 +356,13 @@ class Driver:
             return
         if target is None:
             self._rest()
-        elif errand and errand.pausing:
-            self._take_next_leg(errand)
+        elif own_motion and own_motion.pausing:
+            self._take_next_leg(own_motion)
         elif limit := guard.obstacle():
             self._hold(f"the way is blocked by {limit}")
         elif np.allclose(command, guard.admitted(target), atol=1e-6):
-            if errand:
-                self._take_next_leg(errand)
+            if own_motion:
+                self._take_next_leg(own_motion)
             else:
                 self.target = None
 

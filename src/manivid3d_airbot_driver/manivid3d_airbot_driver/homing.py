@@ -5,10 +5,10 @@ import numpy as np
 from manivid3d_airbot_driver.settings import DriverSettings
 from manivid3d_core.arrays import Array, checked
 from manivid3d_core.errors import InputError
-from manivid3d_description.control import ControlSettings, ToolControl, by_arm
-from manivid3d_description.guard import MotionGuard
 from manivid3d_description.limits import MotionLimiter
 from manivid3d_description.model import Robot
+from manivid3d_motion.actions import ControlSettings, ToolControl, by_arm
+from manivid3d_motion.guard import MotionGuard
 
 _REACHED = 0.005  # metres and radians
 _STEP = 0.05  # seconds of motion between the points at which the way is checked

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from manivid3d_core.bundles import Manifest
 from manivid3d_core.settings import Settings
-from manivid3d_description.guard import GuardSettings
+from manivid3d_motion.guard import GuardSettings
 
 
 class TopicSettings(Settings):

@@ -11,8 +11,8 @@ from manivid3d_airbot_driver.arm import ArmState
 from manivid3d_airbot_driver.driver import LONGEST_STEP, Driver, State
 from manivid3d_airbot_driver.settings import DriverSettings
 from manivid3d_core.errors import InputError
-from manivid3d_description.control import ControlSettings, ToolControl
 from manivid3d_description.model import find_robot
+from manivid3d_motion.actions import ControlSettings, ToolControl
 
 ROBOT = find_robot("airbot-play")
 HOME = np.array(ROBOT.home)

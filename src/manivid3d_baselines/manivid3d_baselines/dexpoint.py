@@ -12,13 +12,13 @@ from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
 from manivid3d_description.model import Robot
 from manivid3d_description.surface import body_of
-from manivid3d_perception.align import AlignSettings
 from manivid3d_perception.frames import columns
+from manivid3d_perception.pose.aligner import AlignSettings
 from manivid3d_perception.stages.sampling import farthest_points
 from manivid3d_policy.agent import PointCloudAgent
 from manivid3d_policy.bundle import Bundle, senses_of
-from manivid3d_policy.distil import Distil, DistilSettings
-from manivid3d_policy.encoder import Encoder
+from manivid3d_policy.learning.distil import Distil, DistilSettings
+from manivid3d_policy.networks.encoder import Encoder
 from manivid3d_policy.observation import CloudObserver, Observer
 from manivid3d_policy.settings import AgentSettings, AugmentSettings, LossSettings, TrainSettings
 

@@ -8,9 +8,9 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn import functional
 
-from manivid3d_perception.align import AlignSettings
-from manivid3d_policy.distil import Distil, DistilSettings
-from manivid3d_policy.losses import invariant_loss
+from manivid3d_perception.pose.aligner import AlignSettings
+from manivid3d_policy.learning.distil import Distil, DistilSettings
+from manivid3d_policy.learning.losses import invariant_loss
 from manivid3d_policy.settings import AugmentSettings, NetworkSettings, TrainSettings
 
 

@@ -14,10 +14,10 @@ from manivid3d_baselines.dp3.settings import DiffusionSettings
 from manivid3d_baselines.dp3.unet import ShortConv, UNet
 from manivid3d_core.errors import InputError, MissingDependencyError
 from manivid3d_policy.bundle import load_agent
-from manivid3d_policy.learner import Moment
-from manivid3d_policy.lessons import Lesson
+from manivid3d_policy.learning.dataset import Samples
+from manivid3d_policy.learning.learner import Moment
 from manivid3d_sim.demonstrations import read_demonstrations, record
-from manivid3d_sim.experts import ExpertSettings
+from manivid3d_sim.evaluation.experts import ExpertSettings
 from manivid3d_sim.task import find_task
 from manivid3d_sim.training.policy import train
 from manivid3d_sim.training.recipe import train_settings
@@ -58,8 +58,8 @@ def test_ranges_become_plus_and_minus_one_and_constants_zero():
 
 def test_windows_stay_in_their_episode_and_look_back_over_no_hold():
     first, asked = np.isin(np.arange(9), [0, 4]), np.arange(9) != 5
-    lesson = Lesson(*[None] * 4, asked, None, first)
-    past, planned = windows(lesson, np.array([0, 2, 4, 6, 8]), 2, 4)
+    samples = Samples(*[None] * 4, asked, None, first)
+    past, planned = windows(samples, np.array([0, 2, 4, 6, 8]), 2, 4)
     assert past.tolist() == [[0, 0], [1, 2], [4, 4], [6, 6], [7, 8]]
     assert planned[:, 2:].tolist() == [[1, 2], [3, 3], [5, 6], [7, 8], [8, 8]]
     assert (planned[:, :2] == past).all()
@@ -76,7 +76,7 @@ def test_it_learns_both_of_two_ways_and_not_their_mean():
     settings = Dp3Settings(steps=150, learning_rate=5e-3, diffusion=DiffusionSettings(**small))
     torch.manual_seed(0)
     learner = Dp3(settings, Moment(*[body] * 6))
-    learner.lessons.add(Lesson(points, points[:, :0], body, action, every, ~every, every))
+    learner.dataset.add(Samples(points, points[:, :0], body, action, every, ~every, every))
     for step in range(settings.steps):
         learner.learn(step)
     with torch.no_grad():

@@ -28,7 +28,7 @@ from manivid3d_core.errors import InputError
 from manivid3d_description.model import find_robot
 from manivid3d_description.render import pinhole
 from manivid3d_sim.batch import BatchSim, Camera
-from manivid3d_sim.evaluation import EvalSettings, evaluate
+from manivid3d_sim.evaluation.protocol import EvalSettings, evaluate
 from manivid3d_sim.task import find_task
 from manivid3d_sim.training.policy import train
 from manivid3d_sim.training.recipe import train_settings

@@ -5,12 +5,12 @@ from scipy.special import log_softmax
 
 from manivid3d_baselines.dexpoint import DexPointAgentSettings, DexPointBundle
 from manivid3d_baselines.maniwhere3d import maniwhere_loss
-from manivid3d_description.control import ControlSettings, ToolControl
 from manivid3d_description.model import find_robot
 from manivid3d_description.surface import body_of
+from manivid3d_motion.actions import ControlSettings, ToolControl
 from manivid3d_perception.frames import columns
 from manivid3d_policy.agent import open_bundle
-from manivid3d_sim.evaluation import EvalSettings, run_episodes
+from manivid3d_sim.evaluation.protocol import EvalSettings, run_episodes
 from manivid3d_sim.training.policy import train
 from manivid3d_sim.training.recipe import train_settings
 

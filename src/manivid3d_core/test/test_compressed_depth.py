@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from manivid3d_core.errors import InputError
-from manivid3d_core.wire import image_to_depth
+from manivid3d_core.messages.wire import image_to_depth
 
 HEADER = bytes(4) + b"\xff" * 8  # for integer depth, the two floats are left uninitialised
 

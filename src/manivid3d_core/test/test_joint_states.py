@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from manivid3d_core.errors import InputError
-from manivid3d_core.joint_states import JointHistory
-from manivid3d_core.wire import joint_positions
+from manivid3d_core.messages.joint_states import JointHistory
+from manivid3d_core.messages.wire import joint_positions
 
 
 def history(*stamps):

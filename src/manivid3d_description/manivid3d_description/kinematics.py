@@ -4,9 +4,9 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.compute import kernel
-from manivid3d_core.linear import solve_in_place
+from manivid3d_core.kernels.lanes import inlined
+from manivid3d_core.kernels.linear import solve_in_place
 from manivid3d_core.transforms import from_xyz_rpy
-from manivid3d_description.lanes import inlined
 from manivid3d_description.limits import MotionLimiter
 from manivid3d_description.model import Joint, Robot
 

@@ -12,10 +12,10 @@ from manivid3d_core.arrays import Array, checked
 from manivid3d_core.errors import InputError
 from manivid3d_core.storage import read_bytes
 from manivid3d_core.transforms import apply, from_xyz_rpy
-from manivid3d_description.collada import collada_corners
+from manivid3d_description.load.collada import collada_corners
+from manivid3d_description.load.simplify import simplify
+from manivid3d_description.load.visibility import outer_faces
 from manivid3d_description.model import ZERO, Mesh, Shape, Vector
-from manivid3d_description.simplify import simplify
-from manivid3d_description.visibility import outer_faces
 
 TOLERANCE = 0.0005
 """Metres that a simplified surface may lie from the original."""

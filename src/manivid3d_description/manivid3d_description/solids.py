@@ -8,7 +8,7 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.compute import finite_kernel
-from manivid3d_description.lanes import WIDTH
+from manivid3d_core.kernels.lanes import WIDTH
 from manivid3d_description.model import Mesh, Shape
 
 BOX, CYLINDER, SPHERE, MESH = range(4)

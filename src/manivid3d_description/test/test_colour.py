@@ -5,9 +5,9 @@ import pytest
 from scipy.spatial import ConvexHull
 
 from manivid3d_core.transforms import from_xyz_rpy
-from manivid3d_description.colour import Appearance, render_colour
 from manivid3d_description.model import Mesh, Shape, box, cylinder, sphere
 from manivid3d_description.render import pinhole, render_depth
+from manivid3d_description.render.colour import Appearance, render_colour
 from manivid3d_description.solids import Figure
 
 SHAPE = 70, 90

@@ -9,9 +9,9 @@ from manivid3d_core.errors import InputError
 from manivid3d_core.transforms import apply, from_xyz_rpy
 from manivid3d_description import meshes
 from manivid3d_description.comparison import Surface, open3d
+from manivid3d_description.load.simplify import simplify
 from manivid3d_description.meshes import mesh, mesh_shape, read_mesh
 from manivid3d_description.model import Link, find_robot
-from manivid3d_description.simplify import simplify
 from manivid3d_description.urdf import to_urdf
 
 SHAPES = open3d.geometry.TriangleMesh

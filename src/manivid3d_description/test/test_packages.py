@@ -3,7 +3,7 @@
 import pytest
 
 from manivid3d_core.errors import InputError
-from manivid3d_description.packages import FileFinder
+from manivid3d_description.load.packages import FileFinder
 
 
 @pytest.fixture

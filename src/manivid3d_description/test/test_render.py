@@ -14,10 +14,10 @@ from scipy.spatial.transform import Rotation
 from manivid3d_core.errors import InputError, MissingDependencyError
 from manivid3d_core.transforms import compose, from_xyz_rpy, quaternion_wxyz
 from manivid3d_description.kinematics import Kinematics
+from manivid3d_description.load.model_files import read_spec, urdf_spec, with_look
 from manivid3d_description.model import Mesh, Shape, box, cylinder, find_robot, sphere
-from manivid3d_description.model_files import read_spec, urdf_spec, with_look
-from manivid3d_description.opengl import MujocoCamera, away_from_silhouettes
 from manivid3d_description.render import FAR, NEAR, pinhole, render_depth
+from manivid3d_description.render.opengl import MujocoCamera, away_from_silhouettes
 from manivid3d_description.solids import Figure
 from manivid3d_description.urdf import to_urdf
 

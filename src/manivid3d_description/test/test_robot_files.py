@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from manivid3d_core.errors import InputError
-from manivid3d_description.joint_lists import parse_readings
-from manivid3d_description.robot_files import find_target
+from manivid3d_description.load.joint_lists import parse_readings
+from manivid3d_description.load.robot_files import find_target
 
 BALL = '<visual><geometry><sphere radius="0.02"/></geometry></visual>'
 GEOM = '<geom size="0.02"/>'

@@ -5,9 +5,9 @@ import pytest
 
 from manivid3d_core import registry
 from manivid3d_description.comparison import VisualModel
-from manivid3d_description.control import ControlSettings, ToolControl
 from manivid3d_description.grips import Grips
 from manivid3d_description.model import find_robot
+from manivid3d_motion.actions import ControlSettings, ToolControl
 
 each_robot = pytest.mark.parametrize("name", registry.names("robot"))
 

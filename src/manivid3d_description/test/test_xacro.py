@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from manivid3d_core.errors import InputError
-from manivid3d_description import documents
-from manivid3d_description.robot_files import find_target
+from manivid3d_description.load import documents
+from manivid3d_description.load.robot_files import find_target
 
 SEGMENT = """<xacro:macro name="segment" params="name parent rise:=0.3 *shape">
   <link name="${name}"><visual><geometry><xacro:insert_block name="shape"/></geometry></visual>

@@ -8,9 +8,9 @@ import pytest
 
 from manivid3d_core.errors import InputError
 from manivid3d_perception.frames import deproject
-from manivid3d_perception.intake import Intake, IntakeSettings
+from manivid3d_perception.io.camera_health import CameraHealth
+from manivid3d_perception.io.intake import Intake, IntakeSettings
 from manivid3d_perception.readers import read_cloud
-from manivid3d_perception.watch import Watch
 
 K = np.array([[100.0, 0, 80], [0, 100, 60], [0, 0, 1]])
 SHAPE = (120, 160)
@@ -95,14 +95,14 @@ def test_a_noiseless_simulator_may_repeat_itself():
 def test_a_shuffled_cloud_is_no_garbage_but_random_points_and_wrong_axes_are():
     rng = np.random.default_rng(0)
     cloud = rng.permutation(deproject(scene(0), K))
-    Watch(2.0).check(1, cloud, in_scan_order=False)
+    CameraHealth(2.0).check(1, cloud, in_scan_order=False)
     with pytest.raises(InputError, match="nothing to do with each other"):
-        Watch(2.0).check(1, rng.uniform([-1, -1, 0.3], [1, 1, 2], (20_000, 3)), False)
+        CameraHealth(2.0).check(1, rng.uniform([-1, -1, 0.3], [1, 1, 2], (20_000, 3)), False)
     with pytest.raises(InputError, match="cloud_axes"):
-        Watch(2.0).check(1, cloud[:, [2, 0, 1]] * [1, -1, -1], False)
+        CameraHealth(2.0).check(1, cloud[:, [2, 0, 1]] * [1, -1, -1], False)
     for few in (0, 1, 2):
         with pytest.raises(InputError, match="almost no depth"):
-            Watch(2.0).check(1, cloud[:few], False)
+            CameraHealth(2.0).check(1, cloud[:few], False)
 
 
 @pytest.mark.parametrize(
@@ -117,10 +117,12 @@ def test_a_shuffled_cloud_is_no_garbage_but_random_points_and_wrong_axes_are():
 def test_real_frames_pass_in_any_order_and_fail_once_scrambled(reference_data, file, info, scale):
     folder, rng = reference_data / "depth", np.random.default_rng(0)
     cloud = read_cloud(folder / file, info and folder / info, scale)
-    Watch(2.0).check(1, cloud, in_scan_order=True)
-    Watch(2.0).check(1, rng.permutation(cloud), in_scan_order=False)
+    CameraHealth(2.0).check(1, cloud, in_scan_order=True)
+    CameraHealth(2.0).check(1, rng.permutation(cloud), in_scan_order=False)
     with pytest.raises(InputError, match="garbage"):
-        Watch(2.0).check(1, cloud * rng.uniform(0.5, 1.5, (len(cloud), 1)), in_scan_order=False)
+        CameraHealth(2.0).check(
+            1, cloud * rng.uniform(0.5, 1.5, (len(cloud), 1)), in_scan_order=False
+        )
 
 
 def test_a_frame_past_the_size_limit_is_refused_before_it_is_decoded():

@@ -5,7 +5,7 @@ import pytest
 
 from manivid3d_core.errors import InputError
 from manivid3d_description.model import find_robot
-from manivid3d_perception.joints import RobotJoints, plausible
+from manivid3d_perception.io.joints import RobotJoints, plausible
 
 ROBOT = find_robot("airbot-play")
 HOME = dict(zip(ROBOT.joint_names, ROBOT.home, strict=True))

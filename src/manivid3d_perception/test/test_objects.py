@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from manivid3d_perception.frames import columns
-from manivid3d_perception.objects import Finder, ObjectKind, Parts
+from manivid3d_perception.scene.objects import Finder, ObjectKind, Parts
 
 BOX = np.array([(0, -0.5, -0.1), (0.8, 0.5, 0.4)])
 CUBE = ObjectKind(low=0.035, high=0.045, width=0.064)

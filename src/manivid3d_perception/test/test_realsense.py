@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from manivid3d_core.errors import InputError
-from manivid3d_perception import realsense
-from manivid3d_perception.realsense import RealSense, RealSenseSettings
+from manivid3d_perception.io import realsense
+from manivid3d_perception.io.realsense import RealSense, RealSenseSettings
 
 rs = pytest.importorskip("pyrealsense2", exc_type=ImportError)
 
@@ -159,7 +159,7 @@ def test_the_node_publishes_metric_depth(start_node, probe, tmp_path, scale, enc
     from diagnostic_msgs.msg import DiagnosticArray
     from sensor_msgs.msg import CameraInfo, Image
 
-    from manivid3d_core.wire import image_to_depth, stamp_to_seconds
+    from manivid3d_core.messages.wire import image_to_depth, stamp_to_seconds
 
     images, infos = (
         probe.record(Image, "camera/depth"),

@@ -14,7 +14,7 @@ from manivid3d_perception.frames import deproject
 from manivid3d_perception.preprocess import PreprocessSettings, segment
 from manivid3d_perception.readers import read_cloud
 from manivid3d_perception.stages.clusters import clusters
-from manivid3d_sim.views import View
+from manivid3d_sim.sensors.views import View
 
 TABLE, MUG = box((0.7, 0.9, 0.04), (0.3, 0, -0.02)), cylinder(0.04, 0.1, (0.45, 0.25, 0.05))
 WALL = box((0.1, 9, 5), (-0.1, 0, 0))

@@ -11,7 +11,7 @@ from manivid3d_perception.preprocess import PreprocessSettings, Segmented, summa
 from manivid3d_perception.viewnet.estimator import PoseEstimator, level_from_camera
 from manivid3d_perception.viewnet.loss import chamfer, viewnet_loss
 from manivid3d_perception.viewnet.network import Sim3, ViewNet, ViewNetSettings
-from manivid3d_perception.viewnet.published import GroupedStage, PublishedViewNet, rotation_of
+from manivid3d_perception.viewnet.paper_network import GroupedStage, PublishedViewNet, rotation_of
 
 
 def equation_8(a, b):

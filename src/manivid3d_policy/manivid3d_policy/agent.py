@@ -11,22 +11,22 @@ from numpy.typing import ArrayLike
 from manivid3d_core import registry
 from manivid3d_core.arrays import Array, checked
 from manivid3d_core.errors import InputError
-from manivid3d_description.control import control_for
 from manivid3d_description.surface import body_of
-from manivid3d_perception.align import Aligner, Alignment
+from manivid3d_motion.actions import control_for
 from manivid3d_perception.camera import Camera
 from manivid3d_perception.frames import deproject
-from manivid3d_perception.joints import plausible
+from manivid3d_perception.io.camera_health import CameraHealth
+from manivid3d_perception.io.joints import plausible
+from manivid3d_perception.pose.aligner import Aligner, Alignment
+from manivid3d_perception.pose.registration import Fit
 from manivid3d_perception.preprocess import segment, summarise
-from manivid3d_perception.registration import Fit
-from manivid3d_perception.watch import Watch
-from manivid3d_perception.workspace import behind_robot
+from manivid3d_perception.scene.workspace import behind_robot
 from manivid3d_policy.bundle import AnyBundle, Bundle, load_agent
-from manivid3d_policy.finish import finish_for
-from manivid3d_policy.probing import UNCONFIRMED, Probe
-from manivid3d_policy.scouting import Reach, Scout, scouting_action
-from manivid3d_policy.single import SingleActor
-from manivid3d_policy.supervisor import Supervisor
+from manivid3d_policy.networks.numpy_actor import SingleActor
+from manivid3d_policy.supervision.finish import finish_for
+from manivid3d_policy.supervision.probing import UNCONFIRMED, Probe
+from manivid3d_policy.supervision.scouting import Reach, Scout, scouting_action
+from manivid3d_policy.supervision.supervisor import Supervisor
 
 _KEYS = ("depth", "intrinsics", "joints")
 
@@ -42,7 +42,10 @@ class PointCloudAgent:
         self._aligner = Aligner(bundle.viewnet, settings.align)
         self._observer = bundle.new_observer(settings, bundle.robot)
         self._single = SingleActor(bundle.actor) if SingleActor.serves(bundle) else None
-        self._watch, self._table = Watch(settings.preprocess.max_depth), settings.align.table
+        self._camera_health, self._table = (
+            CameraHealth(settings.preprocess.max_depth),
+            settings.align.table,
+        )
         # The place of an object is known only if no other shares its points.
         sought = settings.align.sought
         self._kinds = sought if all(kind.count == 1 for kind in sought) else ()
@@ -156,7 +159,7 @@ class PointCloudAgent:
 
     def _camera_fault(self, cloud: Array, joints: Array) -> str:
         try:
-            sample = self._watch.sample(cloud, in_scan_order=False)
+            sample = self._camera_health.sample(cloud, in_scan_order=False)
         except InputError as garbage:
             return str(garbage)
         return self.supervisor.frozen(sample, joints)

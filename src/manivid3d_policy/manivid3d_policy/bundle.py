@@ -14,9 +14,9 @@ from manivid3d_core.storage import Format
 from manivid3d_core.weights import load_weights, weights_of
 from manivid3d_description.model import Robot
 from manivid3d_perception.viewnet.estimator import PoseEstimator
-from manivid3d_policy.encoder import Actor, Senses
+from manivid3d_policy.networks.encoder import Actor, Senses
+from manivid3d_policy.networks.paper_networks import PublishedActor
 from manivid3d_policy.observation import CloudObserver, Observer
-from manivid3d_policy.published import PublishedActor
 from manivid3d_policy.settings import AgentSettings
 
 WEIGHTS = Format("actor", 1)

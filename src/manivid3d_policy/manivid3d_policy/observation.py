@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from manivid3d_core.arrays import Array
-from manivid3d_description.control import ARM_ACTIONS, by_arm
 from manivid3d_description.model import Robot
-from manivid3d_perception.workspace import WorkspaceSettings, of_kind
+from manivid3d_motion.actions import ARM_ACTIONS, by_arm
+from manivid3d_perception.scene.workspace import WorkspaceSettings, of_kind
 
 LENGTH = 0.1
 """Metres to a unit of a tool's position in the body."""

@@ -9,11 +9,11 @@ from pydantic import Field
 
 from manivid3d_core.errors import InputError
 from manivid3d_core.settings import RunSettings, Settings
-from manivid3d_description.control import ControlSettings
 from manivid3d_description.layout import Layout
-from manivid3d_perception.align import AlignSettings
+from manivid3d_motion.actions import ControlSettings
+from manivid3d_perception.pose.aligner import AlignSettings
 from manivid3d_perception.preprocess import PreprocessSettings
-from manivid3d_policy.finish import Finish
+from manivid3d_policy.supervision.finish import Finish
 
 A = TypeVar("A", bound="ActingSettings")
 

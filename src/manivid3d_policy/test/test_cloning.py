@@ -1,16 +1,21 @@
-"""Behaviour cloning on made-up lessons."""
+"""Behaviour cloning on a made-up dataset."""
 
 import numpy as np
 import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
-from manivid3d_description.control import ControlSettings, ToolControl
 from manivid3d_description.model import find_robot
-from manivid3d_policy.cloning import Cloning, CloningSettings
-from manivid3d_policy.learner import Moment
-from manivid3d_policy.lessons import Lesson, Lessons
-from manivid3d_policy.variation import VariationSettings, blur_body, move_scene, twist_tools
+from manivid3d_motion.actions import ControlSettings, ToolControl
+from manivid3d_policy.learning.cloning import Cloning, CloningSettings
+from manivid3d_policy.learning.dataset import Dataset, Samples
+from manivid3d_policy.learning.learner import Moment
+from manivid3d_policy.learning.variation import (
+    VariationSettings,
+    blur_body,
+    move_scene,
+    twist_tools,
+)
 
 
 def approaches(rows, seed=0):
@@ -21,14 +26,14 @@ def approaches(rows, seed=0):
     action = np.column_stack([way / 0.1, np.zeros((rows, 2))]).astype(np.float32)
     body = np.column_stack([np.zeros((rows, 5)), action, np.ones(rows)]).astype(np.float32)
     every = np.ones(rows, bool)
-    return Lesson(points, points.copy(), body, action, every, every, every)
+    return Samples(points, points.copy(), body, action, every, every, every)
 
 
-def cloned(lesson, **changes):
+def cloned(samples, **changes):
     settings = CloningSettings().updated({"align.points": 8, "batch_size": 32, **changes})
     torch.manual_seed(0)
-    learner = Cloning(settings, Moment(*[lesson.body] * 6))
-    learner.lessons.add(lesson)
+    learner = Cloning(settings, Moment(*[samples.body] * 6))
+    learner.dataset.add(samples)
     return learner, [learner.learn(step) for step in range(settings.steps)][-1]
 
 
@@ -36,17 +41,17 @@ def test_it_looks_at_the_points_and_learns_only_where_it_is_asked():
     good, other = approaches(400), approaches(50, seed=1)
     asked = np.arange(400) < 150  # the rest, which are most, show the opposite
     action = np.where(asked[:, None], good.action, -good.action)
-    lesson = Lesson(**vars(good) | {"action": action, "asked": asked, "paired": asked})
-    learner, _ = cloned(lesson, steps=120, **{"losses.weight": 0})
+    samples = Samples(**vars(good) | {"action": action, "asked": asked, "paired": asked})
+    learner, _ = cloned(samples, steps=120, **{"losses.weight": 0})
     mean, _ = learner.actor(torch.tensor(other.points), torch.tensor(other.body[::-1].copy()))
     assert np.abs(mean.tanh().detach().numpy() - other.action)[:, :3].mean() < 0.08  # of 0.3
-    np.testing.assert_array_equal(learner.lessons.all.points, good.points)  # none was changed
+    np.testing.assert_array_equal(learner.dataset.all.points, good.points)  # none was changed
 
 
 @pytest.mark.parametrize("pairs", [0, 1, 2, 40])
 def test_the_view_dependent_head_is_trained_only_if_there_are_pairs(pairs):
-    lesson = Lesson(**vars(approaches(40)) | {"paired": np.arange(40) < pairs})
-    (short, _), (longer, losses) = (cloned(lesson, steps=steps) for steps in (1, 3))
+    samples = Samples(**vars(approaches(40)) | {"paired": np.arange(40) < pairs})
+    (short, _), (longer, losses) = (cloned(samples, steps=steps) for steps in (1, 3))
     before, after = (each.actor.encoder.dependent.point.weight for each in (short, longer))
     assert ("loss/invariant" in losses) == (pairs > 1) == (not torch.equal(before, after))
 
@@ -93,8 +98,8 @@ def test_blurring_changes_only_the_openings_and_the_previous_actions():
     assert np.flatnonzero((body != before).any(0)).tolist() == [4, 9, *range(10, 20)]
 
 
-def test_lessons_keep_every_row_as_they_grow():
-    lessons, parts = Lessons(), [approaches(rows, seed=rows) for rows in (3, 1, 9, 2)]
-    for lesson in parts:
-        lessons.add(lesson)
-    np.testing.assert_array_equal(lessons.all.points, np.vstack([p.points for p in parts]))
+def test_a_dataset_keeps_every_row_as_it_grows():
+    dataset, parts = Dataset(), [approaches(rows, seed=rows) for rows in (3, 1, 9, 2)]
+    for samples in parts:
+        dataset.add(samples)
+    np.testing.assert_array_equal(dataset.all.points, np.vstack([p.points for p in parts]))

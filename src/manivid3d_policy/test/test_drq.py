@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from manivid3d_core.weights import weights_of
-from manivid3d_policy.drq import DrqSettings, DrqV2
-from manivid3d_policy.learner import Moment
+from manivid3d_policy.learning.drq import DrqSettings, DrqV2
+from manivid3d_policy.learning.learner import Moment
+from manivid3d_policy.learning.replay_buffer import Transitions
 from manivid3d_policy.observation import body_size
-from manivid3d_policy.replay import Transitions
 
 WORLDS = 16
 SMALL = {"worlds": WORLDS, "warmup_steps": 0, "batch_size": 32, "align.show": "whole"}

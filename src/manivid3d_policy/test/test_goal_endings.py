@@ -1,4 +1,4 @@
-"""How a goal ends, with a scripted pilot in the real node, and a clock that the test turns."""
+"""How a goal ends, with a scripted runner in the real node, and a clock that the test turns."""
 
 from types import SimpleNamespace
 
@@ -18,8 +18,8 @@ from rclpy.time import Time
 
 from manivid3d_core.ros.messages import make_header
 from manivid3d_core.ros.parameters import declare
-from manivid3d_description.control import ControlSettings
 from manivid3d_description.model import find_robot
+from manivid3d_motion.actions import ControlSettings
 from manivid3d_policy.nodes.acting import ActingNode, PolicyNodeSettings
 
 ROBOT = find_robot("airbot-play")
@@ -27,7 +27,7 @@ NO_OBJECT = "it sees no object"
 
 
 class Scripted(ActingNode):
-    """It is its own pilot."""
+    """It is its own runner."""
 
     done, holding, commands, now = False, "", 0, 100.0
 

@@ -6,12 +6,12 @@ import torch
 from scipy.spatial.distance import pdist
 
 from manivid3d_core.weights import weights_of
-from manivid3d_policy.augment import augment
-from manivid3d_policy.encoder import Actor
-from manivid3d_policy.learner import Moment, find_learner
+from manivid3d_policy.learning.augment import augment
+from manivid3d_policy.learning.learner import Moment, find_learner
+from manivid3d_policy.learning.ppo import advantages
+from manivid3d_policy.learning.replay_buffer import Replay
+from manivid3d_policy.networks.encoder import Actor
 from manivid3d_policy.observation import body_size
-from manivid3d_policy.ppo import advantages
-from manivid3d_policy.replay import Replay
 from manivid3d_policy.settings import AugmentSettings, NetworkSettings
 
 WORLDS = 16

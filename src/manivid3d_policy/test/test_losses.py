@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from manivid3d_policy import losses
+from manivid3d_policy.learning import losses
 from manivid3d_policy.settings import LossSettings
 
 TAU = 0.1

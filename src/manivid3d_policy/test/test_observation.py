@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from manivid3d_description.control import resting_action
 from manivid3d_description.model import find_robot
-from manivid3d_perception.objects import ObjectKind
-from manivid3d_perception.workspace import WorkspaceSettings
+from manivid3d_motion.actions import resting_action
+from manivid3d_perception.scene.objects import ObjectKind
+from manivid3d_perception.scene.workspace import WorkspaceSettings
 from manivid3d_policy.observation import Observer
 
 CUBE = np.random.default_rng(0).uniform(-0.02, 0.02, (32, 3)) + np.array([0.3, 0, 0.02])

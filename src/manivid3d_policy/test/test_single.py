@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from manivid3d_policy.encoder import Actor
+from manivid3d_policy.networks.encoder import Actor
+from manivid3d_policy.networks.numpy_actor import SingleActor
 from manivid3d_policy.observation import body_size
 from manivid3d_policy.settings import NetworkSettings
-from manivid3d_policy.single import SingleActor
 
 
 @pytest.mark.parametrize(("arms", "slots"), [(1, 1), (1, 2), (2, 1), (2, 4)])

@@ -8,10 +8,10 @@ from scipy.spatial.distance import pdist
 from manivid3d_core.errors import InputError
 from manivid3d_description.model import find_robot
 from manivid3d_policy.bundle import Bundle
-from manivid3d_policy.learner import Moment
-from manivid3d_policy.replay import Replay
+from manivid3d_policy.learning.learner import Moment
+from manivid3d_policy.learning.replay_buffer import Replay
+from manivid3d_policy.networks.transformer import Transformer
 from manivid3d_policy.settings import AgentSettings
-from manivid3d_policy.transformer import Transformer
 
 ROBOT = find_robot("airbot-play")
 MIDDLE = np.mean(ROBOT.workspace, axis=0)

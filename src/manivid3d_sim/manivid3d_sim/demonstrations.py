@@ -13,12 +13,12 @@ from manivid3d_core.errors import InputError
 from manivid3d_core.provenance import command_line, commit
 from manivid3d_core.settings import Settings
 from manivid3d_core.storage import Format
-from manivid3d_description.control import ControlSettings
 from manivid3d_description.layout import Layout
 from manivid3d_description.model import find_robot
+from manivid3d_motion.actions import ControlSettings
 from manivid3d_sim.batch import Camera, Purpose
-from manivid3d_sim.evaluation import Episode
-from manivid3d_sim.experts import BATCH, ExpertSettings, Rollout, play, tally
+from manivid3d_sim.evaluation.experts import BATCH, ExpertSettings, Rollout, play, tally
+from manivid3d_sim.evaluation.protocol import Episode
 from manivid3d_sim.task import Task
 
 DEMONSTRATION = Format("demonstration", 1)

@@ -10,12 +10,12 @@ from gymnasium import spaces
 from manivid3d_core.arrays import Array, checked
 from manivid3d_core.bundles import Manifest, locate_for
 from manivid3d_core.errors import InputError, unknown_name
-from manivid3d_description.control import ControlSettings
 from manivid3d_description.layout import Layout
 from manivid3d_description.render import FAR
+from manivid3d_motion.actions import ControlSettings
 from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
-from manivid3d_sim.colour_camera import ColourCamera
-from manivid3d_sim.sensor import DepthSensor
+from manivid3d_sim.sensors.colour import ColourCamera
+from manivid3d_sim.sensors.depth import DepthSensor
 from manivid3d_sim.task import find_task
 
 Observation = dict[str, Array]

@@ -7,16 +7,16 @@ import numpy as np
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import unknown_name
 from manivid3d_core.transforms import compose
-from manivid3d_description.control import ARM_ACTIONS
 from manivid3d_description.layout import TableSettings
 from manivid3d_description.model import Robot, Shape
 from manivid3d_description.solids import Figure, Solids
-from manivid3d_sim import furniture
+from manivid3d_motion.actions import ARM_ACTIONS
 from manivid3d_sim.backends.base import TICK
-from manivid3d_sim.sensor import DepthSensor
-from manivid3d_sim.sensor_models import MODELS
+from manivid3d_sim.objects import furniture
+from manivid3d_sim.sensors.depth import DepthSensor
+from manivid3d_sim.sensors.depth_models import MODELS
+from manivid3d_sim.sensors.views import View, Views
 from manivid3d_sim.task import Task
-from manivid3d_sim.views import View, Views
 
 MAX_DELAY = round(0.1 / TICK)
 """Ticks."""
@@ -110,7 +110,7 @@ class Stager:
         self.parts, self._robot, self._views = scene_parts(scene), robot, views
         self._size = sensor.shape[::-1] if sensor else None
         self._table = task.layout.table if task else TableSettings()
-        self._berths = furniture.Berths.of(robot, task) if task else furniture.Berths()
+        self._clearances = furniture.Clearances.of(robot, task) if task else furniture.Clearances()
         self.plain = Stage(sensor or DepthSensor(), floor=self._table.height)
 
     def draw(self, rng: np.random.Generator, view: View, tool: Array, objects: Array) -> Stage:
@@ -138,7 +138,7 @@ class Stager:
         shapes: list[Shape] = []
         tools, height = tool.reshape(-1, min(len(tool), ARM_ACTIONS))[:, :3], self._table.height
         if "clutter" in parts:
-            shapes += furniture.distractors(rng, robot, tools, objects, self._berths)
+            shapes += furniture.distractors(rng, robot, tools, objects, self._clearances)
             stage = replace(stage, distractors=_placed(shapes, height))
         if "room" in parts:
             room, floor = furniture.room(rng, robot, eyes, self._table)

@@ -12,12 +12,12 @@ from manivid3d_core import registry
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError, unknown_name
 from manivid3d_core.transforms import from_xyz_wxyz
-from manivid3d_description.control import ARM_ACTIONS, ControlSettings
 from manivid3d_description.layout import Layout
 from manivid3d_description.model import Robot, find_robot
-from manivid3d_perception.objects import ObjectKind
-from manivid3d_policy.finish import Finish
-from manivid3d_sim.props import Prop
+from manivid3d_motion.actions import ARM_ACTIONS, ControlSettings
+from manivid3d_perception.scene.objects import ObjectKind
+from manivid3d_policy.supervision.finish import Finish
+from manivid3d_sim.objects.props import Prop
 
 HOLD_SECONDS = 0.5
 """How long a task must stay achieved to count as a success."""

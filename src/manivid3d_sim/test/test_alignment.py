@@ -5,17 +5,17 @@ import pytest
 
 from manivid3d_core.transforms import angle_between, apply, from_xyz_rpy, invert
 from manivid3d_description.surface import body_of
-from manivid3d_perception.align import Aligner, AlignSettings
-from manivid3d_perception.evidence import weigh
 from manivid3d_perception.frames import deproject
+from manivid3d_perception.pose.aligner import Aligner, AlignSettings
+from manivid3d_perception.pose.evidence import weigh
+from manivid3d_perception.pose.registration import Fit
 from manivid3d_perception.preprocess import PreprocessSettings, run_stages
-from manivid3d_perception.registration import Fit
 from manivid3d_perception.viewnet.estimator import PoseEstimator
-from manivid3d_sim.alignment_error import measure_alignment
 from manivid3d_sim.batch import BatchSim
+from manivid3d_sim.evaluation.alignment_error import measure_alignment
+from manivid3d_sim.sensors.views import View
 from manivid3d_sim.task import find_task
 from manivid3d_sim.training.viewnet_data import occlude
-from manivid3d_sim.views import View
 
 
 @pytest.fixture(scope="module")

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 
 from manivid3d_core.transforms import apply
-from manivid3d_description.control import ControlSettings
 from manivid3d_description.model import find_robot
+from manivid3d_motion.actions import ControlSettings
 from manivid3d_perception.frames import deproject
 from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
-from manivid3d_sim.sensor import DepthSensor
+from manivid3d_sim.sensors.depth import DepthSensor
+from manivid3d_sim.sensors.views import VIEWS, View
 from manivid3d_sim.task import find_task
-from manivid3d_sim.views import VIEWS, View
 
 
 def started(episodes, **options):

@@ -1,6 +1,6 @@
 import pytest
 
-from manivid3d_sim.evaluation import Episode, EvalSettings, evaluate, summary
+from manivid3d_sim.evaluation.protocol import Episode, EvalSettings, evaluate, summary
 
 
 @pytest.mark.parametrize(("views", "least"), [("paper", 19), ("orbit", 18)])

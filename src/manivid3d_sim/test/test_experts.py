@@ -5,7 +5,7 @@ from manivid3d_core.errors import InputError
 from manivid3d_description.layout import Layout
 from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
 from manivid3d_sim.demonstrations import DEMONSTRATION, read_demonstrations, record
-from manivid3d_sim.experts import ExpertSettings, measure, play
+from manivid3d_sim.evaluation.experts import ExpertSettings, measure, play
 from manivid3d_sim.gym_env import TaskEnv
 from manivid3d_sim.task import Task, find_task
 from manivid3d_sim.tasks.reach import Reach

@@ -10,13 +10,13 @@ from manivid3d_core.errors import InputError
 from manivid3d_description.layout import Layout
 from manivid3d_policy.agent import PointCloudAgent
 from manivid3d_policy.bundle import Bundle
-from manivid3d_policy.finish import Finish
-from manivid3d_policy.pilot import Pilot
+from manivid3d_policy.runner import Runner
+from manivid3d_policy.supervision.finish import Finish
 from manivid3d_sim.batch import BatchSim, Purpose, episode_rng
-from manivid3d_sim.sensor import DepthSensor
+from manivid3d_sim.sensors.depth import DepthSensor
+from manivid3d_sim.sensors.views import View
 from manivid3d_sim.task import find_task
 from manivid3d_sim.tasks.cube_lift import CubeLift
-from manivid3d_sim.views import View
 
 
 class Loop:
@@ -180,16 +180,16 @@ def test_a_lift_with_nothing_in_the_fingers_is_not_done():
     assert not agent.done
 
 
-def test_a_pilot_latches_its_targets_when_the_task_is_done():
+def test_a_runner_latches_its_targets_when_the_task_is_done():
     loop = Loop()
-    pilot, viewer = Pilot(loop.agent, 0.5), PointCloudAgent(loop.agent.bundle)
+    runner, viewer = Runner(loop.agent, 0.5), PointCloudAgent(loop.agent.bundle)
     targets = []
     for step in range(40):
         seen = loop.observe()
         viewer.act(seen)
-        targets.append(pilot.targets(step / 10, viewer.alignment.points, seen["joints"]))
+        targets.append(runner.targets(step / 10, viewer.alignment.points, seen["joints"]))
         loop.sim.servo(targets[-1], 5)
-    assert pilot.done and "done" in pilot.holding and loop.sim.success[0]
+    assert runner.done and "done" in runner.holding and loop.sim.success[0]
     assert targets[-1].tolist() == targets[-5].tolist()
 
 

@@ -13,7 +13,7 @@ from manivid3d_core.weights import part
 from manivid3d_perception.frames import deproject
 from manivid3d_policy.bundle import load_agent
 from manivid3d_sim.demonstrations import episode_path, read_demonstrations, record
-from manivid3d_sim.experts import ExpertSettings
+from manivid3d_sim.evaluation.experts import ExpertSettings
 from manivid3d_sim.task import find_task
 from manivid3d_sim.tasks.cube_lift import CubeLift
 from manivid3d_sim.training import imitation
@@ -58,7 +58,7 @@ def settings_for(folder, *overrides):
     return train_settings(overrides=[*tiny, "views=paper", "scene=clean", *overrides])
 
 
-def lessons(run):
+def dataset(run):
     return part(CHECKPOINT.read_tensors(run / "checkpoint.safetensors")[0], "lessons")
 
 
@@ -75,7 +75,7 @@ def test_it_learns_from_what_the_deployed_agent_would_see(episodes, tmp_path):
     episode = replace(episodes[0], depth=episodes[0].depth.copy())
     episode.depth[0, 0], episode.depth[5, 1] = 0, 0  # each camera is covered once
     train("cube-lift", run := tmp_path / "run", settings_for(written(tmp_path / "in", episode)))
-    learnt, agent, shown = lessons(run), load_agent(run), []
+    learnt, agent, shown = dataset(run), load_agent(run), []
 
     def follow(points, body):
         shown.append((points, body))
@@ -128,9 +128,9 @@ def test_one_camera_trains_without_the_losses_and_says_so(episodes, tmp_path, ca
 def test_dagger_adds_the_experts_advice_and_resumes(demos, tmp_path, given, share, rows):
     settings = settings_for(demos if given else "", f"dagger={share}", "dagger_frames=2")
     train("cube-lift", tmp_path, settings, cancelled=after(4 + 2 * given))
-    before = lessons(tmp_path)
+    before = dataset(tmp_path)
     assert "success" in train("cube-lift", tmp_path, settings, resume=True).metrics
-    learnt = lessons(tmp_path)
+    learnt = dataset(tmp_path)
     assert (len(before["action"]), len(learnt["action"])) == (rows - 4, rows)
     np.testing.assert_array_equal(learnt["points"][: rows - 4], before["points"])
     assert learnt["paired"][-4:].tolist() == [True, False] * 2  # one world has a second camera

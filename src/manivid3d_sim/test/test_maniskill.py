@@ -20,8 +20,8 @@ from manivid3d_description.limits import MotionLimiter
 from manivid3d_description.model import box, cylinder, find_robot, sphere
 from manivid3d_sim.backends.base import find_backend
 from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
-from manivid3d_sim.props import Prop
-from manivid3d_sim.sensor import DepthSensor
+from manivid3d_sim.objects.props import Prop
+from manivid3d_sim.sensors.depth import DepthSensor
 from manivid3d_sim.task import find_task
 
 if not find_spec("mani_skill"):
@@ -366,7 +366,7 @@ def test_it_is_optional_silent_and_needs_no_vulkan():
     code = f"""
 import sys, gymnasium, numpy, pytest
 from manivid3d_core.errors import MissingDependencyError
-import manivid3d_sim.evaluation
+import manivid3d_sim.evaluation.protocol
 from manivid3d_sim.backends.base import find_backend
 assert not {{"mani_skill", "sapien"}} & set(sys.modules)
 sys.modules["sapien"] = None

@@ -11,11 +11,11 @@ from manivid3d_perception.frames import columns
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_policy.agent import agent_for
 from manivid3d_policy.bundle import Bundle, load_agent
-from manivid3d_policy.drq import DrqV2
+from manivid3d_policy.learning.drq import DrqV2
 from manivid3d_policy.settings import AgentSettings
 from manivid3d_sim.batch import Camera
-from manivid3d_sim.evaluation import EvalSettings, run_episodes
-from manivid3d_sim.experts import ExpertSettings, measure
+from manivid3d_sim.evaluation.experts import ExpertSettings, measure
+from manivid3d_sim.evaluation.protocol import EvalSettings, run_episodes
 from manivid3d_sim.gym_env import TaskEnv
 from manivid3d_sim.task import find_task
 from manivid3d_sim.training.collector import Collector

@@ -16,8 +16,8 @@ from manivid3d_perception.frames import columns, deproject
 from manivid3d_perception.preprocess import PreprocessSettings, segment
 from manivid3d_sim.batch import BatchSim, Purpose, episode_rng
 from manivid3d_sim.scenes import scene_parts
-from manivid3d_sim.sensor_models import MODELS, RealSensor
-from manivid3d_sim.sensor_statistics import patch_noise, simulated_noise
+from manivid3d_sim.sensors.depth_models import MODELS, RealSensor
+from manivid3d_sim.sensors.statistics import patch_noise, simulated_noise
 from manivid3d_sim.task import find_task
 
 STILL = (0, 0, 0, 0, 1)

@@ -8,8 +8,8 @@ from manivid3d_core import registry
 from manivid3d_core.bundles import shipped
 from manivid3d_perception.viewnet.estimator import FILE_NAME, PoseEstimator
 from manivid3d_policy.bundle import Bundle
-from manivid3d_sim.alignment_error import measure_alignment
-from manivid3d_sim.evaluation import EvalSettings, run_episodes
+from manivid3d_sim.evaluation.alignment_error import measure_alignment
+from manivid3d_sim.evaluation.protocol import EvalSettings, run_episodes
 from manivid3d_sim.task import find_task
 
 BUNDLES = shipped()

@@ -8,9 +8,9 @@ import pytest
 from manivid3d_core.transforms import apply, invert
 from manivid3d_perception.frames import deproject
 from manivid3d_policy.bundle import load_agent
-from manivid3d_sim.evaluation import EvalSettings, run_episodes
+from manivid3d_sim.evaluation.protocol import EvalSettings, run_episodes
 from manivid3d_sim.gym_env import TaskEnv
-from manivid3d_sim.views import View
+from manivid3d_sim.sensors.views import View
 
 
 @pytest.fixture(scope="module")

@@ -7,9 +7,9 @@ from manivid3d_core import registry
 from manivid3d_description.distance import signed_distance
 from manivid3d_description.surface import body_of
 from manivid3d_perception.frames import columns, deproject
+from manivid3d_perception.pose.registration import Fit
 from manivid3d_perception.preprocess import segment
-from manivid3d_perception.registration import Fit
-from manivid3d_perception.workspace import Workspace, of_kind
+from manivid3d_perception.scene.workspace import Workspace, of_kind
 from manivid3d_sim.batch import BatchSim, Purpose, episode_rng
 from manivid3d_sim.task import find_task
 from manivid3d_sim.training.recipe import fitted_to, train_settings

@@ -11,7 +11,7 @@ from manivid3d.bench.harness import Bench, Results
 from manivid3d.bench.scenes import Episodes
 from manivid3d_core.arrays import Array
 from manivid3d_core.transforms import quaternion_wxyz
-from manivid3d_description.opengl import MujocoCamera
+from manivid3d_description.render.opengl import MujocoCamera
 from manivid3d_perception.frames import deproject
 from manivid3d_sim.backends.mujoco_model import TIMESTEP, build_spec
 

@@ -19,7 +19,7 @@ from manivid3d_perception.stages.outliers import statistical_inliers
 from manivid3d_perception.stages.sampling import farthest_points, percentile_box
 from manivid3d_perception.stages.thinning import thin
 from manivid3d_perception.viewnet.estimator import PoseEstimator
-from manivid3d_policy.learner import find_learner
+from manivid3d_policy.learning.learner import find_learner
 from manivid3d_policy.settings import for_clouds
 from manivid3d_sim.training.collector import Collector
 from manivid3d_sim.training.recipe import train_settings

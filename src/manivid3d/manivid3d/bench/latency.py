@@ -19,7 +19,7 @@ MOVE_EVERY = 10.0
 _LOOP, _VIEWS, _WINDOWS = 60, 3, 10
 
 
-class Footage(NamedTuple):
+class Clip(NamedTuple):
     """One loop of the arm's motion, filmed from a few places."""
 
     millimetres: Array
@@ -43,12 +43,12 @@ class Trace:
     """MiB, by node."""
 
 
-def film() -> Footage:
+def film() -> Clip:
     """Rendered beforehand, so that the simulator takes no share of the cores."""
     from manivid3d_sim.batch import BatchSim, Purpose, episode_rng
-    from manivid3d_sim.sensor import DepthSensor
+    from manivid3d_sim.sensors.depth import DepthSensor
+    from manivid3d_sim.sensors.views import find_views
     from manivid3d_sim.task import find_task
-    from manivid3d_sim.views import find_views
 
     sim = BatchSim(find_task("cube-lift"), 1, "orbit", sensor=DepthSensor(WIDTH, HEIGHT))
     rng = episode_rng(Purpose.EVALUATION, 0, 0)
@@ -64,7 +64,7 @@ def film() -> Footage:
             for index, view in enumerate(views):
                 sim.move_camera(0, view)
                 images[index, frame] = np.rint(np.minimum(sim.capture(0), 65.0) * 1000)
-    return Footage(images, np.array(joints), sim.robot.joint_names, sim.intrinsics(0))
+    return Clip(images, np.array(joints), sim.robot.joint_names, sim.intrinsics(0))
 
 
 def memory_of(pid: int) -> float:

@@ -5,7 +5,7 @@ import torch
 from manivid3d.bench.harness import Bench, Result, Results
 from manivid3d_core.compute import keep_freed_memory
 from manivid3d_perception.viewnet.estimator import PoseEstimator
-from manivid3d_policy.drq import DrqSettings, DrqV2
+from manivid3d_policy.learning.drq import DrqSettings, DrqV2
 from manivid3d_sim.task import find_task
 from manivid3d_sim.training.collector import Collector
 from manivid3d_sim.training.recipe import fitted_to, train_settings

@@ -20,9 +20,9 @@ from manivid3d_core.arrays import Array
 from manivid3d_core.compute import parallel_map
 from manivid3d_core.transforms import quaternion_wxyz
 from manivid3d_description import render
+from manivid3d_description.load.model_files import read_spec, urdf_spec, with_look
 from manivid3d_description.model import Robot
-from manivid3d_description.model_files import read_spec, urdf_spec, with_look
-from manivid3d_description.opengl import MujocoCamera, away_from_silhouettes
+from manivid3d_description.render.opengl import MujocoCamera, away_from_silhouettes
 from manivid3d_description.solids import MESH, Figure, Solids
 from manivid3d_description.urdf import to_urdf
 from manivid3d_sim.backends.mujoco_model import add_shape

@@ -4,7 +4,7 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_sim.batch import BatchSim, Purpose, episode_rng
-from manivid3d_sim.sensor import DepthSensor
+from manivid3d_sim.sensors.depth import DepthSensor
 from manivid3d_sim.task import find_task
 
 TASK = "cube-lift"

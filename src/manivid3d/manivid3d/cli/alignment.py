@@ -23,8 +23,8 @@ from manivid3d_core.storage import write_atomically
 
 if TYPE_CHECKING:
     from manivid3d_core.arrays import Array
-    from manivid3d_description.robot_files import Target
-    from manivid3d_perception.calibration import Sighting
+    from manivid3d_description.load.robot_files import Target
+    from manivid3d_perception.pose.calibration import Sighting
 
 
 def align(
@@ -63,7 +63,7 @@ def inspect(
 ) -> None:
     """Draw every stage of one frame, and the robot's model over the aligned cloud."""
     from manivid3d.inspection import draw_stages
-    from manivid3d_perception.calibration import LocateSettings
+    from manivid3d_perception.pose.calibration import LocateSettings
     from manivid3d_perception.preprocess import run_stages
     from manivid3d_perception.readers import read_frame
 
@@ -91,7 +91,7 @@ def inspect(
 def _described(
     sighting: "Sighting", target: "Target", posture: "Array"
 ) -> tuple[dict[str, Any], str]:
-    from manivid3d_perception.calibration import unchecked
+    from manivid3d_perception.pose.calibration import unchecked
 
     said, audit = sighting.verdict, sighting.audit
     left_open = [] if said.reason else unchecked(sighting)

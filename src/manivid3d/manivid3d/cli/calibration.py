@@ -19,8 +19,8 @@ from manivid3d_core.storage import Format, read_bytes, write_atomically
 
 if TYPE_CHECKING:
     from manivid3d_core.arrays import Array
-    from manivid3d_perception.calibration import Calibration
     from manivid3d_perception.camera import Camera
+    from manivid3d_perception.pose.calibration import Calibration
 
 CALIBRATION = Format("calibration", 1)
 _OPTICAL = "camera_depth_optical_frame"
@@ -91,7 +91,7 @@ def calibrate(
 
 
 def _check_counts(files: int, postures: int) -> None:
-    from manivid3d_perception.calibration import MAX_FRAMES
+    from manivid3d_perception.pose.calibration import MAX_FRAMES
 
     if files > MAX_FRAMES:
         raise InputError(f"{files} frames were given; the limit is {MAX_FRAMES}")
@@ -137,8 +137,8 @@ def _from_bag(
 
 
 def _fuse(finder: Finder, shots: Sequence[_Frame]) -> "Calibration":
-    from manivid3d_perception import calibration
-    from manivid3d_perception.verdict import refusal
+    from manivid3d_perception.pose import calibration
+    from manivid3d_perception.pose.verdict import refusal
 
     for shot in shots:
         if reason := finder.target.misfit(shot.joints):  # Then the model suits none of the frames.

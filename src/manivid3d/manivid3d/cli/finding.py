@@ -14,11 +14,11 @@ from manivid3d_core.errors import InputError
 
 if TYPE_CHECKING:
     from manivid3d_core.arrays import Array
-    from manivid3d_perception.calibration import Sighting
     from manivid3d_perception.camera import Camera
-    from manivid3d_perception.correction import Correction
+    from manivid3d_perception.pose.calibration import Sighting
+    from manivid3d_perception.pose.correction import Correction
+    from manivid3d_perception.pose.registration import Fit
     from manivid3d_perception.preprocess import Stages
-    from manivid3d_perception.registration import Fit
 
 _REFUSED = 3  # the exit status
 
@@ -34,9 +34,9 @@ class Finder:
         self, robot: str, seed: int, config: Path | None, overrides: Sequence[str] | None
     ) -> None:
         from manivid3d_core import registry
-        from manivid3d_description.robot_files import find_target
-        from manivid3d_perception.calibration import LocateSettings
-        from manivid3d_perception.checks.chain import Chain
+        from manivid3d_description.load.robot_files import find_target
+        from manivid3d_perception.pose.calibration import LocateSettings
+        from manivid3d_perception.pose.checks.chain import Chain
 
         self.settings = LocateSettings().configured(config, overrides or ())
         self.target, self._seed = find_target(robot), seed
@@ -49,17 +49,17 @@ class Finder:
                 self._guesses = PoseEstimator.find(robot).guesses
 
     def joints(self, text: str) -> "Array":
-        from manivid3d_description.joint_lists import parse_readings
+        from manivid3d_description.load.joint_lists import parse_readings
 
         return self.target.joints(parse_readings(text))
 
     def find(
         self, cloud: "Array", camera: "Camera | None", joints: "Array"
     ) -> tuple["Stages", "Sighting"]:
-        from manivid3d_perception.calibration import Sighting, locate
-        from manivid3d_perception.checks.audit import Audit
+        from manivid3d_perception.pose.calibration import Sighting, locate
+        from manivid3d_perception.pose.checks.audit import Audit
+        from manivid3d_perception.pose.verdict import refusal
         from manivid3d_perception.preprocess import run_stages
-        from manivid3d_perception.verdict import refusal
 
         if reason := self.target.misfit(joints):
             stages = run_stages(cloud, self.settings.preprocess, self._seed)

@@ -56,15 +56,15 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Count successes from depth images alone, under the evaluation protocol."""
-    from manivid3d_sim import evaluation
+    from manivid3d_sim.evaluation import protocol
 
     scene += "+clutter" * clutter + (f"+occlude-{occlude}" if occlude else "")
     options = {"views": views, "scene": scene, "blind": blind, "episodes": episodes, "seed": seed}
     options |= {"backend": backend, "instances": instances, "yaw": yaw}
     options |= {"robot_model": robot_model} if robot_model else {}
-    settings = evaluation.EvalSettings.parse(options, "options")
+    settings = protocol.EvalSettings.parse(options, "options")
     with progress_bar(episodes, "episode", task) as bar:
-        result = evaluation.evaluate(task, policy, settings, bar.update)
+        result = protocol.evaluate(task, policy, settings, bar.update)
     low, high = result["ci95"]
     lines = [
         f"{task}, {views} views{'' if yaw is None else f' at ±{yaw:g}°'}, "
@@ -95,7 +95,7 @@ def evaluate_viewnet(
     import torch
 
     from manivid3d_perception.viewnet.estimator import PoseEstimator
-    from manivid3d_sim.alignment_error import METHODS, measure_alignment
+    from manivid3d_sim.evaluation.alignment_error import METHODS, measure_alignment
 
     torch.set_num_threads(1)
     result = measure_alignment(PoseEstimator.find(robot, viewnet), frames, views, seed, scene)

@@ -35,9 +35,9 @@ def settings(
     as_json: Json = False,
 ) -> None:
     """List what --set and --config can change, with defaults and meanings."""
-    from manivid3d_perception.calibration import LocateSettings
+    from manivid3d_perception.pose.calibration import LocateSettings
     from manivid3d_perception.preprocess import PreprocessSettings
-    from manivid3d_policy.learner import find_learner
+    from manivid3d_policy.learning.learner import find_learner
     from manivid3d_sim.training.viewnet import ViewNetRunSettings
 
     kinds: dict[str, Any] = {"viewnet": ViewNetRunSettings, "preprocess": PreprocessSettings}

@@ -66,7 +66,7 @@ def expert(
 ) -> None:
     """Count the successes of a task's scripted expert, or record them as demonstrations."""
     from manivid3d_sim.demonstrations import record
-    from manivid3d_sim.experts import ExpertSettings, measure
+    from manivid3d_sim.evaluation.experts import ExpertSettings, measure
 
     # Demonstrations of a bare table would teach a policy that is fit for nothing else.
     scene = scene or ("clean" if out is None else "hard")

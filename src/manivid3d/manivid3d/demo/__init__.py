@@ -16,8 +16,8 @@ from manivid3d_core.storage import write_atomically
 from manivid3d_policy.agent import agent_for, open_policy
 from manivid3d_policy.bundle import Bundle
 from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
+from manivid3d_sim.sensors.views import View
 from manivid3d_sim.task import find_task
-from manivid3d_sim.views import View
 
 _SECONDS_PER_LAP = 6.5
 

@@ -5,7 +5,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from manivid3d_policy.bundle import ColourBundle
 from manivid3d_sim.batch import BatchSim
-from manivid3d_sim.players import ColourPlayers
+from manivid3d_sim.evaluation.players import ColourPlayers
 
 
 def colour_episode(

@@ -9,10 +9,10 @@ from manivid3d_core.transforms import angle_between, apply, from_xyz_rpy
 from manivid3d_description.model import box, cylinder
 from manivid3d_description.render import pinhole
 from manivid3d_description.solids import Figure, Solids
-from manivid3d_perception.align import Alignment
 from manivid3d_perception.frames import deproject
+from manivid3d_perception.pose.aligner import Alignment
 from manivid3d_sim.batch import BatchSim, Camera
-from manivid3d_sim.views import View
+from manivid3d_sim.sensors.views import View
 
 _PANEL, _BAR = 320, 30
 _SIZE = 2 * _PANEL  # drawn large, then reduced, for smooth edges

@@ -24,7 +24,7 @@ from manivid3d_core.transforms import apply, invert
 from manivid3d_description.kinematics import Kinematics
 from manivid3d_description.model import find_robot
 from manivid3d_description.urdf import to_urdf
-from manivid3d_perception.joints import RobotJoints
+from manivid3d_perception.io.joints import RobotJoints
 
 _KEPT = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 _PERIOD = 1 / 30

@@ -11,7 +11,7 @@ from manivid3d_msgs.msg import AlignedCloud
 from sensor_msgs.msg import CameraInfo, Image, JointState
 
 from manivid3d.bench import latency
-from manivid3d.bench.latency import HEIGHT, MOVE_EVERY, RATE, WIDTH, Footage, Trace
+from manivid3d.bench.latency import HEIGHT, MOVE_EVERY, RATE, WIDTH, Clip, Trace
 from manivid3d.bringup import RunningGraph, running_graph
 from manivid3d.nodes.client import Client, client
 from manivid3d_core.errors import InputError, ManividError
@@ -31,7 +31,7 @@ def measure(seconds: float, on_phase: Callable[[str], object] = lambda _: None) 
         raise InputError(f"seconds must be from 2 to 86400, not {seconds}")
     profile = installed("manivid3d", "share/manivid3d/config/fastdds.xml")
     on_phase("rendering the frames")
-    footage, namespace = latency.film(), f"bench_{os.getpid()}"
+    clip, namespace = latency.film(), f"bench_{os.getpid()}"
     # The frames were filmed beforehand and cannot follow the commands, hence the dry run.
     arguments = ["sim:=false", "arm:=sim", "dry_run:=true", "autostart:=true"]
     with (
@@ -40,7 +40,7 @@ def measure(seconds: float, on_phase: Callable[[str], object] = lambda _: None) 
         running_graph([*arguments, f"namespace:={namespace}"]) as graph,
     ):
         on_phase("starting the nodes")
-        rig = _Rig(own, graph, footage)
+        rig = _Rig(own, graph, clip)
         if not rig.spin(_FIRST_COMMAND, until=lambda: rig.trace.commands):
             raise ManividError("no command came back; the nodes' log says why")
         rig.spin(min(_WARM_UP, seconds / 4))
@@ -49,7 +49,7 @@ def measure(seconds: float, on_phase: Callable[[str], object] = lambda _: None) 
 
 
 class _Rig:
-    def __init__(self, own: Client, graph: RunningGraph, film: Footage) -> None:
+    def __init__(self, own: Client, graph: RunningGraph, film: Clip) -> None:
         self._own, self._graph, self._film, node = own, graph, film, own.node
         self.trace, self._start, self._ticks = Trace(), time.time(), 0
         self._depth = node.create_publisher(Image, "camera/depth", qos.NEWEST_RELIABLE)

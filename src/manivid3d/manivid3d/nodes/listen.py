@@ -15,14 +15,14 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image, JointState, Poin
 from manivid3d import graph
 from manivid3d.findings import Finding, check
 from manivid3d.nodes.client import client
-from manivid3d_core import wire
 from manivid3d_core.bundles import Manifest
-from manivid3d_core.compressed_depth import TRANSPORTS
 from manivid3d_core.errors import InputError
+from manivid3d_core.messages import wire
+from manivid3d_core.messages.compressed_depth import TRANSPORTS
 from manivid3d_core.ros import qos
 from manivid3d_description.model import find_robot
-from manivid3d_perception.intake import Intake, IntakeSettings, colour_frame
-from manivid3d_perception.joints import RobotJoints
+from manivid3d_perception.io.intake import Intake, IntakeSettings, colour_frame
+from manivid3d_perception.io.joints import RobotJoints
 from manivid3d_perception.nodes.camera_topics import (
     FrameSubscription,
     SourceSettings,

@@ -62,10 +62,10 @@ class Remote:
         return str(reply.message)
 
     def home(self) -> str:
-        return self._errand("home", "at the start pose")
+        return self._own_motion("home", "at the start pose")
 
     def release(self) -> str:
-        return self._errand("release", "the gripper is open")
+        return self._own_motion("release", "the gripper is open")
 
     def run(self, seconds: float) -> dict[str, Any]:
         if not 0 <= seconds < math.inf:
@@ -121,7 +121,7 @@ class Remote:
             raise ManividError(f"the task is ended: {why}{self._first_fault(why)}")
         return {key: getattr(answer.result, key) for key in ("message", "steps", "elapsed")}
 
-    def _errand(self, service: str, arrival: str) -> str:
+    def _own_motion(self, service: str, arrival: str) -> str:
         """Have the driver move the arm, and return its report of the `arrival`."""
         self._driver()
         self.call(service)

@@ -15,8 +15,8 @@ from rosbags.rosbag2 import Reader
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from manivid3d_core.errors import InputError
+from manivid3d_core.messages.wire import Message, joint_positions
 from manivid3d_core.storage import Format
-from manivid3d_core.wire import Message, joint_positions
 
 RECORDING = Format("recording", 1)
 IMAGE, CLOUD = "sensor_msgs/msg/Image", "sensor_msgs/msg/PointCloud2"

@@ -18,7 +18,7 @@ from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
 from manivid3d_core.settings import Settings
 from manivid3d_description.model import find_robot
-from manivid3d_perception.intake import IntakeSettings
+from manivid3d_perception.io.intake import IntakeSettings
 from manivid3d_policy.settings import TrainSettings
 from manivid3d_sim.demonstrations import (
     Demonstration,

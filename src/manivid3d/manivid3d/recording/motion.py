@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from manivid3d_core.arrays import Array
-from manivid3d_description.control import ControlSettings, ToolControl, by_arm
 from manivid3d_description.limits import MotionLimiter
 from manivid3d_description.model import Robot
+from manivid3d_motion.actions import ControlSettings, ToolControl, by_arm
 
 _STILL = (0.01, 0.01, 0.01, 0.05, 0.3)  # a second, of each number of a tool state
 _TWITCH = (0.01, 0.01, 0.01, 0.05, 0.2)  # a smaller range over a whole episode is no motion

@@ -8,9 +8,9 @@ import numpy as np
 
 from manivid3d.recording.bag import Bag, Entry
 from manivid3d.recording.topics import Topics
-from manivid3d_core import wire
 from manivid3d_core.arrays import Array
-from manivid3d_perception.intake import Intake, IntakeSettings, camera_of
+from manivid3d_core.messages import wire
+from manivid3d_perception.io.intake import Intake, IntakeSettings, camera_of
 from manivid3d_sim.demonstrations import to_counts
 
 MAX_PIXELS = 1 << 19

@@ -9,8 +9,14 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
-from manivid3d_core.joint_jumps import DISPUTED, Contradictions
-from manivid3d_core.joint_states import MAX_LEAD, MAX_SKEW, ONE_CLOCK, interpolate, require_all
+from manivid3d_core.messages.joint_jumps import DISPUTED, Contradictions
+from manivid3d_core.messages.joint_states import (
+    MAX_LEAD,
+    MAX_SKEW,
+    ONE_CLOCK,
+    interpolate,
+    require_all,
+)
 
 
 class Disputes:

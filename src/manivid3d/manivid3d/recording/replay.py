@@ -18,20 +18,20 @@ from pydantic import Field
 from manivid3d.recording.bag import Bag, Entry
 from manivid3d.recording.readings import Disputes
 from manivid3d.recording.topics import Topics
-from manivid3d_core import wire
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
-from manivid3d_core.joint_states import MAX_SKEW
+from manivid3d_core.messages import wire
+from manivid3d_core.messages.joint_states import MAX_SKEW
 from manivid3d_core.selection import select
 from manivid3d_core.settings import Settings
-from manivid3d_perception.align import Aligner, AlignSettings
-from manivid3d_perception.intake import Intake, IntakeSettings
-from manivid3d_perception.joints import RobotJoints, check_ranges, plausible, travels
+from manivid3d_perception.io.intake import Intake, IntakeSettings
+from manivid3d_perception.io.joints import RobotJoints, check_ranges, plausible, travels
+from manivid3d_perception.pose.aligner import Aligner, AlignSettings
+from manivid3d_perception.pose.stream import StreamAligner
 from manivid3d_perception.preprocess import PreprocessSettings
-from manivid3d_perception.stream import StreamAligner
 from manivid3d_policy.agent import agent_for, open_bundle
 from manivid3d_policy.bundle import Bundle
-from manivid3d_policy.pilot import Pilot
+from manivid3d_policy.runner import Runner
 
 SAME = 1e-5
 """Radians or metres within which two commands count as the same."""
@@ -129,7 +129,7 @@ class Replay:
         self._intake = Intake(settings.preprocess)
         self._aligner = StreamAligner(Aligner(bundle.viewnet, settings.align))
         self._agent = agent_for(bundle)
-        self._pilot = Pilot(self._agent, settings.max_gap)
+        self._runner = Runner(self._agent, settings.max_gap)
         self._history = RobotJoints(self._robot, settings.max_skew)
         self._disputes = Disputes(travels(self._robot))
         self._outcome = Outcome(self._robot.joint_names)
@@ -233,8 +233,8 @@ class Replay:
             if stamp not in self._commands:
                 return None
             if self._commands[stamp][0]:
-                self._pilot.restart()
-        targets = self._pilot.targets(stamp, scene, joints)
+                self._runner.restart()
+        targets = self._runner.targets(stamp, scene, joints)
         return None if targets is None else targets.copy()
 
 

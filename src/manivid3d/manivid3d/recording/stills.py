@@ -12,13 +12,13 @@ import numpy as np
 from manivid3d.recording.bag import Bag
 from manivid3d.recording.readings import Readings
 from manivid3d.recording.topics import Topics, find_topics
-from manivid3d_core import wire
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
-from manivid3d_core.joint_jumps import too_fast
-from manivid3d_core.joint_states import MAX_INTERVAL
+from manivid3d_core.messages import wire
+from manivid3d_core.messages.joint_jumps import too_fast
+from manivid3d_core.messages.joint_states import MAX_INTERVAL
 from manivid3d_perception.camera import Camera
-from manivid3d_perception.intake import CAMERA_SETTINGS, Intake, IntakeSettings
+from manivid3d_perception.io.intake import CAMERA_SETTINGS, Intake, IntakeSettings
 
 _AROUND = 0.15  # seconds before and after a frame, which covers a camera's unstamped delay
 _STILL = 0.05  # rad/s, below which that delay costs a millimetre or two

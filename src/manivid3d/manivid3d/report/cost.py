@@ -13,12 +13,12 @@ from torch.utils.flop_counter import FlopCounterMode
 from manivid3d.report.runs import Row
 from manivid3d.report.success import heading
 from manivid3d.report.table import Cell, Table
-from manivid3d_description.control import resting_action
+from manivid3d_motion.actions import resting_action
 from manivid3d_perception.frames import deproject
 from manivid3d_policy.agent import agent_for
 from manivid3d_policy.bundle import AnyBundle, Bundle, ColourBundle
 from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
-from manivid3d_sim.colour_camera import ColourCamera
+from manivid3d_sim.sensors.colour import ColourCamera
 from manivid3d_sim.task import find_task
 
 _EPISODES = 3

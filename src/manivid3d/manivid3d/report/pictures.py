@@ -13,18 +13,18 @@ from manivid3d.demo.panels import Painter
 from manivid3d.report import charts
 from manivid3d.report.failures import Case
 from manivid3d.report.page import Picture
-from manivid3d.report.watch import HEADS, watch
+from manivid3d.report.playback import HEADS, watch
 from manivid3d_core.errors import InputError
 from manivid3d_core.transforms import angle_between, apply, invert
 from manivid3d_description.render import pinhole
-from manivid3d_perception.align import Alignment
 from manivid3d_perception.frames import deproject
+from manivid3d_perception.pose.aligner import Alignment
 from manivid3d_policy.agent import agent_for
 from manivid3d_policy.bundle import Bundle
 from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
-from manivid3d_sim.evaluation import EvalSettings, run_episodes
+from manivid3d_sim.evaluation.protocol import EvalSettings, run_episodes
+from manivid3d_sim.sensors.views import View
 from manivid3d_sim.task import find_task
-from manivid3d_sim.views import View
 
 YAWS = (-60, -30, 0, 30, 60)
 SCENES = {

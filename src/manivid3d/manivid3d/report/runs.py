@@ -12,7 +12,7 @@ import numpy as np
 from manivid3d.report.records import Condition, Outcome, Probe
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError, ManividError, unknown_name
-from manivid3d_policy.learner import find_learner
+from manivid3d_policy.learning.learner import find_learner
 
 Recipe = dict[str, Any]
 """Training settings by dotted name, without the seed."""

@@ -16,7 +16,7 @@ from manivid3d.sweep.plan import Evaluation, PlannedRun, decisive, digest
 from manivid3d_core.bundles import Manifest
 from manivid3d_core.errors import InputError
 from manivid3d_core.storage import Format, VersionError, read_bytes, write_atomically
-from manivid3d_sim.evaluation import Episode, batches
+from manivid3d_sim.evaluation.protocol import Episode, batches
 
 SHARD = Format("shard", 1)
 STARTS = Format("starts", 1)

@@ -13,15 +13,15 @@ from typing import Any
 from manivid3d_core.errors import InputError, unknown_name
 from manivid3d_core.settings import Settings
 from manivid3d_core.storage import read_bytes
-from manivid3d_description.documents import split_arguments
+from manivid3d_description.load.documents import split_arguments
 from manivid3d_perception.viewnet.estimator import FILE_NAME, PoseEstimator
 from manivid3d_policy.settings import LearnerSettings, TrainSettings
 from manivid3d_sim.backends.base import find_backend
-from manivid3d_sim.evaluation import EvalSettings
+from manivid3d_sim.evaluation.protocol import EvalSettings
 from manivid3d_sim.scenes import scene_parts
+from manivid3d_sim.sensors.views import find_views
 from manivid3d_sim.task import find_task
 from manivid3d_sim.training.recipe import check_settings, train_settings
-from manivid3d_sim.views import find_views
 
 MAX_RUNS = 1000
 MAX_EPISODES = 250_000

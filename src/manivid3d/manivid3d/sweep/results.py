@@ -12,7 +12,7 @@ from typing import Any
 from manivid3d.sweep.folder import RunFolder, read_shard
 from manivid3d.sweep.plan import Plan, PlannedRun
 from manivid3d_core.storage import Format
-from manivid3d_sim.evaluation import outcome
+from manivid3d_sim.evaluation.protocol import outcome
 
 SWEEP = Format("sweep", 1)
 RESULTS_FILE = "results.json"

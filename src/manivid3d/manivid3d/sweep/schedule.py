@@ -12,7 +12,7 @@ from manivid3d.sweep.index import record
 from manivid3d.sweep.plan import Plan, PlannedRun
 from manivid3d.sweep.results import RESULTS_FILE, SWEEP, gather
 from manivid3d_core.errors import InputError
-from manivid3d_sim.evaluation import batches
+from manivid3d_sim.evaluation.protocol import batches
 
 
 @dataclass(frozen=True)

@@ -191,8 +191,8 @@ class DriverNode(Node):
                 self.get_logger().warning(reason)
         else:
             self._logged, limit = "", driver.guard.obstacle()
-            errand = driver.errand if driver.state is State.HOMING else None
-            doing = errand.doing if errand else "following commands"
+            own_motion = driver.own_motion if driver.state is State.HOMING else None
+            doing = own_motion.doing if own_motion else "following commands"
             health.ok(f"{doing}, but held back by {limit}" if limit else doing)
         if changed:
             health.publish()

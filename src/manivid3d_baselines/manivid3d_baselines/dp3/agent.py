@@ -9,7 +9,7 @@ import torch
 from manivid3d_baselines.dp3.actor import Dp3Actor
 from manivid3d_baselines.dp3.settings import Dp3AgentSettings
 from manivid3d_core.arrays import Array
-from manivid3d_description.control import ARM_ACTIONS
+from manivid3d_motion.actions import ARM_ACTIONS
 from manivid3d_policy.agent import PointCloudAgent
 from manivid3d_policy.bundle import Bundle
 from manivid3d_policy.settings import AgentSettings

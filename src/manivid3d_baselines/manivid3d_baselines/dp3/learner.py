@@ -13,9 +13,9 @@ from manivid3d_baselines.dp3.agent import Dp3Bundle
 from manivid3d_baselines.dp3.settings import Dp3AgentSettings
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
-from manivid3d_policy.imitator import ImitationSettings, Imitator
-from manivid3d_policy.learner import Moment
-from manivid3d_policy.lessons import Lesson
+from manivid3d_policy.learning.dataset import Samples
+from manivid3d_policy.learning.imitator import ImitationSettings, Imitator
+from manivid3d_policy.learning.learner import Moment
 from manivid3d_policy.settings import LossSettings, TrainSettings
 
 _WARMUP = 500  # steps, or a tenth of a short run
@@ -55,17 +55,17 @@ class Dp3(Imitator):
         )
 
     def learn(self, step: int) -> dict[str, float]:
-        settings, own, lesson = self.settings, self.settings.diffusion, self.lessons.all
+        settings, own, samples = self.settings, self.settings.diffusion, self.dataset.all
         if step == 0:
-            seen = lesson.points[lesson.asked], lesson.body[lesson.asked], lesson.action
+            seen = samples.points[samples.asked], samples.body[samples.asked], samples.action
             for actor in (self.actor, self.trained):
                 actor.fit(*map(self.tensor, seen))
         rising = (step + 1) / min(_WARMUP, settings.steps / 10)
         falling = (1 + math.cos(math.pi * self.progress(step))) / 2
         self.begin_step(step, settings.learning_rate * min(rising, falling), anneal=False)
-        rows = self.rng.choice(np.flatnonzero(lesson.asked), settings.batch_size)
-        past, planned = windows(lesson, rows, own.observations, own.horizon)
-        batch = lesson.points[past], lesson.body[past], lesson.action[planned]
+        rows = self.rng.choice(np.flatnonzero(samples.asked), settings.batch_size)
+        past, planned = windows(samples, rows, own.observations, own.horizon)
+        batch = samples.points[past], samples.body[past], samples.action[planned]
         noise = torch.Generator().manual_seed(int(self.rng.integers(2**63)))
         loss = self.trained.loss(*map(self.tensor, batch), noise)
         self.descend("actor", loss)
@@ -74,14 +74,14 @@ class Dp3(Imitator):
         return {"loss/diffusion": loss.item()}
 
 
-def windows(lesson: Lesson, rows: Array, observations: int, horizon: int) -> tuple[Array, Array]:
+def windows(samples: Samples, rows: Array, observations: int, horizon: int) -> tuple[Array, Array]:
     """For (B,) rows, those of their (B, observations) and their (B, horizon) actions.
 
     An episode's ends are repeated. As in the agent, no history reaches back over a hold.
     """
     past, ahead = [rows], [rows]
     for _ in range(observations - 1):
-        past.append(past[-1] - (~lesson.first[past[-1]] & lesson.asked[past[-1] - 1]))
+        past.append(past[-1] - (~samples.first[past[-1]] & samples.asked[past[-1] - 1]))
     for _ in range(horizon - observations):
-        ahead.append(ahead[-1] + ~lesson.first[(ahead[-1] + 1) % len(lesson.first)])
+        ahead.append(ahead[-1] + ~samples.first[(ahead[-1] + 1) % len(samples.first)])
     return np.stack(past[::-1], 1), np.stack(past[::-1] + ahead[1:], 1)

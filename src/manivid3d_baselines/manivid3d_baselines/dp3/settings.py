@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field
 from manivid3d_baselines.dp3.unet import GROUPS
 from manivid3d_core.errors import InputError
 from manivid3d_core.settings import Settings, listed
-from manivid3d_perception.align import AlignSettings
+from manivid3d_perception.pose.aligner import AlignSettings
 from manivid3d_perception.preprocess import PreprocessSettings
 from manivid3d_policy.settings import AgentSettings
 

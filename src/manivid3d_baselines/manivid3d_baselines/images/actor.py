@@ -5,8 +5,8 @@ from torch import Tensor, nn
 
 from manivid3d_baselines.images.encoders import Encoder
 from manivid3d_baselines.images.settings import ImageAgentSettings
-from manivid3d_description.control import ARM_ACTIONS
-from manivid3d_policy.encoder import gaussian, trunk
+from manivid3d_motion.actions import ARM_ACTIONS
+from manivid3d_policy.networks.encoder import gaussian, trunk
 
 
 class Keypoints(nn.Module):

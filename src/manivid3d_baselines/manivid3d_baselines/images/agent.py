@@ -15,13 +15,13 @@ from manivid3d_core.arrays import Array, checked
 from manivid3d_core.bundles import Manifest
 from manivid3d_core.errors import InputError
 from manivid3d_core.weights import load_weights
-from manivid3d_description.control import control_for
 from manivid3d_description.model import find_robot
-from manivid3d_perception.joints import plausible
-from manivid3d_perception.watch import GARBAGE, is_noise
+from manivid3d_motion.actions import control_for
+from manivid3d_perception.io.camera_health import GARBAGE, is_noise
+from manivid3d_perception.io.joints import plausible
 from manivid3d_policy.bundle import ACTOR_FILE, WEIGHTS, ColourBundle
-from manivid3d_policy.finish import finish_for
-from manivid3d_policy.supervisor import Supervisor
+from manivid3d_policy.supervision.finish import finish_for
+from manivid3d_policy.supervision.supervisor import Supervisor
 
 _BLANK = 3.0  # the deviation, in counts of 255, below which an image shows nothing
 

@@ -9,9 +9,9 @@ from manivid3d_baselines.images.framing import History, body_of, framed, stacked
 from manivid3d_baselines.images.settings import ImageSettings
 from manivid3d_core.arrays import Array
 from manivid3d_core.compute import parallel_map
-from manivid3d_policy.replay import Ring
+from manivid3d_policy.learning.replay_buffer import Ring
 from manivid3d_sim.batch import BatchSim, Camera
-from manivid3d_sim.colour_camera import ColourCamera
+from manivid3d_sim.sensors.colour import ColourCamera
 from manivid3d_sim.task import Task
 from manivid3d_sim.training.collector import Episodes
 

@@ -8,8 +8,8 @@ from PIL import Image
 from manivid3d_baselines.images.settings import ImageSettings
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
-from manivid3d_description.control import by_arm
 from manivid3d_description.model import Robot
+from manivid3d_motion.actions import by_arm
 from manivid3d_policy.observation import LENGTH
 
 _FARTHEST = 2.55  # metres, so that a byte of depth counts centimetres

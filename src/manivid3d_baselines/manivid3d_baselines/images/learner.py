@@ -21,10 +21,10 @@ from manivid3d_core.bundles import is_bundle
 from manivid3d_core.compute import cores
 from manivid3d_core.weights import nest, part
 from manivid3d_description.model import find_robot
-from manivid3d_policy.base import BaseLearner
 from manivid3d_policy.bundle import save_policy
-from manivid3d_policy.replay import Transitions
-from manivid3d_policy.sac import TwinCritic
+from manivid3d_policy.learning.base import BaseLearner
+from manivid3d_policy.learning.replay_buffer import Transitions
+from manivid3d_policy.learning.sac import TwinCritic
 from manivid3d_sim.task import Task
 from manivid3d_sim.training.recipe import fitted_to
 from manivid3d_sim.training.run import Cancelled, OnProgress, Progress, Run, stored_step

@@ -17,7 +17,7 @@ from manivid3d_baselines.images.settings import (
 )
 from manivid3d_baselines.maniwhere3d import maniwhere_loss
 from manivid3d_core.settings import Settings
-from manivid3d_policy.drq import noisy
+from manivid3d_policy.learning.drq import noisy
 
 
 class ContrastSettings(Settings):

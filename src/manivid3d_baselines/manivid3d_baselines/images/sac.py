@@ -17,7 +17,7 @@ from manivid3d_baselines.images.settings import (
     ImageTrainSettings,
 )
 from manivid3d_core.errors import InputError
-from manivid3d_policy.replay import Transitions
+from manivid3d_policy.learning.replay_buffer import Transitions
 
 
 class ImageSac(ImageLearner):

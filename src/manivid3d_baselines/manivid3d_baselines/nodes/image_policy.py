@@ -15,11 +15,11 @@ from manivid3d_core.ros.bundle import declare_bundle
 from manivid3d_core.ros.inbox import Inbox
 from manivid3d_core.ros.main import run
 from manivid3d_core.ros.parameters import declare
-from manivid3d_perception.intake import colour_frame
+from manivid3d_perception.io.intake import colour_frame
 from manivid3d_perception.nodes.camera_topics import SourceSettings
 from manivid3d_perception.nodes.pairing import Pairing, PairingSettings
 from manivid3d_policy.nodes.acting import ActingNode, PolicyNodeSettings
-from manivid3d_policy.pilot import BasePilot
+from manivid3d_policy.runner import BaseRunner
 
 
 class ImagePolicySettings(PairingSettings, PolicyNodeSettings):
@@ -44,11 +44,11 @@ class ImagePolicyNode(ActingNode):
             raise InputError(f"{folder} holds an RGB-D policy, and this node reads colour alone")
         # A rehearsal loads the kernels, so that the first command is not late.
         blank = np.zeros((3, image.size, image.size), np.uint8)
-        BasePilot(agent.bundle.new_agent(), settings.max_gap).targets(
+        BaseRunner(agent.bundle.new_agent(), settings.max_gap).targets(
             0.0, blank, agent.control.home
         )
-        pilot = BasePilot(agent, settings.max_gap)
-        self._serve(agent.bundle, pilot, settings.autostart, "camera/image")
+        runner = BaseRunner(agent, settings.max_gap)
+        self._serve(agent.bundle, runner, settings.autostart, "camera/image")
         self._info: CameraInfo | None = None
         self._previous: Image | None = None
         self._inbox = inbox = Inbox(self, self._health)

@@ -15,7 +15,7 @@ from manivid3d_baselines.rl3d.novel_views import examine
 from manivid3d_baselines.rl3d.pretrain import pretrain
 from manivid3d_baselines.rl3d.scene import SceneModel
 from manivid3d_baselines.rl3d.settings import PretrainSettings, Rl3dSettings
-from manivid3d_policy.replay import Transitions
+from manivid3d_policy.learning.replay_buffer import Transitions
 
 
 class Rl3d(ImageSac):

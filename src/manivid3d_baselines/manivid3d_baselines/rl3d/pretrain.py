@@ -11,10 +11,10 @@ from manivid3d_baselines.rl3d.scene import SceneModel
 from manivid3d_baselines.rl3d.settings import SCENE_FILE, PretrainSettings, SceneSettings
 from manivid3d_core.arrays import Array
 from manivid3d_core.compute import cores, keep_freed_memory
-from manivid3d_policy.base import BaseLearner
+from manivid3d_policy.learning.base import BaseLearner
+from manivid3d_sim.sensors.views import find_views
 from manivid3d_sim.task import find_task
 from manivid3d_sim.training.run import Cancelled, OnProgress, Progress, Run
-from manivid3d_sim.views import find_views
 
 _LOG_EVERY = 20
 

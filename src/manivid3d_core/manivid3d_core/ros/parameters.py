@@ -10,8 +10,8 @@ from pydantic_core import to_jsonable_python
 from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor
 from rclpy.node import Node
 
+from manivid3d_core.messages.wire import parameters_to_values
 from manivid3d_core.settings import Settings
-from manivid3d_core.wire import parameters_to_values
 
 S = TypeVar("S", bound=Settings)
 

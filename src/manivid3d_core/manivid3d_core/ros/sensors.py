@@ -8,7 +8,7 @@ from sensor_msgs.msg import CameraInfo, Image, PointCloud2, PointField
 from std_msgs.msg import Header
 
 from manivid3d_core.arrays import Array, checked
-from manivid3d_core.wire import (
+from manivid3d_core.messages.wire import (
     SCENE_FIELDS,
     cloud_to_points,
     depth_encoding,

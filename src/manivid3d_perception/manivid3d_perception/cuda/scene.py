@@ -16,11 +16,11 @@ from manivid3d_description.cuda.solids import CudaSolids
 from manivid3d_description.kinematics import Kinematics
 from manivid3d_description.model import Robot
 from manivid3d_description.solids import Figure
-from manivid3d_perception.align import AlignSettings
 from manivid3d_perception.cuda.clouds import Clouds, point
 from manivid3d_perception.cuda.outliers import has_neighbours
 from manivid3d_perception.cuda.sampling import farthest_points
-from manivid3d_perception.workspace import STRAY_NEIGHBOURS, STRAY_RADIUS
+from manivid3d_perception.pose.aligner import AlignSettings
+from manivid3d_perception.scene.workspace import STRAY_NEIGHBOURS, STRAY_RADIUS
 
 
 class ScenePicker:

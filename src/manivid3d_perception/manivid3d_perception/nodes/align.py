@@ -19,10 +19,10 @@ from manivid3d_core.ros.main import run
 from manivid3d_core.ros.parameters import declare
 from manivid3d_core.ros.sensors import points_to_cloud
 from manivid3d_core.transforms import apply
-from manivid3d_perception.align import Aligner, AlignSettings
 from manivid3d_perception.nodes.pairing import Pairing, PairingSettings
 from manivid3d_perception.nodes.preprocessed import unpack
-from manivid3d_perception.stream import StreamAligner
+from manivid3d_perception.pose.aligner import Aligner, AlignSettings
+from manivid3d_perception.pose.stream import StreamAligner
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 
 

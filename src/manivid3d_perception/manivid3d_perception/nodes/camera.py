@@ -16,7 +16,7 @@ from manivid3d_core.ros.health import Health
 from manivid3d_core.ros.main import request_stop, run
 from manivid3d_core.ros.parameters import declare
 from manivid3d_core.ros.sensors import camera_info, depth_to_image
-from manivid3d_perception.realsense import Frame, RealSense, RealSenseSettings
+from manivid3d_perception.io.realsense import Frame, RealSense, RealSenseSettings
 
 
 class CameraSettings(RealSenseSettings):

@@ -9,9 +9,9 @@ from rclpy.node import Node
 from rclpy.qos import QoSCompatibility, QoSProfile, ReliabilityPolicy, qos_check_compatible
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2
 
-from manivid3d_core.compressed_depth import TRANSPORTS
+from manivid3d_core.messages.compressed_depth import TRANSPORTS
 from manivid3d_core.settings import Settings
-from manivid3d_perception.intake import OUR_CLOUDS
+from manivid3d_perception.io.intake import OUR_CLOUDS
 
 _ARGUMENTS = {
     "Image": "depth_topic",

@@ -9,12 +9,12 @@ from pydantic import Field
 from rclpy.node import Node
 from sensor_msgs.msg import JointState
 
-from manivid3d_core.joint_states import MAX_SKEW
+from manivid3d_core.messages.joint_states import MAX_SKEW
 from manivid3d_core.ros import messages, qos
 from manivid3d_core.ros.inbox import Inbox
 from manivid3d_core.settings import Settings
 from manivid3d_description.model import Robot
-from manivid3d_perception.joints import RobotJoints
+from manivid3d_perception.io.joints import RobotJoints
 
 _BUSY = 0.05  # seconds spent on older frames, after which only the newest is still worth using
 

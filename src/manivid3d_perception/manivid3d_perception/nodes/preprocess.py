@@ -13,6 +13,7 @@ from manivid3d_core.arrays import Array
 from manivid3d_core.bundles import Manifest
 from manivid3d_core.compute import keep_freed_memory
 from manivid3d_core.errors import InputError
+from manivid3d_core.messages.wire import stamp_to_seconds
 from manivid3d_core.ros import qos
 from manivid3d_core.ros.bundle import declare_bundle
 from manivid3d_core.ros.health import Health, cause
@@ -20,9 +21,8 @@ from manivid3d_core.ros.inbox import Inbox
 from manivid3d_core.ros.main import run
 from manivid3d_core.ros.parameters import declare
 from manivid3d_core.ros.sensors import points_to_cloud
-from manivid3d_core.wire import stamp_to_seconds
 from manivid3d_perception.frames import deproject
-from manivid3d_perception.intake import Intake, IntakeSettings
+from manivid3d_perception.io.intake import Intake, IntakeSettings
 from manivid3d_perception.nodes.camera_topics import FrameSubscription, SourceSettings, why_silent
 from manivid3d_perception.nodes.preprocessed import pack
 

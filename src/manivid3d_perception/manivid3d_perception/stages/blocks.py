@@ -5,7 +5,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from manivid3d_core.arrays import Array, Scalar
 from manivid3d_core.compute import finite_kernel
-from manivid3d_description.lanes import inlined
+from manivid3d_core.kernels.lanes import inlined
 
 PADDING = 32
 """Boxes come in a multiple of this, and so many spare points follow the last: whole vectors."""

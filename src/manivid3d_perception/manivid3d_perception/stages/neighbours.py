@@ -4,8 +4,8 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.compute import finite_kernel
-from manivid3d_description import lanes
-from manivid3d_description.lanes import WIDTH, Lanes, Pointer, inlined, load, most, where
+from manivid3d_core.kernels import lanes
+from manivid3d_core.kernels.lanes import WIDTH, Lanes, Pointer, inlined, load, most, where
 from manivid3d_perception.stages.blocks import PADDING, build_blocks, extent, lowest_bit
 
 _BLOCK = _RUN = 32

@@ -15,10 +15,10 @@ from manivid3d_core.transforms import apply, compose, invert
 from manivid3d_core.weights import load_weights, weights_of
 from manivid3d_description.kinematics import Kinematics
 from manivid3d_description.model import Robot, find_robot
+from manivid3d_perception.pose.regions import robot_regions
 from manivid3d_perception.preprocess import PreprocessSettings, Segmented, Summary, summarise
-from manivid3d_perception.subjects import subjects
 from manivid3d_perception.viewnet.network import ViewNet, ViewNetSettings
-from manivid3d_perception.viewnet.published import UNIT, PublishedViewNet
+from manivid3d_perception.viewnet.paper_network import UNIT, PublishedViewNet
 
 VIEWNET = Format("viewnet", 1)
 FILE_NAME = "viewnet.safetensors"
@@ -114,7 +114,7 @@ class PoseEstimator:
         if len(summary.sample) and (bare or published):
             yield raised @ self.estimate(summary, planes[0] if bare else np.zeros(4), joints)
         for plane in planes[:_PLANES]:
-            things = subjects(segmented.dense, plane, self.size, self.settings.points)
+            things = robot_regions(segmented.dense, plane, self.size, self.settings.points)
             for thing in islice(things, _SUBJECTS):
                 yield raised @ self.estimate(thing, plane, joints)
 

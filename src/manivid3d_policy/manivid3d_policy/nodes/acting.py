@@ -13,7 +13,7 @@ from manivid3d_policy.bundle import AnyBundle
 from manivid3d_policy.nodes.autostart import Autostart
 from manivid3d_policy.nodes.goals import Goals
 from manivid3d_policy.nodes.runs import Runs
-from manivid3d_policy.pilot import BasePilot
+from manivid3d_policy.runner import BaseRunner
 
 
 class PolicyNodeSettings(Settings):
@@ -33,9 +33,9 @@ class ActingNode(Node):
         self._goals.close()
         super().destroy_node()
 
-    def _serve(self, bundle: AnyBundle, pilot: BasePilot, autostart: bool, frames: str) -> None:
+    def _serve(self, bundle: AnyBundle, runner: BaseRunner, autostart: bool, frames: str) -> None:
         """Call it once, after declaring the settings. Silence is blamed on the topic `frames`."""
-        self._robot, self._pilot, self._starting = bundle.robot, pilot, False
+        self._robot, self._runner, self._starting = bundle.robot, runner, False
         self._commands = self.create_publisher(JointState, "joint_command", qos.RECORDED)
         self._health = Health(self, expects=frames)
         max_hold = max(self.get_parameter("max_hold").value, 2 / bundle.settings.control.rate)
@@ -44,7 +44,7 @@ class ActingNode(Node):
         self._goals = Goals(self, bundle.task, self._runs, lambda: bool(auto and auto.due))
 
     def _on_start(self) -> None:
-        self._pilot.restart()
+        self._runner.restart()
         self._starting = True
 
     def _idles(self) -> bool:
@@ -55,8 +55,8 @@ class ActingNode(Node):
 
     def _command(self, header: Header, scene: Array | None, joints: Array) -> None:
         """Act on a frame, if an action is due. No scene means hold, and the caller says why."""
-        captured, pilot = messages.stamp_to_seconds(header.stamp), self._pilot
-        if (targets := pilot.targets(captured, scene, joints)) is None:
+        captured, runner = messages.stamp_to_seconds(header.stamp), self._runner
+        if (targets := runner.targets(captured, scene, joints)) is None:
             return
         if self._starting:  # so that a recording shows where the agent forgot the scene
             self._starting, header = False, Header(stamp=header.stamp, frame_id="start")
@@ -64,11 +64,11 @@ class ActingNode(Node):
         if scene is None:
             return
         self._health.count(captured)
-        if pilot.done:
-            self._health.hold(pilot.holding)
+        if runner.done:
+            self._health.hold(runner.holding)
             self._runs.finish()
-        elif pilot.holding:
-            self._health.hold(pilot.holding)
+        elif runner.holding:
+            self._health.hold(runner.holding)
         else:
             self._health.ok()
             self._runs.acted()

@@ -5,17 +5,17 @@ import torch
 from manivid3d_msgs.msg import AlignedCloud
 
 from manivid3d_core.errors import InputError
+from manivid3d_core.messages.wire import cloud_to_scene
 from manivid3d_core.ros import messages
 from manivid3d_core.ros.bundle import declare_bundle
 from manivid3d_core.ros.inbox import Inbox
 from manivid3d_core.ros.main import run
 from manivid3d_core.ros.parameters import declare
-from manivid3d_core.wire import cloud_to_scene
-from manivid3d_perception.joints import plausible
+from manivid3d_perception.io.joints import plausible
 from manivid3d_perception.nodes.preprocessed import bounded
 from manivid3d_policy.agent import agent_for, open_bundle
 from manivid3d_policy.nodes.acting import ActingNode, PolicyNodeSettings
-from manivid3d_policy.pilot import Pilot
+from manivid3d_policy.runner import Runner
 
 
 class CloudPolicySettings(PolicyNodeSettings):
@@ -35,8 +35,8 @@ class PolicyNode(ActingNode):
         slots = agent.bundle.settings.align.slots
         rows = [(*corner, slot) for corner in agent.bundle.robot.workspace for slot in range(slots)]
         scene = np.array(rows, np.float32)[:, : 3 + (slots > 1)]
-        Pilot(agent_for(agent.bundle), settings.max_gap).targets(0.0, scene, agent.control.home)
-        self._serve(agent.bundle, Pilot(agent, settings.max_gap), settings.autostart, "aligned")
+        Runner(agent_for(agent.bundle), settings.max_gap).targets(0.0, scene, agent.control.home)
+        self._serve(agent.bundle, Runner(agent, settings.max_gap), settings.autostart, "aligned")
         Inbox(self, self._health).subscribe(AlignedCloud, "aligned", self._on_frame)
         self.get_logger().info("ready")
 

@@ -7,7 +7,7 @@ from typing import Protocol
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import unknown_name
 from manivid3d_description.model import Robot
-from manivid3d_sim.props import Prop
+from manivid3d_sim.objects.props import Prop
 
 TICK = 0.02
 """Seconds between joint commands."""

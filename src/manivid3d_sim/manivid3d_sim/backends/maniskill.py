@@ -11,7 +11,7 @@ import torch
 from manivid3d_core.errors import MissingDependencyError
 from manivid3d_description.model import Robot
 from manivid3d_sim.backends.base import Physics
-from manivid3d_sim.props import Prop
+from manivid3d_sim.objects.props import Prop
 
 try:
     with redirect_stdout(sys.stderr), warnings.catch_warnings():

@@ -18,9 +18,9 @@ from manivid3d_sim.backends.base import TICK
 from manivid3d_sim.backends.maniskill_physics import BatchedPhysics
 from manivid3d_sim.backends.maniskill_scene import SceneEnv, to_rows
 from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
-from manivid3d_sim.sensor import DepthSensor
+from manivid3d_sim.sensors.depth import DepthSensor
+from manivid3d_sim.sensors.views import VERTICAL_FOV, View, find_views
 from manivid3d_sim.task import find_task
-from manivid3d_sim.views import VERTICAL_FOV, View, find_views
 
 _OBS_MODES = ("state", "state_dict", "none", "depth", "state+depth", "state_dict+depth")
 _NAMES = {camera: f"{camera.name.lower()}_camera" for camera in Camera}

@@ -10,7 +10,7 @@ from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
 from manivid3d_description.model import Robot
 from manivid3d_sim.backends.maniskill_scene import SUBSTEPS, SceneEnv
-from manivid3d_sim.props import Prop
+from manivid3d_sim.objects.props import Prop
 
 _BARE: dict[str, Any] = {"obs_mode": "none", "reward_mode": "none", "control_mode": "pd_joint_pos"}
 

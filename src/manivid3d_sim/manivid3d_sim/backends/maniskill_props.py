@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 from manivid3d_core.arrays import Array
 from manivid3d_core.transforms import compose, from_xyz_rpy
 from manivid3d_description.model import Shape
-from manivid3d_sim.props import Part, Prop
+from manivid3d_sim.objects.props import Part, Prop
 
 FRICTION = 0.6
 """Of the table and the robot."""

@@ -15,13 +15,13 @@ from sapien import physx
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError, MissingDependencyError
 from manivid3d_core.transforms import from_xyz_wxyz, quaternion_wxyz
-from manivid3d_description.control import ControlSettings
 from manivid3d_description.model import Robot
 from manivid3d_description.render import FAR
+from manivid3d_motion.actions import ControlSettings
 from manivid3d_sim.backends.base import TICK
 from manivid3d_sim.backends.maniskill_agent import Agent
 from manivid3d_sim.backends.maniskill_props import FRICTION, X_UP, Jointed, Rigid
-from manivid3d_sim.props import Prop
+from manivid3d_sim.objects.props import Prop
 
 SUBSTEPS = 1
 """Physics steps in a `TICK`."""

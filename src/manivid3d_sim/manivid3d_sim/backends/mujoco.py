@@ -11,7 +11,7 @@ from manivid3d_core.transforms import from_xyz_wxyz, quaternion_wxyz
 from manivid3d_description.model import Robot
 from manivid3d_sim.backends.base import TICK
 from manivid3d_sim.backends.mujoco_model import TIMESTEP, build_spec, part_name
-from manivid3d_sim.props import Prop
+from manivid3d_sim.objects.props import Prop
 
 _LENGTHS = ("geom_size", "geom_pos", "geom_rbound", "geom_aabb")
 

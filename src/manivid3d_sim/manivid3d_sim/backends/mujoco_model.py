@@ -8,10 +8,10 @@ import mujoco
 import numpy as np
 
 from manivid3d_core.transforms import from_xyz_rpy, quaternion_wxyz
+from manivid3d_description.load.mujoco_log import disable_log_file
 from manivid3d_description.model import Joint, Robot, Shape
-from manivid3d_description.mujoco_log import disable_log_file
 from manivid3d_sim.backends.base import TICK
-from manivid3d_sim.props import Prop
+from manivid3d_sim.objects.props import Prop
 
 disable_log_file()
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from manivid3d_core.errors import InputError
-from manivid3d_description.control import resting_action
+from manivid3d_motion.actions import resting_action
 from manivid3d_policy.settings import TrainSettings
 from manivid3d_sim.batch import BatchSim, Purpose, episode_rng
 from manivid3d_sim.checking.findings import Finding, judged
 from manivid3d_sim.checking.reach import reach
 from manivid3d_sim.checking.sight import sight
-from manivid3d_sim.experts import BATCH, ExpertSettings, play
+from manivid3d_sim.evaluation.experts import BATCH, ExpertSettings, play
 from manivid3d_sim.task import HOLD_SECONDS, Task
 
 _WORLDS, _STARTS = 64, 500

@@ -6,14 +6,14 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.transforms import apply
-from manivid3d_description.control import ToolControl, by_arm
 from manivid3d_description.distance import signed_distance
 from manivid3d_description.model import Robot, Shape
 from manivid3d_description.solids import Figure, Solids
 from manivid3d_description.surface import body_of
+from manivid3d_motion.actions import ToolControl, by_arm
 from manivid3d_sim.batch import BatchSim
 from manivid3d_sim.checking.findings import Finding, judged
-from manivid3d_sim.props import Prop
+from manivid3d_sim.objects.props import Prop
 from manivid3d_sim.task import Placement, Start
 
 _NEARLY_ALL = 0.99

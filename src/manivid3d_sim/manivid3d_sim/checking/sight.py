@@ -11,11 +11,11 @@ from manivid3d_core.transforms import apply, invert
 from manivid3d_description.render import render_depth
 from manivid3d_description.surface import body_of
 from manivid3d_perception.frames import columns, deproject
-from manivid3d_perception.objects import Parts
+from manivid3d_perception.pose.registration import Fit
+from manivid3d_perception.pose.verdict import settle
 from manivid3d_perception.preprocess import Segmented, segment
-from manivid3d_perception.registration import Fit
-from manivid3d_perception.verdict import settle
-from manivid3d_perception.workspace import Workspace, of_kind
+from manivid3d_perception.scene.objects import Parts
+from manivid3d_perception.scene.workspace import Workspace, of_kind
 from manivid3d_policy.settings import AgentSettings
 from manivid3d_sim.batch import BatchSim, Camera
 from manivid3d_sim.checking.findings import Finding, judged

@@ -28,13 +28,13 @@ from manivid3d_core.ros.parameters import declare
 from manivid3d_core.ros.sensors import colour_to_image, depth_to_image
 from manivid3d_core.selection import DEFAULT_TASK, select
 from manivid3d_core.settings import Settings
-from manivid3d_description.control import ControlSettings
 from manivid3d_description.layout import Layout
+from manivid3d_motion.actions import ControlSettings
 from manivid3d_sim.backends.base import TICK
 from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
-from manivid3d_sim.colour_camera import ColourCamera
 from manivid3d_sim.nodes.markers import solids_to_markers
-from manivid3d_sim.sensor import MAX_SIDE, DepthSensor
+from manivid3d_sim.sensors.colour import ColourCamera
+from manivid3d_sim.sensors.depth import MAX_SIDE, DepthSensor
 from manivid3d_sim.task import Task, find_task
 
 CAMERA_FRAME = "camera_optical_frame"

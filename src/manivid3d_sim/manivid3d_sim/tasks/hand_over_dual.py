@@ -4,11 +4,11 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_description.model import box
-from manivid3d_policy.finish import Finish
-from manivid3d_sim import shaping
-from manivid3d_sim.props import Prop
-from manivid3d_sim.shaping import OPEN, SHUT
+from manivid3d_policy.supervision.finish import Finish
+from manivid3d_sim.objects.props import Prop
 from manivid3d_sim.task import State, Task
+from manivid3d_sim.tasks import shaping
+from manivid3d_sim.tasks.shaping import OPEN, SHUT
 
 _GIVER, _TAKER = slice(0, 5), slice(5, 10)
 _GIVER_FINGERS, _TAKER_FINGERS = slice(0, 2), slice(2, None)

@@ -4,11 +4,11 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_description.model import box
-from manivid3d_policy.finish import Finish
-from manivid3d_sim import shaping
-from manivid3d_sim.props import Part, Prop
-from manivid3d_sim.shaping import SHUT
+from manivid3d_policy.supervision.finish import Finish
+from manivid3d_sim.objects.props import Part, Prop
 from manivid3d_sim.task import State, Task
+from manivid3d_sim.tasks import shaping
+from manivid3d_sim.tasks.shaping import SHUT
 
 _SHUT_ANGLE, _UNMOVED = np.radians(5), 0.02
 _LEVER = 0.55  # the share of the lid's length at which to push it

@@ -4,11 +4,11 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_description.model import Shape, box, cylinder
-from manivid3d_policy.finish import Finish
-from manivid3d_sim import shaping
-from manivid3d_sim.props import Prop
-from manivid3d_sim.shaping import OPEN, SHUT
+from manivid3d_policy.supervision.finish import Finish
+from manivid3d_sim.objects.props import Prop
 from manivid3d_sim.task import PropState, State, Task
+from manivid3d_sim.tasks import shaping
+from manivid3d_sim.tasks.shaping import OPEN, SHUT
 
 _AT_REST = 0.02  # metres a second
 _STAVES, _FOOT, _RIM, _HEIGHT = 10, 0.052, 0.073, 0.07

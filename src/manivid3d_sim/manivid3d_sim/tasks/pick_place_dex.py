@@ -3,10 +3,10 @@
 from math import pi
 
 from manivid3d_description.model import box
-from manivid3d_policy.finish import Finish
-from manivid3d_sim.props import Prop
-from manivid3d_sim.shaping import OPEN
+from manivid3d_policy.supervision.finish import Finish
+from manivid3d_sim.objects.props import Prop
 from manivid3d_sim.tasks.pick_place import PickPlace
+from manivid3d_sim.tasks.shaping import OPEN
 
 _SIDE, _WALL, _RIM = 0.26, 0.008, 0.035
 _EDGE = (_SIDE - _WALL) / 2

@@ -4,11 +4,11 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_description.model import cylinder
-from manivid3d_policy.finish import Finish
-from manivid3d_sim import shaping
-from manivid3d_sim.props import Prop
-from manivid3d_sim.shaping import SHUT
+from manivid3d_policy.supervision.finish import Finish
+from manivid3d_sim.objects.props import Prop
 from manivid3d_sim.task import State, Task
+from manivid3d_sim.tasks import shaping
+from manivid3d_sim.tasks.shaping import SHUT
 
 _GAP, _UNMOVED = 0.02, 0.01
 _AT_REST = 0.02  # metres a second

@@ -8,11 +8,11 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from manivid3d_core.arrays import Array
-from manivid3d_description.control import resting_action
+from manivid3d_motion.actions import resting_action
 from manivid3d_perception.viewnet.estimator import PoseEstimator
-from manivid3d_policy.learner import Moment, find_learner
-from manivid3d_policy.scouting import scouting_action
+from manivid3d_policy.learning.learner import Moment, find_learner
 from manivid3d_policy.settings import LearnerSettings, TrainSettings
+from manivid3d_policy.supervision.scouting import scouting_action
 from manivid3d_sim.batch import BatchSim, Purpose, episode_rng
 from manivid3d_sim.scenes import FELT, scene_parts
 from manivid3d_sim.task import Task

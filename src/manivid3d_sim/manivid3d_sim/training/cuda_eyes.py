@@ -15,7 +15,7 @@ from manivid3d_perception.cuda.scene import ScenePicker
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_policy.settings import TrainSettings
 from manivid3d_sim.batch import BatchSim, Camera
-from manivid3d_sim.cuda_sensor import capture
+from manivid3d_sim.sensors.cuda import capture
 from manivid3d_sim.training.eyes import Eyes
 
 

@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 
 from manivid3d_core.arrays import Array
-from manivid3d_perception.align import Aligner
+from manivid3d_perception.pose.aligner import Aligner
+from manivid3d_perception.pose.registration import Fit
 from manivid3d_perception.preprocess import segment, summarise
-from manivid3d_perception.registration import Fit
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_policy.settings import TrainSettings
 from manivid3d_sim.batch import BatchSim, Camera

@@ -10,15 +10,15 @@ import torch
 from manivid3d_core.bundles import is_bundle
 from manivid3d_core.errors import InputError
 from manivid3d_perception.viewnet.estimator import PoseEstimator
-from manivid3d_policy.cloning import CloningSettings
-from manivid3d_policy.imitator import ImitationSettings, Imitator
-from manivid3d_policy.learner import Moment, find_learner
-from manivid3d_policy.lessons import Lesson
+from manivid3d_policy.learning.cloning import CloningSettings
+from manivid3d_policy.learning.dataset import Samples
+from manivid3d_policy.learning.imitator import ImitationSettings, Imitator
+from manivid3d_policy.learning.learner import Moment, find_learner
 from manivid3d_policy.observation import body_size
 from manivid3d_policy.settings import TrainSettings
 from manivid3d_sim.task import Task
 from manivid3d_sim.training.collector import Collector
-from manivid3d_sim.training.footage import check_demonstrations, lessons_of
+from manivid3d_sim.training.demonstration_frames import check_demonstrations, samples_of
 from manivid3d_sim.training.run import Cancelled, OnProgress, Progress, Run
 
 MAX_BYTES = 4 << 30
@@ -60,20 +60,20 @@ def imitate(
                 check_demonstrations(task, viewnet.robot, sized)
             watcher = kind(task.name, deployed, viewnet, kind.new_actor(deployed, arms), {})
             count, held = len(sized.inputs()), 0
-            for done, lesson in enumerate(lessons_of(watcher, sized), 1):
-                held += lesson.nbytes
+            for done, samples in enumerate(samples_of(watcher, sized), 1):
+                held += samples.nbytes
                 _check_size(held / done * count, "the demonstrations")
-                learner.lessons.add(lesson)
+                learner.dataset.add(samples)
                 on_progress(Progress(0, steps, run.seconds, {"rendered": done / count}))
                 if cancelled():
                     return Progress(0, steps, run.seconds)
-            _check_seen(learner.lessons.all, sized, dagger)
+            _check_seen(learner.dataset.all, sized, dagger)
 
         collector: Collector | None = None
         losses: dict[str, float] = {}
 
         def metrics() -> dict[str, float]:
-            counted = _counts(learner.lessons.all) if len(learner.lessons) else {}
+            counted = _counts(learner.dataset.all) if len(learner.dataset) else {}
             return (collector.metrics() if collector else {}) | counted | losses
 
         while step < steps and not cancelled():
@@ -93,7 +93,7 @@ def imitate(
                 run.save(learner.state(), step=step, episodes=episodes)
         run.save(learner.state(), step=step, episodes=episodes)
         if step >= steps and (step > first or not is_bundle(out)):
-            made = run.provenance() | _counts(learner.lessons.all)
+            made = run.provenance() | _counts(learner.dataset.all)
             kind(task.name, deployed, viewnet, learner.actor, made).save(out)
         return run.log(step, steps, metrics())
 
@@ -118,23 +118,23 @@ def _check_size(size: float, whose: str) -> None:
         )
 
 
-def _check_seen(lesson: Lesson, settings: ImitationSettings, dagger: float) -> None:
-    folder, asked, total = settings.demonstrations, int(lesson.asked.sum()), len(lesson.asked)
+def _check_seen(samples: Samples, settings: ImitationSettings, dagger: float) -> None:
+    folder, asked, total = settings.demonstrations, int(samples.asked.sum()), len(samples.asked)
     lost = "alignment is refused, or the task's objects are not seen"
     if not asked:
         raise InputError(f"nothing in {folder} can be learnt: in all its {total} frames, {lost}")
     if 2 * asked < total:
         _log.warning("in %d of the %d frames of %s, %s", total - asked, total, folder, lost)
-    if settings.losses.weight and not lesson.paired.any():
+    if settings.losses.weight and not samples.paired.any():
         _log.warning(
             "the demonstrations give no pairs of views, so the disentanglement losses are off%s",
             " until DAgger begins" if dagger else "",
         )
 
 
-def _counts(lesson: Lesson) -> dict[str, int]:
+def _counts(samples: Samples) -> dict[str, int]:
     return {
-        "frames": len(lesson.asked),
-        "frames_learnt": int(lesson.asked.sum()),
-        "frames_paired": int(lesson.paired.sum()),
+        "frames": len(samples.asked),
+        "frames_learnt": int(samples.asked.sum()),
+        "frames_paired": int(samples.paired.sum()),
     }

@@ -13,8 +13,8 @@ from manivid3d_core.compute import cores, keep_freed_memory
 from manivid3d_core.errors import InputError
 from manivid3d_core.weights import find_device
 from manivid3d_perception.viewnet.estimator import FILE_NAME, PoseEstimator
-from manivid3d_policy.distil import Distil
-from manivid3d_policy.learner import find_learner
+from manivid3d_policy.learning.distil import Distil
+from manivid3d_policy.learning.learner import find_learner
 from manivid3d_policy.settings import LearnerSettings, TrainSettings
 from manivid3d_sim.scenes import scene_parts
 from manivid3d_sim.task import Task, find_task

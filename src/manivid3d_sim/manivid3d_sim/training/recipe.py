@@ -6,16 +6,16 @@ from typing import Any, TypeVar
 
 from manivid3d_core.errors import InputError, unknown_name
 from manivid3d_core.settings import read_yaml
-from manivid3d_description.control import control_for
 from manivid3d_description.model import find_robot
-from manivid3d_policy.learner import find_learner
+from manivid3d_motion.actions import control_for
+from manivid3d_policy.learning.learner import find_learner
 from manivid3d_policy.settings import LearnerSettings, TrainSettings
 from manivid3d_sim.backends.base import find_backend
 from manivid3d_sim.scenes import scene_parts
+from manivid3d_sim.sensors.views import find_views
 from manivid3d_sim.task import Task, find_task
 from manivid3d_sim.training.presets import PRESETS
 from manivid3d_sim.training.run import stored_settings
-from manivid3d_sim.views import find_views
 
 S = TypeVar("S", bound=LearnerSettings)
 

@@ -24,16 +24,16 @@ from manivid3d_core.weights import (
     weights_of,
 )
 from manivid3d_description.model import find_robot
+from manivid3d_perception.pose.regions import robot_regions
 from manivid3d_perception.preprocess import Segmented, Summary, summarise
-from manivid3d_perception.subjects import subjects
 from manivid3d_perception.viewnet.estimator import FILE_NAME, PoseEstimator
 from manivid3d_perception.viewnet.loss import viewnet_loss
 from manivid3d_perception.viewnet.network import ViewNetSettings
 from manivid3d_sim.batch import Purpose, episode_rng
 from manivid3d_sim.scenes import scene_parts
+from manivid3d_sim.sensors.views import View, Views, find_views
 from manivid3d_sim.training.run import Cancelled, OnProgress, Progress, Run
 from manivid3d_sim.training.viewnet_data import SceneMaker, occlude
-from manivid3d_sim.views import View, Views, find_views
 
 # A little wider than `orbit`, so that its edges are not the edges of the data.
 _VIEWS = Views(yaw=180, elevation=(12, 65), roll=20, distance=(0.65, 1.45), aim=0.06)
@@ -234,7 +234,7 @@ def _arm(
 ) -> Summary | None:
     """Of the things that alignment would show ViewNet, the one between base and tool."""
     count = estimator.settings.points
-    for thing in islice(subjects(seen.dense, seen.planes[0], estimator.size, 2 * count), 3):
+    for thing in islice(robot_regions(seen.dense, seen.planes[0], estimator.size, 2 * count), 3):
         middle = apply(base_from_camera, thing.centre[None])[0]
         if np.linalg.norm((middle - tool / 2)[:2]) < 0.4 * estimator.size:
             return replace(thing, sample=occlude(thing.sample, rng)[:count])

@@ -9,13 +9,13 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.transforms import from_xyz_rpy
-from manivid3d_description.control import ControlSettings, ToolControl
 from manivid3d_description.model import Robot, box, cylinder
 from manivid3d_description.solids import Figure, Solids
+from manivid3d_motion.actions import ControlSettings, ToolControl
 from manivid3d_perception.frames import deproject
 from manivid3d_perception.preprocess import PreprocessSettings, Segmented, segment
 from manivid3d_sim.scenes import Stage, Stager
-from manivid3d_sim.views import View, Views
+from manivid3d_sim.sensors.views import View, Views
 
 _OBJECTS = (box((1, 1, 1)), box((1.6, 1, 0.6)), cylinder(0.6, 1))
 _LARGE = (box((1, 1.2, 0.8)), box((0.06, 1.55, 1)))  # a cabinet, and a lid

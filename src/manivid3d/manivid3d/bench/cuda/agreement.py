@@ -18,17 +18,17 @@ from manivid3d_description.cuda.render import render_depth
 from manivid3d_description.cuda.solids import CudaSolids
 from manivid3d_description.solids import Solids
 from manivid3d_perception import frames, preprocess
-from manivid3d_perception.align import Aligner, AlignSettings
 from manivid3d_perception.cuda.clouds import Clouds, deproject
 from manivid3d_perception.cuda.outliers import statistical_inliers
 from manivid3d_perception.cuda.preprocess import SegmentedBatch, segment
 from manivid3d_perception.cuda.sampling import farthest_points, percentile_box
 from manivid3d_perception.cuda.scene import ScenePicker
-from manivid3d_perception.registration import Fit
+from manivid3d_perception.pose.aligner import Aligner, AlignSettings
+from manivid3d_perception.pose.registration import Fit
 from manivid3d_perception.stages import outliers, sampling
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_perception.viewnet.network import ViewNetSettings
-from manivid3d_sim.cuda_sensor import add_noise
+from manivid3d_sim.sensors.cuda import add_noise
 
 Errors = Iterator[tuple[str, float]]
 

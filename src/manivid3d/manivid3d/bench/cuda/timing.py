@@ -8,14 +8,14 @@ from manivid3d.bench.harness import Bench, Work
 from manivid3d_core.cuda import upload
 from manivid3d_description.cuda.render import render_depth
 from manivid3d_description.cuda.solids import CudaSolids
-from manivid3d_perception.align import AlignSettings
 from manivid3d_perception.cuda.clouds import deproject
 from manivid3d_perception.cuda.outliers import statistical_inliers
 from manivid3d_perception.cuda.plane import fit_plane
 from manivid3d_perception.cuda.preprocess import segment, summarise
 from manivid3d_perception.cuda.sampling import farthest_points, percentile_box
 from manivid3d_perception.cuda.scene import ScenePicker
-from manivid3d_sim.cuda_sensor import add_noise
+from manivid3d_perception.pose.aligner import AlignSettings
+from manivid3d_sim.sensors.cuda import add_noise
 
 
 def timings(trial: Trial, seconds: float, wait: Callable[[], None]) -> dict[str, Any]:

@@ -12,8 +12,8 @@ from manivid3d_description.render import pinhole
 from manivid3d_description.solids import Figure, Solids
 from manivid3d_perception.preprocess import PreprocessSettings
 from manivid3d_sim.batch import BatchSim, Purpose, episode_rng
-from manivid3d_sim.cuda_sensor import capture
-from manivid3d_sim.sensor import DepthSensor
+from manivid3d_sim.sensors.cuda import capture
+from manivid3d_sim.sensors.depth import DepthSensor
 from manivid3d_sim.task import find_task
 
 

@@ -1,0 +1,1 @@
+"""Arithmetic that compiled kernels share."""

@@ -1,0 +1,1 @@
+"""Reads a maker's URDF, xacro or MJCF file, and the meshes that it names."""

@@ -1,0 +1,96 @@
+"""Which of a URDF's shapes stand for each link, and their mesh files."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+from manivid3d_core.errors import InputError
+from manivid3d_description.load.packages import FileFinder
+from manivid3d_description.load.simplify import weld
+from manivid3d_description.meshes import EmptyMeshError, check_count, read_mesh
+from manivid3d_description.model import Mesh
+
+_log = logging.getLogger(__name__)
+
+
+def choose_shapes(root: Element, folder: Path) -> dict[str, Mesh]:
+    """Leave each link only `<visual>` shapes, its collision shapes if need be; give the meshes."""
+    meshes: dict[str, Mesh] = {}
+    files = root.findall("link/*/geometry/mesh")
+    finder = FileFinder(folder, [file.get("filename", "") for file in files])
+
+    def keep(link: Element, tag: str) -> None:
+        shapes, found = [], {}
+        triangles = sum(len(mesh.faces) for mesh in meshes.values())
+        for shape in link.findall(tag):
+            if (file := shape.find("geometry/mesh")) is None:
+                shapes += [shape] * (shape.find("geometry/*") is not None)
+            elif mesh := _read(file, finder, link.get("name", "")):
+                check_count("the model", triangles := triangles + len(mesh.faces))
+                shapes.append(shape)
+                found[file] = mesh
+        for file, mesh in found.items():
+            meshes[name := f"mesh{len(meshes)}"] = mesh
+            file.set("filename", f"{name}.stl")  # MuJoCo names a mesh after its file's stem
+        link[:] = shapes
+        for shape in link:
+            shape.tag, shape.attrib = "visual", {}  # MuJoCo refuses a name that is used twice
+
+    dressed, replaced, cause = _dressed_links(root), [], ""
+    for link in root.findall("link"):
+        name, fault = link.get("name", ""), None
+        has_collisions = link.find("collision") is not None
+        if link.find("visual") is not None or name in dressed or not has_collisions:
+            try:
+                keep(link, "visual")
+                continue
+            except InputError as error:
+                if not has_collisions:
+                    raise
+                fault, cause = error, cause or str(error)
+        try:
+            keep(link, "collision")
+        except InputError as error:
+            raise fault or error from None
+        replaced.append(name)
+    warn_of_collisions(replaced, cause)
+    return meshes
+
+
+def warn_of_collisions(links: Sequence[str], cause: str = "") -> None:
+    if links:
+        why = cause or "they have no visual ones"
+        _log.warning("warning: using the collision shapes of %s: %s", ", ".join(links), why)
+
+
+def warn_of_empty_shape(link: str) -> None:
+    _log.warning("warning: skipping a shape of %s that has no size", link)
+
+
+def _read(file: Element, finder: FileFinder, link: str) -> Mesh | None:
+    """The mesh of a `<mesh>` element, or None if it has no size."""
+    try:
+        flattened = 0 in map(float, file.get("scale", "1").split())
+    except ValueError:
+        raise InputError(f"{link} has a mesh whose scale is {file.get('scale')!r}") from None
+    with suppress(EmptyMeshError):
+        if not flattened:
+            mesh = weld(read_mesh(finder.file(file.get("filename", ""))))
+            if len(mesh.faces) > 1:  # MuJoCo needs four vertices
+                return mesh
+    warn_of_empty_shape(link)
+    return None
+
+
+def _dressed_links(root: Element) -> set[str | None]:
+    """Those with visuals, or fixed to one: Franka's `*_sc` links are margins, and no surface."""
+    found = {link.get("name") for link in root.findall("link[visual]")}
+    pairs = [
+        {end.get("link") for end in joint if end.tag in ("parent", "child")}
+        for joint in root.findall("joint[@type='fixed']")
+    ]
+    while more := [pair for pair in pairs if pair & found and pair - found]:
+        found = found.union(*more)
+    return found

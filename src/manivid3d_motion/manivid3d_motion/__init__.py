@@ -1,0 +1,1 @@
+"""Actions, and the guard that every joint target passes."""

@@ -1,0 +1,16 @@
+<?xml version="1.0"?>
+<package format="3">
+  <name>manivid3d_motion</name>
+  <version>0.3.0</version>
+  <description>Actions, and the guard that every joint target passes.</description>
+  <maintainer email="maintainers@example.org">The ManiVID-3D project contributors</maintainer>
+  <license>MIT</license>
+
+  <!-- Python libraries are in pyproject.toml: the distribution's releases are too old. -->
+  <exec_depend>manivid3d_core</exec_depend>
+  <exec_depend>manivid3d_description</exec_depend>
+
+  <export>
+    <build_type>ament_python</build_type>
+  </export>
+</package>

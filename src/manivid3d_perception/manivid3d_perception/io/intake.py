@@ -1,0 +1,101 @@
+"""Any camera's messages, live or from a bag, to checked and preprocessed clouds."""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from manivid3d_core.arrays import Array
+from manivid3d_core.errors import InputError
+from manivid3d_core.messages import wire
+from manivid3d_perception.camera import Camera
+from manivid3d_perception.io.camera_health import GARBAGE, CameraHealth
+from manivid3d_perception.preprocess import (
+    PreprocessSettings,
+    Segmented,
+    Summary,
+    segment,
+    summarise,
+)
+
+OUR_CLOUDS = ("raw/points", "preprocessed/points", "aligned/points")
+"""The topics on which the pipeline shows its work, and which are no camera's."""
+CAMERA_SETTINGS = ("cloud_axes", "depth_scale", "rectified", "allow_repeats")
+"""Those of `IntakeSettings` that describe the camera, whichever policy it serves."""
+
+
+class IntakeSettings(PreprocessSettings):
+    cloud_axes: Literal["optical", "x-forward"] = "optical"
+    """A cloud's axes: optical (z forward, y down), or x-forward (z up)."""
+    depth_scale: float = Field(0.0, ge=0, le=1)
+    """Metres per count of a depth image. 0: millimetres for integers and metres for floats."""
+    rectified: bool = False
+    """The depth image is already undistorted, so the CameraInfo's P applies, not K and D."""
+    allow_repeats: bool = False
+    """Take identical frames for a still scene, not a frozen camera. For noiseless simulators."""
+
+
+class Intake:
+    """Follows one camera. Each method raises `InputError` for a frame that must not go on."""
+
+    def __init__(self, settings: IntakeSettings) -> None:
+        self._settings = settings
+        self._camera_health = CameraHealth(settings.max_depth, settings.allow_repeats)
+        self.info: wire.Message = None
+        """The latest `CameraInfo`, which depth images need."""
+        self.camera: Camera | None = None
+        """The camera of the latest frame that passed; None if that was a cloud."""
+
+    def cloud(self, message: wire.Message) -> Array:
+        """The (N, 3) float32 cloud, in optical axes, of a depth image or a `PointCloud2`."""
+        is_image = not hasattr(message, "point_step")
+        try:
+            decoded = (
+                wire.image_to_depth(message, self._settings.depth_scale)
+                if is_image
+                else self._optical(wire.cloud_to_points(message))
+            )
+        except InputError as error:
+            raise InputError(f"{GARBAGE}: {error}") from None
+        cloud, camera = decoded, None
+        if is_image:
+            camera = camera_of(self.info, message.header.frame_id, self._settings.rectified)
+            cloud = camera.deproject(decoded)
+        self._camera_health.check(wire.stamp_to_seconds(message.header.stamp), cloud, is_image)
+        self.camera = camera
+        return cloud
+
+    def preprocess(self, cloud: Array, stamp: wire.Message) -> tuple[Segmented, Summary]:
+        """The stamp is the seed, so a replay gives the same whichever frames were skipped."""
+        rng = np.random.default_rng([abs(stamp.sec), stamp.nanosec])
+        segmented = segment(cloud, self._settings, rng, self.camera)
+        return segmented, summarise(segmented, self._settings, rng)
+
+    def _optical(self, points: Array) -> Array:
+        if self._settings.cloud_axes == "optical":
+            return points
+        forward, left, up = points.T
+        return np.stack([-left, -up, forward]).T
+
+
+def camera_of(info: wire.Message, frame: str, rectified: bool) -> Camera:
+    """What the latest `CameraInfo`, or None, says of an image in that frame."""
+    if info is None:
+        raise InputError("no camera info has arrived yet")
+    if frame and info.header.frame_id not in ("", frame):
+        raise InputError(
+            f"the image's frame is {frame!r}, but the camera info's is {info.header.frame_id!r}"
+        )
+    whole = Camera.from_info(
+        info.width, info.height, info.k, info.d, info.distortion_model, info.p, rectified
+    )
+    roi = info.roi
+    window = (roi.x_offset, roi.y_offset, roi.width, roi.height)
+    return whole.windowed(window, (info.binning_x, info.binning_y))
+
+
+def colour_frame(image: wire.Message, info: wire.Message, rectified: bool) -> dict[str, Array]:
+    """An agent's `image` and `intrinsics`. The lens's distortion is left in."""
+    colour, camera = wire.image_to_colour(image), camera_of(info, image.header.frame_id, rectified)
+    camera.check_image(colour)
+    return {"image": colour, "intrinsics": camera.intrinsics}

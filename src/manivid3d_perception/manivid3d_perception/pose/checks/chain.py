@@ -1,0 +1,103 @@
+"""What the checks need to know of a robot: its shapes, and which joints move its arms."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+
+from manivid3d_core.arrays import Array
+from manivid3d_core.transforms import apply, invert
+from manivid3d_description.grips import Grips
+from manivid3d_description.load.joint_lists import JointList
+from manivid3d_description.model import Robot
+from manivid3d_description.surface import Body, body_of
+
+_TOOL_SIZE = 0.04  # metres from a tool's centre at which its turning is measured
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    """Joint vectors hold radians and metres, in the order of `names`."""
+
+    body: Body
+    names: list[str]
+    turns: list[bool]
+    """Whether each joint is revolute."""
+    arm: list[int]
+    """The joints that are checked, which are all but the fingers."""
+
+    @staticmethod
+    def of(body: Body, joints: JointList) -> "Chain":
+        names = list(joints.ranges)
+        turns = [bool(joints.revolute[name]) for name in names]
+        return Chain(body, names, turns, list(range(joints.needed)))
+
+    @cached_property
+    def moves(self) -> Array:
+        """(joints, links): whether each joint moves each link."""
+        zero = np.zeros(len(self.names))
+        changes = [self.body.frames(step) - self.body.frames(zero) for step in np.eye(len(zero))]
+        return np.asarray(np.abs(changes).max((2, 3)) > 1e-9)
+
+    @cached_property
+    def first(self) -> list[int]:
+        """Each arm's first joint."""
+        moves = self.moves[self.arm]
+        return [j for i, j in enumerate(self.arm) if not (moves[:i] & moves[i]).any()]
+
+    @cached_property
+    def last(self) -> list[int]:
+        """Each arm's last joint."""
+        moves = self.moves[self.arm]
+        return [j for i, j in enumerate(self.arm) if not (moves[i + 1 :] & moves[i]).any()]
+
+    @cached_property
+    def _ends(self) -> list[tuple[int, Array]]:
+        """Each arm's last link, and points in its frame around the far end of what it carries."""
+        frames, skin = self.body.frames(np.zeros(len(self.names))), self.body.skin
+        ends, around = [], _TOOL_SIZE * np.vstack([np.eye(3), -np.eye(3)])
+        for joint in self.last:
+            link, carried = self.child(joint), self.moves[joint][skin.links]
+            poses = (invert(frames[link]) @ frames)[skin.links[carried]]
+            points = (
+                np.einsum("nij,nj->ni", poses[:, :3, :3], skin.points[carried]) + poses[:, :3, 3]
+            )
+            reach = np.linalg.norm(points, axis=1)
+            far = points[reach >= np.quantile(reach, 0.8)].mean(0) if len(points) else np.zeros(3)
+            ends.append((link, far + around))
+        return ends
+
+    def tools(self, joints: Array) -> Array:
+        """(arms × 6, 3): points that ride with each arm's end, in the base frame."""
+        frames = self.body.frames(joints)
+        return np.vstack([apply(frames[link], points) for link, points in self._ends])
+
+    def disagreement(self, first: Array, second: Array, joints: Array) -> float:
+        """Metres between two `base_from_camera` where the arm works: at its tool, and below it."""
+        tools = self.tools(joints)
+        work = np.vstack([tools, tools * (1, 1, 0)])
+        return float(np.linalg.norm(apply(first @ invert(second), work) - work, axis=1).mean())
+
+    def tool_shift(self, joints: Array, other: Array) -> float:
+        """Metres that the tool which moves most moves between two postures."""
+        shifts = np.linalg.norm(self.tools(other) - self.tools(joints), axis=1)
+        return float(shifts.reshape(len(self.last), -1).mean(1).max())
+
+    def swing(self, joints: Array, other: Array, link: int) -> Array:
+        """(4, 4): how a link moves in the base frame between two postures."""
+        return np.asarray(self.body.frames(other)[link] @ invert(self.body.frames(joints)[link]))
+
+    def child(self, joint: int) -> int:
+        """The first link that a joint moves."""
+        return int(self.moves[joint].argmax())
+
+    def amount(self, joint: int, value: float) -> str:
+        return f"{np.degrees(value):.0f}°" if self.turns[joint] else f"{1e3 * value:.0f} mm"
+
+
+@cache
+def chain_of(robot: Robot) -> Chain:
+    kinds = {link.joint.name: link.joint.kind for link in robot.links if link.joint}
+    turns = [kinds[name] == "revolute" for name in robot.joint_names]
+    arm = np.flatnonzero(~Grips(robot).mask).tolist()
+    return Chain(body_of(robot), robot.joint_names, turns, arm)

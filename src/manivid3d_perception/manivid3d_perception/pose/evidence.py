@@ -1,0 +1,193 @@
+"""How well a frame bears out a camera pose.
+
+The robot is drawn as that camera should see it, and each surveyed ray is asked what it met.
+Counting from the model's side means that a pose which explains a few points well, or a frame with
+no robot in it, still scores low. A ray that stopped short proves nothing: something was in front.
+Rays count by the area that they cover, or an elbow next to the lens would outweigh the whole arm.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from manivid3d_core.arrays import Array
+from manivid3d_core.compute import finite_kernel
+from manivid3d_description.render import render_depth
+from manivid3d_description.surface import Surface
+from manivid3d_perception.frames import columns
+from manivid3d_perception.pose.registration import Fit, evenly, moved_by
+from manivid3d_perception.preprocess import Segmented
+from manivid3d_perception.stages.crop import flagged, flags
+
+_GRID = 128
+_RAYS = 4096
+_FOOT = 0.02  # metres; the robot's lowest part cannot be told from the table
+_MIN_RAYS = 30
+_MIN_LINK_RAYS, _MIN_LINK_SHARE = 10, 0.03
+_MAX_TOLERANCE = 0.02  # of the range
+_MAX_WEIGHT = 2.0  # of a ray, against one at the robot's mean range
+_AGREE, _THROUGH, _BESIDE = range(3)
+_OUTSIDE, _OUTLINE, _INSIDE = range(3)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    seen: float = 0.0
+    """The share of the robot's outline, in or out of the picture, that shows its surface."""
+    consistent: float = 0.0
+    """Of the rays that can tell, the share that met the robot, and neither passed nor grazed it."""
+    weakest: float = 0.0
+    """The same for the link of the arm that fits worst."""
+    link: str = ""
+    """That link."""
+
+    @property
+    def merit(self) -> float:
+        """From 0 to 1. The less of the robot shows, the better that must fit."""
+        return self.seen * self.consistent**3
+
+
+def weigh(
+    surface: Surface, segmented: Segmented, fit: Fit, tolerance: float, tracked: bool = False
+) -> Evidence:
+    """`tolerance` is the least distance, in metres, within which a point is on the robot.
+
+    If the pose is `tracked` from one already trusted, what lies beside the wrist and the hand is
+    taken for the thing that they work on.
+    """
+    left, right, top, bottom = segmented.field_of_view
+    pose, survey = fit.base_from_camera, columns(segmented.survey)
+    lens, distance = framing(surface, pose, _GRID)
+    if min(right - left, bottom - top, distance) <= 0:
+        return Evidence()
+    tolerance = max(tolerance, min(2.5 * fit.noise, _MAX_TOLERANCE * distance))
+    depth = render_depth(surface.solids, pose, lens, np.empty((_GRID, _GRID), np.float32))
+    zones, area, square = _zones(depth, lens, pose)
+    chosen = _in_window(survey, lens)
+    some = evenly(chosen, _RAYS)
+    met, states = _follow(survey, some, lens, depth, zones, fit.depth_scale, tolerance)
+    flat = _on_planes(met, segmented.boundaries, fit.depth_scale, max(tolerance, _FOOT))
+    weights = np.minimum(np.square(met[2]) / np.float32(square), _MAX_WEIGHT)
+    met, body = moved_by(pose, met), surface.body
+    gaps, links = surface.distances(met)
+    votes = _vote(met[2], flat, states, weights, gaps, links, tolerance, len(body.names))
+    if tracked:
+        votes[_BESIDE] *= body.is_arm
+    density = segmented.ray_density * len(some) / max(len(chosen), 1)
+    expected = max(area * density / (lens[0, 0] * lens[1, 1]), _MIN_RAYS)
+    agree, told = votes[_AGREE], votes[_AGREE] + votes[_THROUGH] + votes[_BESIDE] / 2
+    if agree[body.is_tool].sum() < told[body.is_tool].sum() / 2:  # the real robot has another
+        expected = max(expected - votes[_THROUGH, body.is_tool].sum(), _MIN_RAYS)
+        agree, told = agree * ~body.is_tool, told * ~body.is_tool
+    judged = body.is_arm & (told >= max(_MIN_LINK_RAYS, _MIN_LINK_SHARE * expected))
+    shares = np.where(judged, agree / np.maximum(told, 1), 1.0)
+    worst = int(shares.argmin())
+    seen, consistent = min(agree.sum() / expected, 1.0), agree.sum() / max(told.sum(), _MIN_RAYS)
+    return Evidence(float(seen), float(consistent), float(shares[worst]), body.names[worst])
+
+
+def framing(surface: Surface, base_from_camera: Array, side: int) -> tuple[Array, float]:
+    """A lens whose square image just holds the robot, and the robot's mean depth."""
+    solids = surface.solids
+    return _framing(solids.world_from_solid, solids.half_sizes, base_from_camera, side)
+
+
+@finite_kernel
+def _framing(poses: Array, halves: Array, camera: Array, side: int) -> tuple[Array, float]:
+    low, high, mean, at = np.full(2, 3.0), np.full(2, -3.0), 0.0, np.empty(3)
+    for solid in range(len(poses)):
+        for axis in range(3):
+            at[axis] = 0.0
+            for k in range(3):
+                at[axis] += camera[k, axis] * (poses[solid, k, 3] - camera[k, 3])
+        radius = np.sqrt(halves[solid, 0] ** 2 + halves[solid, 1] ** 2 + halves[solid, 2] ** 2)
+        mean, z = mean + at[2] / len(poses), max(at[2], 0.05)
+        for axis in range(2):
+            low[axis] = max(min(low[axis], (at[axis] - radius - 0.02) / z), -3.0)
+            high[axis] = min(max(high[axis], (at[axis] + radius + 0.02) / z), 3.0)
+    lens = np.zeros((3, 3))
+    for axis in range(2):
+        lens[axis, axis] = side / max(high[axis] - low[axis], 1e-3)
+        lens[axis, 2] = -low[axis] * lens[axis, axis] - 0.5
+    lens[2, 2] = 1.0
+    return lens, mean
+
+
+@finite_kernel
+def _zones(depth: Array, lens: Array, pose: Array) -> tuple[Array, int, float]:
+    """Each cell's zone; the number of the robot's cells; and their mean squared depth."""
+    zones, area, square = np.zeros((_GRID, _GRID), np.uint8), 0, 0.0
+    for v in range(1, _GRID - 1):
+        for u in range(1, _GRID - 1):
+            if depth[v, u] > 0:
+                x, y = (u - lens[0, 2]) / lens[0, 0], (v - lens[1, 2]) / lens[1, 1]
+                height = depth[v, u] * (pose[2, 0] * x + pose[2, 1] * y + pose[2, 2]) + pose[2, 3]
+                if abs(height) > _FOOT:
+                    around = min(depth[v - 1, u], depth[v + 1, u], depth[v, u - 1], depth[v, u + 1])
+                    zones[v, u], area = _INSIDE if around > 0 else _OUTLINE, area + 1
+                    square += depth[v, u] ** 2
+    return zones, area, square / area if area else 1.0
+
+
+@finite_kernel
+def _in_window(xyz: Array, lens: Array) -> Array:
+    keep, middle = flags(xyz.shape[1]), np.float32((_GRID - 1) / 2)
+    fx, cx = np.float32(lens[0, 0]), np.float32(lens[0, 2]) - middle
+    fy, cy = np.float32(lens[1, 1]), np.float32(lens[1, 2]) - middle
+    for i in range(xyz.shape[1]):
+        x, y, z = xyz[0, i], xyz[1, i], xyz[2, i]
+        keep[i] = max(abs(fx * x + cx * z), abs(fy * y + cy * z)) < middle * z
+    return flagged(keep)
+
+
+@finite_kernel
+def _follow(
+    xyz: Array, rays: Array, lens: Array, depth: Array, zones: Array, scale: float, tolerance: float
+) -> tuple[Array, Array]:
+    """Where each ray ended or, if that was well behind the robot, passed through it.
+
+    The states are the ray's zone, plus 4 if it ended behind the surface, plus 8 if far behind.
+    """
+    met, states = np.empty((3, len(rays)), np.float32), np.empty(len(rays), np.uint8)
+    for i in range(len(rays)):
+        x, y, z = xyz[0, rays[i]] * scale, xyz[1, rays[i]] * scale, xyz[2, rays[i]] * scale
+        u = min(max(int(lens[0, 0] * x / z + lens[0, 2] + 0.5), 0), _GRID - 1)
+        v = min(max(int(lens[1, 1] * y / z + lens[1, 2] + 0.5), 0), _GRID - 1)
+        beyond = z - depth[v, u] if zones[v, u] == _INSIDE else 0.0
+        back = depth[v, u] / z if beyond > 4 * tolerance else 1.0
+        met[0, i], met[1, i], met[2, i] = x * back, y * back, z * back
+        states[i] = zones[v, u] + 4 * (beyond > tolerance) + 8 * (back < 1)
+    return met, states
+
+
+@finite_kernel
+def _on_planes(xyz: Array, planes: Array, scale: float, margin: float) -> Array:
+    flat = np.zeros(xyz.shape[1], np.bool_)
+    for a, b, c, d in planes.astype(np.float32):
+        for i in range(len(flat)):
+            flat[i] |= abs(a * xyz[0, i] + b * xyz[1, i] + c * xyz[2, i] + d * scale) < margin
+    return flat
+
+
+@finite_kernel
+def _vote(
+    heights: Array,
+    flat: Array,
+    states: Array,
+    weights: Array,
+    distance: Array,
+    links: Array,
+    tolerance: float,
+    count: int,
+) -> Array:
+    """A point that is `flat`, on a wall or a table, is never the robot's."""
+    votes = np.zeros((3, count))
+    for i in range(len(states)):
+        gap = abs(distance[i]) / max(weights[i], 1.0)  # noise grows with range too
+        if states[i] & 8 or (states[i] & 4 and gap >= tolerance):
+            votes[_THROUGH, links[i]] += weights[i]
+        elif gap < tolerance:
+            votes[_AGREE, links[i]] += weights[i] * (states[i] != _OUTSIDE and not flat[i])
+        elif gap < 3 * tolerance and abs(heights[i]) > 1.5 * _FOOT:  # as if sunk in a wall or a box
+            votes[_BESIDE, links[i]] += weights[i]
+    return votes

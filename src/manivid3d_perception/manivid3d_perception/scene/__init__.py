@@ -1,0 +1,1 @@
+"""What an aligned frame shows beside the robot."""

@@ -1,0 +1,1 @@
+"""The learners, with their losses and their memories."""

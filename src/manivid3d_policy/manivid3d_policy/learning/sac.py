@@ -1,0 +1,186 @@
+"""Soft actor-critic from reward. The actor sees points; the critics, usually, simulator state."""
+
+import copy
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional
+
+from manivid3d_core.arrays import Array
+from manivid3d_core.weights import nest, part
+from manivid3d_policy.learning.learner import Learner, Moment
+from manivid3d_policy.learning.replay_buffer import Replay, Transitions
+from manivid3d_policy.networks.encoder import Encoder
+from manivid3d_policy.settings import TrainSettings
+
+_SPELL = 6
+_OWN_SHARE, _EXPERT_NOISE = 0.15, 0.15
+
+
+class SacSettings(TrainSettings):
+    warmup_steps: int = Field(1500, ge=0)
+    """Steps of random actions before learning starts."""
+    steps_per_update: float = Field(8.0, gt=0.01)
+    """Environment steps for each gradient step."""
+    batch_size: int = Field(128, ge=2, le=65_536)
+    """Transitions in a gradient step."""
+    learning_rate: float = Field(2e-3, gt=0, le=1)
+    """Adam's, until it falls to a tenth over the run's second half."""
+    discount: float = Field(0.9, gt=0, lt=1)
+    """γ, for each step."""
+    n_step: int = Field(2, ge=1, le=20)
+    """Rewards in a return, before the critics' estimate takes over."""
+    target_rate: float = Field(0.04, gt=0, le=1)
+    """How far the target critics move towards the critics at each update."""
+    temperature: float = Field(0.02, gt=0)
+    """The entropy bonus's first weight."""
+    target_entropy: float = -4.0
+    """The weight is tuned to hold the policy's entropy here, in nats for each arm."""
+    critic_width: int = Field(128, ge=1, le=4096)
+    """Of the critics' two hidden layers."""
+    privileged: bool = True
+    """The critics see the simulator's state. False: the points, through an encoder of their own."""
+    replay_size: int = Field(200_000, ge=2, le=5_000_000)
+    """Steps that are remembered."""
+    wander: float = Field(0.0, ge=0, le=1)
+    """The chance that one number of the action is held at a random value for six steps."""
+    demonstrated: float = Field(0.0, ge=0, le=1)
+    """The share of the worlds that the task's expert drives at first; none do after half-time."""
+
+
+class TwinCritic(nn.Module):
+    """Two networks, evaluated as one batched product."""
+
+    def __init__(self, inputs: int, width: int, encoder: Encoder | None = None) -> None:
+        super().__init__()
+        self.encoder = encoder
+        sizes = [(inputs, width), (width, width), (width, 1)]
+        self.weights = nn.ParameterList([(2 * torch.rand(2, i, o) - 1) / i**0.5 for i, o in sizes])
+        self.biases = nn.ParameterList([torch.zeros(2, 1, o) for _, o in sizes])
+
+    def forward(self, state: Tensor, action: Tensor) -> Tensor:
+        """(2, B) values."""
+        hidden = torch.cat([state, action], -1).expand(2, -1, -1)
+        *layers, (weight, bias) = zip(self.weights, self.biases, strict=True)
+        for inner, shift in layers:
+            hidden = functional.layer_norm(
+                torch.baddbmm(shift, hidden, inner), inner.shape[2:]
+            ).relu()
+        return torch.baddbmm(bias, hidden, weight)[..., 0]
+
+
+class Sac(Learner):
+    Settings: ClassVar[type[TrainSettings]] = SacSettings
+    learns_every_step = True
+    settings: SacSettings
+
+    def __init__(self, settings: SacSettings, example: Moment) -> None:
+        super().__init__(settings, example)
+        read = settings.network.features + example.body.shape[1]
+        inputs = (self.privileged_size if settings.privileged else read) + self.action_size
+        encoder = None if settings.privileged else copy.deepcopy(self.actor.encoder)
+        self.critic = TwinCritic(inputs, settings.critic_width, encoder)
+        self.target = copy.deepcopy(self.critic).requires_grad_(False)
+        self.log_temperature = nn.Parameter(torch.tensor(math.log(settings.temperature)))
+        self.to(self.device)
+        self._followers = list(zip(self.target.parameters(), self.critic.parameters(), strict=True))
+        self.optimisers = {
+            "critic": torch.optim.Adam(self.critic.parameters(), fused=True),
+            "actor": torch.optim.Adam([*self.actor.parameters(), self.log_temperature], fused=True),
+        }
+        self._target_entropy = settings.target_entropy * self.arms
+        self._replay = Replay(settings.replay_size, settings.frames)
+
+    def act(self, moment: Moment, step: int) -> Array:
+        self.begin_step(step, self.settings.learning_rate)
+        if step < self.settings.warmup_steps:
+            action = self.rng.uniform(-1, 1, (len(moment.body), self.action_size))
+        else:
+            action = self._explore(moment)[0].cpu().numpy()
+        if self.settings.wander:
+            action = self._wander(action, step)
+        if self.settings.demonstrated and self.expert:
+            action = self._demonstrate(self.expert(), action, step)
+        self._replay.add(moment, action)
+        return action
+
+    def learn(self, step: int) -> dict[str, float]:
+        settings, losses = self.settings, {}
+        if step < settings.warmup_steps or not self._replay.ready:
+            return {}
+        pairs = min(self.pairs(step), settings.batch_size)
+        for worlds in self.batches(step, settings.steps_per_update, settings.batch_size, pairs):
+            batch = self._replay.sample(worlds, settings.n_step, settings.discount, self.rng)
+            losses = self._update_critic(batch) | self._update_actor(batch.start, pairs, step)
+        return {name: loss.item() for name, loss in losses.items()}
+
+    def state(self) -> dict[str, Array]:
+        return super().state() | nest(replay=self._replay.state())
+
+    def restore(self, state: Mapping[str, Array], source: Path) -> None:
+        super().restore(state, source)
+        self._replay.restore(part(state, "replay"))
+
+    def _wander(self, action: Array, step: int) -> Array:
+        """Noise that lasts: a hand takes several steps to open, and an arm to leave the table."""
+        settings = self.settings
+        spell = np.random.default_rng([settings.seed, step // (_SPELL * settings.worlds), 1])
+        held = spell.random(action.shape) < settings.wander
+        return np.where(held, spell.uniform(-1, 1, action.shape), action)
+
+    def _demonstrate(self, shown: Array, own: Array, step: int) -> Array:
+        """Seed the replay. The learner's own actions, mixed in, show the critics what is worse."""
+        share = self.settings.demonstrated * min(1, 4 - 8 * self.progress(step))
+        led = np.linspace(0, 1, len(own), endpoint=False) < share
+        led &= self.rng.random(len(own)) > _OWN_SHARE
+        noisy = np.clip(shown + _EXPERT_NOISE * self.rng.standard_normal(own.shape), -1, 1)
+        return np.where(led[:, None], noisy, own)
+
+    def _state(self, moment: Moment, reader: Encoder | None) -> Tensor:
+        """What the critics see: the simulator's state, or else what that encoder reads."""
+        if reader is None:
+            return self.privileged(moment)
+        body = self.tensor(moment.body)
+        return torch.cat([reader.invariant(reader(self.tensor(moment.points), body)), body], -1)
+
+    def _update_critic(self, batch: Transitions[Moment]) -> dict[str, Tensor]:
+        with torch.no_grad():
+            action, log_density = self._explore(batch.end)
+            value = self.target(self._state(batch.end, self.target.encoder), action).amin(0)
+            value -= self.log_temperature.exp() * log_density
+            wanted = self.tensor(batch.reward) + self.tensor(batch.discount) * value
+        state = self._state(batch.start, self.critic.encoder)
+        values = self.critic(state, self.tensor(batch.action))
+        loss = (values - wanted).square().mean()
+        self.descend("critic", loss)
+        with torch.no_grad():
+            for target, weight in self._followers:
+                target.lerp_(weight, self.settings.target_rate)
+        return {"loss/critic": loss}
+
+    def _update_actor(self, moment: Moment, pairs: int, step: int) -> dict[str, Tensor]:
+        mean, log_std, disentangling, terms = self.policy(moment, pairs, step)
+        return self._improve(moment, mean, log_std, disentangling) | terms
+
+    def _improve(
+        self, moment: Moment, mean: Tensor, log_std: Tensor, extra: Tensor | float = 0.0
+    ) -> dict[str, Tensor]:
+        """One step of the network that gave this `gaussian`, with an `extra` loss."""
+        action, log_density = self.draw(mean, log_std)
+        with torch.no_grad():
+            state = self._state(moment, self.critic.encoder)
+        value = self.critic(state, action).mean()
+        entropy, temperature = -log_density.mean(), self.log_temperature.detach().exp()
+        tuning = self.log_temperature * (entropy.detach() - self._target_entropy)
+        self.descend("actor", extra + tuning - value - temperature * entropy)
+        return {"value": value, "entropy": entropy, "temperature": temperature}
+
+    @torch.no_grad()
+    def _explore(self, moment: Moment) -> tuple[Tensor, Tensor]:
+        return self.draw(*self.actor(self.tensor(moment.points), self.tensor(moment.body)))

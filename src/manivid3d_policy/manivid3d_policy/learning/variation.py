@@ -1,0 +1,78 @@
+"""Makes more situations out of few demonstrations, so that an actor cannot learn them by heart.
+
+A hundred episodes are told apart by where the tool is, which then stands in for an object's
+heading. Each action is so like the one before it that an actor would rather copy than look.
+And none shows a mistake being put right.
+"""
+
+import numpy as np
+from pydantic import Field
+
+from manivid3d_core.arrays import Array
+from manivid3d_core.settings import Settings
+from manivid3d_motion.actions import ARM_ACTIONS, by_arm
+from manivid3d_policy.networks.encoder import YAW
+from manivid3d_policy.observation import LENGTH
+
+_GAIN = 0.7  # of a twist that the next action takes out; more would overshoot under delay
+
+
+class VariationSettings(Settings):
+    forget: float = Field(1.0, ge=0, le=1)
+    """The share of the frames that get another frame's previous action, lest it be copied."""
+    turn: float = Field(0.6, ge=0, le=3.2)
+    """Radians by which objects, tools and actions together turn about the vertical, at most."""
+    shift: float = Field(0.05, ge=0, le=1)
+    """Metres by which objects and tools together move along x and y, at most."""
+    twist: float = Field(0.4, ge=0, le=3.2)
+    """Radians by which a tool alone turns, at most. Its action is changed to turn it back."""
+    opening: float = Field(0.15, ge=0, le=1)
+    """Standard deviation of the noise on each measured opening, which runs from -1 to 1."""
+
+
+def blur_body(
+    body: Array, arms: int, settings: VariationSettings, rng: np.random.Generator
+) -> None:
+    """Make the (B, body) openings and previous actions less telling, in place."""
+    size = ARM_ACTIONS * arms
+    previous, swapped = body[:, size : 2 * size], rng.random(len(body)) < settings.forget
+    previous[swapped] = rng.permutation(previous)[swapped]
+    openings = body[:, ARM_ACTIONS - 1 : size : ARM_ACTIONS]
+    openings += settings.opening * rng.standard_normal(openings.shape)
+
+
+def move_scene(
+    clouds: list[Array],
+    body: Array,
+    action: Array,
+    settings: VariationSettings,
+    rng: np.random.Generator,
+) -> None:
+    """Turn each row's scene about its first tool and shift it, in place.
+
+    `clouds` are (B, N, 3) from that tool and hold no robot. `action` is (B, 5 × arms).
+    """
+    angle = rng.uniform(-settings.turn, settings.turn, (len(body), 1))
+    turn = np.stack([np.cos(angle), np.sin(angle), -np.sin(angle), np.cos(angle)], -1)
+    turn = turn.reshape(-1, 2, 2).astype(np.float32)
+    tools, previous = np.split(by_arm(body[:, : 2 * action.shape[1]]), 2, axis=1)
+    pivot = tools[:, :1, :2].copy()
+    tools[..., :2] -= pivot
+    for vectors in (*clouds, tools, previous, by_arm(action)):
+        vectors[..., :2] = vectors[..., :2] @ turn
+    tools[..., :2] += pivot + rng.uniform(-1, 1, pivot.shape) * settings.shift / LENGTH
+    tools[..., YAW] += angle
+    # A diagonal step that is turned onto an axis keeps its direction, and the greatest speed.
+    steps = by_arm(action)[..., :3]
+    steps /= np.maximum(np.abs(steps).max(-1, keepdims=True), 1)
+
+
+def twist_tools(
+    body: Array, action: Array, turn: float, settings: VariationSettings, rng: np.random.Generator
+) -> None:
+    """Show the way back from a wrong heading, in place. A full action turns by `turn` radians."""
+    turning = by_arm(action)[..., YAW]
+    # A full action does not say how far there is still to go.
+    twist = rng.uniform(-settings.twist, settings.twist, turning.shape) * (np.abs(turning) < 1)
+    by_arm(body[:, : action.shape[1]])[..., YAW] += twist
+    turning[:] = np.clip(turning - _GAIN * twist / max(turn, 1e-9), -1, 1)

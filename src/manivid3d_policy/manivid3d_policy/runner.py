@@ -1,0 +1,110 @@
+"""Runs an agent on a live stream, whose frames come at any rate and may stop."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from manivid3d_core.arrays import Array
+from manivid3d_core.errors import InputError
+from manivid3d_description.grips import Grips
+from manivid3d_perception.scene.workspace import of_kind
+from manivid3d_policy.agent import PointCloudAgent
+
+_JITTER = 0.25  # the share of a period by which a frame may be early or late and keep the beat
+# An opening runs from -1 to 1.
+_SLIP = 0.1  # by which a gripper may give way and still count as gripping
+_AJAR = 0.2  # a gripper that is farther than this from both ends may be holding something
+_LOAD_UNSEEN = "the gripper is shut on something that the camera does not show"
+
+
+class BaseRunner:
+    """Turns what an agent perceives into joint targets. `max_gap` seconds without reset it.
+
+    Only frames that get targets change its state, so a recording's commands say what to replay.
+    """
+
+    def __init__(self, agent: Any, max_gap: float) -> None:
+        self._agent, self._max_gap = agent, max_gap
+        self._period = 1 / agent.control.settings.rate
+        self._grips: Grips = agent.control.grips
+        self._seen = self._due = -math.inf
+        # (arms,): the openings as last commanded, and as last measured.
+        self._grip = self._opening = np.full(len(agent.bundle.robot.arms), math.inf)
+        self._hold: Array | None = None
+        self._carrying = self._load_unseen = False
+        # The node ends a task whose hold lasts, by its own clock and its own `max_hold`.
+        agent.supervisor.resumed_by, agent.supervisor.max_hold = "a new goal", math.inf
+
+    @property
+    def done(self) -> bool:
+        """Whether the task is seen to be done. The targets then hold the arm until `restart`."""
+        return bool(self._agent.done)
+
+    @property
+    def holding(self) -> str:
+        """Why the latest targets hold the arm; empty if they do not."""
+        return _LOAD_UNSEEN if self._load_unseen else str(self._agent.holding)
+
+    def restart(self) -> None:
+        """Take the next frame as the first after a gap."""
+        self._seen = -math.inf
+
+    def targets(self, stamp: float, scene: Array | None, joints: Array) -> Array | None:
+        """For a frame captured at `stamp`, or None if no action is due. No scene means hold."""
+        if abs(stamp - self._seen) > max(self._max_gap, 2 * self._period):
+            self._restart(joints)
+            self._due = stamp
+        if stamp < self._due - _JITTER * self._period:
+            return None
+        self._seen, self._opening = stamp, self._grips.openings(joints)
+        self._due = max(self._due, stamp - _JITTER * self._period) + self._period
+        # An agent that has forgotten what it carries, and cannot see it, might let go.
+        self._load_unseen = scene is not None and self._carrying and not self._shows_load(scene)
+        action = self._agent.decide(None if self._load_unseen else scene, joints)
+        if self.holding:
+            # Latched, so that the arm cannot creep; and not through the tool's control, which
+            # would draw it into the workspace.
+            self._hold = self._gripping(joints) if self._hold is None else self._hold
+            return self._hold
+        targets: Array = self._agent.control.targets(joints, action)
+        self._grip, self._hold, self._carrying = self._grips.openings(targets), None, False
+        return targets
+
+    def _restart(self, joints: Array) -> None:
+        """Forget all but the squeeze of a gripper that has not opened in the meantime."""
+        opening = self._grips.openings(joints)
+        # A process that was restarted cannot know, and must not let go.
+        grip = np.where(np.isinf(self._grip) & (np.abs(opening) < 1 - _AJAR), -1, self._grip)
+        self._grip = np.where(opening <= self._opening + _SLIP, np.minimum(grip, opening), opening)
+        self._hold, self._carrying = None, bool((self._grip < opening - _SLIP).any())
+        self._agent.reset()
+        self._agent.decide(None, self._gripping(joints))  # makes that grip its previous action
+
+    def _shows_load(self, scene: Array) -> bool:
+        """An agent that finds no objects has only its own eyes to go by."""
+        return True
+
+    def _gripping(self, joints: Array) -> Array:
+        return self._grips.opened(joints, self._grip)
+
+
+class Runner(BaseRunner):
+    """For aligned clouds."""
+
+    def __init__(self, agent: PointCloudAgent, max_gap: float) -> None:
+        super().__init__(agent, max_gap)
+        align = agent.bundle.settings.align
+        self._slots = align.slots
+        self._carried = [slot for slot, kind in enumerate(align.kinds) if kind.carried] or [0]
+
+    def targets(self, stamp: float, scene: Array | None, joints: Array) -> Array | None:
+        if scene is not None and len(scene) and (scene.shape[1] > 3) != (self._slots > 1):
+            raise InputError(
+                f"the policy knows {self._slots} kind(s) of object, and the cloud is sorted "
+                "otherwise; give align the same bundle"
+            )
+        return super().targets(stamp, scene, joints)
+
+    def _shows_load(self, scene: Array) -> bool:
+        return any(len(of_kind(scene, slot)) for slot in self._carried)

@@ -1,0 +1,1 @@
+"""What an agent does instead of asking its policy: hold, probe, scout or finish."""

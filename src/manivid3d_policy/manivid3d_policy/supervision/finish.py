@@ -1,0 +1,179 @@
+"""When a task is done, as far as an agent can tell from its camera and its joints."""
+
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import BeforeValidator, Field
+from scipy.spatial.distance import cdist
+
+from manivid3d_core.arrays import Array
+from manivid3d_core.bundles import Manifest, shipped
+from manivid3d_core.settings import Settings, listed
+from manivid3d_perception.scene.objects import ObjectKind
+
+# An opening runs from -1, shut, to 1, open.
+SQUEEZE = 0.15  # fingers that stay this much wider than their command have met something
+_STALLED = 0.05  # the most that such fingers move in one step
+_STALLED_STEPS = 2  # a command may take a whole step to arrive, so one step proves nothing
+_SHUTTING_STEPS = 15  # the most that lie between a first touch and a stall
+_TOUCHING = 0.5  # fingers that are this near their final opening may already take the load along
+_LET_GO = 0.25  # fingers that have moved this far since a grasp no longer hold anything
+_OPEN = 0.5  # fingers that are wider than this are clear of what they held
+_AT_HAND = 0.06  # metres from the tool within which a grasped object must have been seen
+_SIGHTINGS = 30  # frames over which the middle of an object is averaged, if it stands still
+
+
+class Finish(Settings):
+    """The signs that a task is done. All that are stated must hold, and lengths are in metres."""
+
+    time_limit: float = Field(0.0, ge=0, le=3600)
+    """Seconds that the task may take; the agent gives up after twice that. 0: the task's own."""
+    dwell: float = Field(0.7, ge=0, le=10)
+    """Seconds for which the signs must hold, while the policy goes on."""
+    arm: int = Field(0, ge=0)
+    """The arm that the signs speak of."""
+    target: int = Field(0, ge=0)
+    """The object that they speak of, by its place among the task's."""
+    grip: Literal["any", "holding", "released", "grasped"] = "any"
+    """The arm alone holds something; it has let that go and is open; or either of the two."""
+    lifted: float | None = Field(None, ge=0)
+    """The least rise of the tool since its grasp."""
+    moved: float | None = Field(None, ge=0)
+    """The least level distance that the tool has taken its load."""
+    aside: float | None = Field(None, ge=0)
+    """The greatest level distance from the target's middle to the tool, or to where it let go."""
+    above: Annotated[tuple[float, float] | None, BeforeValidator(listed)] = None
+    """The least and the greatest height of the tool, over the least height of the target."""
+    flat: float | None = Field(None, ge=0)
+    """Most of the target is seen within this of its least height, as a shut lid is."""
+    gap: float | None = Field(None, ge=0)
+    """The greatest level gap between the target and the first object."""
+
+    @property
+    def needs_objects(self) -> bool:
+        return any(sign is not None for sign in (self.aside, self.above, self.flat, self.gap))
+
+    @property
+    def has_signs(self) -> bool:
+        return self.needs_objects or self.grip != "any" or bool(self.lifted or self.moved)
+
+
+def finish_for(task: str, stored: Finish) -> Finish:
+    """What a bundle stores or, if it has stored none, what the task's shipped bundle does."""
+    return stored if stored.time_limit else _shipped_finish(task)
+
+
+@cache
+def _shipped_finish(task: str) -> Finish:
+    folder = shipped().get(task)
+    return Finish.parse(Manifest.read(folder).settings.get("finish", {}) if folder else {})
+
+
+@dataclass
+class _Grasp:
+    opening: float
+    start: Array
+    """(3,): where the tool was when its fingers met the load."""
+    end: Array
+    """(3,): where it last had its load."""
+    released: bool = False
+
+
+class FinishMonitor:
+    """Follows one episode. `kinds` is empty for an agent that does not tell objects apart."""
+
+    def __init__(
+        self, finish: Finish, kinds: Sequence[ObjectKind], table: float, rate: float
+    ) -> None:
+        self._finish, self._kinds, self._table = finish, kinds, table
+        self._needed_steps = max(round(finish.dwell * rate), 1)
+        self._steps = self._stalled_steps = 0
+        self._trail: deque[Array] = deque(maxlen=_SHUTTING_STEPS)
+        self._grasp: _Grasp | None = None
+        self._middles: deque[Array] = deque(maxlen=_SIGHTINGS)
+
+    def update(self, tools: Array, commands: Array, objects: Sequence[Array]) -> bool:
+        """Whether the task is done.
+
+        `tools` and the previous step's `commands` are (arms, 5). `objects` has the (N, 3) points
+        of each kind, in the base frame.
+        """
+        finish = self._finish
+        if not finish.has_signs or finish.arm >= len(tools):
+            return False
+        self._follow_grasp(tools[finish.arm], commands[finish.arm, 4], objects)
+        shown = [self._grip_fits(tools), self._objects_fit(tools[finish.arm], objects)]
+        self._steps = self._steps + 1 if all(shown) else 0
+        return self._steps >= self._needed_steps
+
+    def _follow_grasp(self, tool: Array, command: float, objects: Sequence[Array]) -> None:
+        place, opening, grasp = tool[:3].copy(), float(tool[4]), self._grasp
+        before = self._trail[-1][4] if self._trail else np.inf
+        stalled = command < opening - SQUEEZE and abs(opening - before) < _STALLED
+        self._stalled_steps = self._stalled_steps + 1 if stalled else 0
+        self._trail.append(tool.copy())
+        if grasp and not grasp.released:
+            grasp.end, grasp.released = place, opening > grasp.opening + _LET_GO
+            if opening < grasp.opening - _LET_GO:  # the load has slipped out
+                self._grasp = None
+        elif self._stalled_steps >= _STALLED_STEPS:
+            # The points of a large object lie far apart.
+            near = any(
+                (cdist(points, [place]) < _AT_HAND + kind.span / 2).any()
+                for kind, points in zip(self._kinds, objects, strict=True)
+            )
+            if near or (not self._kinds and opening < 1 - SQUEEZE):
+                # A policy sets off with its load before the fingers have come to rest.
+                start = next(past for past in self._trail if past[4] < opening + _TOUCHING)
+                self._grasp = _Grasp(opening, start[:3], place)
+
+    def _grip_fits(self, tools: Array) -> bool:
+        finish, grasp = self._finish, self._grasp
+        if grasp is None:
+            return finish.grip == "any" and not (finish.lifted or finish.moved)
+        is_open = tools[:, 4] > _OPEN
+        if finish.grip == "holding" and (
+            grasp.released or not np.delete(is_open, finish.arm).all()
+        ):
+            return False
+        if finish.grip == "released" and not (grasp.released and is_open[finish.arm]):
+            return False
+        # An agent that began with its load in the air counts from the top of a standing one.
+        tallest = max((kind.high for kind in self._kinds), default=np.inf)
+        rise = grasp.end[2] - min(grasp.start[2], self._table + tallest)
+        way = np.linalg.norm((grasp.end - grasp.start)[:2])
+        return bool(rise >= (finish.lifted or -np.inf) and way >= (finish.moved or 0))
+
+    def _objects_fit(self, tool: Array, objects: Sequence[Array]) -> bool:
+        finish = self._finish
+        if not finish.needs_objects:
+            return True
+        if finish.target >= len(objects) or not all(map(len, objects)):
+            return False
+        points, kind = objects[finish.target], self._kinds[finish.target]
+        if kind.carried:
+            self._middles.clear()
+        self._middles.append(middle_of(points))
+        place = self._grasp.end if self._grasp and finish.grip != "any" else tool
+        middle, first = np.median(self._middles, axis=0), objects[0]
+        aside = np.linalg.norm(middle - place[:2])
+        # A load that was let go may have bounced out. If it is hidden, it is remembered in the air.
+        if finish.grip == "released" and np.median(first[:, 2]) < self._table + self._kinds[0].high:
+            aside = max(aside, np.linalg.norm(middle - middle_of(first)))
+        level, (lowest, highest) = self._table + kind.low, finish.above or (-np.inf, np.inf)
+        measured = (
+            (aside, finish.aside),
+            (np.median(points[:, 2]) - level, finish.flat),
+            (cdist(points[:, :2], first[:, :2]).min(), finish.gap),
+        )
+        within = all(limit is None or value <= limit for value, limit in measured)
+        return within and bool(lowest <= tool[2] - level <= highest)
+
+
+def middle_of(points: Array) -> Array:
+    """(2,): x and y. Unlike the mean, the middle of the outline does not lean to the near side."""
+    return np.asarray((points[:, :2].min(0) + points[:, :2].max(0)) / 2)

@@ -1,0 +1,130 @@
+"""Decides, for an agent of any kind, whether its policy may move the arm; and else holds it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from manivid3d_core.arrays import Array
+from manivid3d_motion.actions import ToolControl, by_arm, resting_action
+from manivid3d_perception.io.camera_health import FROZEN, Repeats
+from manivid3d_perception.scene.objects import ObjectKind
+from manivid3d_policy.supervision.finish import SQUEEZE, Finish, FinishMonitor
+
+DONE = "the task is done"
+
+_OVERTIME = 2.0  # times the task's limit, since a real arm is slower than a simulated one
+_UNKNOWN_LIMIT = 30.0  # seconds, for a bundle that does not say how long its task may take
+_AT_REST = 0.002  # metres in one step, below which a held arm has finished braking
+_PLAY = 0.0005  # metres that a held tool may drift, so that noisy readings cause no action
+_PUSHED = 0.005  # metres of drift that no sag explains
+
+
+class Supervisor:
+    """Follows one arm. Tool states and tool actions are (5 × arms,)."""
+
+    resumed_by = "reset()"
+    """What ends a lasting hold, in the user's words."""
+    max_hold = 1.0
+    """Seconds of a fault after which an arm that has moved stays held. A camera jump is shorter."""
+    has_time_limit = True
+    """False where the actions move no arm, so that no task could ever be finished."""
+
+    def __init__(
+        self, control: ToolControl, finish: Finish, kinds: Sequence[ObjectKind] = ()
+    ) -> None:
+        self._control, self._finish, self._kinds = control, finish, kinds
+        self._squeeze: tuple[Array, Array] | None = None
+        self.reset()
+
+    def reset(self) -> None:
+        """Start an episode. A gripper that is still shut on something keeps its grip."""
+        settings = self._control.settings
+        self.holding = ""
+        """Why the latest action holds the arm; empty if it does not."""
+        self.done = False
+        """Whether the task has been seen to be done."""
+        self._monitor = FinishMonitor(self._finish, self._kinds, settings.table, settings.rate)
+        self._repeats = Repeats()
+        self._stopped = self._moving = False
+        self._acted_steps = self._held_steps = 0
+        self._previous: Array | None = None
+        self._hold = _Hold()
+
+    def frozen(self, sample: Array, joints: Array) -> str:
+        """The fault, if this sample of a frame repeats an earlier one although it should not."""
+        tool = self._control.tool_state(joints)
+        if self._repeats.is_frozen(sample, by_arm(tool)[:, :3], self._moving):
+            return f"{FROZEN}: it repeats a frame exactly, though the arm was told to move"
+        return ""
+
+    def previous(self, tool: Array) -> Array:
+        """The latest tool action or, before the first, the one that keeps the arm as it is."""
+        if self._previous is not None:
+            return self._previous
+        action = resting_action(tool)
+        if self._squeeze is not None:
+            openings, commands = self._squeeze
+            kept = (commands < openings - SQUEEZE) & (np.abs(tool[4::5] - openings) < SQUEEZE)
+            by_arm(action)[kept, 4] = commands[kept]
+        return action
+
+    def is_gripping(self, tool: Array) -> bool:
+        """Whether some fingers are wider than they were told to be."""
+        return bool((by_arm(tool - self.previous(tool))[:, 4] > SQUEEZE).any())
+
+    def permits(self, fault: str, tool: Array, objects: Sequence[Array] = ()) -> bool:
+        """Whether the policy may act in this step. `fault` is the agent's own reason to hold."""
+        if self._stopped:
+            return False
+        rate, limit = self._control.settings.rate, self._finish.time_limit or _UNKNOWN_LIMIT
+        self.holding, self._held_steps = fault, self._held_steps + 1 if fault else 0
+        if fault:
+            if self._acted_steps and self._held_steps > self.max_hold * rate:
+                self._stop(f"{fault}; that lasted over {self.max_hold:g} s")
+        elif self._monitor.update(by_arm(tool), by_arm(self.previous(tool)), objects):
+            self.done = True
+            self._stop(DONE)
+        elif self.has_time_limit and self._acted_steps >= _OVERTIME * limit * rate:
+            self._stop(f"the time is up: it has acted for {_OVERTIME * limit:g} s")
+        else:
+            self._acted_steps, self._hold = self._acted_steps + 1, _Hold()
+        return not self.holding
+
+    def hold(self, tool: Array, joints: Array) -> Array:
+        """The action that keeps the arm where it is, and its grip as last commanded."""
+        control, action = self._control, resting_action(self.previous(tool))
+        # An arm that has not moved yet may have wrong readings, or stand outside its box.
+        if self._acted_steps and (way := self._hold.way_back(by_arm(tool)[:, :3])).any():
+            by_arm(action)[:, :3] = way / control.settings.step
+            return control.from_tool_action(action, joints)
+        return control.resting(action)
+
+    def record(self, action: Array, tool: Array, joints: Array) -> Array:
+        """Remember the step's action, and return it as the agent gives it."""
+        self._previous = previous = np.array(self._control.as_tool_action(action, joints))
+        self._squeeze = by_arm(tool)[:, 4].copy(), by_arm(previous)[:, 4]
+        way = self._control.settings.step * np.abs(by_arm(previous)[:, :3]).max()
+        self._moving = not self.holding and way > _PUSHED
+        return np.array(action, np.float32)
+
+    def _stop(self, reason: str) -> None:
+        self._stopped, self.holding = True, f"{reason}, so it waits for {self.resumed_by}"
+
+
+class _Hold:
+    """Actions start from the measured pose, so under a load, each zero action would sag further."""
+
+    def __init__(self) -> None:
+        self._latest: Array | None = None
+        self._rest: Array | None = None
+        self._abandoned = False
+
+    def way_back(self, places: Array) -> Array:
+        """(arms, 3) metres from the tools' places towards where they came to rest."""
+        latest, self._latest = self._latest, places
+        if self._rest is None and latest is not None and np.abs(places - latest).max() < _AT_REST:
+            self._rest = places
+        drift = np.zeros_like(places) if self._rest is None else self._rest - places
+        # Either somebody moves the arm, or a reading's sign is wrong and correcting does harm.
+        self._abandoned |= bool(np.abs(drift).max() > _PUSHED)
+        return np.asarray((drift - drift.clip(-_PLAY, _PLAY)) * (not self._abandoned))

@@ -1,0 +1,1 @@
+"""Measures policies, experts and alignment under the evaluation protocol."""

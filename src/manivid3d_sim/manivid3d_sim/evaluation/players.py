@@ -1,0 +1,85 @@
+"""One agent in each world of a batch, given only what the evaluation protocol allows."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+from manivid3d_core.arrays import Array
+from manivid3d_core.compute import parallel_map
+from manivid3d_core.transforms import invert
+from manivid3d_perception.frames import deproject
+from manivid3d_perception.pose.aligner import Alignment
+from manivid3d_policy.agent import agent_for
+from manivid3d_policy.bundle import Bundle, ColourBundle
+from manivid3d_sim.batch import BatchSim, Camera
+from manivid3d_sim.sensors.colour import ColourCamera
+
+
+class Players(ABC):
+    def __init__(self, sim: BatchSim) -> None:
+        self._sim = sim
+        self.actions = np.zeros((sim.worlds, sim.control.size))
+        self.alignments: dict[int, Alignment] = {}
+        """Of the worlds that last acted, if their agents align."""
+        self.errors: list[list[float]] = [[] for _ in range(sim.worlds)]
+        """Metres by which each accepted camera pose misplaced the tool."""
+
+    @abstractmethod
+    def act(self, worlds: Sequence[int]) -> list[bool]:
+        """Fill in those worlds' `actions`; whether each agent refused its frame."""
+
+
+class CloudPlayers(Players):
+    """If `blind`, each agent gets the objects of the world before its own."""
+
+    def __init__(self, sim: BatchSim, bundle: Bundle, blind: bool) -> None:
+        super().__init__(sim)
+        self._agents = [agent_for(bundle) for _ in range(sim.worlds)]
+        self._scenes = [np.empty((0, 3))] * sim.worlds
+        self._pose, self._blind = bundle.settings.align.pose, blind
+
+    def act(self, worlds: Sequence[int]) -> list[bool]:
+        self.alignments = dict(zip(worlds, parallel_map(self._perceive, worlds), strict=True))
+        for world, found in self.alignments.items():
+            scene = self._scenes[world - self._blind] if found.aligned else None
+            self.actions[world] = self._agents[world].decide(scene, self._sim.state.joints[world])
+        return [not found.aligned for found in self.alignments.values()]
+
+    def _perceive(self, world: int) -> Alignment:
+        sim = self._sim
+        cloud = deproject(sim.capture(world), sim.intrinsics(world))
+        truth = sim.base_from_camera[world, Camera.RANDOM]
+        told = truth if self._pose == "true" else None
+        found = self._agents[world].perceive(cloud, sim.state.joints[world], told)
+        if found.aligned and self._pose != "camera":
+            tool = np.append(sim.state.tool[world, :3], 1)
+            misplaced = found.base_from_camera @ invert(truth) @ tool
+            self.errors[world].append(math.dist(misplaced, tool))
+        self._scenes[world] = found.points
+        return found
+
+
+class ColourPlayers(Players):
+    """`rngs` are the episodes' own."""
+
+    def __init__(
+        self, sim: BatchSim, bundle: ColourBundle, rngs: Sequence[np.random.Generator]
+    ) -> None:
+        super().__init__(sim)
+        self.agents = [bundle.new_agent() for _ in range(sim.worlds)]
+        self._camera = ColourCamera(sim)
+        self._camera.reset(range(sim.worlds), rngs)
+
+    def observe(self, world: int) -> dict[str, Array]:
+        sim = self._sim
+        images = {"image": self._camera.capture(world), "depth": sim.capture(world)}
+        return images | {"intrinsics": sim.intrinsics(world), "joints": sim.state.joints[world]}
+
+    def act(self, worlds: Sequence[int]) -> list[bool]:
+        self.actions[list(worlds)] = parallel_map(self._act, worlds)
+        return [bool(self.agents[world].holding) for world in worlds]
+
+    def _act(self, world: int) -> Array:
+        return np.asarray(self.agents[world].act(self.observe(world)))

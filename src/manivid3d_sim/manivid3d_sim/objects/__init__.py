@@ -1,0 +1,1 @@
+"""The things in a scene: a task's own, and the room's."""
