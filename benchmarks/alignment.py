@@ -2,8 +2,8 @@
 
     MANIVID3D_DATA=FOLDER python benchmarks/alignment.py
 
-It writes results/alignment.json, and exits 1 if a real frame is missed or a wrong one accepted.
-Times are of the whole command, with its kernels compiled.
+It writes results/alignment/result.json, and exits 1 if a real frame is missed or a wrong one
+accepted. Times are of the whole command, with its kernels compiled.
 """
 
 import json
@@ -134,7 +134,7 @@ if __name__ == "__main__":
         paths = {name: f"{scratch}/{model}" for name, model in MODELS.items()}
         others = {name: simulated(paths[name], posture) for name, posture in POSTURES.items()}
         content = {"commit": commit(), "hardware": hardware(), **real(paths), "simulated": others}
-    RESULT.write_json(Path(__file__).parent / "results" / "alignment.json", content)
+    RESULT.write_json(Path(__file__).parent / "results/alignment/result.json", content)
     missed = [name for name, row in content["real"].items() if row["status"]]
     missed += [name for name, row in content["must_refuse"].items() if row["status"] != 3]
     sys.exit(f"wrong verdicts: {missed}" if missed else 0)

@@ -1,4 +1,4 @@
-"""Measure our descriptions against their makers' models, and write `results/description.json`.
+"""Measure our descriptions against their makers' models, into results/description/result.json.
 
 MANIVID3D_DATA=FOLDER python benchmarks/description.py
 """
@@ -15,7 +15,7 @@ from manivid3d_core.arrays import Array
 from manivid3d_description.comparison import PARTS, Part, VisualModel, frame_errors, surface_gaps
 from manivid3d_description.model import find_robot
 
-OUT = Path(__file__).parent / "results" / "description.json"
+OUT = Path(__file__).parent / "results/description/result.json"
 SEED, FRAME_POSES, SURFACE_POSES = 1, 1000, 50
 PART_FRAME_POSES, PART_SURFACE_POSES = 200, 10
 

@@ -24,7 +24,7 @@ ROOT = Path(__file__).resolve().parents[1]
 def main(
     repeats: Annotated[int, typer.Option(min=1, help="Trials of each fault.")] = 2,
     only: Annotated[str, typer.Option(help="Just the faults whose names hold this.")] = "",
-    out: Path = ROOT / "benchmarks" / "results" / "faults.json",
+    out: Path = ROOT / "benchmarks/results/faults/result.json",
 ) -> None:
     sys.path.append(str(ROOT / "src" / "manivid3d" / "test"))
     from fault_rig import Rig

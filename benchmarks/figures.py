@@ -1,10 +1,10 @@
-"""Runs the commands behind the published figures, and keeps each one's output in results/.
+"""Runs the commands behind the published figures, and keeps each output as results/GROUP/NAME.json.
 
-    MANIVID3D_DATA=FOLDER scripts/ros-env python benchmarks/figures.py [GROUP ...]
+    MANIVID3D_DATA=FOLDER scripts/ros-env python benchmarks/figures.py [GROUP[/START OF NAME] ...]
 
 Run it from the repository's root on an idle machine. Trainings go to runs/, which must not hold
-them already; only sweeps and teachers go on from what they find. The groups `tasks` and `hard`
-need the maker's model unpacked there, as runs/airbot_play.
+them already; only sweeps and teachers go on from what they find. The group `tasks` needs the
+maker's model unpacked there, as runs/airbot_play.
 """
 
 import json
@@ -24,29 +24,14 @@ from manivid3d_sim.task import find_task
 
 RESULTS = Path(__file__).parent / "results"
 
-
-def train(name: str, options: str) -> dict[str, str]:
-    return {f"{name}.train": f"train cube-lift --out runs/{name} {options}"}
-
-
-def evaluate(name: str, **variants: str) -> dict[str, str]:
-    """200 episodes of each variant, unless it says otherwise."""
-    start = "eval cube-lift" + ("" if name == "shipped" else f" --policy runs/{name}")
-    return {
-        f"{name}.{variant}": f"{start} {options}"
-        + " --episodes 200" * ("--episodes" not in options)
-        for variant, options in variants.items()
-    }
-
-
-QUICK_SAC = "--scene clean --steps 36000"
-PAPER, ORBIT = "--views paper", "--views orbit"
+PAPER = "--views paper"
+ORBIT = "--views orbit"
 VIEWS = {"paper": PAPER, "orbit": ORBIT}
 PROTOCOL = {**VIEWS, "blind": f"{PAPER} --blind"}
 ON_MANISKILL = {f"maniskill-{name}": f"{view} --backend maniskill" for name, view in VIEWS.items()}
 MESHES = "runs/airbot_play/models/mjcf/manipulator/airbot_play_force/_play_force.urdf"
-HARD_MESHES = f"{ORBIT} --scene hard --robot-model {MESHES}"
 ROBOTS = {task: find_task(task).robot for task in PAPER_RATES}
+AIRBOT_TASKS = [task for task, robot in ROBOTS.items() if robot == "airbot-play"]
 *QUICK, DEXTEROUS, DUAL = ROBOTS
 SWEEP = (
     f"sweep {' '.join(QUICK)} {DEXTEROUS}:0,1 {DUAL}:0,1 --seeds 0,1,2 --out runs/tasks "
@@ -95,7 +80,7 @@ IMAGE_METHODS = {
     "maniwhere": "--algo maniwhere",
 }
 RL3D_TASKS = ("push", "peg-in-box")
-IMAGE_YAWS = (15, 30, 45, 60, 90)
+IMAGE_YAWS = (0, 15, 30, 45, 60, 90)
 IMAGES_REPORT = (
     f"report reach {' '.join(f'runs/images/{name}' for name in IMAGE_METHODS)} "
     "benchmarks/results/images --max-simulated 5 --out runs/images.html --export runs/images-tables"
@@ -113,27 +98,36 @@ def student(task: str, seed: int, out: str, variants: Iterable[str], evaluations
     )
 
 
-def imitation(name: str, options: str, views: str = "paper") -> dict[str, str]:
-    policy = f"runs/imitation/{name}"
-    return {
-        f"imitation/{name}.train": f"train cube-lift --out {policy} --scene clean "
-        f"--set demonstrations=runs/imitation/shown {options}",
-        f"imitation/{name}.{views}": f"eval cube-lift --policy {policy} --views {views}",
+def trained(
+    name: str, task: str, options: str, evaluations: Mapping[str, str], episodes: int = 100
+) -> dict[str, str]:
+    """A training into runs/NAME, then each evaluation of its policy."""
+    return {f"{name}.train": f"train {task} --out runs/{name} {options}"} | {
+        f"{name}.{label}": f"eval {task} --policy runs/{name} {flags} --episodes {episodes}"
+        for label, flags in evaluations.items()
     }
 
 
-def image_method(name: str) -> dict[str, str]:
-    options = f"{IMAGE_METHODS[name]} {ONE_THREAD}"
-    return {f"images/{name}.train": f"train reach --out runs/images/{name} {options}"} | turned(
-        name, f"--policy runs/images/{name}", (0,)
-    )
+def imitation(name: str, options: str, views: str = "paper") -> dict[str, str]:
+    shown = "--scene clean --set demonstrations=runs/imitation/shown"
+    return trained(name, "cube-lift", f"{shown} {options}", {views: f"--views {views}"})
 
 
-def turned(name: str, policy: str, yaws: Iterable[int]) -> dict[str, str]:
+def turned(name: str, policy: str) -> dict[str, str]:
     """Reach, from the reference camera's height and distance."""
     return {
-        f"images/{name}.{yaw}": f"eval reach {policy} --views reference --yaw {yaw}" for yaw in yaws
+        f"{name}.{yaw}": f"eval reach {policy} --views reference --yaw {yaw}" for yaw in IMAGE_YAWS
     }
+
+
+def image_methods() -> Iterator[tuple[str, str]]:
+    for name, options in IMAGE_METHODS.items():
+        yield f"{name}.train", f"train reach --out runs/images/{name} {options} {ONE_THREAD}"
+        yield from turned(name, f"--policy runs/images/{name}").items()
+    yield from turned("manivid3d", "").items()
+    yield "rl3d.views", "novel-views runs/images/rl3d"
+    yield "rl3d.ros", "ros-demo --policy runs/images/rl3d"
+    yield "report", IMAGES_REPORT
 
 
 def probes() -> Iterator[tuple[str, str]]:
@@ -141,57 +135,81 @@ def probes() -> Iterator[tuple[str, str]]:
     runs = RESULT.read_json(RESULTS / "ablations/cube-lift-1.json")["output"]["runs"]
     folders = {run["variant"]: f"runs/ablations/cube-lift-1/{run['policy']}" for run in runs}
     for name, variant in PROBED.items():
-        yield f"probes/{name}", f"probe cube-lift --policy {folders[variant]} --episodes 60"
+        yield name, f"probe cube-lift --policy {folders[variant]} --episodes 60"
 
 
 def ablation(task: str, seed: int, rows: tuple[str, ...]) -> dict[str, str]:
     name, teacher = f"{task}-{seed}", f"runs/teachers/{task}-{seed}"
+    resume = " --resume" if Path(teacher).exists() else ""
     return {
-        f"teachers/{name}": f"train {task} --out {teacher} --algo distil --seed {seed} "
-        "--scene clean --steps 72032 --set teacher_share=0.9995"
-        + " --resume"
-        * Path(teacher).exists(),
-        f"ablations/{name}": student(task, seed, f"ablations/{name}", rows, BOTH_VIEWS),
+        f"{name}.teacher": f"train {task} --out {teacher} --algo distil --seed {seed} "
+        f"--scene clean --steps 72032 --set teacher_share=0.9995{resume}",
+        name: student(task, seed, f"ablations/{name}", rows, BOTH_VIEWS),
     }
 
 
+# Each group gives its results' names and commands, in the order in which they must run.
 GROUPS: dict[str, Mapping[str, str] | Iterable[tuple[str, str]]] = {
-    # Each shipped bundle is a copy of the sweep's seed 0, but Cube Lift's, which is of `policy`.
-    "tasks": {"tasks": SWEEP},
-    **{
-        f"ablations-{seed}": ablation("cube-lift", seed, PAPERS_ROWS + OUR_ROWS)
-        for seed in (0, 1, 2)
+    "tasks": {"sweep": SWEEP},
+    "rl3d-tasks": {
+        name: command
+        for task in RL3D_TASKS
+        for name, command in trained(task, task, "--scene hard+robot-shape", PROTOCOL).items()
     },
-    **{
-        f"ablations-{task}": ablation(task, 0, PAPERS_ROWS)
-        for task in ("pick-place", "laptop-close")
+    "shipped-tasks": {
+        f"{task}.{scene}": f"eval {task} {ORBIT} --scene {scene}"
+        for task in (*ROBOTS, *RL3D_TASKS)
+        for scene in ("clean", "hard")
+        if scene == "clean" or task in ("cube-lift", "pick-place", "laptop-close")
     },
-    **{
-        f"critic-{seed}": {
-            f"ablations/critic-{seed}": f"sweep cube-lift:{seed} "
-            f"--out runs/ablations/critic-{seed} {BOTH_VIEWS} "
-            "--set scene=clean --set steps=36000 "
-            "--variant algo=sac --variant algo=sac,privileged=false"
-        }
-        for seed in (0, 1, 2)
+    "generalisation": {
+        test.replace(" ", "-"): f"eval cube-lift {PAPER} --{test} --episodes 200"
+        for test in ("instances", "clutter", "occlude robot", "occlude object")
     },
-    # These four need the runs of `ablations-1`.
-    "weights": {"weights": student("cube-lift", 1, "weights", WEIGHTS, BOTH_VIEWS)},
-    "tuning": {"tuning": student("cube-lift", 1, "tuning", TRIALS, BOTH_VIEWS)},
+    # Cube Lift is left out, so that retraining its bundle does not outdate this group.
+    "yaw": {
+        f"{task}.{yaw}": f"eval {task} --yaw {yaw}"
+        for yaw in YAWS
+        for task in AIRBOT_TASKS
+        if task != "cube-lift"
+    },
+    "experts": {
+        f"{task}.{driver}": f"expert {task} --driver {driver}"
+        for task in (*ROBOTS, *RL3D_TASKS)
+        for driver in ("expert", "idle", "random")
+    }
+    | {f"{task}.maniskill": f"expert {task} --backend maniskill" for task in ROBOTS},
+    "learners": trained("ppo", "cube-lift", "--algo ppo --scene clean", VIEWS, 200)
+    | trained(
+        "maniskill",
+        "cube-lift",
+        "--algo sac --scene clean --steps 36000 --backend maniskill",
+        ON_MANISKILL | VIEWS,
+        200,
+    ),
+    "ablations": ablation("cube-lift", 0, PAPERS_ROWS + OUR_ROWS)
+    | ablation("cube-lift", 1, PAPERS_ROWS + OUR_ROWS)
+    | ablation("cube-lift", 2, PAPERS_ROWS + OUR_ROWS)
+    | ablation("pick-place", 0, PAPERS_ROWS)
+    | ablation("laptop-close", 0, PAPERS_ROWS),
+    # These four need the runs of `ablations/cube-lift-1`.
+    "weights": {"sweep": student("cube-lift", 1, "weights", WEIGHTS, BOTH_VIEWS)},
+    "tuning": {"sweep": student("cube-lift", 1, "tuning", TRIALS, BOTH_VIEWS)},
     "probes": probes(),
     "reference": {
-        f"reference/{views}": student(
-            "cube-lift",
-            1,
-            f"reference/{views}",
-            [f"views={views}"],
-            f"--eval views={views}",
+        views: student(
+            "cube-lift", 1, f"reference/{views}", [f"views={views}"], f"--eval views={views}"
         )
         for views in ("paper", "lateral")
     },
+    "critic": {
+        f"cube-lift-{seed}": f"sweep cube-lift:{seed} --out runs/ablations/critic-{seed} "
+        f"{BOTH_VIEWS} --set scene=clean --set steps=36000 "
+        "--variant algo=sac --variant algo=sac,privileged=false"
+        for seed in (0, 1, 2)
+    },
     "imitation": {
-        "imitation/shown": "expert cube-lift --views paper --scene clean "
-        "--out runs/imitation/shown",
+        "shown": "expert cube-lift --views paper --scene clean --out runs/imitation/shown",
         **imitation("bc", "--algo bc"),
         **imitation("bc-plain", f"--algo bc {UNVARIED}"),
         **imitation("dp3", "--algo dp3"),
@@ -200,97 +218,27 @@ GROUPS: dict[str, Mapping[str, str] | Iterable[tuple[str, str]]] = {
         ),
         **imitation("dp3-reference", "--algo dp3 --set camera=reference", "reference"),
     },
-    "paper-small": {
-        "paper-small.train": "train reach --preset paper-small --out runs/paper-small",
-        "paper-small.paper": "eval reach --policy runs/paper-small --episodes 200",
-    },
-    "paper-size": {"bench-paper": "bench paper --seconds 20"},
-    # Their shipped bundles are copies of these runs'.
-    **{
-        task: {
-            f"{task}.train": f"train {task} --out runs/{task} --scene hard+robot-shape",
-            **{
-                f"{task}.{name}": f"eval {task} --policy runs/{task} {options}"
-                for name, options in PROTOCOL.items()
-            },
-        }
-        for task in RL3D_TASKS
-    },
+    "paper": trained("small", "reach", "--preset paper-small", {"paper": PAPER}, 200)
+    | {"size": "bench paper --seconds 20"},
     "scene": {
-        "scene/pretrain": f"pretrain --out runs/scene {ONE_THREAD}",
-        "scene/pretrained": "novel-views runs/scene --out runs/views.gif",
-        "scene/pretrained.peg-in-box": "novel-views runs/scene --task peg-in-box",
+        "pretrain": f"pretrain --out runs/scene {ONE_THREAD}",
+        "pretrained": "novel-views runs/scene --out runs/views.gif",
+        "pretrained.peg-in-box": "novel-views runs/scene --task peg-in-box",
     },
-    **{name: image_method(name) for name in IMAGE_METHODS},
-    "finetuned": {"scene/finetuned": "novel-views runs/images/rl3d"},
-    **{
-        f"{name}-yaw": turned(name, f"--policy runs/images/{name}", IMAGE_YAWS)
-        for name in IMAGE_METHODS
-    },
-    "manivid3d-yaw": turned("manivid3d", "", (0, *IMAGE_YAWS)),
-    "images-report": {"images-report": IMAGES_REPORT},
-    "ros-image": {"ros-demo.rl3d": "ros-demo --policy runs/images/rl3d"},
-    "yaw": {
-        f"yaw/{task}.{yaw}": f"eval {task} --yaw {yaw}"
-        for yaw in YAWS
-        for task, robot in ROBOTS.items()
-        if robot == "airbot-play"
-    },
-    "experts": {
-        f"experts/{task}.{driver}": f"expert {task} --driver {driver}"
-        for task in ROBOTS
-        for driver in ("expert", "idle", "random")
-    },
-    "experts-rl3d": {
-        f"experts/{task}.{driver}": f"expert {task} --driver {driver}"
-        for task in RL3D_TASKS
-        for driver in ("expert", "idle", "random")
-    },
-    "experts-maniskill": {
-        f"experts/{task}.maniskill": f"expert {task} --backend maniskill" for task in ROBOTS
-    },
-    "ros-tasks": {
-        f"ros-demo.{task}": f"ros-demo {task}"
-        for task, robot in ROBOTS.items()
-        if robot == "airbot-play"
-    },
-    "policy": train("shipped", "--scene hard+robot-shape --steps 80000"),
-    "alignment": {
-        f"viewnet.{scene}": f"eval-viewnet airbot-play --scene {scene} --frames 500"
-        for scene in ("clean", "hard")
-    },
+    # RL3D needs the model that `scene` trains.
+    "images": dict(image_methods()),
     "viewnets": {
-        f"viewnet.{robot}": f"eval-viewnet {robot} --scene hard --frames 100"
+        f"{robot}.{scene}": f"eval-viewnet {robot} --scene {scene} "
+        f"--frames {500 if robot == 'airbot-play' else 100}"
         for robot in ROBOTS.values()
-        if robot != "airbot-play"
-    },
-    "shipped": evaluate("shipped", **PROTOCOL | {"orbit": f"{ORBIT} --episodes 1000"}),
-    "shipped-tasks": {
-        f"shipped/{task}.{scene}": f"eval {task} {ORBIT} --scene {scene}"
-        for task in (*ROBOTS, *RL3D_TASKS)
         for scene in ("clean", "hard")
-        if scene == "clean" or task in ("cube-lift", "pick-place", "laptop-close")
+        if scene == "hard" or robot == "airbot-play"
     },
-    "hard": evaluate("shipped", **{"hard-meshes": HARD_MESHES}),
-    "generalisation": evaluate(
-        "shipped",
-        instances=f"{PAPER} --instances",
-        clutter=f"{PAPER} --clutter",
-        **{f"occlude-{what}": f"{PAPER} --occlude {what}" for what in ("robot", "object")},
-    ),
-    "sac-1": train("sac-1", f"{QUICK_SAC} --seed 1") | evaluate("sac-1", **PROTOCOL),
-    "sac-2": train("sac-2", f"{QUICK_SAC} --seed 2") | evaluate("sac-2", **PROTOCOL),
-    "ppo": train("ppo", "--algo ppo --scene clean") | evaluate("ppo", **VIEWS),
-    "maniskill": train("maniskill", f"{QUICK_SAC} --backend maniskill")
-    | evaluate("maniskill", **ON_MANISKILL, **VIEWS),
-    "transfer": evaluate("shipped", **ON_MANISKILL),
-    "speed": {"bench": "bench", "bench-kernels": "bench kernels"},
-    "scaling": {f"bench-scaling-{run}": "bench scaling" for run in (1, 2, 3)},
-    "ros": {
-        "ros-demo.camera-jump": "ros-demo --camera-jump 90",
-        "ros-demo.cover-lens": "ros-demo --cover-lens 1",
-    },
-    "latency": {"latency": "bench latency --seconds 600"},
+    "speed": {"peers": "bench", "kernels": "bench kernels"},
+    "scaling": {f"run-{run}": "bench scaling" for run in (1, 2, 3)},
+    "latency": {"result": "bench latency --seconds 600"},
+    "ros": {"camera-jump": "ros-demo --camera-jump 90", "cover-lens": "ros-demo --cover-lens 1"},
+    "ros-tasks": {task: f"ros-demo {task}" for task in AIRBOT_TASKS},
 }
 
 
@@ -318,8 +266,10 @@ def record(name: str, command: str) -> None:
 
 
 if __name__ == "__main__":
-    if not set(sys.argv[1:]) <= set(GROUPS):
+    wanted = [argument.partition("/") for argument in sys.argv[1:] or GROUPS]
+    if any(group not in GROUPS for group, _, _ in wanted):
         sys.exit(f"the groups are {', '.join(GROUPS)}")
-    for group in sys.argv[1:] or GROUPS:
+    for group, _, start in wanted:
         for name, command in dict(GROUPS[group]).items():
-            record(name, command)
+            if name.startswith(start):
+                record(f"{group}/{name}", command)

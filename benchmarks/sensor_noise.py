@@ -1,4 +1,4 @@
-"""The D435-like sensor model beside real RealSense frames. It writes results/sensor-noise.json.
+"""The D435-like sensor model beside real RealSense frames, into results/sensor-noise/result.json.
 
 MANIVID3D_DATA=FOLDER python benchmarks/sensor_noise.py
 """
@@ -38,4 +38,4 @@ if __name__ == "__main__":
         "model": float(np.mean([(sim.capture(world) == 0).mean() for world in range(50)])),
     }
     content = {"commit": commit(), "patches": rows, "pixels_without_depth": missing}
-    RESULT.write_json(Path(__file__).parent / "results" / "sensor-noise.json", content)
+    RESULT.write_json(Path(__file__).parent / "results/sensor-noise/result.json", content)

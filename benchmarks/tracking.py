@@ -2,7 +2,7 @@
 
     python benchmarks/tracking.py OTHER_CHECKOUT
 
-It writes results/tracking.json. The two take turns, so that a busy machine slows both alike.
+It writes results/tracking/result.json. The two take turns, so that a busy machine slows both alike.
 """
 
 import json
@@ -66,7 +66,7 @@ def compare(other: Path) -> None:
     content = {"commit": commit(), "other_commit": theirs, "hardware": hardware()}
     result = {"ratio": round(float(ratio), 3), "rounds": rounds}
     print(json.dumps(result, indent=1))
-    RESULT.write_json(ROOT / "benchmarks/results/tracking.json", content | result)
+    RESULT.write_json(ROOT / "benchmarks/results/tracking/result.json", content | result)
 
 
 if __name__ == "__main__":

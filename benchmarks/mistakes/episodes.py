@@ -2,7 +2,7 @@
 
     python benchmarks/mistakes/episodes.py [--episodes N] [--seed S]
 
-It writes results/mistakes-episodes.json. The agent is that of `manivid3d.load`, in `hard` scenes
+It writes results/mistakes/episodes.json. The agent is that of `manivid3d.load`, in `hard` scenes
 from `orbit` views. Nothing is left aside: a twin arm, and errors of the first joint, count too.
 """
 
@@ -108,5 +108,5 @@ if __name__ == "__main__":
     found = [row for task in TASKS for row in episodes(task, options.episodes, options.seed)]
     content = {"commit": commit(), "hardware": hardware(), "seed": options.seed, **summary(found)}
     print(json.dumps(content, indent=1))
-    out = Path(__file__).parents[1] / "results" / "mistakes-episodes.json"
+    out = Path(__file__).parents[1] / "results/mistakes/episodes.json"
     RESULT.write_json(out, content | {"rows": found})

@@ -2,7 +2,7 @@
 
     MANIVID3D_DATA=FOLDER python benchmarks/mistakes/frames.py [--frames N] [--seed S]
 
-It writes results/mistakes-frames.json. Simulated frames go through the agent's aligner, and real
+It writes results/mistakes/frames.json. Simulated frames go through the agent's aligner, and real
 ones through that of `manivid3d align`; every fifth simulated frame goes through both.
 """
 
@@ -189,5 +189,5 @@ if __name__ == "__main__":
     found += real(plan(count * 3 // 10, 3), seed)
     content = {"commit": commit(), "hardware": hardware(), "seed": seed, **summary(found)}
     print(json.dumps(content, indent=1))
-    out = Path(__file__).parents[1] / "results" / "mistakes-frames.json"
+    out = Path(__file__).parents[1] / "results/mistakes/frames.json"
     RESULT.write_json(out, content | {"rows": found})
