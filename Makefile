@@ -1,5 +1,5 @@
 # Each target sets up what it needs. A set-up step runs again only when its inputs change.
-.PHONY: demo ros-demo test prepare lint workspace clean distclean
+.PHONY: demo ros-demo test prepare lint docs workspace clean distclean
 .NOTPARALLEL:
 
 BIN := .venv/bin
@@ -43,6 +43,9 @@ lint: .venv/.dev .venv/.ros-$(ROS)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.dev workspace
+	scripts/ros-env python tools/write_reference.py
 
 workspace: install/.built-$(ROS)
 

@@ -19,7 +19,7 @@
     max_gap: 0.5          # seconds between frames after which the agent forgets the scene
     max_hold: 1.0         # seconds of holding after which the task ends, and waits for a person
 
-# The driver's limits and time-outs are in docs/safety.md. For example:
+# The driver's limits and time-outs are in docs/reference/ros-parameters.md. For example:
 # /**/driver:
 #   ros__parameters:
 #     command_timeout: 0.2  # seconds without a valid command before the arm holds

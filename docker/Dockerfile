@@ -1,4 +1,4 @@
-# Build from the repository's root, or through compose.yaml. docs/docker.md describes both images.
+# Build from the repository's root, or through compose.yaml. docs/how-to/docker.md describes both images.
 
 # The L515's last library release has no wheel for Jazzy's Python 3.12, so this image has
 # Python 3.11 and ROS from the community wheels. x86-64 only.

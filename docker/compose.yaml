@@ -1,4 +1,4 @@
-# docker compose -f docker/compose.yaml run --rm SERVICE [COMMAND]. See docs/docker.md.
+# docker compose -f docker/compose.yaml run --rm SERVICE [COMMAND]. See docs/how-to/docker.md.
 name: manivid3d
 
 x-jazzy: &jazzy

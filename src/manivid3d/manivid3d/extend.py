@@ -1,4 +1,4 @@
-"""What a package needs to add a task or a robot: see docs/own-task.md.
+"""What a package needs to add a task or a robot: see docs/how-to/own-task.md.
 
 These names are provisional, so a later release may change them; pin the release.
 """

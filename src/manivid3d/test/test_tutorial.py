@@ -1,4 +1,4 @@
-"""Runs docs/own-task.md from its own text, with short runs."""
+"""Runs docs/how-to/own-task.md from its own text, with short runs."""
 
 import json
 import re
@@ -19,7 +19,7 @@ from manivid3d_core import registry
 
 ROOT = Path(__file__).parents[3]
 EXAMPLE = ROOT / "examples" / "own_task"
-PAGE = (ROOT / "docs" / "own-task.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/how-to/own-task.md").read_text(encoding="utf-8")
 BLOCKS = re.findall(r"```(\w+)\n(.*?)```", PAGE, re.DOTALL)
 SHORTER = {
     "train": "--steps 48 --scene clean --set worlds=4 --set warmup_steps=16",

@@ -1,4 +1,4 @@
-"""How CUDA kernels are built and launched on PyTorch tensors. See docs/cuda.md.
+"""How CUDA kernels are built and launched on PyTorch tensors. See docs/how-to/gpu.md.
 
 Under `NUMBA_ENABLE_CUDASIM=1` the same kernels run in Numba's simulator, on CPU tensors.
 """

@@ -1,4 +1,4 @@
-"""Our speed beside the peers'. docs/benchmarks.md gives each benchmark's method.
+"""Our speed beside the peers'. docs/figures/speed.md gives each benchmark's method.
 
 A benchmark is a module of this package with `measure(bench: Bench) -> Results`. Each runs in a
 process of its own, because libraries read their thread counts and MUJOCO_GL only as they load.

@@ -64,7 +64,7 @@ def _beside_floor(bench: Bench, kernel: Kernel) -> Result:
 
 
 def _kernels(episodes: Episodes) -> Iterator[Kernel]:
-    """docs/benchmarks.md explains each count."""
+    """docs/figures/speed.md explains each count."""
     sim, settings, rng = episodes.sim, PreprocessSettings(), np.random.default_rng(0)
     depth, lens, solids = sim.capture(1), sim.sensor.intrinsics, sim.solids.world(1)
     cloud, image = deproject(depth, lens), np.empty_like(depth)

@@ -43,7 +43,7 @@ def load(module: str, settings: DriverSettings) -> Any:
     except Exception as error:  # a protobuf of the wrong version raises its own kinds
         raise MissingDependencyError(
             f"cannot import {module} ({error}); install the maker's wheel, which is not on PyPI, "
-            "into this environment, as docs/first-run.md says"
+            "into this environment, as docs/how-to/real-arm.md says"
         ) from None
 
 

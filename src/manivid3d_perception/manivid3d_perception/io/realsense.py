@@ -81,7 +81,7 @@ def why_no_camera(usb: Path = _USB) -> str:
         return "no RealSense is connected; check its USB 3 cable and the udev rules"
     needs = (
         f"needs pyrealsense2=={L515_RELEASE}, the last release that sees one, and so Python 3.11 "
-        "or older (docs/docker.md)"
+        "or older (docs/how-to/docker.md)"
     )
     for vendor in usb.glob("*/idVendor"):
         with suppress(OSError):  # unplugged just now

@@ -1,4 +1,4 @@
-"""Depth cameras with the faults of real ones. docs/evaluation.md describes them."""
+"""Depth cameras with the faults of real ones. docs/reference/tasks.md describes them."""
 
 from dataclasses import dataclass
 from functools import lru_cache

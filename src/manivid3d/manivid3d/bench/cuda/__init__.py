@@ -1,4 +1,4 @@
-"""Checks the CUDA kernels against the CPU's and, on a GPU, times them. See docs/cuda.md."""
+"""Checks the CUDA kernels against the CPU's and, on a GPU, times them. See docs/how-to/gpu.md."""
 
 from typing import Any
 
