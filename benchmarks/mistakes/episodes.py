@@ -48,7 +48,7 @@ def play(env: TaskEnv, agent: Any, kind: str, seed: int, rng: np.random.Generato
         add_twin(env, rng)
         obs["depth"] = sim.capture(0)
     agent.reset()
-    places, over, reason = [sim.state.tool[0, :3].copy()], False, ""
+    places, over, reason = [sim.state.gripper.position[0].copy()], False, ""
     while not over:
         depth = mistake.depth(obs["depth"])
         lens = mistake.camera(obs["intrinsics"], depth.shape).intrinsics
@@ -61,7 +61,7 @@ def play(env: TaskEnv, agent: Any, kind: str, seed: int, rng: np.random.Generato
             break
         reason = agent.holding
         obs, _, terminated, truncated, info = env.step(action)
-        places.append(sim.state.tool[0, :3].copy())
+        places.append(sim.state.gripper.position[0].copy())
         over = terminated or truncated
     farthest = 1e3 * float(np.linalg.norm(np.subtract(places, places[0]), axis=1).max())
     row = {"kind": kind, "size": round(mistake.size, 3), "joint": mistake.joint + 1, "seed": seed}

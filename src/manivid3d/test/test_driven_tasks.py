@@ -8,7 +8,7 @@ from manivid3d_airbot_driver.driver import Driver, State
 from manivid3d_airbot_driver.settings import DriverSettings
 from manivid3d_core import registry
 from manivid3d_core.bundles import Manifest, shipped
-from manivid3d_motion.actions import ControlSettings, ToolControl, by_arm
+from manivid3d_motion.actions import ControlSettings, ToolControl, ToolState
 from manivid3d_policy.settings import AgentSettings
 from manivid3d_sim.backends.base import TICK
 from manivid3d_sim.batch import BatchSim
@@ -66,7 +66,7 @@ def test_the_driver_lets_the_expert_succeed_keeps_its_result_and_goes_home_clear
         cell.run(10 * (driver.state is State.HOMING))
     assert driver.holding.startswith("at the start pose")
     cell.run(10)
-    np.testing.assert_allclose(by_arm(sim.state.tool[0] - cell.start)[:, :3], 0, atol=0.01)
+    np.testing.assert_allclose(ToolState(sim.state.tool[0] - cell.start).position, 0, atol=0.01)
     for key, prop in sim.state.props.items():
         if name in ("cube-lift", "hand-over-dual"):
             assert prop.touched.any() and prop.position[0, 2] > 0.08, "home dropped it"

@@ -7,7 +7,7 @@ from manivid3d_core.arrays import Array, checked
 from manivid3d_core.errors import InputError
 from manivid3d_description.limits import MotionLimiter
 from manivid3d_description.model import Robot
-from manivid3d_motion.actions import ControlSettings, ToolControl, by_arm
+from manivid3d_motion.actions import ControlSettings, ToolControl, ToolState
 from manivid3d_motion.guard import MotionGuard
 
 _REACHED = 0.005  # metres and radians
@@ -86,7 +86,7 @@ class Homing:
 
     def _solved(self, state: tuple[float, ...]) -> Array:
         tool = checked("start_tool", state, (self._control.size,))
-        if (np.abs(by_arm(tool)[:, 4]) > 1).any():
+        if (np.abs(ToolState(tool).opening) > 1).any():
             raise InputError("start_tool's opening must be from -1, shut, to 1, open")
         pose = self._control.solve(tool)
         if np.abs(self._control.tool_state(pose) - tool).max() > _REACHED:

@@ -1,8 +1,12 @@
-"""The action spaces: increments of each downward-pointing tool, or of joints; then the openings."""
+"""Tool states and actions, and the controllers that turn actions into joint targets.
 
-from typing import Annotated
+Both travel as flat arrays of five numbers an arm. `ToolState` and `ToolAction` name those numbers.
+"""
+
+from typing import Annotated, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import BeforeValidator, Field, field_validator
 
 from manivid3d_core.arrays import Array
@@ -15,24 +19,91 @@ from manivid3d_motion.envelope import hand_depths
 from manivid3d_motion.guard import GuardSettings, ToolBox, tool_boxes
 
 ARM_ACTIONS = 5
-"""x, y, z and yaw increments in the base frame, then the opening (-1 shut, 1 open); all in ±1.
-
-A robot's action, and its tool state, hold so many numbers for each arm in turn.
-"""
+"""How many numbers each arm has in a tool state, and in a tool action."""
+POSITION = slice(0, 3)
+YAW = 3
+OPENING = 4
+OPEN = 1.0
+SHUT = -1.0
 
 # Metres between the lowest target and the guard's limit. The way to a target is straight in joint
 # space, so the tool dips a little, and the guard would stop it rather than let it slide.
 _DIP = 0.002
 
 
+class _Columns:
+    """A named field of `_PerArm`. Reading it gives a view, and assigning writes into the array."""
+
+    def __init__(self, columns: int | slice) -> None:
+        self._columns = columns
+
+    def __get__(self, owner: "_PerArm", _: type) -> Array:
+        return owner.rows[..., self._columns]
+
+    def __set__(self, owner: "_PerArm", value: ArrayLike) -> None:
+        owner.rows[..., self._columns] = value
+
+
+class _PerArm:
+    """A view of a (..., 5 × arms) array, whose fields are (..., arms) or (..., arms, 3).
+
+    With an `arm`, it is a view of that arm's numbers alone, and the fields have no axis of arms.
+    """
+
+    opening = _Columns(OPENING)
+    """From `SHUT` to `OPEN`."""
+
+    def __init__(self, array: Array, arm: int | None = None) -> None:
+        self.array = self.rows = array
+        if arm is None:
+            self.rows = array.reshape(*array.shape[:-1], -1, ARM_ACTIONS)
+        else:
+            self.array = self.rows = array[..., ARM_ACTIONS * arm : ARM_ACTIONS * (arm + 1)]
+
+
+class ToolState(_PerArm):
+    """Where each downward-pointing tool is, and how far its gripper is open."""
+
+    position = _Columns(POSITION)
+    """Metres, in the base frame."""
+    yaw = _Columns(YAW)
+    """Radians about the vertical, from the tool's home heading."""
+    pose = _Columns(slice(0, OPENING))
+    """The position, then the yaw."""
+
+    @classmethod
+    def of(cls, position: Array, yaw: ArrayLike, opening: ArrayLike) -> Self:
+        """One arm's states, from (..., 3) positions. The other fields are broadcast."""
+        state = cls(np.empty((*position.shape[:-1], ARM_ACTIONS)), arm=0)
+        state.position, state.yaw, state.opening = position, yaw, opening
+        return state
+
+
+class ToolAction(_PerArm):
+    """How each tool is to move, and the opening that its gripper is to have. All are within ±1."""
+
+    step = _Columns(POSITION)
+    """Along the base frame's axes, in units of `ControlSettings.step`."""
+    turn = _Columns(YAW)
+    """About the vertical, in units of `ControlSettings.turn`."""
+    motion = _Columns(slice(0, OPENING))
+    """The step, then the turn."""
+
+    def limit_step(self) -> None:
+        """Shorten each step that exceeds ±1 on some axis. Unlike clipping, keep its direction."""
+        self.step /= np.maximum(np.abs(self.step).max(-1, keepdims=True), 1)
+
+
 def by_arm(rows: Array) -> Array:
     """A (..., arms, 5) view of actions or tool states."""
-    return rows.reshape(*rows.shape[:-1], -1, ARM_ACTIONS)
+    return ToolState(rows).rows
 
 
 def resting_action(tool: Array) -> Array:
     """The (..., 5 × arms) tool action that keeps a tool state as it is."""
-    return np.asarray(by_arm(np.clip(tool, -1, 1)) * (0, 0, 0, 0, 1)).reshape(tool.shape)
+    action = ToolAction(np.clip(tool, -1, 1, dtype=np.float64))
+    action.motion = 0
+    return action.array
 
 
 class ControlSettings(Settings):
@@ -76,18 +147,19 @@ class ToolControl:
         self.home = np.array(robot.home)
         self.grips = Grips(robot)
         self.size = settings.action_size(len(robot.arms))
-        """Of an action."""
+        """How many numbers an action has."""
         self.boxes = np.add(tool_boxes(robot, settings.workspace), (0, 0, settings.table))
         """(arms, 2, 3): the lowest and highest corner of each tool's box, clear of the table."""
         floors = settings.guard.table + settings.guard.clearance + _DIP + hand_depths(robot)
         self.boxes[..., 2] = np.maximum(self.boxes[..., 2], floors[:, None])
         yaws = np.broadcast_to([[-settings.max_yaw], [settings.max_yaw]], (len(robot.arms), 2, 1))
         self._limits = np.append(self.boxes, yaws, axis=2).swapaxes(0, 1)
-        self._reach = np.array([settings.step] * 3 + [settings.turn])
+        self.full_motion = np.array([settings.step] * 3 + [settings.turn])
+        """The change in a `ToolState.pose` that a `ToolAction.motion` of ones asks for."""
         self._tools = robot.tools
         self._down = self.kinematics.forward(self.home)[self._tools, :3, :3]
         x, y, _ = self._down.swapaxes(0, 1)
-        # To twice the yaw's cosine and sine.
+        # Multiplied by a tool's rotation and summed, these give twice its yaw's cosine and sine.
         self._heading = np.moveaxis(np.array([[x, y], [-y, x]]), 2, 0)
 
     def tool_state(self, joints: Array) -> Array:
@@ -97,24 +169,23 @@ class ToolControl:
     def tool_state_at(self, base_from_link: Array, joints: Array) -> Array:
         """`tool_state`, for a caller who already has the (..., links, 4, 4) frames."""
         tools = base_from_link[..., self._tools, :, :]
-        state = np.empty((*tools.shape[:-2], ARM_ACTIONS))
-        state[..., :3] = tools[..., :3, 3]
         heading = (tools[..., None, :2, :3] * self._heading).sum((-2, -1))
-        state[..., 3] = np.arctan2(heading[..., 1], heading[..., 0])
-        state[..., 4] = self.grips.openings(joints)
-        return state.reshape(*joints.shape[:-1], ARM_ACTIONS * len(self._tools))
+        yaw = np.arctan2(heading[..., 1], heading[..., 0])
+        state = ToolState.of(tools[..., :3, 3], yaw, self.grips.openings(joints))
+        return state.array.reshape(*joints.shape[:-1], ARM_ACTIONS * len(self._tools))
 
     def targets(self, joints: Array, action: Array) -> Array:
         """(..., joints) targets for (..., size) actions, taken from the measured `joints`.
 
         An action with no increment at all leaves the arms as they are, even outside their boxes.
         """
-        goal = by_arm(np.clip(action, -1, 1, dtype=np.float64))
-        now, moves = by_arm(self.tool_state(joints))[..., :4], goal[..., :4].any((-2, -1))
+        asked = ToolAction(np.clip(action, -1, 1, dtype=np.float64))
+        now, moves = ToolState(self.tool_state(joints)).pose, asked.motion.any((-2, -1))
         # An arm that starts outside the box is drawn into it one step at a time.
-        wanted = (now + self._reach * goal[..., :4]).clip(*self._limits)
-        goal[..., :4] = wanted.clip(now - self._reach, now + self._reach)
-        solved = self.solve(goal.reshape(np.shape(action)), joints)
+        wanted = (now + self.full_motion * asked.motion).clip(*self._limits)
+        goal = ToolState(asked.array)  # it keeps the opening that was asked for
+        goal.pose = wanted.clip(now - self.full_motion, now + self.full_motion)
+        solved = self.solve(goal.array, joints)
         return np.where(np.expand_dims(moves, -1) | self.grips.mask, solved, joints)
 
     def resting(self, tool: Array) -> Array:
@@ -130,27 +201,27 @@ class ToolControl:
         return action
 
     def action_towards(self, goal: Array, now: Array, gain: float = 1.0) -> Array:
-        """The tool action that goes that share of the way between two tool states, if it can."""
-        action = by_arm(goal).copy()
-        action[..., :4] = gain * by_arm(goal - now)[..., :4] / np.maximum(self._reach, 1e-9)
-        action[..., :3] /= np.maximum(np.abs(action[..., :3]).max(-1, keepdims=True), 1)
-        return action.clip(-1, 1).reshape(goal.shape)
+        """The tool action that goes a share `gain` of the way between two tool states, at most."""
+        action = ToolAction(goal.copy())
+        action.motion = gain * ToolState(goal - now).pose / np.maximum(self.full_motion, 1e-9)
+        action.limit_step()
+        return action.array.clip(-1, 1)
 
     def solve(self, tool_state: Array, near: Array | None = None) -> Array:
         """The joints for a `tool_state`, found from the joints `near` it, or else from home."""
         if near is None:
             home = np.broadcast_to(self.home, (*tool_state.shape[:-1], len(self.home)))
             near = self.solve(tool_state, home)
-        states = by_arm(tool_state)
+        states = ToolState(tool_state)
         for arm, down in enumerate(self._down):
-            cos, sin = np.cos(states[..., arm, 3:4]), np.sin(states[..., arm, 3:4])
+            cos, sin = np.cos(states.yaw[..., arm, None]), np.sin(states.yaw[..., arm, None])
             goal = np.zeros((*tool_state.shape[:-1], 4, 4))
             goal[..., 0, :3] = cos * down[0] - sin * down[1]
             goal[..., 1, :3] = sin * down[0] + cos * down[1]
             goal[..., 2, :3] = down[2]
-            goal[..., :3, 3] = states[..., arm, :3]
+            goal[..., :3, 3] = states.position[..., arm, :]
             near = self.kinematics.inverse(goal, near, arm)
-        return self.grips.opened(near, states[..., 4])
+        return self.grips.opened(near, states.opening)
 
 
 class JointControl(ToolControl):
@@ -178,13 +249,13 @@ class JointControl(ToolControl):
 
     def resting(self, tool: Array) -> Array:
         still = np.zeros((*tool.shape[:-1], len(self._moved)))
-        return np.concatenate([still, by_arm(tool)[..., 4].clip(-1, 1)], -1)
+        return np.concatenate([still, ToolState(tool).opening.clip(-1, 1)], -1)
 
     def from_tool_action(self, action: Array, joints: Array) -> Array:
         change = super().targets(joints, action) - joints
         turns = change[..., self._moved] / self.settings.joint_step
         turns /= np.maximum(np.abs(turns).max(-1, keepdims=True), 1)
-        return np.concatenate([turns, by_arm(action)[..., 4]], -1)
+        return np.concatenate([turns, ToolAction(action).opening], -1)
 
     def as_tool_action(self, action: Array, joints: Array) -> Array:
         goal = self.tool_state(self.targets(joints, action))

@@ -7,7 +7,13 @@ from manivid3d_core.errors import InputError
 from manivid3d_core.transforms import angle_between
 from manivid3d_description.limits import MotionLimiter
 from manivid3d_description.model import find_robot
-from manivid3d_motion.actions import ControlSettings, ToolControl, control_for
+from manivid3d_motion.actions import (
+    ControlSettings,
+    ToolAction,
+    ToolControl,
+    ToolState,
+    control_for,
+)
 
 ROBOT = find_robot("airbot-play")
 SETTINGS = ControlSettings()
@@ -108,3 +114,18 @@ def test_a_reward_reads_a_joint_action_as_the_tools_motion():
 def test_joints_that_cannot_be_steered_are_refused(joints):
     with pytest.raises(InputError, match=r"control\.joints"):
         control_for(ROBOT, ControlSettings(joints=joints))
+
+
+def test_named_fields_are_views_of_each_arms_numbers():
+    array = np.arange(20.0).reshape(2, 10)
+    both, second = ToolState(array), ToolState(array, arm=1)
+    assert both.position[1].tolist() == [[10, 11, 12], [15, 16, 17]]
+    assert (second.yaw.tolist(), second.opening.tolist()) == ([8, 18], [9, 19])
+    second.opening = -1
+    assert array[0].tolist() == [0, 1, 2, 3, 4, 5, 6, 7, 8, -1]
+
+
+def test_a_step_that_is_too_long_keeps_its_direction_and_the_other_fields():
+    action = ToolAction(np.array([4.0, -2, 1, 3, 1, 0.5, 0, 0, 0, -1]))
+    action.limit_step()
+    assert action.array.tolist() == [1, -0.5, 0.25, 3, 1, 0.5, 0, 0, 0, -1]

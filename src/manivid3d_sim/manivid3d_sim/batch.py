@@ -17,7 +17,7 @@ from manivid3d_description.load.model_files import with_look
 from manivid3d_description.model import Link, Robot, find_robot
 from manivid3d_description.robots.assembly import mount
 from manivid3d_description.solids import Figure, Solids
-from manivid3d_motion.actions import ControlSettings, control_for
+from manivid3d_motion.actions import ControlSettings, ToolState, control_for
 from manivid3d_motion.guard import MotionGuard
 from manivid3d_perception.frames import deproject
 from manivid3d_sim.backends.base import TICK, Backend, find_backend
@@ -148,7 +148,9 @@ class BatchSim:
         for row, (world, rng) in enumerate(zip(worlds, rngs, strict=True)):
             self._rngs[world], view = rng, self._family.draw(rng)
             self.move_camera(world, view)
-            stage = self.stager.draw(rng, view, starts[row].tool, poses[row, :, :3, 3])
+            stage = self.stager.draw(
+                rng, view, ToolState(starts[row].tool).position, poses[row, :, :3, 3]
+            )
             self.stages[world], self._delays[world] = stage, stage.delay
             self._moves[world] = stage.move[0] if stage.move else np.inf
         if "dynamics" in self.stager.parts:

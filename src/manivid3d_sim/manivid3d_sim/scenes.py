@@ -10,7 +10,6 @@ from manivid3d_core.transforms import compose
 from manivid3d_description.layout import TableSettings
 from manivid3d_description.model import Robot, Shape
 from manivid3d_description.solids import Figure, Solids
-from manivid3d_motion.actions import ARM_ACTIONS
 from manivid3d_sim.backends.base import TICK
 from manivid3d_sim.objects import furniture
 from manivid3d_sim.sensors.depth import DepthSensor
@@ -113,8 +112,8 @@ class Stager:
         self._clearances = furniture.Clearances.of(robot, task) if task else furniture.Clearances()
         self.plain = Stage(sensor or DepthSensor(), floor=self._table.height)
 
-    def draw(self, rng: np.random.Generator, view: View, tool: Array, objects: Array) -> Stage:
-        """For the first `view`, `Start.tool` or a (3,) place, and (P, 3) objects' positions."""
+    def draw(self, rng: np.random.Generator, view: View, tools: Array, objects: Array) -> Stage:
+        """For the first `view`, and the (arms, 3) and (P, 3) positions of tools and objects."""
         parts, robot, stage = self.parts, self._robot, self.plain
         if self.clean_share and parts - {"delay"} and rng.random() < self.clean_share:
             parts &= {"delay"}
@@ -136,7 +135,7 @@ class Stager:
             stage = replace(stage, deformation=change)
         eyes = np.array([view.base_from_camera(robot)[:3, 3] for view in views])
         shapes: list[Shape] = []
-        tools, height = tool.reshape(-1, min(len(tool), ARM_ACTIONS))[:, :3], self._table.height
+        tools, height = np.atleast_2d(tools), self._table.height
         if "clutter" in parts:
             shapes += furniture.distractors(rng, robot, tools, objects, self._clearances)
             stage = replace(stage, distractors=_placed(shapes, height))

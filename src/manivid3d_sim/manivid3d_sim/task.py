@@ -14,7 +14,7 @@ from manivid3d_core.errors import InputError, unknown_name
 from manivid3d_core.transforms import from_xyz_wxyz
 from manivid3d_description.layout import Layout
 from manivid3d_description.model import Robot, find_robot
-from manivid3d_motion.actions import ARM_ACTIONS, ControlSettings
+from manivid3d_motion.actions import ARM_ACTIONS, ControlSettings, ToolState
 from manivid3d_perception.scene.objects import ObjectKind
 from manivid3d_policy.supervision.finish import Finish
 from manivid3d_sim.objects.props import Prop
@@ -108,8 +108,13 @@ class State:
     joints: Array
     """(B, joints)."""
     tool: Array
-    """(B, 5 × arms), as in `Start`."""
+    """(B, 5 × arms), as in `Start`. `gripper` names its columns."""
     props: dict[str, PropState]
+
+    @property
+    def gripper(self) -> ToolState:
+        """The first arm's `position` (B, 3), `yaw` (B,) and `opening` (B,)."""
+        return ToolState(self.tool, arm=0)
 
 
 class Task(ABC):
@@ -193,11 +198,10 @@ class Task(ABC):
             props[prop.name] = Placement(from_xyz_wxyz(np.array([x, y, z, *turn])), scale, travel)
         return Start(self._raised(rng.uniform(*self.tool_starts)), props)
 
-    def _raised(self, tool: Any) -> Array:
+    def _raised(self, tool: Array) -> Array:
         """A tool state whose heights were from the table, in the base frame."""
-        raised = np.array(tool)
-        raised[2::ARM_ACTIONS] += self.layout.table.height
-        return raised
+        ToolState(tool).position[:, 2] += self.layout.table.height
+        return tool
 
     @abstractmethod
     def achieved(self, state: State) -> Array:
@@ -211,7 +215,7 @@ class Task(ABC):
         """(B, N) features of about unit size. Only training sees them, and never the actor."""
         features = []
         for prop in state.props.values():
-            offset, heading = prop.position - state.tool[:, :3], prop.base_from_prop[:, :2, 0]
+            offset, heading = prop.position - state.gripper.position, prop.base_from_prop[:, :2, 0]
             features += [offset / 0.1, np.tanh(offset / 0.02), heading, prop.touched]
             if part := prop.prop.part:
                 features.append(prop.travel[:, None] / part.travel)

@@ -8,15 +8,22 @@ import numpy as np
 from manivid3d_core.arrays import Array
 from manivid3d_description.limits import MotionLimiter
 from manivid3d_description.model import Robot
-from manivid3d_motion.actions import ControlSettings, ToolControl, by_arm
+from manivid3d_motion.actions import ControlSettings, ToolAction, ToolControl, ToolState
 
-_STILL = (0.01, 0.01, 0.01, 0.05, 0.3)  # a second, of each number of a tool state
-_TWITCH = (0.01, 0.01, 0.01, 0.05, 0.2)  # a smaller range over a whole episode is no motion
-# What an arm that follows our own actions may exceed their limits by.
-_OVERSPEED, _OVERSHOOT, _OVERTURN, _TILT = 1.2, 0.01, 0.05, np.radians(10)
-# An opening runs from -1 to 1.
-_NOISE, _AJAR, _GIVE = 0.05, 0.2, 0.25
-_CLOSES, _OPENS = 0.1, 0.2  # smaller moves mean nothing: what is held can push the fingers apart
+# Tool states. A slower change a second, or a smaller range over a whole episode, is no motion.
+_STILL = ToolState.of(np.full(3, 0.01), yaw=0.05, opening=0.3).array
+_TWITCH = ToolState.of(np.full(3, 0.01), yaw=0.05, opening=0.2).array
+# Even an arm that follows our own actions exceeds their limits, by up to these margins.
+_OVERSPEED = 1.2  # times a full action, or the guard's speed
+_OVERSHOOT = 0.01  # metres beyond the tool's box
+_OVERTURN = 0.05  # radians beyond `max_yaw`
+_TILT = np.radians(10)  # from pointing down
+# These are openings, which run from -1 to 1.
+_NOISE = 0.05  # a closing has not begun until the fingers have moved farther
+_AJAR = 0.2  # a gripper that starts this far from open may be holding something
+_GIVE = 0.25  # fingers this near the end of their move have arrived
+_CLOSES = 0.1  # the least move that counts as closing
+_OPENS = 0.2  # the least that counts as opening; a held object can push the fingers apart
 
 
 class Track(NamedTuple):
@@ -26,7 +33,7 @@ class Track(NamedTuple):
     joints: Array
 
     def at(self, stamps: Array) -> Array:
-        """Interpolated; beyond the ends, the ends."""
+        """Interpolated positions. A stamp beyond either end gets the positions at that end."""
         return np.column_stack([np.interp(stamps, self.stamps, one) for one in self.joints.T])
 
     def latest(self, stamps: Array) -> Array:
@@ -56,23 +63,24 @@ class Motion:
 
     def moving(self, joints: Array) -> Array:
         """The indices of the steps in which a tool or a gripper moves."""
-        states = self._states(joints)
+        states = self._states(joints).rows
         quick = np.abs(np.diff(states, axis=0)) > np.multiply(_STILL, self.period)
         return np.flatnonzero(quick.any((1, 2)) & (np.ptp(states, axis=0) > _TWITCH).any())
 
     def from_readings(self, stamps: Array, readings: Track) -> Array:
-        """(T, arms, 5) tool actions, unclipped, towards where the arm was `horizon` later."""
+        """(T, 5 × arms) tool actions, unclipped, towards where the arm was `horizon` later."""
         joints = readings.at(stamps)
         actions = self._towards(self._ahead(stamps, readings), joints[:-1])
         for arm, openings in enumerate(self._control.grips.openings(joints).T):
-            actions[:, arm, 4] = intended_openings(openings, self._grip_steps[arm])
+            ToolAction(actions, arm).opening = intended_openings(openings, self._grip_steps[arm])
         return actions
 
     def from_commands(self, stamps: Array, readings: Track, commands: Track, paced: bool) -> Array:
-        """The same, towards the commands. `paced` ones were made as ours are, one for each stamp.
+        """(T, 5 × arms) tool actions, unclipped, towards the recorded commands.
 
-        Others may be followed more closely than our guard follows, and then they lie too near. So
-        they are read as much later as makes them agree best with the motion.
+        `paced` commands were made as ours are, one for each stamp. An arm may follow other commands
+        more closely than our guard does, so that they lie too near its readings. Those are read
+        later, by the delay with which they agree best with the motion.
         """
         ahead, arm = self._ahead(stamps, readings), ~self._control.grips.mask
         shifts = [0.0] if paced else np.arange(0, self.horizon, 0.01).tolist()
@@ -82,41 +90,41 @@ class Motion:
 
     def clipped(self, actions: Array) -> Array:
         """(T, size) float32, in the task's action space. A step too long keeps its direction."""
-        fitted = actions.copy()
-        fitted[..., :3] /= np.maximum(np.abs(fitted[..., :3]).max(-1, keepdims=True), 1)
-        return fitted.clip(-1, 1).reshape(len(fitted), -1).astype(np.float32)
+        fitted = ToolAction(actions.copy())
+        fitted.limit_step()
+        return fitted.array.clip(-1, 1).astype(np.float32)
 
     def misfits(self, stamps: Array, joints: Array, actions: Array) -> dict[str, int]:
         """How many steps lie outside the action space, for each cause that any does."""
         control, settings, tools = self._control, self._settings, self._robot.tools
-        states = by_arm(control.tool_state(joints[1:]))
+        states, motions = self._states(joints[1:]), ToolAction(actions).motion
         # The base's z axis, as each tool sees it.
         up = control.kinematics.forward(np.vstack([control.home, joints[1:]]))[:, tools, 2, :3]
         shares = np.abs(np.diff(joints, axis=0)) / np.diff(stamps)[:, None] / self._speeds
         hasty = shares[:, ~control.grips.mask].max(1, keepdims=True) / settings.guard.speed
         lowest, highest = control.boxes.swapaxes(0, 1)
-        beyond = np.maximum(lowest - states[..., :3], states[..., :3] - highest).max(-1)
+        beyond = np.maximum(lowest - states.position, states.position - highest).max(-1)
         flags = {
-            "too_fast": np.maximum(np.abs(actions[..., :4]).max(-1), hasty) > _OVERSPEED,
+            "too_fast": np.maximum(np.abs(motions).max(-1), hasty) > _OVERSPEED,
             "tilted": (up[1:] * up[0]).sum(-1) < np.cos(_TILT),
             "outside": beyond > _OVERSHOOT,
-            "turned": np.abs(states[..., 3]) > settings.max_yaw + _OVERTURN,
+            "turned": np.abs(states.yaw) > settings.max_yaw + _OVERTURN,
         }
         return {cause: int(flag.any(1).sum()) for cause, flag in flags.items() if flag.any()}
 
-    def _states(self, joints: Array) -> Array:
-        return by_arm(self._control.tool_state(joints))
+    def _states(self, joints: Array) -> ToolState:
+        return ToolState(self._control.tool_state(joints))
 
     def _ahead(self, stamps: Array, readings: Track) -> Array:
         return readings.at(np.minimum(stamps[:-1] + self.horizon, stamps[-1]))
 
     def _towards(self, goals: Array, joints: Array) -> Array:
-        actions, settings = self._states(goals), self._settings
-        actions[..., :4] -= self._states(joints)[..., :4]
-        actions[..., :3] /= settings.step
-        turn = (actions[..., 3] + np.pi) % (2 * np.pi) - np.pi
-        actions[..., 3] = turn / settings.turn if settings.turn else 0
-        return actions
+        goal, now, settings = self._states(goals), self._states(joints), self._settings
+        actions = ToolAction(goal.array.copy())
+        actions.step = (goal.position - now.position) / settings.step
+        turn = (goal.yaw - now.yaw + np.pi) % (2 * np.pi) - np.pi
+        actions.turn = turn / settings.turn if settings.turn else 0
+        return actions.array
 
 
 def intended_openings(measured: Array, speed: float) -> Array:

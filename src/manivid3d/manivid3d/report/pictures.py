@@ -82,7 +82,7 @@ def alignment_strip(bundle: Bundle, scene: str, index: int) -> Picture:
     for pose in (reference, found.base_from_camera):
         panels.append(ground.copy())
         drawing.splat(panels[-1], drawing.project(apply(pose, cloud), eye, lens), colours, 2)
-    tool = sim.state.tool[:1, :3]
+    tool = sim.state.gripper.position[:1]
     shift = 1e3 * np.linalg.norm(apply(found.base_from_camera @ invert(truth), tool) - tool)
     turn = np.degrees(angle_between(found.base_from_camera, truth))
     error = f"{shift:,.1f} mm at the tool, {turn:.2f}°"

@@ -104,7 +104,9 @@ def watch(
     inputs: list[tuple[Array, Array]] = []
     truths: list[list[float]] = []
     while eyes:
-        places = np.hstack([sim.state.props[task.props[0].name].position, sim.state.tool[:, :3]])
+        places = np.hstack(
+            [sim.state.props[task.props[0].name].position, sim.state.gripper.position]
+        )
         looks = parallel_map(lambda eye, previous=actions: eye.look(sim, previous), eyes)  # type: ignore[misc]
         for eye, seen in zip(eyes, looks, strict=True):
             if seen:

@@ -9,7 +9,7 @@ from manivid3d_baselines.images.settings import ImageSettings
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
 from manivid3d_description.model import Robot
-from manivid3d_motion.actions import by_arm
+from manivid3d_motion.actions import ToolState
 from manivid3d_policy.observation import LENGTH
 
 _FARTHEST = 2.55  # metres, so that a byte of depth counts centimetres
@@ -49,9 +49,9 @@ def stacked(frames: Array) -> Array:
 
 def body_of(robot: Robot, tool: Array, previous: Array) -> Array:
     """(B, 10 × arms): the tools' states, about the workspace's middle, and the previous action."""
-    own = by_arm(tool).copy()
-    own[..., :3] = (own[..., :3] - np.mean(robot.workspace, axis=0)) / LENGTH
-    return np.hstack([own.reshape(tool.shape), previous]).astype(np.float32)
+    own = ToolState(tool.copy())
+    own.position = (own.position - np.mean(robot.workspace, axis=0)) / LENGTH
+    return np.hstack([own.array, previous]).astype(np.float32)
 
 
 class History:

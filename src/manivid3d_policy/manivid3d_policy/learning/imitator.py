@@ -44,7 +44,7 @@ class Imitator(Learner):
         raise NotImplementedError(f"{self.settings.algo} learns from demonstrations alone")
 
     def state(self) -> dict[str, Array]:
-        return super().state() | nest(dataset=self.dataset.state())
+        return super().state() | nest(lessons=self.dataset.state())
 
     def restore(self, state: Mapping[str, Array], source: Path) -> None:
         super().restore(state, source)

@@ -10,8 +10,7 @@ from pydantic import Field
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.settings import Settings
-from manivid3d_motion.actions import ARM_ACTIONS, by_arm
-from manivid3d_policy.networks.encoder import YAW
+from manivid3d_motion.actions import ARM_ACTIONS, ToolAction, ToolState
 from manivid3d_policy.observation import LENGTH
 
 _GAIN = 0.7  # of a twist that the next action takes out; more would overshoot under delay
@@ -37,7 +36,7 @@ def blur_body(
     size = ARM_ACTIONS * arms
     previous, swapped = body[:, size : 2 * size], rng.random(len(body)) < settings.forget
     previous[swapped] = rng.permutation(previous)[swapped]
-    openings = body[:, ARM_ACTIONS - 1 : size : ARM_ACTIONS]
+    openings = ToolState(body[:, :size]).opening
     openings += settings.opening * rng.standard_normal(openings.shape)
 
 
@@ -55,24 +54,24 @@ def move_scene(
     angle = rng.uniform(-settings.turn, settings.turn, (len(body), 1))
     turn = np.stack([np.cos(angle), np.sin(angle), -np.sin(angle), np.cos(angle)], -1)
     turn = turn.reshape(-1, 2, 2).astype(np.float32)
-    tools, previous = np.split(by_arm(body[:, : 2 * action.shape[1]]), 2, axis=1)
-    pivot = tools[:, :1, :2].copy()
-    tools[..., :2] -= pivot
-    for vectors in (*clouds, tools, previous, by_arm(action)):
+    size, actions = action.shape[1], ToolAction(action)
+    tools, previous = ToolState(body[:, :size]), ToolAction(body[:, size : 2 * size])
+    level = tools.position[..., :2]
+    pivot = level[:, :1].copy()
+    level -= pivot
+    for vectors in (*clouds, level, previous.step, actions.step):
         vectors[..., :2] = vectors[..., :2] @ turn
-    tools[..., :2] += pivot + rng.uniform(-1, 1, pivot.shape) * settings.shift / LENGTH
-    tools[..., YAW] += angle
-    # A diagonal step that is turned onto an axis keeps its direction, and the greatest speed.
-    steps = by_arm(action)[..., :3]
-    steps /= np.maximum(np.abs(steps).max(-1, keepdims=True), 1)
+    level += pivot + rng.uniform(-1, 1, pivot.shape) * settings.shift / LENGTH
+    tools.yaw += angle
+    actions.limit_step()  # a diagonal step that is turned onto an axis would be too long
 
 
 def twist_tools(
     body: Array, action: Array, turn: float, settings: VariationSettings, rng: np.random.Generator
 ) -> None:
     """Show the way back from a wrong heading, in place. A full action turns by `turn` radians."""
-    turning = by_arm(action)[..., YAW]
+    turning = ToolAction(action).turn
     # A full action does not say how far there is still to go.
     twist = rng.uniform(-settings.twist, settings.twist, turning.shape) * (np.abs(turning) < 1)
-    by_arm(body[:, : action.shape[1]])[..., YAW] += twist
+    ToolState(body[:, : action.shape[1]]).yaw += twist
     turning[:] = np.clip(turning - _GAIN * twist / max(turn, 1e-9), -1, 1)

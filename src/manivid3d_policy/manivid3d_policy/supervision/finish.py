@@ -13,6 +13,7 @@ from scipy.spatial.distance import cdist
 from manivid3d_core.arrays import Array
 from manivid3d_core.bundles import Manifest, shipped
 from manivid3d_core.settings import Settings, listed
+from manivid3d_motion.actions import ToolAction, ToolState
 from manivid3d_perception.scene.objects import ObjectKind
 
 # An opening runs from -1, shut, to 1, open.
@@ -92,30 +93,31 @@ class FinishMonitor:
         self._finish, self._kinds, self._table = finish, kinds, table
         self._needed_steps = max(round(finish.dwell * rate), 1)
         self._steps = self._stalled_steps = 0
-        self._trail: deque[Array] = deque(maxlen=_SHUTTING_STEPS)
+        self._trail: deque[ToolState] = deque(maxlen=_SHUTTING_STEPS)
         self._grasp: _Grasp | None = None
         self._middles: deque[Array] = deque(maxlen=_SIGHTINGS)
 
-    def update(self, tools: Array, commands: Array, objects: Sequence[Array]) -> bool:
+    def update(self, tool: Array, previous: Array, objects: Sequence[Array]) -> bool:
         """Whether the task is done.
 
-        `tools` and the previous step's `commands` are (arms, 5). `objects` has the (N, 3) points
-        of each kind, in the base frame.
+        The `tool` state and the `previous` tool action are (5 × arms,). `objects` has the (N, 3)
+        points of each kind, in the base frame.
         """
-        finish = self._finish
-        if not finish.has_signs or finish.arm >= len(tools):
+        finish, openings = self._finish, ToolState(tool).opening
+        if not finish.has_signs or finish.arm >= len(openings):
             return False
-        self._follow_grasp(tools[finish.arm], commands[finish.arm, 4], objects)
-        shown = [self._grip_fits(tools), self._objects_fit(tools[finish.arm], objects)]
+        own = ToolState(tool.copy(), finish.arm)
+        self._follow_grasp(own, float(ToolAction(previous, finish.arm).opening), objects)
+        shown = [self._grip_fits(openings), self._objects_fit(own.position, objects)]
         self._steps = self._steps + 1 if all(shown) else 0
         return self._steps >= self._needed_steps
 
-    def _follow_grasp(self, tool: Array, command: float, objects: Sequence[Array]) -> None:
-        place, opening, grasp = tool[:3].copy(), float(tool[4]), self._grasp
-        before = self._trail[-1][4] if self._trail else np.inf
+    def _follow_grasp(self, tool: ToolState, command: float, objects: Sequence[Array]) -> None:
+        place, opening, grasp = tool.position, float(tool.opening), self._grasp
+        before = float(self._trail[-1].opening) if self._trail else np.inf
         stalled = command < opening - SQUEEZE and abs(opening - before) < _STALLED
         self._stalled_steps = self._stalled_steps + 1 if stalled else 0
-        self._trail.append(tool.copy())
+        self._trail.append(tool)
         if grasp and not grasp.released:
             grasp.end, grasp.released = place, opening > grasp.opening + _LET_GO
             if opening < grasp.opening - _LET_GO:  # the load has slipped out
@@ -128,14 +130,14 @@ class FinishMonitor:
             )
             if near or (not self._kinds and opening < 1 - SQUEEZE):
                 # A policy sets off with its load before the fingers have come to rest.
-                start = next(past for past in self._trail if past[4] < opening + _TOUCHING)
-                self._grasp = _Grasp(opening, start[:3], place)
+                start = next(past for past in self._trail if past.opening < opening + _TOUCHING)
+                self._grasp = _Grasp(opening, start.position, place)
 
-    def _grip_fits(self, tools: Array) -> bool:
+    def _grip_fits(self, openings: Array) -> bool:
         finish, grasp = self._finish, self._grasp
         if grasp is None:
             return finish.grip == "any" and not (finish.lifted or finish.moved)
-        is_open = tools[:, 4] > _OPEN
+        is_open = openings > _OPEN
         if finish.grip == "holding" and (
             grasp.released or not np.delete(is_open, finish.arm).all()
         ):
@@ -148,7 +150,7 @@ class FinishMonitor:
         way = np.linalg.norm((grasp.end - grasp.start)[:2])
         return bool(rise >= (finish.lifted or -np.inf) and way >= (finish.moved or 0))
 
-    def _objects_fit(self, tool: Array, objects: Sequence[Array]) -> bool:
+    def _objects_fit(self, position: Array, objects: Sequence[Array]) -> bool:
         finish = self._finish
         if not finish.needs_objects:
             return True
@@ -158,7 +160,7 @@ class FinishMonitor:
         if kind.carried:
             self._middles.clear()
         self._middles.append(middle_of(points))
-        place = self._grasp.end if self._grasp and finish.grip != "any" else tool
+        place = self._grasp.end if self._grasp and finish.grip != "any" else position
         middle, first = np.median(self._middles, axis=0), objects[0]
         aside = np.linalg.norm(middle - place[:2])
         # A load that was let go may have bounced out. If it is hidden, it is remembered in the air.
@@ -171,7 +173,7 @@ class FinishMonitor:
             (cdist(points[:, :2], first[:, :2]).min(), finish.gap),
         )
         within = all(limit is None or value <= limit for value, limit in measured)
-        return within and bool(lowest <= tool[2] - level <= highest)
+        return within and bool(lowest <= position[2] - level <= highest)
 
 
 def middle_of(points: Array) -> Array:

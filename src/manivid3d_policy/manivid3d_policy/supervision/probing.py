@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from manivid3d_core.arrays import Array
-from manivid3d_motion.actions import ToolControl, by_arm, resting_action
+from manivid3d_motion.actions import ToolAction, ToolControl, ToolState, resting_action
 
 UNCONFIRMED = (
     "the arm's first small motion did not show whether the image follows the joint readings; keep "
@@ -35,13 +35,13 @@ class Probe:
 
     def action(self, tool: Array, previous: Array) -> Array | None:
         """The next tool action, with the grip of the `previous` one; None once it has given up."""
-        self._places = by_arm(tool)[:, :3]
+        self._places = ToolState(tool).position
         if (step := next(self._steps, None)) is None:
             return None
-        settings, action = self._control.settings, resting_action(previous)
-        by_arm(action)[:, :2] = step[0] * min(_STEP / settings.step, 1)
-        by_arm(action)[:, 3] = step[1] * min(_TURN / max(settings.turn, 1e-9), 1)
-        return action
+        settings, action = self._control.settings, ToolAction(resting_action(previous))
+        action.step[:, :2] = step[0] * min(_STEP / settings.step, 1)
+        action.turn = step[1] * min(_TURN / max(settings.turn, 1e-9), 1)
+        return action.array
 
     def _script(self) -> Iterator[tuple[Array, float]]:
         """Each step's (arms, 2) direction across the table, and its direction of turning."""

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.ndimage import binary_dilation
 
 from manivid3d_core.arrays import Array
-from manivid3d_motion.actions import resting_action
+from manivid3d_motion.actions import ToolAction, ToolState, resting_action
 from manivid3d_perception.scene.objects import ObjectKind
 from manivid3d_perception.scene.workspace import of_kind
 from manivid3d_policy.supervision.finish import middle_of
@@ -28,18 +28,20 @@ def scouting_action(box: Array, tool: Array, previous: Array) -> Array:
     """The action that takes the first tool round the top of its (2, 3) box, with its grip."""
     low, high = box
     middle, radii = (low + high)[:2] / 2, _RADII * (high - low)[:2] / 2
-    ahead = np.angle(_on_lap(box, tool)) + _LEAD
-    way = middle + radii * np.column_stack([np.cos(ahead), np.sin(ahead)]) - tool[:, :2]
+    place = ToolState(tool, arm=0).position
+    ahead = np.angle(_on_lap(box, place)) + _LEAD
+    way = middle + radii * np.column_stack([np.cos(ahead), np.sin(ahead)]) - place[:, :2]
     action = resting_action(previous)
-    action[:, :2] = way / np.maximum(np.abs(way).max(1, keepdims=True), _FULL)
-    action[:, 2] = np.clip((high[2] - tool[:, 2]) / _FULL, -1, 1)
+    step = ToolAction(action, arm=0).step
+    step[:, :2] = way / np.maximum(np.abs(way).max(1, keepdims=True), _FULL)
+    step[:, 2] = np.clip((high[2] - place[:, 2]) / _FULL, -1, 1)
     return action
 
 
-def _on_lap(box: Array, tool: Array) -> Array:
-    """(B,): the first tool's place as a complex number, for which the lap is the unit circle."""
+def _on_lap(box: Array, place: Array) -> Array:
+    """(B, 3) places as (B,) complex numbers, for which the lap is the unit circle."""
     low, high = box[:, :2]
-    x, y = ((tool[:, :2] - (low + high) / 2) / (_RADII * (high - low) / 2)).T
+    x, y = ((place[:, :2] - (low + high) / 2) / (_RADII * (high - low) / 2)).T
     return np.asarray(x + 1j * y)
 
 
@@ -66,7 +68,7 @@ class Scout:
         """
         if hidden is not None:  # an object is recognised only if its surroundings show too
             self._unseen &= binary_dilation(hidden.reshape(self._unseen.shape), np.ones((3, 3)))
-        place = complex(_on_lap(self._box, tool[None])[0])
+        place = complex(_on_lap(self._box, ToolState(tool).position)[0])
         if abs(self._place) > _UNDER_WAY:
             self._turned += float(np.angle(place / self._place))
         self._place = place

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from manivid3d_core.arrays import Array
-from manivid3d_motion.actions import ToolControl, by_arm, resting_action
+from manivid3d_motion.actions import ToolAction, ToolControl, ToolState, resting_action
 from manivid3d_perception.io.camera_health import FROZEN, Repeats
 from manivid3d_perception.scene.objects import ObjectKind
 from manivid3d_policy.supervision.finish import SQUEEZE, Finish, FinishMonitor
@@ -53,7 +53,7 @@ class Supervisor:
     def frozen(self, sample: Array, joints: Array) -> str:
         """The fault, if this sample of a frame repeats an earlier one although it should not."""
         tool = self._control.tool_state(joints)
-        if self._repeats.is_frozen(sample, by_arm(tool)[:, :3], self._moving):
+        if self._repeats.is_frozen(sample, ToolState(tool).position, self._moving):
             return f"{FROZEN}: it repeats a frame exactly, though the arm was told to move"
         return ""
 
@@ -61,16 +61,19 @@ class Supervisor:
         """The latest tool action or, before the first, the one that keeps the arm as it is."""
         if self._previous is not None:
             return self._previous
-        action = resting_action(tool)
+        action = ToolAction(resting_action(tool))
         if self._squeeze is not None:
             openings, commands = self._squeeze
-            kept = (commands < openings - SQUEEZE) & (np.abs(tool[4::5] - openings) < SQUEEZE)
-            by_arm(action)[kept, 4] = commands[kept]
-        return action
+            unmoved = np.abs(ToolState(tool).opening - openings) < SQUEEZE
+            kept = (commands < openings - SQUEEZE) & unmoved
+            action.opening[kept] = commands[kept]
+        return action.array
 
     def is_gripping(self, tool: Array) -> bool:
         """Whether some fingers are wider than they were told to be."""
-        return bool((by_arm(tool - self.previous(tool))[:, 4] > SQUEEZE).any())
+        return bool(
+            (ToolState(tool).opening - ToolAction(self.previous(tool)).opening > SQUEEZE).any()
+        )
 
     def permits(self, fault: str, tool: Array, objects: Sequence[Array] = ()) -> bool:
         """Whether the policy may act in this step. `fault` is the agent's own reason to hold."""
@@ -81,7 +84,7 @@ class Supervisor:
         if fault:
             if self._acted_steps and self._held_steps > self.max_hold * rate:
                 self._stop(f"{fault}; that lasted over {self.max_hold:g} s")
-        elif self._monitor.update(by_arm(tool), by_arm(self.previous(tool)), objects):
+        elif self._monitor.update(tool, self.previous(tool), objects):
             self.done = True
             self._stop(DONE)
         elif self.has_time_limit and self._acted_steps >= _OVERTIME * limit * rate:
@@ -94,16 +97,16 @@ class Supervisor:
         """The action that keeps the arm where it is, and its grip as last commanded."""
         control, action = self._control, resting_action(self.previous(tool))
         # An arm that has not moved yet may have wrong readings, or stand outside its box.
-        if self._acted_steps and (way := self._hold.way_back(by_arm(tool)[:, :3])).any():
-            by_arm(action)[:, :3] = way / control.settings.step
+        if self._acted_steps and (way := self._hold.way_back(ToolState(tool).position)).any():
+            ToolAction(action).step = way / control.settings.step
             return control.from_tool_action(action, joints)
         return control.resting(action)
 
     def record(self, action: Array, tool: Array, joints: Array) -> Array:
         """Remember the step's action, and return it as the agent gives it."""
         self._previous = previous = np.array(self._control.as_tool_action(action, joints))
-        self._squeeze = by_arm(tool)[:, 4].copy(), by_arm(previous)[:, 4]
-        way = self._control.settings.step * np.abs(by_arm(previous)[:, :3]).max()
+        self._squeeze = ToolState(tool).opening.copy(), ToolAction(previous).opening
+        way = self._control.settings.step * np.abs(ToolAction(previous).step).max()
         self._moving = not self.holding and way > _PUSHED
         return np.array(action, np.float32)
 

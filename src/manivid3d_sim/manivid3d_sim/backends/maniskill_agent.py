@@ -17,7 +17,7 @@ from manivid3d_core.transforms import from_xyz_rpy
 from manivid3d_description.limits import MotionLimiter
 from manivid3d_description.model import Robot
 from manivid3d_description.urdf import to_urdf
-from manivid3d_motion.actions import ControlSettings, ToolControl, by_arm
+from manivid3d_motion.actions import ControlSettings, ToolAction, ToolControl, ToolState
 from manivid3d_motion.guard import MotionGuard
 from manivid3d_sim.backends.base import TICK
 
@@ -92,9 +92,8 @@ class Servos(BaseController):  # type: ignore[misc]
     def _decode(self, action: Array) -> tuple[Array, Array]:
         """The joint targets, and the tool action that asks for the same."""
         goal, now = (self._control.tool_state(joints) for joints in (action, self.positions()))
-        settings = self._control.settings
-        reach = np.maximum([settings.step] * 3 + [settings.turn], 1e-9)
-        by_arm(goal)[..., :4] = by_arm(goal - now)[..., :4] / reach
+        full = np.maximum(self._control.full_motion, 1e-9)
+        ToolAction(goal).motion = ToolState(goal - now).pose / full
         return action.copy(), goal
 
 

@@ -10,7 +10,7 @@ from manivid3d_description.distance import signed_distance
 from manivid3d_description.model import Robot, Shape
 from manivid3d_description.solids import Figure, Solids
 from manivid3d_description.surface import body_of
-from manivid3d_motion.actions import ToolControl, by_arm
+from manivid3d_motion.actions import ToolControl, ToolState
 from manivid3d_sim.batch import BatchSim
 from manivid3d_sim.checking.findings import Finding, judged
 from manivid3d_sim.objects.props import Prop
@@ -25,9 +25,9 @@ _LATTICE = np.indices((5, 5, 5)).reshape(3, -1).T / 2 - 1
 
 def reach(sim: BatchSim, starts: Sequence[Start]) -> Iterator[Finding]:
     """From many `starts`, which cost little, and from the ones that `sim`'s worlds are at."""
-    control, tools = sim.control, by_arm(np.array([start.tool for start in starts]))
+    control, tools = sim.control, ToolState(np.array([start.tool for start in starts]))
     low, high = control.boxes.swapaxes(0, 1)
-    outside = (np.abs(tools[..., :3] - tools[..., :3].clip(low, high)) > _NEAR).any((1, 2))
+    outside = (np.abs(tools.position - tools.position.clip(low, high)) > _NEAR).any((1, 2))
     causes = np.select(
         [outside, ~_solvable(control, sim.robot, tools).all(1)],
         [
@@ -53,12 +53,11 @@ def reach(sim: BatchSim, starts: Sequence[Start]) -> Iterator[Finding]:
         yield judged(prop.name, "clear", crowded, 1.0, "of the starts leave it room")
 
 
-def _solvable(control: ToolControl, robot: Robot, goals: Array) -> Array:
-    """(N, arms): whether inverse kinematics reaches each of (N, arms, 5) tool states."""
-    flat = goals.reshape(len(goals), -1)
-    joints = control.solve(flat, control.solve(flat))
+def _solvable(control: ToolControl, robot: Robot, goals: ToolState) -> Array:
+    """(N, arms): whether inverse kinematics reaches each of N tool states."""
+    joints = control.solve(goals.array, control.solve(goals.array))
     tools = control.kinematics.forward(joints)[:, robot.tools]
-    there = np.linalg.norm(tools[..., :3, 3] - goals[..., :3], axis=-1) < _NEAR
+    there = np.linalg.norm(tools[..., :3, 3] - goals.position, axis=-1) < _NEAR
     return np.asarray(there & (-tools[..., 2, 2] > _UPRIGHT))
 
 
@@ -71,8 +70,8 @@ def _out_of_reach(sim: BatchSim, prop: Prop, places: Sequence[Placement]) -> tup
     low, high = control.boxes.swapaxes(0, 1)
     nearest = spots[:, :, None].clip(low, high)  # (N, spots, arms, 3)
     gaps = np.linalg.norm((nearest - spots[:, :, None])[..., :2], axis=-1)
-    goals = np.tile(by_arm(control.tool_state(control.home)), (len(places), 1, 1))
-    goals[..., :3] = spots.mean(1)[:, None].clip(low, high)
+    goals = ToolState(np.tile(control.tool_state(control.home), (len(places), 1)))
+    goals.position = spots.mean(1)[:, None].clip(low, high)
     arms, rows = gaps.min(1).argmin(1), np.arange(len(places))
     box = " or ".join(
         f"x {a[0]:g} to {b[0]:g}, y {a[1]:g} to {b[1]:g}" for a, b in control.boxes.round(3)

@@ -65,7 +65,7 @@ class ButtonPress(Task):
         return np.column_stack([offset, self._pressed(state), moved])
 
     def expert(self, state: State) -> Array:
-        return shaping.tool_goal(state.tool[:, :3] + self._way(state), 0, SHUT)
+        return shaping.tool_goal(state.gripper.position + self._way(state), 0, SHUT)
 
     def _pressed(self, state: State) -> Array:
         button = state.props["button"]
@@ -78,7 +78,7 @@ class ButtonPress(Task):
         assert button.prop.part is not None
         top = button.point(button.prop.part.xyz)
         return np.asarray(
-            top - state.tool[:, :3] + (0, 0, self.tips - button.prop.part.travel - 0.003)
+            top - state.gripper.position + (0, 0, self.tips - button.prop.part.travel - 0.003)
         )
 
     def _way(self, state: State) -> Array:

@@ -56,21 +56,23 @@ class CubeLift(Task):
         return np.asarray(cube.touched.all(1) & (cube.clearance >= _LIFT))
 
     def reward(self, state: State, action: Array) -> Array:
-        cube, tool, grasped = state.props["cube"], state.tool, _grasped(state)
-        offset = cube.position - tool[:, :3]
+        cube, grasped = state.props["cube"], _grasped(state)
+        offset = cube.position - state.gripper.position
         near = shaping.nearness(shaping.length(shaping.from_above(offset, 0.008, 0.04)))
-        near *= 0.85 + 0.15 * shaping.misalignment(cube, tool[:, 3]).real
+        near *= 0.85 + 0.15 * shaping.misalignment(cube, state.gripper.yaw).real
         around = grasped | (shaping.length(offset) < 0.018)
-        ready = np.where(around, 1, shaping.openness(tool))  # open until it is around the cube
+        ready = np.where(
+            around, 1, shaping.openness(state.tool)
+        )  # open until it is around the cube
         lifted = np.clip(cube.clearance / (_LIFT + 0.03), 0, 1)
         earned = near + 0.2 * ready + grasped * (0.4 + 1.4 * lifted)
         return np.asarray((earned - 0.05 * shaping.effort(action)) / 3)
 
     def critic_state(self, state: State) -> Array:
         cube = state.props["cube"]
-        turn = shaping.misalignment(cube, state.tool[:, 3])
+        turn = shaping.misalignment(cube, state.gripper.yaw)
         features = [
-            shaping.offset_features(cube.position - state.tool[:, :3]),
+            shaping.offset_features(cube.position - state.gripper.position),
             (cube.position - (0.3, 0, 0.05)) / 0.1,
             np.clip(cube.velocity / 0.3, -2, 2),
             np.column_stack([turn.real, turn.imag, cube.clearance / 0.05, _grasped(state)]),
@@ -81,9 +83,9 @@ class CubeLift(Task):
 
     def expert(self, state: State) -> Array:
         cube, tool = state.props["cube"], state.tool
-        up = tool[:, :3].copy()
+        up = state.gripper.position.copy()
         up[:, 2] += _LIFT + 0.03 - cube.clearance
-        lift = shaping.tool_goal(up, tool[:, 3], SHUT)
+        lift = shaping.tool_goal(up, state.gripper.yaw, SHUT)
         return shaping.choose(_grasped(state), lift, shaping.grasp_goal(cube, tool, 0.008, 0.05))
 
 
@@ -91,4 +93,4 @@ def _grasped(state: State) -> Array:
     """Both fingers touch, and are too far apart to be merely pressing on the top."""
     cube = state.props["cube"]
     least = 0.675 * np.ptp(cube.prop.bounds, axis=0)[:2].min() / 0.036 - 1  # as an opening
-    return np.asarray(cube.touched.all(1) & (state.tool[:, 4] > least))
+    return np.asarray(cube.touched.all(1) & (state.gripper.opening > least))

@@ -74,7 +74,7 @@ class DrawerOpen(Task):
     def reward(self, state: State, action: Array) -> Array:
         cabinet, offset, grasped = state.props["cabinet"], _offset(state), _grasped(state)
         near = shaping.nearness(shaping.length(shaping.from_above(offset, 0.012, 0.08)))
-        near *= 0.85 + 0.15 * np.cos(4 * (cabinet.yaw - state.tool[:, 3]))
+        near *= 0.85 + 0.15 * np.cos(4 * (cabinet.yaw - state.gripper.yaw))
         ready = shaping.readiness(grasped | (shaping.length(offset) < 0.02), state.tool, action)
         pulled = np.minimum(self._pulled(state) / 0.9, 1)
         earned = near + 0.3 * ready + 0.3 * pulled + grasped * (0.5 + 1.5 * pulled)
@@ -83,12 +83,12 @@ class DrawerOpen(Task):
 
     def critic_state(self, state: State) -> Array:
         cabinet = state.props["cabinet"]
-        angles = cabinet.yaw / 0.2, (cabinet.yaw - state.tool[:, 3]) / 0.2
+        angles = cabinet.yaw / 0.2, (cabinet.yaw - state.gripper.yaw) / 0.2
         rest = 2 * self._pulled(state), _grasped(state), np.tanh(cabinet.moved / 0.02)
         return np.column_stack([shaping.offset_features(_offset(state)), *angles, *rest])
 
     def expert(self, state: State) -> Array:
-        cabinet, offset, here = state.props["cabinet"], _offset(state), state.tool[:, :3]
+        cabinet, offset, here = state.props["cabinet"], _offset(state), state.gripper.position
         left = np.minimum(0.14 * (0.9 - self._pulled(state)), 0.03)
         pull = offset + left[:, None] * cabinet.base_from_prop[:, :3, 0]
         way = shaping.choose(_grasped(state), pull, shaping.from_above(offset, 0.01, 0.09))
@@ -104,10 +104,10 @@ class DrawerOpen(Task):
 
 def _offset(state: State) -> Array:
     """From the tool to the knob."""
-    return np.asarray(state.props["cabinet"].part_point((0, 0, 0)) - state.tool[:, :3])
+    return np.asarray(state.props["cabinet"].part_point((0, 0, 0)) - state.gripper.position)
 
 
 def _grasped(state: State) -> Array:
     """Both fingers touch, at the knob, and are nearly shut."""
-    at_knob = (shaping.length(_offset(state)) < 0.035) & (state.tool[:, 4] < 0)
+    at_knob = (shaping.length(_offset(state)) < 0.035) & (state.gripper.opening < 0)
     return np.asarray(state.props["cabinet"].touched.all(1) & at_knob)

@@ -4,18 +4,19 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_description.model import box
+from manivid3d_motion.actions import ToolAction, ToolState
 from manivid3d_policy.supervision.finish import Finish
 from manivid3d_sim.objects.props import Prop
 from manivid3d_sim.task import State, Task
 from manivid3d_sim.tasks import shaping
 from manivid3d_sim.tasks.shaping import OPEN, SHUT
 
-_GIVER, _TAKER = slice(0, 5), slice(5, 10)
-_GIVER_FINGERS, _TAKER_FINGERS = slice(0, 2), slice(2, None)
-# Where on the bar each grasps, as shares of its half length, and where they meet.
-_GIVER_SHARE, _TAKER_SHARE = -0.42, 0.65
-_MEETING = np.array([0.5, 0.105, 0.13])  # of the taker's grasp, with the height from the table
-_ALOFT = 0.03
+_GIVER_FINGERS = slice(0, 2)  # columns of `PropState.touched`
+_TAKER_FINGERS = slice(2, None)
+_GIVER_SHARE = -0.42  # where the giver grasps the bar, as a share of the bar's half length
+_TAKER_SHARE = 0.65  # where the taker does
+_MEETING = np.array([0.5, 0.105, 0.13])  # metres: the taker's grasp, with the height from the table
+_ALOFT = 0.03  # metres by which the bar must clear the table
 
 
 class HandOverDual(Task):
@@ -61,23 +62,24 @@ class HandOverDual(Task):
 
     def achieved(self, state: State) -> Array:
         bar = state.props["bar"]
-        released = ~bar.touched[:, _GIVER_FINGERS].any(1) & (state.tool[:, 4] > 0)
+        released = ~bar.touched[:, _GIVER_FINGERS].any(1) & (state.gripper.opening > 0)
         return np.asarray(released & _taken(state) & (bar.clearance >= _ALOFT))
 
     def reward(self, state: State, action: Array) -> Array:
-        bar, giver, taker = state.props["bar"], action[:, _GIVER], action[:, _TAKER]
+        bar, giver, taker = state.props["bar"], ToolAction(action, 0), ToolAction(action, 1)
         way, taken = _taker_way(state), _taken(state)
         around = taken | (_arrived(state) & (shaping.length(way) < 0.025))
         taking = shaping.nearness(shaping.length(way))
-        taking += 0.3 * shaping.readiness(around, state.tool[:, _TAKER], taker)
+        taking += 0.3 * shaping.readiness(around, _taker(state).array, taker.array)
         # Once it holds the bar, it could chase its spot for ever.
-        taking += 0.2 * shaping.heading(shaping.choose(taken, _to_meeting(state), way), taker)
+        taking += 0.2 * shaping.heading(shaping.choose(taken, _to_meeting(state), way), taker.array)
         gap = shaping.length(_to_meeting(state))
         tilt = np.abs(bar.base_from_prop[:, 2, 1])
         placing = 1 - np.tanh(gap / 0.3) + 0.5 * shaping.nearness(gap) - tilt
-        passed, giving = 2 + placing + _leaving(state, giver), _giving(state, giver, placing)
+        passed, giving = 2 + placing + _leaving(state, action), _giving(state, action, placing)
         earned = taking + np.where(taken & (bar.clearance >= _ALOFT), passed, giving)
-        earned -= _crowding(state) * (0.6 + 0.3 * np.clip(giver[:, 1] - taker[:, 1], -1, 1))
+        closing_in = np.clip(giver.step[:, 1] - taker.step[:, 1], -1, 1)
+        earned -= _crowding(state) * (0.6 + 0.3 * closing_in)
         return np.asarray((earned - 0.1 * shaping.effort(action)) / 9)
 
     def critic_state(self, state: State) -> Array:
@@ -93,22 +95,27 @@ class HandOverDual(Task):
         return np.column_stack(features)
 
     def expert(self, state: State) -> Array:
-        bar, giver, taker = state.props["bar"], state.tool[:, _GIVER], state.tool[:, _TAKER]
+        bar, giver, taker = state.props["bar"], state.gripper, _taker(state)
         offset, way, taken = _giver_offset(state), _to_meeting(state), _taken(state)
         opening = np.where(shaping.length(offset) < 0.012, SHUT, OPEN)
         down = shaping.from_above(offset, 0.01, 0.05)
         way[:, :2] *= np.clip(bar.clearance / 0.03, 0, 1)[:, None]  # up first, then across
         giving = shaping.choose(
             _held(state),
-            shaping.tool_goal(giver[:, :3] + way, 0, SHUT),
-            shaping.tool_goal(giver[:, :3] + down, 0, opening),
+            shaping.tool_goal(giver.position + way, 0, SHUT),
+            shaping.tool_goal(giver.position + down, 0, opening),
         )
-        up = np.outer((offset[:, 2] + 0.07) * (giver[:, 4] > 0), (0, 0, 1))
-        leave = shaping.tool_goal(giver[:, :3] + up, 0, OPEN)
+        up = np.outer((offset[:, 2] + 0.07) * (giver.opening > 0), (0, 0, 1))
+        leave = shaping.tool_goal(giver.position + up, 0, OPEN)
         way = _taker_way(state) * ~taken[:, None]
         shut = taken | (_arrived(state) & (shaping.length(way) < 0.012))
-        taking = shaping.tool_goal(taker[:, :3] + way, 0, np.where(shut, SHUT, OPEN))
+        taking = shaping.tool_goal(taker.position + way, 0, np.where(shut, SHUT, OPEN))
         return np.hstack([shaping.choose(taken, leave, giving), taking])
+
+
+def _taker(state: State) -> ToolState:
+    """The second arm's tool. The giver's is `state.gripper`."""
+    return ToolState(state.tool, arm=1)
 
 
 def _giving(state: State, action: Array, placing: Array) -> Array:
@@ -127,7 +134,7 @@ def _leaving(state: State, action: Array) -> Array:
     way = _giver_offset(state) + np.array([0, 0, 0.075])
     rising = 1.2 * np.clip(1 - shaping.length(way) / 0.1, 0, 1) + 0.3 * shaping.heading(way, action)
     free = ~state.props["bar"].touched[:, _GIVER_FINGERS].any(1)
-    return np.asarray(1.2 * opened + (state.tool[:, 4] > 0) * rising + 0.6 * free)
+    return np.asarray(1.2 * opened + (state.gripper.opening > 0) * rising + 0.6 * free)
 
 
 def _spot(state: State, share: float) -> Array:
@@ -136,7 +143,7 @@ def _spot(state: State, share: float) -> Array:
 
 
 def _giver_offset(state: State) -> Array:
-    return np.asarray(_spot(state, _GIVER_SHARE) - state.tool[:, :3])
+    return np.asarray(_spot(state, _GIVER_SHARE) - state.gripper.position)
 
 
 def _meeting(state: State) -> Array:
@@ -156,12 +163,13 @@ def _taker_way(state: State) -> Array:
     way = _to_meeting(state)
     early = np.clip(shaping.length(way) / 0.05 - 1, 0, 1)[:, None] * ~_taken(state)[:, None]
     goal = _spot(state, _TAKER_SHARE) + early * (way + np.array([0, 0, 0.06]))
-    return np.asarray(goal - state.tool[:, 5:8])
+    return np.asarray(goal - _taker(state).position)
 
 
 def _crowding(state: State) -> Array:
     """From 0 to 1, as the tools near the distance at which the guard stops both arms."""
-    return np.asarray(np.clip((0.21 - state.tool[:, 6] + state.tool[:, 1]) / 0.025, 0, 1))
+    giver_y, taker_y = ToolState(state.tool).position[..., 1].T
+    return np.asarray(np.clip((0.21 - taker_y + giver_y) / 0.025, 0, 1))
 
 
 def _held(state: State) -> Array:

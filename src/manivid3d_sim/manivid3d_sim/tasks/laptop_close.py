@@ -82,7 +82,7 @@ class LaptopClose(Task):
         return shaping.tool_goal(self._spot(state, ahead), 0, SHUT)
 
     def _offset(self, state: State) -> Array:
-        return np.asarray(self._spot(state, state.props["laptop"].travel) - state.tool[:, :3])
+        return np.asarray(self._spot(state, state.props["laptop"].travel) - state.gripper.position)
 
     def _spot(self, state: State, angle: Array) -> Array:
         """(B, 3): where the tool is when it touches the back of a lid at that angle."""

@@ -96,7 +96,7 @@ class PegInBox(Task):
         return np.column_stack(features)
 
     def expert(self, state: State) -> Array:
-        here, offset, way = state.tool[:, :3], self._offset(state), self._way(state)
+        here, offset, way = state.gripper.position, self._offset(state), self._way(state)
         way[:, :2] *= np.clip(1.5 - way[:, 2:] / 0.02, 0, 1)  # up first, then across
         opening = np.where(shaping.length(offset) < 0.012, SHUT, OPEN)
         grasp = shaping.tool_goal(here + shaping.from_above(offset, 0.006, 0.05), 0, opening)
@@ -105,7 +105,7 @@ class PegInBox(Task):
     def _offset(self, state: State) -> Array:
         """From the tool to where it holds the peg."""
         peg, _ = state.props.values()
-        return np.asarray(peg.point((0, 0, peg.prop.bounds[1, 2] - _GRIP)) - state.tool[:, :3])
+        return np.asarray(peg.point((0, 0, peg.prop.bounds[1, 2] - _GRIP)) - state.gripper.position)
 
     def _to_hole(self, state: State) -> Array:
         """From the peg's foot to the middle of the hole's bottom."""

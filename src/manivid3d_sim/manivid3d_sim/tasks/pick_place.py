@@ -80,7 +80,7 @@ class PickPlace(Task):
     def achieved(self, state: State) -> Array:
         cube, _ = state.props.values()
         still = shaping.length(cube.velocity) < _AT_REST
-        clear = (self._headroom(state) > 0) & (state.tool[:, 4] > 0.5)
+        clear = (self._headroom(state) > 0) & (state.gripper.opening > 0.5)
         return np.asarray(self._placed(state) & still & clear)
 
     def reward(self, state: State, action: Array) -> Array:
@@ -88,7 +88,7 @@ class PickPlace(Task):
         offset, grasped = self._offset(state), self._grasped(state)
         opened = (shaping.openness(tool) + shaping.openness(action)) / 2
         near = shaping.nearness(shaping.length(shaping.from_above(offset, self.slack, self.rise)))
-        square = shaping.misalignment(cube, tool[:, 3]).real
+        square = shaping.misalignment(cube, state.gripper.yaw).real
         poised = near * (0.6 + 0.4 * _flat(cube)) + 0.25 * (square - 1)
         around = (shaping.length(offset) < 2.25 * self.slack) | grasped
         reaching = poised + 0.2 * shaping.readiness(around, tool, action)
@@ -109,7 +109,7 @@ class PickPlace(Task):
 
     def critic_state(self, state: State) -> Array:
         cube, vessel = state.props.values()
-        turn = shaping.misalignment(cube, state.tool[:, 3])
+        turn = shaping.misalignment(cube, state.gripper.yaw)
         features = [
             shaping.offset_features(self._offset(state)),
             shaping.offset_features(self._to_vessel(state) / 2),
@@ -120,23 +120,23 @@ class PickPlace(Task):
 
     def expert(self, state: State) -> Array:
         (cube, _), tool = state.props.values(), state.tool
-        here, way = tool[:, :3], self._way(state)
+        here, way = state.gripper.position, self._way(state)
         way[:, :2] *= np.clip(1.5 - way[:, 2:] / 0.03, 0, 1)  # up first, then across
-        carry = shaping.tool_goal(here + way, tool[:, 3], SHUT)
-        up = np.outer((0.04 - self._headroom(state)) * (tool[:, 4] > 0.7), (0, 0, 1))
-        leave = shaping.tool_goal(here + up, tool[:, 3], OPEN)
+        carry = shaping.tool_goal(here + way, state.gripper.yaw, SHUT)
+        up = np.outer((0.04 - self._headroom(state)) * (state.gripper.opening > 0.7), (0, 0, 1))
+        leave = shaping.tool_goal(here + up, state.gripper.yaw, OPEN)
         shift = shaping.tool_goal(self._to_pinch(state), 0, 0)
         grasp = shaping.grasp_goal(cube, tool + shift, self.slack, self.rise) - shift
         down = self._over(state) & (cube.clearance < 0.025)
         return shaping.choose(down, leave, shaping.choose(self._grasped(state), carry, grasp))
 
     def _to_pinch(self, state: State) -> Array:
-        yaw = state.tool[:, 3]
+        yaw = state.gripper.yaw
         return np.asarray(self.pinch * np.column_stack([-np.sin(yaw), np.cos(yaw), 0 * yaw]))
 
     def _offset(self, state: State) -> Array:
         cube, _ = state.props.values()
-        return np.asarray(cube.position - state.tool[:, :3] - self._to_pinch(state))
+        return np.asarray(cube.position - state.gripper.position - self._to_pinch(state))
 
     def _to_vessel(self, state: State) -> Array:
         """From the cube's underside to just over the middle of the vessel's bottom."""
@@ -170,7 +170,7 @@ class PickPlace(Task):
         cube, vessel = state.props.values()
         top = cube.position[:, 2] + cube.prop.bounds[1, 2] * cube.scale
         rim = vessel.table + vessel.prop.bounds[1, 2]
-        return np.asarray(state.tool[:, 2] - self.tips - np.maximum(top, rim))
+        return np.asarray(state.gripper.position[:, 2] - self.tips - np.maximum(top, rim))
 
     def _grasped(self, state: State) -> Array:
         """Fingers touch from both sides, and are not merely pressing on the top or an edge."""

@@ -67,7 +67,7 @@ class Push(Task):
         (puck, post), gap = state.props.values(), self._gap(state)
         features = [
             shaping.offset_features(self._way(state)),
-            (puck.position - state.tool[:, :3]) / 0.05,
+            (puck.position - state.gripper.position) / 0.05,
             self._ahead(state)[:, :2],
             *(gap / 0.1, np.tanh(gap / _GAP), np.tanh(post.moved / _UNMOVED)),
         ]
@@ -77,7 +77,7 @@ class Push(Task):
         way = self._way(state)
         poised = np.clip(1.5 - shaping.length(way) / 0.015, 0, 1)
         stride = poised * np.clip(0.6 * (self._gap(state) - _GAP / 2) + _TAPER, -0.01, 0.022)
-        goal = state.tool[:, :3] + way + stride[:, None] * self._ahead(state)
+        goal = state.gripper.position + way + stride[:, None] * self._ahead(state)
         return shaping.tool_goal(goal, 0, SHUT)
 
     def _gap(self, state: State) -> Array:
@@ -95,7 +95,7 @@ class Push(Task):
         """From the tool to the puck's far side; over the puck, while the tool is not behind it."""
         (puck, _), ahead = state.props.values(), self._ahead(state)
         _, (radius, _, top) = puck.prop.bounds
-        offset = puck.position - state.tool[:, :3]
+        offset = puck.position - state.gripper.position
         short = radius * puck.scale - (offset * ahead).sum(1)
         rise = np.clip(3 * short, 0, top + 0.02)
         way = offset - (radius * puck.scale + _FINGERS + rise / 3)[:, None] * ahead

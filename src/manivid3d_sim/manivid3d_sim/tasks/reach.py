@@ -51,10 +51,10 @@ class Reach(Task):
 
     def expert(self, state: State) -> Array:
         way = shaping.from_above(self._offset(state), 0.02, 0.04)
-        return shaping.tool_goal(state.tool[:, :3] + way, 0, OPEN)
+        return shaping.tool_goal(state.gripper.position + way, 0, OPEN)
 
     def _offset(self, state: State) -> Array:
         cube = state.props["cube"]
         goal = cube.start.copy()
         goal[:, 2] += cube.prop.bounds[1, 2] * cube.scale + self.above
-        return np.asarray(goal - state.tool[:, :3])
+        return np.asarray(goal - state.gripper.position)

@@ -4,9 +4,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from manivid3d_core.arrays import Array
+from manivid3d_motion.actions import OPEN as OPEN
+from manivid3d_motion.actions import SHUT as SHUT
+from manivid3d_motion.actions import ToolAction, ToolState
 from manivid3d_sim.task import PropState
-
-OPEN, SHUT = 1.0, -1.0
 
 
 def aside(offset: Array) -> Array:
@@ -34,8 +35,8 @@ def length(offset: Array) -> Array:
 
 
 def openness(tool: Array) -> Array:
-    """(B,), from 0 to 1, of one arm's (B, 5) tool states."""
-    return np.asarray(np.clip((tool[:, 4] + 1) / 2, 0, 1))
+    """(B,), from 0 to 1, of the first arm's tool states or tool actions."""
+    return np.asarray(np.clip((ToolState(tool, arm=0).opening + 1) / 2, 0, 1))
 
 
 def readiness(around: Array, tool: Array, action: Array) -> Array:
@@ -51,12 +52,13 @@ def heading(way: Array, action: Array) -> Array:
 
     An arm that leans on the table or on a limit learns nothing else of where to go.
     """
-    return np.asarray((way * action[:, :3]).sum(1) / np.maximum(length(way), 0.03))
+    step = ToolAction(action, arm=0).step
+    return np.asarray((way * step).sum(1) / np.maximum(length(way), 0.03))
 
 
 def effort(action: Array) -> Array:
     """(B,): the mean square of the actions' increments, without the openings."""
-    return np.asarray(np.square(action.reshape(len(action), -1, 5)[..., :4]).mean((1, 2)))
+    return np.asarray(np.square(ToolAction(action).motion).mean((1, 2)))
 
 
 def pinched(touched: Array) -> Array:
@@ -78,7 +80,7 @@ def offset_features(offset: Array) -> Array:
 
 def tool_goal(position: Array, yaw: ArrayLike, opening: ArrayLike) -> Array:
     """(B, 5) tool states, from (B, 3) positions."""
-    return np.column_stack(np.broadcast_arrays(*position.T, yaw, opening))
+    return ToolState.of(position, yaw, opening).array
 
 
 def choose(condition: Array, then: Array, otherwise: Array) -> Array:
@@ -88,10 +90,11 @@ def choose(condition: Array, then: Array, otherwise: Array) -> Array:
 
 def grasp_goal(cube: PropState, tool: Array, slack: float, rise: float) -> Array:
     """An expert's (B, 5) goal: turn to a cube's faces, come down around it, and shut."""
-    offset, turn = cube.position - tool[:, :3], np.angle(misalignment(cube, tool[:, 3])) / 4
+    gripper = ToolState(tool, arm=0)
+    offset, turn = cube.position - gripper.position, np.angle(misalignment(cube, gripper.yaw)) / 4
     way = from_above(offset, slack, rise)
     way[:, 2] += np.clip(0.2 * (np.abs(turn) - 0.15), 0, rise / 2)
     # The face nearest the tool's home heading, which is always within its turn.
-    yaw = np.angle(misalignment(cube, 0.8 * tool[:, 3])) / 4 + 0.8 * tool[:, 3]
+    yaw = np.angle(misalignment(cube, 0.8 * gripper.yaw)) / 4 + 0.8 * gripper.yaw
     yaw = np.where(np.abs(yaw) > 0.88, yaw - np.sign(yaw) * np.pi / 2, yaw)
-    return tool_goal(tool[:, :3] + way, yaw, np.where(length(offset) < 2 * slack, SHUT, OPEN))
+    return tool_goal(gripper.position + way, yaw, np.where(length(offset) < 2 * slack, SHUT, OPEN))

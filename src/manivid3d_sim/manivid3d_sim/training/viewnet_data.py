@@ -11,7 +11,7 @@ from manivid3d_core.arrays import Array
 from manivid3d_core.transforms import from_xyz_rpy
 from manivid3d_description.model import Robot, box, cylinder
 from manivid3d_description.solids import Figure, Solids
-from manivid3d_motion.actions import ControlSettings, ToolControl
+from manivid3d_motion.actions import ControlSettings, ToolControl, ToolState
 from manivid3d_perception.frames import deproject
 from manivid3d_perception.preprocess import PreprocessSettings, Segmented, segment
 from manivid3d_sim.scenes import Stage, Stager
@@ -57,9 +57,9 @@ class SceneMaker:
             [[-1], [1]], (margin, margin, 0)
         )
         ends = [[*a, -1.2, -1] for a in lows], [[*b, 1.2, 1.5] for b in highs]
-        tool = rng.uniform(*ends, (count, len(lows), 5))
-        tool[..., 4] = np.minimum(tool[..., 4], 1)
-        joints = self._control.solve(tool.reshape(count, -1))
+        tool = ToolState(rng.uniform(*ends, (count, *np.shape(ends[0]))).reshape(count, -1))
+        tool.opening = np.minimum(tool.opening, 1)
+        joints = self._control.solve(tool.array)
         arm = ~self._control.grips.mask
         joints += arm * rng.normal(0, _JOINT_NOISE, joints.shape) * rng.random((count, 1))
         links = self._control.kinematics.forward(joints)
@@ -79,7 +79,7 @@ class SceneMaker:
         bulky = from_xyz_rpy(spots.reshape(-1, 3), turns).reshape(*bulks.shape, 4, 4)
         scales = np.concatenate([np.ones(links.shape[:2]), sizes, bulks], axis=1)
         solids = self._figure.place(np.concatenate([links, objects, bulky], axis=1), scales)
-        return [Scene(joints[i], solids.world(i), tool[i, :, :3].mean(0)) for i in range(count)]
+        return [Scene(joints[i], solids.world(i), tool.position[i].mean(0)) for i in range(count)]
 
     def stage(self, name: str, scene: Scene, view: View, rng: np.random.Generator) -> Stage:
         """Surroundings of that name for one view."""
