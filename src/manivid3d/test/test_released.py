@@ -170,9 +170,8 @@ def test_a_demonstration_opens():
 
 
 def test_a_calibration_opens():
-    stored = read_yaml(FIRST / "calibration.yaml")
-    CALIBRATION.check_version(FIRST, stored["version"])
-    assert stored["format"] == CALIBRATION.stamp({})["format"]
+    path = FIRST / "calibration.yaml"
+    assert CALIBRATION.unstamp(path, read_yaml(path))["aligned"]
 
 
 def test_a_sweep_finds_its_work_done(tmp_path):

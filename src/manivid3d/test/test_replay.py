@@ -125,7 +125,7 @@ def test_what_is_no_usable_bag_is_refused_by_its_cause(entries, tmp_path):
     (tmp_path / "text.db3").write_text("hello")
     ours(tmp_path / "jointless.mcap", [one for one in entries if one.kind != JOINTS])
     later = BagWriter(tmp_path / "later.mcap", {})
-    later.note({"version": 2})
+    later.note({"version": 99})
     later.close()
     for arguments, cause in [
         (["damaged.mcap"], "damaged by byte"),

@@ -6,10 +6,19 @@ from typing import Any
 
 from manivid3d_core import registry
 from manivid3d_core.errors import InputError
+from manivid3d_core.migrations import agent_from_1, training_from_1
 from manivid3d_core.settings import Settings
 from manivid3d_core.storage import Format
 
-BUNDLE = Format("bundle", 1)
+
+def _from_1(manifest: dict[str, Any]) -> None:
+    settings, trained = manifest["settings"], manifest["provenance"].get("settings")
+    if trained:
+        training_from_1(trained, sizes=settings.get("align"))
+    agent_from_1(settings)
+
+
+BUNDLE = Format("bundle", [_from_1])
 _MANIFEST = "bundle.json"
 
 

@@ -12,9 +12,11 @@ import yaml
 from pydantic.fields import FieldInfo
 
 from manivid3d_core.errors import InputError, unknown_name
+from manivid3d_core.migrations import config_from_1
 from manivid3d_core.storage import Format, read_bytes
 
-CONFIG = Format("config", 1)
+CONFIG = Format("config", [config_from_1])
+"""A config may leave its version out. It then passes every migration, which must do it no harm."""
 
 FILE = pydantic.AfterValidator(lambda path: path and str(_located(path, Path())))
 """Marks a text setting as a file's path: from its config's folder, or else the current one."""
@@ -76,7 +78,7 @@ class Settings(pydantic.BaseModel):
         settings = self
         if config is not None:
             values = read_yaml(config)
-            CONFIG.check_version(config, values.pop("version", 1))
+            CONFIG.migrate(config, values, values.pop("version", 1))
             changes: dict[str, Any] = {}
             for key, value, field in _flatten(values, self._declared()):
                 if key in changes:  # once nested and once dotted

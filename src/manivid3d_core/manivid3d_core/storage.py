@@ -5,7 +5,7 @@ import os
 import re
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -24,7 +24,7 @@ _STALE_SECONDS = 3600.0  # far longer than a write takes, or than two machines' 
 
 
 class VersionError(InputError):
-    """Another release wrote the file. It is not damaged, so nothing may replace it."""
+    """A later release wrote the file. It is not damaged, so nothing may replace it."""
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -93,12 +93,22 @@ def read_bytes(path: Path, limit: int) -> bytes:
     return data
 
 
+Migration = Callable[[dict[str, Any]], None]
+"""Changes a file's content, in place, from one version of its format to the next."""
+
+
 @dataclass(frozen=True)
 class Format:
-    """One kind of stored file, and the version of it that this release writes."""
+    """One kind of stored file. Readers get its content as this release would have written it."""
 
     name: str
-    version: int
+    migrations: Sequence[Migration] = ()
+    """The first leads from version 1 to version 2, and so on."""
+
+    @property
+    def version(self) -> int:
+        """The version that this release writes."""
+        return len(self.migrations) + 1
 
     def stamp(self, content: Mapping[str, Any]) -> dict[str, Any]:
         """`content`, headed by this format's name and version."""
@@ -131,26 +141,40 @@ class Format:
         except (OSError, safetensors.SafetensorError) as error:
             raise InputError(f"cannot read {path}: {error}") from None
 
-    def check_version(self, path: Path, version: object) -> None:
-        """Refuse any other version. Raising a format's number needs a migration to go with it."""
-        if version in (self.version, str(self.version)):  # people quote numbers in YAML
-            return
+    def unstamp(self, path: Path, stamped: Any) -> dict[str, Any]:
+        """The content of `path` in the current version, from what `stamp` gave in any version."""
+        if not isinstance(stamped, dict) or stamped.pop("format", "") != f"manivid3d/{self.name}":
+            raise InputError(f"{path} is not a ManiVID-3D {self.name} file")
+        return self.migrate(path, stamped, stamped.pop("version", None))
+
+    def migrate(self, path: Path, content: dict[str, Any], version: object) -> dict[str, Any]:
+        """Bring `content` from `version` to the current version, in memory only."""
         fault = (
-            f"{path} has {self.name} format version {version!r:.80}, and this release reads "
+            f"{path} has {self.name} format version {version!r:.80}, and this release reads up to "
             f"version {self.version}"
         )
-        if not re.fullmatch(r"[1-9][0-9]{0,8}", str(version)):
+        if not re.fullmatch(r"[1-9][0-9]{0,8}", str(version)):  # People quote numbers in YAML.
             raise InputError(f"{fault}; no release writes that")
-        if int(str(version)) > self.version:
+        if (number := int(str(version))) > self.version:
             raise VersionError(f"{fault}; a later release wrote it, so upgrade ManiVID-3D")
-        raise VersionError(f"{fault}; an earlier release wrote it, and this one cannot convert it")
+        try:
+            for migration in self.migrations[number - 1 :]:
+                migration(content)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise InputError(
+                f"{path} is not a valid {self.name} file of version {number}: {error!r:.200}"
+            ) from None
+        return content
 
     def _parse(self, path: Path, text: bytes | str) -> dict[str, Any]:
-        try:
-            content = json.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"{path} is not valid JSON: {error}") from None
-        if not isinstance(content, dict) or content.pop("format", "") != f"manivid3d/{self.name}":
-            raise InputError(f"{path} is not a ManiVID-3D {self.name} file")
-        self.check_version(path, content.pop("version", None))
-        return content
+        return self.unstamp(path, parse_json(path, text))
+
+
+def parse_json(path: Path, text: bytes | str) -> Any:
+    """The value in `text`, which came from `path`."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}") from None

@@ -100,7 +100,7 @@ def test_plain_values_have_their_types(tmp_path):
         ("learner.rate: 1\nlearner: {rate: 2}", "'learner.rate' is given twice"),
         ("learner: &a {learner: *a}", "unknown setting"),
         ("steps: 1\n---\nsteps: 2", "2 YAML documents"),
-        ("version: 2", "version 2"),
+        ("version: 99", "version 99"),
         ("- steps", "name: value"),
         ("learner:\n\trate: 1", "at line 2: .*not tabs"),
         ("steps: [", "not valid YAML"),

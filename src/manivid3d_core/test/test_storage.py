@@ -10,7 +10,7 @@ import pytest
 from manivid3d_core.errors import InputError
 from manivid3d_core.storage import Format, VersionError, read_bytes, write_atomically
 
-THING = Format("thing", 1)
+THING = Format("thing")
 
 
 def test_a_write_makes_its_folder_and_replaces_the_file(tmp_path):
@@ -87,7 +87,7 @@ def test_tensors_keep_values_shape_and_type_in_any_layout(tmp_path):
 @pytest.mark.parametrize("kind", ["json", "tensors"])
 @pytest.mark.parametrize(
     ("writer", "expected"),
-    [(Format("other", 1), "not a ManiVID-3D thing file"), (Format("thing", 2), "version 2")],
+    [(Format("other"), "not a ManiVID-3D thing file"), (Format("thing", [print]), "version 2")],
 )
 def test_another_format_or_version_is_refused(tmp_path, kind, writer, expected):
     getattr(writer, f"write_{kind}")(tmp_path / "a", {})
@@ -100,7 +100,6 @@ def test_another_format_or_version_is_refused(tmp_path, kind, writer, expected):
     [
         (10, VersionError, "a later release"),
         ("3", VersionError, "a later release"),
-        (1, VersionError, "an earlier release"),
         (0, InputError, "no release"),
         (None, InputError, "no release"),
         ("two", InputError, "no release"),
@@ -108,8 +107,26 @@ def test_another_format_or_version_is_refused(tmp_path, kind, writer, expected):
 )
 def test_a_refused_version_says_which_release_wrote_it(tmp_path, version, kind, expected):
     with pytest.raises(InputError, match=expected) as refusal:
-        Format("thing", 2).check_version(tmp_path, version)
+        Format("thing", [print]).migrate(tmp_path, {}, version)
     assert refusal.type is kind
+
+
+@pytest.mark.parametrize("kind", ["json", "content"])
+@pytest.mark.parametrize(("version", "expected"), [(1, "ab"), (2, "b"), (3, "")])
+def test_a_file_passes_the_migrations_since_its_version_in_order(tmp_path, kind, version, expected):
+    steps = [lambda c: c["passed"].append("a"), lambda c: c["passed"].append("b")]
+    writer, path = Format("thing", steps[: version - 1]), tmp_path / "a"
+    if kind == "json":
+        writer.write_json(path, {"passed": []})
+    else:
+        writer.write_tensors(path, {}, {"passed": []})
+    assert getattr(Format("thing", steps), f"read_{kind}")(path) == {"passed": list(expected)}
+
+
+def test_content_that_a_migration_cannot_follow_is_refused(tmp_path):
+    THING.write_json(tmp_path / "a", {})
+    with pytest.raises(InputError, match="a is not a valid thing file of version 1"):
+        Format("thing", [lambda content: content["missing"]]).read_json(tmp_path / "a")
 
 
 @pytest.mark.parametrize(("kind", "value"), [("json", [1, 2]), ("tensors", np.ones(2))])

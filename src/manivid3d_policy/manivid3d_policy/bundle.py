@@ -19,7 +19,7 @@ from manivid3d_policy.networks.paper_networks import PublishedActor
 from manivid3d_policy.observation import CloudObserver, Observer
 from manivid3d_policy.settings import AgentSettings
 
-WEIGHTS = Format("actor", 1)
+WEIGHTS = Format("actor")
 ACTOR_FILE = "actor.safetensors"
 
 

@@ -41,7 +41,7 @@ def test_a_damaged_file_is_named(folder, name, fault):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "later release"),
+        ({"version": 99}, "later release"),
         ({"joints": ["a"]}, "with joints"),
         ({"agent": "other"}, "unknown agent"),
         ({"task": "reach"}, "trained for reach"),

@@ -21,7 +21,7 @@ from manivid3d_sim.evaluation.experts import BATCH, ExpertSettings, Rollout, pla
 from manivid3d_sim.evaluation.protocol import Episode
 from manivid3d_sim.task import Task
 
-DEMONSTRATION = Format("demonstration", 1)
+DEMONSTRATION = Format("demonstration")
 DEPTH_SCALE = 0.001
 """Metres to a count of stored depth."""
 

@@ -167,10 +167,9 @@ def test_other_instances_keep_the_layouts_ranges_and_mass():
     assert {(task.props[0].x, task.props[0].mass) for task in others} == {((0.3, 0.3), 0.2)}
 
 
-def test_a_stated_object_size_outranks_the_tasks():
-    asked = train_settings(overrides=["align.object_high=0.06"])
-    align = fitted_to(find_task("cube-lift"), asked).align
-    assert (align.objects, align.object_low, align.object_high) == (1, 0.035, 0.06)
+def test_stated_kinds_outrank_the_tasks():
+    asked = train_settings({"align.kinds": [{"low": 0.035, "high": 0.06, "width": 0.07}]})
+    assert [kind.high for kind in fitted_to(find_task("cube-lift"), asked).align.kinds] == [0.06]
 
 
 def test_the_default_scene_is_a_room_except_where_the_method_needs_another():

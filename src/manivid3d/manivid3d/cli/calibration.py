@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from manivid3d_perception.camera import Camera
     from manivid3d_perception.pose.calibration import Calibration
 
-CALIBRATION = Format("calibration", 1)
+CALIBRATION = Format("calibration")
 _OPTICAL = "camera_depth_optical_frame"
 _BAG_SUFFIXES = (".mcap", ".db3", ".bag")
 _MAX_EARLIER = 16 << 20  # bytes; a larger file is no calibration, and is left alone

@@ -11,7 +11,7 @@ from typer import Option
 
 from manivid3d_core.storage import Format
 
-RESULT = Format("result", 1)
+RESULT = Format("result")
 
 Json = Annotated[bool, Option("--json", help="Print one JSON object on standard output.")]
 Config = Annotated[Path | None, Option(help="A YAML file of settings.")]

@@ -10,7 +10,7 @@ from manivid3d.cli.tasks import TaskName, _as_trained
 from manivid3d_core.errors import InputError
 from manivid3d_core.storage import Format
 
-REPLAY = Format("replay", 1)
+REPLAY = Format("replay")
 _FOUND = "  [default: the only likely one]"
 _NOTED = "  [default: as our recorder noted]"
 _MISFITS = {

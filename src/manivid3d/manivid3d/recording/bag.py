@@ -16,9 +16,19 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from manivid3d_core.errors import InputError
 from manivid3d_core.messages.wire import Message, joint_positions
+from manivid3d_core.migrations import align_from_1
 from manivid3d_core.storage import Format
 
-RECORDING = Format("recording", 1)
+
+def _from_1(note: dict[str, Any]) -> None:
+    """A note holds one node's parameters, in which lists of mappings are JSON text."""
+    if align := note.get("align"):
+        align["kinds"] = json.loads(align.get("kinds", "[]"))
+        align_from_1(align)
+        align["kinds"] = json.dumps(align["kinds"])
+
+
+RECORDING = Format("recording", [_from_1])
 IMAGE, CLOUD = "sensor_msgs/msg/Image", "sensor_msgs/msg/PointCloud2"
 INFO, JOINTS = "sensor_msgs/msg/CameraInfo", "sensor_msgs/msg/JointState"
 COMPRESSED = "sensor_msgs/msg/CompressedImage"
@@ -182,9 +192,7 @@ class Bag:
                 if record.encoding == "ros2msg":
                     self._define(record.name, record.data.decode())
             elif isinstance(record, records.Metadata) and record.name == _NOTES:
-                content = json.loads(record.metadata["json"])
-                RECORDING.check_version(self.path, content.get("version"))
-                self.notes |= content
+                self.notes |= RECORDING.unstamp(self.path, json.loads(record.metadata["json"]))
 
 
 def _split_number(file: Path) -> list[int]:

@@ -1,5 +1,6 @@
 """Runs from many sources, merged: each run once, and each task and variant in one row."""
 
+import copy
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -12,6 +13,7 @@ import numpy as np
 from manivid3d.report.records import Condition, Outcome, Probe
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError, ManividError, unknown_name
+from manivid3d_core.migrations import training_from_1
 from manivid3d_policy.learning.learner import find_learner
 
 Recipe = dict[str, Any]
@@ -90,11 +92,14 @@ def unique(items: Iterable[Any]) -> list[Any]:
 
 
 def recipe_of(stored: Mapping[str, Any]) -> Recipe:
-    """Parsing gives each newer setting its default, so that releases can be compared."""
+    """The settings in today's terms, so that runs of different releases can be compared."""
+    stored = copy.deepcopy(dict(stored))
+    with suppress(AttributeError, TypeError):  # Parsing below refuses such settings too.
+        training_from_1(stored)  # A result quotes settings without saying of which version.
     values = _flat(stored)
-    with suppress(ManividError):  # its learner is not installed, or is a later release's
+    with suppress(ManividError):  # Its learner is not installed, or is a later release's.
         parsed = find_learner(str(stored.get("algo"))).Settings.parse(stored)
-        # It would also put the current folder before a relative path.
+        # Parsing would put the current folder before a relative path.
         texts = {name: value for name, value in values.items() if isinstance(value, str)}
         values = _flat(parsed.model_dump(mode="json")) | texts
     return {name: value for name, value in values.items() if name not in _INCIDENTAL}

@@ -1,6 +1,5 @@
 """From what was typed to runs: sweeps, bundles, and stored results of `eval` and `probe`."""
 
-import json
 import shlex
 from collections.abc import Sequence
 from contextlib import suppress
@@ -25,7 +24,7 @@ from manivid3d.sweep.plan import DEFAULT, MAX_RUNS
 from manivid3d.sweep.results import RESULTS_FILE, SWEEP
 from manivid3d_core.bundles import Manifest, is_bundle, locate, shipped
 from manivid3d_core.errors import InputError, ManividError
-from manivid3d_core.storage import read_bytes
+from manivid3d_core.storage import parse_json, read_bytes
 from manivid3d_sim.training.recipe import train_settings
 
 
@@ -99,22 +98,17 @@ class _Reader:
         return True
 
     def _file(self, path: Path) -> None:
-        try:
-            content = json.loads(read_bytes(path, 64 << 20))
-        except InputError:
-            raise
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"{path} is not valid JSON: {error}") from None
+        content = parse_json(path, read_bytes(path, 64 << 20))
         kind = content.get("format") if isinstance(content, dict) else None
         known = {each.stamp({})["format"]: each for each in (RESULT, SWEEP)}
         if not isinstance(kind, str) or kind not in known:
             hint = "; give its folder" if kind == "manivid3d/bundle" else ""
             raise InputError(f"{path} is not a ManiVID-3D result or sweep file{hint}")
-        known[kind].check_version(path, content.get("version"))
+        content = known[kind].unstamp(path, content)
         command = content.get("command")
         if isinstance(content.get("output"), dict):  # as benchmarks/figures.py wraps it
-            content = content["output"]
-            RESULT.check_version(path, content.get("version", RESULT.version))
+            output = content["output"]
+            content = RESULT.migrate(path, output, output.get("version", 1))
         if "runs" in content and "groups" in content:
             self._sweep(path, SweepResults.parse(content, str(path)))
         elif "probes" in content:

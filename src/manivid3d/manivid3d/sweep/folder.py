@@ -18,8 +18,8 @@ from manivid3d_core.errors import InputError
 from manivid3d_core.storage import Format, VersionError, read_bytes, write_atomically
 from manivid3d_sim.evaluation.protocol import Episode, batches
 
-SHARD = Format("shard", 1)
-STARTS = Format("starts", 1)
+SHARD = Format("shard")
+STARTS = Format("starts")
 _LOCK, _TOKEN = ".sweep-lock", ".sweep-token"
 _LAG_SECONDS = 90  # by default, NFS trusts its cached view of a folder for up to 60
 
@@ -102,7 +102,7 @@ class RunFolder:
         if not self.manifest_file.exists():
             return None
         found = Manifest.read(self.policy)
-        with suppress(InputError):  # parsed, since the bundle may lack newer settings
+        with suppress(InputError):
             stored = type(run.settings).parse(found.provenance.get("settings"))
             if (found.task, decisive(stored)) == (run.task, decisive(run.settings)):
                 return found

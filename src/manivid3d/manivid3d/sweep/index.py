@@ -9,14 +9,23 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from manivid3d.sweep.plan import Evaluation, Identity, Plan, PlannedRun
+from manivid3d.sweep.plan import Evaluation, Identity, Plan, PlannedRun, digest
 from manivid3d_core.errors import InputError
+from manivid3d_core.migrations import training_from_1
 from manivid3d_core.settings import Settings
 from manivid3d_core.storage import Format
 
-INDEX = Format("sweep-index", 1)
+
+def _from_1(index: dict[str, Any]) -> None:
+    for identity in (*index["runs"], *index["evaluations"]):
+        identity["digest"] = digest(identity["settings"], identity["inputs"])
+    for run in index["runs"]:
+        training_from_1(run["settings"])
+
+
+INDEX = Format("sweep-index", [_from_1])
 INDEX_FILE = "sweep-index.json"
 
 P = TypeVar("P", PlannedRun, Evaluation)
@@ -51,7 +60,6 @@ def _renamed(planned: Sequence[P], stored: Sequence[Identity]) -> list[P]:
     known: dict[str, Identity] = {}
     for kind, old in itertools.product({type(each.settings) for each in planned}, stored):
         with suppress(InputError):  # another learner's, or a later release's
-            # Parsing gives each newer setting its default, which keeps the old behaviour.
             known.setdefault(Identity.of(kind.parse(old.settings), old.inputs).digest, old)
     return [replace(p, identity=known.get(p.identity.digest, p.identity)) for p in planned]
 

@@ -37,14 +37,13 @@ class Identity(Settings):
     """The `decisive` ones."""
     inputs: str
     """A digest of the rest: the task, and the content of files that the settings name."""
+    digest: str
+    """Of both, as they were when the folder was named. A migration of the settings keeps it."""
 
     @classmethod
     def of(cls, settings: Settings, inputs: str) -> "Identity":
-        return cls(settings=decisive(settings), inputs=inputs)
-
-    @property
-    def digest(self) -> str:
-        return digest(self.settings, self.inputs)
+        values = decisive(settings)
+        return cls(settings=values, inputs=inputs, digest=digest(values, inputs))
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from manivid3d.sweep.plan import Plan, PlannedRun
 from manivid3d_core.storage import Format
 from manivid3d_sim.evaluation.protocol import outcome
 
-SWEEP = Format("sweep", 1)
+SWEEP = Format("sweep")
 RESULTS_FILE = "results.json"
 PAPER_RATES = {
     "reach": 0.992,

@@ -16,7 +16,7 @@ from manivid3d_core.errors import InputError
 from manivid3d_core.settings import FILE, RunSettings, Settings, listed
 from manivid3d_core.storage import Format
 
-SCENE = Format("scene", 1)
+SCENE = Format("scene")
 SCENE_FILE = "scene.safetensors"
 
 _MAX_GIB = 16

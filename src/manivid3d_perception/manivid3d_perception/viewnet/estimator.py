@@ -20,7 +20,7 @@ from manivid3d_perception.preprocess import PreprocessSettings, Segmented, Summa
 from manivid3d_perception.viewnet.network import ViewNet, ViewNetSettings
 from manivid3d_perception.viewnet.paper_network import UNIT, PublishedViewNet
 
-VIEWNET = Format("viewnet", 1)
+VIEWNET = Format("viewnet")
 FILE_NAME = "viewnet.safetensors"
 _PLANES, _SUBJECTS = 2, 3
 _SHIPPED = Path(__file__).parents[1] / "viewnets"

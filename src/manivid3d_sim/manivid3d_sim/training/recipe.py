@@ -92,13 +92,7 @@ def fitted_to(task: Task, settings: S) -> S:
     align = settings.align
     changes["align.table"] = align.table or height
     if settings.by_size and not align.kinds:
-        first, stated = task.kinds[0], align.model_dump(exclude_defaults=True)
-        sizes: dict[str, float] = {"objects": len(task.props), "object_low": first.low}
-        sizes |= {"object_high": first.high, "object_width": first.width}
-        if stated.keys() & sizes:
-            changes |= {f"align.{name}": stated.get(name, size) for name, size in sizes.items()}
-        else:
-            changes["align.kinds"] = task.kinds
+        changes["align.kinds"] = task.kinds
     return settings.updated(changes)
 
 

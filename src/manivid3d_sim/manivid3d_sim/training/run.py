@@ -15,8 +15,9 @@ from manivid3d_core.errors import InputError
 from manivid3d_core.provenance import command_line, commit
 from manivid3d_core.settings import CONFIG, RunSettings
 from manivid3d_core.storage import Format, write_atomically
+from manivid3d_sim.training.migrations import checkpoint_from_1
 
-CHECKPOINT = Format("checkpoint", 1)
+CHECKPOINT = Format("checkpoint", [checkpoint_from_1])
 _CHECKPOINT_FILE = "checkpoint.safetensors"
 _FREE = ("steps", "device", "threads", "checkpoint_seconds")  # a resumed run may change these
 

@@ -1,0 +1,67 @@
+"""Migrations of the settings that several formats store. Each one changes its argument in place.
+
+They spell out names and values, and import no settings class, because those classes change.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from manivid3d_core.errors import InputError
+
+_SIZES = {"objects": 0, "object_low": 0.0, "object_high": 2.0, "object_width": 2.0}
+"""How version 1 described one kind of object in `align`, and the values that meant "unset"."""
+
+
+def align_from_1(align: dict[str, Any]) -> None:
+    """Replace `objects` and the three sizes by the entry of `kinds` that they described."""
+    count, low, high, width = (align.pop(name, unstated) for name, unstated in _SIZES.items())
+    if count and not align.get("kinds") and align.get("show", "objects") == "objects":
+        kind = {"low": low, "high": high, "width": width, "span": 0.0, "carried": True}
+        align["kinds"] = [kind | {"count": count}]
+
+
+def open_sizes(settings: Mapping[str, Any]) -> list[str]:
+    """The sizes that version 1 took from the task, if these training settings state the others."""
+    align = settings.get("align") or {}
+    unstated = [name for name, value in _SIZES.items() if align.get(name, value) == value]
+    used = not align.get("kinds") and align.get("show", "objects") == "objects"
+    return unstated if used and settings.get("by_size", True) and unstated != list(_SIZES) else []
+
+
+def agent_from_1(settings: dict[str, Any]) -> None:
+    """For the settings that an agent acts with."""
+    if "align" in settings:
+        align_from_1(settings["align"])
+
+
+def training_from_1(settings: dict[str, Any], sizes: Mapping[str, Any] | None = None) -> None:
+    """For the settings of a policy's training. `sizes` are the task's, under version 1's names.
+
+    Settings that need `sizes` and lack them stay as they are, and so match no run of today.
+    """
+    if missing := open_sizes(settings):
+        if sizes is None:
+            return
+        settings["align"] |= {name: sizes[name] for name in missing}
+    agent_from_1(settings)
+
+
+def config_from_1(config: dict[str, Any]) -> None:
+    """A config holds changes to the defaults, by nested or dotted names, so it gains no setting."""
+    names = {f"align.{name}": name for name in (*_SIZES, "kinds", "show")}
+    align = config.get("align") or {}
+    if not isinstance(align, dict):
+        return  # Validation says what is wrong with it.
+    dotted = {name: config[key] for key, name in names.items() if key in config}
+    stated = align | dotted
+    if not stated.keys() & _SIZES:
+        return
+    if open_sizes(config | {"align": stated}):
+        raise InputError(
+            "align.objects and align.object_* have become align.kinds, which needs every size; "
+            "write, for example, `kinds: [{low: 0.035, high: 0.045, width: 0.064, count: 1}]`"
+        )
+    align_from_1(stated)
+    config["align"] = stated
+    for name in dotted:
+        del config[f"align.{name}"]
