@@ -27,11 +27,12 @@ from manivid3d_core.transforms import apply, invert
 from manivid3d_description.load.robot_files import find_target
 from manivid3d_description.render import render_depth
 from manivid3d_description.solids import Solids
+from manivid3d_perception.camera import Frame
 from manivid3d_perception.pose.aligner import Aligner, AlignSettings
 from manivid3d_perception.pose.calibration import LocateSettings, locate
 from manivid3d_perception.pose.checks.audit import Audit
 from manivid3d_perception.pose.checks.chain import Chain, chain_of
-from manivid3d_perception.preprocess import run_stages
+from manivid3d_perception.preprocess import preprocess
 from manivid3d_perception.readers.camera import read_camera
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_sim.scenes import Stage
@@ -102,8 +103,7 @@ def simulated(name: str, kinds: list[str], seed: int, both: int) -> list[Row]:
             mistake.joints(scene.joints),
         )
         cloud, aligner = camera.deproject(depth), Aligner(estimator, AlignSettings())
-        done = run_stages(cloud, maker.preprocess, camera=camera)
-        found = aligner.align(done.segmented, done.summary, joints)
+        found = aligner.align(preprocess(Frame(cloud, camera), maker.preprocess), joints)
         row = outcome(mistake, found.reason, found.base_from_camera, truth, scene.tool)
         row["hidden"] = is_hidden(chain, mistake, scene.joints, truth, stage)
         rows.append({"robot": name} | row | stated(aligner.audit))

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pytest
@@ -20,17 +21,16 @@ from manivid3d_perception import frames, preprocess
 from manivid3d_perception.cuda import outliers, plane, sampling
 from manivid3d_perception.cuda.clouds import Clouds, deproject
 from manivid3d_perception.cuda.preprocess import segment, summarise
-from manivid3d_perception.pose.aligner import Aligner, Alignment, AlignSettings
-from manivid3d_perception.pose.registration import Fit
+from manivid3d_perception.pose.aligner import AlignSettings
 from manivid3d_perception.stages import outliers as cpu_outliers
 from manivid3d_perception.stages import sampling as cpu_sampling
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_perception.viewnet.network import ViewNetSettings
 from manivid3d_policy.settings import LossSettings, TrainSettings
 from manivid3d_sim.sensors.cuda import add_noise
-from manivid3d_sim.training.collector import _eyes_for
-from manivid3d_sim.training.cuda_eyes import CudaEyes
-from manivid3d_sim.training.eyes import Eyes
+from manivid3d_sim.training.cameras import Cameras
+from manivid3d_sim.training.collector import _cameras_for
+from manivid3d_sim.training.cuda_cameras import CudaCameras
 
 CARD = cuda.find_card()
 SIZE = 37 if cuda.SIMULATED else 40_001  # more than a launch has threads for, and odd
@@ -110,18 +110,14 @@ def test_a_plane_among_clutter_takes_more_samples_and_a_line_is_none():
 
 def test_neighbours_of_ragged_clouds():
     clouds = [blob(SIZE), blob(4), blob(1), blob(0), blob(3).repeat(4, 0)]
-    on_card, radius = batch(*clouds), 0.4 / SIZE ** (1 / 3)
+    on_card = batch(*clouds)
     means = outliers.mean_neighbour_distance(on_card, 6).cpu().numpy()
-    crowded = outliers.has_neighbours(on_card, 3, radius).cpu().numpy()
     for i, xyz in enumerate(map(frames.columns, clouds)):
         count = xyz.shape[1]
-        assert not means[i, count:].any() and not crowded[i, count:].any()
+        assert not means[i, count:].any()
         if count:
             expected = cpu_outliers.mean_neighbour_distance(xyz, 6)
             np.testing.assert_allclose(means[i, :count], expected, atol=1e-5)
-            differ = crowded[i, :count] != cpu_outliers.has_neighbours(xyz, 3, radius)
-            assert differ.mean() < 1e-4
-    assert 0 < crowded[0].sum() < SIZE
 
 
 def test_samples_and_boxes_of_ragged_clouds():
@@ -163,8 +159,8 @@ def test_both_steps_match_and_an_empty_frame_gives_nothing():
     assert (empty.plane, len(empty.dense), len(nothing.sample), nothing.scale) == (None, 0, 0, 1)
 
 
-def test_eyes_align_only_cameras_that_moved_and_then_see_what_the_cpu_sees(monkeypatch):
-    trial, aligned = Trial(2, "mujoco", CARD, tiny=cuda.SIMULATED), []
+def test_cameras_on_the_card_see_what_the_cpus_see():
+    trial = Trial(2, "mujoco", CARD, tiny=cuda.SIMULATED)
     sim = trial.sim
     sim.sensor.noise = 0.0
     settings = TrainSettings(
@@ -173,39 +169,17 @@ def test_eyes_align_only_cameras_that_moved_and_then_see_what_the_cpu_sees(monke
         device="cuda",
         scene="clean",
         preprocess=trial.settings.model_copy(update={"points": 3, "plane_iterations": 16}),
-        align=AlignSettings(points=4),
+        align=AlignSettings(points=4, pose="true"),  # A tiny image is too little for ViewNet.
         losses=LossSettings(worlds=0.5),
     )
-
-    def search(aligner, segmented, summary, joints, thorough):
-        """A tiny image is too little for ViewNet, so this finds the true pose."""
-        world, camera = owners[aligner]
-        np.testing.assert_array_equal(joints, sim.state.joints[world])
-        aligner.fit = Fit(pose := sim.base_from_camera[world, camera])
-        np.testing.assert_allclose(segmented.plane, pose[2], atol=1e-3)
-        assert len(summary.sample) == 3
-        assert thorough  # as at each episode's first try
-        aligned.append((world, camera))
-        return Alignment(pose, 1.0, "", aligner.scene_points(segmented, aligner.fit, joints))
-
-    monkeypatch.setattr(Aligner, "search", search)
-    viewnet, owners = PoseEstimator(sim.robot, ViewNetSettings()), {}
-    kinds = [_eyes_for(settings.updated({"device": device})) for device in ("cuda:0", "cpu")]
-    ours, theirs = (kind(sim, viewnet, settings) for kind in kinds)
-    assert (type(ours), type(theirs)) == (CudaEyes, Eyes)
-    for eyes in (ours, theirs):
-        eyes.reset([0, 1], [np.random.default_rng(seed) for seed in (0, 1)])
-        for world, row in enumerate(eyes._aligners):
-            owners |= {aligner: (world, camera) for camera, aligner in enumerate(row)}
-    expected = theirs.look()
-    for moved in ([(0, 0), (1, 0), (0, 1)], [(1, 0)]):
-        aligned.clear()
-        random, reference = ours.look()
-        assert aligned == moved and (len(random), len(reference)) == (2, 1)
-        for scene, truth in zip(random + reference, expected[0] + expected[1], strict=True):
-            assert len(scene) == 4
-            np.testing.assert_allclose(scene, truth, atol=1e-4)
-        ours.reset([1], [np.random.default_rng(2)])
+    viewnet = PoseEstimator(sim.robot, ViewNetSettings())
+    kinds = [_cameras_for(settings.updated({"device": device})) for device in ("cuda:0", "cpu")]
+    assert kinds == [CudaCameras, Cameras]
+    ours, theirs = (kind(sim, viewnet, settings).look() for kind in kinds)
+    assert [len(row) for row in ours] == [2, 1]
+    for percept, truth in zip(chain(*ours), chain(*theirs), strict=True):
+        assert len(percept.scene.points) == 4
+        np.testing.assert_allclose(percept.scene.points, truth.scene.points, atol=1e-4)
 
 
 def test_tensors_that_a_kernel_would_overrun_are_refused():
@@ -217,7 +191,7 @@ def test_tensors_that_a_kernel_would_overrun_are_refused():
     with pytest.raises(InputError, match="from 1 to 256"):
         outliers.mean_neighbour_distance(clouds, 257)
     with pytest.raises(InputError, match=r"must be on one .* device"):
-        outliers.has_neighbours(replace(clouds, counts=clouds.counts.to("meta")), 3, 0.1)
+        outliers.mean_neighbour_distance(replace(clouds, counts=clouds.counts.to("meta")), 3)
     with pytest.raises(InputError, match="at most 65,535"):
         plane.in_range(deproject(torch.ones((65_536, 1, 1), device=CARD), np.eye(3)), 2)
     with pytest.raises(InputError, match="worlds must be"):

@@ -25,6 +25,7 @@ from manivid3d_core.transforms import apply, invert
 from manivid3d_description.render import pinhole, render_depth
 from manivid3d_perception.io.intake import Intake, IntakeSettings
 from manivid3d_perception.pose.aligner import Aligner
+from manivid3d_perception.preprocess import preprocess
 from manivid3d_policy.bundle import Bundle
 from manivid3d_sim.batch import BatchSim
 from manivid3d_sim.task import find_task
@@ -159,10 +160,12 @@ def test_every_layout_gives_the_same_alignment_within_2_mm(seed):
                 intake_for(given, bundle),
             )
             found = aligners[str(given)].align(
-                *intake.preprocess(intake.cloud(frame), frame.header.stamp), joints
+                preprocess(intake.frame(frame), bundle.settings.preprocess), joints
             )
             assert found.aligned, (given, found.reason)
-            errors[str(given)] = apply(found.base_from_camera, found.depth_scale * seen) - corners
+            errors[str(given)] = (
+                apply(found.base_from_camera, found.fit.depth_scale * seen) - corners
+            )
     for (one, first), (other, second) in itertools.combinations(errors.items(), 2):
         assert np.linalg.norm(first - second, axis=1).max() < 0.002, (one, other)
     assert np.linalg.norm(list(errors.values()), axis=-1).max() < 0.005

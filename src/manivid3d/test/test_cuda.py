@@ -35,7 +35,7 @@ def test_every_kernel_compiles_once_and_in_float32():
         pytest.skip(f"no PTX without the cuda extra: {result['unavailable']}")
     assert sorted(name for name, _ in result["ptx"]) == sorted(result["kernels"])
     assert [name for name, ptx in result["ptx"] if re.search(r"\.f64\b", ptx)] == []
-    assert {"render", "segment", "summarise", "scene_points", "env"} <= set(result["stages"])
+    assert {"render", "segment", "summarise", "env"} <= set(result["stages"])
 
 
 def test_the_check_says_what_it_needs():

@@ -88,7 +88,7 @@ def test_a_layout_lasts_through_training_and_its_bundle_outlives_the_mesh(cli, m
     agent = manivid3d.load(folder)
     agent.act(env.reset(seed=0)[0])
     assert not agent.holding
-    assert np.abs(agent.alignment.points - (0.37, 0.1, -0.005)).max() < 0.035
+    assert np.abs(agent.percept.scene.points - (0.37, 0.1, -0.005)).max() < 0.035
     status, result = cli("eval cube-lift --policy ../run")
     assert status == 2
     assert f"{mesh}, is not there" in result["error"]

@@ -14,6 +14,7 @@ from manivid3d_description.model import Robot
 from manivid3d_description.surface import body_of
 from manivid3d_perception.frames import columns
 from manivid3d_perception.pose.aligner import AlignSettings
+from manivid3d_perception.scene import Scene
 from manivid3d_perception.stages.sampling import farthest_points
 from manivid3d_policy.agent import PointCloudAgent
 from manivid3d_policy.bundle import Bundle, senses_of
@@ -62,7 +63,7 @@ class HandObserver(CloudObserver):
         self._links, self._local = self._links[chosen], self._local[chosen]
 
     def observe(
-        self, scenes: Sequence[Array], tool: Array, previous: Array, joints: Array
+        self, scenes: Sequence[Scene | None], tool: Array, previous: Array, joints: Array
     ) -> tuple[Array, Array]:
         seen, body = super().observe(scenes, tool, previous, joints)
         return np.concatenate([seen, self._hand(joints) - self._middle], 1, dtype=np.float32), body

@@ -9,6 +9,7 @@ from manivid3d_description.model import find_robot
 from manivid3d_description.surface import body_of
 from manivid3d_motion.actions import ControlSettings, ToolControl
 from manivid3d_perception.frames import columns
+from manivid3d_perception.scene import Scene
 from manivid3d_policy.agent import open_bundle
 from manivid3d_sim.evaluation.protocol import EvalSettings, run_episodes
 from manivid3d_sim.training.policy import train
@@ -20,7 +21,7 @@ def test_imagined_points_lie_on_both_fingers_wherever_they_are():
     tools = np.array([[0.22, 0.1, 0.05, 0.5, 1], [0.38, -0.1, 0.12, -0.4, -0.5]])
     joints = ToolControl(robot, ControlSettings()).solve(tools)
     observer = DexPointBundle.new_observer(DexPointAgentSettings(), robot, 2)
-    points, _ = observer.observe([np.zeros((5, 3))] * 2, tools, tools, joints)
+    points, _ = observer.observe([Scene((np.zeros((5, 3)),))] * 2, tools, tools, joints)
     for tool, posture, cloud in zip(tools, joints, points, strict=True):
         hand = (cloud[-16:] + np.mean(robot.workspace, axis=0)).astype(np.float32)
         assert body_of(robot).at(posture).distances(columns(hand))[0].max() < 1e-5

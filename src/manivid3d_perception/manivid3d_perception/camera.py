@@ -154,6 +154,24 @@ class Camera:
             return np.asarray(rays * image.ravel()).T
 
 
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """What a depth camera saw at one moment."""
+
+    points: Array
+    """(N, 3) float32 metres in optical axes. A pixel without depth has 0 or NaN as z."""
+    camera: Camera | None = None
+    """The model by which a depth image became these points; None for a ready-made cloud."""
+    nanoseconds: int = 0
+    """The capture time, on any clock that the camera's frames share."""
+
+    @classmethod
+    def from_depth(cls, depth: ArrayLike, intrinsics: ArrayLike, seconds: float = 0.0) -> Self:
+        """From an (H, W) image of metres along z, and a (3, 3) pinhole matrix."""
+        points, (height, width) = frames.deproject(depth, intrinsics), np.shape(depth)
+        return cls(points, Camera(width, height, np.asarray(intrinsics)), round(1e9 * seconds))
+
+
 @lru_cache(maxsize=8)  # by value, because every frame arrives with a fresh CameraInfo
 def _from_info(
     size: tuple[int, int],

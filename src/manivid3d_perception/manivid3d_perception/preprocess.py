@@ -4,8 +4,9 @@
 is left. Clouds are (N, 3) float32 metres in the camera's optical axes.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +14,7 @@ from pydantic import Field
 
 from manivid3d_core.arrays import Array, checked
 from manivid3d_core.settings import Settings
-from manivid3d_perception.camera import Camera
+from manivid3d_perception.camera import Camera, Frame
 from manivid3d_perception.frames import check_size, columns
 from manivid3d_perception.stages import crop
 from manivid3d_perception.stages.outliers import statistical_inliers
@@ -115,6 +116,21 @@ class Summary:
 
 
 @dataclass(frozen=True)
+class Preprocessed:
+    """A frame, ready to be aligned."""
+
+    segmented: Segmented
+    summarise: Callable[[], Summary]
+    seconds: float = 0.0
+    """The capture time."""
+
+    @cached_property
+    def summary(self) -> Summary:
+        """Made only when it is asked for, since tracking needs none."""
+        return self.summarise()
+
+
+@dataclass(frozen=True)
 class Stages:
     """What each stage made of one frame."""
 
@@ -129,6 +145,15 @@ class Stages:
     @property
     def normalised(self) -> Array:
         return np.asarray((self.filtered - self.summary.centre) / self.summary.scale, np.float32)
+
+
+def preprocess(frame: Frame, settings: PreprocessSettings) -> Preprocessed:
+    """The capture time is the seed, so a frame gives the same whichever others were skipped."""
+    seconds, nanoseconds = divmod(frame.nanoseconds, 10**9)
+    rng = np.random.default_rng([abs(seconds), nanoseconds])
+    segmented = segment(frame.points, settings, rng, frame.camera)
+    summary = partial(summarise, segmented, settings, rng)
+    return Preprocessed(segmented, summary, seconds + nanoseconds / 1e9)
 
 
 def segment(

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -13,16 +13,16 @@ from manivid3d_core.arrays import Array, checked
 from manivid3d_core.errors import InputError
 from manivid3d_description.surface import body_of
 from manivid3d_motion.actions import control_for
-from manivid3d_perception.camera import Camera
-from manivid3d_perception.frames import deproject
+from manivid3d_perception.camera import Frame
 from manivid3d_perception.io.camera_health import CameraHealth
 from manivid3d_perception.io.joints import plausible
-from manivid3d_perception.pose.aligner import Aligner, Alignment
+from manivid3d_perception.pipeline import Percept, Pipeline
+from manivid3d_perception.pose.aligner import Alignment
 from manivid3d_perception.pose.registration import Fit
-from manivid3d_perception.preprocess import segment, summarise
-from manivid3d_perception.scene.workspace import behind_robot
+from manivid3d_perception.scene import Scene
+from manivid3d_perception.scene.occlusion import behind_robot
 from manivid3d_policy.bundle import AnyBundle, Bundle, load_agent
-from manivid3d_policy.networks.numpy_actor import SingleActor
+from manivid3d_policy.networks.numpy_actor import NumpyActor
 from manivid3d_policy.supervision.finish import finish_for
 from manivid3d_policy.supervision.probing import UNCONFIRMED, Probe
 from manivid3d_policy.supervision.scouting import Reach, Scout, scouting_action
@@ -39,9 +39,9 @@ class PointCloudAgent:
     def __init__(self, bundle: Bundle) -> None:
         self.bundle, settings = bundle, bundle.settings
         self.control = control_for(bundle.robot, settings.control)
-        self._aligner = Aligner(bundle.viewnet, settings.align)
+        self._pipeline = Pipeline(bundle.viewnet, settings.align, settings.preprocess)
         self._observer = bundle.new_observer(settings, bundle.robot)
-        self._single = SingleActor(bundle.actor) if SingleActor.serves(bundle) else None
+        self._numpy_actor = NumpyActor(bundle.actor) if NumpyActor.serves(bundle.actor) else None
         self._camera_health, self._table = (
             CameraHealth(settings.preprocess.max_depth),
             settings.align.table,
@@ -72,52 +72,33 @@ class PointCloudAgent:
     def reset(self) -> None:
         """Forget the camera and the scene, and end any hold. What the gripper holds, it keeps."""
         control = self.control
-        self._aligner.reset()
+        self._pipeline.reset()
         self._observer.reset([0])
         self.supervisor.reset()
         self._scout = Scout(control.boxes, self._kinds, self._table, control.settings.rate)
         self._reach = Reach(control.boxes, self._kinds, control.settings.rate)
-        self._probe, self._rng = Probe(control), np.random.default_rng(0)
-        self.alignment: Alignment | None = None
+        self._probe, self._steps = Probe(control), 0
+        self.percept: Percept | None = None
         """Of the latest frame."""
 
     def act(self, obs: Mapping[str, ArrayLike]) -> Array:
         """The action for `depth` (H, W; metres, 0 for none), `intrinsics` (3, 3) and `joints`.
 
-        Whenever the action holds the arm and its grip, `holding` says why.
+        Without a `stamp`, in seconds, each call is one step of the control rate. Whenever the
+        action holds the arm and its grip, `holding` says why.
         """
-        if missing := [key for key in _KEYS if key not in obs]:
-            raise InputError(f"the observation lacks {', '.join(missing)}")
-        if np.asarray(obs["depth"]).dtype.kind in "iu":
-            raise InputError("depth must be floats in metres; multiply counts by the depth scale")
-        joints = checked("joints", obs["joints"], (len(self.control.home),))
-        plausible(self.bundle.robot, joints)
-        cloud, (height, width) = deproject(obs["depth"], obs["intrinsics"]), np.shape(obs["depth"])
-        camera = Camera(width, height, np.asarray(obs["intrinsics"]))
-        alignment = self.perceive(cloud, joints, obs.get("base_from_camera"), camera)
-        return self.decide(alignment.points if alignment.aligned else None, joints)
+        frame, joints = self._read(obs)
+        return self.decide(self.perceive(frame, joints, obs.get("base_from_camera")).scene, joints)
 
-    def perceive(
-        self,
-        cloud: Array,
-        joints: Array,
-        base_from_camera: ArrayLike | None = None,
-        camera: Camera | None = None,
-    ) -> Alignment:
-        """Preprocess and align an (N, 3) cloud in optical axes. Only `pose=true` reads the pose."""
-        settings, known = self.bundle.settings.preprocess, None
-        if self._aligner.settings.pose == "true" and base_from_camera is not None:
-            known = Fit(checked("base_from_camera", base_from_camera, (4, 4)))
-        if fault := self._camera_fault(cloud, joints):
-            pose = self.alignment.base_from_camera if self.alignment else np.eye(4)
-            self.alignment = Alignment(pose, 0.0, fault, np.empty((0, 3), np.float32))
-            return self.alignment
-        segmented = segment(cloud, settings, self._rng, camera)
-        self.alignment = self._aligner.align(
-            segmented, lambda: summarise(segmented, settings, self._rng), joints, known
-        )
-        self.provisional = self.alignment.provisional
-        return self.alignment
+    def perceive(self, frame: Frame, joints: Array, true_pose: Any = None) -> Percept:
+        """`Pipeline.process`, unless the camera is frozen or sends garbage."""
+        if fault := self._camera_fault(frame.points, joints):
+            last = self.percept.alignment.fit if self.percept else Fit(np.eye(4))
+            self.percept = Percept(Alignment(last, 0.0, fault))
+        else:
+            self.percept = self._pipeline.process(frame, joints, true_pose)
+            self.provisional = self.percept.alignment.provisional
+        return self.percept
 
     def expect(self, provisional: bool, moves_arm: bool) -> None:
         """Describe the next frame, if it was aligned elsewhere.
@@ -127,17 +108,17 @@ class PointCloudAgent:
         """
         self.provisional, self.supervisor.has_time_limit = provisional and moves_arm, moves_arm
 
-    def decide(self, scene: Array | None, joints: Array) -> Array:
-        """The action for `Alignment.points`, or a hold for None."""
+    def decide(self, scene: Scene | None, joints: Array) -> Array:
+        """The action for a scene, or a hold for None."""
         supervisor, tool = self.supervisor, self.control.tool_state(joints)
         previous, objects = supervisor.previous(tool)[None], []
         probing = None
         if scene is None:
-            fault = (self.alignment and self.alignment.reason) or "the frame is not aligned"
+            fault = (self.percept and self.percept.alignment.reason) or "the frame is not aligned"
         else:
             scene = self._reach.within(scene)
             points, body = self._observer.observe([scene], tool[None], previous, joints[None])
-            objects = self._observer.objects(0) if self._kinds else []
+            objects = list(self._observer.memory.scene(0).objects) if self._kinds else []
             fault = self._object_fault(objects, tool, joints)
             if self.provisional and not fault:
                 probing = self._probe.action(tool, previous[0])
@@ -157,6 +138,17 @@ class PointCloudAgent:
     def _must_scout(self) -> bool:
         return self.bundle.settings.scouts and bool(self._observer.blank[0])
 
+    def _read(self, obs: Mapping[str, ArrayLike]) -> tuple[Frame, Array]:
+        if missing := [key for key in _KEYS if key not in obs]:
+            raise InputError(f"the observation lacks {', '.join(missing)}")
+        if np.asarray(obs["depth"]).dtype.kind in "iu":
+            raise InputError("depth must be floats in metres; multiply counts by the depth scale")
+        joints = checked("joints", obs["joints"], (len(self.control.home),))
+        plausible(self.bundle.robot, joints)
+        seconds = checked("stamp", obs.get("stamp", self._steps / self.control.settings.rate), ())
+        self._steps += 1
+        return Frame.from_depth(obs["depth"], obs["intrinsics"], float(seconds)), joints
+
     def _camera_fault(self, cloud: Array, joints: Array) -> str:
         try:
             sample = self._camera_health.sample(cloud, in_scan_order=False)
@@ -171,14 +163,14 @@ class PointCloudAgent:
         if not self._must_scout:
             return ""
         hidden = None
-        if self.alignment and (fit := self._aligner.fit):  # a node's agent does not know the camera
+        if fit := self._pipeline.aligner.fit:  # A node's agent does not know the camera.
             hidden = behind_robot(body_of(self.bundle.robot).at(joints), fit, self._scout.places)
         return "" if self._scout.goes_on(tool, hidden) else self._scout.missing(objects)
 
     def _choose(self, points: Array, body: Array) -> Array:
         """The likeliest action for the observer's (N, 3) points and its body."""
-        if self._single:
-            return self._single(points, body)
+        if self._numpy_actor:
+            return self._numpy_actor(points, body)
         with torch.inference_mode():
             mean, _ = self.bundle.actor(torch.tensor(points[None]), torch.tensor(body[None]))
         return np.asarray(mean[0].tanh())

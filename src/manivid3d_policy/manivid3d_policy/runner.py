@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from manivid3d_core.arrays import Array
-from manivid3d_core.errors import InputError
 from manivid3d_description.grips import Grips
-from manivid3d_perception.scene.workspace import of_kind
+from manivid3d_perception.scene import Scene
 from manivid3d_policy.agent import PointCloudAgent
 
 _JITTER = 0.25  # the share of a period by which a frame may be early or late and keep the beat
@@ -50,7 +49,7 @@ class BaseRunner:
         """Take the next frame as the first after a gap."""
         self._seen = -math.inf
 
-    def targets(self, stamp: float, scene: Array | None, joints: Array) -> Array | None:
+    def targets(self, stamp: float, scene: Any, joints: Array) -> Array | None:
         """For a frame captured at `stamp`, or None if no action is due. No scene means hold."""
         if abs(stamp - self._seen) > max(self._max_gap, 2 * self._period):
             self._restart(joints)
@@ -81,7 +80,7 @@ class BaseRunner:
         self._agent.reset()
         self._agent.decide(None, self._gripping(joints))  # makes that grip its previous action
 
-    def _shows_load(self, scene: Array) -> bool:
+    def _shows_load(self, scene: Any) -> bool:
         """An agent that finds no objects has only its own eyes to go by."""
         return True
 
@@ -94,17 +93,8 @@ class Runner(BaseRunner):
 
     def __init__(self, agent: PointCloudAgent, max_gap: float) -> None:
         super().__init__(agent, max_gap)
-        align = agent.bundle.settings.align
-        self._slots = align.slots
-        self._carried = [slot for slot, kind in enumerate(align.kinds) if kind.carried] or [0]
+        kinds = agent.bundle.settings.align.sought
+        self._carried = [slot for slot, kind in enumerate(kinds) if kind.carried] or [0]
 
-    def targets(self, stamp: float, scene: Array | None, joints: Array) -> Array | None:
-        if scene is not None and len(scene) and (scene.shape[1] > 3) != (self._slots > 1):
-            raise InputError(
-                f"the policy knows {self._slots} kind(s) of object, and the cloud is sorted "
-                "otherwise; give align the same bundle"
-            )
-        return super().targets(stamp, scene, joints)
-
-    def _shows_load(self, scene: Array) -> bool:
-        return any(len(of_kind(scene, slot)) for slot in self._carried)
+    def _shows_load(self, scene: Scene) -> bool:
+        return any(len(scene.objects[slot]) for slot in self._carried)

@@ -70,7 +70,7 @@ def test_the_agent_holds_when_it_sees_no_robot(agent, value):
     if value == "clutter":
         depth[15:45, 25:55] = np.random.default_rng(0).uniform(0.6, 0.8, (30, 30))
     assert agent.act(observation(agent, depth)).tolist() == pytest.approx([0, 0, 0, 0, 1])
-    assert agent.alignment.reason
+    assert agent.percept.alignment.reason
 
 
 @pytest.mark.parametrize(

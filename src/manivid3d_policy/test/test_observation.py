@@ -3,6 +3,7 @@ import pytest
 
 from manivid3d_description.model import find_robot
 from manivid3d_motion.actions import resting_action
+from manivid3d_perception.scene import Scene
 from manivid3d_perception.scene.objects import ObjectKind
 from manivid3d_perception.scene.workspace import WorkspaceSettings
 from manivid3d_policy.observation import Observer
@@ -18,7 +19,7 @@ def observer():
 
 def scene_after(observer, seen, height=0.02, opening=1.0, command=1.0):
     tool = np.array([[0.3, 0, height, 0, opening]])
-    points, _ = observer.observe([seen], tool, np.array([[0, 0, 0, 0, command]]), None)
+    points, _ = observer.observe([Scene((seen,))], tool, np.array([[0, 0, 0, 0, command]]), None)
     return points[0] + tool[0, :3]
 
 
@@ -50,7 +51,7 @@ KINDS = tuple(ObjectKind(low=0, high=1, width=1, carried=carried) for carried in
 
 
 def labelled(*clouds):
-    return np.vstack([np.column_stack([c, np.full(len(c), i)]) for i, c in enumerate(clouds)])
+    return Scene(clouds)
 
 
 @pytest.fixture
@@ -69,7 +70,7 @@ def test_each_kind_has_its_own_slot_and_memory(dual):
     tools = (0.4, -0.2, 0.2, 0, 1), (0.5, 0.2, 0.2, 0, 1)
     slots_after(dual, [labelled(CUBE[:8], NOTHING)] * 2, *tools)
     assert dual.blank.tolist() == [True, True]
-    slots = slots_after(dual, [labelled(NOTHING, BOWL), NOTHING], *tools)
+    slots = slots_after(dual, [labelled(NOTHING, BOWL), None], *tools)
     assert slots == pytest.approx(np.array([CUBE[:8], BOWL]), abs=1e-6)
     assert dual.blank.tolist() == [False, True]
 
@@ -89,7 +90,7 @@ def test_only_what_is_carried_moves_and_only_with_the_arm_that_squeezes_it(dual,
     slots_after(dual, [labelled(CUBE[:8], BOWL)], *tools, commands)
     moves = np.array([(0, 0, 0.03), (0, 0.02, 0)])
     tools[:, :3] += moves
-    cube, bowl = slots_after(dual, [NOTHING], *tools, commands)
+    cube, bowl = slots_after(dual, [None], *tools, commands)
     assert cube == pytest.approx(CUBE[:8] + moves[holder], abs=1e-6)
     assert bowl == pytest.approx(BOWL, abs=1e-6)
 

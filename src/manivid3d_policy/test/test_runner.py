@@ -4,6 +4,7 @@ import pytest
 from manivid3d_core.bundles import locate
 from manivid3d_core.errors import InputError
 from manivid3d_description.model import find_robot
+from manivid3d_perception.scene import Scene
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_perception.viewnet.network import ViewNetSettings
 from manivid3d_policy.agent import PointCloudAgent
@@ -12,8 +13,8 @@ from manivid3d_policy.networks.encoder import Actor
 from manivid3d_policy.runner import Runner
 from manivid3d_policy.settings import AgentSettings
 
-SCENE = np.array([[0.3, 0.05, 0.04]], np.float32)
-NOTHING = np.empty((0, 3), np.float32)
+SCENE = Scene((np.array([[0.3, 0.05, 0.04]], np.float32),))
+NOTHING = Scene((np.empty((0, 3), np.float32),))
 
 
 @pytest.fixture
@@ -92,6 +93,7 @@ def test_with_two_arms_and_two_kinds_each_grip_is_kept_until_the_load_is_seen():
     squeezed[-16:] = [finger.shut for finger in hand]
     both = np.array([[0.5, 0, 0.05, 0], [0.5, 0.2, 0.1, 1]], np.float32)
     with pytest.raises(InputError, match="knows 2 kind"):
-        runner.targets(0.0, SCENE, joints)
-    np.testing.assert_allclose(runner.targets(0.0, both[:1], joints), squeezed, atol=1e-12)
+        Scene.from_rows(SCENE.rows(), 2)
+    both = Scene.from_rows(both, 2)
+    np.testing.assert_allclose(runner.targets(0.0, both.without(1), joints), squeezed, atol=1e-12)
     assert not np.allclose(runner.targets(0.1, both, joints), squeezed)

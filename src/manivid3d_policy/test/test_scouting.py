@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 from manivid3d_core.bundles import locate
+from manivid3d_perception.scene import Scene
 from manivid3d_policy.agent import PointCloudAgent
 
-NOTHING = np.empty((0, 3), np.float32)
+NOTHING = Scene((np.empty((0, 3), np.float32),))
 
 
 @pytest.mark.parametrize("opening", [0.0, 0.036])
@@ -23,5 +24,5 @@ def test_it_circles_once_high_and_with_its_grip_unless_it_has_seen_something(ope
     joints = agent.control.home
     cube = np.random.default_rng(0).uniform((0.28, -0.02, 0), (0.32, 0.02, 0.04), (32, 3))
     agent.reset()
-    assert agent.decide(cube, joints)[2] < -0.3
+    assert agent.decide(Scene((cube,)), joints)[2] < -0.3
     assert agent.decide(NOTHING, joints)[2] < -0.3  # hidden again, but remembered

@@ -7,6 +7,7 @@ from scipy.spatial.distance import pdist
 
 from manivid3d_core.errors import InputError
 from manivid3d_description.model import find_robot
+from manivid3d_perception.scene import Scene
 from manivid3d_policy.bundle import Bundle
 from manivid3d_policy.learning.learner import Moment
 from manivid3d_policy.learning.replay_buffer import Replay
@@ -19,7 +20,9 @@ WHOLE = AgentSettings().updated({"align.show": "whole", "align.points": 4, "fram
 
 
 def observe(observer, scenes):
-    return observer.observe(scenes, *np.zeros((2, len(scenes), 5)), None)
+    return observer.observe(
+        [Scene((points,)) for points in scenes], *np.zeros((2, len(scenes), 5)), None
+    )
 
 
 def test_the_latest_frames_are_merged_and_never_cross_a_reset():

@@ -1,21 +1,28 @@
 """The shipped ViewNet and the refinement, against the simulator's true camera poses."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from manivid3d_core.transforms import angle_between, apply, from_xyz_rpy, invert
 from manivid3d_description.surface import body_of
+from manivid3d_perception.camera import Frame
 from manivid3d_perception.frames import deproject
-from manivid3d_perception.pose.aligner import Aligner, AlignSettings
+from manivid3d_perception.pipeline import Pipeline
+from manivid3d_perception.pose.aligner import AlignSettings
 from manivid3d_perception.pose.evidence import weigh
 from manivid3d_perception.pose.registration import Fit
-from manivid3d_perception.preprocess import PreprocessSettings, run_stages
+from manivid3d_perception.preprocess import PreprocessSettings, preprocess, run_stages
+from manivid3d_perception.scene.objects import ObjectKind
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_sim.batch import BatchSim
 from manivid3d_sim.evaluation.alignment_error import measure_alignment
 from manivid3d_sim.sensors.views import View
 from manivid3d_sim.task import find_task
 from manivid3d_sim.training.viewnet_data import occlude
+
+CUBE = (ObjectKind(low=0.035, high=0.045, width=0.064),)
 
 
 @pytest.fixture(scope="module")
@@ -34,15 +41,19 @@ def sim():
     return started("clean", 1)
 
 
-def look(aligner, sim, world, joint_error=0, depth=None):
-    cloud = deproject(sim.capture(world) if depth is None else depth, sim.intrinsics(world))
-    done = run_stages(cloud, PreprocessSettings(points=256, backdrops=True))
-    return aligner.align(done.segmented, done.summary, sim.state.joints[world] + joint_error)
+def look(pipeline, sim, world, joint_error=0, depth=None):
+    frame = Frame.from_depth(sim.capture(world) if depth is None else depth, sim.intrinsics(world))
+    seen = preprocess(frame, PreprocessSettings(points=256, backdrops=True))
+    found, scene = pipeline.perceive(seen, sim.state.joints[world] + joint_error)
+    points = scene.points if scene else ()
+    return SimpleNamespace(
+        aligned=found.aligned, base_from_camera=found.base_from_camera, points=points
+    )
 
 
-def align(aligner, sim, view, joint_error=0):
+def align(pipeline, sim, view, joint_error=0):
     sim.move_camera(0, view)
-    return look(aligner, sim, 0, joint_error)
+    return look(pipeline, sim, 0, joint_error)
 
 
 def test_unseen_orbit_views_are_aligned(viewnet):
@@ -65,10 +76,10 @@ def test_hard_scenes_are_aligned(viewnet):
 def test_a_still_cameras_frames_are_fused(viewnet):
     sim, errors = started("d435", 6), []
     for world, truth in enumerate(sim.base_from_camera[:, 0]):
-        aligner = Aligner(viewnet, AlignSettings())
-        poses = [look(aligner, sim, world).base_from_camera for _ in range(14)]
+        pipeline = Pipeline(viewnet, AlignSettings())
+        poses = [look(pipeline, sim, world).base_from_camera for _ in range(14)]
         singles = [
-            look(Aligner(viewnet, AlignSettings(), checks=False), sim, world).base_from_camera
+            look(Pipeline(viewnet, AlignSettings(), checks=False), sim, world).base_from_camera
             for _ in range(3)
         ]
         errors.append([angle_between(np.array(p), truth).mean() for p in (poses[-3:], singles)])
@@ -80,9 +91,8 @@ def test_among_distractors_the_policy_sees_the_cube_alone(viewnet):
     sim, right = started("hard", 16, views="paper"), {0: [], 1: []}
     for world, cube in enumerate(sim.state.props["cube"].position):
         for objects in right:
-            size = {"object_low": 0.035, "object_high": 0.045, "object_width": 0.064}
-            aligner = Aligner(viewnet, AlignSettings(objects=objects, **size), checks=False)
-            found = [look(aligner, sim, world) for _ in range(2)][-1]
+            pipeline = Pipeline(viewnet, AlignSettings(kinds=CUBE * objects), checks=False)
+            found = [look(pipeline, sim, world) for _ in range(2)][-1]
             if found.aligned:
                 gaps = np.linalg.norm(found.points - cube, axis=1)
                 right[objects].append(len(gaps) > 0 and gaps.max() < 0.06)
@@ -92,27 +102,27 @@ def test_among_distractors_the_policy_sees_the_cube_alone(viewnet):
 
 def test_a_room_without_the_robot_is_refused_and_so_is_a_covered_lens(viewnet):
     sim, rng = started("hard", 8), np.random.default_rng(0)
-    aligners = [Aligner(viewnet, AlignSettings()) for _ in sim.stages]
-    for world, (stage, aligner) in enumerate(zip(sim.stages, aligners, strict=True)):
-        look(aligner, sim, world)
+    pipelines = [Pipeline(viewnet, AlignSettings()) for _ in sim.stages]
+    for world, (stage, pipeline) in enumerate(zip(sim.stages, pipelines, strict=True)):
+        look(pipeline, sim, world)
         props = sim.solids.world(world).only(sim.is_prop)
         empty = stage.capture(props, sim.base_from_camera[world, 0], rng)
         for depth in (empty, 0 * empty, 0 * empty + 0.05):
-            assert not look(aligner, sim, world, depth=depth).aligned
+            assert not look(pipeline, sim, world, depth=depth).aligned
 
 
 def test_without_viewnets_help_the_search_finds_the_robot(viewnet, sim, monkeypatch):
     monkeypatch.setattr(viewnet, "guesses", lambda *_: iter(()))
-    assert not align(Aligner(viewnet, AlignSettings(search=0)), sim, View(1.0)).aligned
-    found = align(Aligner(viewnet, AlignSettings()), sim, View(1.0))
+    assert not align(Pipeline(viewnet, AlignSettings(search=0)), sim, View(1.0)).aligned
+    found = align(Pipeline(viewnet, AlignSettings()), sim, View(1.0))
     assert found.base_from_camera == pytest.approx(sim.base_from_camera[0, 0], abs=0.01)
 
 
 def test_a_camera_that_jumps_is_trusted_from_its_second_frame_and_shows_just_the_cube(viewnet, sim):
-    aligner, cube = Aligner(viewnet, AlignSettings()), sim.state.props["cube"]
+    pipeline, cube = Pipeline(viewnet, AlignSettings()), sim.state.props["cube"]
     for yaw in (0, 1.6, -1.6):
-        assert align(aligner, sim, View(yaw, roll=0.2)).aligned == (yaw == 0)
-        found = align(aligner, sim, View(yaw, roll=0.2))
+        assert align(pipeline, sim, View(yaw, roll=0.2)).aligned == (yaw == 0)
+        found = align(pipeline, sim, View(yaw, roll=0.2))
         assert found.base_from_camera == pytest.approx(sim.base_from_camera[0, 0], abs=0.01)
         reach = np.abs(apply(invert(cube.base_from_prop[0]), found.points)).max(1)
         assert len(reach) == 32
@@ -122,7 +132,7 @@ def test_a_camera_that_jumps_is_trusted_from_its_second_frame_and_shows_just_the
 @pytest.mark.parametrize("joint", [1, 2])
 def test_a_joint_reading_that_is_wrong_is_refused(viewnet, sim, joint):
     error = np.radians(30) * np.eye(7)[joint]
-    found = align(Aligner(viewnet, AlignSettings()), sim, View(1.0), error)
+    found = align(Pipeline(viewnet, AlignSettings()), sim, View(1.0), error)
     assert not found.aligned
     assert not len(found.points)
 
@@ -137,9 +147,9 @@ def test_block_occlusion_takes_a_contiguous_20_to_40_percent_of_3_clouds_in_10()
 
 @pytest.mark.parametrize("bump", [0, 0.004, 0.01, 0.02, 0.04, 0.1])
 def test_a_bumped_camera_is_never_left_at_its_old_pose(viewnet, sim, bump):
-    aligner = Aligner(viewnet, AlignSettings())
-    align(aligner, sim, View(0.8))
-    found = align(aligner, sim, View(0.8 + bump, aim_offset=(0, bump / 2, 0)))
+    pipeline = Pipeline(viewnet, AlignSettings())
+    align(pipeline, sim, View(0.8))
+    found = align(pipeline, sim, View(0.8 + bump, aim_offset=(0, bump / 2, 0)))
     cube = sim.state.props["cube"].position
     seen = apply(found.base_from_camera @ invert(sim.base_from_camera[0, 0]), cube)
     assert np.linalg.norm(seen - cube) < 0.003
@@ -170,10 +180,9 @@ def test_the_gap_between_poses_is_that_of_the_shapes_corners(sim):
 
 def test_a_cube_that_is_moved_is_shown_in_its_new_place_at_once(viewnet):
     sim = started("clean", 8, views="reference")
-    size = {"object_low": 0.035, "object_high": 0.045, "object_width": 0.064}
-    aligner, cubes = Aligner(viewnet, AlignSettings(objects=1, **size)), sim.state.props["cube"]
+    pipeline, cubes = Pipeline(viewnet, AlignSettings(kinds=CUBE)), sim.state.props["cube"]
     before, after = cubes.position[:, 1].argmin(), cubes.position[:, 1].argmax()
     for world in [before] * 20 + [after] * 2:
-        points = look(aligner, sim, world).points
+        points = look(pipeline, sim, world).points
     assert len(points) == 32
     assert np.linalg.norm(points - cubes.position[after], axis=1).max() < 0.05

@@ -8,6 +8,7 @@ import pytest
 from manivid3d_core.bundles import locate, shipped
 from manivid3d_core.errors import InputError
 from manivid3d_description.layout import Layout
+from manivid3d_perception.scene import Scene
 from manivid3d_policy.agent import PointCloudAgent
 from manivid3d_policy.bundle import Bundle
 from manivid3d_policy.runner import Runner
@@ -151,8 +152,8 @@ def test_an_object_that_leaves_the_workspace_is_given_up_and_not_followed():
     agent = PointCloudAgent.load(locate("cube-lift"))
     cube = np.random.default_rng(0).uniform((0.28, 0.08, 0), (0.32, 0.12, 0.04), (32, 3))
     joints = agent.control.solve(np.array([0.3, 0, 0.15, 0, -1]))
-    agent.decide(cube, joints)
-    actions = [agent.decide(np.add(cube, (0, -0.32, 0)), joints) for _ in range(20)]
+    agent.decide(Scene((cube,)), joints)
+    actions = [agent.decide(Scene((np.add(cube, (0, -0.32, 0)),)), joints) for _ in range(20)]
     assert min(action[1] for action in actions) >= 0
     assert "out of reach, 4 cm" in agent.holding
 
@@ -176,7 +177,7 @@ def test_a_lift_with_nothing_in_the_fingers_is_not_done():
     agent = PointCloudAgent.load(locate("cube-lift"))
     cube = np.random.default_rng(0).uniform((0.28, -0.02, 0), (0.32, 0.02, 0.04), (32, 3))
     for height in [0.025] * 8 + [0.16] * 15:
-        agent.decide(cube, agent.control.solve(np.array([0.3, 0, height, 0, -1])))
+        agent.decide(Scene((cube,)), agent.control.solve(np.array([0.3, 0, height, 0, -1])))
     assert not agent.done
 
 
@@ -187,7 +188,7 @@ def test_a_runner_latches_its_targets_when_the_task_is_done():
     for step in range(40):
         seen = loop.observe()
         viewer.act(seen)
-        targets.append(runner.targets(step / 10, viewer.alignment.points, seen["joints"]))
+        targets.append(runner.targets(step / 10, viewer.percept.scene, seen["joints"]))
         loop.sim.servo(targets[-1], 5)
     assert runner.done and "done" in runner.holding and loop.sim.success[0]
     assert targets[-1].tolist() == targets[-5].tolist()

@@ -10,7 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from manivid3d_core.errors import InputError
 from manivid3d_core.weights import part
-from manivid3d_perception.frames import deproject
+from manivid3d_perception.camera import Frame
 from manivid3d_policy.bundle import load_agent
 from manivid3d_sim.demonstrations import episode_path, read_demonstrations, record
 from manivid3d_sim.evaluation.experts import ExpertSettings
@@ -85,9 +85,10 @@ def test_it_learns_from_what_the_deployed_agent_would_see(episodes, tmp_path):
     for step in range(len(episode.actions)):
         # The expert made no test motion, so ask the policy from the first frame on.
         obs = episode.observation(step)
-        found = agent.perceive(deproject(obs["depth"], obs["intrinsics"]), obs["joints"])
+        frame = Frame.from_depth(obs["depth"], obs["intrinsics"], step / 10)
+        found, scene = agent.perceive(frame, obs["joints"])
         agent.expect(found.provisional, moves_arm=False)
-        agent.decide(found.points if found.aligned else None, obs["joints"])
+        agent.decide(scene, obs["joints"])
     assert np.flatnonzero(~learnt["asked"]).tolist() == [0]
     assert np.flatnonzero(~learnt["paired"]).tolist() == [0, 5]
     np.testing.assert_array_equal(learnt["action"], episode.actions)

@@ -110,9 +110,9 @@ def test_only_a_policy_of_true_poses_reads_one():
         told.act(obs)
     for agent in (told, usual):
         agent.act(obs | {"base_from_camera": wrong})
-    np.testing.assert_allclose(told.alignment.base_from_camera, wrong, atol=1e-9)
+    np.testing.assert_allclose(told.percept.alignment.base_from_camera, wrong, atol=1e-9)
     np.testing.assert_allclose(
-        usual.alignment.base_from_camera, info["base_from_camera"], atol=0.01
+        usual.percept.alignment.base_from_camera, info["base_from_camera"], atol=0.01
     )
 
 
@@ -126,9 +126,9 @@ def test_an_unaligned_cloud_turns_with_the_camera():
     for pose in ("camera", "viewnet"):
         agent = agent_for(untrained("align.show=whole", f"align.pose={pose}"))
         agent.act(obs)
-        found, truth = agent.alignment, sim.base_from_camera[0, Camera.RANDOM]
-        really = apply(truth @ np.linalg.inv(found.base_from_camera), found.points)
-        gaps[pose] = np.linalg.norm(really - found.points, axis=1).mean()
+        (found, scene), truth = agent.percept, sim.base_from_camera[0, Camera.RANDOM]
+        really = apply(truth @ np.linalg.inv(found.base_from_camera), scene.points)
+        gaps[pose] = np.linalg.norm(really - scene.points, axis=1).mean()
     assert gaps["viewnet"] < 0.003 < 0.1 < gaps["camera"]
 
 

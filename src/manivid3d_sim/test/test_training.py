@@ -9,13 +9,14 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from manivid3d_core.errors import InputError
 from manivid3d_description.model import find_robot
+from manivid3d_perception.scene import Scene
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_perception.viewnet.network import ViewNetSettings
 from manivid3d_policy.bundle import Bundle, load_agent
 from manivid3d_sim.gym_env import TaskEnv
 from manivid3d_sim.task import find_task
-from manivid3d_sim.training.collector import _eyes_for
-from manivid3d_sim.training.eyes import Eyes
+from manivid3d_sim.training.cameras import Cameras
+from manivid3d_sim.training.collector import _cameras_for
 from manivid3d_sim.training.policy import train
 from manivid3d_sim.training.recipe import fitted_to, train_settings
 from manivid3d_sim.training.run import CHECKPOINT
@@ -109,7 +110,7 @@ def test_two_arms_train_and_their_bundle_acts_in_the_environment(tmp_path, algo)
     )
     env, agent = TaskEnv("hand-over-dual", policy=tmp_path / "run"), load_agent(tmp_path / "run")
     joints = env.reset(seed=0)[0]["joints"]
-    action = agent.decide(env.sim.state.props["bar"].position, joints)
+    action = agent.decide(Scene((env.sim.state.props["bar"].position,)), joints)
     assert action in env.action_space and action.shape == (10,) and action.all()
     assert (env.step(action)[0]["joints"] != joints).any()
 
@@ -179,7 +180,7 @@ def test_the_default_scene_is_a_room_except_where_the_method_needs_another():
 
 
 def test_training_on_cuda_says_when_its_cameras_stay_on_the_cpu(caplog):
-    assert _eyes_for(train_settings({"device": "cuda"}, task="cube-lift")) is Eyes
+    assert _cameras_for(train_settings({"device": "cuda"}, task="cube-lift")) is Cameras
     assert "--scene clean" in caplog.text
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from manivid3d_core.transforms import apply, invert
-from manivid3d_perception.frames import deproject
+from manivid3d_perception.camera import Frame
 from manivid3d_policy.bundle import load_agent
 from manivid3d_sim.evaluation.protocol import EvalSettings, run_episodes
 from manivid3d_sim.gym_env import TaskEnv
@@ -69,7 +69,7 @@ def test_a_flipped_sign_holds_the_arm_within_3_cm(agent, joint, scene):
 def test_on_a_round_base_only_motion_shows_the_first_joints_sign():
     agent, flipped = load_agent("drawer-open"), reading(lambda joints: joints * [-1, *[1] * 6])
     play(agent, 0, flipped, steps=1)
-    assert (agent.holding, agent.alignment.provisional) == ("", True)
+    assert (agent.holding, agent.percept.alignment.provisional) == ("", True)
     assert play(agent, 0, flipped)[1] < 0.03
     assert "shoulder_pan_joint moves against its readings" in agent.holding
 
@@ -99,7 +99,7 @@ def test_a_twin_is_never_taken_for_the_robot(agent, seed):
         prepare=lambda sim: (add_twin(sim, 0.3 * (-1) ** seed), sims.append(sim)),
         steps=1,
     )
-    moved = agent.alignment.base_from_camera @ invert(sims[0].base_from_camera[0, 0])
+    moved = agent.percept.alignment.base_from_camera @ invert(sims[0].base_from_camera[0, 0])
     assert agent.holding or np.linalg.norm(apply(moved, np.zeros((1, 3)))) < 0.01
 
 
@@ -117,7 +117,7 @@ def test_the_task_is_done_with_a_corrected_camera(agent, depth, focal):
         return obs | {"depth": obs["depth"] * depth, "intrinsics": lens}
 
     assert play(agent, 0, change, steps=50)[0]
-    assert agent.alignment.correction.focal_factor * focal == pytest.approx(1, abs=0.01)
+    assert agent.percept.alignment.correction.focal_factor * focal == pytest.approx(1, abs=0.01)
 
 
 def test_a_camera_that_circles_from_the_start_is_no_mistake(agent):
@@ -143,11 +143,11 @@ def test_an_arm_that_cannot_move_is_never_trusted(agent):
 def test_where_no_arm_moves_the_policy_is_asked_at_once_and_for_good():
     agent, env = load_agent("cube-lift"), TaskEnv("cube-lift")
     obs, _ = env.reset(seed=0)
-    found = agent.perceive(deproject(obs["depth"], obs["intrinsics"]), obs["joints"])
+    found, scene = agent.perceive(Frame.from_depth(obs["depth"], obs["intrinsics"]), obs["joints"])
     assert found.provisional
     for _ in range(120):
         agent.expect(found.provisional, moves_arm=False)
-        action = agent.decide(found.points, obs["joints"])
+        action = agent.decide(scene, obs["joints"])
         assert action[2] < -0.3  # down to the cube, which no test motion goes
     assert not agent.holding
 
@@ -156,6 +156,6 @@ def test_a_lid_against_the_arm_is_no_wrong_depth_scale():
     # From this episode's first view, a robot that is a fifth larger would cover the lid as well.
     settings, reasons = EvalSettings(views="orbit", scene="hard"), []
     bundle = load_agent("laptop-close").bundle
-    run_episodes(bundle, settings, [38], lambda _, found: reasons.append(found[0].reason))
+    run_episodes(bundle, settings, [38], lambda _, found: reasons.append(found[0].alignment.reason))
     assert reasons[:6].count("") >= 4
     assert not any("depth scale" in reason for reason in reasons)

@@ -9,7 +9,7 @@ from manivid3d_description.surface import body_of
 from manivid3d_perception.frames import columns, deproject
 from manivid3d_perception.pose.registration import Fit
 from manivid3d_perception.preprocess import segment
-from manivid3d_perception.scene.workspace import Workspace, of_kind
+from manivid3d_perception.scene.workspace import SceneTracker
 from manivid3d_sim.batch import BatchSim, Purpose, episode_rng
 from manivid3d_sim.task import find_task
 from manivid3d_sim.training.recipe import fitted_to, train_settings
@@ -29,12 +29,12 @@ def test_among_distractors_each_slot_holds_its_own_object_alone(name):
     counts += [len(prop.part.shapes) if prop.part else 0 for prop in task.props]
     owners = np.repeat(2 * [*range(len(task.props))], counts)
     for world, pose in enumerate(sim.base_from_camera[:, 0]):
-        workspace = Workspace(sim.robot, settings.align, settings.align.tolerance)
+        tracker = SceneTracker(sim.robot, settings.align, settings.align.tolerance)
         surface = body_of(sim.robot).at(sim.state.joints[world])
         for _ in range(2):
             cloud = deproject(sim.capture(world), sim.intrinsics(world))
-            scene = workspace.points(surface, segment(cloud, settings.preprocess, rng), Fit(pose))
+            scene = tracker.update(surface, segment(cloud, settings.preprocess, rng), Fit(pose))
         props, slots = sim.solids.world(world).only(sim.is_prop), range(len(task.props))
-        gaps = [signed_distance(props.only(owners == k), columns(of_kind(scene, k))) for k in slots]
+        gaps = [signed_distance(props.only(owners == k), columns(scene.objects[k])) for k in slots]
         right += all(len(gap) >= 5 and np.abs(gap).max() < 0.012 for gap in gaps)
     assert right >= WORLDS - 1

@@ -3,7 +3,7 @@
 from manivid3d.bench.harness import Bench, Results
 from manivid3d.bench.open3d_stages import open3d_peers
 from manivid3d.bench.scenes import TASK, observations
-from manivid3d_perception.frames import deproject
+from manivid3d_perception.camera import Frame
 from manivid3d_policy.bundle import load_agent
 
 _CAMERAS = 8
@@ -18,9 +18,10 @@ def measure(bench: Bench) -> Results:
         for agent, frame in zip(agents, frames, strict=True):
             # One frame comes again and again, which would rightly hold the arm and skip the actor.
             agent.supervisor.reset()
-            found = agent.perceive(deproject(frame["depth"], frame["intrinsics"]), frame["joints"])
+            seen = Frame.from_depth(frame["depth"], frame["intrinsics"])
+            found, scene = agent.perceive(seen, frame["joints"])
             agent.expect(found.provisional, moves_arm=False)
-            agent.decide(found.points if found.aligned else None, frame["joints"])
+            agent.decide(scene, frame["joints"])
 
     result = bench.compare(ours, peers, "frames/s", len(frames))
     # A refused frame skips the policy, so the figure means little unless this is 1.

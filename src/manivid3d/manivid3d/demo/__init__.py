@@ -74,9 +74,9 @@ def _cloud_episode(
         if bundle.settings.align.pose == "true":
             seen["base_from_camera"] = sim.base_from_camera[0, Camera.RANDOM]
         action = agent.act(seen)
-        assert agent.alignment is not None
+        assert agent.percept is not None
         score = f"{successes + bool(sim.success[0])} of {episode + 1} done"
-        frames.append(painter.paint(depth, agent.alignment, score))
+        frames.append(painter.paint(depth, agent.percept, score))
         if sim.success[0] or sim.out_of_time[0]:
             return frames
         sim.step(action[None])

@@ -10,7 +10,7 @@ from manivid3d_description.model import box, cylinder
 from manivid3d_description.render import pinhole
 from manivid3d_description.solids import Figure, Solids
 from manivid3d_perception.frames import deproject
-from manivid3d_perception.pose.aligner import Alignment
+from manivid3d_perception.pipeline import Percept
 from manivid3d_sim.batch import BatchSim, Camera
 from manivid3d_sim.sensors.views import View
 
@@ -43,8 +43,8 @@ class Painter:
         self._near_table = drawing.table(self._near, self._lens, _SIZE, scale)
         self._font = ImageFont.load_default(15)
 
-    def paint(self, depth: Array, alignment: Alignment, score: str) -> Image.Image:
-        sim = self._sim
+    def paint(self, depth: Array, percept: Percept, score: str) -> Image.Image:
+        sim, (alignment, scene) = self._sim, percept
         truth, cloud = (
             sim.base_from_camera[0, Camera.RANDOM],
             deproject(depth, sim.sensor.intrinsics),
@@ -55,7 +55,7 @@ class Painter:
         panels = [
             self._scene(truth),
             self._raw(cloud, raised),
-            self._aligned(aligned[raised], alignment.points[:, :3]),
+            self._aligned(aligned[raised], scene.points if scene else aligned[:0]),
         ]
         strip = Image.fromarray(np.concatenate(panels, axis=1)).reduce(2)
         frame = Image.new("RGB", (strip.width, _PANEL + 2 * _BAR), (14, 17, 23))

@@ -26,9 +26,10 @@ from manivid3d_core.selection import select
 from manivid3d_core.settings import Settings
 from manivid3d_perception.io.intake import Intake, IntakeSettings
 from manivid3d_perception.io.joints import RobotJoints, check_ranges, plausible, travels
-from manivid3d_perception.pose.aligner import Aligner, AlignSettings
-from manivid3d_perception.pose.stream import StreamAligner
+from manivid3d_perception.pipeline import Pipeline
+from manivid3d_perception.pose.aligner import AlignSettings
 from manivid3d_perception.preprocess import PreprocessSettings
+from manivid3d_perception.scene import Scene
 from manivid3d_policy.agent import agent_for, open_bundle
 from manivid3d_policy.bundle import Bundle
 from manivid3d_policy.runner import Runner
@@ -127,7 +128,7 @@ class Replay:
         self._bag, self._topics, self._settings = bag, topics, settings
         self._robot = bundle.robot
         self._intake = Intake(settings.preprocess)
-        self._aligner = StreamAligner(Aligner(bundle.viewnet, settings.align))
+        self._pipeline = Pipeline(bundle.viewnet, settings.align, settings.preprocess)
         self._agent = agent_for(bundle)
         self._runner = Runner(self._agent, settings.max_gap)
         self._history = RobotJoints(self._robot, settings.max_skew)
@@ -193,14 +194,13 @@ class Replay:
         stamp = _stamp(message)
         if self._follows and stamp not in self._taken:
             return
-        cloud = self._intake.cloud(message)
+        frame = self._intake.frame(message)
         self._disputes.check(stamp)
         live = self._catch_up(stamp) if self._follows else None
         joints = self._joints(live.joints) if live else self._interpolate(entry.time, stamp)
-        segmented, summary = self._intake.preprocess(cloud, message.header.stamp)
-        found = self._aligner.align(stamp, segmented, summary, joints)
+        found, scene = self._pipeline.process(frame, joints)
         self._agent.expect(_provisional(live), self._moved_arm)
-        command = self._decide(stamp, found.points if found.aligned else None, joints)
+        command = self._decide(stamp, scene, joints)
         recorded = self._commands[stamp][1] if stamp in self._commands else None
         step = Step(
             stamp, found.reason, found.confidence, found.base_from_camera, command, recorded
@@ -223,12 +223,13 @@ class Replay:
         while (earlier := next(iter(self._taken))) != stamp:
             frame = self._taken.pop(earlier)
             self._outcome.missing += 1
-            scene = wire.cloud_to_scene(frame.points) if frame.aligned else None
+            rows, kinds = wire.cloud_to_scene(frame.points), self._settings.align.slots
+            scene = Scene.from_rows(rows, kinds) if frame.aligned else None
             self._agent.expect(_provisional(frame), self._moved_arm)
             self._decide(earlier, scene, self._joints(frame.joints))
         return self._taken.pop(stamp)
 
-    def _decide(self, stamp: float, scene: Array | None, joints: Array) -> Array | None:
+    def _decide(self, stamp: float, scene: Scene | None, joints: Array) -> Array | None:
         if self._commands:
             if stamp not in self._commands:
                 return None

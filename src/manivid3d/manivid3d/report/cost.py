@@ -14,7 +14,7 @@ from manivid3d.report.runs import Row
 from manivid3d.report.success import heading
 from manivid3d.report.table import Cell, Table
 from manivid3d_motion.actions import resting_action
-from manivid3d_perception.frames import deproject
+from manivid3d_perception.camera import Frame
 from manivid3d_policy.agent import agent_for
 from manivid3d_policy.bundle import AnyBundle, Bundle, ColourBundle
 from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
@@ -37,9 +37,8 @@ def sizes(bundle: AnyBundle) -> dict[str, Cell]:
     agent, settings = agent_for(bundle), bundle.settings
     joints = agent.control.home[None]
     tool = agent.control.tool_state(joints)
-    scene = np.empty((0, 3 + (settings.align.slots > 1)), np.float32)
     observer = bundle.new_observer(settings, bundle.robot)
-    points, body = observer.observe([scene], tool, resting_action(tool), joints)
+    points, body = observer.observe([], tool, resting_action(tool), joints)
     # A plain actor is deployed in NumPy, which the counter cannot see; a diffusion's is not plain.
     flops = _flops(lambda: agent._choose(points[0], body[0]))
     flops = flops or _flops(lambda: bundle.actor(torch.tensor(points), torch.tensor(body)))
@@ -70,8 +69,8 @@ def latencies(bundle: AnyBundle) -> dict[str, Cell]:
                 scene = agent.perceive({"image": image, "depth": depth, "intrinsics": lens})
             else:
                 pose = sim.base_from_camera[0, Camera.RANDOM]
-                found = agent.perceive(deproject(depth, lens), joints, pose)
-                scene = found.points if found.aligned else None
+                frame = Frame.from_depth(depth, lens, sim.seconds[0])
+                scene = agent.perceive(frame, joints, pose).scene
             perceived = time.thread_time()
             action = agent.decide(scene, joints)
             ended = time.thread_time()

@@ -17,8 +17,9 @@ from manivid3d.report.playback import HEADS, watch
 from manivid3d_core.errors import InputError
 from manivid3d_core.transforms import angle_between, apply, invert
 from manivid3d_description.render import pinhole
+from manivid3d_perception.camera import Frame
 from manivid3d_perception.frames import deproject
-from manivid3d_perception.pose.aligner import Alignment
+from manivid3d_perception.pipeline import Percept
 from manivid3d_policy.agent import agent_for
 from manivid3d_policy.bundle import Bundle
 from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
@@ -66,7 +67,8 @@ def alignment_strip(bundle: Bundle, scene: str, index: int) -> Picture:
     sim.reset([0], [episode_rng(Purpose.EVALUATION, 0, index)])
     depth, (truth, reference) = sim.capture(0), sim.base_from_camera[0]
     cloud = deproject(depth, sim.intrinsics(0))
-    found, reach = agent_for(bundle).perceive(cloud, sim.state.joints[0]), sim.robot.camera_distance
+    found = agent_for(bundle).perceive(Frame(cloud), sim.state.joints[0]).alignment
+    reach = sim.robot.camera_distance
     cloud = cloud[(cloud[:, 2] > 0) & (cloud[:, 2] < 2 * reach)]
     heights = apply(truth, cloud)[:, 2] - sim.task.layout.table.height
     cloud, colours = cloud[heights > 0.012], drawing.ramp(heights[heights > 0.012], 0, 0.45 * reach)
@@ -103,14 +105,14 @@ def replay(bundle: Bundle, case: Case) -> Picture:
     painters: list[Painter] = []
     frames: list[Image.Image] = []
 
-    def paint(sim: BatchSim, alignments: Mapping[int, Alignment]) -> None:
+    def paint(sim: BatchSim, percepts: Mapping[int, Percept]) -> None:
         if round(sim.seconds[0] * bundle.settings.control.rate) % stride:
             return
         painters.extend([] if painters else [Painter(sim)])
         # A frame from the episode's own camera would use up its noise, and so change the episode.
         stage, pose = sim.stages[0], sim.base_from_camera[0, Camera.RANDOM]
         depth = sim.sensor.capture(stage.around(sim.solids.world(0)), pose, rng, None, stage.floor)
-        frame = painters[0].paint(depth, alignments[0], f"{sim.seconds[0]:.1f} s")
+        frame = painters[0].paint(depth, percepts[0], f"{sim.seconds[0]:.1f} s")
         titles = (frame.height - frame.width // 3) // 2  # they speak of the demo's moving camera
         frames.append(frame.crop((0, titles, *frame.size)))
 

@@ -10,7 +10,7 @@ from manivid3d_core.arrays import Array
 from manivid3d_core.compute import keep_freed_memory, parallel_map
 from manivid3d_core.errors import InputError
 from manivid3d_motion.actions import resting_action
-from manivid3d_perception.frames import deproject
+from manivid3d_perception.camera import Frame
 from manivid3d_policy.agent import agent_for
 from manivid3d_policy.bundle import Bundle
 from manivid3d_sim.batch import BatchSim, Purpose, episode_rng
@@ -66,13 +66,10 @@ class _Eye:
         """The actor's points and body, unless the agent would hold or scout."""
         world, state, own = self.world, sim.state, [self.world]
         depth = sim.stages[world].capture(sim.solids.world(world), self._pose, self._rng)
-        cloud = deproject(depth, sim.intrinsics(world))
-        alignment = self._agent.perceive(cloud, state.joints[world], self._pose)
-        if not alignment.aligned:
+        frame = Frame.from_depth(depth, sim.intrinsics(world), sim.seconds[world])
+        if not (scene := self._agent.perceive(frame, state.joints[world], self._pose).scene):
             return None
-        seen = self._observer.observe(
-            [alignment.points], state.tool[own], previous[own], state.joints[own]
-        )
+        seen = self._observer.observe([scene], state.tool[own], previous[own], state.joints[own])
         return None if self._scouts and self._observer.blank[0] else (seen[0][0], seen[1][0])
 
 

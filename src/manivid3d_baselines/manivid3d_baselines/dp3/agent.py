@@ -10,6 +10,7 @@ from manivid3d_baselines.dp3.actor import Dp3Actor
 from manivid3d_baselines.dp3.settings import Dp3AgentSettings
 from manivid3d_core.arrays import Array
 from manivid3d_motion.actions import ARM_ACTIONS
+from manivid3d_perception.scene import Scene
 from manivid3d_policy.agent import PointCloudAgent
 from manivid3d_policy.bundle import Bundle
 from manivid3d_policy.settings import AgentSettings
@@ -35,7 +36,7 @@ class Dp3Agent(PointCloudAgent):
         self._history: deque[tuple[Array, Array]] = deque(maxlen=actor.settings.observations)
         self._plan: deque[Array] = deque()
 
-    def decide(self, scene: Array | None, joints: Array) -> Array:
+    def decide(self, scene: Scene | None, joints: Array) -> Array:
         if scene is None:  # after a hold, the plan is stale
             self._history.clear()
             self._plan.clear()

@@ -88,30 +88,23 @@ class ImageLearner(BaseLearner):
         fresh = not (resume and stored_step(out))
         if fresh:  # before the folder is made, since it may refuse
             learner.initialise()
-        with Run(out, task.name, settings, resume) as run:
-            step = first = run.counters.get("step", 0)
+        with Run(out, task.name, settings, resume, on_progress, cancelled) as run:
             if not fresh:
                 learner.restore(run.arrays, run.path)
-            collector = ImageCollector(task, sized, run.counters.get("episodes", 0))
+            collector = ImageCollector(task, sized, run.episodes)
             collector.start(learner.curriculum(collector.episodes))
-            losses: dict[str, float] = {}
-            while step < settings.steps and not cancelled():
+            run.metrics |= collector.metrics()
+            for step in run.steps(learner.state, settings.worlds, _LOG_EVERY):
                 learner.strength = learner.curriculum(collector.episodes)
                 collector.widen(learner.strength)
                 collector.step(learner.act(collector.moment, step))
-                losses |= learner.learn(step)
-                step += settings.worlds
-                if step // settings.worlds % _LOG_EVERY == 0:
-                    on_progress(run.log(step, settings.steps, collector.metrics() | losses))
-                if run.checkpoint_due:
-                    run.save(learner.state(), step=step, episodes=collector.episodes)
-            if step > first:
-                run.save(learner.state(), step=step, episodes=collector.episodes)
-            if step >= settings.steps and (step > first or not is_bundle(out)):
+                run.episodes = collector.episodes
+                run.metrics |= collector.metrics() | learner.learn(step)
+            if run.must_export(is_bundle(out)):
                 learner.export(out, made := run.provenance())
                 deployed = sized.for_agent(ImageAgentSettings)
                 save_policy(ImageBundle(task.name, deployed, robot, learner.actor, made), out)
-            return run.log(step, settings.steps, collector.metrics() | losses)
+            return run.log()
 
     @abstractmethod
     def choose(

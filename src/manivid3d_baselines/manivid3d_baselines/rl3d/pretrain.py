@@ -56,27 +56,14 @@ def pretrain(
     keep_freed_memory()
     torch.manual_seed(settings.seed)
     torch.set_num_threads(settings.threads or cores())
-    learner, metrics = Pretrainer(settings), {}
-    with Run(out, "RL3D's scene model", settings, resume) as run:
-        step = first = run.counters.get("step", 0)
+    learner = Pretrainer(settings)
+    with Run(out, "RL3D's scene model", settings, resume, on_progress, cancelled) as run:
         if run.arrays:
             learner.restore(run.arrays, run.path)
-
-        def keep_rendering(share: float) -> bool:
-            on_progress(Progress(step, settings.steps, run.seconds, {"rendered": share}))
-            return not cancelled()
-
-        if not data and step < settings.steps:
-            data = sequences.simulated(settings, keep_rendering)
-        while step < settings.steps and not cancelled():
-            metrics = {"loss/views": learner.learn(data, step)}
-            step += 1
-            if step % _LOG_EVERY == 0:
-                on_progress(run.log(step, settings.steps, metrics))
-            if run.checkpoint_due:
-                run.save(learner.state(), step=step)
-        if step > first:
-            run.save(learner.state(), step=step)
-        if step >= settings.steps and (step > first or not (out / SCENE_FILE).exists()):
+        if not data and run.step < settings.steps:
+            data = sequences.simulated(settings, run.rendering)
+        for step in run.steps(learner.state, log_every=_LOG_EVERY):
+            run.metrics["loss/views"] = learner.learn(data, step)
+        if run.must_export((out / SCENE_FILE).exists()):
             learner.scene.save(out, run.provenance())
-        return Progress(step, settings.steps, run.seconds, metrics)
+        return run.log()

@@ -6,7 +6,6 @@ Clouds keep their image's order, so neighbours come soon, and a warp's reads sta
 import math
 
 import numpy as np
-import torch
 from numba import cuda, float32
 from torch import Tensor
 
@@ -38,14 +37,6 @@ def mean_neighbour_distance(clouds: Clouds, neighbours: int) -> Tensor:
     return means
 
 
-def has_neighbours(clouds: Clouds, neighbours: int, radius: float) -> Tensor:
-    """A (B, N) mask of the points with that many others within `radius` metres."""
-    mask = clouds.xyz.new_zeros((len(clouds), clouds.capacity), dtype=torch.bool)
-    limit = float(radius) ** 2
-    _crowded(len(clouds), clouds.capacity, clouds.xyz, clouds.counts, neighbours, limit, mask)
-    return mask
-
-
 @device_function
 def _outwards(query: int, step: int, count: int) -> int:
     """Steps 0 to count - 1 visit every point once: +0, +1, -1, +2 and so on, in a ring."""
@@ -74,16 +65,3 @@ def _mean_distances(xyz: Array, counts: Array, neighbours: int, means: Array) ->
         for slot in range(k):
             total += math.sqrt(nearest[slot])
         means[cloud, query] = total / np.float32(k)
-
-
-@Kernel
-def _crowded(xyz: Array, counts: Array, neighbours: int, limit: float, mask: Array) -> None:
-    cloud = cuda.blockIdx.y
-    count = counts[cloud]
-    for query in range(cuda.grid(1), count, cuda.gridsize(1)):
-        here, found, step = point(xyz, cloud, query), 0, 1
-        while step < count and found < neighbours:
-            if squared_distance(xyz, cloud, _outwards(query, step, count), here) <= limit:
-                found += 1
-            step += 1
-        mask[cloud, query] = found >= neighbours

@@ -32,11 +32,6 @@ class SegmentedBatch:
     """The even sample of each cropped frame that its plane was fitted to."""
     frames: Clouds
 
-    def only(self, which: Tensor) -> "SegmentedBatch":
-        """The frames at some int64 indices."""
-        dense, drawn, frames = (part.only(which) for part in (self.dense, self.drawn, self.frames))
-        return SegmentedBatch(dense, self.planes[which], self.roughness[which], drawn, frames)
-
     def download(self) -> list[Segmented]:
         """This waits for the card."""
         planes = [row[None][: int(row[:3].any())] for row in self.planes.double().cpu().numpy()]

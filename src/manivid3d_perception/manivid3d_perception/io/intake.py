@@ -1,4 +1,4 @@
-"""Any camera's messages, live or from a bag, to checked and preprocessed clouds."""
+"""Any camera's messages, live or from a bag, to checked frames."""
 
 from typing import Literal
 
@@ -8,14 +8,10 @@ from pydantic import Field
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
 from manivid3d_core.messages import wire
-from manivid3d_perception.camera import Camera
+from manivid3d_perception.camera import Camera, Frame
 from manivid3d_perception.io.camera_health import GARBAGE, CameraHealth
 from manivid3d_perception.preprocess import (
     PreprocessSettings,
-    Segmented,
-    Summary,
-    segment,
-    summarise,
 )
 
 OUR_CLOUDS = ("raw/points", "preprocessed/points", "aligned/points")
@@ -65,11 +61,10 @@ class Intake:
         self.camera = camera
         return cloud
 
-    def preprocess(self, cloud: Array, stamp: wire.Message) -> tuple[Segmented, Summary]:
-        """The stamp is the seed, so a replay gives the same whichever frames were skipped."""
-        rng = np.random.default_rng([abs(stamp.sec), stamp.nanosec])
-        segmented = segment(cloud, self._settings, rng, self.camera)
-        return segmented, summarise(segmented, self._settings, rng)
+    def frame(self, message: wire.Message) -> Frame:
+        """That cloud, with its camera and its capture time."""
+        points, stamp = self.cloud(message), message.header.stamp
+        return Frame(points, self.camera, stamp.sec * 10**9 + stamp.nanosec)
 
     def _optical(self, points: Array) -> Array:
         if self._settings.cloud_axes == "optical":

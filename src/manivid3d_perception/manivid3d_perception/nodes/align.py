@@ -1,5 +1,6 @@
 """The align node: `preprocessed` and `joint_states` in; `aligned` and the camera on `/tf` out."""
 
+import numpy as np
 import torch
 from geometry_msgs.msg import TransformStamped
 from manivid3d_msgs.msg import AlignedCloud, PreprocessedCloud
@@ -18,11 +19,10 @@ from manivid3d_core.ros.inbox import Inbox
 from manivid3d_core.ros.main import run
 from manivid3d_core.ros.parameters import declare
 from manivid3d_core.ros.sensors import points_to_cloud
-from manivid3d_core.transforms import apply
 from manivid3d_perception.nodes.pairing import Pairing, PairingSettings
 from manivid3d_perception.nodes.preprocessed import unpack
-from manivid3d_perception.pose.aligner import Aligner, AlignSettings
-from manivid3d_perception.pose.stream import StreamAligner
+from manivid3d_perception.pipeline import Pipeline
+from manivid3d_perception.pose.aligner import AlignSettings
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 
 
@@ -43,10 +43,10 @@ class AlignNode(Node):
             raise InputError(f"align.pose={pose} is an ablation, for `manivid3d eval` only")
         torch.set_num_threads(1)
         keep_freed_memory()
-        aligner = Aligner(PoseEstimator.load(folder), self._settings)
-        self._aligner, self._robot = StreamAligner(aligner), aligner.estimator.robot
+        viewnet = PoseEstimator.load(folder)
+        self._pipeline, self._robot = Pipeline(viewnet, self._settings), viewnet.robot
         self.get_logger().info("loading kernels; the first time, compiling takes about a minute")
-        aligner.warm_up()
+        self._pipeline.aligner.warm_up()
         self._out = self.create_publisher(AlignedCloud, "aligned", qos.RECORDED)
         self._plain = self.create_publisher(PointCloud2, "aligned/points", qos.NEWEST_RELIABLE)
         self._tf = self.create_publisher(TFMessage, "/tf", 100)
@@ -61,15 +61,14 @@ class AlignNode(Node):
             self._align(frame)
 
     def _align(self, frame: PreprocessedCloud) -> None:
-        segmented, summary = unpack(frame)
+        seen = unpack(frame)
         header = Header(stamp=frame.header.stamp, frame_id=self._robot.links[0].name)
-        captured = messages.stamp_to_seconds(header.stamp)
         try:
-            joints = self._pairing.history.at(captured)
+            joints = self._pairing.history.at(seen.seconds)
         except InputError as error:
             self._publish(AlignedCloud(header=header, reason=str(error)))
             return
-        found = self._aligner.align(captured, segmented, summary, joints)
+        found, scene = self._pipeline.perceive(seen, joints)
         message = AlignedCloud(
             header=header,
             aligned=found.aligned,
@@ -77,7 +76,7 @@ class AlignNode(Node):
             reason=found.reason,
             provisional=found.provisional,
             base_from_camera=messages.matrix_to_transform(found.base_from_camera),
-            points=points_to_cloud(found.points, header),
+            points=points_to_cloud(scene.rows() if scene else np.empty((0, 3)), header),
             joints=messages.vector_to_joints(joints, self._robot.joint_names, header),
         )
         self._publish(message)
@@ -87,8 +86,7 @@ class AlignNode(Node):
             link = TransformStamped(header=header, child_frame_id=camera, transform=pose)
             self._tf.publish(TFMessage(transforms=[link]))
             if self._plain.get_subscription_count():
-                dense = found.correction.points(segmented.dense, segmented.camera)
-                dense = apply(found.base_from_camera, dense * found.depth_scale)
+                dense = found.to_base(seen.segmented.dense, seen.segmented.camera)
                 self._plain.publish(points_to_cloud(dense, header))
 
     def _publish(self, message: AlignedCloud) -> None:

@@ -21,10 +21,11 @@ from manivid3d_core.ros.inbox import Inbox
 from manivid3d_core.ros.main import run
 from manivid3d_core.ros.parameters import declare
 from manivid3d_core.ros.sensors import points_to_cloud
-from manivid3d_perception.frames import deproject
+from manivid3d_perception.camera import Frame
 from manivid3d_perception.io.intake import Intake, IntakeSettings
 from manivid3d_perception.nodes.camera_topics import FrameSubscription, SourceSettings, why_silent
 from manivid3d_perception.nodes.preprocessed import pack
+from manivid3d_perception.preprocess import preprocess
 
 _SILENCE = 0.25  # seconds without a frame that need explaining
 _WORTH_LOGGING = 3.0  # the same for the log, which a pause between episodes should not fill
@@ -70,15 +71,15 @@ class PreprocessNode(Node):
             if self._settings.info() and self._intake.info is None:
                 why = self._why_silent(*self._settings.info()[0])
                 raise InputError(f"no camera info on {why}")
-            cloud = self._intake.cloud(message)
+            frame = self._intake.frame(message)
             header = Header(stamp=message.header.stamp, frame_id=self._settings.frame)
-            result = pack(*self._intake.preprocess(cloud, header.stamp), header)
+            result = pack(preprocess(frame, self._settings), header)
             self._out.publish(result)
             self._health.done(stamp_to_seconds(header.stamp))
             if self._plain.get_subscription_count():
                 self._plain.publish(result.dense)
             if self._raw.get_subscription_count():
-                self._raw.publish(points_to_cloud(_for_display(cloud), header))
+                self._raw.publish(points_to_cloud(_for_display(frame.points), header))
         self._heard, self._logged = self._now(), ""
 
     def _why_silent(self, kind: type, topic: str) -> str:
@@ -100,8 +101,8 @@ class PreprocessNode(Node):
         self.get_logger().info("loading kernels; the first time, compiling takes about a minute")
         depth = np.ones((64, 64), np.float32)
         depth[16:48, 16:48] = 0.8
-        cloud = deproject(depth, [[64, 0, 32], [0, 64, 32], [0, 0, 1]])
-        pack(*Intake(IntakeSettings(max_dense=512)).preprocess(cloud, Header().stamp), Header())
+        frame = Frame.from_depth(depth, [[64, 0, 32], [0, 64, 32], [0, 0, 1]])
+        pack(preprocess(frame, IntakeSettings(max_dense=512)), Header())
 
 
 def _for_display(cloud: Array) -> Array:

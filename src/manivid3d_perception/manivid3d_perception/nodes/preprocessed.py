@@ -9,14 +9,17 @@ from std_msgs.msg import Header
 
 from manivid3d_core.arrays import Array, checked
 from manivid3d_core.errors import InputError
+from manivid3d_core.messages.wire import stamp_to_seconds
 from manivid3d_core.ros.sensors import cloud_to_points, points_to_cloud
 from manivid3d_perception.camera import Camera
-from manivid3d_perception.preprocess import Segmented, Summary
+from manivid3d_perception.preprocess import Preprocessed, Segmented, Summary
 
-_LARGEST, _MOST_PLANES = 1e4, 16
+_LARGEST = 1e4  # no number in a true message is larger
+_MOST_PLANES = 16
 
 
-def pack(segmented: Segmented, summary: Summary, header: Header) -> PreprocessedCloud:
+def pack(seen: Preprocessed, header: Header) -> PreprocessedCloud:
+    segmented, summary = seen.segmented, seen.summary
     (x, y, z), camera = summary.centre.tolist(), segmented.camera
     return PreprocessedCloud(
         header=header,
@@ -32,7 +35,7 @@ def pack(segmented: Segmented, summary: Summary, header: Header) -> Preprocessed
     )
 
 
-def unpack(message: PreprocessedCloud) -> tuple[Segmented, Summary]:
+def unpack(message: PreprocessedCloud) -> Preprocessed:
     """Checks every number, because the kernels that take them assume that they are finite."""
     dense = bounded("the dense cloud", cloud_to_points(message.dense))
     sample = bounded("the sample", cloud_to_points(message.sample))
@@ -55,7 +58,8 @@ def unpack(message: PreprocessedCloud) -> tuple[Segmented, Summary]:
         model = np.reshape(info.k, (3, 3)), tuple(info.d), info.distortion_model
         camera = Camera(info.width, info.height, *model, other=camera, cropped=message.cropped)
     segmented = Segmented(dense, planes, roughness, survey, camera=camera)
-    return segmented, Summary(sample, numbers[:3], scale)
+    summary = Summary(sample, numbers[:3], scale)
+    return Preprocessed(segmented, lambda: summary, stamp_to_seconds(message.header.stamp))
 
 
 def _info(camera: Camera) -> CameraInfo:

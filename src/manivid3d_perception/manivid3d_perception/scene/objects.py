@@ -11,12 +11,19 @@ from manivid3d_core.compute import finite_kernel
 from manivid3d_core.settings import Settings
 from manivid3d_perception.stages.clusters import clusters
 
-_CELL = 0.012
-_IN_HAND, _HANDFUL = 0.045, 0.064  # metres from the tool to the centre of a thing so wide
-_LOWER, _HIGHER, _WIDER = 0.72, 1.28, 1.2  # how far an object may seem to be from its stated size
+_CELL = 0.012  # metres; points that lie closer belong to one part
+_IN_HAND = 0.045  # metres from the tool to the centre of a thing that it holds
+_HANDFUL = 0.064  # metres of width beyond which that distance grows
+# Noise and a partial view change an object's apparent size by up to these factors.
+_LOWER = 0.72
+_HIGHER = 1.28
+_WIDER = 1.2
 _LARGE = 0.09  # metres; the arm's shadow may cut a wider thing in pieces
-_MIN_POINTS, _AMPLE = 5, 25
-_SAME, _FADING, _FORGOTTEN = 0.035, 0.9, 0.05  # metres between sightings; a share; a weight
+_MIN_POINTS = 5  # a part with fewer is ignored
+_AMPLE = 25  # points with which a sighting has its full weight
+_SAME = 0.035  # metres between two sightings of one small thing
+_FADING = 0.9  # the share of its weight that a thing keeps from frame to frame
+_FORGOTTEN = 0.05  # the weight at which a thing is dropped
 _HEADINGS = np.array([[np.cos(a), np.sin(a)] for a in np.arange(4) * np.pi / 4], np.float32)
 
 

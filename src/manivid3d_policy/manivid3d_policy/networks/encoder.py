@@ -1,18 +1,19 @@
 """The dual-head point encoder, and the actor that reads its view-invariant head."""
 
-from typing import NamedTuple
+from types import ModuleType
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from manivid3d_motion.actions import ARM_ACTIONS
+from manivid3d_motion.actions import ARM_ACTIONS, POSITION, YAW
 from manivid3d_perception.pooling import cloud_max
 from manivid3d_policy.networks.transformer import Transformer
 from manivid3d_policy.observation import LENGTH, body_size
 from manivid3d_policy.settings import NetworkSettings
 
-FAR, NEAR = 0.1, 0.03  # metres to a unit, for finding an object and for closing in on it
-YAW = 3
+FAR = 0.1  # metres to a unit of the input with which an object is found
+NEAR = 0.03  # the same, of the input with which the tool closes in on it
 
 
 class Senses(NamedTuple):
@@ -75,16 +76,20 @@ class Encoder(nn.Module):
         """The (B, N, ·) parts of the first layer's input."""
         if self.transformer is not None:
             points = self.transformer(points)
+        return self.geometry(points, body, torch)
+
+    def geometry(self, points: Any, body: Any, library: ModuleType) -> list[Any]:
+        """Each point from afar, and in each tool's own axes. `library` is PyTorch or NumPy."""
         if self.recentres:
-            points = points - LENGTH * body[:, None, :3]
+            points = points - LENGTH * body[:, None, POSITION]
         inputs = [points / self.unit]
         for arm in range(self.tools):
             tool = body[:, None, ARM_ACTIONS * arm :]
-            apart = LENGTH * (tool[..., :3] - body[:, None, :3])
-            x, y, z = (points - apart).unbind(-1)
-            cos, sin = tool[..., YAW].cos(), tool[..., YAW].sin()
-            in_tool = torch.stack([cos * x + sin * y, cos * y - sin * x, z], -1)
-            inputs.append(torch.tanh(in_tool / NEAR))
+            around = points - LENGTH * (tool[..., POSITION] - body[:, None, POSITION])
+            x, y, z = around[..., 0], around[..., 1], around[..., 2]
+            cos, sin = library.cos(tool[..., YAW]), library.sin(tool[..., YAW])
+            in_tool = library.stack([cos * x + sin * y, cos * y - sin * x, z], -1)
+            inputs.append(library.tanh(in_tool / NEAR))
         return inputs
 
 

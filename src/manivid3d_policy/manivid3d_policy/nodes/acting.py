@@ -53,7 +53,7 @@ class ActingNode(Node):
             self._autostart.on_frame()
         return self._goals.cancelled or not self._runs.may_act()
 
-    def _command(self, header: Header, scene: Array | None, joints: Array) -> None:
+    def _command(self, header: Header, scene: object, joints: Array) -> None:
         """Act on a frame, if an action is due. No scene means hold, and the caller says why."""
         captured, runner = messages.stamp_to_seconds(header.stamp), self._runner
         if (targets := runner.targets(captured, scene, joints)) is None:

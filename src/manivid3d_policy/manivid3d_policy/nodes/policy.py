@@ -13,6 +13,7 @@ from manivid3d_core.ros.main import run
 from manivid3d_core.ros.parameters import declare
 from manivid3d_perception.io.joints import plausible
 from manivid3d_perception.nodes.preprocessed import bounded
+from manivid3d_perception.scene import Scene
 from manivid3d_policy.agent import agent_for, open_bundle
 from manivid3d_policy.nodes.acting import ActingNode, PolicyNodeSettings
 from manivid3d_policy.runner import Runner
@@ -32,9 +33,8 @@ class PolicyNode(ActingNode):
         torch.set_num_threads(1)
         self._agent = agent = agent_for(open_bundle(folder))
         # A rehearsal loads the kernels, so that the first command is not late.
-        slots = agent.bundle.settings.align.slots
-        rows = [(*corner, slot) for corner in agent.bundle.robot.workspace for slot in range(slots)]
-        scene = np.array(rows, np.float32)[:, : 3 + (slots > 1)]
+        self._kinds = agent.bundle.settings.align.slots
+        scene = Scene((np.array(agent.bundle.robot.workspace, np.float32),) * self._kinds)
         Runner(agent_for(agent.bundle), settings.max_gap).targets(0.0, scene, agent.control.home)
         self._serve(agent.bundle, Runner(agent, settings.max_gap), settings.autostart, "aligned")
         Inbox(self, self._health).subscribe(AlignedCloud, "aligned", self._on_frame)
@@ -55,7 +55,9 @@ class PolicyNode(ActingNode):
         if header.frame_id != robot.links[0].name:
             raise InputError(f"its frame is {header.frame_id!r}, not {robot.links[0].name!r}")
         joints = plausible(robot, messages.joints_to_vector(frame.joints, robot.joint_names))
-        scene = bounded("the cloud", cloud_to_scene(frame.points)) if frame.aligned else None
+        scene = None
+        if frame.aligned:
+            scene = Scene.from_rows(bounded("the cloud", cloud_to_scene(frame.points)), self._kinds)
         self._agent.expect(frame.provisional, not (self._replays or self._runs.driver.is_dry_run))
         self._command(header, scene, joints)
 

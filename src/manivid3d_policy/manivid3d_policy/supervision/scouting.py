@@ -10,8 +10,8 @@ from scipy.ndimage import binary_dilation
 
 from manivid3d_core.arrays import Array
 from manivid3d_motion.actions import ToolAction, ToolState, resting_action
+from manivid3d_perception.scene import Scene
 from manivid3d_perception.scene.objects import ObjectKind
-from manivid3d_perception.scene.workspace import of_kind
 from manivid3d_policy.supervision.finish import middle_of
 
 _RADII = np.array([0.9, 1.0])  # shares of the workspace's half depth and half width
@@ -90,10 +90,10 @@ class Reach:
         self._beyond = np.zeros(len(kinds))  # metres, at each kind's latest sighting
         self._sightings = np.zeros(len(kinds), int)  # out of reach, in a row
 
-    def within(self, scene: Array) -> Array:
-        """`Alignment.points`, without the objects that are out of reach."""
+    def within(self, scene: Scene) -> Scene:
+        """The scene without the objects that are out of reach."""
         for slot, kind in enumerate(self._kinds):
-            if not len(points := of_kind(scene, slot)):
+            if not len(points := scene.objects[slot]):
                 continue
             # A small object is grasped at its middle; any part of another may be the one to touch.
             spots = middle_of(points)[None] if kind.carried and not kind.span else points[:, :2]
@@ -101,7 +101,7 @@ class Reach:
             # Only one end of a long object may show.
             if beyond > _FINGERS_REACH + kind.carried * kind.span / 2:
                 self._beyond[slot], self._sightings[slot] = beyond, self._sightings[slot] + 1
-                scene = scene[:0] if scene.shape[1] == 3 else scene[scene[:, 3] != slot]
+                scene = scene.without(slot)
             else:
                 self._sightings[slot] = 0
         return scene

@@ -14,8 +14,9 @@ from manivid3d_perception.frames import columns, deproject
 from manivid3d_perception.pose.registration import Fit
 from manivid3d_perception.pose.verdict import settle
 from manivid3d_perception.preprocess import Segmented, segment
+from manivid3d_perception.scene import Scene
 from manivid3d_perception.scene.objects import Parts
-from manivid3d_perception.scene.workspace import Workspace, of_kind
+from manivid3d_perception.scene.workspace import SceneTracker
 from manivid3d_policy.settings import AgentSettings
 from manivid3d_sim.batch import BatchSim, Camera
 from manivid3d_sim.checking.findings import Finding, judged
@@ -58,7 +59,7 @@ def sight(sim: BatchSim, settings: AgentSettings) -> Iterator[Finding]:
 def _look(sim: BatchSim, world: int, settings: AgentSettings) -> _Look:
     truth, rng = sim.base_from_camera[world, Camera.RANDOM], np.random.default_rng(world)
     surface = body_of(sim.robot).at(sim.state.joints[world])
-    workspace = Workspace(sim.robot, settings.align, settings.align.tolerance)
+    tracker = SceneTracker(sim.robot, settings.align, settings.align.tolerance)
     frames = [
         segment(deproject(sim.capture(world), sim.intrinsics(world)), settings.preprocess, rng)
         for _ in range(_FRAMES)
@@ -66,12 +67,12 @@ def _look(sim: BatchSim, world: int, settings: AgentSettings) -> _Look:
     # Refinement also finds the sensor's depth scale, without which the robot would not be cut out.
     verdict = settle(surface, frames[0], truth, settings.align)
     fit = Fit(truth) if verdict.reason else verdict.fit
-    *_, scene = [workspace.points(surface, frame, fit) for frame in frames]
+    *_, scene = [tracker.update(surface, frame, fit) for frame in frames]
     look = _Look(verdict.reason and _refused(sim, settings, truth), _hidden(sim, world), [], [])
     states = list(sim.state.props.values())
     apart = settings.align.slots == len(states)
     for index, state in enumerate(states):
-        given = of_kind(scene, index) if apart else scene[:, :3]
+        given = scene.objects[index] if apart else scene.points
         count = int(_on(state, world, given).sum())
         pure = count >= _PURITY * len(given) or not (apart and settings.align.sought)
         survives = count >= min(_POINTS, settings.align.points) and pure
@@ -130,7 +131,7 @@ def _lost(
     settings: AgentSettings,
     frame: Segmented,
     fit: Fit,
-    scene: Array,
+    scene: Scene,
 ) -> str:
     """The first stage that drops a prop's points."""
     states, align = list(sim.state.props.values()), settings.align
@@ -157,7 +158,7 @@ def _lost(
     if (dense[around, 2] < align.table + _FLUSH).sum() > len(own):
         return "the table's noise is left in the cloud around it: raise preprocess.plane_threshold"
     for other, rival in enumerate(states if align.slots == len(states) else ()):
-        if other != index and _on(state, world, of_kind(scene, other)).sum() >= _POINTS:
+        if other != index and _on(state, world, scene.objects[other]).sum() >= _POINTS:
             return (
                 f"it is taken for the {rival.prop.name}, and objects are told apart by size alone: "
                 f"change {key}.size or .scale, keep their ranges apart, or set by_size=false"

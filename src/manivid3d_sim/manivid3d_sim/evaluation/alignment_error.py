@@ -1,5 +1,6 @@
 """How far the estimated camera pose is from the simulator's true one."""
 
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -10,7 +11,7 @@ from manivid3d_core.compute import keep_freed_memory, parallel_map
 from manivid3d_core.transforms import angle_between, apply, invert
 from manivid3d_description.surface import body_of
 from manivid3d_perception.pose.aligner import Aligner, AlignSettings
-from manivid3d_perception.preprocess import summarise
+from manivid3d_perception.preprocess import Preprocessed, summarise
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_sim.batch import Purpose, episode_rng
 from manivid3d_sim.scenes import scene_parts
@@ -46,11 +47,11 @@ def measure_alignment(
         rng, drawn, rows = episode_rng(Purpose.EVALUATION, seed, 1 + index), scenes[index], []
         view = family.draw(rng)
         truth = view.base_from_camera(estimator.robot)
-        seen = maker.look(drawn, maker.stage(scene, drawn, view, rng), truth, rng)
-        summary = summarise(seen, maker.preprocess, rng)
+        segmented = maker.look(drawn, maker.stage(scene, drawn, view, rng), truth, rng)
+        seen = Preprocessed(segmented, partial(summarise, segmented, maker.preprocess, rng))
         skin = body_of(estimator.robot).at(drawn.joints).skin.points
         for settings in METHODS.values():
-            found = Aligner(estimator, settings, checks=False).align(seen, summary, drawn.joints)
+            found = Aligner(estimator, settings, checks=False).align(seen, drawn.joints)
             shifts = apply(found.base_from_camera @ invert(truth) - np.eye(4), skin)
             turn = np.degrees(angle_between(found.base_from_camera, truth))
             mm = 1e3 * np.linalg.norm(shifts, axis=1).mean()

@@ -9,8 +9,9 @@ import numpy as np
 from manivid3d_core.arrays import Array
 from manivid3d_core.compute import parallel_map
 from manivid3d_core.transforms import invert
-from manivid3d_perception.frames import deproject
-from manivid3d_perception.pose.aligner import Alignment
+from manivid3d_perception.camera import Frame
+from manivid3d_perception.pipeline import Percept
+from manivid3d_perception.scene import Scene
 from manivid3d_policy.agent import agent_for
 from manivid3d_policy.bundle import Bundle, ColourBundle
 from manivid3d_sim.batch import BatchSim, Camera
@@ -21,7 +22,7 @@ class Players(ABC):
     def __init__(self, sim: BatchSim) -> None:
         self._sim = sim
         self.actions = np.zeros((sim.worlds, sim.control.size))
-        self.alignments: dict[int, Alignment] = {}
+        self.percepts: dict[int, Percept] = {}
         """Of the worlds that last acted, if their agents align."""
         self.errors: list[list[float]] = [[] for _ in range(sim.worlds)]
         """Metres by which each accepted camera pose misplaced the tool."""
@@ -37,28 +38,29 @@ class CloudPlayers(Players):
     def __init__(self, sim: BatchSim, bundle: Bundle, blind: bool) -> None:
         super().__init__(sim)
         self._agents = [agent_for(bundle) for _ in range(sim.worlds)]
-        self._scenes = [np.empty((0, 3))] * sim.worlds
+        self._nothing = Scene((np.empty((0, 3)),) * bundle.settings.align.slots)
+        self._scenes = [self._nothing] * sim.worlds
         self._pose, self._blind = bundle.settings.align.pose, blind
 
     def act(self, worlds: Sequence[int]) -> list[bool]:
-        self.alignments = dict(zip(worlds, parallel_map(self._perceive, worlds), strict=True))
-        for world, found in self.alignments.items():
+        self.percepts = dict(zip(worlds, parallel_map(self._perceive, worlds), strict=True))
+        for world, (found, _) in self.percepts.items():
             scene = self._scenes[world - self._blind] if found.aligned else None
             self.actions[world] = self._agents[world].decide(scene, self._sim.state.joints[world])
-        return [not found.aligned for found in self.alignments.values()]
+        return [not found.aligned for found, _ in self.percepts.values()]
 
-    def _perceive(self, world: int) -> Alignment:
+    def _perceive(self, world: int) -> Percept:
         sim = self._sim
-        cloud = deproject(sim.capture(world), sim.intrinsics(world))
+        frame = Frame.from_depth(sim.capture(world), sim.intrinsics(world), sim.seconds[world])
         truth = sim.base_from_camera[world, Camera.RANDOM]
         told = truth if self._pose == "true" else None
-        found = self._agents[world].perceive(cloud, sim.state.joints[world], told)
+        found, scene = self._agents[world].perceive(frame, sim.state.joints[world], told)
         if found.aligned and self._pose != "camera":
-            tool = np.append(sim.state.tool[world, :3], 1)
+            tool = np.append(sim.state.gripper.position[world], 1)
             misplaced = found.base_from_camera @ invert(truth) @ tool
             self.errors[world].append(math.dist(misplaced, tool))
-        self._scenes[world] = found.points
-        return found
+        self._scenes[world] = scene or self._nothing
+        return Percept(found, scene)
 
 
 class ColourPlayers(Players):

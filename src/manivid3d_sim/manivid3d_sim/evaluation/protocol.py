@@ -17,7 +17,7 @@ from manivid3d_core.errors import InputError
 from manivid3d_core.settings import Settings
 from manivid3d_description.layout import Layout
 from manivid3d_description.render import render_depth
-from manivid3d_perception.pose.aligner import Alignment
+from manivid3d_perception.pipeline import Percept
 from manivid3d_policy.agent import open_policy
 from manivid3d_policy.bundle import AnyBundle, Bundle
 from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
@@ -102,7 +102,7 @@ def run_episodes(
     bundle: AnyBundle,
     settings: EvalSettings,
     indices: Sequence[int],
-    on_step: Callable[[BatchSim, Mapping[int, Alignment]], object] | None = None,
+    on_step: Callable[[BatchSim, Mapping[int, Percept]], object] | None = None,
 ) -> list[Episode]:
     """Some episodes, side by side. Each depends on its index and the seed, not on the others."""
     objects = isinstance(bundle, Bundle) and bundle.settings.align.show == "objects"
@@ -135,7 +135,7 @@ def run_episodes(
             episode.refused_frames += refused
             episode.frames += 1
         if on_step:
-            on_step(sim, players.alignments)
+            on_step(sim, players.percepts)
         sim.step(players.actions)
         for world in running:
             episodes[world].yaw_degrees = round(math.degrees(sim.views[world].yaw), 1)

@@ -13,10 +13,10 @@ from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_policy.learning.learner import Moment, find_learner
 from manivid3d_policy.settings import LearnerSettings, TrainSettings
 from manivid3d_policy.supervision.scouting import scouting_action
-from manivid3d_sim.batch import BatchSim, Purpose, episode_rng
+from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
 from manivid3d_sim.scenes import FELT, scene_parts
 from manivid3d_sim.task import Task
-from manivid3d_sim.training.eyes import Eyes
+from manivid3d_sim.training.cameras import Cameras
 
 M = TypeVar("M")
 
@@ -99,7 +99,7 @@ class Collector(Episodes[Moment]):
     ) -> None:
         super().__init__(task, settings, episodes, viewnet is not None)
         self.settings = settings
-        self._eyes = viewnet and _eyes_for(settings)(self.sim, viewnet, settings)
+        self._cameras = viewnet and _cameras_for(settings)(self.sim, viewnet, settings)
         kind = find_learner(settings.algo).Bundle
         self._random = kind.new_observer(settings, self.sim.robot, settings.worlds)
         self._reference = kind.new_observer(settings, self.sim.robot, settings.worlds)
@@ -114,16 +114,18 @@ class Collector(Episodes[Moment]):
         super().step(actions)
 
     def _forget(self, worlds: list[int], rngs: list[np.random.Generator]) -> None:
-        if self._eyes:
-            self._eyes.reset(worlds, rngs)
+        if self._cameras:
+            self._cameras.reset(worlds, rngs)
         self._random.reset(worlds)
         self._reference.reset(worlds)
 
     def _observe(self, previous: Array, reward: Array) -> Moment:
-        sim, (random, reference) = self.sim, self._eyes.look() if self._eyes else ([], [])
+        sim, percepts = self.sim, self._cameras.look() if self._cameras else []
+        random = [own[Camera.RANDOM].scene for own in percepts]
+        reference = [own[Camera.REFERENCE].scene for own in percepts if len(own) > 1]
         self._previous, felt = previous, (sim.state.tool, previous, sim.state.joints)
         points, body = self._random.observe(random, *felt)
-        if self._eyes:
+        if self._cameras:
             paired, _ = self._reference.observe(reference, *felt)
         else:
             points = paired = points[:, :0]
@@ -131,20 +133,15 @@ class Collector(Episodes[Moment]):
         return Moment(points, paired, body, state, reward, self.over)
 
 
-def _eyes_for(settings: TrainSettings) -> type[Eyes]:
-    """The CUDA twins draw a bare table only, and see one refined cloud with no memory."""
-    align = settings.align
-    plain = all(kind.carried for kind in align.kinds) and align.slots == 1
-    plain = plain and not scene_parts(settings.scene) and not align.table
-    plain = plain and (align.pose, align.show, align.refine) == ("viewnet", "objects", True)
+def _cameras_for(settings: TrainSettings) -> type[Cameras]:
     if not settings.device.startswith("cuda"):
-        return Eyes
-    if not plain:
+        return Cameras
+    if scene_parts(settings.scene) or settings.align.table:
         logging.getLogger(__name__).warning(
             "The learner runs on CUDA, but the cameras on the CPU. CUDA draws only a bare table "
-            "(--scene clean) at the base's height, with one carried object and the usual alignment."
+            "(--scene clean) at the base's height."
         )
-        return Eyes
-    from manivid3d_sim.training.cuda_eyes import CudaEyes  # only now is Numba's CUDA target loaded
+        return Cameras
+    from manivid3d_sim.training.cuda_cameras import CudaCameras  # It loads Numba's CUDA target.
 
-    return CudaEyes
+    return CudaCameras

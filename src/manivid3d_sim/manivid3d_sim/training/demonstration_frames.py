@@ -10,7 +10,7 @@ from manivid3d_core.compute import cores, parallel_map
 from manivid3d_core.errors import InputError
 from manivid3d_description.model import Robot
 from manivid3d_motion.actions import resting_action
-from manivid3d_perception.frames import deproject
+from manivid3d_perception.camera import Frame
 from manivid3d_policy.agent import agent_for
 from manivid3d_policy.bundle import Bundle
 from manivid3d_policy.learning.dataset import Samples
@@ -60,17 +60,19 @@ def _samples(path: Path, bundle: Bundle, settings: ImitationSettings) -> Samples
     actions, size = demonstration.actions, settings.control.action_size(len(bundle.robot.arms))
     if not len(actions) or actions.shape[1] != size or np.abs(actions).max() > 1:
         raise InputError(f"{path} must hold one or more actions, of {size} numbers within ±1")
-    points, body, asked = _watch(demonstration, camera, bundle)
+    points, body, asked = _observed(demonstration, camera, bundle)
     reference, paired = points[:, :0], np.zeros_like(asked)
     if settings.losses.weight:
         reference = np.zeros_like(points)
         if camera == Camera.RANDOM and demonstration.depth.shape[1] > 1:
-            reference, _, paired = _watch(demonstration, Camera.REFERENCE, bundle)
+            reference, _, paired = _observed(demonstration, Camera.REFERENCE, bundle)
     first = np.arange(len(actions)) == 0
     return Samples(points, reference, body, actions, asked, asked & paired, first)
 
 
-def _watch(demonstration: Demonstration, camera: int, bundle: Bundle) -> tuple[Array, Array, Array]:
+def _observed(
+    demonstration: Demonstration, camera: int, bundle: Bundle
+) -> tuple[Array, Array, Array]:
     """Before each action: the observer's points and body, and whether the actor would be asked."""
     agent, poses = agent_for(bundle), demonstration.base_from_camera
     observer, joints = bundle.new_observer(bundle.settings, bundle.robot), demonstration.joints
@@ -82,11 +84,15 @@ def _watch(demonstration: Demonstration, camera: int, bundle: Bundle) -> tuple[A
     observer.reset([0])
     rows = []
     for step in range(len(demonstration.actions)):
-        frame, now = demonstration.observation(step, camera), slice(step, step + 1)
-        cloud = deproject(frame["depth"], frame["intrinsics"])
-        found = agent.perceive(cloud, joints[step], None if poses is None else poses[step, camera])
-        if found.aligned:
-            seen = observer.observe([found.points], tools[now], previous[now], joints[now])
+        obs, now = demonstration.observation(step, camera), slice(step, step + 1)
+        frame = Frame.from_depth(
+            obs["depth"], obs["intrinsics"], step / agent.control.settings.rate
+        )
+        found, scene = agent.perceive(
+            frame, joints[step], None if poses is None else poses[step, camera]
+        )
+        if scene:
+            seen = observer.observe([scene], tools[now], previous[now], joints[now])
         rows.append((*seen, [found.aligned and not (bundle.settings.scouts and observer.blank[0])]))
     points, body, asked = (np.concatenate(column) for column in zip(*rows, strict=True))
     return points, body, asked

@@ -49,9 +49,7 @@ def imitate(
     assert isinstance(learner, Imitator)
     kind, deployed = learner.Bundle, sized.for_agent(learner.Bundle.Settings)
 
-    with Run(out, task.name, settings, resume) as run:
-        step = first = run.counters.get("step", 0)
-        episodes = run.counters.get("episodes", 0)
+    with Run(out, task.name, settings, resume, on_progress, cancelled) as run:
         viewnet.save(out)  # a resumed run must see through the same one
         if run.arrays:  # which hold what was perceived, so the demonstrations are not read again
             learner.restore(run.arrays, run.path)
@@ -64,38 +62,27 @@ def imitate(
                 held += samples.nbytes
                 _check_size(held / done * count, "the demonstrations")
                 learner.dataset.add(samples)
-                on_progress(Progress(0, steps, run.seconds, {"rendered": done / count}))
-                if cancelled():
-                    return Progress(0, steps, run.seconds)
+                if not run.rendering(done / count):
+                    return run.log()
             _check_seen(learner.dataset.all, sized, dagger)
 
         collector: Collector | None = None
-        losses: dict[str, float] = {}
-
-        def metrics() -> dict[str, float]:
-            counted = _counts(learner.dataset.all) if len(learner.dataset) else {}
-            return (collector.metrics() if collector else {}) | counted | losses
-
-        while step < steps and not cancelled():
+        run.metrics |= _counts(learner.dataset.all) if len(learner.dataset) else {}
+        for step in run.steps(learner.state, log_every=_LOG_EVERY):
             if (since := step - (steps - math.ceil(dagger * steps))) >= 0:
                 if collector is None:
-                    collector = Collector(task, viewnet, sized, episodes)
+                    collector = Collector(task, viewnet, sized, run.episodes)
                     learner.expert = collector.sim.expert_actions
                 due = [math.ceil(each * frames / sized.worlds) for each in (since, since + 1)]
                 for _ in range(*due):
                     collector.step(learner.act(collector.moment, step))
-                episodes = collector.episodes
-            losses |= learner.learn(step)
-            step += 1
-            if step % _LOG_EVERY == 0:
-                on_progress(run.log(step, steps, metrics()))
-            if run.checkpoint_due:
-                run.save(learner.state(), step=step, episodes=episodes)
-        run.save(learner.state(), step=step, episodes=episodes)
-        if step >= steps and (step > first or not is_bundle(out)):
+                run.episodes = collector.episodes
+                run.metrics |= collector.metrics() | _counts(learner.dataset.all)
+            run.metrics |= learner.learn(step)
+        if run.must_export(is_bundle(out)):
             made = run.provenance() | _counts(learner.dataset.all)
             kind(task.name, deployed, viewnet, learner.actor, made).save(out)
-        return run.log(step, steps, metrics())
+        return run.log()
 
 
 def _dagger_of(task: Task, settings: ImitationSettings) -> tuple[float, float]:

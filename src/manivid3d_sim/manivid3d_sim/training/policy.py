@@ -30,8 +30,6 @@ from manivid3d_sim.training.run import (
     stored_step,
 )
 
-_LOG_EVERY = 8
-
 
 def train(
     task_name: str,
@@ -84,38 +82,34 @@ def train(
             task, viewnet if looks else None, sized.updated({"threads": threads}), episodes
         )
 
-    with Run(out, task.name, settings, resume) as run, ThreadPoolExecutor(1) as aside:
-        step = first = run.counters.get("step", 0)
-        while taught and not kind.looks(settings, step):
-            step += settings.worlds
-        viewnet.save(out)  # a resumed run must see through the same one
-        collector = collect(step, run.counters.get("episodes", 0))
+    with (
+        Run(out, task.name, settings, resume, on_progress, cancelled) as run,
+        ThreadPoolExecutor(1) as aside,
+    ):
+        while taught and not kind.looks(settings, run.step):
+            run.step += settings.worlds
+        viewnet.save(out)  # A resumed run must see through the same one.
+        collector = collect(run.step, run.episodes)
         learner = kind(sized, collector.moment)
-        learner.expert = lambda: collector.sim.expert_actions()  # the collector is replaced
+        learner.expert = lambda: collector.sim.expert_actions()  # The collector is replaced.
         if run.arrays:
             learner.restore(run.arrays, run.path)
         elif taught and isinstance(learner, Distil):
             learner.adopt(taught, *settings.inputs())
-        losses: dict[str, float] = {}
-        while step < settings.steps and not cancelled():
+        run.metrics |= collector.metrics()
+        for step in run.steps(learner.state, settings.worlds):
             if collector.looks != kind.looks(settings, step):
                 collector = collect(step, collector.episodes)
             actions = learner.act(collector.moment, step)
             # The two share nothing until the next `act`, so overlapping them changes no result.
             learning = aside.submit(learner.learn, step)
             collector.step(actions)
-            losses |= learning.result()
-            step += settings.worlds
-            if step // settings.worlds % _LOG_EVERY == 0:
-                on_progress(run.log(step, settings.steps, collector.metrics() | losses))
-            if run.checkpoint_due:
-                run.save(learner.state(), step=step, episodes=collector.episodes)
-        if step > first or not run.arrays:  # a sweep knows a teacher by its checkpoint's bytes
-            run.save(learner.state(), step=step, episodes=collector.episodes)
-        if step >= settings.steps and (step > first or not is_bundle(out)):
+            run.episodes = collector.episodes
+            run.metrics |= collector.metrics() | learning.result()
+        if run.must_export(is_bundle(out)):
             deployed = sized.for_agent(kind.Bundle.Settings)
             kind.Bundle(task.name, deployed, viewnet, learner.actor, run.provenance()).save(out)
-        return run.log(step, settings.steps, collector.metrics() | losses)
+        return run.log()
 
 
 def _teacher(task: Task, settings: TrainSettings) -> dict[str, Array]:

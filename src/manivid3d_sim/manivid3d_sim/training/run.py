@@ -1,8 +1,8 @@
-"""What all training runs share: a folder, checkpoints, curves, progress and provenance."""
+"""What all training runs share: the loop, a folder, checkpoints, curves and provenance."""
 
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
@@ -76,12 +76,24 @@ def _curve_writer(folder: Path, resumed_at: int | None) -> Any:
 class Run:
     """One run's folder. A new run refuses a folder that holds anything, so nothing is lost."""
 
-    def __init__(self, folder: Path, subject: str, settings: RunSettings, resume: bool) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        subject: str,
+        settings: RunSettings,
+        resume: bool,
+        on_progress: OnProgress,
+        cancelled: Cancelled,
+    ) -> None:
         self.folder, self._subject, self._settings = folder, subject, settings
+        self._on_progress, self._cancelled = on_progress, cancelled
+        self._total: int = settings.model_dump()["steps"]
+        self.metrics: dict[str, float] = {}
+        """The latest losses and rates, which the loop keeps up to date for the curves."""
         self.path = folder / _CHECKPOINT_FILE
         self.arrays: dict[str, Array] = {}
-        self.counters: dict[str, Any] = {}
-        """With `arrays`, what the last `save` was given; empty until a run has made progress."""
+        """The state that the checkpoint held; empty unless the run had made progress."""
+        self.step = self.episodes = 0
         self._made_by = {"command": command_line(), "commit": commit()}  # before any edit
         self._started = self._saved = time.monotonic()
         self._cpu_started = time.process_time()
@@ -90,10 +102,11 @@ class Run:
         elif folder.is_dir() and any(folder.glob("[!.]*")):
             raise InputError(f"{folder} is not empty; resume its run, or choose another folder")
         else:
-            self.save({})  # from here on, the run can be resumed whenever it is stopped
+            self._save({})  # from here on, the run can be resumed whenever it is stopped
+        self._first = self.step
         config = {"version": CONFIG.version, **settings.model_dump(mode="json")}
         write_atomically(folder / "config.yaml", yaml.safe_dump(config, sort_keys=False).encode())
-        self._curves = _curve_writer(folder / "tensorboard", self.counters.get("step"))
+        self._curves = _curve_writer(folder / "tensorboard", self.step if self.arrays else None)
 
     def __enter__(self) -> Self:
         return self
@@ -106,17 +119,38 @@ class Run:
     def seconds(self) -> float:
         return time.monotonic() - self._started
 
-    @property
-    def checkpoint_due(self) -> bool:
-        return time.monotonic() - self._saved > self._settings.checkpoint_seconds
+    def steps(
+        self, state: Callable[[], Mapping[str, Array]], stride: int = 1, log_every: int = 8
+    ) -> Iterator[int]:
+        """Each step that is left, unless the run is cancelled. It logs and checkpoints `state`."""
+        while self.step < self._total and not self._cancelled():
+            yield self.step
+            self.step += stride
+            if self.step // stride % log_every == 0:
+                self._on_progress(self.log())
+            if time.monotonic() - self._saved > self._settings.checkpoint_seconds:
+                self._save(state())
+        # A sweep knows a teacher by its checkpoint's bytes, so an unchanged one is left alone.
+        if self.step > self._first or not self.arrays:
+            self._save(state())
 
-    def log(self, step: int, total: int, metrics: Mapping[str, float]) -> Progress:
+    def rendering(self, share: float) -> bool:
+        """Report how much of its data the run has drawn; False if it is cancelled."""
+        self._on_progress(Progress(self.step, self._total, self.seconds, {"rendered": share}))
+        return not self._cancelled()
+
+    def must_export(self, exported: bool) -> bool:
+        """Whether the run is finished, and its result is missing or out of date."""
+        return self.step >= self._total and (self.step > self._first or not exported)
+
+    def log(self) -> Progress:
         if self._curves:
-            for name, value in metrics.items():
-                self._curves.add_scalar(name, value, step)
-        return Progress(step, total, self.seconds, metrics)
+            for name, value in self.metrics.items():
+                self._curves.add_scalar(name, value, self.step)
+        return Progress(self.step, self._total, self.seconds, dict(self.metrics))
 
-    def save(self, arrays: Mapping[str, Array], **counters: Any) -> None:
+    def _save(self, arrays: Mapping[str, Array]) -> None:
+        counters = {"step": self.step, "episodes": self.episodes}
         content = {"subject": self._subject, "seconds": self.seconds, "counters": counters}
         content["cpu_seconds"] = time.process_time() - self._cpu_started
         content["settings"] = self._settings.model_dump(mode="json")
@@ -145,8 +179,9 @@ class Run:
         ):
             if old != new and name not in _FREE:
                 raise InputError(f"{self.folder} was trained with {name}={old}, not {new}")
-        steps, done = self._settings.model_dump()["steps"], content["counters"].get("step", 0)
+        steps, done = self._total, content["counters"].get("step", 0)
         if steps < min(done, content["settings"]["steps"]):
             raise InputError(f"{self.folder} has already run {done} steps, more than {steps}")
-        self.counters, self._started = content["counters"], self._started - content["seconds"]
+        self.step, self.episodes = done, content["counters"].get("episodes", 0)
+        self._started -= content["seconds"]
         self._cpu_started -= content.get("cpu_seconds", content["seconds"])

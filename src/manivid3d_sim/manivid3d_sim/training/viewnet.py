@@ -122,22 +122,17 @@ def train_viewnet(
         if ramped
         else torch.optim.Adam(network.parameters(), weight_decay=1e-4, fused=True)
     )
-    with Run(out, f"the ViewNet of {robot}", settings, resume) as run:
-        step = first = run.counters.get("step", 0)
+    with Run(out, f"the ViewNet of {robot}", settings, resume, on_progress, cancelled) as run:
         if run.arrays:
             load_weights(network, part(run.arrays, "network"), run.path)
             load_moments(optimiser, part(run.arrays, "optimiser"))
 
-        def save() -> None:
-            run.save(nest(network=weights_of(network), optimiser=moments_of(optimiser)), step=step)
+        def state() -> dict[str, Array]:
+            return nest(network=weights_of(network), optimiser=moments_of(optimiser))
 
-        def keep_rendering(share: float) -> bool:
-            on_progress(Progress(step, settings.steps, run.seconds, {"rendered": share}))
-            return not cancelled()
-
-        triplets = _triplets(estimator, settings, views, keep_rendering)
+        triplets = _triplets(estimator, settings, views, run.rendering)
         data = [torch.from_numpy(array).to(device) for array in triplets]
-        while step < settings.steps and not cancelled():
+        for step in run.steps(state, log_every=_LOG_EVERY):
             rng = np.random.default_rng([settings.seed, step])
             rows = rng.integers(len(data[0]), size=settings.batch_size)
             if settings.network.published:  # so that a resumed run drops out the same units
@@ -151,19 +146,14 @@ def train_viewnet(
             if ramped:
                 torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
             optimiser.step()
-            step += 1
-            if step % _LOG_EVERY == 0:
+            if (step + 1) % _LOG_EVERY == 0:  # Reading these makes the host wait for a GPU.
                 error = 1e3 * estimator.unit * (warped - world).norm(dim=-1).mean(1).median().item()
-                metrics = {"loss": loss.mean().item(), "error_mm": error}
-                on_progress(run.log(step, settings.steps, metrics))
-            if run.checkpoint_due:
-                save()
-        save()
-        if step >= settings.steps and (step > first or not (out / FILE_NAME).exists()):
+                run.metrics = {"loss": loss.mean().item(), "error_mm": error}
+        if run.must_export((out / FILE_NAME).exists()):
             estimator.provenance = run.provenance()
             network.cpu()
             estimator.save(out)
-        return Progress(step, settings.steps, run.seconds)
+        return run.log()
 
 
 def _triplets(

@@ -20,14 +20,9 @@ from manivid3d_description.solids import Solids
 from manivid3d_perception import frames, preprocess
 from manivid3d_perception.cuda.clouds import Clouds, deproject
 from manivid3d_perception.cuda.outliers import statistical_inliers
-from manivid3d_perception.cuda.preprocess import SegmentedBatch, segment
+from manivid3d_perception.cuda.preprocess import segment
 from manivid3d_perception.cuda.sampling import farthest_points, percentile_box
-from manivid3d_perception.cuda.scene import ScenePicker
-from manivid3d_perception.pose.aligner import Aligner, AlignSettings
-from manivid3d_perception.pose.registration import Fit
 from manivid3d_perception.stages import outliers, sampling
-from manivid3d_perception.viewnet.estimator import PoseEstimator
-from manivid3d_perception.viewnet.network import ViewNetSettings
 from manivid3d_sim.sensors.cuda import add_noise
 
 Errors = Iterator[tuple[str, float]]
@@ -42,7 +37,6 @@ LIMITS = {
     "outliers": (1e-3, "share of points that only one side keeps"),
     "percentiles": (1e-5, "metres, at worst"),
     "farthest": (0.01, "share of points that only one side keeps"),
-    "scene_points": (0.02, "share of points that only one side keeps"),
 }
 
 
@@ -77,7 +71,6 @@ def _errors(trial: Trial) -> Errors:
     yield "plane", float(np.median(list(map(_between, ours, theirs, seen.drawn.download()))))
     yield "segment", _unshared([s.dense for s in ours], [s.dense for s in theirs])
     yield from _summary_errors(trial, seen.dense)
-    yield "scene_points", _scene_error(trial, seen)
 
 
 def _render(trial: Trial, solids: Solids) -> tuple[Array, float]:
@@ -103,15 +96,6 @@ def _summary_errors(trial: Trial, dense: Clouds) -> Errors:
     yield "percentiles", float(np.abs(np.column_stack([centres, scales]) - boxes).max())
     samples = (xyz.T[sampling.farthest_points(xyz, settings.points)] for xyz in clouds)
     yield "farthest", _unshared(farthest_points(dense, settings.points).download(), samples)
-
-
-def _scene_error(trial: Trial, seen: SegmentedBatch) -> float:
-    settings = AlignSettings(points=min(trial.settings.points, AlignSettings().points))
-    aligner = Aligner(PoseEstimator(trial.sim.robot, ViewNetSettings()), settings)  # never asked
-    poses, joints = trial.frames()
-    picker = ScenePicker(trial.sim.robot, settings)
-    ours = picker.points(seen.dense, upload(poses, trial.device), joints).download()
-    return _unshared(ours, map(aligner.scene_points, seen.download(), map(Fit, poses), joints))
 
 
 def _between(ours: preprocess.Segmented, theirs: preprocess.Segmented, points: Array) -> float:

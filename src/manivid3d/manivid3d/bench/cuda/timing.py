@@ -13,8 +13,6 @@ from manivid3d_perception.cuda.outliers import statistical_inliers
 from manivid3d_perception.cuda.plane import fit_plane
 from manivid3d_perception.cuda.preprocess import segment, summarise
 from manivid3d_perception.cuda.sampling import farthest_points, percentile_box
-from manivid3d_perception.cuda.scene import ScenePicker
-from manivid3d_perception.pose.aligner import AlignSettings
 from manivid3d_sim.sensors.cuda import add_noise
 
 
@@ -35,9 +33,9 @@ def timings(trial: Trial, seconds: float, wait: Callable[[], None]) -> dict[str,
 
 def _stages(trial: Trial) -> dict[str, Work]:
     sim, settings, generator, device = trial.sim, trial.settings, trial.generator, trial.device
-    lens, shape, (poses, joints) = sim.sensor.intrinsics, sim.sensor.shape, trial.frames()
+    lens, shape, (poses, _) = sim.sensor.intrinsics, sim.sensor.shape, trial.frames()
     solids, oddities = (CudaSolids.upload(s, device) for s in (sim.solids, trial.oddities()))
-    cameras, picker = upload(poses, device), ScenePicker(sim.robot, AlignSettings())
+    cameras = upload(poses, device)
     pairs, depth = cameras.unflatten(0, (-1, 2)), trial.capture()
     clouds = deproject(depth, lens)
     seen, scratch = segment(clouds, settings, generator), depth.clone()
@@ -60,7 +58,6 @@ def _stages(trial: Trial) -> dict[str, Work]:
         "percentiles": lambda: percentile_box(seen.dense, settings.percentile),
         "farthest": lambda: farthest_points(seen.dense, settings.points),
         "summarise": lambda: summarise(seen, settings, generator),
-        "scene_points": lambda: picker.points(seen.dense, cameras, joints),
         "physics": trial.step,
         "env": env,
     }

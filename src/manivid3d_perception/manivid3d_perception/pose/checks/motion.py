@@ -55,6 +55,11 @@ class MotionCheck:
         self.reason = ""
         """How the image contradicts the readings; empty if it does not."""
 
+    @property
+    def finished(self) -> bool:
+        """Whether nothing is left to test, so that no more frames need be added."""
+        return bool(self.reason or (self._follows and not self._leads))
+
     def add(
         self,
         time: float,
@@ -64,8 +69,6 @@ class MotionCheck:
         noise: float,
     ) -> None:
         """A frame with its own estimate of the pose. `noise` is the camera's, in metres."""
-        if self.reason or (self._follows and not self._leads):
-            return
         if self._start is None:
             self._start, chain = joints.copy(), self._chain
             hidden = [j for j in chain.arm if abs(joints[j]) < _NEAR_ZERO or j in chain.last]

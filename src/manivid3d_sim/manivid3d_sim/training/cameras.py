@@ -1,0 +1,46 @@
+"""Training's cameras, each followed by the pipeline that the agent deploys."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from manivid3d_core.arrays import Array
+from manivid3d_perception.camera import Frame
+from manivid3d_perception.pipeline import Percept, Pipeline
+from manivid3d_perception.viewnet.estimator import PoseEstimator
+from manivid3d_policy.settings import TrainSettings
+from manivid3d_sim.batch import BatchSim
+
+
+class Cameras:
+    """Every world has a random camera, and the first `paired_worlds` a reference camera too."""
+
+    def __init__(self, sim: BatchSim, viewnet: PoseEstimator, settings: TrainSettings) -> None:
+        self._sim, self._settings = sim, settings
+        self._pipelines = [
+            [
+                Pipeline(viewnet, settings.align, settings.preprocess, checks=False)
+                for _ in range(1 + (world < settings.paired_worlds))
+            ]
+            for world in range(sim.worlds)
+        ]
+
+    def reset(self, worlds: Sequence[int], rngs: Sequence[np.random.Generator]) -> None:
+        """These worlds have begun new episodes, with those generators."""
+        for world in worlds:
+            for pipeline in self._pipelines[world]:
+                pipeline.reset()
+
+    def look(self) -> list[list[Percept]]:
+        """For each world, what its cameras show, in the order of `Camera`."""
+        return self._sim.look(self._process, self._settings.paired_worlds)
+
+    def _process(self, world: int, clouds: Sequence[Array]) -> list[Percept]:
+        sim = self._sim
+        now, joints = round(1e9 * sim.seconds[world]), sim.state.joints[world]
+        return [
+            pipeline.process(Frame(cloud, nanoseconds=now), joints, pose)
+            for pipeline, cloud, pose in zip(
+                self._pipelines[world], clouds, sim.base_from_camera[world], strict=False
+            )
+        ]
