@@ -18,8 +18,8 @@ from pathlib import Path
 
 from manivid3d.bench.harness import hardware
 from manivid3d.cli.common import RESULT
-from manivid3d.sweep.results import PAPER_RATES
 from manivid3d_core.provenance import commit
+from manivid3d_sim.sweep.results import PAPER_RATES
 from manivid3d_sim.task import find_task
 
 RESULTS = Path(__file__).parent / "results"

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from manivid3d_core.errors import InputError, unknown_name
+from manivid3d_core.messages import CHECKED_STATES
 
 TOPICS = {
     "depth_topic": "camera/depth",
@@ -21,9 +22,6 @@ TOPICS = {
     "arm_command_topic": "arm/joint_command",
 }
 """Each of these launch arguments remaps a topic."""
-
-CHECKED_STATES = "checked_joint_states"
-"""Our `joint_states` with `arm:=topic`, whose own driver usually has that name already."""
 
 
 def _images(folder: str, image: str) -> dict[str, str]:

@@ -15,10 +15,10 @@ from rosbags.typesys import Stores, get_typestore
 from typer.testing import CliRunner
 
 from manivid3d.cli import app
-from manivid3d.recording.bag import CLOUD, COMPRESSED, INFO, JOINTS, Bag, Entry
-from manivid3d.recording.stills import read_stills
-from manivid3d.recording.topics import Topics, find_topics
 from manivid3d_core.errors import InputError
+from manivid3d_perception.bags.bag import CLOUD, COMPRESSED, INFO, JOINTS, Bag, Entry
+from manivid3d_perception.bags.stills import read_stills
+from manivid3d_perception.bags.topics import Topics, find_topics
 from manivid3d_perception.readers import read_cloud
 from manivid3d_sim.batch import BatchSim
 from manivid3d_sim.task import find_task

@@ -11,13 +11,13 @@ from typer.testing import CliRunner
 
 from manivid3d.cli import app
 from manivid3d.recording import importing, survey
-from manivid3d.recording.bag import CLOUD, IMAGE, INFO, JOINTS, Bag, BagWriter, Entry
 from manivid3d.recording.motion import Motion, Track, intended_openings
 from manivid3d.recording.pictures import Pictures
-from manivid3d.recording.topics import Topics
 from manivid3d_core.errors import InputError
 from manivid3d_description.model import find_robot
 from manivid3d_motion.actions import ToolControl
+from manivid3d_perception.bags.bag import CLOUD, IMAGE, INFO, JOINTS, Bag, BagWriter, Entry
+from manivid3d_perception.bags.topics import Topics
 from manivid3d_perception.frames import deproject
 from manivid3d_perception.io.intake import IntakeSettings
 from manivid3d_sim.backends.base import TICK

@@ -27,11 +27,11 @@ from manivid3d.bringup import running_graph
 from manivid3d.cli import app
 from manivid3d.graph import resolve
 from manivid3d.nodes.listen import listen
-from manivid3d.recording.bag import Bag
 from manivid3d_core.bundles import Manifest, locate
 from manivid3d_core.ros.messages import stamp_to_seconds, transform_to_matrix
 from manivid3d_description.kinematics import Kinematics
 from manivid3d_description.model import find_robot
+from manivid3d_perception.bags.bag import Bag
 
 ROOT = Path(__file__).parents[3]
 COMMANDS = 10

@@ -21,12 +21,12 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from manivid3d import graph
 from manivid3d.nodes.listen import listen
-from manivid3d.recording.bag import COMPRESSED, Bag
-from manivid3d.recording.stills import read_stills
 from manivid3d_core.bundles import Manifest, locate
 from manivid3d_core.ros import messages
 from manivid3d_core.ros.inbox import Inbox
 from manivid3d_description.model import find_robot
+from manivid3d_perception.bags.bag import COMPRESSED, Bag
+from manivid3d_perception.bags.stills import read_stills
 from manivid3d_perception.nodes.pairing import Pairing, PairingSettings
 from manivid3d_sim.batch import BatchSim
 from manivid3d_sim.task import find_task

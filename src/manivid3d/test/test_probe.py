@@ -7,12 +7,12 @@ import torch
 from typer.testing import CliRunner
 
 from manivid3d.cli import app
-from manivid3d.report import probe as probing
-from manivid3d.report.playback import Sightings, watch
-from manivid3d.report.probe import fit_probes
 from manivid3d_core.bundles import locate
 from manivid3d_core.errors import InputError
 from manivid3d_policy.agent import open_bundle
+from manivid3d_sim.evaluation import probe as probing
+from manivid3d_sim.evaluation.embeddings import Sightings, watch
+from manivid3d_sim.evaluation.probe import fit_probes
 from manivid3d_sim.sensors.views import View
 
 EPISODES, STEPS = 60, 6

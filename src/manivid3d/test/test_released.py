@@ -14,13 +14,13 @@ from typer.testing import CliRunner
 import manivid3d
 from manivid3d.cli import app
 from manivid3d.cli.calibration import CALIBRATION
-from manivid3d.sweep.results import SWEEP
 from manivid3d_baselines.rl3d.scene import SceneModel
 from manivid3d_core.settings import read_yaml
 from manivid3d_description.model import find_robot
 from manivid3d_perception.preprocess import Summary
 from manivid3d_sim.demonstrations import read_demonstrations
 from manivid3d_sim.evaluation.protocol import EvalSettings
+from manivid3d_sim.sweep.results import SWEEP
 from manivid3d_sim.training.policy import train
 from manivid3d_sim.training.recipe import train_settings
 from manivid3d_sim.training.run import CHECKPOINT, stored_step

@@ -13,10 +13,10 @@ from manivid3d.cli import main
 from manivid3d.cli.common import RESULT
 from manivid3d.report import charts, measure, pictures
 from manivid3d.report.cost import sizes
-from manivid3d.sweep.results import SWEEP
 from manivid3d_core.bundles import locate
 from manivid3d_policy.agent import open_bundle
 from manivid3d_sim.evaluation.protocol import Episode, EvalSettings, outcome
+from manivid3d_sim.sweep.results import SWEEP
 from manivid3d_sim.training.recipe import train_settings
 
 RELEASED = Path(__file__).parent / "released"

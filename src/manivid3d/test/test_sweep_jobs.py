@@ -7,18 +7,18 @@ import sys
 
 import pytest
 
-from manivid3d.sweep import worker
-from manivid3d.sweep.folder import SHARD, RunFolder, claim
-from manivid3d.sweep.index import INDEX, INDEX_FILE, recognise, record
-from manivid3d.sweep.plan import make_plan
-from manivid3d.sweep.results import gather, spread, table
-from manivid3d.sweep.schedule import Sweep
 from manivid3d_core.bundles import Manifest, locate
 from manivid3d_core.compute import cores
 from manivid3d_core.errors import InputError
 from manivid3d_core.storage import Format
 from manivid3d_policy.learning.sac import Sac, SacSettings
 from manivid3d_sim.evaluation import protocol
+from manivid3d_sim.sweep import worker
+from manivid3d_sim.sweep.folder import SHARD, RunFolder, claim
+from manivid3d_sim.sweep.index import INDEX, INDEX_FILE, recognise, record
+from manivid3d_sim.sweep.plan import make_plan
+from manivid3d_sim.sweep.results import gather, spread, table
+from manivid3d_sim.sweep.schedule import Sweep
 from manivid3d_sim.training import policy
 
 TINY = ["steps=40", "worlds=4", "scene=clean"]
@@ -110,7 +110,7 @@ def test_a_release_with_more_settings_finds_what_is_done(tmp_path, monkeypatch):
     first, last = left(sweep)
     SHARD.write_json(first.product, {"episodes": [{"index": 0, "yaw_degrees": 0}]})
     monkeypatch.setattr(Sac, "Settings", Training)
-    monkeypatch.setattr("manivid3d.sweep.plan.EvalSettings", Evaluating)
+    monkeypatch.setattr("manivid3d_sim.sweep.plan.EvalSettings", Evaluating)
     assert make_plan(["cube-lift"], overrides=TINY).runs[0].name != sweep.plan.runs[0].name
 
     changed = tiny(tmp_path, ["losses.novelty=1"])

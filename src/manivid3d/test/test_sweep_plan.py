@@ -9,11 +9,11 @@ import pytest
 from typer.testing import CliRunner
 
 from manivid3d.cli import app, main
-from manivid3d.sweep.cluster import check_address, import_ray
-from manivid3d.sweep.plan import make_plan
 from manivid3d_core.bundles import locate
 from manivid3d_core.errors import InputError, MissingDependencyError
 from manivid3d_perception.viewnet.estimator import PoseEstimator
+from manivid3d_sim.sweep.cluster import check_address, import_ray
+from manivid3d_sim.sweep.plan import make_plan
 
 
 def name(**options):
@@ -143,5 +143,5 @@ def test_a_refusal_is_stamped_like_any_result(tmp_path, monkeypatch, capsys, fau
 
 
 def test_the_command_imports_nothing_heavy():
-    code = "import sys, manivid3d.sweep.command; print({'ray', 'torch'} & set(sys.modules))"
+    code = "import sys, manivid3d.cli.sweep; print({'ray', 'torch'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

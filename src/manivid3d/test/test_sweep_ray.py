@@ -13,14 +13,14 @@ import pytest
 from typer.testing import CliRunner
 
 from manivid3d.cli import app
-from manivid3d.sweep import cluster, schedule
-from manivid3d.sweep.folder import STARTS, RunFolder, claim
-from manivid3d.sweep.index import INDEX, INDEX_FILE
-from manivid3d.sweep.plan import make_plan
-from manivid3d.sweep.results import SWEEP
-from manivid3d.sweep.schedule import Sweep
 from manivid3d_core.errors import InputError, MissingDependencyError
 from manivid3d_sim.evaluation.protocol import EvalSettings, evaluate
+from manivid3d_sim.sweep import cluster, schedule
+from manivid3d_sim.sweep.folder import STARTS, RunFolder, claim
+from manivid3d_sim.sweep.index import INDEX, INDEX_FILE
+from manivid3d_sim.sweep.plan import make_plan
+from manivid3d_sim.sweep.results import SWEEP
+from manivid3d_sim.sweep.schedule import Sweep
 from manivid3d_sim.training.run import stored_step
 
 psutil = pytest.importorskip("psutil")

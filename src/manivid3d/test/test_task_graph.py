@@ -15,8 +15,8 @@ from visualization_msgs.msg import MarkerArray
 
 from manivid3d.bringup import running_graph
 from manivid3d.cli import app
-from manivid3d.recording.bag import Bag
 from manivid3d_core.bundles import locate
+from manivid3d_perception.bags.bag import Bag
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_policy.bundle import Bundle
 from manivid3d_policy.networks.encoder import Actor

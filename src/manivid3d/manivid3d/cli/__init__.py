@@ -15,13 +15,13 @@ from manivid3d.cli import (
     images,
     policies,
     recording,
+    sweep,
     system,
     tasks,
     training,
 )
 from manivid3d.cli import report as reports
 from manivid3d.cli.common import RESULT
-from manivid3d.sweep.command import sweep
 from manivid3d_core.errors import ManividError
 
 app = typer.Typer(
@@ -56,7 +56,7 @@ app.command()(tasks.expert)
 app.command()(training.train)
 app.command()(training.train_viewnet)
 app.command()(images.pretrain)
-app.command()(sweep)
+app.command()(sweep.sweep)
 app.command("eval")(policies.evaluate)
 app.command("eval-viewnet")(policies.evaluate_viewnet)
 app.command()(images.novel_views)

@@ -123,8 +123,8 @@ def _from_bag(
     finder: Finder, bag: Path, most: int, topics: tuple[str, str, str], reading: dict[str, Any]
 ) -> tuple[list[_Frame], str]:
     """As `_from_files`. Fingers are not read, since their units vary from driver to driver."""
-    from manivid3d.recording.stills import Still, read_stills
-    from manivid3d.recording.topics import Topics
+    from manivid3d_perception.bags.stills import Still, read_stills
+    from manivid3d_perception.bags.topics import Topics
 
     def frame_of(still: Still) -> _Frame:
         joints = finder.target.joints(still.joints)

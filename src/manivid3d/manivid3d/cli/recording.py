@@ -46,8 +46,8 @@ def replay(
     as_json: Json = False,
 ) -> None:
     """Run a ROS 2 bag through the pipeline, with no need for ROS, and compare the commands."""
-    from manivid3d.recording.bag import Bag
-    from manivid3d.recording.topics import Topics, find_topics
+    from manivid3d_perception.bags.bag import Bag
+    from manivid3d_perception.bags.topics import Topics, find_topics
 
     if out and out.suffix != ".json":
         raise InputError(f"--out must be a .json file, not {out}")
@@ -107,7 +107,7 @@ def import_demos(
 ) -> None:
     """Turn ROS 2 bags of a teleoperated or hand-guided arm into demonstrations."""
     from manivid3d.recording.importing import ImportSettings, import_demonstrations
-    from manivid3d.recording.topics import Topics
+    from manivid3d_perception.bags.topics import Topics
     from manivid3d_policy.settings import for_clouds
 
     options = {"from_motion": from_motion, "keep_unfit": keep_unfit, "max_gap": max_gap}

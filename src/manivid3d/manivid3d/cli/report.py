@@ -26,8 +26,8 @@ def probe(
 ) -> None:
     """Measure how well a linear map reads camera yaw and object position from each head."""
     require("sklearn")
-    from manivid3d.report import probe as probing
     from manivid3d_core.bundles import locate_for
+    from manivid3d_sim.evaluation import probe as probing
     from manivid3d_sim.task import find_task
 
     find_task(task)

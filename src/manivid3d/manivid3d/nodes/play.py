@@ -11,14 +11,14 @@ from rclpy.time import Time
 from rosgraph_msgs.msg import Clock as ClockMessage
 from sensor_msgs.msg import CompressedImage, JointState
 
-from manivid3d.recording.bag import CLOUD, COMPRESSED, Bag
-from manivid3d.recording.topics import Topics, find_topics
 from manivid3d_core.errors import InputError
 from manivid3d_core.ros import qos
 from manivid3d_core.ros.bundle import declare_choice
 from manivid3d_core.ros.health import Health
 from manivid3d_core.ros.main import request_stop, run
 from manivid3d_core.ros.parameters import declare
+from manivid3d_perception.bags.bag import CLOUD, COMPRESSED, Bag
+from manivid3d_perception.bags.topics import Topics, find_topics
 from manivid3d_perception.nodes.camera_topics import SourceSettings, type_name
 
 _SETTLE = 1.0  # seconds: for the nodes to find each other, and to answer the last frame

@@ -16,12 +16,12 @@ from rclpy.parameter import parameter_value_to_python
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import JointState
 
-from manivid3d.recording.bag import ALIGNED, BagWriter, Entry
 from manivid3d_core.ros.health import Health
 from manivid3d_core.ros.main import run
 from manivid3d_core.ros.parameters import declare
 from manivid3d_core.ros.processes import installed
 from manivid3d_core.ros.qos import RECORDED
+from manivid3d_perception.bags.bag import ALIGNED, BagWriter, Entry
 from manivid3d_perception.nodes.camera_topics import FrameSubscription, SourceSettings, type_name
 
 _FLUSH = 0.2  # seconds; what a kill can lose

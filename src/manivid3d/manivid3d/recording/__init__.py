@@ -1,4 +1,1 @@
-"""Recording to rosbag2's MCAP files, replaying bags, and importing demonstrations from them.
-
-Nothing here needs ROS.
-"""
+"""Replaying bags through a policy, and importing demonstrations from them. Neither needs ROS."""

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from manivid3d.recording.bag import CLOUD, Bag
 from manivid3d.recording.motion import Motion
 from manivid3d.recording.pictures import Lens, Pictures
 from manivid3d.recording.survey import Shot, Survey
-from manivid3d.recording.topics import Topics, find_topics
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
 from manivid3d_core.settings import Settings
 from manivid3d_description.model import find_robot
+from manivid3d_perception.bags.bag import CLOUD, Bag
+from manivid3d_perception.bags.topics import Topics, find_topics
 from manivid3d_perception.io.intake import IntakeSettings
 from manivid3d_policy.settings import TrainSettings
 from manivid3d_sim.demonstrations import (

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manivid3d.recording.bag import Bag, Entry
-from manivid3d.recording.topics import Topics
 from manivid3d_core.arrays import Array
 from manivid3d_core.messages import wire
+from manivid3d_perception.bags.bag import Bag, Entry
+from manivid3d_perception.bags.topics import Topics
 from manivid3d_perception.io.intake import Intake, IntakeSettings, camera_of
 from manivid3d_sim.demonstrations import to_counts
 

@@ -15,15 +15,15 @@ import numpy as np
 import torch
 from pydantic import Field
 
-from manivid3d.recording.bag import Bag, Entry
-from manivid3d.recording.readings import Disputes
-from manivid3d.recording.topics import Topics
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
 from manivid3d_core.messages import wire
 from manivid3d_core.messages.joint_states import MAX_SKEW
 from manivid3d_core.selection import select
 from manivid3d_core.settings import Settings
+from manivid3d_perception.bags.bag import Bag, Entry
+from manivid3d_perception.bags.readings import Disputes
+from manivid3d_perception.bags.topics import Topics
 from manivid3d_perception.io.intake import Intake, IntakeSettings
 from manivid3d_perception.io.joints import RobotJoints, check_ranges, plausible, travels
 from manivid3d_perception.pipeline import Pipeline

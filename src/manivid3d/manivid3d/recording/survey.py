@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from manivid3d.recording.bag import Bag, Entry
 from manivid3d.recording.motion import Track
 from manivid3d.recording.pictures import Pictures
-from manivid3d.recording.readings import Readings
-from manivid3d.recording.topics import Topics
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
 from manivid3d_core.messages import wire
 from manivid3d_description.model import Robot
+from manivid3d_perception.bags.bag import Bag, Entry
+from manivid3d_perception.bags.readings import Readings
+from manivid3d_perception.bags.topics import Topics
 from manivid3d_perception.io.joints import check_ranges, travels
 
 MAX_STATES = 2_000_000

@@ -1,4 +1,4 @@
-"""Evidence about policies: linear probes, and one HTML page from any set of runs."""
+"""One HTML page of evidence about policies, from any set of runs."""
 
 from importlib.util import find_spec
 

@@ -8,16 +8,16 @@ from itertools import product
 from manivid3d.report import cost, pictures
 from manivid3d.report.failures import examples
 from manivid3d.report.page import Picture
-from manivid3d.report.playback import has_heads
-from manivid3d.report.probe import probe
 from manivid3d.report.records import Outcome, Probe
 from manivid3d.report.runs import Row, Run, unique
 from manivid3d.report.table import Cell
-from manivid3d.sweep.plan import MAX_EPISODES
 from manivid3d_core.errors import InputError, ManividError
 from manivid3d_policy.agent import open_policy
 from manivid3d_policy.bundle import AnyBundle, Bundle
+from manivid3d_sim.evaluation.embeddings import has_heads
+from manivid3d_sim.evaluation.probe import probe
 from manivid3d_sim.evaluation.protocol import EvalSettings, evaluate
+from manivid3d_sim.sweep.plan import MAX_EPISODES
 
 VIEWS = ("paper", "orbit")
 PROBED_EPISODES = 30

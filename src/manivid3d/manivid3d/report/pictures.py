@@ -13,7 +13,6 @@ from manivid3d.demo.panels import Painter
 from manivid3d.report import charts
 from manivid3d.report.failures import Case
 from manivid3d.report.page import Picture
-from manivid3d.report.playback import HEADS, watch
 from manivid3d_core.errors import InputError
 from manivid3d_core.transforms import angle_between, apply, invert
 from manivid3d_description.render import pinhole
@@ -23,6 +22,7 @@ from manivid3d_perception.pipeline import Percept
 from manivid3d_policy.agent import agent_for
 from manivid3d_policy.bundle import Bundle
 from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
+from manivid3d_sim.evaluation.embeddings import HEADS, watch
 from manivid3d_sim.evaluation.protocol import EvalSettings, run_episodes
 from manivid3d_sim.sensors.views import View
 from manivid3d_sim.task import find_task

@@ -19,12 +19,12 @@ from manivid3d.report.runs import (
     same_path,
     spelled,
 )
-from manivid3d.sweep.index import INDEX_FILE
-from manivid3d.sweep.plan import DEFAULT, MAX_RUNS
-from manivid3d.sweep.results import RESULTS_FILE, SWEEP
 from manivid3d_core.bundles import Manifest, is_bundle, locate, shipped
 from manivid3d_core.errors import InputError, ManividError
 from manivid3d_core.storage import parse_json, read_bytes
+from manivid3d_sim.sweep.index import INDEX_FILE
+from manivid3d_sim.sweep.plan import DEFAULT, MAX_RUNS
+from manivid3d_sim.sweep.results import RESULTS_FILE, SWEEP
 from manivid3d_sim.training.recipe import train_settings
 
 

@@ -10,8 +10,8 @@ from manivid3d.report.records import Condition
 from manivid3d.report.runs import Row, differences, unique
 from manivid3d.report.stats import paired_difference, wilson
 from manivid3d.report.table import Cell, Table
-from manivid3d.sweep.results import PAPER_RATES
 from manivid3d_core.errors import unknown_name
+from manivid3d_sim.sweep.results import PAPER_RATES
 
 _TABLE_II = {"bc": 78.4, "dp3": 18.0}  # on Cube Lift
 _ABLATED = ("cube-lift", "pick-place", "laptop-close")

@@ -9,10 +9,10 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from manivid3d.sweep.folder import RunFolder, read_shard
-from manivid3d.sweep.plan import Plan, PlannedRun
 from manivid3d_core.storage import Format
 from manivid3d_sim.evaluation.protocol import outcome
+from manivid3d_sim.sweep.folder import RunFolder, read_shard
+from manivid3d_sim.sweep.plan import Plan, PlannedRun
 
 SWEEP = Format("sweep")
 RESULTS_FILE = "results.json"

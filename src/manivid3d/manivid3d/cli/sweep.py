@@ -52,10 +52,10 @@ def sweep(
     if not 0.01 <= gpus <= 1:
         raise InputError(f"--gpus must be from 0.01 to 1, not {gpus}")
     from manivid3d.cli.common import progress_bar, report
-    from manivid3d.sweep.index import recognise
-    from manivid3d.sweep.plan import make_plan
-    from manivid3d.sweep.results import RESULTS_FILE, gather, table
-    from manivid3d.sweep.schedule import Sweep
+    from manivid3d_sim.sweep.index import recognise
+    from manivid3d_sim.sweep.plan import make_plan
+    from manivid3d_sim.sweep.results import RESULTS_FILE, gather, table
+    from manivid3d_sim.sweep.schedule import Sweep
 
     lists = grid or (), variant or (), evaluations or ()
     plan = make_plan(tasks, seeds, *lists, episodes, preset, config, overrides or ())

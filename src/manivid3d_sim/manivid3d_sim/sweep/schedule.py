@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from manivid3d.sweep.cluster import Cluster, Needs, check_address, connect, import_ray
-from manivid3d.sweep.folder import RunFolder, await_file, claim, read_shard
-from manivid3d.sweep.index import record
-from manivid3d.sweep.plan import Plan, PlannedRun
-from manivid3d.sweep.results import RESULTS_FILE, SWEEP, gather
 from manivid3d_core.errors import InputError
 from manivid3d_sim.evaluation.protocol import batches
+from manivid3d_sim.sweep.cluster import Cluster, Needs, check_address, connect, import_ray
+from manivid3d_sim.sweep.folder import RunFolder, await_file, claim, read_shard
+from manivid3d_sim.sweep.index import record
+from manivid3d_sim.sweep.plan import Plan, PlannedRun
+from manivid3d_sim.sweep.results import RESULTS_FILE, SWEEP, gather
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import Any
 from unittest.mock import patch
 
-from manivid3d.sweep import worker
 from manivid3d_core.compute import cores
 from manivid3d_core.errors import InputError, MissingDependencyError
+from manivid3d_sim.sweep import worker
 
 RETRIES = 5
 """How often a job starts again after its process or machine is lost."""

@@ -11,11 +11,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from manivid3d.sweep.plan import Evaluation, Identity, Plan, PlannedRun, digest
 from manivid3d_core.errors import InputError
 from manivid3d_core.migrations import training_from_1
 from manivid3d_core.settings import Settings
 from manivid3d_core.storage import Format
+from manivid3d_sim.sweep.plan import Evaluation, Identity, Plan, PlannedRun, digest
 
 
 def _from_1(index: dict[str, Any]) -> None:

@@ -4,13 +4,13 @@ import re
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from manivid3d.graph import CHECKED_STATES
-from manivid3d.recording.bag import ALIGNED, CLOUD, COMPRESSED, IMAGE, INFO, JOINTS, Bag
 from manivid3d_core.errors import InputError
+from manivid3d_core.messages import CHECKED_STATES
 from manivid3d_core.messages.compressed_depth import TRANSPORTS
+from manivid3d_perception.bags.bag import ALIGNED, CLOUD, COMPRESSED, IMAGE, INFO, JOINTS, Bag
 from manivid3d_perception.io.intake import OUR_CLOUDS
 
-_UNCHECKED = "arm/joint_states"  # what our driver reads, and passes on as joint_states
+_UNCHECKED = "arm/joint_states"  # Our driver reads this topic, and republishes it as joint_states.
 _TARGETS = re.compile("command|cmd|target|goal|desired|setpoint|action|leader|teleop")
 
 

@@ -10,10 +10,10 @@ from sklearn.metrics import r2_score
 from sklearn.model_selection import GroupKFold
 from sklearn.preprocessing import StandardScaler
 
-from manivid3d.report.playback import HEADS, Sightings, watch
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
 from manivid3d_policy.agent import open_bundle
+from manivid3d_sim.evaluation.embeddings import HEADS, Sightings, watch
 from manivid3d_sim.sensors.views import find_views
 
 CAMERAS = 4

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
-from manivid3d.sweep.index import INDEX_FILE
-from manivid3d.sweep.plan import Evaluation, PlannedRun, decisive, digest
 from manivid3d_core.bundles import Manifest
 from manivid3d_core.errors import InputError
 from manivid3d_core.storage import Format, VersionError, read_bytes, write_atomically
 from manivid3d_sim.evaluation.protocol import Episode, batches
+from manivid3d_sim.sweep.index import INDEX_FILE
+from manivid3d_sim.sweep.plan import Evaluation, PlannedRun, decisive, digest
 
 SHARD = Format("shard")
 STARTS = Format("starts")

@@ -9,14 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
-from manivid3d.recording.bag import Bag
-from manivid3d.recording.readings import Readings
-from manivid3d.recording.topics import Topics, find_topics
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
 from manivid3d_core.messages import wire
 from manivid3d_core.messages.joint_jumps import too_fast
 from manivid3d_core.messages.joint_states import MAX_INTERVAL
+from manivid3d_perception.bags.bag import Bag
+from manivid3d_perception.bags.readings import Readings
+from manivid3d_perception.bags.topics import Topics, find_topics
 from manivid3d_perception.camera import Camera
 from manivid3d_perception.io.intake import CAMERA_SETTINGS, Intake, IntakeSettings
 

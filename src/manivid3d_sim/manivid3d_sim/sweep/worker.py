@@ -11,13 +11,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeVar
 
-from manivid3d.sweep.folder import SHARD, RunFolder, check_shared
 from manivid3d_core.errors import InputError, ManividError
 from manivid3d_core.settings import Settings
 from manivid3d_core.storage import write_atomically
 from manivid3d_policy.agent import open_policy
 from manivid3d_policy.learning.learner import find_learner
 from manivid3d_sim.evaluation.protocol import EvalSettings, run_batch
+from manivid3d_sim.sweep.folder import SHARD, RunFolder, check_shared
 from manivid3d_sim.training.policy import train
 from manivid3d_sim.training.run import stored_step
 
