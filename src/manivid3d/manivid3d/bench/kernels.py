@@ -24,7 +24,8 @@ from manivid3d_policy.settings import for_clouds
 from manivid3d_sim.training.collector import Collector
 from manivid3d_sim.training.recipe import train_settings
 
-_WORLDS, _MATRIX = 32, 384
+_WORLDS = 32  # whose frames are timed
+_MATRIX = 384  # rows of the matrix product that measures the peak rate
 _DISTANCE = 8  # operations in a squared distance
 
 

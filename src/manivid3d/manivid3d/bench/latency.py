@@ -12,11 +12,15 @@ from manivid3d.bench.harness import hardware
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import ManividError
 
-WIDTH, HEIGHT, RATE = 640, 480, 30
+WIDTH = 640  # pixels
+HEIGHT = 480  # pixels
+RATE = 30  # frames a second
 MOVE_EVERY = 10.0
 """Seconds between the camera's jumps to another side of the table."""
 
-_LOOP, _VIEWS, _WINDOWS = 60, 3, 10
+_LOOP = 60  # frames in one loop of the arm's sway
+_VIEWS = 3  # between which the camera jumps
+_WINDOWS = 10  # parts of the run, each with its own percentiles
 
 
 class Clip(NamedTuple):

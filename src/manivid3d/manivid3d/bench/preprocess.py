@@ -16,7 +16,8 @@ from manivid3d_perception.readers import read_cloud
 from manivid3d_perception.readers.camera import read_camera
 from manivid3d_perception.stages.sampling import farthest_points
 
-_FRAMES, _CANDIDATES = 8, 4096
+_FRAMES = 8  # simulated ones, each from another view
+_CANDIDATES = 4096  # points from which the samplers choose
 _SETTINGS = PreprocessSettings()
 
 

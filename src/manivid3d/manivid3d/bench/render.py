@@ -31,9 +31,9 @@ from manivid3d_sim.batch import BatchSim, Camera
 _WORLDS = 16
 _MAKERS_URDF = "airbot_play/models/mjcf/manipulator/airbot_play_force/_play_force.urdf"
 _AGREEMENT = 0.001
-# Operations. A box's pixel: six planes, compared. A triangle: its projection and area, then, for
-# the half that face the camera, bounds, edges and a plane. Its pixel: those four forms, compared.
-_BOX_PIXEL, _TRIANGLE, _TRIANGLE_PIXEL = 20, 70 + 60 / 2, 13
+_BOX_PIXEL = 20  # operations: six planes, compared
+_TRIANGLE = 70 + 60 / 2  # its projection and area; for the half that face us, edges and a plane
+_TRIANGLE_PIXEL = 13  # operations: three edges and the plane, compared
 
 
 def measure(bench: Bench) -> Results:

@@ -9,7 +9,8 @@ from scipy.spatial import KDTree
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
 
-FROZEN, GARBAGE = "the camera is frozen", "the camera sends garbage"
+FROZEN = "the camera is frozen"
+GARBAGE = "the camera sends garbage"
 
 _SPOTS = np.sort(np.random.default_rng(0).random(4096))
 _NEAREST = 0.02  # metres; no depth camera sees nearer, and random bytes are often tiny floats

@@ -24,8 +24,10 @@ from manivid3d_perception.camera import Camera
 L515_RELEASE = "2.54.2.5684"
 _L515_IDS = ("8086:0b64", "8086:0b3d")
 _USB = Path("/sys/bus/usb/devices")
-_WAIT, _RETRY = 0.1, 0.5  # seconds: for a frame, and between attempts to connect
-_SILENCE, _FIRST_FRAME = 1.0, 5.0  # seconds without a frame before the camera is opened anew
+_WAIT = 0.1  # seconds to wait for a frame
+_RETRY = 0.5  # seconds between attempts to connect
+_SILENCE = 1.0  # seconds without a frame before the camera is opened anew
+_FIRST_FRAME = 5.0  # the same, while the camera starts up
 _MAX_AGE = 0.5  # beyond it, the camera's clock has not yet been tied to ours
 
 

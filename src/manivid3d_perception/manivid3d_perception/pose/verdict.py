@@ -23,9 +23,12 @@ FULL_EFFORT = 1000
 TWO_PLACES = "the robot fits in two places"
 
 # Each kind of evidence gives no confidence at its first figure, and full confidence at its second.
-_SEEN, _CONSISTENT, _WEAKEST = (0.1, 0.6), (0.7, 0.94), (0.3, 0.8)
+_SEEN = (0.1, 0.6)
+_CONSISTENT = (0.7, 0.94)
+_WEAKEST = (0.3, 0.8)
 _DOUBT = 0.015  # metres of uncertainty that halve the confidence
-_ROUNDS, _SETTLED = 4, 0.001
+_ROUNDS = 4  # the most fine registrations of one guess
+_SETTLED = 0.001  # metres that a pose moves in its last one
 _FINALISTS = 4
 _APART = 0.06  # metres between two poses that are different answers
 _ELSEWHERE = 0.15  # metres between two fits that are of different things

@@ -11,7 +11,8 @@ from manivid3d_perception.viewnet.network import Sim3, ViewNetSettings
 UNIT = 0.4
 """Metres in one unit of its clouds."""
 
-_SHIFT, _SCALE_RANGE = 0.5, 0.1
+_SHIFT = 0.5  # the largest translation, in the cloud's normalised units
+_SCALE_RANGE = 0.1  # the largest change of scale
 _DROPOUT = 0.4
 _FEWEST = 8  # neighbours, however far the cloud is scaled down
 

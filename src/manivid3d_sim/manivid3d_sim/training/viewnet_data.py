@@ -20,10 +20,12 @@ from manivid3d_sim.sensors.views import View, Views
 _OBJECTS = (box((1, 1, 1)), box((1.6, 1, 0.6)), cylinder(0.6, 1))
 _LARGE = (box((1, 1.2, 0.8)), box((0.06, 1.55, 1)))  # a cabinet, and a lid
 _LARGE_SIZES = (0.1, 0.22)
-_OBJECT_CHANCES, _OBJECT_SIZES = (0.85, 0.3, 0.3), ((0.025, 0.03, 0.03), (0.06, 0.1, 0.1))
+_OBJECT_CHANCES = (0.85, 0.3, 0.3)  # that each of those objects is in a scene
+_OBJECT_SIZES = ((0.025, 0.03, 0.03), (0.06, 0.1, 0.1))  # metres: the least, and the greatest
 _HELD_CHANCE = 0.25
 _JOINT_NOISE = 0.06  # radians, so that the tool does not always point straight down
-_BLOCK_CHANCE, _BLOCK_SHARE = 0.3, (0.2, 0.4)
+_BLOCK_CHANCE = 0.3  # that a block of a cloud is hidden
+_BLOCK_SHARE = (0.2, 0.4)  # of the cloud's points that the block holds
 
 
 @dataclass(frozen=True)

@@ -23,8 +23,9 @@ from manivid3d_perception.pose.correction import Correction
 from manivid3d_perception.pose.registration import evenly, stepped
 from manivid3d_perception.preprocess import Segmented
 
-STRETCH, JOINTS = slice(7, 10), slice(10, None)
-"""Where a parameter vector holds the stretches and the joints. A twist and the fattening lead."""
+# A parameter vector holds a twist, the fattening, three stretches, and then the joints' offsets.
+STRETCH = slice(7, 10)
+JOINTS = slice(10, None)
 STEPS = (3, 2, 1.5, 1, 1)
 """The widths of a fit's steps, from a start that is a centimetre or so off."""
 LONG_STEPS = (5, 4, 3, 2, 2, 1.5, 1, 1)

@@ -22,7 +22,8 @@ from manivid3d_perception.pose.checks.fitting import (
 
 _MOVED = 0.02  # radians by which a joint's readings must differ for its direction to show
 _NEAR_ZERO = 0.05  # radians within which a reading is the same with either sign
-_TURN, _SLIDE = 0.35, 0.05  # radians and metres of error that a checked joint would have shown
+_TURN = 0.35  # radians of error that a checked joint would have shown
+_SLIDE = 0.05  # metres of the same, for a sliding joint
 
 
 class Series:

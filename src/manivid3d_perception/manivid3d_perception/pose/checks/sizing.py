@@ -34,12 +34,12 @@ _MAX_DOUBT = 0.027  # metres
 _GROSS = 0.15  # a larger error is the user's to put right
 _LEAST_DOUBT = 0.003  # of the distance; no frame shows the robot's size better
 _STEPS = (2.5, 2.5, 2, 1.5, 1, 1)
-_THIN, _FAT = 0.003, 0.007  # metres of fattening between which outlines cease to be trusted
+_THIN = 0.003  # metres of fattening up to which outlines are trusted
+_FAT = 0.007  # metres of fattening from which they are not trusted at all
 _FAT_BY_NOISE = 0.25, 0.6  # the same, as shares of the camera's noise
 _SIZE_NOISE = 1.2  # times the noise over the robot's size: an error that may be noise alone
-_FAT_LEVER = (
-    0.65  # of the root of the robot's area: fattening over this is how much larger it looks
-)
+# Fattening of this share of the root of the robot's area makes it look larger by a factor of e.
+_FAT_LEVER = 0.65
 
 
 @dataclass(frozen=True)
