@@ -18,8 +18,8 @@ _POINTS = np.array([[0, 0, 0, 1], [_LEVER, 0, 0, 1], [0, _LEVER, 0, 1]]).T
 class Contact:
     """An arm presses while a tool stays over `max_offset` metres short of its recent commands.
 
-    A commander that steps from the measured pose never gets far ahead of a blocked arm, so the
-    distance is small. What tells it from lag is that the tool comes no nearer.
+    Commands that step from the measured pose never get far ahead of a blocked arm, so the
+    distance is small. Pressing differs from mere lag in that the tool comes no nearer.
     """
 
     def __init__(self, robot: Robot, max_offset: float, max_lag: float, memory: float) -> None:

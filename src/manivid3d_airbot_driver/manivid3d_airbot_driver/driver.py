@@ -7,13 +7,14 @@ from enum import StrEnum
 import numpy as np
 
 from manivid3d_airbot_driver.arm import Arm, ArmError, ArmState
-from manivid3d_airbot_driver.checks import Commanders, Trail
-from manivid3d_airbot_driver.contact import Contact
+from manivid3d_airbot_driver.commanders import Commanders
 from manivid3d_airbot_driver.fingers import resumed, squeezing, unmoved
 from manivid3d_airbot_driver.homing import Homing
 from manivid3d_airbot_driver.interlock import RestartInterlock
 from manivid3d_airbot_driver.own_motion import LET_GO, OwnMotion
+from manivid3d_airbot_driver.readings import CLOCK_SKEW, Readings
 from manivid3d_airbot_driver.settings import DriverSettings
+from manivid3d_airbot_driver.tracking import Tracking
 from manivid3d_core.arrays import Array, checked
 from manivid3d_core.errors import InputError
 from manivid3d_description.grips import Grips
@@ -22,19 +23,15 @@ from manivid3d_motion.guard import MotionGuard
 
 LONGEST_STEP = 0.05
 """Seconds of motion in one command, however late its tick."""
-CLOCK_SKEW = 0.05
-"""Seconds by which another machine's stamps may run ahead of our clock."""
 SETTLING = 0.5
 """Seconds for which commands are refused after the clock has jumped under a moving arm."""
-_IMPLAUSIBLE = 0.1  # the share of its range by which a reading may lie outside it
 _RETREAT_PACE = 0.5  # the share of the speed limits at which a blocked arm backs off
 _AT_STOP = 0.01  # radians by which an arm that rests at a joint's stop may read beyond its range
-_RIVALS = "more than one node is sending commands"
+_SEVERAL_COMMANDERS = "more than one node is sending commands"
 _WAITS = (
     "it waits for a person: `manivid3d arm run` starts the task, "
     "and `manivid3d arm resume` follows a commander of your own"
 )
-_HOME = "at the start pose"
 _BACKED_OFF = "; the arm was pressing on something, and has backed off"
 
 
@@ -64,16 +61,15 @@ class Driver:
         """The latest `home` or `release`, which is under way while the state is `HOMING`."""
         self._arm, self._settings, self._clock = arm, settings, clock
         self._grips, self._homing = Grips(robot), Homing(robot, settings)
-        self._range = self.guard.upper - self.guard.lower
-        memory = 2 * (settings.max_press + settings.max_lag)  # back to before any contact began
-        self._trail, self._commanders = Trail(memory), Commanders()
-        self._contact = Contact(robot, settings.max_offset, settings.max_lag, memory)
+        self._readings = Readings(arm, robot.joint_names, self.guard, settings.arm_timeout)
+        self._tracking, self._commanders = Tracking(robot, settings), Commanders()
         self._max_hold = max(settings.max_hold, settings.command_timeout)
         self._interlock = RestartInterlock(math.inf if settings.dry_run else self._max_hold)
         self._interrupted = False  # the interlock has cut work short since a person's last order
-        self._reading: ArmState | None = None
         self._rested: Array | None = None  # the reading when the arm last came to rest
-        self._driving = self._in_control = self._halt_due = self._halted = False
+        self._driving = False  # each tick makes a command
+        self._in_control = False  # the arm has granted control, so those commands are sent
+        self._halt_due = self._halted = False  # the arm's own emergency stop: to engage; engaged
         self._delivered = True  # as far as is known, the arm got the last command
         self._gripped_by_command = False  # a commander has set the fingers since the last `home`
         self._let_go = False  # control was given up since then, so anyone may have moved the arm
@@ -87,7 +83,7 @@ class Driver:
         """Why the arm holds or is braking, or None while it follows commands or goes home."""
         if self.state in (State.FOLLOWING, State.HOMING):
             return None
-        fault = self._arm_fault(self._clock())
+        fault = self._readings.fault(self._clock())
         if self.state is State.HOLDING:
             return (fault or self._reason) + (f"; {_WAITS}" if self._interrupted else "")
         return f"{self._reason}; {fault}" if fault else self._reason
@@ -99,13 +95,13 @@ class Driver:
 
     @property
     def commanded(self) -> Array | None:
-        """The guard's latest output; before there is one, the reading."""
+        """The guard's latest output or, before there is one, the arm's reading."""
         if self._driving or self._rested is not None:
             return np.array(self.guard.commands[0])
-        return self._reading.positions if self._reading else None
+        return self._readings.positions if self._readings.latest else None
 
     def observe(self, state: ArmState) -> None:
-        self._reading = state
+        self._readings.latest = state
 
     def enable(self, blind: bool = False) -> None:
         """Take control, which moves nothing. With `blind`, do not wait for the arm's readings.
@@ -118,7 +114,7 @@ class Driver:
             self._settle()
         if self.state is not State.DISABLED:
             return
-        if not blind and (fault := self._arm_fault(self._clock())):
+        if not blind and (fault := self._readings.fault(self._clock())):
             raise InputError(fault)
         if not (self._in_control or self._settings.dry_run):
             self._arm.acquire()
@@ -128,7 +124,7 @@ class Driver:
 
     def resume(self) -> None:
         """A person's order to follow commands again, which must come within `max_hold`."""
-        self._refuse_unless_ready(self._watch())
+        self._refuse_unless_ready(self._read_clock())
         if self.waiting:
             self._reason = "no command has arrived"
         self._interlock.extend(self._time)
@@ -160,30 +156,30 @@ class Driver:
 
     def home(self) -> None:
         """Go slowly to the start pose, by a way that is checked first, and drop nothing."""
-        self._refuse_unless_ready(self._watch())
+        self._refuse_unless_ready(self._read_clock())
         self._refuse_if_moving()
         start = self._start(self._fingers_at(-1))  # a grip lasts until the way says otherwise
-        own_motion = OwnMotion(
-            self._grips, self._homing.way(start), "going to the start pose", _HOME
-        )
-        # What a task that carries nothing has gripped is fixed, like a knob. What was in the
-        # gripper before we commanded it could be anything.
-        ours = unmoved(self._grips, self._measured(), self.guard.commands[0], self._rested).all()
+        way = self._homing.way(start)
+        own_motion = OwnMotion(self._grips, way, "going to the start pose", "at the start pose")
+        # If a task that carries nothing has gripped something, that thing is fixed, like a knob,
+        # and is safe to let go. A thing that was gripped before our commands could be anything.
+        measured, last = self._readings.positions, self.guard.commands[0]
+        ours = unmoved(self._grips, measured, last, self._rested).all()
         if self._settings.release_first and ours and self._gripped_by_command:
             own_motion.let_go()
         elif self._settings.release_first:
             own_motion.end_if_gripping()
-        self._set_out(start, own_motion)
+        self._start_own_motion(start, own_motion)
 
     def release(self) -> None:
         """Open every gripper where it is."""
-        self._refuse_unless_ready(self._watch())
+        self._refuse_unless_ready(self._read_clock())
         self._refuse_if_moving()
         start = self._start(opened := self._fingers_at(1))
-        way = [self._with_grip(start, opened).clip(self.guard.lower, self.guard.upper)]
+        way = [self._in_range(self._with_grip(start, opened))]
         own_motion = OwnMotion(self._grips, way, "opening the gripper", "the gripper is open")
         own_motion.let_go()
-        self._set_out(start, own_motion)
+        self._start_own_motion(start, own_motion)
 
     def freedrive(self) -> None:
         """Let a person move the arm, in its gravity compensation, until `enable` or `disable`."""
@@ -191,9 +187,9 @@ class Driver:
         self._refuse_if_moving()
         if self._settings.dry_run or self._settings.arm in ("sim", "topic"):
             raise InputError("freedrive needs arm_sdk or airbot_py, and no dry run")
-        if fault := self._arm_fault(self._watch()):
+        if fault := self._readings.fault(self._read_clock()):
             raise InputError(fault)
-        measured, last = self._measured(), self.guard.commands[0]
+        measured, last = self._readings.positions, self.guard.commands[0]
         ours = unmoved(self._grips, measured, last, self._rested)
         if (ours & squeezing(self._grips, measured, last)).any():
             raise InputError(f"it might drop what it holds; {LET_GO}")
@@ -204,25 +200,25 @@ class Driver:
             self._lose(error)
             self._settle()
             raise
-        self._trail.clear()
+        self._tracking.forget_commands()
         self.state, self._reason = State.FREEDRIVE, "the arm can be moved by hand, until `enable`"
 
     def hear(self, number: int | None) -> None:
-        """Note a command message, valid or not, by its publisher's own count. None: a rival's."""
-        self._watch()
+        """Note a command, valid or not, by its sequence number; None if there are two senders."""
+        self._read_clock()
         self._interlock.hear(self._time)
         if number is None:
             self._commanders.clash(self._time)
         else:
             self._commanders.hear(self._time, number)
         if self._commanders.several(self._time) and self.state in (State.FOLLOWING, State.HOLDING):
-            self.state, self._reason, self.target = State.HOLDING, _RIVALS, None
+            self.state, self._reason, self.target = State.HOLDING, _SEVERAL_COMMANDERS, None
 
     def command(self, captured: float, target: Array) -> None:
         """Follow `target`, which was made from the frame captured at that time."""
-        now, limit = self._watch(), self._settings.max_command_age
+        now, limit = self._read_clock(), self._settings.max_command_age
         self._interlock.hear(self._time)
-        target = checked("the target", target, self._range.shape)
+        target = checked("the target", target, self.guard.lower.shape)
         age = now - captured
         if age < -CLOCK_SKEW:
             raise InputError(f"it is stamped {-age:.2f} s in the future")
@@ -232,7 +228,7 @@ class Driver:
             raise InputError("it is out of order: its stamp is no later than the last one's")
         self._refuse_unless_ready(now)
         if self._commanders.several(self._time):
-            raise InputError(_RIVALS)
+            raise InputError(_SEVERAL_COMMANDERS)
         if self._time - self._jumped < SETTLING:
             raise InputError("the clock has just jumped")
         if self.waiting:
@@ -240,15 +236,12 @@ class Driver:
             raise InputError(_WAITS)
         self._interlock.extend(self._time)
         self._captured, self._received, self._gripped_by_command = captured, self._time, True
-        self._go(State.FOLLOWING, np.clip(target, self.guard.lower, self.guard.upper))
+        self._go(State.FOLLOWING, self._in_range(target))
 
     def tick(self) -> None:
         """Check the arm and the deadlines, and take one step."""
-        try:
-            self._arm.poll()
-        except ArmError as error:
-            self._lose(error)
-        self._check_following(self._watch())
+        self._poll()
+        self._check_following(self._read_clock())
         if (seconds := self._time - self._ticked) > 1e-4:  # a simulated clock may stand still
             self._ticked = self._time
             self._step(min(seconds, LONGEST_STEP))
@@ -261,14 +254,17 @@ class Driver:
         while self._driving:
             wait(1 / self._settings.rate)
             self._step(1 / self._settings.rate)
-            try:
-                self._arm.poll()
-            except ArmError as error:
-                self._lose(error)
+            self._poll()
         self._settle()
         self._arm.close()
 
-    def _watch(self) -> float:
+    def _poll(self) -> None:
+        try:
+            self._arm.poll()
+        except ArmError as error:
+            self._lose(error)
+
+    def _read_clock(self) -> float:
         """Read the clock, and hold if it has jumped or a deadline has passed."""
         now, timeout = self._clock(), self._settings.command_timeout
         passed, self._seen, waited = now - self._seen, now, self._interlock.engaged(self._time)
@@ -281,7 +277,7 @@ class Driver:
             self._after_jump("the clock jumped forward, or the driver was stalled")
             passed = 1 / self._settings.rate if self._driving else passed
         self._time += passed
-        if fault := self._arm_fault(now):
+        if fault := self._readings.fault(now):
             self._delivered &= not self._driving
             self._hold(f"no command has arrived since this fault: {fault}")
         elif self.state is State.FOLLOWING and self._time - self._received > timeout - 1e-6:
@@ -304,16 +300,17 @@ class Driver:
     def _lose(self, error: ArmError) -> None:
         """Nothing gets through to the arm any more, so there is no braking to do."""
         self.disable(f"{error}; the driver is disabled")
-        self._trail.clear()
+        self._tracking.forget_commands()
         self._delivered = False
         if self._driving:
             self._rest()
 
     def _end_work(self) -> None:
+        """Refuse commands from now on, until a person's `resume`."""
         self._interlock.engage()
         self._interrupted = False
 
-    def _set_out(self, start: Array, own_motion: OwnMotion) -> None:
+    def _start_own_motion(self, start: Array, own_motion: OwnMotion) -> None:
         self.own_motion, self._gripped_by_command = own_motion, False
         self._end_work()
         self._go(State.HOMING, start, start)
@@ -321,7 +318,7 @@ class Driver:
 
     def _take_next_leg(self, own_motion: OwnMotion) -> None:
         command, lag = self.guard.commands[0], self._settings.max_lag
-        self.target = own_motion.next_leg(self._time, command, self._measured(), lag)
+        self.target = own_motion.next_leg(self._time, command, self._readings.positions, lag)
         if self.target is None:
             self._hold(own_motion.arrival)
             self._rest()
@@ -331,10 +328,10 @@ class Driver:
         if not self._driving:
             start = self._start(target) if start is None else start
             self.guard.reset([0], start[None])
-            if not (self._delivered and self._following_up()):
-                self._trail.clear()
-                self._contact.clear()
-            self._trail.add(self._time, start)
+            if not (self._delivered and self._catching_up()):
+                self._tracking.forget_commands()
+                self._tracking.contact.clear()
+            self._tracking.add(self._time, start)
             self._ticked, self._delivered, self._let_go = self._time, True, False
         self.state, self.target, self._driving = state, target, True
 
@@ -349,7 +346,7 @@ class Driver:
             paces = {State.HOMING: self._settings.home_pace, State.FOLLOWING: 1.0}
             pace = paces.get(self.state, _RETREAT_PACE)
             command = guard.plan(target[None], 1, seconds, pace)[0, 0]
-        self._trail.add(self._time, command)
+        self._tracking.add(self._time, command)
         if self._in_control:
             self._arm.send(command)
         if guard.moving[0] or self.state is State.FOLLOWING:
@@ -367,9 +364,10 @@ class Driver:
                 self.target = None
 
     def _rest(self) -> None:
-        self._driving, self._rested = False, self._measured().copy()
+        self._driving, self._rested = False, self._readings.positions.copy()
 
     def _settle(self) -> None:
+        """Do what had to wait for the arm to rest: engage its own stop, or give up control."""
         if self._in_control and self._halt_due:
             self._halt_due = False
             try:
@@ -381,42 +379,34 @@ class Driver:
             self._in_control, self._let_go = False, True
             self._arm.release()
 
-    def _following_up(self) -> bool:
+    def _catching_up(self) -> bool:
         """Whether the arm may still be on its way to the last command."""
-        return self._time - self._trail.last < self._settings.max_lag + 2 * LONGEST_STEP
+        return self._time - self._tracking.last < self._settings.max_lag + 2 * LONGEST_STEP
 
     def _check_following(self, now: float) -> None:
         """Stop an arm that is far from its commands, or that has pressed on something for long."""
-        if not (self._in_control and self._following_up()) or self.state is State.STOPPED:
+        if not (self._in_control and self._catching_up()) or self.state is State.STOPPED:
             return
-        if self._reading is None or self._arm_fault(now):
+        reading, tracking = self._readings.latest, self._tracking
+        if reading is None or self._readings.fault(now):
             return
-        measured, read = self._reading.positions, self._time - (now - self._reading.stamp)
-        errors = np.abs(self._trail.nearest(measured, read - self._settings.max_lag) - measured)
-        errors[self._grips.mask] = 0  # an object is meant to stop them
-        presses = self._contact.presses(self._time, self.guard.commands[0], measured)
-        if errors.max() > self._settings.max_error:
-            name = self.robot.joint_names[errors.argmax()]
-            self._stop_blocked(f"{name} is {errors.max():.2f} rad from its commands")
-        elif self._contact.seconds > self._settings.max_press:
-            self._stop_blocked(f"the tool has pressed for {self._settings.max_press:g} s in vain")
-        elif presses and self.state is State.HOLDING and not self._driving:
+        command, age = self.guard.commands[0], now - reading.stamp
+        if sign := tracking.blockage(self._time, command, reading.positions, age):
+            self.state = State.STOPPED
+            self._reason = f"{sign}; is the arm blocked? Free it, then `manivid3d arm reset`"
+            self._back_off()
+        elif tracking.pressing and self.state is State.HOLDING and not self._driving:
             self._reason = self._reason.removesuffix(_BACKED_OFF) + _BACKED_OFF
             self._back_off()
 
-    def _stop_blocked(self, how: str) -> None:
-        self.state = State.STOPPED
-        self._reason = f"{how}; is the arm blocked? Free it, then `manivid3d arm reset`"
-        self._back_off()
-
     def _back_off(self) -> None:
         """Stop pushing. A false reading cannot draw the arm anywhere that it has not just been."""
-        guard = self.guard
-        back = self._with_grip(self._trail.nearest(self._measured()), guard.commands[0])
-        ranged = back.clip(guard.lower, guard.upper)  # the guard leads nowhere else
+        nearest = self._tracking.nearest(self._readings.positions)
+        back = self._with_grip(nearest, self.guard.commands[0])
+        ranged = self._in_range(back)  # the guard admits no other target
         self.target = ranged if np.abs(ranged - back).max() < _AT_STOP else None
         self._driving = True
-        self._contact.clear()
+        self._tracking.contact.clear()
 
     def _refuse_if_stopped(self) -> None:
         if self.state is State.STOPPED:
@@ -434,44 +424,27 @@ class Driver:
             raise InputError("the arm is in freedrive; enable it first")
         if self.state is State.HOMING:
             raise InputError("the arm is on its way to the start pose")
-        if fault := self._arm_fault(now):
+        if fault := self._readings.fault(now):
             raise InputError(fault)
-
-    def _arm_fault(self, now: float) -> str | None:
-        reading, why = self._reading, self._arm.trouble and f" ({self._arm.trouble})"
-        if reading is None:
-            return f"no joint state has arrived from the arm{why}"
-        if reading.stamp - now > CLOCK_SKEW:
-            return "the arm's joint states are stamped in the future"
-        if now - reading.stamp > self._settings.arm_timeout:
-            return f"no fresh joint state from the arm for {self._settings.arm_timeout} s{why}"
-        outside = np.maximum(
-            self.guard.lower - reading.positions, reading.positions - self.guard.upper
-        )
-        if (wild := outside > _IMPLAUSIBLE * self._range).any():
-            name, value = self.robot.joint_names[wild.argmax()], reading.positions[wild.argmax()]
-            return f"{name} reads {value:.3g}, far outside its range; is it in radians or metres?"
-        return None
-
-    def _measured(self) -> Array:
-        assert self._reading is not None  # nothing moves before a reading
-        return self._reading.positions
 
     def _start(self, target: Array) -> Array:
         """The last command, unless the arm or its gripper has been moved since."""
-        measured = self._measured()
-        ranged = self._with_grip(measured, measured.clip(self.guard.lower, self.guard.upper))
+        measured = self._readings.positions
+        ranged = self._with_grip(measured, self._in_range(measured))
         start = resumed(self._grips, ranged, target, self.guard.commands[0], self._rested)
-        start = self._with_grip(start, start.clip(self.guard.lower, self.guard.upper))
+        start = self._with_grip(start, self._in_range(start))
         if self._rested is None or not self._delivered:
             return start
         # Starting from a reading would add a loaded arm's sag to itself at every hold.
         kept = self._with_grip(self.guard.commands[0], start)
         sagged = not self._let_go and np.abs(kept - start).max() <= self._settings.max_error / 2
-        return kept if sagged or self._following_up() else start
+        return kept if sagged or self._catching_up() else start
+
+    def _in_range(self, pose: Array) -> Array:
+        return np.asarray(np.clip(pose, self.guard.lower, self.guard.upper))
 
     def _fingers_at(self, opening: float) -> Array:
-        return self._grips.opened(self._measured(), np.full(len(self.robot.arms), opening))
+        return self._grips.opened(self._readings.positions, np.full(len(self.robot.arms), opening))
 
     def _with_grip(self, pose: Array, source: Array) -> Array:
         return np.where(self._grips.mask, source, pose)

@@ -34,10 +34,10 @@ def resumed(
     unless it has been moved since it was measured `at_rest`.
     """
     opening = grips.openings(measured)
-    # Another process set it, with a command that cannot be known.
-    bitten = np.clip(grips.openings(wanted), opening - _AJAR, opening)
-    bitten = np.where(np.abs(opening) < 1 - _AJAR, bitten, opening)
-    # A shift, since a hand that stands off its synergy must not jump onto it.
-    start = measured + (grips.opened(measured, bitten) - grips.opened(measured, opening))
+    # Another process may have set the gripper. Its command is unknown, so assume a squeeze.
+    assumed = np.clip(grips.openings(wanted), opening - _AJAR, opening)
+    assumed = np.where(np.abs(opening) < 1 - _AJAR, assumed, opening)
+    # Shift the fingers, since a hand whose joints have left their coupled path must not jump to it.
+    start = measured + (grips.opened(measured, assumed) - grips.opened(measured, opening))
     ours = unmoved(grips, measured, last, at_rest)
     return np.where(grips.mask & ours[grips.owners], last, start)

@@ -224,7 +224,7 @@ def test_a_probe_reads_without_taking_control(server, kind):
     ],
 )
 def test_a_probe_says_what_is_wrong(server, monkeypatch, kind, fault, cause):
-    monkeypatch.setattr(threaded, "_PATIENCE", 0.3)
+    monkeypatch.setattr(threaded, "_TIMEOUT", 0.3)
     setattr(server, fault, True)
     with pytest.raises(ArmError, match=cause):
         probe(kind)

@@ -94,11 +94,6 @@ class ToolAction(_PerArm):
         self.step /= np.maximum(np.abs(self.step).max(-1, keepdims=True), 1)
 
 
-def by_arm(rows: Array) -> Array:
-    """A (..., arms, 5) view of actions or tool states."""
-    return ToolState(rows).rows
-
-
 def resting_action(tool: Array) -> Array:
     """The (..., 5 × arms) tool action that keeps a tool state as it is."""
     action = ToolAction(np.clip(tool, -1, 1, dtype=np.float64))

@@ -10,7 +10,7 @@ from manivid3d_description.grips import Grips
 from manivid3d_perception.scene import Scene
 from manivid3d_policy.agent import PointCloudAgent
 
-_JITTER = 0.25  # the share of a period by which a frame may be early or late and keep the beat
+_JITTER = 0.25  # the share of a period by which a frame may miss the schedule without shifting it
 # An opening runs from -1 to 1.
 _SLIP = 0.1  # by which a gripper may give way and still count as gripping
 _AJAR = 0.2  # a gripper that is farther than this from both ends may be holding something
@@ -18,7 +18,7 @@ _LOAD_UNSEEN = "the gripper is shut on something that the camera does not show"
 
 
 class BaseRunner:
-    """Turns what an agent perceives into joint targets. `max_gap` seconds without reset it.
+    """Turns what an agent perceives into joint targets. A gap of `max_gap` seconds resets it.
 
     Only frames that get targets change its state, so a recording's commands say what to replay.
     """
@@ -62,8 +62,8 @@ class BaseRunner:
         self._load_unseen = scene is not None and self._carrying and not self._shows_load(scene)
         action = self._agent.decide(None if self._load_unseen else scene, joints)
         if self.holding:
-            # Latched, so that the arm cannot creep; and not through the tool's control, which
-            # would draw it into the workspace.
+            # The held pose is latched, so that the arm cannot creep. It bypasses the tool's
+            # control, which would draw the arm into the workspace.
             self._hold = self._gripping(joints) if self._hold is None else self._hold
             return self._hold
         targets: Array = self._agent.control.targets(joints, action)
@@ -73,7 +73,7 @@ class BaseRunner:
     def _restart(self, joints: Array) -> None:
         """Forget all but the squeeze of a gripper that has not opened in the meantime."""
         opening = self._grips.openings(joints)
-        # A process that was restarted cannot know, and must not let go.
+        # A restarted process does not know the last command, and must not drop a load.
         grip = np.where(np.isinf(self._grip) & (np.abs(opening) < 1 - _AJAR), -1, self._grip)
         self._grip = np.where(opening <= self._opening + _SLIP, np.minimum(grip, opening), opening)
         self._hold, self._carrying = None, bool((self._grip < opening - _SLIP).any())
@@ -81,7 +81,7 @@ class BaseRunner:
         self._agent.decide(None, self._gripping(joints))  # makes that grip its previous action
 
     def _shows_load(self, scene: Any) -> bool:
-        """An agent that finds no objects has only its own eyes to go by."""
+        """Whether the carried object is in view. An agent that finds no objects assumes so."""
         return True
 
     def _gripping(self, joints: Array) -> Array:
@@ -89,7 +89,7 @@ class BaseRunner:
 
 
 class Runner(BaseRunner):
-    """For aligned clouds."""
+    """The runner of an agent that acts on aligned clouds."""
 
     def __init__(self, agent: PointCloudAgent, max_gap: float) -> None:
         super().__init__(agent, max_gap)

@@ -12,8 +12,8 @@ from manivid3d_policy.learning.dataset import Dataset, Samples
 from manivid3d_policy.learning.learner import Moment
 from manivid3d_policy.learning.variation import (
     VariationSettings,
-    blur_body,
     move_scene,
+    perturb_body,
     twist_tools,
 )
 
@@ -35,6 +35,13 @@ def cloned(samples, **changes):
     learner = Cloning(settings, Moment(*[samples.body] * 6))
     learner.dataset.add(samples)
     return learner, [learner.learn(step) for step in range(settings.steps)][-1]
+
+
+def test_a_checkpoint_gives_the_dataset_back(tmp_path):
+    learner, _ = cloned(samples := approaches(40), steps=1)
+    resumed = Cloning(learner.settings, Moment(*[samples.body] * 6))
+    resumed.restore(learner.state(), tmp_path)
+    np.testing.assert_array_equal(resumed.dataset.all.points, samples.points)
 
 
 def test_it_looks_at_the_points_and_learns_only_where_it_is_asked():
@@ -91,10 +98,10 @@ def test_a_twisted_tool_gets_the_action_that_leads_to_the_same_goal():
     np.testing.assert_allclose(action, control.action_towards(goal, body[:, :10], 0.7))
 
 
-def test_blurring_changes_only_the_openings_and_the_previous_actions():
+def test_perturbing_changes_only_the_openings_and_the_previous_actions():
     rng = np.random.default_rng(0)
     before = rng.normal(size=(50, 21))
-    blur_body(body := before.copy(), 2, VariationSettings(), rng)
+    perturb_body(body := before.copy(), 2, VariationSettings(), rng)
     assert np.flatnonzero((body != before).any(0)).tolist() == [4, 9, *range(10, 20)]
 
 

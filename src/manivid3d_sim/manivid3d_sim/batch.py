@@ -28,10 +28,11 @@ from manivid3d_sim.task import HOLD_SECONDS, PropState, State, Task
 
 R = TypeVar("R")
 
-_CHUNK_PIXELS = 250_000  # of each camera in a call: few hand-overs between threads, yet in cache
+# Pixels of each camera in one kernel call: enough to keep threads busy, yet within the cache.
+_CHUNK_PIXELS = 250_000
 _FEWEST_SHARED = 64  # worlds whose commands are worth handing to another thread
-_GAIN = 0.7  # of an expert's error that each action takes out; more would overshoot under delay
-_LATTICE = np.indices((3, 3, 3), np.float32).reshape(3, -1) - 1
+_GAIN = 0.7  # the share of an expert's error that an action removes; more overshoots under delay
+_LATTICE = np.indices((3, 3, 3), np.float32).reshape(3, -1) - 1  # points that sample a unit box
 
 
 class Camera(IntEnum):
@@ -76,10 +77,10 @@ class BatchSim:
         scene: str = "clean",
         clean_share: float = 0.0,
     ) -> None:
-        """With `strict`, which all that reports a success sets, every `TICK` of a hold is checked.
+        """With `strict`, success is tested at every `TICK`. Whatever reports a success sets it.
 
-        Training checks once a step, since success there only ends an episode. A `sensor` fixes
-        the size of the images, which otherwise varies in some scenes. See `Stager` for the rest.
+        Training tests once a step, since success there only ends an episode. A `sensor` fixes the
+        size of the images, which otherwise varies. `Stager` explains `scene` and `clean_share`.
         """
         self._strict = strict
         self.task, self.worlds, self.threads = task, worlds, threads
@@ -118,7 +119,6 @@ class BatchSim:
         self._props = slice(len(self.robot.links), len(self.robot.links) + len(task.props))
         self._starts = np.zeros((worlds, len(task.props), 3))
         self._sent = np.tile(self.control.home, (worlds, MAX_DELAY, 1))  # the latest comes last
-        self._delays, self._moves = np.zeros(worlds, int), np.full(worlds, np.inf)
         self._ticks = np.zeros(worlds, int)
         self._achieved_at = np.full(worlds, np.inf)
 
@@ -148,11 +148,8 @@ class BatchSim:
         for row, (world, rng) in enumerate(zip(worlds, rngs, strict=True)):
             self._rngs[world], view = rng, self._family.draw(rng)
             self.move_camera(world, view)
-            stage = self.stager.draw(
-                rng, view, ToolState(starts[row].tool).position, poses[row, :, :3, 3]
-            )
-            self.stages[world], self._delays[world] = stage, stage.delay
-            self._moves[world] = stage.move[0] if stage.move else np.inf
+            tools = ToolState(starts[row].tool).position
+            self.stages[world] = self.stager.draw(rng, view, tools, poses[row, :, :3, 3])
         if "dynamics" in self.stager.parts:
             self._physics.vary(ids, np.array([self.stages[world].factors for world in worlds]))
         self._starts[ids] = poses[..., :3, 3]
@@ -168,7 +165,7 @@ class BatchSim:
         self.base_from_camera[world, Camera.RANDOM] = view.base_from_camera(self.robot)
 
     def step(self, actions: Array) -> Array:
-        """Apply (B, `control.size`) actions for one policy period; the (B,) rewards."""
+        """Apply (B, `control.size`) actions for one policy period, and return the (B,) rewards."""
         actions = checked("the actions", actions, (self.worlds, self.control.size))
         ticks = round(1 / self.control.settings.rate / TICK)
         share = max(self._share, _FEWEST_SHARED)
@@ -183,7 +180,7 @@ class BatchSim:
         return self.task.reward(self.state, asked)
 
     def expert_actions(self) -> Array:
-        """Those of the task's scripted expert, which reads the true state."""
+        """The actions of the task's scripted expert, which reads the true state."""
         action = self.control.action_towards(self.task.expert(self.state), self.state.tool, _GAIN)
         return self.control.from_tool_action(action, self.state.joints)
 
@@ -198,25 +195,26 @@ class BatchSim:
         """Send (B, ticks, joints) commands, which reach each world's servos after its delay."""
         ticks, line = commands.shape[1], np.concatenate([self._sent, commands], axis=1)
         self._sent = line[:, ticks:]
-        if self._delays.any():
-            due = MAX_DELAY - self._delays[:, None] + np.arange(ticks)
+        if "delay" in self.stager.parts:
+            due = MAX_DELAY - np.array([[stage.delay] for stage in self.stages]) + np.arange(ticks)
             commands = line[np.arange(self.worlds)[:, None], due]
         for part in np.split(commands, ticks, axis=1) if self._strict else [commands]:
             self._physics.run(part)
             self.elapse(part.shape[1])
         if self._strict and "clutter" in self.stager.parts:
-            self._feel_distractors()
+            self._check_distractors()
 
     def elapse(self, ticks: int) -> None:
         """Take in the state after the physics has run for some `TICK`s."""
+        before = self.seconds
         self._ticks += ticks
         self._read()
         since = np.minimum(self._achieved_at, self._ticks)
         self._achieved_at = np.where(self.task.achieved(self.state), since, np.inf)
-        for world in np.flatnonzero(self.seconds >= self._moves).tolist():
-            if move := self.stages[world].move:
-                self.move_camera(world, move[1])
-            self._moves[world] = np.inf
+        if "moving-camera" in self.stager.parts:
+            for world, (stage, now) in enumerate(zip(self.stages, self.seconds, strict=True)):
+                if stage.move and before[world] < stage.move[0] <= now:
+                    self.move_camera(world, stage.move[1])
 
     def intrinsics(self, world: int) -> Array:
         """(3, 3), of both of a world's cameras, for as long as its episode lasts."""
@@ -242,30 +240,35 @@ class BatchSim:
     def look(self, use: Callable[[int, Any], R], paired: int | None = None) -> list[R]:
         """`use(world, clouds)` of every world, on all threads. The clouds last only for that call.
 
-        They are (N, 3), in the order of `Camera`. Only the first `paired` worlds, by default all,
-        get the reference camera's.
+        The clouds are (N, 3), in the order of `Camera`. Only the first `paired` worlds, by default
+        all, get the reference camera's.
         """
         paired = self.worlds if paired is None else paired
-        fused = self.stager.parts <= FELT | {"moving-camera"}
-        fused = fused and not self._table and self.sensor.fuses(self.solids)
-        fitting = _CHUNK_PIXELS // int(np.prod(self.sensor.shape))
-        size = max(min(fitting, self._share), 1) if fused else 1
+        bare = self.stager.parts <= FELT | {"moving-camera"} and not self._table
+        if bare and self.sensor.fuses(self.solids):
+            return self._look_fused(use, paired)
+
+        def look_at(world: int) -> R:
+            images = [self.capture(world, camera) for camera in range(1 + (world < paired))]
+            return use(world, [deproject(image, self.intrinsics(world)) for image in images])
+
+        return parallel_map(look_at, range(self.worlds), self.threads)
+
+    def _look_fused(self, use: Callable[[int, Any], R], paired: int) -> list[R]:
+        """`look` for bare tables, where one kernel call makes the clouds of several worlds."""
+        size = max(min(_CHUNK_PIXELS // int(np.prod(self.sensor.shape)), self._share), 1)
         groups = range(paired), range(paired, self.worlds)
         chunks = [group[i : i + size] for group in groups for i in range(0, len(group), size)]
-
-        # Drawn at once: between the frames, which flush the caches, Python is several times slower.
+        # All seeds are drawn first, since Python is slow between frames, which flush the caches.
         seeds = np.zeros((self.worlds, len(Camera)), np.uint64)
-        for world in range(self.worlds if fused else 0):
+        for world in range(self.worlds):
             for camera in range(1 + (world < paired)):
                 seeds[world, camera] = frame_seed(self._rngs[world])
-
+        # Each thread reuses its own output arrays.
         buffers: dict[tuple[int, int, int], Array] = {}
 
         def run(worlds: range) -> list[R]:
             first, cameras = worlds[0], 1 + (worlds[0] < paired)
-            if not fused:
-                images = [self.capture(first, camera) for camera in range(cameras)]
-                return [use(first, [deproject(image, self.intrinsics(first)) for image in images])]
             if (key := (get_ident(), len(worlds), cameras)) not in buffers:
                 buffers[key] = aligned_empty((*key[1:], 3, *self.sensor.shape))
             out = buffers[key]
@@ -276,8 +279,8 @@ class BatchSim:
 
         return [result for results in parallel_map(run, chunks, self.threads) for result in results]
 
-    def _feel_distractors(self) -> None:
-        """They have no physics, so an arm that enters one is held to have knocked it over."""
+    def _check_distractors(self) -> None:
+        """Distractors have no physics, so an arm that enters one counts as having knocked it."""
         arms = self._colliders.place(self._links)
         poses = arms.world_from_solid
         points = poses[..., :3, :3] * arms.half_sizes[..., None, :] @ _LATTICE + poses[..., :3, 3:]

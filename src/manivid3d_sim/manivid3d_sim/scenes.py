@@ -18,7 +18,7 @@ from manivid3d_sim.sensors.views import View, Views
 from manivid3d_sim.task import Task
 
 MAX_DELAY = round(0.1 / TICK)
-"""Ticks."""
+"""The longest delay of a command, in ticks."""
 
 PARTS = (
     *MODELS,
@@ -35,9 +35,9 @@ SCENES = {"clean": (), "hard": (*MODELS, "room", "clutter", "dynamics", "delay",
 FELT = frozenset({"dynamics", "delay"})
 """The parts that matter even if no camera looks."""
 
-_DYNAMICS = 0.2
-_MOVE_SECONDS = (0.5, 1.5)
-_DEFORMATION = 0.0015  # metres, of each half size and position
+_DYNAMICS = 0.2  # the share by which mass, friction and gains may differ from the model's
+_MOVE_SECONDS = (0.5, 1.5)  # the range of the time at which the camera is moved
+_DEFORMATION = 0.0015  # metres by which each of the robot's shapes may differ in size and place
 
 
 def scene_parts(scene: str) -> frozenset[str]:
@@ -62,7 +62,7 @@ class Stage:
     floor: float = 0.0
     """The height of the endless plane."""
     factors: tuple[float, ...] = (1.0, 1.0, 1.0)
-    """Of mass, friction and gains."""
+    """The factors on mass, on friction and on the servos' gains."""
     delay: int = 0
     """Ticks from a command to the servos."""
     move: tuple[float, View] | None = None

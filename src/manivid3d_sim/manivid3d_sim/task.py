@@ -17,7 +17,7 @@ from manivid3d_description.model import Robot, find_robot
 from manivid3d_motion.actions import ARM_ACTIONS, ControlSettings, ToolState
 from manivid3d_perception.scene.objects import ObjectKind
 from manivid3d_policy.supervision.finish import Finish
-from manivid3d_sim.objects.props import Prop
+from manivid3d_sim.objects.props import Part, Prop
 
 HOLD_SECONDS = 0.5
 """How long a task must stay achieved to count as a success."""
@@ -32,7 +32,7 @@ class Placement:
     """(4, 4)."""
     scale: float = 1.0
     travel: float = 0.0
-    """Of its part."""
+    """The position of the prop's part, in metres or radians."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,11 @@ class PropState:
         return np.asarray(np.arctan2(self.base_from_prop[:, 1, 0], self.base_from_prop[:, 0, 0]))
 
     @property
+    def part(self) -> Part:
+        assert self.prop.part is not None, f"{self.prop.name} has no moving part"
+        return self.prop.part
+
+    @property
     def moved(self) -> Array:
         """(B,) metres from its start."""
         return np.asarray(np.linalg.norm(self.position - self.start, axis=1))
@@ -88,8 +93,7 @@ class PropState:
     @cached_property
     def base_from_part(self) -> Array:
         """(B, 4, 4), for a prop that has a part."""
-        assert self.prop.part is not None
-        return np.asarray(self.base_from_prop @ self.prop.part.prop_from_part(self.travel))
+        return np.asarray(self.base_from_prop @ self.part.prop_from_part(self.travel))
 
     def point(self, xyz: Any) -> Array:
         """(B, 3): where a point of its own frame, (3,) or (B, 3) before scaling, is."""
@@ -128,14 +132,14 @@ class Task(ABC):
     tool_starts: ClassVar[tuple[Sequence[float], Sequence[float]]]
     """The least and the greatest `Start.tool`, with heights from the table."""
     settings: ClassVar[Mapping[str, Any]] = {}
-    """Training settings that suit it, by dotted name, for any learner. A user's outrank them."""
+    """Training settings that suit the task, by dotted name, for any learner. A user's win."""
     tuning: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
-    """More of them, for each learner by its name."""
+    """More training settings, for each learner by its name."""
     finish: ClassVar[Finish] = Finish()
     """How an agent can tell, without the true state, that it has achieved the task."""
 
     def __init_subclass__(cls) -> None:
-        # The signs of one success test would stop the arm too early for another.
+        # A finish that suits the parent's success test could stop the arm too early for a new one.
         if "achieved" in vars(cls) and "finish" not in vars(cls):
             cls.finish = Finish()
 
@@ -151,7 +155,7 @@ class Task(ABC):
 
     @property
     def control(self) -> ControlSettings:
-        """What its actions mean, unless a bundle says otherwise."""
+        """What the task's actions mean, unless a bundle says otherwise."""
         height = self.layout.table.height
         stated = {k: v for k, v in self.settings.items() if k.startswith("control.")}
         own = {key.removeprefix("control."): value for key, value in stated.items()}
@@ -199,7 +203,7 @@ class Task(ABC):
         return Start(self._raised(rng.uniform(*self.tool_starts)), props)
 
     def _raised(self, tool: Array) -> Array:
-        """A tool state whose heights were from the table, in the base frame."""
+        """Change a tool state's heights from the table's top to the base frame, in place."""
         ToolState(tool).position[:, 2] += self.layout.table.height
         return tool
 

@@ -8,16 +8,19 @@ from manivid3d_core.arrays import Array
 from manivid3d_core.transforms import angle_between, apply, from_xyz_rpy
 from manivid3d_description.model import box, cylinder
 from manivid3d_description.render import pinhole
-from manivid3d_description.solids import Figure, Solids
+from manivid3d_description.solids import Figure
 from manivid3d_perception.frames import deproject
 from manivid3d_perception.pipeline import Percept
 from manivid3d_sim.batch import BatchSim, Camera
 from manivid3d_sim.sensors.views import View
 
-_PANEL, _BAR = 320, 30
+_PANEL = 320  # pixels along each side of a panel
+_BAR = 30  # pixels of height for the titles, and for the notes
 _SIZE = 2 * _PANEL  # drawn large, then reduced, for smooth edges
 _DRAWN_FOR = 0.9  # metres to the reference camera; the lengths below grow with it
-_ARM, _OBJECT, _CAMERA = (225, 230, 238), (255, 140, 40), (90, 220, 150)
+_ARM = (225, 230, 238)  # red, green and blue
+_OBJECT = (255, 140, 40)
+_CAMERA = (90, 220, 150)
 _TITLES = (
     "Scene, with the moving camera",
     "Raw cloud, in the camera's frame",
@@ -45,10 +48,8 @@ class Painter:
 
     def paint(self, depth: Array, percept: Percept, score: str) -> Image.Image:
         sim, (alignment, scene) = self._sim, percept
-        truth, cloud = (
-            sim.base_from_camera[0, Camera.RANDOM],
-            deproject(depth, sim.sensor.intrinsics),
-        )
+        truth = sim.base_from_camera[0, Camera.RANDOM]
+        cloud = deproject(depth, sim.sensor.intrinsics)
         cloud = cloud[(cloud[:, 2] > 0) & (cloud[:, 2] < 2 * self._scale)]
         aligned = apply(alignment.base_from_camera, cloud)
         raised = aligned[:, 2] > sim.task.layout.table.height + 0.012
@@ -75,25 +76,16 @@ class Painter:
 
     def _scene(self, base_from_camera: Array) -> Array:
         world, camera = self._sim.solids.world(0), self._camera.place(base_from_camera[None])
-        solids = Solids(
-            np.concatenate([world.kinds, camera.kinds]),
-            np.concatenate([world.world_from_solid, camera.world_from_solid]),
-            np.concatenate([world.half_sizes, camera.half_sizes]),
-        )
-        colours = np.array(
-            [_OBJECT if prop else _ARM for prop in self._sim.is_prop] + [_CAMERA] * 2
-        )
+        colours = [_OBJECT if prop else _ARM for prop in self._sim.is_prop] + [_CAMERA] * 2
         picture = self._far_table.copy()
-        drawing.shade(picture, solids, colours, self._far, self._lens)
+        drawing.shade(picture, world.joined(camera), np.array(colours), self._far, self._lens)
         sight = apply(base_from_camera, np.linspace(0.04, 0.4, 10)[:, None] * (0, 0, 1))
         drawing.splat(picture, drawing.project(sight, self._far, self._lens), np.array(_CAMERA), 3)
         return picture
 
     def _raw(self, cloud: Array, raised: Array) -> Array:
-        picture, reach = (
-            np.tile(drawing.BACKGROUND, (_SIZE, _SIZE, 1)),
-            self._sim.robot.camera_distance,
-        )
+        picture = np.tile(drawing.BACKGROUND, (_SIZE, _SIZE, 1))
+        reach = self._sim.robot.camera_distance
         pixels = drawing.project(cloud, self._behind, self._lens)
         colours = drawing.ramp(-cloud[:, 2], -1.5 * reach, -0.55 * reach)
         colours[~raised] = 0.25 * colours[~raised] + 0.75 * drawing.BACKGROUND  # the table

@@ -7,7 +7,7 @@ from manivid3d_airbot_driver.arm import ArmError
 from manivid3d_airbot_driver.settings import DriverSettings
 from manivid3d_core.arrays import Array
 
-_SENDS_A_CHECK = 5
+_SENDS_A_CHECK = 5  # commands for each look at the arm's mode, which costs another call
 # The default profile's 0.1 is too slow for the guard's commands. The maker's own programs that
 # stream positions set this too. The fast profile would also speed up the server's planned moves.
 _FULL_SERVO_SPEED = {"servo_node.moveit_servo.scale.joint": 1.0}

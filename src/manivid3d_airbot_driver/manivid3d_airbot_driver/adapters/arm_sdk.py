@@ -11,8 +11,9 @@ from manivid3d_description.limits import MotionLimiter
 from manivid3d_description.model import find_robot
 
 _HEADROOM = 1.25  # the server's own speed cap is a backstop, and must let the servo catch up
-_CAPS = (pi / 3, pi)  # the maker's own programs stay within these
-_TIMEOUT_MS = 100
+_LOWEST_CAP = pi / 3  # radians a second; the maker's own programs set no lower cap
+_HIGHEST_CAP = pi  # nor a higher one
+_TIMEOUT_MS = 100  # for the reply to one command
 _HEALTHY = (0, 1)  # the motors' status codes that are no fault
 _READS_A_CHECK = 5  # readings for each look at the motors' status, which costs two more calls
 _LEASED = "arm_sdk refused control; another program may hold its lease"
@@ -32,7 +33,9 @@ class ArmSdk:
     def __init__(self, settings: DriverSettings) -> None:
         self._module, self._settings = load("arm_sdk", settings), settings
         rated = MotionLimiter(find_robot(settings.robot)).speed[:6]
-        self._caps = (rated * settings.guard.speed * _HEADROOM).clip(*_CAPS).tolist()
+        self._caps = (
+            (rated * settings.guard.speed * _HEADROOM).clip(_LOWEST_CAP, _HIGHEST_CAP).tolist()
+        )
         self._client: Any = None
         self._unchecked = 0  # readings that may still pass before the motors are checked again
         self._freedrive = False

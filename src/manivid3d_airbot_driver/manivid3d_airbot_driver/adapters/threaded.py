@@ -11,8 +11,8 @@ from manivid3d_airbot_driver.adapters.sdk import Sdk
 from manivid3d_airbot_driver.arm import ArmError, ArmState
 from manivid3d_core.arrays import Array
 
-_RETRY = 1.0
-_PATIENCE = 5.0
+_RETRY = 1.0  # seconds between attempts to connect
+_TIMEOUT = 5.0  # seconds to wait for the SDK, where the caller has to wait
 
 
 class SdkArm:
@@ -58,7 +58,7 @@ class SdkArm:
             raise ArmError(failure)
 
     def wait_for_reading(self) -> Array:
-        deadline = time.monotonic() + _PATIENCE
+        deadline = time.monotonic() + _TIMEOUT
         while not self._readings:
             if time.monotonic() > deadline:
                 raise ArmError(f"no reading from the arm: {self.trouble}")
@@ -77,30 +77,18 @@ class SdkArm:
         self._wake.set()
 
     def halt(self, engaged: bool) -> None:
-        def job() -> None:
-            self._fall_silent()
-            self._sdk.halt(engaged)
-
-        self._call(job)
+        self._call(self._after_last_command(lambda: self._sdk.halt(engaged)))
 
     def freedrive(self) -> None:
-        def job() -> None:
-            self._fall_silent()
-            self._sdk.freedrive()
-
-        self._call(job)
+        self._call(self._after_last_command(self._sdk.freedrive))
 
     def release(self) -> None:
-        def job() -> None:
-            self._fall_silent()
-            self._sdk.release()
-
-        self._submit(job)
+        self._submit(self._after_last_command(self._sdk.release))
 
     def close(self) -> None:
         self._closed = True
         self._wake.set()
-        self._thread.join(_PATIENCE)
+        self._thread.join(_TIMEOUT)
 
     def _submit(self, job: Callable[[], None]) -> Future[None]:
         done: Future[None] = Future()
@@ -111,14 +99,20 @@ class SdkArm:
     def _call(self, job: Callable[[], None]) -> None:
         done = self._submit(job)
         try:
-            done.result(_PATIENCE)
+            done.result(_TIMEOUT)
         except TimeoutError:
             done.cancel()
-            raise ArmError(f"the SDK has not answered for {_PATIENCE:g} s") from None
+            raise ArmError(f"the SDK has not answered for {_TIMEOUT:g} s") from None
 
-    def _fall_silent(self) -> None:
-        with self._lock:
-            self._sending, self._command = False, None
+    def _after_last_command(self, call: Callable[[], None]) -> Callable[[], None]:
+        """A job that stops the sending of commands, and then makes the call."""
+
+        def job() -> None:
+            with self._lock:
+                self._sending, self._command = False, None
+            call()
+
+        return job
 
     def _fail(self, why: str) -> None:
         with self._lock:

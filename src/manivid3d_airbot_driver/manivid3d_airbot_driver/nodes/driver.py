@@ -31,8 +31,8 @@ from manivid3d_core.ros.main import run
 from manivid3d_core.ros.parameters import declare
 from manivid3d_description.kinematics import Kinematics
 
-_LAST_WORDS = 0.05  # seconds in which the last command and report can leave the process
-_BUTTONS = (
+_FLUSH = 0.05  # seconds in which the last command and report can leave the process
+_STOP_BUTTON_QOS = (
     qos.NEWEST,  # matches any publisher
     QoSProfile(depth=10),  # loses no short press
     QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL),  # a press before our start
@@ -67,10 +67,10 @@ class DriverNode(Node):
         )
         self._target = self.create_publisher(PoseStamped, "commanded/target", qos.NEWEST_RELIABLE)
         self._arm.listen(self._on_state)
-        # Not the newest alone, or one node's commands could hide another's.
+        # Commands are queued. If only the newest were kept, one node's could hide another's.
         with_info: Any = self._on_command  # rclpy's annotations omit that kind of callback
         self.create_subscription(JointState, "joint_command", with_info, qos.RECENT)
-        for profile in _BUTTONS:
+        for profile in _STOP_BUTTON_QOS:
             quiet = SubscriptionEventCallbacks(use_default_callbacks=False)  # one of them matches
             self.create_subscription(
                 Bool, "emergency_stop", self._on_button, profile, event_callbacks=quiet
@@ -94,7 +94,7 @@ class DriverNode(Node):
         self._driver.disable("the driver is shutting down")
         self._report()
         self._driver.shut_down(time.sleep)
-        time.sleep(_LAST_WORDS)
+        time.sleep(_FLUSH)
         super().destroy_node()
 
     def _defaults(self) -> DriverSettings:
@@ -167,12 +167,8 @@ class DriverNode(Node):
         if self._commanded.get_subscription_count() and (commanded := driver.commanded) is not None:
             header = messages.make_header(now)
             self._commanded.publish(messages.vector_to_joints(commanded, self._names, header))
-        target = driver.target
-        if (
-            target is not None
-            and target is not self._drawn
-            and self._target.get_subscription_count()
-        ):
+        target, watched = driver.target, self._target.get_subscription_count()
+        if watched and target is not None and target is not self._drawn:
             self._drawn, tool = target, messages.matrix_to_transform(self._kinematics.tool(target))
             at = tool.translation
             pose = Pose(position=Point(x=at.x, y=at.y, z=at.z), orientation=tool.rotation)

@@ -40,7 +40,8 @@ class TopicArm:
         if topic.gripper_scale != 1 and not grippers:
             raise InputError(f"topic.gripper_scale is for a gripper, and {robot.name} has a hand")
         self._scales = np.where(np.isin(robot.joint_names, grippers), topic.gripper_scale, 1.0)
-        speeds = MotionLimiter(robot).speed * np.where(Grips(robot).mask, 1, settings.guard.speed)
+        rated, mask, names = MotionLimiter(robot), Grips(robot).mask, np.array(self._names)
+        speeds = rated.speed * np.where(mask, 1, settings.guard.speed)
         self._speeds = (speeds * self._scales).tolist() if topic.send_speeds else []
         self._prefix = prefix = "sim" if settings.arm == "sim" else "arm"
         self._states = node.resolve_topic_name(f"{prefix}/joint_states")
@@ -51,8 +52,6 @@ class TopicArm:
         self._ours = node.resolve_topic_name("joint_states") if settings.arm == "topic" else ""
         self._other_publisher, self._next_look = "", 0.0
         # The arm's joints decide how fresh a reading is. A gripper's driver may be slower.
-        mask, names = Grips(robot).mask, np.array(self._names)
-        rated = MotionLimiter(robot)
         travel = dict(zip(self._names, (rated.upper - rated.lower) * self._scales, strict=True))
         self._parts = [
             (part, set(own), JointHistory(own, ranges=travel))
@@ -76,7 +75,7 @@ class TopicArm:
                 self.trouble = f"on {self._states}"
                 callback(state)
 
-        # Not by its resolved name, which ROS would remap a second time.
+        # Subscribe by the relative name, since ROS would remap the resolved one a second time.
         self._node.create_subscription(
             JointState, f"{self._prefix}/joint_states", receive, qos.RECENT
         )
@@ -107,9 +106,8 @@ class TopicArm:
             if given := joint_positions(message, names):
                 history.add(stamp_to_seconds(message.header.stamp), given)
         positions, stamps = np.empty(len(self._names)), []
-        for (part, _, history), lag in zip(
-            self._parts, (self._timeout, MAX_INTERVAL), strict=False
-        ):
+        lags = self._timeout, MAX_INTERVAL  # of the arm's joints, and of the gripper's
+        for (part, _, history), lag in zip(self._parts, lags, strict=False):
             stamp, positions[part] = history.latest(lag)
             stamps.append(stamp)
         if stamps[0] - stamps[-1] > MAX_INTERVAL:

@@ -52,7 +52,7 @@ class PointEncoder(nn.Module):
     def forward(self, points: Tensor) -> Tensor:
         """(B, features), of (B, N, 3)."""
         if torch.is_grad_enabled() and points.shape[1] > 2 * self.channels:
-            # Only a channel's winning point has any gradient, so no other need be gone back over.
+            # Only a channel's winning point has any gradient, so the backward pass needs no other.
             with torch.no_grad():
                 winners = self.layers(points).max(1).indices
             points = points.gather(1, winners[..., None].expand(-1, -1, 3))
@@ -88,11 +88,11 @@ class Dp3Actor(nn.Module):
 
     def condition(self, points: Tensor, body: Tensor) -> Tensor:
         seen = self.sight(self.points(points.flatten(0, 1))).unflatten(0, points.shape[:2])
-        felt = self.proprioception(self.tools(body[..., : self.state]))
-        return torch.cat([seen, felt], -1).flatten(1)
+        state = self.proprioception(self.tools(body[..., : self.state]))
+        return torch.cat([seen, state], -1).flatten(1)
 
     def loss(self, points: Tensor, body: Tensor, actions: Tensor, rng: torch.Generator) -> Tensor:
-        """Of recovering (B, horizon, actions) from noise of a random level."""
+        """The loss of recovering (B, horizon, actions) from noise of a random level."""
         clean = self.actions(actions)
         noise = torch.randn(clean.shape, generator=rng).to(clean.device)
         level = torch.randint(self.settings.levels, (len(clean),), generator=rng).to(clean.device)

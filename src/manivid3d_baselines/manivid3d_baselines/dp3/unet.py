@@ -9,11 +9,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 GROUPS = 8
-"""Of each normalisation, so every width is a multiple of it."""
+"""The groups of each normalisation. Every width must be a multiple of this."""
 
 
 class ShortConv(nn.Conv1d):
-    """As one matrix product: on a CPU, and over so few steps, the library's takes twice as long."""
+    """A convolution as one matrix product, which halves a CPU's time over so few steps."""
 
     def __init__(self, inputs: int, outputs: int, kernel: int, stride: int = 1) -> None:
         super().__init__(inputs, outputs, kernel, stride, kernel // 2)

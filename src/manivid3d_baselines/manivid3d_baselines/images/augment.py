@@ -10,13 +10,13 @@ from manivid3d_baselines.images.settings import JitterSettings
 from manivid3d_core.arrays import Array
 
 _LUMA = np.array([0.299, 0.587, 0.114])
-_RING = 0.05  # the widest that SRM masks, in cycles a pixel
+_RING = 0.05  # the widest ring of frequencies that SRM masks, in cycles a pixel
 
 
 def augmented(
     images: Tensor, settings: JitterSettings, rng: np.random.Generator, strength: float = 1.0
 ) -> Tensor:
-    """Of `stacked` images. Depth is only shifted, and `strength` scales all but the shift."""
+    """Augment `stacked` images. Depth is only shifted, and `strength` scales all but the shift."""
     count, channels = images.shape[:2]
     images = shifted(images, rng.integers(-settings.shift, settings.shift + 1, (count, 2)))
     spans = strength * np.array([settings.brightness, settings.contrast, settings.saturation])
@@ -56,7 +56,7 @@ def jittered(images: Tensor, factors: Array, turns: Array) -> Tensor:
 
 
 def without_rings(images: Tensor, rings: Array) -> Tensor:
-    """SRM: less the frequencies above the first and up to the second of (B, 2) cycles a pixel."""
+    """SRM: remove the frequencies between each image's (B, 2) radii, in cycles a pixel."""
     height, width = images.shape[2:]
     radii = np.hypot(np.fft.fftfreq(height)[:, None], np.fft.rfftfreq(width))
     inner, outer = rings.T[..., None, None, None]

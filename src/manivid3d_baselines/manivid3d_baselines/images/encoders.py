@@ -18,8 +18,9 @@ from manivid3d_core.errors import InputError, MissingDependencyError
 from manivid3d_core.weights import load_weights
 
 _BLOCKS = {"resnet18": (2, 2, 2, 2), "resnet34": (3, 4, 6, 3), "resnet50": (3, 4, 6, 3)}
-_IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-_FIRST = "layer1.0.conv1.weight"
+_IMAGENET_MEAN = (0.485, 0.456, 0.406)  # of red, green and blue, from 0 to 1
+_IMAGENET_STD = (0.229, 0.224, 0.225)
+_FIRST = "layer1.0.conv1.weight"  # every ResNet has this weight, so its name shows a file's prefix
 
 
 class Block(nn.Module):
@@ -110,7 +111,7 @@ class Encoder(nn.Module):
 
     def forward(self, images: Tensor) -> list[Tensor]:
         if self._normalise:
-            mean, deviation = images.new_tensor(_IMAGENET)[..., None, None]
+            mean, deviation = images.new_tensor([_IMAGENET_MEAN, _IMAGENET_STD])[..., None, None]
             images = (images - mean) / deviation
         if self._centre:
             images = images - median_colour(images)
@@ -137,7 +138,7 @@ class Encoder(nn.Module):
         except (OSError, SafetensorError) as error:
             raise InputError(f"cannot read {path} as safetensors: {error}") from None
         prefixes = sorted(name.removesuffix(_FIRST) for name in stored if name.endswith(_FIRST))
-        # MoCo stores two, and is meant to be used by its query encoder.
+        # MoCo stores two ResNets, and its query encoder is the one to use.
         prefixes = [prefix for prefix in prefixes if prefix.endswith("encoder_q.")] or prefixes
         if len(prefixes) != 1:
             raise InputError(f"{path} must hold one ResNet, and has {len(prefixes)} {_FIRST}")
@@ -163,7 +164,7 @@ def median_colour(images: Tensor) -> Tensor:
 
 
 def imagenet_weights(model: str) -> Path:
-    """`timm`'s, from the Hugging Face hub or its cache."""
+    """The file of `timm`'s weights, from the Hugging Face hub or its cache."""
     repository = f"timm/{model}.a1_in1k"
     try:
         from huggingface_hub import hf_hub_download

@@ -13,7 +13,7 @@ from manivid3d_motion.actions import ToolState
 from manivid3d_policy.observation import LENGTH
 
 _FARTHEST = 2.55  # metres, so that a byte of depth counts centimetres
-_SLACK = 1e-3  # pixels
+_SLACK = 1e-3  # pixels by which rounding may put the square outside the image
 
 
 def framed(
@@ -65,7 +65,7 @@ class History:
         self._fresh[list(cameras)] = True
 
     def add(self, newest: Array) -> Array:
-        """Take each camera's `framed` image; the `stacked` ones."""
+        """Add each camera's `framed` image, and return the `stacked` ones."""
         self._frames = np.concatenate([newest[:, None], self._frames[:, :-1]], 1)
         self._frames[self._fresh], self._fresh[:] = newest[self._fresh, None], False
         return stacked(self._frames)

@@ -17,18 +17,19 @@ from manivid3d_baselines.images.settings import (
 )
 from manivid3d_baselines.maniwhere3d import maniwhere_loss
 from manivid3d_core.settings import Settings
+from manivid3d_policy.learning import hyperparameters as hp
 from manivid3d_policy.learning.drq import noisy
 
 
 class ContrastSettings(Settings):
     weight: float = Field(500.0, ge=0)
-    """Of the symmetric InfoNCE between the two cameras."""
+    """The weight of the symmetric InfoNCE loss between the two cameras."""
     feature_weight: float = Field(0.4, ge=0)
-    """Of the squared difference of their last two maps, beside that."""
+    """The weight, relative to InfoNCE, of the squared difference of their last two maps."""
     temperature: float = Field(0.1, gt=0)
-    """InfoNCE's."""
+    """InfoNCE's temperature."""
     projection: int = Field(256, ge=1, le=4096)
-    """Size of the linear projection on which it acts."""
+    """Size of the linear projection on which InfoNCE acts."""
     start: float = Field(0.25, ge=0, le=1)
     """The share of the run before the second camera is used."""
 
@@ -37,7 +38,7 @@ class CurriculumSettings(Settings):
     start: int = Field(300, ge=0)
     """Episodes with plain scenes and no change of colours."""
     rate: float = Field(0.995, ge=0, lt=1)
-    """After n more, both have 1 - rateⁿ of their range."""
+    """After n more episodes, scenes and colours vary over 1 - rateⁿ of their range."""
 
 
 class ManiwhereSettings(ImageTrainSettings):
@@ -79,24 +80,18 @@ class ManiwhereSettings(ImageTrainSettings):
     """The family of the second camera's views. The reference camera acts."""
     steps: int = Field(800_000, ge=1)
     """Environment steps, over all worlds."""
-    warmup_steps: int = Field(4000, ge=0)
-    """Steps of random actions before learning starts."""
-    steps_per_update: float = Field(2.0, gt=0.01)
-    """Environment steps for each gradient step."""
-    batch_size: int = Field(256, ge=2, le=4096)
-    """Transitions in a gradient step."""
-    learning_rate: float = Field(1e-4, gt=0, le=1)
-    """Adam's."""
-    n_step: int = Field(3, ge=1, le=20)
-    """Rewards in a return, before the critics' estimate takes over."""
-    replay_size: int = Field(200_000, ge=2, le=5_000_000)
-    """Steps that are remembered."""
+    warmup_steps: hp.WarmupSteps = 4000
+    steps_per_update: hp.UpdatePeriod = 2.0
+    batch_size: hp.BatchSize = Field(256, le=4096)
+    learning_rate: hp.LearningRate = 1e-4
+    n_step: hp.NStep = 3
+    replay_size: hp.ReplaySize = 200_000
     random_share: float = Field(0.25, ge=0, le=1)
     """The second camera's share of the critics' and the actor's losses."""
     noise_end: float = Field(0.1, gt=0, le=1)
     """The standard deviation to which exploration falls from 1."""
     noise_steps: int = Field(200_000, ge=1)
-    """Environment steps over which it falls."""
+    """Environment steps over which that deviation falls."""
     noise_clip: float = Field(0.3, ge=0)
     """The most noise on an action that a critic is asked about."""
     saturation: float = Field(0.0, ge=0)

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from manivid3d_core.errors import InputError
 from manivid3d_core.settings import FILE, Settings
+from manivid3d_policy.learning import hyperparameters as hp
 from manivid3d_policy.settings import ActingSettings, LearnerSettings
 
 _MAX_GIB = 32  # writing a checkpoint takes three times as much
@@ -18,11 +19,11 @@ class ImageSettings(Settings):
     size: int = Field(84, ge=16, le=256)
     """Pixels along each side of what the networks see."""
     fov: float = Field(40.0, ge=5, le=55)
-    """Degrees across the square, around the camera's axis, that is cut out for them."""
+    """Degrees across the square, around the camera's axis, that is cut out of each image."""
     frames: int = Field(1, ge=1, le=8)
-    """The latest colour images that they see."""
+    """How many of the latest colour images the networks see."""
     depth: bool = False
-    """They see the latest depth image too."""
+    """The networks see the latest depth image too."""
 
     @property
     def channels(self) -> int:
@@ -35,13 +36,13 @@ class EncoderSettings(Settings):
     width: int = Field(32, ge=4, le=256)
     """Channels of a plain encoder, or of a ResNet's first stage; 64 for published weights."""
     layers: int = Field(14, ge=1, le=32)
-    """Of a plain encoder."""
+    """The convolutions of a plain encoder."""
     strided: int = Field(1, ge=1, le=4)
-    """How many of those, the first ones, halve the image."""
+    """How many of a plain encoder's first layers halve the image."""
     stages: int = Field(4, ge=1, le=4)
-    """Of a ResNet's four, how many are kept."""
+    """How many of a ResNet's four stages are kept."""
     dense: bool = False
-    """The last of those keeps the resolution of the one before."""
+    """The last stage that is kept has the resolution of the one before."""
     normalise: bool = False
     """Use ImageNet's means and deviations. Otherwise pixels run from 0 to 1."""
     centre: bool = False
@@ -58,11 +59,11 @@ class ImageAgentSettings(ActingSettings):
     keypoints: int = Field(0, ge=0, le=256)
     """Read the encoder's map as so many soft positions. 0: flatten it, as published."""
     features: int = Field(0, ge=0, le=4096)
-    """Size of a linear layer after that; 0 for none."""
+    """Size of a linear layer after the encoder's map; 0 for none."""
     neck: int = Field(50, ge=1, le=4096)
     """Width of the actor's first layer, and of the critics'."""
     hidden: int = Field(1024, ge=1, le=4096)
-    """Width of their two hidden layers."""
+    """Width of the two hidden layers of the actor, and of the critics."""
     proprioception: bool = True
     """Tell the actor the tool's state and the previous action."""
 
@@ -80,11 +81,11 @@ class JitterSettings(Settings):
     shift: int = Field(4, ge=0, le=16)
     """The most pixels by which an image is moved."""
     brightness: float = Field(0.4, ge=0, le=1)
-    """The greatest relative change."""
+    """The greatest relative change of brightness."""
     contrast: float = Field(0.4, ge=0, le=1)
-    """The same."""
+    """The greatest relative change of contrast."""
     saturation: float = Field(0.4, ge=0, le=1)
-    """The same."""
+    """The greatest relative change of saturation."""
     hue: float = Field(0.5, ge=0, le=0.5)
     """The greatest turn of the colour wheel, in whole turns."""
     spectrum: float = Field(0.0, ge=0, le=1)
@@ -135,30 +136,21 @@ class ImageTrainSettings(ImageAgentSettings, LearnerSettings):
     """The encoder's learning rate, as a share of the others'."""
     bfloat16: bool = False
     """Train the convolutions in that precision: quicker only on hardware that has it."""
-    warmup_steps: int = Field(1000, ge=0)
-    """Steps of random actions before learning starts."""
-    steps_per_update: float = Field(1.0, gt=0.01)
-    """Environment steps for each gradient step."""
-    batch_size: int = Field(128, ge=2, le=4096)
-    """Transitions in a gradient step."""
-    learning_rate: float = Field(1e-3, gt=0, le=1)
-    """Adam's."""
-    anneal: bool = False
-    """Let that rate fall to a tenth over the run's second half."""
-    discount: float = Field(0.99, gt=0, lt=1)
-    """γ, for each step."""
-    n_step: int = Field(1, ge=1, le=20)
-    """Rewards in a return, before the critics' estimate takes over."""
-    target_rate: float = Field(0.01, gt=0, le=1)
-    """How far the target critics move towards the critics at each update."""
+    warmup_steps: hp.WarmupSteps = 1000
+    steps_per_update: hp.UpdatePeriod = 1.0
+    batch_size: hp.BatchSize = Field(128, le=4096)
+    learning_rate: hp.LearningRate = 1e-3
+    anneal: hp.Anneal = False
+    discount: hp.Discount = 0.99
+    n_step: hp.NStep = 1
+    target_rate: hp.TargetRate = 0.01
     privileged: bool = False
     """The critics see the simulator's state, as ours do; the actor's loss trains the encoder."""
-    replay_size: int = Field(500_000, ge=2, le=5_000_000)
-    """Steps that are remembered."""
+    replay_size: hp.ReplaySize = 500_000
 
     @property
     def cameras(self) -> tuple[str, ...]:
-        """The one that acts, then any other: `random`, `reference` or `dynamic`."""
+        """The camera that the actor sees, then any other: `random`, `reference` or `dynamic`."""
         return ("random",)
 
     def inputs(self) -> list[Path]:

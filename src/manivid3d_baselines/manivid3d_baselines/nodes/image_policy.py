@@ -42,7 +42,7 @@ class ImagePolicyNode(ActingNode):
         self._agent = agent = ImageAgent.load(folder)
         if (image := agent.bundle.settings.image).depth:
             raise InputError(f"{folder} holds an RGB-D policy, and this node reads colour alone")
-        # A rehearsal loads the kernels, so that the first command is not late.
+        # A trial step loads the kernels, so that the first command is not late.
         blank = np.zeros((3, image.size, image.size), np.uint8)
         BaseRunner(agent.bundle.new_agent(), settings.max_gap).targets(
             0.0, blank, agent.control.home

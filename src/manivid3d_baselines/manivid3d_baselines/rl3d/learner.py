@@ -51,9 +51,8 @@ class Rl3d(ImageSac):
     def update(self, batch: Transitions[Sight], step: int) -> dict[str, Tensor]:
         settings, losses = self.settings, super().update(batch, step)
         if settings.finetunes and self.rng.random() < settings.finetune_rate:
-            static, dynamic = self.pixels(self.sample(settings.finetune_batch).start.images).unbind(
-                1
-            )
+            images = self.sample(settings.finetune_batch).start.images
+            static, dynamic = self.pixels(images).unbind(1)
             with self.precision():
                 losses["loss/views"] = self.scene.train().loss(static, dynamic)
             self.descend("scene", losses["loss/views"])

@@ -24,8 +24,11 @@ ANGLES = (15, 30, 45, 60)
 
 _STEPS = 20  # of an episode, in which the dynamic camera stands at yaws from 0 to the angle
 _EYE = (0.0, 0.0, -4.0, 1.0)  # the source camera in the grid's units: about 1 / tan(fov / 2)
-_BLURS = (1, 2, 4, 8)  # pixels
-_SHOWN, _TILE, _BAR, _STOPS = 4, 192, 22, 13
+_BLURS = (1, 2, 4, 8)  # pixels: the σ of the blurred copies that synthesis is compared with
+_SHOWN = 4  # scenes side by side in the animation
+_TILE = 192  # pixels along each side of one scene
+_BAR = 22  # pixels of height for a row's title
+_STOPS = 13  # frames from no turn to the whole turn
 
 
 def examine(
@@ -57,7 +60,7 @@ def measure(
     sim = BatchSim(find_task(task), 1, "reference")
     camera, scores = FramingCamera(sim, model.settings.image), []
     for episode in range(episodes):
-        static, dynamic, places, still = _film(sim, camera, seed, episode)
+        static, dynamic, places, still = _render_episode(sim, camera, seed, episode)
         source, one = _pixels(static), _pixels(static[still, None])
         unwarped, rows = model(one, torch.zeros(1, 6)), []
         blurred = [gaussian_filter(source[still].numpy(), (0, s, s)) for s in _BLURS]
@@ -126,7 +129,7 @@ def animate(
     write_atomically(out, gif.getvalue())
 
 
-def _film(
+def _render_episode(
     sim: BatchSim, camera: FramingCamera, seed: int, episode: int
 ) -> tuple[Array, Array, Array, int]:
     """One episode's static frames; by angle, its dynamic frames and their cameras' positions.
@@ -136,7 +139,7 @@ def _film(
     sim.reset([0], [rng := episode_rng(Purpose.EVALUATION, seed, episode)])
     camera.reset([0], [rng])
     static, dynamic, places, targets, still = [], [], [], [], episode % _STEPS
-    # In any order, or the arm's progress alone would tell the yaw.
+    # The order is random, or else the arm's progress alone would tell the yaw.
     for step, share in enumerate(rng.permutation(np.linspace(0, 1, _STEPS))):
         poses = [camera.circled(0, angle * share) for angle in ANGLES]
         static.append(camera.frame(0, camera.circled(0, 0)))

@@ -37,7 +37,7 @@ class PoseNet(nn.Module):
         # In bfloat16 its gradients can turn to NaN, which the warp would then hide.
         with torch.autocast(source.device.type, enabled=False):
             pair = torch.cat([source - median_colour(source), target - median_colour(source)], 1)
-            # Less the same for the swapped pair: a turn then has a sign from the first step on.
+            # The swapped pair's features are subtracted, so that a turn has a sign from the start.
             there, back = self.layers(torch.cat([pair, pair.roll(3, 1)])).mean((2, 3)).chunk(2)
             poses: Tensor = _POSE_SCALE * self.pose(there - back)
         return poses
@@ -70,7 +70,7 @@ class SceneModel(nn.Module):
             *(nn.ConvTranspose2d(wide // 2, narrow, 4, 2, 1), nn.LeakyReLU()),
             nn.ConvTranspose2d(narrow, 3, 3, 1, 1),
         )
-        # PyTorch's own start shrinks the signal at each of these eight layers.
+        # PyTorch's initial weights shrink the signal at each of these eight layers.
         for module in (*self.lift, *self.refine, *list(self.decoder)[:-1]):
             if isinstance(module, nn.Conv2d | nn.Conv3d | nn.ConvTranspose2d | nn.ConvTranspose3d):
                 module.weight.data *= 2.4
@@ -87,7 +87,7 @@ class SceneModel(nn.Module):
         return lifted
 
     def loss(self, source: Tensor, target: Tensor) -> Tensor:
-        """Huber's, on both views as made from the source."""
+        """Huber's loss on both views, as synthesised from the source."""
         voxels = self.voxels(source)
         moved = warped(voxels, self.pose_net(source, target)).to(voxels.dtype)
         made = self._drawn(torch.cat([voxels, moved])).unflatten(0, (2, -1)) + self._level(source)
@@ -115,5 +115,5 @@ class SceneModel(nn.Module):
         return images
 
     def _level(self, source: Tensor) -> Tensor | float:
-        """What the decoder's images depart from."""
+        """The colour to which the decoder's output is added."""
         return median_colour(source) if self.settings.encoder.centre else 0.5

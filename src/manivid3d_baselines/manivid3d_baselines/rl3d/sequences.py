@@ -47,7 +47,7 @@ def read_picture(path: Path, size: int) -> Array:
 
 
 def co3d(settings: PretrainSettings) -> list[Video]:
-    """Those in `CATEGORY/SEQUENCE/images/frame*.jpg` that have two frames or more."""
+    """The videos in `CATEGORY/SEQUENCE/images/frame*.jpg` that have two frames or more."""
     root = Path(settings.co3d)
     names = sorted({folder.parts[-3] for folder in root.glob("*/*/images")})
     chosen = np.random.default_rng(settings.seed).permutation(len(names))[: settings.categories]
@@ -59,16 +59,16 @@ def co3d(settings: PretrainSettings) -> list[Video]:
 
 
 def simulated(settings: PretrainSettings, keep_going: Callable[[float], bool]) -> list[Array]:
-    """Each (frames, 3, S, S) uint8, along a level arc. `keep_going` is told the share done."""
+    """(frames, 3, S, S) uint8 sequences along level arcs. `keep_going` is told the share done."""
     yaws = settings.stride * (np.arange(settings.frames) - (settings.frames - 1) / 2)
     found: list[Array] = []
     for camera in _scenes(settings):
 
-        def film(world: int, camera: FramingCamera = camera) -> Array:
+        def render(world: int, camera: FramingCamera = camera) -> Array:
             return np.stack([camera.frame(world, camera.circled(world, yaw)) for yaw in yaws])
 
         wanted = min(settings.sequences - len(found), _WORLDS)
-        found += parallel_map(film, range(wanted), settings.threads)
+        found += parallel_map(render, range(wanted), settings.threads)
         if not keep_going(len(found) / settings.sequences) or len(found) == settings.sequences:
             break
     return found

@@ -15,6 +15,7 @@ from manivid3d_baselines.images.settings import (
 from manivid3d_core.errors import InputError
 from manivid3d_core.settings import FILE, RunSettings, Settings, listed
 from manivid3d_core.storage import Format
+from manivid3d_policy.learning import hyperparameters as hp
 
 SCENE = Format("scene")
 SCENE_FILE = "scene.safetensors"
@@ -42,13 +43,13 @@ class VoxelSettings(Settings):
     doublings: int = Field(2, ge=0, le=2)
     """How many of the two transposed 3D convolutions double the grid's sides."""
     channels: int = Field(32, ge=1, le=128)
-    """Of the grid that is warped."""
+    """Channels of the grid that is warped."""
     refined: int = Field(64, ge=1, le=128)
-    """Of the two convolutions that follow the warp."""
+    """Channels of the two convolutions that follow the warp."""
     decoder: int = Field(512, ge=8, le=1024)
-    """Of the decoder's first layer."""
+    """Channels of the decoder's first layer."""
     pose: int = Field(16, ge=1, le=64)
-    """Of PoseNet's first layer; its last has 16 times as many."""
+    """Channels of PoseNet's first layer; its last has 16 times as many."""
 
 
 class SceneSettings(Settings):
@@ -87,11 +88,9 @@ class PretrainSettings(SceneSettings, RunSettings):
     steps: int = Field(250_000, ge=1)
     """Gradient steps."""
     batch_size: int = Field(32, ge=2, le=4096)
-    """Pairs of frames in each."""
-    learning_rate: float = Field(1e-3, gt=0, le=1)
-    """Adam's."""
-    anneal: bool = False
-    """Let that rate fall to a tenth over the run's second half."""
+    """Pairs of frames in a gradient step."""
+    learning_rate: hp.LearningRate = 1e-3
+    anneal: hp.Anneal = False
     bfloat16: bool = False
     """Train the convolutions in that precision: quicker only on hardware that has it."""
     interval: int = Field(9, ge=1, le=100)
@@ -99,17 +98,17 @@ class PretrainSettings(SceneSettings, RunSettings):
     co3d: Annotated[str, FILE] = ""
     """A folder in CO3D's layout. Empty: the simulator's sequences."""
     categories: int = Field(20, ge=1)
-    """The most of that folder's that are used; the seed chooses them."""
+    """The most CO3D categories that are used; the seed chooses them."""
     tasks: Annotated[tuple[str, ...], BeforeValidator(listed)] = Field(
         ("reach", "cube-lift", "pick-place", "button-press", "laptop-close"), min_length=1
     )
-    """Whose scenes the simulator shows."""
+    """The tasks whose scenes the simulator shows."""
     views: str = "paper"
-    """The family of views at which its sequences have their middles."""
+    """The family of views from which each simulated sequence's middle frame is drawn."""
     sequences: int = Field(10_000, ge=1)
-    """Its sequences, each of one still scene."""
+    """How many sequences are simulated, each of one still scene."""
     frames: int = Field(16, ge=2, le=360)
-    """In each of them."""
+    """Frames in each simulated sequence."""
     stride: float = Field(4.0, gt=0, le=90)
     """Degrees of yaw from one frame to the next."""
 
@@ -140,9 +139,9 @@ class Rl3dSettings(ImageSacSettings):
     finetune_scale: float = Field(0.01, ge=0, le=10)
     """λ_ft: the learning rate of view synthesis, as a share of SAC's."""
     finetune_rate: float = Field(0.5, ge=0, le=1)
-    """λ_up: the share of SAC's updates that one of view synthesis follows."""
+    """λ_up: the share of SAC's updates that are followed by an update of view synthesis."""
     finetune_batch: int = Field(8, ge=2, le=4096)
-    """Pairs of images in that."""
+    """Pairs of images in an update of view synthesis."""
     phi: float = Field(30.0, gt=0, le=180)
     """φ: the most degrees from the static camera to the dynamic one."""
 
@@ -166,7 +165,7 @@ class Rl3dSettings(ImageSacSettings):
         self.scene_model.check()
         if self.pretrained and self.weights:
             raise InputError("pretrained and weights each give the encoder its start; set one")
-        # A resumed run needs it no more, and a new one says that it is missing.
+        # A resumed run no longer needs the file, and a new run reports its absence later.
         if self.pretrained and (file := Path(self.pretrained, SCENE_FILE)).is_file():
             leaves = SceneSettings.stored(file).leaves(), self.scene_model.leaves()
             for (name, theirs, _), (_, ours, _) in zip(*leaves, strict=True):

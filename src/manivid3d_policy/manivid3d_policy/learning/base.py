@@ -32,7 +32,9 @@ class BaseLearner(nn.Module, ABC):
         super().__init__()
         self.settings, self.device = settings, find_device(settings.device)
         self.optimisers: dict[str, torch.optim.Optimizer] = {}
-        """A group of weights may have a `share` of the learning rate."""
+        """By checkpoint key. A group of weights may state its `share` of the learning rate."""
+        self.stores: dict[str, Any] = {}
+        """Replay buffers and datasets, by checkpoint key. Each has `state` and `restore`."""
         self.rng = np.random.default_rng(settings.seed)
 
     def progress(self, step: int) -> float:
@@ -40,22 +42,25 @@ class BaseLearner(nn.Module, ABC):
         return float(step / self.settings.steps)
 
     def due(self, step: int, period: float) -> int:
-        """How many updates, one in `period` environment steps, fall to this step of all worlds."""
+        """How many updates are due in this step of all worlds, at one for each `period` steps."""
         return int((step + self.settings.worlds) / period) - int(step / period)
 
     def state(self) -> dict[str, Array]:
         """All that a checkpoint must hold."""
         moments = {name: moments_of(optimiser) for name, optimiser in self.optimisers.items()}
-        return nest(networks=weights_of(self), **moments)
+        stored = {name: store.state() for name, store in self.stores.items()}
+        return nest(networks=weights_of(self), **moments, **stored)
 
     def restore(self, state: Mapping[str, Array], source: Path) -> None:
         """Go on from a checkpoint. The worlds start new episodes."""
         load_weights(self, part(state, "networks"), source)
         for name, optimiser in self.optimisers.items():
             load_moments(optimiser, part(state, name))
+        for name, store in self.stores.items():
+            store.restore(part(state, name))
 
     def begin_step(self, step: int, learning_rate: float, anneal: bool = True) -> None:
-        """Reseed, so that no generator need be stored, and let the rate fall in the second half."""
+        """Set the learning rate, and reseed `rng`, so that a checkpoint need not store it."""
         self.rng = np.random.default_rng([self.settings.seed, step])
         share = min(1, 1.9 - 1.8 * self.progress(step)) if anneal else 1
         for optimiser in self.optimisers.values():
@@ -65,20 +70,26 @@ class BaseLearner(nn.Module, ABC):
     def descend(self, optimiser: str, loss: Tensor, max_norm: float | None = None) -> None:
         """One step of one optimiser; no other weights get gradients."""
         weights = [w for group in self.optimisers[optimiser].param_groups for w in group["params"]]
-        slopes = torch.autograd.grad(loss, weights, allow_unused=True)
-        for weight, slope in zip(weights, slopes, strict=True):
-            weight.grad = slope if slope is None else laid_out(slope, weight)
+        gradients = torch.autograd.grad(loss, weights, allow_unused=True)
+        for weight, gradient in zip(weights, gradients, strict=True):
+            weight.grad = gradient if gradient is None else laid_out(gradient, weight)
         if max_norm is not None:
             nn.utils.clip_grad_norm_(weights, max_norm, foreach=True)
         self.optimisers[optimiser].step()
 
+    @torch.no_grad()
+    def soft_update(self, target: nn.Module, source: nn.Module) -> None:
+        """Move a target network towards its source by `settings.target_rate` (Polyak averaging)."""
+        for old, new in zip(target.parameters(), source.parameters(), strict=True):
+            old.lerp_(new, self.settings.target_rate)
+
     def check_finite(self) -> None:
-        """Call it before a checkpoint, so that the last sound one is kept."""
+        """Call this before writing a checkpoint, so that a diverged one replaces no sound one."""
         if not all(weight.isfinite().all() for weight in self.parameters()):
             raise ManividError("training diverged; lower learning_rate, or turn bfloat16 off")
 
     def draw(self, mean: Tensor, log_std: Tensor) -> tuple[Tensor, Tensor]:
-        """An action, and the logarithm of its density."""
+        """A sample of the tanh-squashed Gaussian, and the logarithm of its density."""
         noise = self.rng.standard_normal(mean.shape, np.float32)
         action = torch.tanh(mean + log_std.exp() * self.tensor(noise))
         standard = self.tensor(-(noise**2 + math.log(2 * math.pi)).sum(-1) / 2)

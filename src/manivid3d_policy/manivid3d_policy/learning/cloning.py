@@ -11,11 +11,11 @@ from manivid3d_core.errors import InputError
 from manivid3d_policy.learning.dataset import Samples
 from manivid3d_policy.learning.imitator import ImitationSettings, Imitator
 from manivid3d_policy.learning.learner import Moment
-from manivid3d_policy.learning.supervised import handed_over, imitation_loss
+from manivid3d_policy.learning.supervised import dagger_actions, imitation_loss
 from manivid3d_policy.learning.variation import (
     VariationSettings,
-    blur_body,
     move_scene,
+    perturb_body,
     twist_tools,
 )
 from manivid3d_policy.settings import LossSettings, TrainSettings
@@ -28,7 +28,7 @@ class CloningSettings(ImitationSettings):
     algo: str = "bc"
     """The learner's name."""
     dagger: float = Field(0.0, ge=0, le=1)
-    """The share of the steps, the last, in which the actor drives and the task's expert advises."""
+    """The last share of the steps, in which the actor drives and the expert labels its frames."""
     dagger_frames: float = Field(2.0, gt=0, le=1024)
     """Frames that DAgger adds for each gradient step."""
     vary: VariationSettings = VariationSettings()
@@ -55,11 +55,8 @@ class Cloning(Imitator):
         """DAgger: record what the expert would do, and drive."""
         assert self.expert is not None
         settings, teacher_action = self.settings, self.expert().astype(np.float32)
-        rng, worlds = (
-            np.random.default_rng([settings.seed, step, len(self.dataset)]),
-            len(teacher_action),
-        )
-        asked = np.asarray((moment.body[:, -self.slots :] > 0).all(1) | (not settings.scouts))
+        rng = np.random.default_rng([settings.seed, step, len(self.dataset)])
+        worlds, asked = len(teacher_action), self.asks_actor(moment)
         # An object that the reference camera has not shown yet is one point, many times over.
         shown = np.ptp(moment.reference.reshape(worlds, self.slots, -1, 3), axis=2).any(2).all(1)
         paired = asked & shown & (np.arange(worlds) < settings.paired_worlds)
@@ -68,10 +65,9 @@ class Cloning(Imitator):
         self.dataset.add(
             Samples(moment.points, reference, moment.body, teacher_action, asked, paired, first)
         )
-        with torch.no_grad():
-            own = self.actor(self.tensor(moment.points), self.tensor(moment.body))[0].tanh()
+        own = self.actor_output(moment)[0].tanh()
         done = 1 - (1 - self.progress(step)) / settings.dagger
-        return handed_over(teacher_action, own.cpu().numpy(), done, _HANDOVER, _NOISE, rng)
+        return dagger_actions(teacher_action, own.cpu().numpy(), done, _HANDOVER, _NOISE, rng)
 
     def learn(self, step: int) -> dict[str, float]:
         settings, samples = self.settings, self.dataset.all
@@ -85,7 +81,7 @@ class Cloning(Imitator):
         rows[:pairs] = self.rng.choice(paired, pairs, replace=False)
         points, body, action = samples.points[rows], samples.body[rows], samples.action[rows]
         reference = samples.reference[rows] if pairs else points.copy()
-        blur_body(body, self.arms, settings.vary, self.rng)
+        perturb_body(body, self.arms, settings.vary, self.rng)
         # An arm in the cloud, or its joints' increments, would not move as the scene does.
         if settings.align.show == "objects" and not settings.control.joints:
             move_scene([points, reference], body, action, settings.vary, self.rng)

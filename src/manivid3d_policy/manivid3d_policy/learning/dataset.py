@@ -10,12 +10,12 @@ from manivid3d_core.arrays import Array
 
 @dataclass(frozen=True)
 class Samples:
-    """T rows. A demonstration's are in the order of time."""
+    """T frames. Those of one demonstration are in the order of time."""
 
     points: Array
     """(T, N, 3) float32: an `Observer`'s points."""
     reference: Array
-    """(T, N, 3): the same from the reference camera; (T, 0, 3) if no loss needs pairs."""
+    """(T, N, 3): those from the reference camera; (T, 0, 3) if no loss needs pairs."""
     body: Array
     """(T, body), of the same `Observer` as `points`."""
     action: Array
@@ -23,7 +23,7 @@ class Samples:
     asked: Array
     """(T,) bool: the agent would ask its actor here, and neither hold nor scout."""
     paired: Array
-    """(T,) bool: so would one behind the reference camera."""
+    """(T,) bool: an agent behind the reference camera would ask its actor too."""
     first: Array
     """(T,) bool: the row does not follow on from the one before it."""
 
@@ -44,7 +44,7 @@ class Dataset:
 
     @property
     def all(self) -> Samples:
-        """A view, once something has been added."""
+        """A view of every sample. The dataset must not be empty."""
         return Samples(**self.state())
 
     def add(self, samples: Samples) -> None:

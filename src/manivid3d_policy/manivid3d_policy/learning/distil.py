@@ -1,8 +1,8 @@
 """Soft actor-critic on the simulator's state, then distilled into the actor that sees points.
 
-A step without cameras costs a tenth of one with them, and a sixtieth in a hard scene. So the long
-search for a behaviour runs blind, and images are spent only on learning to see. The teacher learns
-from the reward alone, unless `demonstrated` seeds its replay.
+A step without cameras costs a tenth of one with them, and a sixtieth in a hard scene. So a teacher
+does the long search for a behaviour without cameras, and images serve only to train the student.
+The teacher learns from the reward alone, unless `demonstrated` puts expert steps in its replay.
 """
 
 from collections.abc import Mapping
@@ -17,11 +17,11 @@ from torch import Tensor
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
 from manivid3d_core.settings import FILE
-from manivid3d_core.weights import load_weights, nest, part
+from manivid3d_core.weights import load_weights, part
 from manivid3d_policy.learning.learner import Moment
 from manivid3d_policy.learning.replay_buffer import Replay
 from manivid3d_policy.learning.sac import Sac, SacSettings
-from manivid3d_policy.learning.supervised import handed_over, imitation_loss
+from manivid3d_policy.learning.supervised import dagger_actions, imitation_loss
 from manivid3d_policy.networks.encoder import gaussian, trunk
 from manivid3d_policy.settings import LossSettings, TrainSettings
 
@@ -38,9 +38,9 @@ class DistilSettings(SacSettings):
     student_steps_per_update: float = Field(4.0, gt=0.01)
     """Environment steps for each gradient step of the actor."""
     student_batch_size: int = Field(96, ge=2, le=65_536)
-    """Moments in such a step."""
+    """Observations in a gradient step of the actor."""
     student_noise: float = Field(0.2, ge=0, le=2)
-    """The greatest standard deviation that is added to actions, so that it learns to recover."""
+    """The greatest standard deviation of noise on actions, from which the actor must recover."""
     handover: float = Field(0.3, ge=0, le=1)
     """The share of the actor's steps over which it takes the worlds over from the teacher."""
     teacher: Annotated[str, FILE] = ""
@@ -72,14 +72,14 @@ class Distil(Sac):
             ),
             "student": torch.optim.Adam(self.actor.parameters(), fused=True),
         }
-        self._seen = Replay(settings.replay_size, settings.frames)
+        self._student_replay = self.stores["seen"] = Replay(settings.replay_size, settings.frames)
 
     @classmethod
     def looks(cls, settings: Any, step: int) -> bool:
         return bool(step >= settings.teacher_share * settings.steps)
 
     def progress(self, step: int) -> float:
-        """Of the present stage."""
+        """The share of the present stage that is done: the teacher's, or the student's."""
         done, share = super().progress(step), self.settings.teacher_share
         return (done - share) / (1 - share) if self.looks(self.settings, step) else done / share
 
@@ -97,13 +97,12 @@ class Distil(Sac):
         if not self.looks(settings, step):
             return super().act(moment, step)
         self.begin_step(step, settings.learning_rate)
-        with torch.no_grad():
-            own = self.actor(self.tensor(moment.points), self.tensor(moment.body))[0].tanh()
+        own = self.actor_output(moment)[0].tanh()
         choices = self._teacher_action(moment).cpu().numpy(), own.cpu().numpy()
-        action = handed_over(
+        action = dagger_actions(
             *choices, self.progress(step), settings.handover, settings.student_noise, self.rng
         )
-        self._seen.add(moment, action)
+        self._student_replay.add(moment, action)
         return action
 
     def learn(self, step: int) -> dict[str, float]:
@@ -112,20 +111,13 @@ class Distil(Sac):
             return super().learn(step)
         size = settings.student_batch_size
         pairs = min(self.pairs(step), size)
-        if self._seen.ready:
+        if self._student_replay.ready:
             for worlds in self.batches(step, settings.student_steps_per_update, size, pairs):
-                losses = self._imitate(self._seen.moments(worlds, self.rng), pairs, step)
+                losses = self._imitate(self._student_replay.moments(worlds, self.rng), pairs, step)
         return {name: loss.item() for name, loss in losses.items()}
 
-    def state(self) -> dict[str, Array]:
-        return super().state() | nest(seen=self._seen.state())
-
-    def restore(self, state: Mapping[str, Array], source: Path) -> None:
-        super().restore(state, source)
-        self._seen.restore(part(state, "seen"))
-
     def adopt(self, state: Mapping[str, Array], source: Path) -> None:
-        """Take the teacher of another run's checkpoint, whose actor may see otherwise."""
+        """Take the teacher of another run's checkpoint, whose actor may have had other inputs."""
         networks = part(state, "networks").items()
         weights = {k.removeprefix("teacher."): w for k, w in networks if k.startswith("teacher.")}
         # The last inputs, one for each of that actor's slots, are always zero.
@@ -135,24 +127,21 @@ class Distil(Sac):
 
     def _imitate(self, moment: Moment, pairs: int, step: int) -> dict[str, Tensor]:
         mean, _, disentangling, terms = self.policy(moment, pairs, step)
-        # While an object has never been seen, the agent scouts and the actor is not asked.
-        asked = (moment.body[:, -self.slots :] > 0).all(1) | (not self.settings.scouts)
-        loss, error = imitation_loss(
-            mean, self._teacher_action(moment), self.tensor(np.asarray(asked))
-        )
+        asked = self.tensor(self.asks_actor(moment))
+        loss, error = imitation_loss(mean, self._teacher_action(moment), asked)
         self.descend("student", loss + disentangling)
         return {"loss/imitation": error, **terms}
 
     @torch.no_grad()
     def _teacher_action(self, moment: Moment) -> Tensor:
-        return self._taught(moment)[0].tanh()
+        return self._teacher_output(moment)[0].tanh()
 
-    def _taught(self, moment: Moment) -> tuple[Tensor, Tensor]:
+    def _teacher_output(self, moment: Moment) -> tuple[Tensor, Tensor]:
         return gaussian(self.teacher(self.privileged(moment)))
 
     def _update_actor(self, moment: Moment, pairs: int, step: int) -> dict[str, Tensor]:
-        return self._improve(moment, *self._taught(moment))
+        return self._improve(moment, *self._teacher_output(moment))
 
     @torch.no_grad()
     def _explore(self, moment: Moment) -> tuple[Tensor, Tensor]:
-        return self.draw(*self._taught(moment))
+        return self.draw(*self._teacher_output(moment))

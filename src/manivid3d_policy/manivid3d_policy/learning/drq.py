@@ -1,8 +1,7 @@
 """DrQ-v2 on clouds, as the paper trains. Nothing in it sees the simulator's state."""
 
 import copy
-from collections.abc import Mapping
-from pathlib import Path
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -12,10 +11,11 @@ from torch import Tensor, nn
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
-from manivid3d_core.weights import nest, part
-from manivid3d_policy.learning.learner import Learner, Moment
+from manivid3d_policy.learning import hyperparameters as hp
+from manivid3d_policy.learning.learner import Moment
 from manivid3d_policy.learning.losses import disentanglement_loss
-from manivid3d_policy.learning.replay_buffer import Replay, Transitions
+from manivid3d_policy.learning.off_policy import OffPolicyLearner
+from manivid3d_policy.learning.replay_buffer import Transitions
 from manivid3d_policy.networks.paper_networks import neck, perceptron
 from manivid3d_policy.settings import NetworkSettings, TrainSettings
 
@@ -25,34 +25,25 @@ _MAX_GIB = 32  # writing a checkpoint takes three times as much
 class DrqSettings(TrainSettings):
     algo: str = "drqv2"
     """The learner's name."""
-    warmup_steps: int = Field(4000, ge=0)
-    """Steps of random actions before learning starts."""
-    steps_per_update: float = Field(4.0, gt=0.01)
-    """Environment steps for each gradient step."""
-    batch_size: int = Field(64, ge=2, le=65_536)
-    """Transitions in a gradient step."""
-    learning_rate: float = Field(1e-3, gt=0, le=1)
-    """Adam's."""
-    anneal: bool = True
-    """Let that rate fall to a tenth over the run's second half."""
-    discount: float = Field(0.9, gt=0, lt=1)
-    """γ, for each step."""
-    n_step: int = Field(3, ge=1, le=20)
-    """Rewards in a return, before the critics' estimate takes over."""
-    target_rate: float = Field(0.02, gt=0, le=1)
-    """How far the target critics move towards the critics at each update."""
+    warmup_steps: hp.WarmupSteps = 4000
+    steps_per_update: hp.UpdatePeriod = 4.0
+    batch_size: hp.BatchSize = 64
+    learning_rate: hp.LearningRate = 1e-3
+    anneal: hp.Anneal = True
+    discount: hp.Discount = 0.9
+    n_step: hp.NStep = 3
+    target_rate: hp.TargetRate = 0.02
     noise_start: float = Field(1.0, gt=0)
     """The standard deviation of exploration, at first."""
     noise_end: float = Field(0.1, gt=0)
-    """The same, from `noise_steps` on."""
+    """The standard deviation of exploration, from `noise_steps` on."""
     noise_steps: int = Field(20_000, ge=1)
-    """Environment steps over which it falls."""
+    """Environment steps over which that deviation falls."""
     noise_clip: float = Field(0.3, ge=0)
     """The most noise on an action that a critic is asked about."""
     saturation: float = Field(0.1, ge=0)
     """Weight of a penalty that keeps the actor off tanh's flat ends, which it could never leave."""
-    replay_size: int = Field(200_000, ge=2, le=5_000_000)
-    """Steps that are remembered."""
+    replay_size: hp.ReplaySize = 200_000
     projection: int = Field(0, ge=0, le=4096)
     """Size of a linear projection of each head, on which Eq. 5 then acts; 0 for none."""
     anchored: bool = False
@@ -79,7 +70,7 @@ class DrqSettings(TrainSettings):
 
 
 class Critics(nn.Module):
-    """Two values from one neck."""
+    """Two Q-networks that share their first layer."""
 
     def __init__(self, settings: NetworkSettings, others: int) -> None:
         super().__init__()
@@ -94,15 +85,14 @@ class Critics(nn.Module):
         return torch.stack([value(inputs)[:, 0] for value in self.values])
 
 
-class DrqV2(Learner):
+class DrqV2(OffPolicyLearner):
     """The critics' loss and Eq. 5 train the encoder; the actor reads it and leaves it alone."""
 
     Settings: ClassVar[type[TrainSettings]] = DrqSettings
-    learns_every_step = True
     settings: DrqSettings
 
     def __init__(self, settings: DrqSettings, example: Moment) -> None:
-        super().__init__(settings, example)
+        super().__init__(settings, example, np.float16)
         network, size = settings.network, settings.projection
         self.critic = Critics(network, self.actor.body_size + self.action_size)
         self.target = copy.deepcopy(self.critic).requires_grad_(False)
@@ -110,13 +100,12 @@ class DrqV2(Learner):
             nn.Linear(network.features, size) if size else nn.Identity() for _ in range(2)
         )
         self.to(self.device)
-        seeing = nn.ModuleList([self.actor.encoder, self.critic, self.projectors])
+        perceiving = nn.ModuleList([self.actor.encoder, self.critic, self.projectors])
         acting = [w for name, w in self.actor.named_parameters() if not name.startswith("encoder")]
         self.optimisers = {
-            "critic": torch.optim.Adam(seeing.parameters(), fused=True),
+            "critic": torch.optim.Adam(perceiving.parameters(), fused=True),
             "actor": torch.optim.Adam(acting, fused=True),
         }
-        self._replay = Replay(settings.replay_size, settings.frames, np.float16)
 
     def noise(self, step: int) -> float:
         settings = self.settings
@@ -128,35 +117,23 @@ class DrqV2(Learner):
         if step < self.settings.warmup_steps:
             action = self.rng.uniform(-1, 1, (len(moment.body), self.action_size))
         else:
-            with torch.no_grad():
-                mean = self.actor(self.tensor(self._main(moment)), self.tensor(moment.body))[0]
+            mean, _ = self.actor_output(replace(moment, points=self._acting_view(moment)))
             action = self._noisy(mean, step, np.inf).cpu().numpy()
-        self._replay.add(moment, action)
+        self.replay.add(moment, action)
         return action
 
-    def learn(self, step: int) -> dict[str, float]:
-        settings, losses = self.settings, {}
-        if step < settings.warmup_steps or not self._replay.ready:
-            return {}
-        pairs = min(self.pairs(step), settings.batch_size)
-        for worlds in self.batches(step, settings.steps_per_update, settings.batch_size, pairs):
-            batch = self._replay.sample(worlds, settings.n_step, settings.discount, self.rng)
-            losses = self.update(batch, pairs, step)
-        return {name: loss.item() for name, loss in losses.items()}
-
     def update(self, batch: Transitions[Moment], pairs: int, step: int) -> dict[str, Tensor]:
-        """One gradient step of everything. The first `pairs` rows are seen from both cameras."""
         settings, start, count = self.settings, batch.start, len(batch.action)
-        encoder, felt = self.actor.encoder, self.actor.body_size
+        encoder, body_size = self.actor.encoder, self.actor.body_size
         mixed = settings.anchored and self.progress(step) >= settings.losses.start
         twice = count if mixed else pairs
         other = (start.points if settings.anchored else start.reference)[:twice]
         rows = np.r_[:count, :twice]
         body, action = self.tensor(start.body[rows]), self.tensor(batch.action[rows])
-        shared = encoder(self._shown(np.concatenate([self._main(start), other])), body)
+        shared = self._encoded(np.concatenate([self._acting_view(start), other]), body)
         embedding = encoder.invariant(shared)
-        values = self.critic(embedding, body[:, :felt], action)
-        errors = (values - self._wanted(batch, step)[rows]).square().sum(0)
+        values = self.critic(embedding, body[:, :body_size], action)
+        errors = (values - self._td_target(batch, step)[rows]).square().sum(0)
         loss = errors[:count].mean()
         if mixed:
             loss = loss.lerp(errors[count:].mean(), settings.random_share)
@@ -175,36 +152,29 @@ class DrqV2(Learner):
         embedding, body = embedding[:count].detach(), body[:count]
         mean = self.actor.distribution(embedding, body)[0]
         chosen = self._noisy(mean, step, settings.noise_clip)
-        value = self.critic(embedding, body[:, :felt], chosen).amin(0).mean()
+        value = self.critic(embedding, body[:, :body_size], chosen).amin(0).mean()
         excess = (mean.abs() - 1).relu().square().mean()
         self.descend("actor", settings.saturation * excess - value)
-        with torch.no_grad():
-            for old, new in zip(self.target.parameters(), self.critic.parameters(), strict=True):
-                old.lerp_(new, settings.target_rate)
+        self.soft_update(self.target, self.critic)
         return losses | {"value": value}
 
-    def state(self) -> dict[str, Array]:
-        return super().state() | nest(replay=self._replay.state())
-
-    def restore(self, state: Mapping[str, Array], source: Path) -> None:
-        super().restore(state, source)
-        self._replay.restore(part(state, "replay"))
-
     @torch.no_grad()
-    def _wanted(self, batch: Transitions[Moment], step: int) -> Tensor:
-        """(B,) n-step returns. As in DrQ-v2, the encoder has no slow copy."""
+    def _td_target(self, batch: Transitions[Moment], step: int) -> Tensor:
+        """(B,) n-step returns. As in DrQ-v2, the encoder has no target network."""
         encoder, body = self.actor.encoder, self.tensor(batch.end.body)
-        embedding = encoder.invariant(encoder(self._shown(self._main(batch.end)), body))
+        embedding = encoder.invariant(self._encoded(self._acting_view(batch.end), body))
         mean = self.actor.distribution(embedding, body)[0]
         action = self._noisy(mean, step, self.settings.noise_clip)
         value: Tensor = self.target(embedding, body[:, : self.actor.body_size], action).amin(0)
         return self.tensor(batch.reward) + self.tensor(batch.discount) * value
 
-    def _main(self, moment: Moment) -> Array:
+    def _acting_view(self, moment: Moment) -> Array:
         return moment.reference if self.settings.anchored else moment.points
 
-    def _shown(self, clouds: Array) -> Tensor:
-        return self.tensor(self.augmented(clouds))
+    def _encoded(self, clouds: Array, body: Tensor) -> Tensor:
+        """The encoder's shared features, of augmented clouds."""
+        features: Tensor = self.actor.encoder(self.tensor(self.augmented(clouds)), body)
+        return features
 
     def _noisy(self, mean: Tensor, step: int, clip: float) -> Tensor:
         noise = self.noise(step) * self.rng.standard_normal(mean.shape)
@@ -212,6 +182,6 @@ class DrqV2(Learner):
 
 
 def noisy(mean: Tensor, noise: Tensor, clip: float) -> Tensor:
-    """An action. Its gradient passes straight through the clamp."""
+    """The action for a mean before tanh, with clipped noise. The gradient ignores the clamp."""
     action = mean.tanh() + noise.clamp(-clip, clip)
     return action + (action.clamp(-1, 1) - action).detach()

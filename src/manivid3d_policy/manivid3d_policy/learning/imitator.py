@@ -1,6 +1,5 @@
 """What the learners that learn from demonstrations have in common."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -8,7 +7,6 @@ from pydantic import Field
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.settings import FILE
-from manivid3d_core.weights import nest, part
 from manivid3d_policy.learning.dataset import Dataset
 from manivid3d_policy.learning.learner import Learner, Moment
 from manivid3d_policy.settings import TrainSettings
@@ -24,7 +22,7 @@ class ImitationSettings(TrainSettings):
     batch_size: int = Field(128, ge=2, le=65_536)
     """Frames in a gradient step."""
     learning_rate: float = Field(2e-3, gt=0, le=1)
-    """At its peak."""
+    """The learning rate at its peak."""
 
     def inputs(self) -> list[Path]:
         folder = self.demonstrations
@@ -38,14 +36,7 @@ class Imitator(Learner):
 
     def __init__(self, settings: Any, example: Moment) -> None:
         super().__init__(settings, example)
-        self.dataset = Dataset()
+        self.dataset = self.stores["lessons"] = Dataset()
 
     def act(self, moment: Moment, step: int) -> Array:
         raise NotImplementedError(f"{self.settings.algo} learns from demonstrations alone")
-
-    def state(self) -> dict[str, Array]:
-        return super().state() | nest(lessons=self.dataset.state())
-
-    def restore(self, state: Mapping[str, Array], source: Path) -> None:
-        super().restore(state, source)
-        self.dataset.restore(part(state, "lessons"))

@@ -1,4 +1,4 @@
-"""What training needs of a learner, and what it hands to one."""
+"""The interface between the training loop and a learner on point clouds."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from manivid3d_core import registry
@@ -26,9 +27,9 @@ class Moment:
     points: Array
     """(B, N, 3): an `Observer`'s points, from the random camera."""
     reference: Array
-    """(B, N, 3): the same from the reference camera, in the first `paired_worlds` only."""
+    """(B, N, 3): those from the reference camera, in the first `paired_worlds` only."""
     body: Array
-    """(B, body), of the same `Observer`."""
+    """(B, body): the tools' states and the previous action, from the `Observer` of `points`."""
     state: Array
     """(B, S): the simulator's state, for critics alone."""
     reward: Array
@@ -45,11 +46,11 @@ class Learner(BaseLearner):
 
     Settings: ClassVar[type[TrainSettings]]
     Bundle: ClassVar[Any] = Bundle
-    """The kind that it makes."""
+    """The kind of bundle that the learner's actor goes into."""
     imitates: ClassVar[bool] = False
-    """If so, it learns from demonstrations, in a loop of its own."""
+    """Whether it learns from demonstrations, in a loop of its own."""
     learns_every_step: ClassVar[bool] = False
-    """If so, it is the slower side, and the simulation leaves a core to it."""
+    """Whether learning is slower than the simulation, which then leaves a core free for it."""
 
     def __init__(self, settings: Any, example: Moment) -> None:
         super().__init__(settings)
@@ -72,7 +73,7 @@ class Learner(BaseLearner):
 
     @abstractmethod
     def learn(self, step: int) -> dict[str, float]:
-        """Learn from what is recorded; the losses. It runs while the worlds are stepped."""
+        """Learn from what is recorded, and return the losses. The worlds step meanwhile."""
 
     def pairs(self, step: int) -> int:
         """How many of a batch's rows must come from paired worlds at this step."""
@@ -85,6 +86,16 @@ class Learner(BaseLearner):
         limits[:pairs] = self.settings.paired_worlds
         for _ in range(self.due(step, period)):
             yield self.rng.integers(limits)
+
+    def actor_output(self, moment: Moment) -> tuple[Tensor, Tensor]:
+        """The mean and the log deviation of the actor's actions, before tanh, with no gradient."""
+        with torch.no_grad():
+            mean, log_std = self.actor(self.tensor(moment.points), self.tensor(moment.body))
+        return mean, log_std
+
+    def asks_actor(self, moment: Moment) -> Array:
+        """(B,) bool: an agent would ask its actor here. It scouts until it has seen each object."""
+        return np.asarray((moment.body[:, -self.slots :] > 0).all(1) | (not self.settings.scouts))
 
     def augmented(self, clouds: Array) -> Array:
         """New (B, N, 3) clouds, in which each slot is changed on its own."""

@@ -8,6 +8,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from manivid3d_core.arrays import Array
+from manivid3d_policy.learning import hyperparameters as hp
 from manivid3d_policy.learning.learner import Learner, Moment
 from manivid3d_policy.settings import TrainSettings
 
@@ -26,9 +27,8 @@ class PpoSettings(TrainSettings):
     minibatches: int = Field(4, ge=1, le=1024)
     """Gradient steps in each pass."""
     learning_rate: float = Field(1e-3, gt=0, le=1)
-    """Adam's, until it falls to a tenth over the run's second half."""
-    discount: float = Field(0.9, gt=0, lt=1)
-    """γ, for each step."""
+    """Adam's learning rate, which falls to a tenth over the run's second half."""
+    discount: hp.Discount = 0.9
     gae_lambda: float = Field(0.7, ge=0, le=1)
     """λ of generalised advantage estimation."""
     clip: float = Field(0.3, gt=0)
@@ -36,18 +36,18 @@ class PpoSettings(TrainSettings):
     entropy_bonus: float = Field(0.01, ge=0)
     """The weight of the policy's entropy."""
     critic_width: int = Field(128, ge=1, le=4096)
-    """Of the value network's two hidden layers."""
+    """The width of the value network's two hidden layers."""
 
 
 def advantages(reward: Array, value: Array, last: Array, discount: float, decay: float) -> Array:
     """Generalised advantages for all but the final row of (T + 1, B) moments' fields.
 
-    A `last` moment has none: it only lends its value to the step before it.
+    A `last` moment has no advantage. Its value only bootstraps the step before it.
     """
     result = np.zeros(value.shape)
     for t in reversed(range(len(value) - 1)):
-        surprise = reward[t + 1] + discount * value[t + 1] - value[t]
-        result[t] = (surprise + discount * decay * result[t + 1]) * ~last[t]
+        td_error = reward[t + 1] + discount * value[t + 1] - value[t]
+        result[t] = (td_error + discount * decay * result[t + 1]) * ~last[t]
     return result[:-1]
 
 
@@ -73,9 +73,8 @@ class Ppo(Learner):
 
     def act(self, moment: Moment, step: int) -> Array:
         self.begin_step(step, self.settings.learning_rate)
-        with torch.no_grad():
-            mean, log_std = self.actor(self.tensor(moment.points), self.tensor(moment.body))
-        draw = mean + log_std.exp() * self.tensor(self.rng.standard_normal(mean.shape))
+        mean, log_std = self.actor_output(moment)
+        draw = self._sample(mean, log_std)
         self._moments.append(moment)
         self._draws.append((draw, _log_density(draw, mean, log_std)))
         return np.asarray(draw.tanh().cpu())
@@ -94,47 +93,48 @@ class Ppo(Learner):
             return {}
         losses: dict[str, Tensor] = {}
         for _ in range(settings.epochs):
-            advantage, returns = self._targets(moments, usable)
+            columns = draws, densities, *self._targets(moments, usable)
             parts = min(settings.minibatches, len(usable))
             for rows in np.array_split(self.rng.permutation(usable), parts):
                 pairs = self.rng.permutation(paired)[: self.pairs(step)]
                 batch = moments.rows(np.concatenate([pairs, rows]))
-                mean, log_std, loss, losses = self.policy(
-                    batch, len(pairs), step, augment_all=False
-                )
-                mean, log_std = mean[len(pairs) :], log_std[len(pairs) :]
-                ratio = (_log_density(draws[rows], mean, log_std) - densities[rows]).exp()
-                clipped = ratio.clamp(1 - settings.clip, 1 + settings.clip)
-                gain = torch.minimum(ratio * advantage[rows], clipped * advantage[rows]).mean()
-                # Of the squashed action, so that the bonus also keeps the mean out of saturation.
-                squashed = (
-                    mean + log_std.exp() * self.tensor(self.rng.standard_normal(mean.shape))
-                ).tanh()
-                entropy = (log_std + torch.log(1 + 1e-6 - squashed * squashed)).sum(-1).mean()
-                self.descend("actor", loss - gain - settings.entropy_bonus * entropy, max_norm=1.0)
-                value = self.critic(self.privileged(batch)[len(pairs) :])[:, 0]
-                error = (value - returns[rows]).square().mean()
-                self.descend("critic", error)
-                losses |= {
-                    "loss/critic": error,
-                    "value": value.mean(),
-                    "spread": log_std.exp().mean(),
-                }
+                losses = self._update(batch, [column[rows] for column in columns], len(pairs), step)
         return {name: loss.item() for name, loss in losses.items()}
+
+    def _update(
+        self, batch: Moment, columns: list[Tensor], pairs: int, step: int
+    ) -> dict[str, Tensor]:
+        """One gradient step of each network. The batch's first `pairs` rows serve only Eq. 5."""
+        settings, (draws, densities, advantage, returns) = self.settings, columns
+        mean, log_std, view_loss, terms = self.policy(batch, pairs, step, augment_all=False)
+        mean, log_std = mean[pairs:], log_std[pairs:]
+        ratio = (_log_density(draws, mean, log_std) - densities).exp()
+        clipped = ratio.clamp(1 - settings.clip, 1 + settings.clip)
+        gain = torch.minimum(ratio * advantage, clipped * advantage).mean()
+        # The entropy is the squashed action's, so that its bonus keeps tanh out of saturation too.
+        squashed = self._sample(mean, log_std).tanh()
+        entropy = (log_std + torch.log(1 + 1e-6 - squashed * squashed)).sum(-1).mean()
+        self.descend("actor", view_loss - gain - settings.entropy_bonus * entropy, max_norm=1.0)
+        value = self.critic(self.privileged(batch)[pairs:])[:, 0]
+        error = (value - returns).square().mean()
+        self.descend("critic", error)
+        return terms | {"loss/critic": error, "value": value.mean(), "spread": log_std.exp().mean()}
+
+    def _sample(self, mean: Tensor, log_std: Tensor) -> Tensor:
+        return mean + log_std.exp() * self.tensor(self.rng.standard_normal(mean.shape))
 
     @torch.no_grad()
     def _targets(self, moments: Moment, usable: Array) -> tuple[Tensor, Tensor]:
         """Standardised advantages and value targets, from the value network as it is now."""
         settings = self.settings
         value = self.critic(self.privileged(moments))[:, 0].cpu().numpy()
-        grids = [a.reshape(-1, settings.worlds) for a in (moments.reward, value, moments.last)]
-        gain = advantages(
-            grids[0], grids[1], grids[2], settings.discount, settings.gae_lambda
-        ).ravel()
+        columns = moments.reward, value, moments.last
+        rewards, values, lasts = (column.reshape(-1, settings.worlds) for column in columns)
+        gain = advantages(rewards, values, lasts, settings.discount, settings.gae_lambda).ravel()
         standard = (gain - gain[usable].mean()) / (gain[usable].std() + 1e-6)
         return self.tensor(standard), self.tensor(gain + value[: len(gain)])
 
 
 def _log_density(draw: Tensor, mean: Tensor, log_std: Tensor) -> Tensor:
-    """Up to the terms that cancel in a ratio."""
+    """A Gaussian's log density, without the terms that cancel in a ratio."""
     return (-((draw - mean) / log_std.exp()).square() / 2 - log_std).sum(-1)

@@ -1,4 +1,4 @@
-"""A ring of moments from B worlds, sampled as n-step transitions."""
+"""A ring buffer of the steps of B worlds, sampled as n-step transitions."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ from manivid3d_policy.learning.learner import Moment
 
 M = TypeVar("M")
 
-_MIN_ROWS = 4
+_MIN_ROWS = 4  # steps of each world that are kept, however small the capacity
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Transitions(Generic[M]):
     reward: Array
     """The discounted sum from `start` to `end`."""
     discount: Array
-    """Of the value of `end`. Episodes are only ever cut off, so it is never zero."""
+    """The weight of `end`'s value. Episodes are only ever truncated, so it is never zero."""
     end: M
 
 
@@ -30,7 +30,7 @@ class Ring(ABC, Generic[M]):
     kind: ClassVar[Any]
     """The dataclass of its moments, which have a `reward` and a `last`."""
     stacks: ClassVar[tuple[str, ...]]
-    """Their fields that hold several frames."""
+    """The moments' fields that hold several frames."""
 
     def __init__(self, capacity: int, frames: int = 1, precision: type = np.float32) -> None:
         """Each frame of a stack is kept once, at that precision."""
@@ -72,7 +72,7 @@ class Ring(ABC, Generic[M]):
         return Transitions(first, action, reward, discount, final)
 
     def moments(self, worlds: Array, rng: np.random.Generator) -> M:
-        """From each of `worlds`, one at which an action was taken. It needs `ready`."""
+        """From each of `worlds`, a moment at which an action was taken. It needs `ready`."""
         return self._moment(self._starts(worlds, rng), worlds)
 
     def state(self) -> dict[str, Array]:
@@ -108,10 +108,9 @@ class Ring(ABC, Generic[M]):
     def _moment(self, time: Array, worlds: Array) -> M:
         last, times = self._columns["last"], [time]
         for _ in range(1, self._frames):
-            begun = (times[-1] > max(self._written - len(last), 0)) & ~last[
-                (times[-1] - 1) % len(last), worlds
-            ]
-            times.append(times[-1] - begun)
+            stored = times[-1] > max(self._written - len(last), 0)
+            same_episode = ~last[(times[-1] - 1) % len(last), worlds]
+            times.append(times[-1] - (stored & same_episode))
         rows = np.stack(times, 1) % len(last)
 
         def take(name: str) -> Array:
@@ -124,7 +123,7 @@ class Ring(ABC, Generic[M]):
 
     @abstractmethod
     def _newest(self, stacks: Array) -> Array:
-        """Each one's newest frame."""
+        """The newest frame of each stack."""
 
     @abstractmethod
     def _stacked(self, frames: Array) -> Array:

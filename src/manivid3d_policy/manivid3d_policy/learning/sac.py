@@ -2,8 +2,6 @@
 
 import copy
 import math
-from collections.abc import Mapping
-from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -13,41 +11,36 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from manivid3d_core.arrays import Array
-from manivid3d_core.weights import nest, part
-from manivid3d_policy.learning.learner import Learner, Moment
-from manivid3d_policy.learning.replay_buffer import Replay, Transitions
+from manivid3d_policy.learning import hyperparameters as hp
+from manivid3d_policy.learning.learner import Moment
+from manivid3d_policy.learning.off_policy import OffPolicyLearner
+from manivid3d_policy.learning.replay_buffer import Transitions
 from manivid3d_policy.networks.encoder import Encoder
 from manivid3d_policy.settings import TrainSettings
 
-_SPELL = 6
-_OWN_SHARE, _EXPERT_NOISE = 0.15, 0.15
+_WANDER_STEPS = 6  # for which a random value lasts; about as long as a gripper takes to open
+_OWN_SHARE = 0.15  # of the steps in the expert's worlds that the learner takes instead
+_EXPERT_NOISE = 0.15  # the standard deviation that is added to the expert's actions
 
 
 class SacSettings(TrainSettings):
-    warmup_steps: int = Field(1500, ge=0)
-    """Steps of random actions before learning starts."""
-    steps_per_update: float = Field(8.0, gt=0.01)
-    """Environment steps for each gradient step."""
-    batch_size: int = Field(128, ge=2, le=65_536)
-    """Transitions in a gradient step."""
+    warmup_steps: hp.WarmupSteps = 1500
+    steps_per_update: hp.UpdatePeriod = 8.0
+    batch_size: hp.BatchSize = 128
     learning_rate: float = Field(2e-3, gt=0, le=1)
-    """Adam's, until it falls to a tenth over the run's second half."""
-    discount: float = Field(0.9, gt=0, lt=1)
-    """γ, for each step."""
-    n_step: int = Field(2, ge=1, le=20)
-    """Rewards in a return, before the critics' estimate takes over."""
-    target_rate: float = Field(0.04, gt=0, le=1)
-    """How far the target critics move towards the critics at each update."""
+    """Adam's learning rate, which falls to a tenth over the run's second half."""
+    discount: hp.Discount = 0.9
+    n_step: hp.NStep = 2
+    target_rate: hp.TargetRate = 0.04
     temperature: float = Field(0.02, gt=0)
     """The entropy bonus's first weight."""
     target_entropy: float = -4.0
     """The weight is tuned to hold the policy's entropy here, in nats for each arm."""
     critic_width: int = Field(128, ge=1, le=4096)
-    """Of the critics' two hidden layers."""
+    """The width of the critics' two hidden layers."""
     privileged: bool = True
     """The critics see the simulator's state. False: the points, through an encoder of their own."""
-    replay_size: int = Field(200_000, ge=2, le=5_000_000)
-    """Steps that are remembered."""
+    replay_size: hp.ReplaySize = 200_000
     wander: float = Field(0.0, ge=0, le=1)
     """The chance that one number of the action is held at a random value for six steps."""
     demonstrated: float = Field(0.0, ge=0, le=1)
@@ -75,9 +68,8 @@ class TwinCritic(nn.Module):
         return torch.baddbmm(bias, hidden, weight)[..., 0]
 
 
-class Sac(Learner):
+class Sac(OffPolicyLearner):
     Settings: ClassVar[type[TrainSettings]] = SacSettings
-    learns_every_step = True
     settings: SacSettings
 
     def __init__(self, settings: SacSettings, example: Moment) -> None:
@@ -89,13 +81,11 @@ class Sac(Learner):
         self.target = copy.deepcopy(self.critic).requires_grad_(False)
         self.log_temperature = nn.Parameter(torch.tensor(math.log(settings.temperature)))
         self.to(self.device)
-        self._followers = list(zip(self.target.parameters(), self.critic.parameters(), strict=True))
         self.optimisers = {
             "critic": torch.optim.Adam(self.critic.parameters(), fused=True),
             "actor": torch.optim.Adam([*self.actor.parameters(), self.log_temperature], fused=True),
         }
         self._target_entropy = settings.target_entropy * self.arms
-        self._replay = Replay(settings.replay_size, settings.frames)
 
     def act(self, moment: Moment, step: int) -> Array:
         self.begin_step(step, self.settings.learning_rate)
@@ -107,35 +97,21 @@ class Sac(Learner):
             action = self._wander(action, step)
         if self.settings.demonstrated and self.expert:
             action = self._demonstrate(self.expert(), action, step)
-        self._replay.add(moment, action)
+        self.replay.add(moment, action)
         return action
 
-    def learn(self, step: int) -> dict[str, float]:
-        settings, losses = self.settings, {}
-        if step < settings.warmup_steps or not self._replay.ready:
-            return {}
-        pairs = min(self.pairs(step), settings.batch_size)
-        for worlds in self.batches(step, settings.steps_per_update, settings.batch_size, pairs):
-            batch = self._replay.sample(worlds, settings.n_step, settings.discount, self.rng)
-            losses = self._update_critic(batch) | self._update_actor(batch.start, pairs, step)
-        return {name: loss.item() for name, loss in losses.items()}
-
-    def state(self) -> dict[str, Array]:
-        return super().state() | nest(replay=self._replay.state())
-
-    def restore(self, state: Mapping[str, Array], source: Path) -> None:
-        super().restore(state, source)
-        self._replay.restore(part(state, "replay"))
+    def update(self, batch: Transitions[Moment], pairs: int, step: int) -> dict[str, Tensor]:
+        return self._update_critic(batch) | self._update_actor(batch.start, pairs, step)
 
     def _wander(self, action: Array, step: int) -> Array:
         """Noise that lasts: a hand takes several steps to open, and an arm to leave the table."""
         settings = self.settings
-        spell = np.random.default_rng([settings.seed, step // (_SPELL * settings.worlds), 1])
-        held = spell.random(action.shape) < settings.wander
-        return np.where(held, spell.uniform(-1, 1, action.shape), action)
+        rng = np.random.default_rng([settings.seed, step // (_WANDER_STEPS * settings.worlds), 1])
+        held = rng.random(action.shape) < settings.wander
+        return np.where(held, rng.uniform(-1, 1, action.shape), action)
 
     def _demonstrate(self, shown: Array, own: Array, step: int) -> Array:
-        """Seed the replay. The learner's own actions, mixed in, show the critics what is worse."""
+        """Let the expert drive some worlds. A few own actions show the critics what is worse."""
         share = self.settings.demonstrated * min(1, 4 - 8 * self.progress(step))
         led = np.linspace(0, 1, len(own), endpoint=False) < share
         led &= self.rng.random(len(own)) > _OWN_SHARE
@@ -154,14 +130,12 @@ class Sac(Learner):
             action, log_density = self._explore(batch.end)
             value = self.target(self._state(batch.end, self.target.encoder), action).amin(0)
             value -= self.log_temperature.exp() * log_density
-            wanted = self.tensor(batch.reward) + self.tensor(batch.discount) * value
+            td_target = self.tensor(batch.reward) + self.tensor(batch.discount) * value
         state = self._state(batch.start, self.critic.encoder)
         values = self.critic(state, self.tensor(batch.action))
-        loss = (values - wanted).square().mean()
+        loss = (values - td_target).square().mean()
         self.descend("critic", loss)
-        with torch.no_grad():
-            for target, weight in self._followers:
-                target.lerp_(weight, self.settings.target_rate)
+        self.soft_update(self.target, self.critic)
         return {"loss/critic": loss}
 
     def _update_actor(self, moment: Moment, pairs: int, step: int) -> dict[str, Tensor]:
@@ -183,4 +157,4 @@ class Sac(Learner):
 
     @torch.no_grad()
     def _explore(self, moment: Moment) -> tuple[Tensor, Tensor]:
-        return self.draw(*self.actor(self.tensor(moment.points), self.tensor(moment.body)))
+        return self.draw(*self.actor_output(moment))

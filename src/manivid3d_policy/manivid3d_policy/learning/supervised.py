@@ -10,14 +10,14 @@ from manivid3d_core.arrays import Array
 def imitation_loss(
     mean: Tensor, teacher_action: Tensor, asked: Tensor | float = 1.0
 ) -> tuple[Tensor, Tensor]:
-    """The loss to descend, and its imitating part, for (B, actions) means before tanh."""
+    """The whole loss, and its imitation error alone, for (B, actions) means before tanh."""
     errors = functional.smooth_l1_loss(mean.tanh(), teacher_action, reduction="none", beta=0.3)
     error = (errors.mean(1) * asked).mean()
-    # tanh would leave no slope with which to leave a wrong extreme.
+    # The penalty keeps the means off tanh's flat ends, where no gradient could correct them.
     return error + 0.01 * (mean.abs() - 2.5).relu().square().mean(), error
 
 
-def handed_over(
+def dagger_actions(
     teacher_action: Array,
     own: Array,
     done: float,
@@ -25,9 +25,10 @@ def handed_over(
     noise: float,
     rng: np.random.Generator,
 ) -> Array:
-    """DAgger's (B, actions) actions: the actor has every world once `done` reaches `handover`.
+    """(B, actions): the teacher's action in some worlds, and the actor's `own` in the others.
 
-    Later worlds get more noise, so that it learns to recover.
+    The actor drives more worlds as the share `done` of the training grows, and all from `handover`
+    on. Later worlds get more noise, so that the actor learns to recover from mistakes.
     """
     rank = np.linspace(0, 1, len(own), endpoint=False)[:, None]
     action = np.where(rank * handover >= done, teacher_action, own)

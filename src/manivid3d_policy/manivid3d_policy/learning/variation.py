@@ -1,8 +1,8 @@
-"""Makes more situations out of few demonstrations, so that an actor cannot learn them by heart.
+"""Data augmentation for a few demonstrations, so that an actor cannot learn them by heart.
 
-A hundred episodes are told apart by where the tool is, which then stands in for an object's
-heading. Each action is so like the one before it that an actor would rather copy than look.
-And none shows a mistake being put right.
+With only a hundred episodes, an actor can guess an object's heading from where the tool is. It can
+copy the previous action instead of looking, since the next is nearly the same. And no demonstration
+shows how to correct a mistake.
 """
 
 import numpy as np
@@ -13,7 +13,7 @@ from manivid3d_core.settings import Settings
 from manivid3d_motion.actions import ARM_ACTIONS, ToolAction, ToolState
 from manivid3d_policy.observation import LENGTH
 
-_GAIN = 0.7  # of a twist that the next action takes out; more would overshoot under delay
+_GAIN = 0.7  # the share of a twist that the next action undoes; more would overshoot under delay
 
 
 class VariationSettings(Settings):
@@ -29,10 +29,10 @@ class VariationSettings(Settings):
     """Standard deviation of the noise on each measured opening, which runs from -1 to 1."""
 
 
-def blur_body(
+def perturb_body(
     body: Array, arms: int, settings: VariationSettings, rng: np.random.Generator
 ) -> None:
-    """Make the (B, body) openings and previous actions less telling, in place."""
+    """In place, add noise to the (B, body) openings, and shuffle the previous actions."""
     size = ARM_ACTIONS * arms
     previous, swapped = body[:, size : 2 * size], rng.random(len(body)) < settings.forget
     previous[swapped] = rng.permutation(previous)[swapped]
@@ -69,7 +69,7 @@ def move_scene(
 def twist_tools(
     body: Array, action: Array, turn: float, settings: VariationSettings, rng: np.random.Generator
 ) -> None:
-    """Show the way back from a wrong heading, in place. A full action turns by `turn` radians."""
+    """In place, turn each tool and make its action turn back. A full action is `turn` radians."""
     turning = ToolAction(action).turn
     # A full action does not say how far there is still to go.
     twist = rng.uniform(-settings.twist, settings.twist, turning.shape) * (np.abs(turning) < 1)

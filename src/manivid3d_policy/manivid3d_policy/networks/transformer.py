@@ -7,8 +7,8 @@ from torch.nn import functional
 from manivid3d_perception.pooling import cloud_max
 from manivid3d_perception.viewnet.network import Sim3
 
-_UNIT = 0.1  # metres
-_GAIN = 0.1  # or one gradient step could turn the cloud by tens of degrees
+_UNIT = 0.1  # metres to a unit of the network's inputs and of its shift
+_GAIN = 0.1  # on the output; without it, one gradient step could turn the cloud by tens of degrees
 _READ = 64  # the first points, themselves a farthest-point sample
 
 

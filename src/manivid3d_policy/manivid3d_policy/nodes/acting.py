@@ -34,7 +34,7 @@ class ActingNode(Node):
         super().destroy_node()
 
     def _serve(self, bundle: AnyBundle, runner: BaseRunner, autostart: bool, frames: str) -> None:
-        """Call it once, after declaring the settings. Silence is blamed on the topic `frames`."""
+        """Call this once, after declaring the settings. `frames` names the topic to wait for."""
         self._robot, self._runner, self._starting = bundle.robot, runner, False
         self._commands = self.create_publisher(JointState, "joint_command", qos.RECORDED)
         self._health = Health(self, expects=frames)
@@ -48,7 +48,7 @@ class ActingNode(Node):
         self._starting = True
 
     def _idles(self) -> bool:
-        """Call it for each frame. Whether to leave that frame alone."""
+        """Whether to ignore a frame, since no run may act now. Call this for each frame."""
         if self._autostart:
             self._autostart.on_frame()
         return self._goals.cancelled or not self._runs.may_act()

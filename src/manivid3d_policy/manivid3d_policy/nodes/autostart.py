@@ -19,7 +19,7 @@ class Autostart:
 
     def __init__(self, node: Node, runs: Runs) -> None:
         self._runs, self._driver = runs, runs.driver
-        self._due, self._ordered, self._running, self._harmless = True, False, False, False
+        self._due, self._ordered, self._running, self._began_without_arm = True, False, False, False
         self._seen_frames = False
         self._enabled_at: float | None = None
         node.create_service(SetBool, "~/autostart", self._on_order)
@@ -34,7 +34,7 @@ class Autostart:
         self._check()
         self._seen_frames, driver = True, self._driver
         if self._due and (driver.enabled or not driver.moves):
-            self._due, self._running, self._harmless = False, True, not driver.moves
+            self._due, self._running, self._began_without_arm = False, True, not driver.moves
             self._runs.begin(self._on_end, self._endless)
 
     def _endless(self) -> bool:
@@ -42,13 +42,13 @@ class Autostart:
         driver = self._driver
         return not driver.moves or (driver.simulated and not self._runs.progress.steps)
 
-    def _on_end(self, _well: bool, _message: str) -> None:
+    def _on_end(self, _succeeded: bool, _message: str) -> None:
         self._running = False
-        self._due = self._harmless  # so a driver that appears late still gets its one run
+        self._due = self._began_without_arm  # so a driver that appears late still gets its one run
 
     def _check(self) -> None:
         runs, driver = self._runs, self._driver
-        if self._running and self._harmless and driver.moves:
+        if self._running and self._began_without_arm and driver.moves:
             runs.end("a driver has started")
         if not (self._due and driver.moves and driver.enabled):
             self._enabled_at = None

@@ -13,14 +13,14 @@ from manivid3d_core.ros import qos
 class DriverLink:
     """Follows `driver/status`. `on_refusal` gets the reason when the driver stops taking commands.
 
-    A graph may have no driver, as in a replay. Commands then need nobody's leave.
+    A graph may have no driver, as in a replay. Commands then need no permission.
     """
 
     def __init__(self, node: Node, on_refusal: Callable[[str], None]) -> None:
         self.permits = False
         """Whether the driver has granted the latest `ask`."""
         self.was_disabled = False
-        """Whether it has been seen disabled, so that a person enabled it during our life."""
+        """Whether the driver was seen disabled, so that a person enabled it since our start."""
         self._on_refusal = on_refusal
         self._values: dict[str, str] = {}
         self._message = ""

@@ -13,7 +13,7 @@ from rclpy.task import Future
 from manivid3d_policy.nodes.goal_client import GoalClient
 from manivid3d_policy.nodes.runs import TICK, Runs
 
-LONGEST_GOAL = 86_400.0
+LONGEST_GOAL = 86_400.0  # seconds
 
 
 class Goals:
@@ -63,19 +63,19 @@ class Goals:
     async def _execute(self, goal: Any) -> RunTask.Result:
         ended = Future(executor=self._node.executor)
 
-        def on_end(well: bool, message: str) -> None:
+        def on_end(succeeded: bool, message: str) -> None:
             self._goal = None
-            ended.set_result((well, message))
+            ended.set_result((succeeded, message))
 
         self._runs.end("a goal has come")  # autostart may have begun since the goal was accepted
         self._goal = goal
         self._client.watch(bytes(goal.goal_id.uuid))
         self._runs.begin(on_end)
         progress = self.progress
-        well, message = await ended
+        succeeded, message = await ended
         if goal.is_cancel_requested:
             goal.canceled()
-        elif well:
+        elif succeeded:
             goal.succeed()
         else:
             goal.abort()

@@ -24,7 +24,7 @@ class Runs:
         self, node: Node, health: Health, on_start: Callable[[], None], max_hold: float
     ) -> None:
         self.progress = RunTask.Feedback()
-        """Of the latest run. The node fills in `confidence`."""
+        """The latest run's progress. The node fills in `confidence`."""
         self.max_hold = max_hold
         self.driver = DriverLink(node, self._on_refusal)
         self._node, self._health, self._on_start = node, health, on_start
@@ -44,7 +44,7 @@ class Runs:
     def begin(
         self, on_end: Callable[[bool, str], None], endless: Callable[[], bool] = lambda: False
     ) -> None:
-        """`on_end` gets whether it ended well, and why. While `endless`, no hold ends it."""
+        """`on_end` gets whether the run succeeded, and why. While `endless`, no hold ends it."""
         self.progress = RunTask.Feedback()
         self._on_end, self._endless = on_end, endless
         self._seen = self._acted = self.now()
@@ -92,14 +92,14 @@ class Runs:
         self._idle, self._failed = f"{_IDLE}; {reason}. {_WAITS}", True
         self._node.get_logger().warning(self._idle)
 
-    def _end(self, well: bool, message: str) -> None:
+    def _end(self, succeeded: bool, message: str) -> None:
         if (on_end := self._on_end) is None:
             return
-        self._on_end, self._failed = None, not well
+        self._on_end, self._failed = None, not succeeded
         self._idle = f"{_IDLE}; the last one ended: {message}"
         self.driver.drop()
         self._health.hold(self._idle, error=self._failed)
-        on_end(well, message)
+        on_end(succeeded, message)
 
     def _why_holding(self) -> str:
         return self._health.holding or self.driver.holding
@@ -109,7 +109,7 @@ class Runs:
             self._fail_holding(self._why_holding() or "the clock jumped, or the policy was stalled")
 
     def _on_refusal(self, reason: str) -> None:
-        """A driver that waits because we fell silent knows less about the cause than we do."""
+        """If the driver waits because this node fell silent, report this node's own reason."""
         if self.driver.permits and self.driver.waiting and self._health.holding:
             self._fail_holding(self._health.holding)
         else:

@@ -18,7 +18,7 @@ from manivid3d_perception.scene.objects import ObjectKind
 
 # An opening runs from -1, shut, to 1, open.
 SQUEEZE = 0.15  # fingers that stay this much wider than their command have met something
-_STALLED = 0.05  # the most that such fingers move in one step
+_STALLED = 0.05  # the most that fingers which have met something move in one step
 _STALLED_STEPS = 2  # a command may take a whole step to arrive, so one step proves nothing
 _SHUTTING_STEPS = 15  # the most that lie between a first touch and a stall
 _TOUCHING = 0.5  # fingers that are this near their final opening may already take the load along
@@ -36,11 +36,11 @@ class Finish(Settings):
     dwell: float = Field(0.7, ge=0, le=10)
     """Seconds for which the signs must hold, while the policy goes on."""
     arm: int = Field(0, ge=0)
-    """The arm that the signs speak of."""
+    """The arm that the signs apply to, counted from 0."""
     target: int = Field(0, ge=0)
-    """The object that they speak of, by its place among the task's."""
+    """The object that the signs apply to, counted from 0 among the task's objects."""
     grip: Literal["any", "holding", "released", "grasped"] = "any"
-    """The arm alone holds something; it has let that go and is open; or either of the two."""
+    """holding: only this arm holds something. released: it has let go. grasped: either."""
     lifted: float | None = Field(None, ge=0)
     """The least rise of the tool since its grasp."""
     moved: float | None = Field(None, ge=0)
@@ -93,7 +93,7 @@ class FinishMonitor:
         self._finish, self._kinds, self._table = finish, kinds, table
         self._needed_steps = max(round(finish.dwell * rate), 1)
         self._steps = self._stalled_steps = 0
-        self._trail: deque[ToolState] = deque(maxlen=_SHUTTING_STEPS)
+        self._recent: deque[ToolState] = deque(maxlen=_SHUTTING_STEPS)
         self._grasp: _Grasp | None = None
         self._middles: deque[Array] = deque(maxlen=_SIGHTINGS)
 
@@ -114,10 +114,10 @@ class FinishMonitor:
 
     def _follow_grasp(self, tool: ToolState, command: float, objects: Sequence[Array]) -> None:
         place, opening, grasp = tool.position, float(tool.opening), self._grasp
-        before = float(self._trail[-1].opening) if self._trail else np.inf
+        before = float(self._recent[-1].opening) if self._recent else np.inf
         stalled = command < opening - SQUEEZE and abs(opening - before) < _STALLED
         self._stalled_steps = self._stalled_steps + 1 if stalled else 0
-        self._trail.append(tool)
+        self._recent.append(tool)
         if grasp and not grasp.released:
             grasp.end, grasp.released = place, opening > grasp.opening + _LET_GO
             if opening < grasp.opening - _LET_GO:  # the load has slipped out
@@ -130,7 +130,7 @@ class FinishMonitor:
             )
             if near or (not self._kinds and opening < 1 - SQUEEZE):
                 # A policy sets off with its load before the fingers have come to rest.
-                start = next(past for past in self._trail if past.opening < opening + _TOUCHING)
+                start = next(past for past in self._recent if past.opening < opening + _TOUCHING)
                 self._grasp = _Grasp(opening, start.position, place)
 
     def _grip_fits(self, openings: Array) -> bool:

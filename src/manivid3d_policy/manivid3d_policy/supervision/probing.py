@@ -17,11 +17,11 @@ UNCONFIRMED = (
 )
 
 _STEP = 0.013  # metres that each action asks for, so that there and back is under 3 cm
-_TURN = 0.15  # radians, likewise
+_TURN = 0.15  # radians that each action asks the wrist to turn
 _PHASE = 0.1  # seconds of going, or of pausing so that late frames catch up
 _FAR_ENOUGH = 0.004  # metres that a tool has gone by the time that it must stop
 _LONGEST_PHASES = 4  # of going one way, for a slow arm
-_ROUNDS = 4
+_ROUNDS = 4  # of going and returning, before the probe gives up
 
 
 class Probe:

@@ -1,6 +1,6 @@
 """What the arm does until it has seen an object: it may itself be in the camera's way.
 
-The actor cannot learn this. Its critic knows where the object is, and so sees no worth in looking.
+The actor cannot learn to search, since its critic knows where the object is and rewards no search.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from manivid3d_perception.scene.objects import ObjectKind
 from manivid3d_policy.supervision.finish import middle_of
 
 _RADII = np.array([0.9, 1.0])  # shares of the workspace's half depth and half width
-_LEAD = 0.7  # radians
+_LEAD = 0.7  # radians around the lap by which the tool's goal runs ahead of it
 _FULL = 0.03  # metres from its goal at which the tool goes at full speed
 _UNDER_WAY = 0.5  # the share of the lap's radius from which the tool's turn counts
 _LONGEST_LAP = 10.0  # seconds, after which a slow or blocked arm ends its look all the same
@@ -25,7 +25,7 @@ _FINGERS_REACH = 0.02  # metres beyond the tool's box at which open fingers stil
 
 
 def scouting_action(box: Array, tool: Array, previous: Array) -> Array:
-    """The action that takes the first tool round the top of its (2, 3) box, with its grip."""
+    """The action that takes the first tool round the top of its (2, 3) box. It keeps the grip."""
     low, high = box
     middle, radii = (low + high)[:2] / 2, _RADII * (high - low)[:2] / 2
     place = ToolState(tool, arm=0).position

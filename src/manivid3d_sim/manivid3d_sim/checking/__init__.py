@@ -15,9 +15,11 @@ from manivid3d_sim.checking.sight import sight
 from manivid3d_sim.evaluation.experts import BATCH, ExpertSettings, play
 from manivid3d_sim.task import HOLD_SECONDS, Task
 
-_WORLDS, _STARTS = 64, 500
-_STILL, _RESTING = 0.005, 0.95  # metres that an object at rest may move; the share of the starts
-_SOLVED = 0.8
+_WORLDS = 64  # starts that are simulated and looked at
+_STARTS = 500  # starts whose reach is tested, which costs much less
+_STILL = 0.005  # metres that an object at rest may move
+_RESTING = 0.95  # the share of the starts in which each object must rest
+_SOLVED = 0.8  # the share of the episodes that the expert must solve
 
 
 def check_task(task: Task, settings: TrainSettings) -> dict[str, Any]:

@@ -11,14 +11,14 @@ class Finding(NamedTuple):
     check: str
     ok: bool
     share: float
-    """Of the trials that passed, from 0 to 1."""
+    """The share of the trials that passed, from 0 to 1."""
     detail: str
     advice: str
     """The commonest cause of a fault, and the setting that cures it; empty if it is `ok`."""
 
 
 def judged(subject: str, check: str, causes: Sequence[str], least: float, detail: str) -> Finding:
-    """From each trial's cause of failure, empty if it passed. A share `least` of them must pass."""
+    """`causes` says why each trial failed, or is empty there. A share `least` must pass."""
     faults = Counter(filter(None, causes))
     share = 1 - faults.total() / len(causes)
     advice = "" if share >= least else faults.most_common(1)[0][0]

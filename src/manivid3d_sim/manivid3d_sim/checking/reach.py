@@ -16,15 +16,16 @@ from manivid3d_sim.checking.findings import Finding, judged
 from manivid3d_sim.objects.props import Prop
 from manivid3d_sim.task import Placement, Start
 
-_NEARLY_ALL = 0.99
-_NEAR, _UPRIGHT = 0.005, np.cos(np.radians(5))  # a tool this near its goal has reached it
+_NEARLY_ALL = 0.99  # the share of the starts that must pass
+_NEAR = 0.005  # metres from its goal within which a tool has reached it
+_UPRIGHT = np.cos(np.radians(5))  # of the greatest tilt at which a tool still points down
 _PLAY = 0.004  # metres by which the fingers must open wider than an object, and reach down it
 _SUNK = 0.002  # metres by which two things must enter each other to overlap
 _LATTICE = np.indices((5, 5, 5)).reshape(3, -1).T / 2 - 1
 
 
 def reach(sim: BatchSim, starts: Sequence[Start]) -> Iterator[Finding]:
-    """From many `starts`, which cost little, and from the ones that `sim`'s worlds are at."""
+    """Reach is tested on all `starts`, and overlaps on those that `sim`'s worlds are at."""
     control, tools = sim.control, ToolState(np.array([start.tool for start in starts]))
     low, high = control.boxes.swapaxes(0, 1)
     outside = (np.abs(tools.position - tools.position.clip(low, high)) > _NEAR).any((1, 2))

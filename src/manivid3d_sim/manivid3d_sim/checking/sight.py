@@ -22,12 +22,16 @@ from manivid3d_sim.batch import BatchSim, Camera
 from manivid3d_sim.checking.findings import Finding, judged
 from manivid3d_sim.task import PropState
 
-# The arm scouts until it has seen each object, so some hidden starts do no harm.
-_VISIBLE, _SURVIVING, _RECOGNISED = 0.7, 0.8, 0.8
-_PIXELS, _SHOWING = 10, 1 / 3  # a visible object has so many, and shows that share of itself
-_POINTS, _PURITY = 5, 0.7  # a surviving one has so many, and they are that share of its kind's
+_VISIBLE = 0.7  # of the starts must show each object; the arm scouts, so the rest do no harm
+_SURVIVING = 0.8  # of those must give the object's points to the policy
+_RECOGNISED = 0.8  # of the views must fix the camera's pose
+_PIXELS = 10  # the fewest of a visible object
+_SHOWING = 1 / 3  # the least share of a visible object that is not hidden
+_POINTS = 5  # the fewest of an object that reach the policy
+_PURITY = 0.7  # the least share that they are of all the points that are taken for its kind
 _FRAMES = 3  # of a still scene, since one noisy frame may mislead the finder
-_AROUND, _FLUSH = 0.1, 0.005  # metres from an object, and over the table, of noise that may join it
+_AROUND = 0.1  # metres from an object within which the table's noise may join it
+_FLUSH = 0.005  # metres over the table below which a point is such noise
 _WHOLE = 0.8  # the share of an object's points in one piece, unless they are scattered
 _ON = 0.012  # metres from an object's box within which a noisy point is the object's
 

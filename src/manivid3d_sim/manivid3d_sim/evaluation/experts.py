@@ -17,7 +17,7 @@ from manivid3d_sim.evaluation.protocol import Episode, summary
 from manivid3d_sim.scenes import Stage
 from manivid3d_sim.task import Task
 
-BATCH = 20
+BATCH = 20  # episodes that run side by side
 _REPORTED = ("episodes", "successes", "success_rate", "ci95", "median_seconds")
 
 
@@ -31,7 +31,7 @@ class ExpertSettings(Settings):
     backend: str = "mujoco"
 
 
-class Instant(NamedTuple):
+class Snapshot(NamedTuple):
     """One world between two actions: enough to draw it later."""
 
     solids: Solids
@@ -47,8 +47,8 @@ class Rollout:
     outcome: Episode
     stage: Stage
     rng: np.random.Generator
-    """The episode's own, from which its cameras' noise has yet to be drawn."""
-    instants: list[Instant] = field(default_factory=list)
+    """The episode's own generator, from which its cameras' noise has yet to be drawn."""
+    instants: list[Snapshot] = field(default_factory=list)
     actions: list[Array] = field(default_factory=list)
     rewards: list[float] = field(default_factory=list)
 
@@ -104,7 +104,7 @@ def play(
     sim.reset(running, rngs)
     drive = _driver(settings.driver, sim, rngs)
     rollouts = [
-        Rollout(Episode(index, 0.0), sim.stages[world], rngs[world], [_instant(sim, world)])
+        Rollout(Episode(index, 0.0), sim.stages[world], rngs[world], [_snapshot(sim, world)])
         for world, index in enumerate(indices)
     ]
     while running:
@@ -112,7 +112,7 @@ def play(
         rewards = sim.step(actions)
         for world in running:
             rollout = rollouts[world]
-            rollout.instants.append(_instant(sim, world))
+            rollout.instants.append(_snapshot(sim, world))
             rollout.actions.append(actions[world])
             rollout.rewards.append(float(rewards[world]))
             rollout.outcome.success = bool(sim.success[world])
@@ -131,6 +131,6 @@ def _driver(name: str, sim: BatchSim, rngs: Sequence[np.random.Generator]) -> Ca
     return lambda: np.array([rng.uniform(-1, 1, sim.control.size) for rng in own])
 
 
-def _instant(sim: BatchSim, world: int) -> Instant:
+def _snapshot(sim: BatchSim, world: int) -> Snapshot:
     cameras, joints = sim.base_from_camera[world], sim.state.joints[world]
-    return Instant(sim.solids.world(world), cameras.copy(), joints.copy())
+    return Snapshot(sim.solids.world(world), cameras.copy(), joints.copy())

@@ -61,9 +61,9 @@ class SimSettings(Settings):
     camera_rate: float = Field(30.0, ge=1, le=1 / TICK)
     """Images per second."""
     width: int = Field(240, ge=1, le=MAX_SIDE)
-    """Of the depth image, in pixels."""
+    """The image's width, in pixels."""
     height: int = Field(240, ge=1, le=MAX_SIDE)
-    """Of the depth image, in pixels."""
+    """The image's height, in pixels."""
     camera_jump: float = Field(0.0, ge=-180, le=180)
     """Degrees by which the camera jumps around the workspace in each episode."""
     cover_lens: float = Field(0.0, ge=0, le=60)
@@ -106,7 +106,7 @@ class SimNode(Node):
         self._names = self._sim.robot.joint_names
         self._episode = 0
         self._reset()
-        self._sim.servo(self._target)  # a rehearsal loads the kernels before the clock runs
+        self._sim.servo(self._target)  # a trial step loads the kernels before the clock runs
         self._capture(Header())
         self._reset()
         self._enter(Phase.STARTING)

@@ -13,11 +13,13 @@ from manivid3d_description.solids import Figure
 from manivid3d_perception.scene.objects import ObjectKind
 from manivid3d_sim.task import Task
 
-_TRIES = 20
-# Metres from a distractor's side to the tool's straight path, for a flat one and for a tall one.
-_FLAT_CLEARANCE, _TALL_CLEARANCE, _FLAT = 0.065, 0.1, 0.03
-_BASE_CLEARANCE = 0.12
-_GRIPPER, _OBJECT = 0.08, 0.035  # the radii for which those clearances are enough
+_TRIES = 20  # draws of a distractor's shape or place, before giving up
+_FLAT = 0.03  # metres of height below which a distractor is flat
+_FLAT_CLEARANCE = 0.065  # metres from a flat distractor's side to the tool's straight path
+_TALL_CLEARANCE = 0.1  # metres from a taller one's
+_BASE_CLEARANCE = 0.12  # metres from the robot's base
+_GRIPPER = 0.08  # metres: the largest radius of a hand for which those clearances are enough
+_OBJECT = 0.035  # metres: the largest radius of a carried object for which they are
 _REACHING = 0.1  # metres over the tool within which a robot may meet a distractor
 
 
@@ -101,10 +103,10 @@ def distractors(
                 place = (*at, z / 2)
                 if kind == "box":
                     shapes.append(box((x, y, z), place, (0, 0, rng.uniform(0, np.pi))))
+                elif kind == "ball":
+                    shapes.append(sphere(x / 2, place))
                 else:
-                    shapes.append(
-                        sphere(x / 2, place) if kind == "ball" else cylinder(x / 2, z, place)
-                    )
+                    shapes.append(cylinder(x / 2, z, place))
                 break
     return shapes
 
@@ -112,7 +114,7 @@ def distractors(
 def post_before(
     rng: np.random.Generator, eye: Array, target: Array, edge_on: bool = False
 ) -> Shape:
-    """A 5 cm post halfway from a camera to a target. `edge_on`, it hides just one half of that."""
+    """A 5 cm post halfway from a camera to a target. With `edge_on`, it hides half the target."""
     way = (target - eye)[:2]
     across = np.array([-way[1], way[0]]) / np.linalg.norm(way)
     x, y = eye[:2] + 0.5 * way + edge_on * rng.choice((-0.025, 0.025)) * across

@@ -29,16 +29,16 @@ class Part:
     xyz: Vector
     """Where its own frame is in the prop's, at 0. The two have the same axes there."""
     axis: Vector
-    """Of unit length."""
+    """The unit vector about which it turns, or along which it slides."""
     travel: float
     shapes: tuple[Shape, ...]
-    """They touch everything but the prop itself."""
+    """These collide with everything but the prop itself."""
     mass: float
     drag: float = 0.0
     """Dry friction, as a force or a torque."""
     damping: float = 0.0
     stiffness: float = 0.0
-    """Of a spring that pushes it towards `rest`."""
+    """The stiffness of a spring that pushes the part towards `rest`."""
     rest: float = 0.0
 
     def prop_from_part(self, travel: Array) -> Array:
@@ -72,9 +72,9 @@ class Prop:
     y: Range = (0.0, 0.0)
     yaw: Range = (-np.pi, np.pi)
     sizes: Range = (1.0, 1.0)
-    """Of the factor that enlarges it."""
+    """The range of the factor that enlarges the prop."""
     travel: Range = (0.0, 0.0)
-    """Of its part's position."""
+    """The range of its part's position at the start."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[\w-]+", self.name):  # it becomes a part of settings' dotted names
@@ -93,7 +93,7 @@ class Prop:
 
     @cached_property
     def outlines(self) -> Array:
-        """(N, 2, 3): the same with its part, at some positions over the whole travel."""
+        """(N, 2, 3): the `bounds` with its part, at some positions over the whole travel."""
         if self.part is None:
             return self.bounds[None]
         poses = self.part.prop_from_part(np.linspace(0, self.part.travel, 9))
@@ -101,7 +101,7 @@ class Prop:
         return np.array([_bounds(np.vstack([self.bounds, apply(pose, moved)])) for pose in poses])
 
     def changed(self, settings: ObjectSettings) -> "Prop":
-        """As a user's layout has it."""
+        """The prop with the changes that a user's layout states."""
         prop, stated = self, settings.model_dump(exclude_none=True)
         if settings.size or settings.shape or settings.mesh:
             prop = self._reshaped(settings)

@@ -8,12 +8,17 @@ from manivid3d_core.arrays import Array
 from manivid3d_description.render.colour import Appearance, render_colour
 from manivid3d_sim.batch import BatchSim, Camera
 
-_ARM, _FINGER, _TABLE = (0.8, 0.8, 0.82), (0.15, 0.15, 0.18), (0.55, 0.47, 0.38)
+# The usual colours, as red, green and blue from 0 to 1.
+_ARM = (0.8, 0.8, 0.82)
+_FINGER = (0.15, 0.15, 0.18)
+_TABLE = (0.55, 0.47, 0.38)
 _PROPS = (0.85, 0.15, 0.12), (0.15, 0.35, 0.85), (0.15, 0.7, 0.25), (0.9, 0.8, 0.15)
+# The direction of the sun, then the colours of the sun, of the ambient light and of the sky.
 _LIGHT = (0.35, 0.25, 0.9), (0.6, 0.6, 0.6), (0.5, 0.5, 0.5), (0.7, 0.75, 0.8)
-# How far an episode may depart from those.
-_TINT, _CONTRAST, _LIGHTING = 0.15, 0.08, (0.6, 0.15, 0.1, 0.2)
-_CYCLES = 12.0  # the most in a metre, along each axis
+_LIGHTING = (0.6, 0.15, 0.1, 0.2)  # the most by which an episode changes each row of `_LIGHT`
+_TINT = 0.15  # the most by which an episode changes a colour
+_CONTRAST = 0.08  # the most by which a texture departs from its colour
+_CYCLES = 12.0  # the most waves of a texture in a metre, along each axis
 
 
 class ColourCamera:
@@ -30,7 +35,7 @@ class ColourCamera:
     def reset(
         self, worlds: Sequence[int], rngs: Sequence[np.random.Generator], variety: float = 1.0
     ) -> None:
-        """After the worlds' own reset. It draws nothing from `rngs`, so episodes stay paired."""
+        """Call this after the worlds' reset. It leaves `rngs` alone, so episodes stay paired."""
         for world, parent in zip(worlds, rngs, strict=True):
             rng, scenery = parent.spawn(1)[0], self._sim.stages[world].scenery
             furniture = rng.uniform(0.25, 0.75, (len(scenery.kinds) if scenery else 0, 3))

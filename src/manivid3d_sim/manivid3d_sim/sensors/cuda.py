@@ -1,4 +1,4 @@
-"""The simulated depth camera's twin, for a batch of worlds on the card."""
+"""The simulated depth camera on a GPU, for a batch of worlds."""
 
 import torch
 from torch import Tensor

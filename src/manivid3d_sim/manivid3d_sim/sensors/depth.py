@@ -28,9 +28,10 @@ from manivid3d_description.render.canvas import pixel_ray
 from manivid3d_description.solids import Solids
 from manivid3d_sim.sensors.views import VERTICAL_FOV
 
-MAX_SIDE = 4096
-_BANK_BITS = 14
-_FAINTEST, _NEAREST = np.float32(1 / FAR), np.float32(1 / NEAR)
+MAX_SIDE = 4096  # pixels
+_BANK_BITS = 14  # of the offset at which a row's noise starts in `normal_bank`
+_FAINTEST = np.float32(1 / FAR)  # the least inverse depth that gives a return, in 1 / metres
+_NEAREST = np.float32(1 / NEAR)  # the greatest
 
 
 class DepthSensor:
@@ -68,7 +69,7 @@ class DepthSensor:
         _add_noise(depth, normal_bank(), np.uint64(frame_seed(rng)), np.float32(self.noise))
 
     def fuses(self, solids: Solids) -> bool:
-        """Whether `clouds` can draw these."""
+        """Whether `clouds` can draw these solids at this image width."""
         return self.shape[1] % WIDTH == 0 and not len(solids.triangles.blocks)
 
     def clouds(
@@ -90,7 +91,7 @@ def frame_seed(rng: np.random.Generator) -> int:
 
 @cache
 def normal_bank() -> Array:
-    """A fresh normal number a pixel costs ten times the rendering, so rows borrow runs of these."""
+    """Normal numbers that rows reuse, since drawing new ones costs ten times the rendering."""
     bank = np.random.default_rng(0).standard_normal((1 << _BANK_BITS) + MAX_SIDE, dtype=np.float32)
     return np.asarray((bank - bank.mean()) / bank.std())
 

@@ -13,7 +13,8 @@ from manivid3d_sim.sensors.depth import DepthSensor, frame_seed, normal_bank, ro
 
 _FIELD = 256  # pixels, after which a smooth random field repeats
 _EDGE = np.float32(0.03)  # a step in depth, as a share of it, at which a pixel may mix both sides
-_FOV_SPREAD, _SCALE_ERROR = 0.1, 0.01
+_FOV_SPREAD = 0.1  # the share by which a camera's field of view may differ from its family's
+_SCALE_ERROR = 0.01  # the share by which all of a camera's depths may be too long or too short
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class SensorModel:
     holes: float
     """Standard deviations of a smooth field above which there is no return."""
     flying: float
-    """The same, of a white one, for an edge's pixel to land between its two sides."""
+    """Standard deviations of white noise above which an edge's pixel lands between its sides."""
 
     def draw(self, rng: np.random.Generator, size: tuple[int, int] | None = None) -> "RealSensor":
         """One camera. With `size`, its images have that width and height."""

@@ -18,7 +18,7 @@ class Noise(NamedTuple):
 
 
 def patch_noise(depth: Array, focal: float) -> Noise:
-    """Of an (H, W) image of one plane, in metres with 0 for none. `focal` is in pixels."""
+    """The noise in an (H, W) image of a plane, in metres with 0 for none; `focal` in pixels."""
     valid = depth > 0
     design, inverse = np.column_stack([*np.nonzero(valid), np.ones(valid.sum())]), 1 / depth[valid]
     error = np.zeros(depth.shape)  # a plane's inverse depth is linear across the image

@@ -28,10 +28,8 @@ class View:
         """(4, 4), with optical axes."""
         cos, sin, flat = np.cos(self.yaw), np.sin(self.yaw), np.cos(self.elevation)
         ahead = -np.array([flat * cos, flat * sin, np.sin(self.elevation)])
-        level, below = (
-            np.array([-sin, cos, 0.0]),
-            np.array([-ahead[2] * cos, -ahead[2] * sin, -flat]),
-        )
+        level = np.array([-sin, cos, 0.0])
+        below = np.array([-ahead[2] * cos, -ahead[2] * sin, -flat])
         right = np.cos(self.roll) * level + np.sin(self.roll) * below
         down = np.cos(self.roll) * below - np.sin(self.roll) * level
         aim = np.mean(robot.workspace, axis=0) + self.aim_offset
@@ -58,7 +56,7 @@ class Views:
         return View(np.radians(self.centre))
 
     def at_yaw(self, degrees: float) -> "Views":
-        """The same, but always that far to one side of the reference camera."""
+        """These views, but always so many degrees to one side of the reference camera."""
         return replace(self, yaw=degrees, exact=True)
 
     def draw(self, rng: np.random.Generator) -> View:

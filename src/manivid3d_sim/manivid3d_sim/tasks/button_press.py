@@ -10,13 +10,13 @@ from manivid3d_sim.task import State, Task
 from manivid3d_sim.tasks import shaping
 from manivid3d_sim.tasks.shaping import SHUT
 
-_PRESSED = 0.8
+_PRESSED = 0.8  # the share of the cap's travel that counts as a press
 BUTTON = Prop(
     "button",
     (box((0.12, 0.12, 0.08), (0, 0, 0.04)),),
     mass=1.0,
     carried=False,
-    # Its frame is the middle of its top. The spring gives 1 N at first, and 2.5 N at the end.
+    # The cap's frame is at its top. The spring gives 1 N at first, and 2.5 N at the end.
     part=Part(
         "prismatic",
         xyz=(0, 0, 0.114),
@@ -69,17 +69,13 @@ class ButtonPress(Task):
 
     def _pressed(self, state: State) -> Array:
         button = state.props["button"]
-        assert button.prop.part is not None
-        return np.asarray(np.clip(button.travel / button.prop.part.travel, 0, 1))
+        return np.asarray(np.clip(button.travel / button.part.travel, 0, 1))
 
     def _offset(self, state: State) -> Array:
         """From the fingers' tips to a little under the top of the cap when it is right down."""
         button = state.props["button"]
-        assert button.prop.part is not None
-        top = button.point(button.prop.part.xyz)
-        return np.asarray(
-            top - state.gripper.position + (0, 0, self.tips - button.prop.part.travel - 0.003)
-        )
+        to_top = button.point(button.part.xyz) - state.gripper.position
+        return np.asarray(to_top + np.array([0, 0, self.tips - button.part.travel - 0.003]))
 
     def _way(self, state: State) -> Array:
         return shaping.from_above(self._offset(state), 0.01, 0.055)

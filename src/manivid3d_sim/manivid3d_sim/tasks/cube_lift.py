@@ -11,7 +11,8 @@ from manivid3d_sim.task import State, Task
 from manivid3d_sim.tasks import shaping
 from manivid3d_sim.tasks.shaping import OPEN, SHUT
 
-_LIFT = 0.08
+_LIFT = 0.08  # metres from the table to the cube's lowest corner, for a success
+# Shapes and sizes, in metres, of the objects that training never sees.
 _OTHERS = (
     ("cylinder", (0.042, 0.042, 0.04)),
     ("box", (0.03, 0.05, 0.036)),

@@ -10,14 +10,14 @@ from manivid3d_sim.task import State, Task
 from manivid3d_sim.tasks import shaping
 from manivid3d_sim.tasks.shaping import OPEN, SHUT
 
-_PULLED = 10 / 14
+_PULLED = 10 / 14  # the share of the drawer's travel that counts as open
 _CASE = (
     *(box((0.2, 0.24, 0.01), (0, 0, z)) for z in (0.165, 0.075)),
     *(box((0.2, 0.01, 0.16), (0, y, 0.09)) for y in (-0.115, 0.115)),
     box((0.2, 0.24, 0.07), (0, 0, 0.035)),
     box((0.01, 0.22, 0.08), (-0.095, 0, 0.12)),
 )
-# Its frame is the middle of the knob.
+# The drawer's frame is the middle of the knob.
 _DRAWER = (
     box((0.024, 0.03, 0.03)),
     box((0.045, 0.014, 0.014), (-0.0325, 0, 0)),
@@ -89,17 +89,16 @@ class DrawerOpen(Task):
 
     def expert(self, state: State) -> Array:
         cabinet, offset, here = state.props["cabinet"], _offset(state), state.gripper.position
-        left = np.minimum(0.14 * (0.9 - self._pulled(state)), 0.03)
+        left = np.minimum(cabinet.part.travel * (0.9 - self._pulled(state)), 0.03)
         pull = offset + left[:, None] * cabinet.base_from_prop[:, :3, 0]
         way = shaping.choose(_grasped(state), pull, shaping.from_above(offset, 0.01, 0.09))
         shut = _grasped(state) | (shaping.length(offset) < 0.015)
         return shaping.tool_goal(here + way, cabinet.yaw, np.where(shut, SHUT, OPEN))
 
     def _pulled(self, state: State) -> Array:
-        """The share of the travel."""
+        """(B,): the share of its travel by which the drawer is out."""
         cabinet = state.props["cabinet"]
-        assert cabinet.prop.part is not None
-        return np.asarray(cabinet.travel / cabinet.prop.part.travel)
+        return np.asarray(cabinet.travel / cabinet.part.travel)
 
 
 def _offset(state: State) -> Array:

@@ -71,7 +71,7 @@ class HandOverDual(Task):
         around = taken | (_arrived(state) & (shaping.length(way) < 0.025))
         taking = shaping.nearness(shaping.length(way))
         taking += 0.3 * shaping.readiness(around, _taker(state).array, taker.array)
-        # Once it holds the bar, it could chase its spot for ever.
+        # A taker that holds the bar moves its own goal, so it heads for the meeting place instead.
         taking += 0.2 * shaping.heading(shaping.choose(taken, _to_meeting(state), way), taker.array)
         gap = shaping.length(_to_meeting(state))
         tilt = np.abs(bar.base_from_prop[:, 2, 1])
@@ -129,7 +129,7 @@ def _giving(state: State, action: Array, placing: Array) -> Array:
 
 
 def _leaving(state: State, action: Array) -> Array:
-    """Its reward after that: for letting go, and then for rising clear."""
+    """The giver's reward once the bar is taken: for letting go, and then for rising clear."""
     opened = (shaping.openness(state.tool) + shaping.openness(action)) / 2
     way = _giver_offset(state) + np.array([0, 0, 0.075])
     rising = 1.2 * np.clip(1 - shaping.length(way) / 0.1, 0, 1) + 0.3 * shaping.heading(way, action)
@@ -159,7 +159,7 @@ def _arrived(state: State) -> Array:
 
 
 def _taker_way(state: State) -> Array:
-    """To its grasp, or, while the bar is on its way, to a place over where that will be."""
+    """From the taker to its grasp or, until the bar arrives, to above the meeting place."""
     way = _to_meeting(state)
     early = np.clip(shaping.length(way) / 0.05 - 1, 0, 1)[:, None] * ~_taken(state)[:, None]
     goal = _spot(state, _TAKER_SHARE) + early * (way + np.array([0, 0, 0.06]))

@@ -10,7 +10,8 @@ from manivid3d_sim.task import State, Task
 from manivid3d_sim.tasks import shaping
 from manivid3d_sim.tasks.shaping import SHUT
 
-_SHUT_ANGLE, _UNMOVED = np.radians(5), 0.02
+_SHUT_ANGLE = np.radians(5)  # the widest at which the lid counts as shut
+_UNMOVED = 0.02  # metres that the laptop's base may slide
 _LEVER = 0.55  # the share of the lid's length at which to push it
 _TIPS = 0.015  # metres from the tool down to the fingers' tips
 
@@ -86,8 +87,7 @@ class LaptopClose(Task):
 
     def _spot(self, state: State, angle: Array) -> Array:
         """(B, 3): where the tool is when it touches the back of a lid at that angle."""
-        laptop, lid = state.props["laptop"], self.props[0].part
-        assert lid is not None
-        back = 2 * np.multiply(lid.shapes[0].half_size, (_LEVER, 0, 1))
-        on_lid = (lid.prop_from_part(angle)[:, :3] * np.append(back, 1)).sum(2)
+        laptop = state.props["laptop"]
+        back = 2 * np.multiply(laptop.part.shapes[0].half_size, (_LEVER, 0, 1))
+        on_lid = (laptop.part.prop_from_part(angle)[:, :3] * np.append(back, 1)).sum(2)
         return np.asarray(laptop.point(on_lid) + np.array([0, 0, _TIPS]))

@@ -10,8 +10,10 @@ from manivid3d_sim.task import State, Task
 from manivid3d_sim.tasks import shaping
 from manivid3d_sim.tasks.shaping import OPEN, SHUT
 
-_SIDE, _HOLE, _HEIGHT = 0.11, 0.05, 0.035
-_UNMOVED = 0.02
+_SIDE = 0.11  # metres across the box
+_HOLE = 0.05  # metres across its hole
+_HEIGHT = 0.035  # metres: the box's height, and so the hole's depth
+_UNMOVED = 0.02  # metres that the box may slide
 _DEEP = 0.7  # the share of the hole's depth that the peg must enter
 _GRIP = 0.02  # metres below the peg's top at which to hold it
 
@@ -113,7 +115,7 @@ class PegInBox(Task):
         return np.asarray(crate.position - peg.point((0, 0, peg.prop.bounds[0, 2])))
 
     def _way(self, state: State) -> Array:
-        """The same, but above the box for as long as the peg is not over the hole."""
+        """`_to_hole`, but above the box for as long as the peg is not over the hole."""
         way, (_, crate) = self._to_hole(state), state.props.values()
         way[:, 2] += np.clip(8 * (shaping.aside(way) - 0.005), 0, crate.prop.bounds[1, 2] + 0.015)
         return way

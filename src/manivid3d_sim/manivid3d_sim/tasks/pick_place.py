@@ -10,8 +10,11 @@ from manivid3d_sim.task import PropState, State, Task
 from manivid3d_sim.tasks import shaping
 from manivid3d_sim.tasks.shaping import OPEN, SHUT
 
-_AT_REST = 0.02  # metres a second
-_STAVES, _FOOT, _RIM, _HEIGHT = 10, 0.052, 0.073, 0.07
+_AT_REST = 0.02  # metres a second, below which the cube counts as still
+_STAVES = 10  # flat boxes that make up the bowl's wall
+_FOOT = 0.052  # metres: the bowl's radius at its bottom
+_RIM = 0.073  # metres: its radius at the top
+_HEIGHT = 0.07  # metres
 
 
 def _stave(heading: float) -> Shape:
@@ -66,8 +69,10 @@ class PickPlace(Task):
     }
     tuning = {"distil": {"steps": 90_000, "teacher_share": 0.8, "wander": 0.08}}
     finish = Finish(target=1, grip="released", moved=0.05, aside=0.07, above=(0.02, 1))
-    slack, rise = 0.008, 0.05
-    """Of `shaping.from_above`, for this gripper."""
+    slack = 0.008
+    """Metres off centre at which this gripper can still come down around the cube."""
+    rise = 0.05
+    """Metres above the cube at which the tool stays until then."""
     tips = 0.015
     """Metres from the tool down to the open fingers' tips."""
     pinch = 0.0
@@ -146,7 +151,7 @@ class PickPlace(Task):
         return np.asarray(offset)
 
     def _way(self, state: State) -> Array:
-        """The same, but over the rim for as long as the cube is not above the bottom."""
+        """`_to_vessel`, but over the rim for as long as the cube is not above the bottom."""
         _, vessel = state.props.values()
         _, (radius, _, rim) = vessel.prop.bounds
         return shaping.from_above(self._to_vessel(state), radius / 5, rim + 0.015)

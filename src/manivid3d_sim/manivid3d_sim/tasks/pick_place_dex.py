@@ -8,7 +8,9 @@ from manivid3d_sim.objects.props import Prop
 from manivid3d_sim.tasks.pick_place import PickPlace
 from manivid3d_sim.tasks.shaping import OPEN
 
-_SIDE, _WALL, _RIM = 0.26, 0.008, 0.035
+_SIDE = 0.26  # metres across the tray
+_WALL = 0.008  # metres: the thickness of its walls
+_RIM = 0.035  # metres: their height
 _EDGE = (_SIDE - _WALL) / 2
 _TRAY = (
     box((_SIDE, _SIDE, 0.006), (0, 0, 0.003)),
@@ -49,5 +51,8 @@ class PickPlaceDex(PickPlace):
     }
     tuning = {"distil": {"steps": 230_000, "teacher_share": 0.88, "wander": 0.08}}
     finish = Finish(target=1, grip="released", moved=0.05, aside=0.13, above=(0.065, 1))
-    slack, rise, tips, shallowest = 0.01, 0.08, 0.022, 0.02
+    slack = 0.01
+    rise = 0.08
+    tips = 0.022
+    shallowest = 0.02
     pinch = 0.016  # where the thumb meets the first two fingers

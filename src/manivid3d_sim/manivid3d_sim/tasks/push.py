@@ -10,10 +10,11 @@ from manivid3d_sim.task import State, Task
 from manivid3d_sim.tasks import shaping
 from manivid3d_sim.tasks.shaping import SHUT
 
-_GAP, _UNMOVED = 0.02, 0.01
-_AT_REST = 0.02  # metres a second
+_GAP = 0.02  # metres that may be left between the puck and the post
+_UNMOVED = 0.01  # metres that the post may slide
+_AT_REST = 0.02  # metres a second, below which the puck counts as still
 _FINGERS = 0.012  # metres from the tool out to the side of the shut fingers, where they are widest
-_TAPER = 0.006  # by which their tips, which push, are narrower
+_TAPER = 0.006  # metres by which the fingers' tips, which push, are narrower
 
 
 class Push(Task):

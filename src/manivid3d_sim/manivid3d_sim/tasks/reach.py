@@ -10,7 +10,8 @@ from manivid3d_sim.task import State, Task
 from manivid3d_sim.tasks import shaping
 from manivid3d_sim.tasks.shaping import OPEN
 
-_WITHIN, _UNMOVED = 0.02, 0.005
+_WITHIN = 0.02  # metres from its goal at which the tool has arrived
+_UNMOVED = 0.005  # metres that the cube may slide
 
 
 class Reach(Task):

@@ -42,7 +42,7 @@ def openness(tool: Array) -> Array:
 def readiness(around: Array, tool: Array, action: Array) -> Array:
     """(B,), from 0 to 2: be open on the way, and ask to shut once `around` the object.
 
-    The asking counts, since fingers take several steps to meet it, which chance seldom supplies.
+    The command is rewarded, since fingers need several steps to shut, which seldom come by chance.
     """
     return np.where(around, 2 - openness(action), openness(tool))
 
@@ -50,7 +50,7 @@ def readiness(around: Array, tool: Array, action: Array) -> Array:
 def heading(way: Array, action: Array) -> Array:
     """(B,), about ±1: how far one arm's action leads along a (B, 3) way; 0 at the way's end.
 
-    An arm that leans on the table or on a limit learns nothing else of where to go.
+    An arm that the table or a limit holds still gets no other hint of where to go.
     """
     step = ToolAction(action, arm=0).step
     return np.asarray((way * step).sum(1) / np.maximum(length(way), 0.03))
@@ -62,7 +62,7 @@ def effort(action: Array) -> Array:
 
 
 def pinched(touched: Array) -> Array:
-    """(B,): of one hand's (B, fingers) contacts, the last finger's and another's."""
+    """(B,): whether, of a hand's (B, fingers) contacts, the last finger and another both touch."""
     return np.asarray(touched[:, -1] & touched[:, :-1].any(1))
 
 
@@ -94,7 +94,7 @@ def grasp_goal(cube: PropState, tool: Array, slack: float, rise: float) -> Array
     offset, turn = cube.position - gripper.position, np.angle(misalignment(cube, gripper.yaw)) / 4
     way = from_above(offset, slack, rise)
     way[:, 2] += np.clip(0.2 * (np.abs(turn) - 0.15), 0, rise / 2)
-    # The face nearest the tool's home heading, which is always within its turn.
+    # The face nearest the tool's home heading, which the tool can always turn to.
     yaw = np.angle(misalignment(cube, 0.8 * gripper.yaw)) / 4 + 0.8 * gripper.yaw
     yaw = np.where(np.abs(yaw) > 0.88, yaw - np.sign(yaw) * np.pi / 2, yaw)
     return tool_goal(gripper.position + way, yaw, np.where(length(offset) < 2 * slack, SHUT, OPEN))
