@@ -19,7 +19,7 @@ from manivid3d_sim.evaluation.protocol import Episode, EvalSettings, outcome
 from manivid3d_sim.sweep.results import SWEEP
 from manivid3d_sim.training.recipe import train_settings
 
-RELEASED = Path(__file__).parent / "released"
+EARLIER = Path(__file__).parent / "released" / "v1" / "earlier"
 HOSTILE = '=<script>alert("x")</script>|'
 
 
@@ -190,7 +190,7 @@ def test_the_page_is_self_contained_and_its_downloads_are_the_exports(report):
 
 
 def test_what_earlier_releases_stored_is_read(report):
-    result = report(RELEASED / "0.1.0" / "sweep", RELEASED / "0.2.0" / "run")
+    result = report(EARLIER / "sweep", EARLIER / "distil")
     assert result["runs"] == 2 and result["tables"]["runs"][0]["Episodes"] == 1
     assert all(row["Actor parameters"] for row in result["tables"]["cost"])
 

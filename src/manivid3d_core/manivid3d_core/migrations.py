@@ -1,8 +1,11 @@
 """Migrations of the settings that several formats store. Each one changes its argument in place.
 
-They spell out names and values, and import no settings class, because those classes change.
+Stored files hold every setting, so a default may change freely. When a setting is added, a
+migration states the value that older files get: the one that keeps their behaviour, unless the
+setting is a safety fix. Migrations spell names and values out, because the settings classes change.
 """
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +13,50 @@ from manivid3d_core.errors import InputError
 
 _SIZES = {"objects": 0, "object_low": 0.0, "object_high": 2.0, "object_width": 2.0}
 """How version 1 described one kind of object in `align`, and the values that meant "unset"."""
+
+_ADDED_TO_AGENTS = {
+    "control.guard.clearance": 0.008,  # A safety fix, which applies to old policies too.
+    "finish.time_limit": 0.0,  # With no limit of its own, an agent ends as its task's shipped one.
+    "finish.dwell": 0.7,
+    "finish.arm": 0,
+    "finish.target": 0,
+    "finish.grip": "any",
+    **{f"finish.{sign}": None for sign in ("lifted", "moved", "aside", "above", "flat", "gap")},
+}
+
+# The first version-1 files, known by their lack of `align.show`, may lack these settings too.
+_ADDED_TO_FIRST_AGENTS: dict[str, Any] = {
+    "control.workspace": None,
+    "control.table": 0.0,
+    "control.start": None,
+    "control.joints": [],
+    "control.joint_step": 0.1,
+    "layout.table": {"height": 0.0, "x": None, "y": None},
+    "layout.objects": {},
+    "align.show": "objects",
+    "align.table": 0.0,
+    "align.kinds": [],
+    "align.pose": "viewnet",
+    "network.published": False,
+    "network.neck": 64,
+    "network.transformer": False,
+    "frames": 1,
+    "proprioception": True,
+}
+_ADDED_TO_FIRST_LEARNERS: dict[str, dict[str, Any]] = {
+    "sac": {"losses.invariance": 1.0, "privileged": True, "wander": 0.0, "demonstrated": 0.0},
+    "distil": {"losses.invariance": 1.0, "privileged": True, "teacher": ""},
+}
+
+
+def add_missing(settings: dict[str, Any], values: Mapping[str, Any]) -> None:
+    """Give nested `settings` each of `values`, whose keys are dotted names, that they lack."""
+    for name, value in values.items():
+        *sections, leaf = name.split(".")
+        section = settings
+        for key in sections:
+            section = section.setdefault(key, {})
+        section.setdefault(leaf, copy.deepcopy(value))
 
 
 def align_from_1(align: dict[str, Any]) -> None:
@@ -30,8 +77,16 @@ def open_sizes(settings: Mapping[str, Any]) -> list[str]:
 
 def agent_from_1(settings: dict[str, Any]) -> None:
     """For the settings that an agent acts with."""
+    if "control" in settings:  # Another package's agent may have none of our settings.
+        add_missing(settings, _ADDED_TO_AGENTS)
+    if _is_first(settings):
+        add_missing(settings, _ADDED_TO_FIRST_AGENTS)
     if "align" in settings:
         align_from_1(settings["align"])
+
+
+def _is_first(settings: Mapping[str, Any]) -> bool:
+    return settings.keys() >= {"align", "network"} and "show" not in settings["align"]
 
 
 def training_from_1(settings: dict[str, Any], sizes: Mapping[str, Any] | None = None) -> None:
@@ -43,6 +98,8 @@ def training_from_1(settings: dict[str, Any], sizes: Mapping[str, Any] | None = 
         if sizes is None:
             return
         settings["align"] |= {name: sizes[name] for name in missing}
+    if _is_first(settings):
+        add_missing(settings, _ADDED_TO_FIRST_LEARNERS.get(settings.get("algo", ""), {}))
     agent_from_1(settings)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from manivid3d_core.arrays import Array, checked
 from manivid3d_core.errors import InputError
+from manivid3d_core.migrations import add_missing
 from manivid3d_core.provenance import command_line, commit
 from manivid3d_core.settings import Settings
 from manivid3d_core.storage import Format
@@ -21,7 +22,13 @@ from manivid3d_sim.evaluation.experts import BATCH, ExpertSettings, Rollout, pla
 from manivid3d_sim.evaluation.protocol import Episode
 from manivid3d_sim.task import Task
 
-DEMONSTRATION = Format("demonstration")
+
+def _from_1(source: dict[str, Any]) -> None:
+    """The episode was played without a clearance, and its actions repeat it only without one."""
+    add_missing(source, {"control.guard.clearance": 0.0})
+
+
+DEMONSTRATION = Format("demonstration", [_from_1])
 DEPTH_SCALE = 0.001
 """Metres to a count of stored depth."""
 
