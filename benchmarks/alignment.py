@@ -23,12 +23,13 @@ from manivid3d.cli.common import RESULT
 from manivid3d_core.arrays import Array
 from manivid3d_core.provenance import commit
 from manivid3d_core.transforms import angle_between, apply, invert
-from manivid3d_description.load.robot_files import find_target
+from manivid3d_description.load.joint_lists import JointList
+from manivid3d_description.load.robot_files import load_robot
 from manivid3d_description.model import find_robot
 from manivid3d_description.surface import Surface
 from manivid3d_perception.frames import deproject
 from manivid3d_perception.pose.calibration import LocateSettings, locate
-from manivid3d_perception.pose.checks.chain import Chain
+from manivid3d_perception.pose.checks.chain import chain_of
 from manivid3d_sim.scenes import Stager
 from manivid3d_sim.sensors.views import VIEWS
 
@@ -43,7 +44,8 @@ POSTURES = {  # an arm over its table; each joint varies by ±0.4 rad
     "ur5e": (3.14, -1.57, 1.4, -1.4, -1.57, 0),
     "panda": (0, -0.1, 0, -1.9, 0, 1.8, 0.8),
 }
-SHOULDER, ELBOW = 1, 3
+SHOULDER = 1  # indices among the xArm's joints
+ELBOW = 3
 FRAMES = 30
 
 
@@ -74,7 +76,7 @@ def real(files: dict[str, str]) -> dict[str, Any]:
     folder = data_file("depth/xarm")
     reference = json.loads((folder / "reference.json").read_text())
     truth, postures = np.array(reference["base_from_camera"]), reference["joints"]
-    arm, home = find_target(files["xarm7"]).body, find_robot("airbot-play").home
+    arm, home = chain_of(load_robot(files["xarm7"])).body, find_robot("airbot-play").home
     found, refused, surface = {}, {}, None
     for name, joints in postures.items():
         frame, surface = [folder / name], arm.at(np.array(joints))
@@ -103,14 +105,15 @@ def real(files: dict[str, str]) -> dict[str, Any]:
 
 def simulated(file: str, posture: tuple[float, ...]) -> dict[str, Any]:
     """The maker's meshes in hard scenes, from `orbit` views at 1.4 m."""
-    target, rng, rows = find_target(file), np.random.default_rng(0), []
-    chain = Chain.of(target.body, target)
+    robot, rng, rows = load_robot(file), np.random.default_rng(0), []
+    chain, readings = chain_of(robot), JointList(robot)
     box = (0.1, -0.3, 0.1), (0.6, 0.3, 0.5)
-    stand_in = replace(find_robot("airbot-play"), workspace=box, camera_distance=1.4)
+    airbot = find_robot("airbot-play")
+    stand_in = replace(airbot, arms=(replace(airbot.arms[0], workspace=box),), camera_distance=1.4)
     stager, middle = Stager("hard", stand_in, VIEWS["orbit"]), np.mean(box, axis=0)
     for _ in range(FRAMES):
-        joints = target.joints(np.add(posture, rng.uniform(-0.4, 0.4, len(posture))).tolist())
-        surface, view = target.body.at(joints), VIEWS["orbit"].draw(rng)
+        joints = readings.joints(np.add(posture, rng.uniform(-0.4, 0.4, len(posture))).tolist())
+        surface, view = chain.body.at(joints), VIEWS["orbit"].draw(rng)
         stage, truth = stager.draw(rng, view, middle, middle[None]), view.base_from_camera(stand_in)
         cloud = deproject(stage.capture(surface.solids, truth, rng), stage.sensor.intrinsics)
         said = locate(chain, joints, cloud, None, LocateSettings())[1].verdict

@@ -16,8 +16,11 @@ from manivid3d_description.comparison import PARTS, Part, VisualModel, frame_err
 from manivid3d_description.model import find_robot
 
 OUT = Path(__file__).parent / "results/description/result.json"
-SEED, FRAME_POSES, SURFACE_POSES = 1, 1000, 50
-PART_FRAME_POSES, PART_SURFACE_POSES = 200, 10
+SEED = 1
+FRAME_POSES = 1000  # in which the AIRBOT's link frames are compared
+SURFACE_POSES = 50  # in which its surfaces are compared, which takes far longer
+PART_FRAME_POSES = 200  # the same two counts for each of the other arms and hands
+PART_SURFACE_POSES = 10
 
 
 def load_maker(archive_path: Path) -> VisualModel:

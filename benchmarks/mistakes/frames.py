@@ -24,7 +24,7 @@ from manivid3d_core.arrays import Array
 from manivid3d_core.compute import keep_freed_memory
 from manivid3d_core.provenance import commit
 from manivid3d_core.transforms import apply, invert
-from manivid3d_description.load.robot_files import find_target
+from manivid3d_description.load.robot_files import load_robot
 from manivid3d_description.render import render_depth
 from manivid3d_description.solids import Solids
 from manivid3d_perception.camera import Frame
@@ -123,8 +123,7 @@ def real(kinds: list[str], seed: int) -> list[Row]:
     with tempfile.TemporaryDirectory() as scratch:
         with tarfile.open(data_file("robots/ufactory_xarm7.tar.xz")) as archive:
             archive.extractall(scratch, filter="data")
-        target = find_target(f"{scratch}/ufactory_xarm7/xarm7_nohand.xml")
-    chain = Chain.of(target.body, target)
+        chain = chain_of(load_robot(f"{scratch}/ufactory_xarm7/xarm7_nohand.xml"))
     for index, kind in enumerate(kinds):
         (name, true), mistake = frames[index % 3], draw(kind, rng, chain.names, len(chain.arm))
         depth = mistake.depth(np.array(Image.open(folder / name), np.float32) / 1000)

@@ -14,10 +14,15 @@ from manivid3d_perception.frames import columns
 from manivid3d_perception.pose.calibration import Sighting
 from manivid3d_perception.preprocess import Stages
 
-_SIZE, _TITLE, _COLUMNS = 440, 46, 4
-_GREY, _GREEN, _RED, _ORANGE = (85, 92, 106), (90, 220, 130), (245, 85, 85), (255, 170, 60)
+_SIZE = 440  # pixels along each side of a panel
+_TITLE = 46  # pixels above a panel, for two lines of text
+_COLUMNS = 4  # so that preprocessing fills one row, and alignment the next
+_GREY = (85, 92, 106)
+_GREEN = (90, 220, 130)
+_RED = (245, 85, 85)
+_ORANGE = (255, 170, 60)
 _OTHER_PLANES = np.array([(235, 150, 70), (170, 120, 235), (80, 160, 240), (230, 110, 170)])
-_MOST_POINTS = 150_000
+_MOST_POINTS = 150_000  # that are drawn of a cloud; a panel has few more pixels
 Panel = tuple[str, Array]
 
 
@@ -116,7 +121,7 @@ def _alignment(sighting: Sighting, camera: _CameraView) -> list[Panel]:
         f"noise: {1e3 * fit.noise:.1f} mm\n"
         f"uncertainty: {1e3 * max(audit.uncertainty, fit.uncertainty):.1f} mm\n"
         f"depth correction: {fit.depth_scale * audit.correction.depth_factor:.4f}"
-    ) * bool(fit.uncertainty)  # which is 0 if there was no candidate
+    ) * bool(fit.uncertainty)  # The uncertainty is 0 if there was no candidate.
     skin, bounds = surface.skin.points, surface.bounds
     across = 1 if abs(fit.base_from_camera[0, 2]) > abs(fit.base_from_camera[1, 2]) else 0
     return [

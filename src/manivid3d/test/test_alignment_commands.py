@@ -11,11 +11,13 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from manivid3d_core.transforms import angle_between, apply, compose, invert
+from manivid3d_description.load.joint_lists import JointList
 from manivid3d_description.load.model_files import read_spec
-from manivid3d_description.load.robot_files import find_target
+from manivid3d_description.load.robot_files import load_robot
 from manivid3d_description.model import find_robot
 from manivid3d_description.render import pinhole
 from manivid3d_description.render.opengl import MujocoCamera
+from manivid3d_description.surface import body_of
 from manivid3d_description.urdf import to_urdf
 from manivid3d_perception.frames import deproject
 from manivid3d_sim.sensors.views import View
@@ -59,15 +61,15 @@ def test_align_finds_the_camera_and_the_depth_scale(aligning, drawn, robot):
 
 def test_a_files_kinematics_are_mujocos_from_its_root_link_with_mimics(drawn, xarm):
     joints = np.array(POSTURES[1])
-    ours, filed = (find_target(name).body for name in ("airbot-play", str(drawn / "arm.urdf")))
+    ours, filed = (body_of(load_robot(name)) for name in ("airbot-play", str(drawn / "arm.urdf")))
     assert filed.frames(joints)[[filed.names.index(name) for name in ours.names]] == pytest.approx(
         ours.frames(joints), abs=1e-6
     )
-    target = find_target(str(xarm[0] / "scene.xml"))
+    robot = load_robot(str(xarm[0] / "scene.xml"))
     data = mujoco.MjData(model := mujoco.MjModel.from_xml_path(str(xarm[0] / "xarm7.xml")))
     data.qpos[:7] = angles = xarm[2]["joints"]["depth_0.png"]
     mujoco.mj_kinematics(model, data)
-    flange = target.body.frames(target.joints(angles))[target.body.names.index("link7")]
+    flange = body_of(robot).frames(JointList(robot).joints(angles))[robot.link_index("link7")]
     assert flange[:3, 3] == pytest.approx(data.body("link7").xpos - (0, 0, 0.12))
 
 
@@ -189,8 +191,8 @@ def test_the_real_xarm_is_found(aligning, xarm, frame, model):
     joints, truth = reference["joints"][name], np.array(reference["base_from_camera"])
     options = "--camera-info", frames / "camera_info.yaml", "--robot", file
     status, found = aligning("align", frames / name, *options, joints=[joints], quick=False)
-    pose, target = np.array(found["base_from_camera"]), find_target(str(file))
-    skin = target.body.at(target.joints(joints)).skin.points
+    pose, robot = np.array(found["base_from_camera"]), load_robot(str(file))
+    skin = body_of(robot).at(JointList(robot).joints(joints)).skin.points
     assert status == 0
     assert np.linalg.norm(apply(pose @ invert(truth), skin) - skin, axis=1).mean() < 0.025
     assert np.degrees(angle_between(pose, truth)) < 6

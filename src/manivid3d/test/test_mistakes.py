@@ -11,9 +11,10 @@ from PIL import Image
 
 from manivid3d_core.transforms import apply, compose, invert
 from manivid3d_description.load.model_files import read_spec
-from manivid3d_description.load.robot_files import find_target
+from manivid3d_description.load.robot_files import load_robot
 from manivid3d_description.model import cylinder, find_robot
 from manivid3d_description.render.opengl import MujocoCamera
+from manivid3d_description.surface import body_of
 from manivid3d_description.urdf import to_urdf
 from manivid3d_sim.sensors.views import View
 
@@ -169,7 +170,7 @@ def real(aligning, xarm, name, depth=np.copy, matrix=1, turn=0):
     lens = np.reshape(yaml.safe_load((folder / "camera_info.yaml").read_text())["k"], (3, 3))
     frame = save(depth(np.array(Image.open(folder / name)) / 1000), lens * matrix)
     status, found = aligning("align", *frame, "--robot", file, joints=[joints + turn], quick=False)
-    skin = find_target(str(file)).body.at(joints).skin.points
+    skin = body_of(load_robot(str(file))).at(joints).skin.points
     moved = np.array(found["base_from_camera"]) @ invert(np.array(reference["base_from_camera"]))
     return status, found, 1e3 * np.linalg.norm(apply(moved, skin) - skin, axis=1).mean()
 

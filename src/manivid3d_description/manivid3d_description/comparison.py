@@ -64,7 +64,7 @@ class VisualModel:
     """A robot's links and visual shapes as MuJoCo reads them."""
 
     def __init__(self, spec: Any, elevations: tuple[float, float] = (15, 60)) -> None:
-        """It is looked down on by angles between `elevations`, in degrees."""
+        """Rays look down on the model at angles between the `elevations`, in degrees."""
         self._elevations = elevations
         self.model = compile_look(spec)
         self._data = mujoco.MjData(self.model)
@@ -162,7 +162,7 @@ class Part:
 
     @property
     def robot(self) -> Robot:
-        return Robot(Path(self.file).stem, self.links, arms=(), home=(), camera_distance=1.0)
+        return Robot(Path(self.file).stem, self.links)
 
     def spec(self, folder: Path) -> Any:
         """The maker's model with its root at the origin, and its attachment site as `flange`."""
@@ -197,10 +197,9 @@ PARTS = {
 
 def random_poses(robot: Robot, rng: np.random.Generator, count: int) -> Iterator[Pose]:
     """Poses spread evenly over the joints' whole ranges."""
-    joints = [link.joint for link in robot.links if link.joint]
     for _ in range(count):
-        pose = {name: rng.uniform(drive.lower, drive.upper) for name, drive in robot.drives.items()}
-        yield pose | {joint.name: pose[joint.mimic] for joint in joints if joint.mimic}
+        joints = np.array([rng.uniform(each.lower, each.upper) for each in robot.drives.values()])
+        yield {name: float(position) for name, position in robot.positions(joints).items()}
 
 
 def frame_errors(

@@ -24,12 +24,14 @@ class Kinematics:
         root = Joint("", "fixed", robot.links[0].name)
         joints = [link.joint or root for link in robot.links]
         names = robot.joint_names
+        degree = max(len(joint.terms) for joint in joints)
         self._tree = (
             np.array([robot.link_index(joint.parent) for joint in joints]),
             np.array([_KINDS[joint.kind] for joint in joints]),
-            np.array([names.index(j.mimic or j.name) if j.drive else 0 for j in joints]),
+            np.array([names.index(joint.leader) if joint.drive else 0 for joint in joints]),
             np.array([np.divide(joint.axis, np.linalg.norm(joint.axis)) for joint in joints]),
-            np.array([from_xyz_rpy(joint.xyz, joint.rpy) for joint in joints]),
+            from_xyz_rpy([joint.xyz for joint in joints], [joint.rpy for joint in joints]),
+            np.array([(*joint.terms, *[0.0] * degree)[:degree] for joint in joints], np.float64),
         )
         self._limits = MotionLimiter(robot)
         self._tools = robot.tools
@@ -56,13 +58,15 @@ class Kinematics:
 
 @kernel
 def _forward(joints: Array, tree: tuple[Array, ...]) -> Array:
-    parents, kinds, slots, axes, origins = tree
+    parents, kinds, slots, axes, origins, terms = tree
     frames = np.zeros((len(joints), len(parents), 4, 4))
     for row in range(len(joints)):
         for i in range(4):
             frames[row, 0, i, i] = 1.0
         for link in range(1, len(parents)):
-            parent, value = parents[link], joints[row, slots[link]]
+            parent, leader, value = parents[link], joints[row, slots[link]], 0.0
+            for power in range(terms.shape[1] - 1, -1, -1):
+                value = value * leader + terms[link, power]
             angle, slide = value * (kinds[link] == 1), value * (kinds[link] == 2)
             cos, sin = (np.cos(angle), np.sin(angle)) if angle else (1.0, 0.0)
             x, y, z = axes[link, 0], axes[link, 1], axes[link, 2]
@@ -134,7 +138,7 @@ def _linearise(
     frames: Array, goal: Array, tool: int, tree: tuple[Array, ...], jacobian: Array, error: Array
 ) -> None:
     """Fill in the tool's (6, joints) Jacobian and its (6,) error, position first."""
-    parents, kinds, slots, axes, _ = tree
+    parents, kinds, slots, axes, _, terms = tree
     jacobian[:] = 0.0
     for i in range(3):
         j, k = (i + 1) % 3, (i + 2) % 3
@@ -147,7 +151,7 @@ def _linearise(
         for i in range(3):  # the axis's i-th component, and all that it enters
             j, k, axis = (i + 1) % 3, (i + 2) % 3, 0.0
             for c in range(3):
-                axis += frames[link, i, c] * axes[link, c]
+                axis += frames[link, i, c] * axes[link, c] * terms[link, 1]
             if kinds[link] == 1:
                 jacobian[k, slots[link]] += axis * (frames[tool, j, 3] - frames[link, j, 3])
                 jacobian[j, slots[link]] -= axis * (frames[tool, k, 3] - frames[link, k, 3])

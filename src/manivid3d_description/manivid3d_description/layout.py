@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 from manivid3d_core.settings import FILE, Settings, listed
 
 LENGTHS = (0.002, 1.0)
-"""The least and the greatest of an object."""
+"""Metres: the least and the greatest length of an object."""
 
 
 def _numbers(count: int, meaning: str) -> BeforeValidator:

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -24,7 +24,7 @@ MAX_TRIANGLES = 2_000_000
 MAX_EXTENT = 20.0
 """Metres. Anything larger is most likely in millimetres."""
 
-_WELD = 1e-6
+_WELD = 1e-6  # metres within which two corners count as one
 _STL_HEADER = 84  # bytes, of which the last four count the triangles
 _STL_TRIANGLE = 50  # bytes
 
@@ -104,7 +104,7 @@ def check_extent(name: str, extent: float) -> None:
         )
 
 
-def as_vector(values: Array | Sequence[float]) -> Vector:
+def as_vector(values: Iterable[float]) -> Vector:
     x, y, z = map(float, values)
     return x, y, z
 

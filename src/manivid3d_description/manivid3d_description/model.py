@@ -4,13 +4,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+import numpy as np
+
 from manivid3d_core import registry
 from manivid3d_core.arrays import Array
-from manivid3d_core.errors import InputError
 from manivid3d_core.transforms import from_xyz_rpy
 
 Vector = tuple[float, float, float]
 ZERO: Vector = (0.0, 0.0, 0.0)
+PIVOT = ":pivot"
+"""Ends the name of a link that was added for a file's joint which is not at its body's origin."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +21,7 @@ class Mesh:
     """Triangles, each seen from the side on which its corners run anticlockwise."""
 
     vertices: Array
-    """(V, 3) float64."""
+    """(V, 3)."""
     faces: Array
     """(F, 3) indices of vertices."""
 
@@ -32,7 +35,7 @@ class Shape:
     xyz: Vector = ZERO
     rpy: Vector = ZERO
     mesh: Mesh | None = None
-    """In units of `half_size`, so within ±1. `meshes.mesh` makes such shapes, for cameras only."""
+    """In units of `half_size`, so within ±1. `meshes.mesh` makes such a shape from a file."""
 
     @property
     def link_from_shape(self) -> Array:
@@ -54,7 +57,10 @@ def sphere(radius: float, xyz: Vector = ZERO) -> Shape:
 
 @dataclass(frozen=True)
 class Drive:
-    """A joint's limits, and the position servo that simulators give it."""
+    """A joint's limits, and the position servo that simulators give it.
+
+    A limit that a file leaves out is infinite, and a robot from a file has no servo gains yet.
+    """
 
     lower: float
     upper: float
@@ -67,7 +73,7 @@ class Drive:
 
 @dataclass(frozen=True)
 class Joint:
-    """What attaches a link to its parent. A joint with `mimic` copies that joint's position."""
+    """What attaches a link to its parent. Every joint that moves has a `drive`."""
 
     name: str
     kind: Literal["revolute", "prismatic", "fixed"]
@@ -77,6 +83,26 @@ class Joint:
     axis: Vector = (0.0, 0.0, 1.0)
     drive: Drive | None = None
     mimic: str | None = None
+    """The driven joint that this one follows, at `offset` + `multiplier` × its position."""
+    multiplier: float = 1.0
+    offset: float = 0.0
+    curve: tuple[float, ...] = ()
+    """Coefficients of the leader's square and higher powers, which only MJCF can state."""
+
+    @property
+    def leader(self) -> str:
+        """The driven joint that moves this one, which may be itself."""
+        return self.mimic or self.name
+
+    @property
+    def terms(self) -> tuple[float, ...]:
+        """The polynomial that gives its position from its leader's, from the constant up."""
+        return (self.offset, self.multiplier, *self.curve) if self.mimic else (0.0, 1.0)
+
+    @property
+    def is_scaled(self) -> bool:
+        """Whether its position differs from its leader's."""
+        return self.terms != (0, 1)
 
 
 @dataclass(frozen=True)
@@ -97,10 +123,6 @@ class Link:
     inertial: Inertial | None = None
     visuals: tuple[Shape, ...] = ()
     collisions: tuple[Shape, ...] = ()
-
-    def __post_init__(self) -> None:
-        if any(shape.mesh for shape in self.collisions):
-            raise InputError(f"{self.name} must collide as primitives; meshes are only for cameras")
 
 
 Box = tuple[Vector, Vector]
@@ -132,19 +154,20 @@ class Arm:
 
 @dataclass(frozen=True)
 class Robot:
-    """One or more arms. The first link is the base, and parents precede their children."""
+    """One of ours, or a maker's file. The first link is the base; parents precede children."""
 
     name: str
     links: tuple[Link, ...]
-    arms: tuple[Arm, ...]
-    home: tuple[float, ...]
-    """Positions of the driven joints, with each tool pointing down over its workspace."""
-    camera_distance: float
+    arms: tuple[Arm, ...] = ()
+    """A file states none. Such a robot can be posed, drawn and aligned to, but not steered."""
+    home: tuple[float, ...] = ()
+    """Positions of the driven joints, with each arm's tool pointing down over its workspace."""
+    camera_distance: float = 1.0
     """From the reference camera to the middle of the workspace."""
 
     @cached_property
     def workspace(self) -> Box:
-        """The box around all the arms' own."""
+        """The box around the workspaces of all the arms."""
         x, y, z = zip(*(corner for arm in self.arms for corner in arm.workspace), strict=True)
         return (min(x), min(y), min(z)), (max(x), max(y), max(z))
 
@@ -158,7 +181,7 @@ class Robot:
         return [self.link_index(arm.tool) for arm in self.arms]
 
     def carried_by(self, name: str) -> list[str]:
-        """That link, and all the links beyond it."""
+        """The named link, and all the links beyond it."""
         found = [name]
         for link in self.links:
             if link.joint and link.joint.parent in found:
@@ -166,14 +189,24 @@ class Robot:
         return found
 
     @cached_property
+    def moving_joints(self) -> list[Joint]:
+        """The driven joints and the mimic joints, in the order of their links."""
+        return [link.joint for link in self.links if link.joint and link.joint.drive]
+
+    @cached_property
     def drives(self) -> dict[str, Drive]:
         """The driven joints, in the order of every joint vector."""
-        joints = [link.joint for link in self.links if link.joint]
+        joints = self.moving_joints
         return {joint.name: joint.drive for joint in joints if joint.drive and not joint.mimic}
 
     @property
     def joint_names(self) -> list[str]:
         return list(self.drives)
+
+    def positions(self, joints: Array) -> dict[str, Array]:
+        """Every moving joint's (...) position by name, for (..., joints) of the driven ones."""
+        driven = dict(zip(self.drives, np.moveaxis(joints, -1, 0), strict=True))
+        return {j.name: np.polyval(j.terms[::-1], driven[j.leader]) for j in self.moving_joints}
 
     def link_index(self, name: str) -> int:
         return [link.name for link in self.links].index(name)

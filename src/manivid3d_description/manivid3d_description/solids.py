@@ -11,7 +11,10 @@ from manivid3d_core.compute import finite_kernel
 from manivid3d_core.kernels.lanes import WIDTH
 from manivid3d_description.model import Mesh, Shape
 
-BOX, CYLINDER, SPHERE, MESH = range(4)
+BOX = 0
+CYLINDER = 1
+SPHERE = 2
+MESH = 3
 _KINDS = {"box": BOX, "cylinder": CYLINDER, "sphere": SPHERE}
 
 
@@ -99,6 +102,25 @@ class Figure:
         )
         poses, halves = poses.reshape(*leading, -1, 4, 4), halves.reshape(*leading, -1, 3)
         return Solids(self._kinds, poses, halves, self._triangles)
+
+
+def bounding_box(solids: Solids) -> Array:
+    """(2, 3): the lowest and the highest corner, for one world."""
+    return _bounds(solids.world_from_solid, solids.half_sizes)
+
+
+@finite_kernel
+def _bounds(poses: Array, halves: Array) -> Array:
+    box = np.empty((2, 3))
+    box[0], box[1] = 1e9, -1e9
+    for solid in range(len(poses)):
+        for axis in range(3):
+            reach = 0.0
+            for k in range(3):
+                reach += abs(poses[solid, axis, k]) * halves[solid, k]
+            box[0, axis] = min(box[0, axis], poses[solid, axis, 3] - reach)
+            box[1, axis] = max(box[1, axis], poses[solid, axis, 3] + reach)
+    return box
 
 
 @finite_kernel

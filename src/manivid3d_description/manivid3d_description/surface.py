@@ -1,6 +1,5 @@
 """A robot's outer surface at some joint angles, as registration needs it, for any shapes."""
 
-from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 from itertools import product
 from typing import NamedTuple
@@ -9,17 +8,17 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from manivid3d_core.arrays import Array
-from manivid3d_core.compute import finite_kernel
 from manivid3d_description.distance import nearest_solid, surface_normals
+from manivid3d_description.hands import hands_of
 from manivid3d_description.kinematics import Kinematics
-from manivid3d_description.model import Robot, Shape
+from manivid3d_description.model import Robot
 from manivid3d_description.render import pinhole, render_depth
-from manivid3d_description.solids import Figure, Solids
+from manivid3d_description.solids import Figure, Solids, bounding_box
 
-_ARM_JOINTS = 5  # what lies beyond so many is wrist and hand, where users fit their own tools
-_SAMPLES_ACROSS = 200  # of the links' summed lengths
+_ARM_JOINTS = 5  # links beyond this many joints are wrist and hand, where users fit their own tools
+_SAMPLES_ACROSS = 200  # skin points along the summed lengths of the links
 _FARTHEST = 0.1  # metres; distances to meshes are measured no further
-_BEYOND = 100.0  # given for the rest, so that no tolerance takes them in
+_BEYOND = 100.0  # metres, reported for farther points, so that no tolerance takes them in
 
 
 class Skin(NamedTuple):
@@ -34,27 +33,27 @@ class Skin(NamedTuple):
 
 
 class Body:
-    """Links with shapes, and a function from (joints,) positions to (links, 4, 4) base frames."""
+    """A robot's visual shapes, ready to be posed. `body_of` shares one among its users."""
 
-    def __init__(
-        self,
-        names: Sequence[str],
-        shapes: Sequence[Sequence[Shape]],
-        joints_before: Sequence[int],
-        frames: Callable[[Array], Array],
-        tool: Sequence[bool] | None = None,
-    ) -> None:
-        self.names, self.frames, self.figure = list(names), frames, Figure(shapes)
-        self.is_arm = np.array(joints_before) <= _ARM_JOINTS
+    def __init__(self, robot: Robot) -> None:
+        self.names = [link.name for link in robot.links]
+        self.frames = Kinematics(robot).forward
+        """(links, 4, 4) `base_from_link` for (joints,) positions."""
+        self.figure = Figure([link.visuals for link in robot.links])
+        depths: dict[str, int] = {}  # how many moving joints lie between the base and each link
+        for link in robot.links:
+            joint = link.joint
+            depths[link.name] = depths[joint.parent] + bool(joint.drive) if joint else 0
+        self.is_arm = np.array(list(depths.values())) <= _ARM_JOINTS
         """(links,): which are neither wrist nor hand."""
-        self.is_tool = np.array(tool or [False] * len(names))
+        self.is_tool = hands_of(robot).optional_links
         """(links,): which belong to a tool that the real robot may not carry."""
-        self._shapes = shapes
-        self.exact = all(  # the distance kernel knows no ellipsoids
+        self.exact = all(
             not shape.mesh and (shape.kind != "sphere" or len(set(shape.half_size)) == 1)
-            for link in shapes
-            for shape in link
+            for link in robot.links
+            for shape in link.visuals
         )
+        """Whether the distance kernel knows every shape, which excludes meshes and ellipsoids."""
 
     def at(self, joints: Array) -> "Surface":
         return Surface(self, self.frames(joints))
@@ -81,20 +80,13 @@ class Body:
     @cached_property
     def _parts(self) -> dict[int, Solids]:
         whole = self.figure.place(np.tile(np.eye(4), (len(self.names), 1, 1)))
-        return {
-            i: whole.only(self.figure.owners == i) for i, link in enumerate(self._shapes) if link
-        }
+        owners = self.figure.owners
+        return {link: whole.only(owners == link) for link in np.unique(owners).tolist()}
 
 
 @cache
 def body_of(robot: Robot) -> Body:
-    """That of one of our descriptions."""
-    depths: dict[str, int] = {}
-    for link in robot.links:
-        joint = link.joint
-        depths[link.name] = depths[joint.parent] + bool(joint.drive) if joint else 0
-    shapes = [link.visuals for link in robot.links]
-    return Body(list(depths), shapes, list(depths.values()), Kinematics(robot).forward)
+    return Body(robot)
 
 
 class Surface:
@@ -144,11 +136,6 @@ class Surface:
         return gaps, np.ascontiguousarray(normals.T, np.float32), links
 
 
-def bounding_box(solids: Solids) -> Array:
-    """(2, 3): the lowest and the highest corner, for one world."""
-    return _bounds(solids.world_from_solid, solids.half_sizes)
-
-
 def pooled(points: Array, values: Array, cell: float) -> tuple[Array, Array]:
     """The means of (N, 3) points and of their (N, 3) values in each cell of a grid."""
     cells = np.floor(points / cell).astype(np.int64)
@@ -189,17 +176,3 @@ def _scan(solids: Solids, spacing: float) -> tuple[Array, Array]:
     lengths = np.linalg.norm(normals, axis=1, keepdims=True)
     firm = lengths[:, 0] > 0.7
     return (lifted - spacing * normals)[firm], normals[firm] / lengths[firm]
-
-
-@finite_kernel
-def _bounds(poses: Array, halves: Array) -> Array:
-    box = np.empty((2, 3))
-    box[0], box[1] = 1e9, -1e9
-    for solid in range(len(poses)):
-        for axis in range(3):
-            reach = 0.0
-            for k in range(3):
-                reach += abs(poses[solid, axis, k]) * halves[solid, k]
-            box[0, axis] = min(box[0, axis], poses[solid, axis, 3] - reach)
-            box[1, axis] = max(box[1, axis], poses[solid, axis, 3] + reach)
-    return box

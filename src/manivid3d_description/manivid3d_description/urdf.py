@@ -1,5 +1,6 @@
 """A robot as URDF, for rviz and ManiSkill."""
 
+from math import isinf
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from manivid3d_core.errors import InputError
@@ -50,23 +51,24 @@ def _add_shape(link: Element, tag: str, shape: Shape) -> Element:
 
 
 def _add_joint(root: Element, joint: Joint, child: str) -> None:
-    element = SubElement(root, "joint", name=joint.name, type=joint.kind)
+    drive = joint.drive
+    endless = joint.kind == "revolute" and drive and isinf(drive.upper)
+    kind = "continuous" if endless else joint.kind
+    element = SubElement(root, "joint", name=joint.name, type=kind)
     _add_origin(element, joint.xyz, joint.rpy)
     SubElement(element, "parent", link=joint.parent)
     SubElement(element, "child", link=child)
-    if joint.kind != "fixed":
+    if drive:
         SubElement(element, "axis", xyz=_text(*joint.axis))
-    if drive := joint.drive:
-        SubElement(
-            element,
-            "limit",
-            lower=_text(drive.lower),
-            upper=_text(drive.upper),
-            effort=_text(drive.effort),
-            velocity=_text(drive.speed),
-        )
+        limits = {"lower": drive.lower, "upper": drive.upper}
+        limits |= {"effort": drive.effort, "velocity": drive.speed}
+        # A URDF must state its limits, and writes 0 where there is none.
+        SubElement(element, "limit", {k: _text(0 if isinf(v) else v) for k, v in limits.items()})
+    if joint.curve:
+        raise InputError(f"{joint.name} follows {joint.mimic} along a curve, which URDF cannot say")
     if joint.mimic:
-        SubElement(element, "mimic", joint=joint.mimic, multiplier="1", offset="0")
+        terms = {"multiplier": _text(joint.multiplier), "offset": _text(joint.offset)}
+        SubElement(element, "mimic", {"joint": joint.mimic} | terms)
 
 
 def _add_origin(parent: Element, xyz: Vector, rpy: Vector) -> None:

@@ -182,10 +182,8 @@ def test_inner_parts_are_dropped_and_wrong_windings_mended():
     assert volume(kept) == pytest.approx(0.006, rel=1e-4)
 
 
-def test_meshes_are_only_for_cameras():
+def test_meshes_are_not_exported():
     shapes = (mesh_shape(BOX),)
-    with pytest.raises(InputError, match="must collide as primitives"):
-        Link("base", collisions=shapes)
     with pytest.raises(InputError, match="base has a mesh"):
         to_urdf(replace(find_robot("airbot-play"), links=(Link("base", visuals=shapes),)))
 

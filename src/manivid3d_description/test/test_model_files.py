@@ -7,7 +7,7 @@ import pytest
 
 from manivid3d_core.errors import InputError
 from manivid3d_core.transforms import apply
-from manivid3d_description.load.model_files import with_look
+from manivid3d_description.load.look import with_look
 from manivid3d_description.model import Drive, Joint, Link, find_robot, sphere
 from manivid3d_description.urdf import to_urdf
 

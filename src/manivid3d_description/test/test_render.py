@@ -14,7 +14,8 @@ from scipy.spatial.transform import Rotation
 from manivid3d_core.errors import InputError, MissingDependencyError
 from manivid3d_core.transforms import compose, from_xyz_rpy, quaternion_wxyz
 from manivid3d_description.kinematics import Kinematics
-from manivid3d_description.load.model_files import read_spec, urdf_spec, with_look
+from manivid3d_description.load.look import with_look
+from manivid3d_description.load.model_files import read_spec, urdf_spec
 from manivid3d_description.model import Mesh, Shape, box, cylinder, find_robot, sphere
 from manivid3d_description.render import FAR, NEAR, pinhole, render_depth
 from manivid3d_description.render.opengl import MujocoCamera, away_from_silhouettes

@@ -1,15 +1,21 @@
-"""Any robot's file as a target: its base, its arm and tool, and the joint lists that it takes."""
+"""Any robot's file as a `Robot`: its base, frames, shapes and limits, and its joint lists."""
 
 import subprocess
 import sys
-from math import tau
+import tarfile
+from math import inf, tau
 
+import mujoco
 import numpy as np
 import pytest
 
 from manivid3d_core.errors import InputError
-from manivid3d_description.load.joint_lists import parse_readings
-from manivid3d_description.load.robot_files import find_target
+from manivid3d_core.transforms import compose, invert
+from manivid3d_description.kinematics import Kinematics
+from manivid3d_description.load.joint_lists import JointList, parse_readings
+from manivid3d_description.load.robot_files import load_robot
+from manivid3d_description.surface import body_of
+from manivid3d_description.urdf import to_urdf
 
 BALL = '<visual><geometry><sphere radius="0.02"/></geometry></visual>'
 GEOM = '<geom size="0.02"/>'
@@ -43,12 +49,17 @@ HAND += link("right", "palm", "prismatic", 0.05, '<mimic joint="left" multiplier
 
 
 @pytest.fixture
-def read(tmp_path):
-    def target(text):
+def load(tmp_path):
+    def robot(text, **options):
         (tmp_path / "robot.xml").write_text(text)
-        return find_target(str(tmp_path / "robot.xml"))
+        return load_robot(str(tmp_path / "robot.xml"), **options)
 
-    return target
+    return robot
+
+
+@pytest.fixture
+def read(load):
+    return lambda text: JointList(load(text))
 
 
 @pytest.mark.parametrize(
@@ -72,10 +83,10 @@ def read(tmp_path):
     ],
     ids=["plain", "world", "massless", "converted", "converted-pair", "scene", "floating"],
 )
-def test_the_base_is_the_root_link(read, text, root, heights):
-    target = read(text)
-    assert target.root == root
-    assert target.body.at(target.rest).solids.world_from_solid[:, 2, 3] == pytest.approx(heights)
+def test_the_base_is_the_root_link(load, text, root, heights):
+    robot = load(text)
+    assert robot.links[0].name == root
+    assert body_of(robot).at(robot.home).solids.world_from_solid[:, 2, 3] == pytest.approx(heights)
 
 
 @pytest.mark.parametrize(
@@ -87,17 +98,100 @@ def test_the_base_is_the_root_link(read, text, root, heights):
         (urdf(ARM, HAND, link("wheel", "base", "continuous", 0)), 4, []),
         (urdf(link("left", "base"), link("right", "base")), 2, []),
         (based(body("a", '<joint name="a2" axis="1 0 0"/>' + body("b"))), 3, []),
+        (based(body("a", body("b").replace("<joint", '<joint pos="0 0.1 0"'))), 2, []),
     ],
-    ids=["fingers", "two-arms", "torso", "wheeled", "wheels", "two-on-one-body"],
+    ids=["fingers", "two-arms", "torso", "wheeled", "wheels", "two-on-one-body", "off-centre"],
 )
-def test_only_a_small_fork_is_fingers(read, text, needed, tool):
-    target = read(text)
-    assert (target.needed, np.array(target.body.names)[target.body.is_tool].tolist()) == (
-        needed,
-        tool,
-    )
+def test_only_a_small_fork_is_fingers(load, text, needed, tool):
+    robot = load(text)
+    target, shapes = JointList(robot), body_of(robot)
+    assert (target.needed, np.array(shapes.names)[shapes.is_tool].tolist()) == (needed, tool)
     with pytest.raises(InputError, match=f"takes {needed}"):
         target.joints([0.0] * (needed - 1))
+
+
+def assert_frames_are_mujocos(robot, model):
+    data, rng = mujoco.MjData(model), np.random.default_rng(0)
+    names = [each.name for each in robot.links]
+    shared = [name for name in names if mujoco.mj_name2id(model, 1, name) >= 0]
+    assert len(shared) >= model.nbody - 1
+    for joints in rng.uniform(-2, 2, (10, len(robot.drives))):
+        for name, position in robot.positions(joints).items():
+            data.joint(name).qpos = position
+        mujoco.mj_kinematics(model, data)
+        bodies = [data.body(name) for name in shared]
+        theirs = np.array([compose(each.xmat.reshape(3, 3), each.xpos) for each in bodies])
+        ours = Kinematics(robot).forward(joints)[[names.index(name) for name in shared]]
+        np.testing.assert_allclose(ours, invert(theirs[0]) @ theirs, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("file", "mimics"),
+    [
+        ("franka_emika_panda/panda.xml", {"finger_joint2": "finger_joint1"}),
+        ("robotiq_2f85/2f85.xml", {"left_driver_joint": "right_driver_joint"}),
+        ("so101/so101_new_calib.urdf", {}),
+        ("ufactory_xarm7/xarm7.xml", {"right_driver_joint": "left_driver_joint"}),
+        ("ur5e/ur5e.xml", {}),
+        ("wonik_allegro/right_hand.xml", {}),
+    ],
+)
+def test_a_makers_file_has_mujocos_frames_and_limits(reference_data, tmp_path, file, mimics):
+    with tarfile.open(reference_data / "robots" / f"{file.partition('/')[0]}.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    robot, spec = load_robot(str(tmp_path / file)), mujoco.MjSpec.from_file(str(tmp_path / file))
+    spec.compiler.fusestatic = False
+    model = spec.compile()
+    assert_frames_are_mujocos(robot, model)
+    assert {joint.name: joint.mimic for joint in robot.moving_joints if joint.mimic} == mimics
+    for joint in robot.moving_joints:
+        assert (joint.drive.lower, joint.drive.upper) == tuple(model.joint(joint.name).range)
+    colliding = model.geom_bodyid[(model.geom_contype | model.geom_conaffinity) > 0]
+    expected = {model.body(index).name for index in colliding}
+    assert {each.name for each in robot.links if each.collisions} == expected
+
+
+def test_mjcf_joints_may_be_off_centre_drawn_turned_and_share_a_body(load):
+    inner = f"""<body name="b" pos="0.1 0 0.2" euler="0 90 0">{GEOM}
+      <joint name="slide" type="slide" axis="1 1 0" ref="0.3"/>
+      <joint name="tilt" axis="0 1 0" pos="0.1 0.2 0.3" ref="20"/></body>"""
+    text = based(body("a", inner).replace('<joint name="a"', '<joint name="a" ref="-40"'))
+    robot = load(text)
+    assert robot.home == pytest.approx([np.radians(-40), 0.3, np.radians(20)])
+    assert_frames_are_mujocos(robot, mujoco.MjModel.from_xml_string(text))
+
+
+def test_an_equality_may_be_a_curve_and_counts_from_where_the_joints_are_drawn(load):
+    tie = '<equality><joint joint1="b" joint2="a" polycoef="0.1 2 3 0 0"/></equality>'
+    slides = body("a", body("b")).replace("<joint", '<joint type="slide" ref="0.2"')
+    frames = Kinematics(load(based(slides, tie))).forward([0.7])
+    assert frames[:, 2, 3] == pytest.approx([0, 0.8, 1.1 + 0.1 + 2 * 0.5 + 3 * 0.5**2])
+
+
+def test_a_urdf_keeps_its_limits_inertias_and_collision_shapes_apart_from_its_look(load):
+    physics = """<collision><origin xyz="0 0 0.1"/><geometry><box size="1 2 3"/></geometry>
+      </collision><inertial><origin xyz="0.1 0 0"/><mass value="2"/>
+      <inertia ixx="3" iyy="4" izz="5" ixy="0.1" ixz="0.2" iyz="0.3"/></inertial>"""
+    first = link("a", "base", shapes=BALL + physics)
+    second = link("b", "a", "continuous").replace('lower="-1" upper="1"', 'effort="0"')
+    text = urdf(first.replace("<limit", '<limit effort="7" velocity="3"'), second)
+    robot = load(text)
+    limits = [(d.lower, d.upper, d.speed, d.effort) for d in robot.drives.values()]
+    assert limits == [(-1, 1, 3, 7), (-inf, inf, inf, inf)]
+    assert load(to_urdf(robot)).drives == robot.drives
+    _, a, b = robot.links
+    assert [shape.kind for shape in a.visuals] == ["sphere"]
+    assert [(s.half_size, s.xyz) for s in a.collisions] == [((0.5, 1, 1.5), (0, 0, 0.1))]
+    assert (a.inertial.mass, a.inertial.centre, b.inertial) == (2, (0.1, 0, 0), None)
+    assert a.inertial.inertia == pytest.approx((3, 4, 5, 0.1, 0.2, 0.3), abs=1e-5)
+
+
+def test_a_missing_collision_mesh_matters_only_for_physics(load):
+    absent = '<collision><geometry><mesh filename="absent.stl"/></geometry></collision>'
+    text = urdf(link("a", "base", shapes=BALL + absent))
+    assert load(text, physics=False).links[1].collisions == ()
+    with pytest.raises(InputError, match=r"cannot find the mesh 'absent\.stl'"):
+        load(text)
 
 
 def test_joints_are_depth_first_whatever_the_files_order(read):
@@ -113,23 +207,31 @@ def test_followers_are_accepted_and_ignored(read, caplog):
     assert "lacks: other" in caplog.text
     with pytest.raises(InputError, match="2 to 3: a, b, left; or all 4: a, b, left, right"):
         target.joints([0] * 5)
-    assert find_target("airbot-play").joints([0] * 6 + [0.01, 9]).tolist() == [0] * 6 + [0.01]
+    assert JointList(load_robot("airbot-play")).joints([0] * 6 + [0.01, 9]).tolist() == [0] * 6 + [
+        0.01
+    ]
 
 
-def test_the_first_of_two_equal_joints_leads_and_followers_may_chain(read):
+def test_the_first_of_two_equal_joints_leads_and_followers_may_chain(load):
     ties = '<joint joint1="c" joint2="b"/><joint joint1="a" joint2="b" polycoef="0.1 2 0 0 0"/>'
-    target = read(based(body("a", body("b", body("c"))), f"<equality>{ties}</equality>"))
-    last = target.body.frames(target.joints({"a": 0.5}))[-1]
+    robot = load(based(body("a", body("b", body("c"))), f"<equality>{ties}</equality>"))
+    assert robot.joint_names == ["a"]
+    last = Kinematics(robot).forward([0.5])[-1]
     assert np.arctan2(last[1, 0], last[0, 0]) == pytest.approx(0.5 + 0.2 + 0.2)
 
 
-def test_a_mimic_may_come_before_its_leader_and_mimics_may_chain(read):
+def test_a_mimic_may_come_before_its_leader_and_mimics_may_chain(load):
     about_z = '<axis xyz="0 0 1"/>'
     first = link("a", "base", extra=about_z + '<mimic joint="b" multiplier="2" offset="0.1"/>')
     second = link("b", "a", extra=about_z + '<mimic joint="c" multiplier="-1"/>')
-    target = read(urdf(first, second, link("c", "b", extra=about_z)))
-    assert list(target.ranges) == ["c"]
-    frames = target.body.frames(target.joints([0.3]))
+    robot = load(urdf(first, second, link("c", "b", extra=about_z)))
+    assert [(j.mimic, j.multiplier, j.offset) for j in robot.moving_joints] == [
+        ("c", -2, 0.1),
+        ("c", -1, 0),
+        (None, 1, 0),
+    ]
+    assert load(to_urdf(robot)).links == robot.links
+    frames = Kinematics(robot).forward([0.3])
     assert np.arctan2(frames[1:, 1, 0], frames[1:, 0, 0]) == pytest.approx([-0.5, -0.8, -0.5])
 
 
@@ -140,16 +242,18 @@ def test_mimics_without_a_leader_are_refused(read, leader, message):
         read(urdf(first, link("b", "a", extra='<mimic joint="a"/>')))
 
 
-def test_a_joint_may_be_tied_to_two_others(read):
+def test_a_joint_may_be_tied_to_two_others(load):
     ties = '<joint joint1="b" joint2="c"/><joint joint1="c" joint2="a"/>'
-    target = read(based(body("a", body("b", body("c"))), f"<equality>{ties}</equality>"))
-    last = target.body.frames(target.joints({"a": 0.5}))[-1]
+    robot = load(based(body("a", body("b", body("c"))), f"<equality>{ties}</equality>"))
+    assert robot.joint_names == ["a"]
+    last = Kinematics(robot).forward([0.5])[-1]
     assert np.arctan2(last[1, 0], last[0, 0]) == pytest.approx(1.5)
 
 
 def test_equal_limits_are_no_limits_and_mujoco_leaves_no_log(tmp_path):
     (tmp_path / "r.urdf").write_text(urdf(ARM).replace('"-1" upper="1"', '"0" upper="0"'))
-    script = f"from {find_target.__module__} import *; print(find_target('r.urdf').joints([1, 2]))"
+    script = f"from {load_robot.__module__} import *; from {JointList.__module__} import *; "
+    script += "print(JointList(load_robot('r.urdf')).joints([1, 2]))"
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path) == b"[1. 2.]\n"
     assert [file.name for file in tmp_path.iterdir()] == ["r.urdf"]
 

@@ -1,11 +1,14 @@
 """Unexpanded xacro files, and what they may not do."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from manivid3d_core.errors import InputError
+from manivid3d_description.kinematics import Kinematics
 from manivid3d_description.load import documents
-from manivid3d_description.load.robot_files import find_target
+from manivid3d_description.load.robot_files import read_robot
 
 SEGMENT = """<xacro:macro name="segment" params="name parent rise:=0.3 *shape">
   <link name="${name}"><visual><geometry><xacro:insert_block name="shape"/></geometry></visual>
@@ -28,8 +31,8 @@ def arm(rise):
 
 
 def heights(source):
-    target = find_target(str(source))
-    return target.body.frames(target.rest)[:, 2, 3]
+    robot = read_robot(Path(source))
+    return Kinematics(robot).forward(robot.home)[:, 2, 3]
 
 
 def test_a_urdf_with_an_unused_xacro_tag_is_read(tmp_path):

@@ -7,6 +7,7 @@ from scipy.spatial import ConvexHull
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.compute import kernel
+from manivid3d_core.errors import InputError
 from manivid3d_description.grips import Grips
 from manivid3d_description.kinematics import Kinematics
 from manivid3d_description.model import Robot, Shape
@@ -16,11 +17,13 @@ _WALLS = [f"the workspace's {end} {axis}" for end in ("lowest", "highest") for a
 LIMITS = ("the table", *_WALLS, "the other arm")
 """What each of the margins measures the distance to."""
 
-_ARMS = len(LIMITS) - 1
+_ARMS = len(LIMITS) - 1  # the index of the margin between the arms
 _CLEARANCE = 0.005  # metres between arms where a path is sampled; half of it may go in between
-_SIDES = 12
+_SIDES = 12  # of the prism that is put around a round shape
 _OPENINGS = 17  # a fingertip that swings between two of them bulges by under 0.2 mm
-_FINEST_SAG = 1e-4  # metres; a path is cut into pieces that bend by no more than they may
+_FINEST_SAG = (
+    1e-4  # metres; a path is cut into pieces that bend by no more than this, at the finest
+)
 
 
 class Envelope(NamedTuple):
@@ -70,8 +73,13 @@ def envelope(robot: Robot, table: float, boxes: Array) -> Envelope:
     for link, placed in zip(robot.links, base_from_link.swapaxes(0, 1), strict=True):
         joint = link.joint
         frame = frame_of[joint.parent] if joint else 0
-        if joint and joint.drive and not grips.mask[names.index(joint.mimic or joint.name)]:
-            joints.append((names.index(joint.mimic or joint.name), joint.kind == "prismatic"))
+        if joint and joint.drive and not grips.mask[names.index(joint.leader)]:
+            if joint.is_scaled:
+                raise InputError(
+                    f"{joint.name} mimics with a multiplier or an offset; the motion guard allows "
+                    "that only in a gripper"
+                )
+            joints.append((names.index(joint.leader), joint.kind == "prismatic"))
             parents.append(frame)
             owners.append(owner_of[link.name])
             frames.append(placed[0] @ _z_along(np.array(joint.axis)))
@@ -128,7 +136,7 @@ def hand_depths(robot: Robot) -> Array:
     for link, placed in zip(robot.links, base_from_link.swapaxes(0, 1), strict=True):
         joint = link.joint
         mover = moved_by[joint.parent] if joint else ""
-        if joint and joint.drive and not grips.mask[names.index(joint.mimic or joint.name)]:
+        if joint and joint.drive and not grips.mask[names.index(joint.leader)]:
             mover = joint.name
         moved_by[link.name] = mover
         for shape in link.visuals + link.collisions:

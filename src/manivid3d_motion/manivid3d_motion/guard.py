@@ -20,9 +20,9 @@ from manivid3d_description.limits import MotionLimiter
 from manivid3d_description.model import Robot
 from manivid3d_motion.envelope import LIMITS, Envelope, envelope, is_short, measure, sweep
 
-_RANGE = len(LIMITS)
+_RANGE = len(LIMITS)  # the index that stands for a joint's range, after the other limits
 _INSET = 1e-9  # keeps a target at the end of a range clear of rounding
-_TRIES = 5
+_TRIES = 5  # velocities tried in a tick, each nearer to braking, before the arm brakes
 _ALL = slice(None)
 
 

@@ -34,13 +34,14 @@ class Finder:
         self, robot: str, seed: int, config: Path | None, overrides: Sequence[str] | None
     ) -> None:
         from manivid3d_core import registry
-        from manivid3d_description.load.robot_files import find_target
+        from manivid3d_description.load.joint_lists import JointList
+        from manivid3d_description.load.robot_files import load_robot
         from manivid3d_perception.pose.calibration import LocateSettings
-        from manivid3d_perception.pose.checks.chain import Chain
+        from manivid3d_perception.pose.checks.chain import chain_of
 
         self.settings = LocateSettings().configured(config, overrides or ())
-        self.target, self._seed = find_target(robot), seed
-        self._chain = Chain.of(self.target.body, self.target)
+        model = load_robot(robot, physics=False)
+        self.target, self._chain, self._seed = JointList(model), chain_of(model), seed
         self._guesses: Any = lambda *_: ()
         if robot in registry.names("robot"):
             from manivid3d_perception.viewnet.estimator import PoseEstimator

@@ -27,10 +27,11 @@ from manivid3d_description.urdf import to_urdf
 from manivid3d_perception.io.joints import RobotJoints
 
 _KEPT = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-_PERIOD = 1 / 30
+_PERIOD = 1 / 30  # seconds between poses of the links; rviz draws no faster
 _TEXT = Vector3(x=0.015, z=0.03)  # metres: the width of a space, and the height of a letter
-_FIXED_FRAME = "base_link"  # of rviz's file
-_GREEN, _RED = ColorRGBA(r=0.2, g=0.9, b=0.3, a=1.0), ColorRGBA(r=1.0, g=0.3, b=0.2, a=1.0)
+_FIXED_FRAME = "base_link"  # as rviz's configuration names it
+_GREEN = ColorRGBA(r=0.2, g=0.9, b=0.3, a=1.0)
+_RED = ColorRGBA(r=1.0, g=0.3, b=0.2, a=1.0)
 # A pyramid that opens along the optical axis, as pairs of line ends, in metres.
 _RIM = np.array(
     [[-0.04, -0.03, 0.07], [0.04, -0.03, 0.07], [0.04, 0.03, 0.07], [-0.04, 0.03, 0.07]]

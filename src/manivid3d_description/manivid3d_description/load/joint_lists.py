@@ -3,17 +3,18 @@
 import logging
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from math import isnan, tau
 
 import numpy as np
 
 from manivid3d_core.arrays import Array, checked
 from manivid3d_core.errors import InputError, unknown_name
+from manivid3d_description.hands import hands_of
+from manivid3d_description.model import Robot
 
 Readings = Sequence[float] | Mapping[str, float]
 
-_SLACK = 0.1  # the share of its range by which a reading may exceed it
+_SLACK = 0.1  # the share of a joint's range by which a reading may lie outside that range
 _MAX_DRIFT = 0.002  # radians or metres by which two messages may differ about a joint at rest
 _MAX_GRIPPER_TRAVEL = 0.15  # metres; a longer slide is part of the arm
 _GRIPPER = re.compile(r"grip|finger|jaw|claw|knuckle", re.IGNORECASE)
@@ -75,18 +76,19 @@ def _words(text: str) -> list[str]:
     return words[1::2] if set(words[::2]) == {"-"} else words
 
 
-@dataclass(frozen=True)
 class JointList:
-    """A robot's joints, depth-first from its base."""
+    """A robot's joints, in the order that bare numbers take."""
 
-    revolute: dict[str, bool]
-    """Every joint that moves, also those that follow others, and whether it turns."""
-    ranges: dict[str, tuple[float, float]]
-    """Those that follow no other, and their least and greatest positions."""
-    rest: Array
-    """(joints,): where those without a reading are taken to be."""
-    needed: int
-    """So many of the first are no fingers, and must have readings."""
+    def __init__(self, robot: Robot) -> None:
+        self.root = robot.links[0].name
+        self.revolute = {joint.name: joint.kind == "revolute" for joint in robot.moving_joints}
+        """Every joint that moves, mimic joints included, and whether it turns."""
+        self.ranges = {name: (drive.lower, drive.upper) for name, drive in robot.drives.items()}
+        """The driven joints, and their least and greatest positions."""
+        self.rest = np.array(robot.home)
+        """(joints,): where a joint without a reading is taken to be."""
+        self.needed = int(np.flatnonzero(~hands_of(robot).finger_joints).max(initial=-1)) + 1
+        """How many joints must have readings: all up to the last one that is not a finger's."""
 
     def joints(self, readings: Readings) -> Array:
         """A whole vector from readings in order or by name, in radians and metres."""

@@ -1,200 +1,167 @@
-"""Any robot's URDF, xacro or MJCF file as a body to align to. MuJoCo does its kinematics."""
+"""A maker's URDF, xacro or MJCF file as a `Robot`. MuJoCo parses the file."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from math import inf
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
 
 import mujoco
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from manivid3d_core import registry
-from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
-from manivid3d_core.transforms import apply, compose, invert
-from manivid3d_description.grips import Grips
+from manivid3d_core.transforms import compose, from_xyz_rpy, from_xyz_wxyz
 from manivid3d_description.load.documents import read_document
+from manivid3d_description.load.geoms import collisions_of, visuals_of, xyz_rpy
 from manivid3d_description.load.joint_lists import JointList
-from manivid3d_description.load.model_files import (
-    SCENERY,
-    compile_look,
-    document_spec,
-    geom_mesh,
-    is_shown,
-    primitives,
-)
-from manivid3d_description.meshes import as_vector, check_count, check_extent
-from manivid3d_description.model import Mesh, Shape, find_robot
-from manivid3d_description.solids import Figure
-from manivid3d_description.surface import Body, body_of, bounding_box
+from manivid3d_description.load.mimics import read_mimics
+from manivid3d_description.load.model_files import compile_look, document_spec
+from manivid3d_description.meshes import as_vector, check_count
+from manivid3d_description.model import PIVOT, Drive, Inertial, Joint, Link, Robot, find_robot
 
-_HINGE, _SLIDE = mujoco.mjtJoint.mjJNT_HINGE.value, mujoco.mjtJoint.mjJNT_SLIDE.value
-_FINGER_SHARE, _FINGER_SIZE = 0.3, 0.3  # the most that a finger spans: of the robot, and in metres
-Tie = tuple[int, Array]
-"""A joint's leader, and the polynomial that gives its position, from the constant up."""
+Target = JointList
+
+_HINGE = mujoco.mjtJoint.mjJNT_HINGE.value
+_SLIDE = mujoco.mjtJoint.mjJNT_SLIDE.value
 
 
-@dataclass(frozen=True)
-class Target(JointList):
-    """A robot to be found in a frame."""
-
-    body: Body
-
-    @property
-    def root(self) -> str:
-        return self.body.names[0]
-
-
-def find_target(robot: str) -> Target:
-    """An installed robot by its name, or else a file, which xacro arguments may follow."""
+def load_robot(robot: str, physics: bool = True) -> Robot:
+    """An installed robot by its name, or else the one in a file. See `read_robot`."""
     if robot not in registry.names("robot") and (Path(robot).suffix or Path(robot).exists()):
-        return _read_target(Path(robot).expanduser())
-    found = find_robot(robot)
-    ranges = {name: (drive.lower, drive.upper) for name, drive in found.drives.items()}
-    kinds = {link.joint.name: link.joint.kind for link in found.links if link.joint}
-    moving = {name: kind != "prismatic" for name, kind in kinds.items() if kind != "fixed"}
-    needed = int(np.flatnonzero(~Grips(found).mask)[-1]) + 1
-    return Target(moving, ranges, np.array(found.home), needed, body_of(found))
+        return read_robot(Path(robot).expanduser(), physics)
+    return find_robot(robot)
 
 
-def _read_target(path: Path) -> Target:
+def read_robot(path: Path, physics: bool = True) -> Robot:
+    """What a file says of its robot. Xacro arguments may follow the file's name.
+
+    A file names no tool or workspace, so the robot has no `arms`, and its `home` is the posture in
+    which the file draws it. Without `physics`, collision shapes and inertias are left out: that is
+    quicker, and works where they are missing or unsound.
+    """
     document = read_document(path)
-    model = compile_look(document_spec(document, path), path)
+    spec = document_spec(document, path, physics)
+    model = compile_look(spec, path)
     if model.nmeshface:
         check_count(str(path), model.nmeshface)
+    bodies, moving = _robot_parts(model, document, path)
+    joints = _joints(model, moving, document)
+    names = _link_names(model, bodies)
+    weighed = {body.id for body in spec.bodies if body.explicitinertial and physics}
+    links: list[Link] = []
+    for body, name in names.items():
+        link = Link(
+            name,
+            inertial=_inertial(model, body) if body in weighed else None,
+            visuals=visuals_of(model, body, f"{name} in {path}"),
+            collisions=collisions_of(model, body, f"{name} in {path}") if physics else (),
+        )
+        own = {index: joints[index] for index in moving if model.jnt_bodyid[index] == body}
+        parent = names.get(model.body_parentid[body], names[bodies[0]])
+        links += _attached(link, parent, own, model, body) if links else [link]
+    if not any(link.visuals for link in links):
+        raise InputError(f"{path} has no visual or collision shapes")
+    home = [
+        float(np.clip(_rest(model, index), joint.drive.lower, joint.drive.upper))
+        for index, joint in joints.items()
+        if joint.drive and not joint.mimic
+    ]
+    return Robot(spec.modelname, tuple(links), home=tuple(home))
+
+
+def _robot_parts(model: Any, document: Element, path: Path) -> tuple[list[int], list[int]]:
+    """The robot's bodies, with the base first, and its revolute and prismatic joints."""
     moving = np.flatnonzero(np.isin(model.jnt_type, (_HINGE, _SLIDE)))
     if not len(moving):
         raise InputError(f"{path} has no revolute or prismatic joint; is it a robot?")
-    bodies = _robot_bodies(model, moving, document)
-    moving = moving[np.isin(model.jnt_bodyid[moving], bodies)]
-    followers = _mimics(model, document) if document.tag == "robot" else _equalities(model)
-    driven = [joint for joint in moving.tolist() if joint not in followers]
-    passes = 1 + sum(leader in followers for leader, _ in followers.values())
-    data, places, zero = mujoco.MjData(model), model.jnt_qposadr, model.qpos0[model.jnt_qposadr]
-
-    def frames(joints: Array) -> Array:
-        data.qpos[places[driven]] = joints
-        for follower, (leader, terms) in [*followers.items()] * passes:
-            moved = np.polyval(terms[::-1], data.qpos[places[leader]] - zero[leader])
-            data.qpos[places[follower]] = zero[follower] + moved
-        mujoco.mj_kinematics(model, data)
-        world_from_link = compose(data.xmat.reshape(-1, 3, 3), data.xpos)[bodies]
-        return np.asarray(invert(world_from_link[0]) @ world_from_link)
-
-    shapes = [_shapes(model, body, path) for body in bodies.tolist()]
-    if not any(shapes):
-        raise InputError(f"{path} has no visual or collision shapes")
-    limits = np.where(model.jnt_limited[:, None], model.jnt_range, (-np.inf, np.inf))
-    rest = zero[driven].clip(*limits[driven].T)
-    carries = np.eye(model.nbody, dtype=bool)  # whether the row's body carries the column's
-    for body in range(1, model.nbody):
-        carries[:, body] |= carries[:, model.body_parentid[body]]
     owners = model.jnt_bodyid[moving]
-    arm = _arm(carries[owners][:, bodies], shapes, frames(rest))
-    needed = len(set(driven) & set(moving[: arm or None].tolist()))
-    flange = owners[arm - 1]
-    tool = carries[flange, bodies] & (bodies != flange) & bool(arm)
-    names = [model.body(body).name or f"body{body}" for body in bodies]
-    whole = Body(names, shapes, carries[owners].sum(0)[bodies].tolist(), frames, tool.tolist())
-    labels = {joint: model.joint(joint).name or f"#{joint + 1}" for joint in moving.tolist()}
-    revolute = {name: model.jnt_type[joint] == _HINGE for joint, name in labels.items()}
-    ranges = {labels[joint]: (limits[joint, 0], limits[joint, 1]) for joint in driven}
-    return Target(revolute, ranges, rest, needed, whole)
+    if document.tag == "robot":  # MuJoCo takes a link named `world` for its own world body.
+        bodies = np.arange(document.find("link[@name='world']") is None, model.nbody)
+    else:  # An MJCF scene may hold other things. The robot is the one with the most joints.
+        root = np.bincount(model.body_rootid[owners]).argmax()
+        # If the first body moves, the base has been merged into the world, as in a converted URDF.
+        roots = [0, *owners[model.body_parentid[owners] == 0]] if root in owners else [root]
+        bodies = np.flatnonzero(np.isin(model.body_rootid, roots))
+    return bodies.tolist(), moving[np.isin(owners, bodies)].tolist()
 
 
-def _robot_bodies(model: Any, moving: Array, document: ElementTree.Element) -> Array:
-    """The base first. An MJCF scene may hold other things, and the robot has the most joints."""
-    if document.tag == "robot":  # MuJoCo takes a link named `world` for its own
-        return np.arange(document.find("link[@name='world']") is None, model.nbody)
-    owners = model.jnt_bodyid[moving]
-    root = np.bincount(model.body_rootid[owners]).argmax()
-    # If the first body moves, the base has been merged into the world, as in a converted URDF.
-    roots = [0, *owners[model.body_parentid[owners] == 0]] if root in owners else [root]
-    return np.flatnonzero(np.isin(model.body_rootid, roots))
+def _link_names(model: Any, bodies: list[int]) -> dict[int, str]:
+    """MJCF allows a body without a name, but links refer to their parents by name."""
+    names = {body: model.body(body).name for body in bodies}
+    for body in [body for body in bodies if not names[body]]:
+        name = f"body{body}"
+        names[body] = f"#{body}" if name in names.values() else name
+    return names
 
 
-def _arm(moves: Array, shapes: list[list[Shape]], frames: Array) -> int:
-    """How many joints form a chain that ends, or forks into fingers; 0 if it forks into limbs.
+def _joints(model: Any, moving: list[int], document: Element) -> dict[int, Joint]:
+    """By MuJoCo's index, and as yet with no parent or origin."""
+    names = {index: model.joint(index).name or f"#{index + 1}" for index in moving}
+    speeds = {}
+    for element in document.findall("joint[limit]"):  # MuJoCo does not read a URDF's speeds.
+        with suppress(ValueError):
+            speeds[element.get("name")] = float(element.findall("limit")[0].get("velocity", ""))
+    joints = {}
+    for index, name in names.items():
+        lower, upper = model.jnt_range[index].tolist() if model.jnt_limited[index] else (-inf, inf)
+        armature = float(model.dof_armature[model.jnt_dofadr[index]])
+        drive = Drive(lower, upper, speeds.get(name) or inf, _effort(model, index), 0, 0, armature)
+        kind: Any = "revolute" if model.jnt_type[index] == _HINGE else "prismatic"
+        joints[index] = Joint(name, kind, "", axis=as_vector(model.jnt_axis[index]), drive=drive)
+    for follower, (leader, terms) in read_mimics(model, document).items():
+        if follower in joints and leader in joints:
+            offset, multiplier, *curve = terms
+            joint = replace(joints[follower], mimic=names[leader], curve=tuple(curve))
+            joints[follower] = replace(joint, multiplier=multiplier, offset=offset)
+    return joints
 
-    `moves` is (joints, links): whether each joint, in depth-first order, moves each link.
+
+def _effort(model: Any, joint: int) -> float:
+    """The lower of the joint's own limit and its actuators'. Exporters write 0 for none."""
+    on_joints = model.actuator_trntype == mujoco.mjtTrn.mjTRN_JOINT.value
+    own = on_joints & (model.actuator_trnid[:, 0] == joint)
+    actuators = np.abs(model.actuator_forcerange[own, 1] * model.actuator_gear[own, 0]).sum()
+    return float(min(model.jnt_actfrcrange[joint, 1] or inf, actuators or inf))
+
+
+def _rest(model: Any, joint: int) -> float:
+    """The position at which the file draws a joint."""
+    return float(model.qpos0[model.jnt_qposadr[joint]])
+
+
+def _attached(
+    link: Link, parent: str, joints: dict[int, Joint], model: Any, body: int
+) -> Iterator[Link]:
+    """A body's link with its joint, after any extra links that its `joints` need.
+
+    A link has one joint, at its origin. An MJCF body may have several, anywhere. Each of those then
+    moves a link of its own, with no shapes, and the body's link is fixed to the last.
     """
-    count = next((i for i, own in enumerate(moves) if (moves[i:] & ~own).any()), len(moves))
-    figure = Figure(shapes)
-    solids = figure.place(frames)
-
-    def span(links: Array) -> float:
-        own = links[figure.owners]
-        box = bounding_box(solids.only(own)) if own.any() else np.zeros((2, 3))
-        return float(np.linalg.norm(box[1] - box[0]))
-
-    limit = min(_FINGER_SHARE * span(np.ones(len(shapes), bool)), _FINGER_SIZE)
-    return count if all(span(links) < limit for links in moves[count:]) else 0
-
-
-def _equalities(model: Any) -> dict[int, Tie]:
-    """The joints of an MJCF file that copy others."""
-    found: dict[int, Tie] = {}
-    ties = np.flatnonzero((model.eq_type == mujoco.mjtEq.mjEQ_JOINT.value) & model.eq_active0)
-    for tie in sorted(ties, key=lambda tie: min(model.eq_obj1id[tie], model.eq_obj2id[tie])):
-        follower, leader = int(model.eq_obj1id[tie]), int(model.eq_obj2id[tie])
-        terms = model.eq_data[tie, :5]
-        if leader < 0 or _driver(found, leader) == _driver(found, follower):
-            continue
-        # An equality has no direction, and drivers report the first of two fingers.
-        reverse = leader not in found and (follower < leader or follower in found)
-        if reverse and terms[1] and not terms[2:].any():
-            follower, leader, terms = leader, follower, np.array([-terms[0], 1]) / terms[1]
-        found[follower] = leader, terms
-    return found
-
-
-def _mimics(model: Any, document: ElementTree.Element) -> dict[int, Tie]:
-    """The joints of a URDF that copy others."""
-    found: dict[int, Tie] = {}
-    for joint in document.findall("joint[mimic]"):
-        name, mimic = joint.get("name"), joint.findall("mimic")[0]
-        if joint.get("type") == "fixed":
-            continue
-        try:
-            terms = np.array([mimic.get("offset", 0), mimic.get("multiplier", 1)], float)
-            follower, leader = model.joint(name).id, model.joint(mimic.get("joint")).id
-        except (KeyError, TypeError, ValueError):
-            raise InputError(
-                f"the mimic of joint {name!r} is not valid; it needs a joint that moves"
-            ) from None
-        if _driver(found, leader) == follower:
-            raise InputError(f"joint {name!r} mimics itself, directly or through other joints")
-        found[follower] = leader, terms
-    return found
-
-
-def _driver(followers: dict[int, Tie], joint: int) -> int:
-    """The joint at the head of a chain of followers."""
-    while joint in followers:
-        joint = followers[joint][0]
-    return joint
-
-
-def _shapes(model: Any, body: int, path: Path) -> list[Shape]:
-    """Meshes stay as they are, since simplifying takes longer than one alignment saves."""
-    shapes, corners = [], []
-    for geom in np.flatnonzero(model.geom_bodyid == body).tolist():
-        if not is_shown(model, geom) or model.geom_type[geom] in SCENERY:
-            continue
-        turn = np.empty(9)
-        mujoco.mju_quat2Mat(turn, model.geom_quat[geom])
-        pose = compose(turn.reshape(3, 3), model.geom_pos[geom])
-        if model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_MESH.value:
-            vertices, faces = geom_mesh(model, geom)
-            corners.append(apply(pose, vertices)[faces].reshape(-1, 3))
+    parent_from_body = from_xyz_wxyz(np.append(model.body_pos[body], model.body_quat[body]))
+    for order, (index, joint) in enumerate(joints.items(), 1):
+        anchor, drawn = model.jnt_pos[index], np.multiply(joint.axis, _rest(model, index))
+        if joint.kind == "revolute":
+            body_from_joint = compose(Rotation.from_rotvec(-drawn).as_matrix(), anchor)
         else:
-            shapes += primitives(model.geom_type[geom], model.geom_size[geom], pose)
-    if corners:
-        vertices = np.vstack(corners)
-        low, high = vertices.min(0), vertices.max(0)
-        check_extent(f"{model.body(body).name} in {path}", (high - low).max())
-        middle, half = (low + high) / 2, (high - low) / 2 + 1e-5
-        faces = np.arange(len(vertices)).reshape(-1, 3)
-        both = Mesh((vertices - middle) / half, np.vstack([faces, faces[:, ::-1]]))  # any winding
-        shapes.append(Shape("mesh", as_vector(half), as_vector(middle), mesh=both))
-    return shapes
+            body_from_joint = from_xyz_rpy(anchor - drawn)
+        xyz, rpy = xyz_rpy(parent_from_body @ body_from_joint)
+        placed, last = replace(joint, parent=parent, xyz=xyz, rpy=rpy), order == len(joints)
+        if last and not anchor.any():
+            yield replace(link, joint=placed)
+            return
+        parent = f"{link.name}{PIVOT}{'' if last else order}"
+        parent_from_body = from_xyz_rpy(-anchor)
+        yield Link(parent, placed)
+    fixed = Joint(f"{link.name}:fixed", "fixed", parent, *xyz_rpy(parent_from_body))
+    yield replace(link, joint=fixed)
+
+
+def _inertial(model: Any, body: int) -> Inertial:
+    axes = Rotation.from_quat(np.roll(model.body_iquat[body], -1)).as_matrix()
+    (xx, xy, xz), (_, yy, yz), (_, _, zz) = (axes * model.body_inertia[body] @ axes.T).tolist()
+    mass, centre = float(model.body_mass[body]), as_vector(model.body_ipos[body])
+    return Inertial(mass, centre, (xx, yy, zz, xy, xz, yz))

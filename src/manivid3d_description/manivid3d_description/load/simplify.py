@@ -15,9 +15,9 @@ from manivid3d_description.model import Mesh
 
 _SHARES = (1.0, 0.5, 0.2)  # of the tolerance, for the first attempt and for each retry
 _PASSES = 4  # the library blocks fewer collapses each time that it starts afresh
-_QUADRIC_ERROR = 2.0  # tolerances; it sums over many planes, so it overstates the distance
+_QUADRIC_ERROR = 2.0  # tolerances; this error sums over many planes, so it overstates a distance
 _AGGRESSIVENESS = 4  # how fast the library raises the error that it allows
-_FINAL_ERROR = 1e-9 * 102**_AGGRESSIVENESS  # what it allows in its last round, in squared units
+_FINAL_ERROR = 1e-9 * 102**_AGGRESSIVENESS  # the library's last limit, in squared units
 _SPACING = 5  # tolerances between the points that are sampled on a surface
 _MIN_SAMPLES = 2_000  # on a surface, however small
 _MAX_SAMPLES = 10  # for each triangle, on average

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import deepcopy
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
@@ -15,16 +16,20 @@ from manivid3d_description.model import Mesh
 _log = logging.getLogger(__name__)
 
 
-def choose_shapes(root: Element, folder: Path) -> dict[str, Mesh]:
-    """Leave each link only `<visual>` shapes, its collision shapes if need be; give the meshes."""
+def choose_shapes(root: Element, folder: Path, physics: bool = False) -> dict[str, Mesh]:
+    """Leave each link its `<visual>` shapes, made from its collision shapes if need be.
+
+    With `physics`, a link also keeps its `<collision>` and `<inertial>` elements. Returns the
+    meshes, under the names that the document now gives them.
+    """
     meshes: dict[str, Mesh] = {}
     files = root.findall("link/*/geometry/mesh")
     finder = FileFinder(folder, [file.get("filename", "") for file in files])
 
-    def keep(link: Element, tag: str) -> None:
+    def usable(link: Element, tag: str, new_tag: str) -> list[Element]:
         shapes, found = [], {}
         triangles = sum(len(mesh.faces) for mesh in meshes.values())
-        for shape in link.findall(tag):
+        for shape in deepcopy(link.findall(tag)):
             if (file := shape.find("geometry/mesh")) is None:
                 shapes += [shape] * (shape.find("geometry/*") is not None)
             elif mesh := _read(file, finder, link.get("name", "")):
@@ -34,15 +39,21 @@ def choose_shapes(root: Element, folder: Path) -> dict[str, Mesh]:
         for file, mesh in found.items():
             meshes[name := f"mesh{len(meshes)}"] = mesh
             file.set("filename", f"{name}.stl")  # MuJoCo names a mesh after its file's stem
-        link[:] = shapes
-        for shape in link:
-            shape.tag, shape.attrib = "visual", {}  # MuJoCo refuses a name that is used twice
+        for shape in shapes:
+            shape.tag, shape.attrib = new_tag, {}  # MuJoCo refuses a name that is used twice
+        return shapes
 
-    dressed, replaced, cause = _dressed_links(root), [], ""
+    def keep(link: Element, drawn: str) -> None:
+        children = usable(link, drawn, "visual")
+        if physics:
+            children += usable(link, "collision", "collision") + link.findall("inertial")
+        link[:] = children
+
+    visible, replaced, cause = _visible_links(root), [], ""
     for link in root.findall("link"):
         name, fault = link.get("name", ""), None
         has_collisions = link.find("collision") is not None
-        if link.find("visual") is not None or name in dressed or not has_collisions:
+        if link.find("visual") is not None or name in visible or not has_collisions:
             try:
                 keep(link, "visual")
                 continue
@@ -84,8 +95,11 @@ def _read(file: Element, finder: FileFinder, link: str) -> Mesh | None:
     return None
 
 
-def _dressed_links(root: Element) -> set[str | None]:
-    """Those with visuals, or fixed to one: Franka's `*_sc` links are margins, and no surface."""
+def _visible_links(root: Element) -> set[str | None]:
+    """The links that have visuals, or are fixed to one that has.
+
+    Their collision shapes are not drawn: Franka's `*_sc` links, for example, are safety margins.
+    """
     found = {link.get("name") for link in root.findall("link[visual]")}
     pairs = [
         {end.get("link") for end in joint if end.tag in ("parent", "child")}

@@ -38,12 +38,12 @@ MAX_FRAMES = 200
 Guesser = Callable[[Segmented, Summary, Array], Iterable[Array]]
 """First estimates of `base_from_camera`, such as a ViewNet's, for some joint readings."""
 
-_ROUNDS = 3
-_STARTS = 8  # about so many frames' own poses are tried on all the others
+_ROUNDS = 3  # of fitting the pose, then choosing the frames that accept it
+_STARTS = 8  # about how many frames' own poses are tried on all the other frames
 _SERIES = 12  # the most frames that are fitted together to test the joints
-_RIVAL_EFFORT = 200  # of each search for the robot under one of the usual mistakes
+_RIVAL_EFFORT = 200  # voting points in each search for the robot under one of the usual mistakes
 _DOUBTFUL = 0.02  # metres of uncertainty, beyond which a correction's cause is a guess
-_TOO_NEAR = 0.3  # metres
+_TOO_NEAR = 0.3  # metres; a smaller median depth suggests a wrong depth scale
 
 
 class LocateSettings(VerdictSettings):
@@ -61,7 +61,7 @@ class Sighting:
     chain: Chain
     joints: Array
     segmented: Segmented
-    """As it was read, with no correction."""
+    """The frame as it was read, with no correction."""
     audit: Audit
 
     @cached_property
@@ -77,11 +77,11 @@ class Sighting:
 class Calibration:
     fit: Fit
     reason: str
-    """Why it is refused; empty if it is not."""
+    """Why the pose is refused; empty if it is accepted."""
     verdicts: list[Verdict]
-    """Each frame's, on that one pose. Those that refuse it took no part."""
+    """Each frame's verdict on this pose. Frames that refuse the pose took no part in the fit."""
     gaps: list[float | None]
-    """Metres over the robot from it to each frame's own estimate, if that was accepted."""
+    """Metres, over the robot, from this pose to each frame's own; None for a refused frame."""
     correction: Correction = UNCORRECTED
     uncertainty: float = 0.0
     """As `Audit.uncertainty`."""

@@ -22,7 +22,8 @@ from manivid3d_perception.viewnet.paper_network import UNIT, PublishedViewNet
 
 VIEWNET = Format("viewnet")
 FILE_NAME = "viewnet.safetensors"
-_PLANES, _SUBJECTS = 2, 3
+_PLANES = 2  # the largest planes, on which the robot is looked for
+_REGIONS = 3  # the tall things on each plane that are tried as the robot
 _SHIPPED = Path(__file__).parents[1] / "viewnets"
 
 
@@ -107,7 +108,7 @@ class PoseEstimator:
         published, planes = self.settings.published, segmented.planes
         raised = compose(np.eye(3), (0, 0, 0 if published else table))
         if published and len(summary.sample) < self.settings.points:
-            # Its balls hold a fixed count of points, so it needs the density that it was taught.
+            # Its neighbourhoods hold a fixed count of points, so it needs its training density.
             fuller = PreprocessSettings(points=self.settings.points, max_depth=100)
             summary = summarise(segmented, fuller, np.random.default_rng(0))
         bare = len(planes) == 1 and summary.scale < 0.6 * self.size
@@ -115,7 +116,7 @@ class PoseEstimator:
             yield raised @ self.estimate(summary, planes[0] if bare else np.zeros(4), joints)
         for plane in planes[:_PLANES]:
             things = robot_regions(segmented.dense, plane, self.size, self.settings.points)
-            for thing in islice(things, _SUBJECTS):
+            for thing in islice(things, _REGIONS):
                 yield raised @ self.estimate(thing, plane, joints)
 
     def save(self, folder: Path) -> None:

@@ -13,6 +13,7 @@ from mani_skill.agents.base_agent import BaseAgent
 from mani_skill.agents.controllers.base_controller import BaseController
 
 from manivid3d_core.arrays import Array, checked
+from manivid3d_core.errors import InputError
 from manivid3d_core.transforms import from_xyz_rpy
 from manivid3d_description.limits import MotionLimiter
 from manivid3d_description.model import Robot
@@ -48,7 +49,7 @@ class Servos(BaseController):  # type: ignore[misc]
     def set_drive_property(self, gain: float = 1.0) -> None:
         # Only siblings, and parents and children, can be tied, so each takes a share of the servo.
         robot: Robot = self.config.robot
-        drives = {link.joint.name: link.joint.drive for link in robot.links if link.joint}
+        drives = {joint.name: joint.drive for joint in robot.moving_joints}
         sharers = Counter(self.config.leaders.values())
         for joint, (name, leader) in zip(self.joints, self.config.leaders.items(), strict=True):
             servo, own = robot.drives[leader], drives[name]
@@ -133,10 +134,14 @@ class Agent(BaseAgent):  # type: ignore[misc]
         super().__init__(*arguments, **options)
 
     def set_action(self, action: torch.Tensor) -> None:
-        self.controller.set_action(action)  # it checks them; the base's check upsets NumPy 2
+        self.controller.set_action(action)  # ManiSkill's own check of actions fails on NumPy 2.
 
     def _load_articulation(self, initial_pose: Any = None) -> None:
         robot, chained = self.description, _chained(self.description)
+        if scaled := [joint.name for joint in robot.moving_joints if joint.is_scaled]:
+            raise InputError(
+                f"{scaled[0]} mimics with a multiplier or an offset, which needs the mujoco backend"
+            )
         links = [
             replace(link, joint=replace(link.joint, mimic=None))
             if link.joint and link.name in chained
@@ -149,8 +154,8 @@ class Agent(BaseAgent):  # type: ignore[misc]
             self.urdf_path = Path(folder, "robot.urdf")
             self.urdf_path.write_text(to_urdf(replace(robot, links=tuple(links))))
             super()._load_articulation(initial_pose)
-        # ManiSkill ties siblings well, but not these. A tendon pushes on links, not on joints, so
-        # what it gives the child also loads the parent's joint, and the parent's share must allow.
+        # ManiSkill ties sibling joints well, but not a joint to its parent. A tendon pushes on
+        # links, so its force on the child also loads the parent's joint. The shares allow for that.
         for name, cosine in chained.items():
             for child in self.robot.links_map[name]._objs:
                 chain = [child.parent.parent, child.parent, child]
@@ -160,10 +165,8 @@ class Agent(BaseAgent):  # type: ignore[misc]
     @property
     def _controller_configs(self) -> dict[str, _ServoConfig]:
         robot = self.description
-        mimics = {link.joint.name: link.joint.mimic for link in robot.links if link.joint}
-        leaders = {
-            joint.name: mimics[joint.name] or joint.name for joint in self.robot.active_joints
-        }
+        joints = {joint.name: joint for joint in robot.moving_joints}
+        leaders = {joint.name: joints[joint.name].leader for joint in self.robot.active_joints}
         return {
             "tool_delta": _ServoConfig(ToolServos, robot, self._control, leaders),
             "pd_joint_pos": _ServoConfig(Servos, robot, self._control, leaders),
@@ -175,7 +178,7 @@ def _chained(robot: Robot) -> dict[str, float]:
     joints, found = {link.name: link.joint for link in robot.links if link.joint}, {}
     for name, joint in joints.items():
         above = joints.get(joint.parent)
-        if above and joint.mimic == (above.mimic or above.name) and joint.kind == above.kind:
+        if above and joint.mimic == above.leader and joint.kind == above.kind:
             found[name] = float(
                 above.axis @ from_xyz_rpy(joint.xyz, joint.rpy)[:3, :3] @ joint.axis
             )

@@ -25,11 +25,9 @@ class MujocoPhysics:
         self._batch = Batch(model, worlds, min(threads or cores(), worlds), persistent=True)
         self._qpos, self._qvel = self._batch.bind("qpos"), self._batch.bind("qvel")
         self._ctrl, self._contacts = self._batch.bind("ctrl"), self._batch.bind("sensordata")
-        names = robot.joint_names
-        moving = [link.joint for link in robot.links if link.joint and link.joint.drive]
-        self._moving = [model.joint(joint.name).qposadr[0] for joint in moving]
-        self._leaders = [names.index(joint.mimic or joint.name) for joint in moving]
-        self._driven = [model.joint(name).qposadr[0] for name in names]
+        self._robot = robot
+        self._moving = [model.joint(joint.name).qposadr[0] for joint in robot.moving_joints]
+        self._driven = [model.joint(name).qposadr[0] for name in robot.joint_names]
         free = [model.joint(prop.name) for prop in props]
         self._poses = np.array([joint.qposadr[0] + np.arange(7) for joint in free])
         self._velocities = np.array([joint.dofadr[0] + np.arange(3) for joint in free])
@@ -44,7 +42,8 @@ class MujocoPhysics:
     ) -> Array:
         self._resize(worlds, scales)
         self._batch.reset(worlds, stage=0)
-        self._qpos[np.ix_(worlds, self._moving)] = joints[:, self._leaders]
+        positions = self._robot.positions(joints).values()
+        self._qpos[np.ix_(worlds, self._moving)] = np.column_stack(list(positions))
         poses = np.concatenate([base_from_prop[..., :3, 3], quaternion_wxyz(base_from_prop)], -1)
         self._qpos[worlds[:, None, None], self._poses] = poses
         self._qpos[worlds[:, None], self._parts] = travels[:, self._jointed]

@@ -7,6 +7,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from manivid3d_core.errors import InputError
 from manivid3d_core.transforms import from_xyz_rpy, quaternion_wxyz
 from manivid3d_description.load.mujoco_log import disable_log_file
 from manivid3d_description.model import Joint, Robot, Shape
@@ -24,7 +25,7 @@ _GEOMS = {
 }
 _JOINTS = {"revolute": mujoco.mjtJoint.mjJNT_HINGE, "prismatic": mujoco.mjtJoint.mjJNT_SLIDE}
 _STIFF = (2 * TIMESTEP, 1.0)  # the hardest constraint that is stable at this time step
-_HIDDEN_GROUP = 3
+_HIDDEN_GROUP = 3  # the first group of geoms that MuJoCo does not draw
 
 
 def build_spec(robot: Robot, props: Sequence[Prop], visuals: bool = False) -> mujoco.MjSpec:
@@ -51,7 +52,7 @@ def build_spec(robot: Robot, props: Sequence[Prop], visuals: bool = False) -> mu
     _add_robot(spec, robot, visuals)
     for prop in props:
         _add_prop(spec, robot, prop)
-    if not visuals:  # whoever draws it removes shapes
+    if not visuals:  # Code that draws the scene deletes geoms, which would break named pairs.
         apart = [{"world", robot.links[0].name}, *({p.name, part_name(p)} for p in props)]
         _list_pairs(spec, apart)
     return spec
@@ -75,6 +76,8 @@ def add_shape(body: Any, shape: Shape, **options: Any) -> Any:
 
 def _add_robot(spec: mujoco.MjSpec, robot: Robot, visuals: bool) -> None:
     for link in robot.links:
+        if any(shape.mesh for shape in link.collisions):
+            raise InputError(f"{link.name} must collide as primitives; meshes are only for cameras")
         joint = link.joint
         # Real arms' servos carry the arm's own weight, so the links feel no gravity.
         body = (spec.body(joint.parent) if joint else spec.worldbody).add_body(
@@ -99,8 +102,9 @@ def _add_joint(spec: mujoco.MjSpec, body: Any, joint: Joint) -> None:
     added = body.add_joint(name=joint.name, type=_JOINTS[joint.kind], axis=joint.axis)
     added.range, added.armature = (drive.lower, drive.upper), drive.armature
     if joint.mimic:
+        terms = (*joint.terms, 0, 0, 0)[:5]
         tie = spec.add_equality(type=mujoco.mjtEq.mjEQ_JOINT, name1=joint.name, name2=joint.mimic)
-        tie.data[:5], tie.solref, tie.solimp[:2] = (0, 1, 0, 0, 0), _STIFF, (0.98, 0.999)
+        tie.data[:5], tie.solref, tie.solimp[:2] = terms, _STIFF, (0.98, 0.999)
         return
     servo = spec.add_actuator(name=joint.name, target=joint.name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
     servo.set_to_position(kp=drive.stiffness, kv=drive.damping)
@@ -123,7 +127,7 @@ def _add_prop(spec: mujoco.MjSpec, robot: Robot, prop: Prop) -> None:
     for finger in robot.fingers:
         spec.add_sensor(
             type=mujoco.mjtSensor.mjSENS_CONTACT,
-            objtype=mujoco.mjtObj.mjOBJ_XBODY,  # with all that it carries
+            objtype=mujoco.mjtObj.mjOBJ_XBODY,  # the finger's first link, and all links beyond it
             objname=finger,
             reftype=mujoco.mjtObj.mjOBJ_XBODY,
             refname=prop.name,

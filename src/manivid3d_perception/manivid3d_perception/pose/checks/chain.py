@@ -1,36 +1,27 @@
 """What the checks need to know of a robot: its shapes, and which joints move its arms."""
 
-from dataclasses import dataclass
 from functools import cache, cached_property
 
 import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.transforms import apply, invert
-from manivid3d_description.grips import Grips
-from manivid3d_description.load.joint_lists import JointList
+from manivid3d_description.hands import hands_of
 from manivid3d_description.model import Robot
-from manivid3d_description.surface import Body, body_of
+from manivid3d_description.surface import body_of
 
 _TOOL_SIZE = 0.04  # metres from a tool's centre at which its turning is measured
 
 
-@dataclass(frozen=True, eq=False)
 class Chain:
     """Joint vectors hold radians and metres, in the order of `names`."""
 
-    body: Body
-    names: list[str]
-    turns: list[bool]
-    """Whether each joint is revolute."""
-    arm: list[int]
-    """The joints that are checked, which are all but the fingers."""
-
-    @staticmethod
-    def of(body: Body, joints: JointList) -> "Chain":
-        names = list(joints.ranges)
-        turns = [bool(joints.revolute[name]) for name in names]
-        return Chain(body, names, turns, list(range(joints.needed)))
+    def __init__(self, robot: Robot) -> None:
+        self.body, self.names = body_of(robot), robot.joint_names
+        self.turns = [joint.kind == "revolute" for joint in robot.moving_joints if not joint.mimic]
+        """Whether each joint is revolute."""
+        self.arm: list[int] = np.flatnonzero(~hands_of(robot).finger_joints).tolist()
+        """The joints that are checked, which are all but the fingers'."""
 
     @cached_property
     def moves(self) -> Array:
@@ -97,7 +88,5 @@ class Chain:
 
 @cache
 def chain_of(robot: Robot) -> Chain:
-    kinds = {link.joint.name: link.joint.kind for link in robot.links if link.joint}
-    turns = [kinds[name] == "revolute" for name in robot.joint_names]
-    arm = np.flatnonzero(~Grips(robot).mask).tolist()
-    return Chain(body_of(robot), robot.joint_names, turns, arm)
+    """One for each robot, so that what it works out is shared."""
+    return Chain(robot)
