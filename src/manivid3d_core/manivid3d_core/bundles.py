@@ -16,6 +16,7 @@ def _from_1(manifest: dict[str, Any]) -> None:
     if trained:
         training_from_1(trained, sizes=settings.get("align"))
     agent_from_1(settings)
+    manifest["carries_robot"] = False
 
 
 BUNDLE = Format("bundle", [_from_1])
@@ -30,6 +31,8 @@ class Manifest(Settings):
     task: str
     robot: str
     joints: list[str]
+    carries_robot: bool = True
+    """Whether the robot's description is in the folder. Version 1 only names an installed robot."""
     settings: dict[str, Any]
     """The agent's own."""
     provenance: dict[str, Any]

@@ -13,6 +13,7 @@ from manivid3d_core.errors import InputError
 from manivid3d_core.storage import Format
 from manivid3d_core.weights import load_weights, weights_of
 from manivid3d_description.model import Robot
+from manivid3d_description.stored import ROBOT_FILE, store_robot
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_policy.networks.encoder import Actor, Senses
 from manivid3d_policy.networks.paper_networks import PublishedActor
@@ -75,11 +76,6 @@ class Bundle:
         if manifest.agent != cls.agent:
             raise InputError(f"{folder} holds a {manifest.agent} agent, not a {cls.agent} one")
         viewnet = PoseEstimator.load(folder)
-        if (manifest.robot, manifest.joints) != (viewnet.robot.name, viewnet.robot.joint_names):
-            raise InputError(
-                f"{folder} is for {manifest.robot} with joints {manifest.joints}, but its ViewNet "
-                f"is for {viewnet.robot.name} with {viewnet.robot.joint_names}"
-            )
         settings = cls.Settings.parse(manifest.settings, str(folder))
         settings.check()
         actor = cls.new_actor(settings, len(viewnet.robot.arms))
@@ -114,7 +110,8 @@ AnyBundle: TypeAlias = Bundle | ColourBundle
 
 
 def save_policy(bundle: AnyBundle, folder: Path) -> None:
-    """The actor, then the manifest: it comes last, so that a folder with one is complete."""
+    """Write the robot and the actor. The manifest comes last, so a folder with one is complete."""
+    store_robot(bundle.robot, folder / ROBOT_FILE)
     WEIGHTS.write_tensors(folder / ACTOR_FILE, weights_of(bundle.actor))
     manifest = Manifest(
         agent=bundle.agent,

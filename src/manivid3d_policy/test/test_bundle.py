@@ -1,13 +1,19 @@
 import json
 import shutil
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from manivid3d_core.bundles import locate, locate_for
+from manivid3d_core import registry
+from manivid3d_core.bundles import Manifest, locate, locate_for
 from manivid3d_core.errors import InputError
 from manivid3d_core.weights import weights_of
+from manivid3d_description.model import find_robot
 from manivid3d_description.render import pinhole
+from manivid3d_description.stored import bundle_robot
+from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_policy.bundle import Bundle, load_agent
 
 
@@ -21,15 +27,35 @@ def test_saving_a_loaded_bundle_changes_nothing(folder, tmp_path):
         """Not the files' bytes, which gain each setting that is newer than the bundle."""
         parts = [(b.settings, b.provenance) for b in (bundle, bundle.viewnet)]
         weights = [weights_of(network) for network in (bundle.actor, bundle.viewnet.network)]
-        return bundle.task, bundle.robot.name, parts, weights
+        return bundle.task, bundle.robot, parts, weights
 
     (bundle := Bundle.load(folder)).save(tmp_path / "again")
     np.testing.assert_equal(content(Bundle.load(tmp_path / "again")), content(bundle))
 
 
-@pytest.mark.parametrize("name", ["bundle.json", "actor.safetensors", "viewnet.safetensors"])
+def test_a_bundle_keeps_its_robot_when_the_installed_one_changes(folder, monkeypatch):
+    Bundle.load(folder).save(folder)
+    trained, find = find_robot("airbot-play"), registry.find
+    changed = replace(trained, camera_distance=2.0, home=(0.0,) * 7)
+    monkeypatch.setattr(
+        registry, "find", lambda k, name: changed if k == "robot" else find(k, name)
+    )
+    assert load_agent(folder).bundle.robot == PoseEstimator.load(folder).robot == trained
+    assert PoseEstimator.find("airbot-play", folder).robot == changed  # for a new training run
+
+
+def test_a_bundle_of_version_1_gets_the_robot_that_it_names():
+    old = Path(__file__).parents[2] / "manivid3d/test/released/0.2.0/run"
+    assert json.loads((old / "bundle.json").read_text())["version"] == 1
+    assert bundle_robot(old) is find_robot(Manifest.read(old).robot)
+
+
+@pytest.mark.parametrize(
+    "name", ["bundle.json", "actor.safetensors", "viewnet.safetensors", "robot.safetensors"]
+)
 @pytest.mark.parametrize("fault", ["missing", "truncated"])
 def test_a_damaged_file_is_named(folder, name, fault):
+    Bundle.load(folder).save(folder)
     data = (folder / name).read_bytes()
     (folder / name).unlink()
     if fault == "truncated":

@@ -11,7 +11,6 @@ from std_msgs.msg import ColorRGBA, Header, String
 from tf2_msgs.msg import TFMessage
 from visualization_msgs.msg import Marker, MarkerArray
 
-from manivid3d_core.bundles import Manifest
 from manivid3d_core.errors import InputError
 from manivid3d_core.ros import messages, qos
 from manivid3d_core.ros.bundle import declare_bundle
@@ -22,7 +21,7 @@ from manivid3d_core.ros.parameters import declare
 from manivid3d_core.settings import Settings
 from manivid3d_core.transforms import apply, invert
 from manivid3d_description.kinematics import Kinematics
-from manivid3d_description.model import find_robot
+from manivid3d_description.stored import bundle_robot
 from manivid3d_description.urdf import to_urdf
 from manivid3d_perception.io.joints import RobotJoints
 
@@ -42,7 +41,7 @@ _PYRAMID = np.stack([0 * _RIM, _RIM, _RIM, np.roll(_RIM, 1, 0)], 1).reshape(-1, 
 class DisplayNode(Node):
     def __init__(self) -> None:
         super().__init__("display")
-        self._robot = find_robot(Manifest.read(declare_bundle(self)).robot)
+        self._robot = bundle_robot(declare_bundle(self))
         declare(self, Settings())
         self._kinematics, self._drawn = Kinematics(self._robot), -np.inf
         self._kinematics.forward(np.array(self._robot.home))  # loads the kernel

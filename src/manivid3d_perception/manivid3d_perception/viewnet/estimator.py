@@ -9,12 +9,14 @@ import numpy as np
 import torch
 
 from manivid3d_core.arrays import Array
+from manivid3d_core.bundles import is_bundle
 from manivid3d_core.errors import InputError
 from manivid3d_core.storage import Format
 from manivid3d_core.transforms import apply, compose, invert
 from manivid3d_core.weights import load_weights, weights_of
 from manivid3d_description.kinematics import Kinematics
 from manivid3d_description.model import Robot, find_robot
+from manivid3d_description.stored import bundle_robot
 from manivid3d_perception.pose.regions import robot_regions
 from manivid3d_perception.preprocess import PreprocessSettings, Segmented, Summary, summarise
 from manivid3d_perception.viewnet.network import ViewNet, ViewNetSettings
@@ -125,25 +127,29 @@ class PoseEstimator:
         VIEWNET.write_tensors(folder / FILE_NAME, weights_of(self.network), content)
 
     @classmethod
-    def load(cls, folder: Path) -> "PoseEstimator":
-        """From a folder that `train-viewnet` wrote, or from a bundle."""
+    def load(cls, folder: Path, robot: Robot | None = None) -> "PoseEstimator":
+        """From a folder that `train-viewnet` wrote, or from a bundle.
+
+        `robot` is by default the bundle's own, or else the installed one that the file names.
+        """
         path = folder / FILE_NAME
         weights, content = VIEWNET.read_tensors(path)
+        name = str(content.get("robot"))
+        robot = robot or (bundle_robot(folder) if is_bundle(folder) else find_robot(name))
+        if name != robot.name:
+            raise InputError(f"the ViewNet in {folder} is for {name}, not {robot.name}")
         settings = ViewNetSettings.parse(content.get("settings"), str(path))
-        estimator = cls(find_robot(str(content.get("robot"))), settings, content.get("provenance"))
+        estimator = cls(robot, settings, content.get("provenance"))
         load_weights(estimator.network, weights, path)
         return estimator
 
     @classmethod
     def find(cls, robot: str, folder: Path | None = None) -> "PoseEstimator":
-        """The robot's ViewNet in `folder`, or else its shipped one."""
-        find_robot(robot)
+        """An installed robot's ViewNet in `folder`, or else its shipped one."""
+        installed = find_robot(robot)
         if folder is None and not (_SHIPPED / robot).is_dir():
             raise InputError(
                 f"no ViewNet is shipped for {robot}; run `manivid3d train-viewnet {robot} --out "
                 "DIR`, then train with `--set viewnet=DIR`"
             )
-        estimator = cls.load(folder or _SHIPPED / robot)
-        if estimator.robot.name != robot:
-            raise InputError(f"the ViewNet in {folder} is for {estimator.robot.name}, not {robot}")
-        return estimator
+        return cls.load(folder or _SHIPPED / robot, installed)
