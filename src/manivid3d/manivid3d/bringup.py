@@ -51,7 +51,8 @@ def running_graph(arguments: Sequence[str]) -> Iterator[RunningGraph]:
     environment = graph.environment(config)
     running = RunningGraph([])
     nodes = graph.nodes(given, config)
-    select(given.get("task"), given.get("policy"))  # refused once here, and not by every node
+    # A bad choice is refused once here, rather than by every node.
+    select(given.get("task"), given.get("policy"))
     if any(node.package == "rviz2" for node in nodes) and not has_rviz():
         raise MissingDependencyError(NEEDS_RVIZ)
     try:

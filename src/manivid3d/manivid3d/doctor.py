@@ -20,7 +20,8 @@ from manivid3d_core.errors import InputError, MissingDependencyError
 from manivid3d_core.ros import processes
 from manivid3d_core.selection import select
 
-_SEGMENT, _NODES = 32 << 20, 8  # bytes of shared memory that our DDS profile gives each node
+_SEGMENT = 32 << 20  # bytes of shared memory that our DDS profile gives each node
+_NODES = 8  # processes in a full graph
 
 
 def examine(given: Mapping[str, str], seconds: float) -> Iterator[Finding]:
@@ -71,7 +72,8 @@ def _ros() -> str:
 
 def _dds() -> str:
     config = processes.installed("manivid3d", "share/manivid3d/config")
-    os.environ.update(environment := graph.environment(config))  # listen as the nodes would
+    # The doctor listens with the DDS profile that the nodes would use.
+    os.environ.update(environment := graph.environment(config))
     (profile,) = environment.values()
     if profile and not Path(profile).is_file():
         raise InputError(f"FASTRTPS_DEFAULT_PROFILES_FILE names {profile}, which is no file")
@@ -97,7 +99,7 @@ def _realsense(values: Mapping[str, str], seconds: float, stream: bool) -> str:
     from manivid3d_perception.io import realsense
     from manivid3d_perception.io.camera_health import CameraHealth
 
-    if not stream:  # another driver may be using it
+    if not stream:  # Another driver may be using the camera.
         if not (devices := list(realsense.new_context().query_devices())):
             raise InputError(realsense.why_no_camera())
         return ", ".join(map(realsense.describe, devices))
@@ -111,9 +113,10 @@ def _realsense(values: Mapping[str, str], seconds: float, stream: bool) -> str:
         camera.close()
     if not frames:
         raise InputError(camera.fault)
-    watch = CameraHealth(max_depth=2.0)
-    for index, frame in enumerate(frames[-2:]):  # the first are taken before exposure settles
-        watch.check(index, frame.camera.deproject(frame.counts * frame.scale), True)
+    health = CameraHealth(max_depth=2.0)
+    # The first frames are taken before the exposure settles.
+    for index, frame in enumerate(frames[-2:]):
+        health.check(index, frame.camera.deproject(frame.counts * frame.scale), True)
     size = f"{frame.camera.width}x{frame.camera.height}"
     return f"{camera.name} streams {size} at {frame.scale:g} m a count"
 
@@ -126,7 +129,7 @@ def _arm(kind: str, values: Mapping[str, str]) -> str:
     from manivid3d_airbot_driver.adapters import probe
 
     robot = "airbot-play"
-    with suppress(InputError):  # the policy's own check reports that
+    with suppress(InputError):  # The policy's own check reports an unreadable bundle.
         robot = Manifest.read(_bundle(values)).robot
     joints = probe(kind, values["arm_host"], int(values["arm_port"]), robot)
     return f"the joints read {' '.join(f'{position:.3f}' for position in joints)}"

@@ -60,7 +60,7 @@ _SIMULATED_TOPICS = {"depth_topic", "image_topic", "camera_info_topic"}
 _DEPTH_ONLY = ("camera_file", "camera", "depth_topic", "cloud_topic", "record", "replay", "rviz")
 _FLAG = "true|false"
 _NAME = r"/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*"
-_IMAGE_NAME = r"\w+(/compressedDepth|/compressed)?$"  # a transport's topic is below the image's
+_IMAGE_NAME = r"\w+(/compressedDepth|/compressed)?$"  # A transport's topic is below the image's.
 _TOPIC = f"({_NAME})?", "a ROS name such as /camera/depth"
 _COUNT = r"\d{1,18}", "a whole number, 0 or more"
 _NUMBER = r"\d{1,9}(\.\d*)?|\.\d+", "a number, 0 or more"
@@ -202,7 +202,7 @@ def nodes(given: Mapping[str, str], config: Path) -> list[Node]:
         return Node(package, executable, parameters | clock, remappings, file)
 
     bundle: Parameters = {"policy": path["policy"]}
-    if values["task"]:  # otherwise each node takes the policy's
+    if values["task"]:  # Otherwise each node takes the policy's task.
         bundle["task"] = values["task"]
     source: Parameters = {
         "source": "cloud" if values["cloud_topic"] else "depth",
@@ -252,9 +252,9 @@ def environment(config: Path) -> dict[str, str]:
 
 
 def _colour_views(policy: str) -> str:
-    """Those that an image policy's bundle was trained on; empty for any other folder.
+    """The views that an image policy's bundle was trained on; empty for any other folder.
 
-    The nodes themselves say what is wrong with one that is unreadable.
+    If the bundle is unreadable, the nodes report that themselves.
     """
     try:
         manifest = json.loads(Path(policy, "bundle.json").expanduser().read_bytes())
@@ -304,7 +304,7 @@ def _checked(name: str, value: str) -> str:
 
 
 def _apply_preset(values: dict[str, str]) -> None:
-    """A preset gives way to the topics that are named beside it."""
+    """Fill in a camera preset's arguments, except the topics that the user named."""
     if values["camera"] and values["camera"] not in CAMERAS:
         raise unknown_name("camera", values["camera"], CAMERAS)
     images = values["depth_topic"] or values["image_topic"]

@@ -11,7 +11,7 @@ from manivid3d_core.bundles import locate
 from manivid3d_core.errors import InputError
 from manivid3d_policy.agent import open_bundle
 from manivid3d_sim.evaluation import probe as probing
-from manivid3d_sim.evaluation.embeddings import Sightings, watch
+from manivid3d_sim.evaluation.embeddings import Embeddings, embed_episodes
 from manivid3d_sim.evaluation.probe import fit_probes
 from manivid3d_sim.sensors.views import View
 
@@ -30,7 +30,7 @@ def scores():
         "invariant": np.hstack([blurred, np.eye(EPISODES)[episode]]),
         "dependent": np.column_stack([np.cos(yaw), np.sin(yaw)]) @ rng.normal(size=(2, 5)),
     }
-    seen = Sightings("expert", len(yaw), heads, episode, step, yaw, place, place - offset)
+    seen = Embeddings("expert", len(yaw), heads, episode, step, yaw, place, place - offset)
     return fit_probes(seen)
 
 
@@ -61,14 +61,15 @@ def test_every_policy_is_shown_the_same_states_in_any_batch():
     bundle = open_bundle(locate("reach"))
     torch.manual_seed(0)
     other = replace(bundle, actor=bundle.new_actor(bundle.settings, 1))
-    ours = watch(bundle, 0, [3, 4], lambda rng: [View(rng.uniform(-1, 1))])
-    theirs, rows = watch(other, 0, [4], lambda rng: [View(rng.uniform(-1, 1))]), ours.episode == 4
+    ours = embed_episodes(bundle, 0, [3, 4], lambda rng: [View(rng.uniform(-1, 1))])
+    rows = ours.episode == 4
+    theirs = embed_episodes(other, 0, [4], lambda rng: [View(rng.uniform(-1, 1))])
     assert rows.sum() > 5 and np.ptp(theirs.tool[:, 2]) > 0.02
     for name in ("yaw", "tool", "object"):
         assert getattr(theirs, name) == pytest.approx(getattr(ours, name)[rows], abs=1e-6)
     assert not np.allclose(theirs.heads["invariant"], ours.heads["invariant"][rows])
     with pytest.raises(InputError, match="no invariant"):
-        watch(replace(bundle, actor=torch.nn.Linear(1, 1)), 0, [0], lambda _: [View()])
+        embed_episodes(replace(bundle, actor=torch.nn.Linear(1, 1)), 0, [0], lambda _: [View()])
 
 
 def test_the_command_finds_the_object_in_a_trained_head(monkeypatch):

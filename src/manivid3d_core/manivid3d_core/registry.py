@@ -35,7 +35,7 @@ def find(kind: Kind, name: str) -> Any:
         found = entry.load()
     except Exception as error:  # importing someone's package can raise anything
         raise fault(kind, name, f"cannot be loaded: {_cause(error)}") from error
-    # Stored files hold its own name, by which they must find it again.
+    # Stored files hold the object's own name, and must find it again by that name.
     if kind in ("robot", "task") and (own := getattr(found, "name", name)) != name:
         raise fault(kind, name, f"calls itself {own!r}; its `name` must be its entry point's")
     return found

@@ -81,7 +81,7 @@ class Settings(pydantic.BaseModel):
             CONFIG.migrate(config, values, values.pop("version", 1))
             changes: dict[str, Any] = {}
             for key, value, field in _flatten(values, self._declared()):
-                if key in changes:  # once nested and once dotted
+                if key in changes:  # The key is given once nested and once dotted.
                     raise InputError(f"{config}: {key!r} is given twice; keep one")
                 is_file = field and FILE in field.metadata and value and isinstance(value, str)
                 changes[key] = str(_located(value, config.parent)) if is_file else value
@@ -97,7 +97,7 @@ class Settings(pydantic.BaseModel):
 
 
 def _entry_kind(field: FieldInfo) -> type[Settings] | None:
-    """Of a setting declared as `dict[str, SomeSettings]`: sections that the user names."""
+    """The class of a `dict[str, SomeSettings]` setting's sections, which the user names."""
     kind = get_args(field.annotation)[-1] if get_origin(field.annotation) is dict else None
     return kind if isinstance(kind, type) and issubclass(kind, Settings) else None
 
@@ -212,7 +212,7 @@ def _unknown_setting(key: str, known: Sequence[str]) -> InputError:
     if inside := [name for name in known if name.startswith(f"{key}.")]:
         return InputError(f"{key!r} is a section; set one of {', '.join(inside)}")
     nested = [name for name in known if name.endswith(f".{key}")]
-    if nested:  # what was meant may also be a setting at the top
+    if nested:  # The user may also have meant a top-level setting.
         nested += difflib.get_close_matches(key, known, n=1, cutoff=0.85)
     sections = {name.rpartition(".")[0] for name in known} - {""}
     return unknown_name("setting", key, nested or [*known, *sections])

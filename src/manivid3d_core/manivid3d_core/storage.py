@@ -56,7 +56,7 @@ def _write_unnamed(path: Path, data: bytes) -> bool:
     with os.fdopen(descriptor, "wb") as file:
         _write_durably(file, data)
         try:
-            # Python follows the link in /proc only if it is given a folder's descriptor, any one.
+            # Python follows the link in /proc only if src_dir_fd is given; any descriptor will do.
             os.link(f"/proc/self/fd/{descriptor}", path, src_dir_fd=descriptor)
         except OSError:
             return False

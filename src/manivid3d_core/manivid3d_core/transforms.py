@@ -51,7 +51,8 @@ def apply(a_from_b: Array, points_b: Array) -> Array:
 def from_xyz_wxyz(rows: Array) -> Array:
     """Transforms from (..., 7) positions and unit quaternions, as physics engines keep them."""
     products = (rows[..., 3:, None] * rows[..., None, 3:]).reshape(*rows.shape[:-1], 1, 16)
-    rotation = (products * _ROTATION_FROM_PRODUCTS).sum(-1)  # BLAS would round by the batch's size
+    # A matrix product would round differently for each batch size.
+    rotation = (products * _ROTATION_FROM_PRODUCTS).sum(-1)
     return compose(rotation.reshape(*rows.shape[:-1], 3, 3), rows[..., :3])
 
 

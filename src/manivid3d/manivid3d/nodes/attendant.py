@@ -1,4 +1,4 @@
-"""The person at the demo's arm, without whom it would wait for good after a fault."""
+"""Does an operator's job in the demo, where the arm would otherwise wait for good after a fault."""
 
 from typing import Any
 
@@ -32,7 +32,7 @@ class Attendant:
             stopped = self._reports["driver"].message.removeprefix("holding: ")
             reset = self._reset.call_async(Trigger.Request())
             reset.add_done_callback(lambda _: self._enable.call_async(Trigger.Request()))
-        self._reports.pop("policy", None)  # a fault of this episode is not one of the next
+        self._reports.pop("policy", None)  # This episode's fault must not carry over to the next.
         return {"restarted": restarted, "stopped": stopped}
 
     def _level(self, name: str) -> bytes | None:

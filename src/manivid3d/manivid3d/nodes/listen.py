@@ -36,7 +36,7 @@ _STATES = 10_000  # joint states that are kept, enough for a slow gripper beside
 _STATUS: dict[bytes, Any] = {DiagnosticStatus.OK: "ok", DiagnosticStatus.WARN: "note"}
 
 
-class _Tap:
+class _TopicMonitor:
     """Counts a topic's messages, and keeps the last few."""
 
     def __init__(
@@ -73,7 +73,7 @@ class _Tap:
         return f"{self.topic}: {rate}" + (f", {1000 * age:.0f} ms old" if wall_clock else "")
 
 
-class _FrameTap(_Tap):
+class _FrameMonitor(_TopicMonitor):
     """The same for depth images, raw or compressed, and for clouds."""
 
     def __init__(self, node: Node, source: SourceSettings, topic: str) -> None:
@@ -89,7 +89,7 @@ class _FrameTap(_Tap):
 
 
 def listen(values: Mapping[str, str], bundle: Manifest, seconds: float) -> Iterator[Finding]:
-    """`values` are the resolved launch arguments. It only subscribes."""
+    """Check the graph by subscribing only. `values` are the resolved launch arguments."""
     external = values["sim"] == "false" and not values["replay"]
     wall_clock = values["use_sim_time"] == "false"
     source = SourceSettings.parse(
@@ -108,12 +108,12 @@ def listen(values: Mapping[str, str], bundle: Manifest, seconds: float) -> Itera
         node = own.node
         node.create_subscription(DiagnosticArray, "/diagnostics", on_report, qos.RECENT)
         frames = (
-            _Tap(node, Image, remapped["camera/image"], source.profile())
+            _TopicMonitor(node, Image, remapped["camera/image"], source.profile())
             if bundle.sees_colour
-            else _FrameTap(node, source, remapped[source.frames()[1]])
+            else _FrameMonitor(node, source, remapped[source.frames()[1]])
         )
-        info = _Tap(node, CameraInfo, remapped["camera/camera_info"], qos.NEWEST)
-        joints = _Tap(node, JointState, remapped["arm/joint_states"], qos.RECENT, _STATES)
+        info = _TopicMonitor(node, CameraInfo, remapped["camera/camera_info"], qos.NEWEST)
+        joints = _TopicMonitor(node, JointState, remapped["arm/joint_states"], qos.RECENT, _STATES)
         own.until(lambda: False, seconds)
 
         def camera() -> str:

@@ -23,7 +23,8 @@ from manivid3d_perception.nodes.camera_topics import SourceSettings, type_name
 
 _SETTLE = 1.0  # seconds: for the nodes to find each other, and to answer the last frame
 _LONGEST_GAP = 2.0
-_MOST_LATE = 0.05  # a longer stall is not made up for, since a burst of frames would be skipped
+# Seconds; playback does not catch up after a longer stall, as the nodes would skip frames.
+_MOST_LATE = 0.05
 
 
 class PlaySettings(SourceSettings):
@@ -97,7 +98,8 @@ class PlayNode(Node):
                 self._due = max(self._due, now - _MOST_LATE) + gap / self._settings.speed
 
     def _pipeline_is_up(self) -> bool:
-        outputs = ("preprocessed", "aligned", "joint_command")  # each is offered once it is ready
+        # Each node advertises its output once it is ready.
+        outputs = ("preprocessed", "aligned", "joint_command")
         ready = all(self.count_publishers(self.resolve_topic_name(name)) for name in outputs)
         return ready and bool(self._out[self._frames].get_subscription_count())
 

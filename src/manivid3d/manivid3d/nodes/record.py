@@ -25,7 +25,7 @@ from manivid3d_perception.bags.bag import ALIGNED, BagWriter, Entry
 from manivid3d_perception.nodes.camera_topics import FrameSubscription, SourceSettings, type_name
 
 _FLUSH = 0.2  # seconds; what a kill can lose
-_FRAMES = 30  # that may wait while the disk stalls
+_FRAMES = 30  # frames that may queue while the disk stalls
 _ANYONES = QoSProfile(depth=500, reliability=ReliabilityPolicy.BEST_EFFORT)
 
 
@@ -74,12 +74,12 @@ class RecordNode(Node):
         return name
 
     def _record_commands(self) -> str:
-        """Our policy's from the first on, and those of publishers that keep no history."""
+        """Record the commands: all our policy's, and those of publishers that keep no history."""
         name: str = self.resolve_topic_name("joint_command")
         latest: deque[bytes] = deque(maxlen=2 * RECORDED.depth)
 
         def write(data: bytes) -> None:
-            if data not in latest:  # our policy's come on both subscriptions
+            if data not in latest:  # Our policy's commands arrive on both subscriptions.
                 latest.append(data)
                 self._write(name, type_name(JointState), data)
 
@@ -108,7 +108,7 @@ class _Parameters:
         self._get = node.create_client(GetParameters, f"{name}/get_parameters")
 
     def ask(self) -> None:
-        """Until it is answered: a node that is loading its kernels drops requests."""
+        """Ask again until the node answers, since one that is loading kernels drops requests."""
         if not self._done and self._list.service_is_ready():
             self._list.call_async(ListParameters.Request()).add_done_callback(self._on_names)
 

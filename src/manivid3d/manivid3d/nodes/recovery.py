@@ -21,7 +21,8 @@ REALIGNING = 1.0
 """Seconds that alignment has to return."""
 DRIFT = 0.005
 """Metres that the tool may move and still be holding."""
-_RIGHT = (0.05, math.radians(3))  # a pose is the true one if it is this near
+_MAX_OFFSET = 0.05  # metres within which a pose counts as the true one
+_MAX_ANGLE = math.radians(3)  # radians, likewise
 _KEPT = 10_000  # messages, which is over a minute of either topic
 
 
@@ -86,6 +87,6 @@ def _stamp(message: Any) -> float:
 def _is_true(frame: AlignedCloud, truth: Any) -> bool:
     pose = transform_to_matrix(frame.base_from_camera)
     return bool(
-        np.linalg.norm(pose[:3, 3] - truth[:3, 3]) < _RIGHT[0]
-        and angle_between(pose, truth) < _RIGHT[1]
+        np.linalg.norm(pose[:3, 3] - truth[:3, 3]) < _MAX_OFFSET
+        and angle_between(pose, truth) < _MAX_ANGLE
     )

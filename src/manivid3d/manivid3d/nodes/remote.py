@@ -53,7 +53,7 @@ class Remote:
         return dict(sorted(self._reports.items()))
 
     def call(self, service: str) -> str:
-        """The driver's state afterwards."""
+        """Call one of the driver's services, and return the driver's state afterwards."""
         caller = self._services[service]
         self._wait(caller.service_is_ready, f"{self._prefix}/driver")
         reply = self._answer(caller.call_async(Trigger.Request()), "the driver")
@@ -77,7 +77,7 @@ class Remote:
         steady = Clock(clock_type=ClockType.STEADY_TIME)
 
         def beat() -> None:
-            """If these stop, as when this process is killed, the policy ends the goal."""
+            """Without heartbeats, as when this process is killed, the policy ends the goal."""
             heart.publish(String(data=goal_id.hex))
 
         def show(message: Any) -> None:
@@ -132,14 +132,14 @@ class Remote:
         except KeyboardInterrupt:
             self.call("disable")
             raise
-        if report["state"] == "following":  # it got there, and has been given new work since
+        if report["state"] == "following":  # The arm arrived, and has been given new work since.
             return arrival
         if arrival not in report["message"]:
             raise ManividError(f"the arm did not get there; it is {report['message']}")
         return report["message"].removeprefix("holding: ")
 
     def _first_fault(self, known: str) -> str:
-        """What the earliest node that holds has to add; the policy only sees its own input stop."""
+        """The fault of the first holding node. The policy itself only sees its input stop."""
         for name in ("preprocess", "align"):
             message = self._reports.get(name, {}).get("message", "")
             if (reason := message.removeprefix("holding: ")) != message:
@@ -154,7 +154,7 @@ class Remote:
                 self._reports[name] = {"message": status.message, **values}
 
     def _driver(self) -> dict[str, str]:
-        """Its next report, which may be a second away."""
+        """The driver's next report, which may take a second to come."""
         for _ in range(_QUEUED):  # reports that came before now may be outdated
             self._link.executor.spin_once(timeout_sec=0)
         known, name = self._reports.get("driver"), f"{self._prefix}/driver"

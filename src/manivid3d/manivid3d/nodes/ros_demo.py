@@ -57,7 +57,8 @@ def ros_demo(
     manifest = Manifest.read(folder)
     if manifest.sees_colour and disturbed:
         raise InputError("the jump and the cover test alignment, and an image policy has none")
-    namespace = f"demo_{os.getpid()}"  # no arm that happens to share the domain hears its commands
+    # The namespace keeps the demo's commands from any real arm in the domain.
+    namespace = f"demo_{os.getpid()}"
     trial = {
         "task": manifest.task,
         "seed": seed,

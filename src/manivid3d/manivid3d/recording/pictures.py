@@ -27,7 +27,7 @@ class Lens(NamedTuple):
 
 
 class Pictures(Intake):
-    """One pass through a bag, with the preprocess node's own decoding and checks."""
+    """Reads a bag's frames in one pass, with the preprocess node's own decoding and checks."""
 
     def __init__(self, bag: Bag, topics: Topics, settings: IntakeSettings) -> None:
         super().__init__(settings)

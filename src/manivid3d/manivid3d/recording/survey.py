@@ -23,7 +23,7 @@ MAX_STATES = 2_000_000
 """The most joint states, or commands, in one bag."""
 
 _MAX_SKEW = 0.05  # seconds from a frame to its nearest joint state, unless two enclose it
-_CAUSES = 100  # that are told apart; some quote a number
+_CAUSES = 100  # distinct causes that are counted; a cause that quotes a number has many forms
 
 
 class Shot(NamedTuple):
@@ -72,7 +72,8 @@ class Survey:
                     counts[entry.topic] += 1
                     stamp, positions = self._state(entry)
                     self._readings.add(stamp, entry.time / 1e9, positions)
-            except (ValueError, ArithmeticError) as error:  # what the nodes drop, too
+            except (ValueError, ArithmeticError) as error:
+                # The live nodes drop such a message too.
                 self._drop(f"{entry.topic}: {error!s:.300}")
             if counts[entry.topic] > MAX_STATES:
                 raise InputError(
@@ -116,7 +117,7 @@ class Survey:
         gaps = np.flatnonzero(np.diff(stamps[kept]) > max(self._max_gap, 2 * period)) + 1
         for run in np.split(kept, np.union1d(gaps, stamps[kept].searchsorted(self._starts))):
             if len(run) > 1:
-                chosen = run if paced else run[_on_the_beat(stamps[run], period)]
+                chosen = run if paced else run[_nearest_to_ticks(stamps[run], period)]
                 yield Shot(stamps[chosen], numbers[chosen])
 
     def _state(self, entry: Entry) -> tuple[float, dict[str, float]]:
@@ -174,7 +175,7 @@ def _nearest(rising: Array, values: Array) -> Array:
     return np.searchsorted(rising[:-1] + np.diff(rising) / 2, values)
 
 
-def _on_the_beat(stamps: Array, period: float) -> Array:
+def _nearest_to_ticks(stamps: Array, period: float) -> Array:
     """The index of the stamp nearest to each period. Where frames were lost, none counts twice."""
     since = stamps - stamps[0]
     return np.unique(_nearest(since, period * np.arange(int(since[-1] / period + 0.25) + 1)))

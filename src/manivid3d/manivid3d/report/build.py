@@ -25,7 +25,7 @@ def make_report(
     simulated: int = 4,
     tell: Tell = lambda _: None,
 ) -> dict[str, Any]:
-    """Write the page. The first `simulated` variants that have a bundle are simulated."""
+    """Write the page. Only the first `simulated` variants that have a bundle are simulated."""
     rows, notes = read_sources(sources)
     renamed = rename(rows, renamings)
     by_task = references(rows, renamed.get(reference or "", reference))

@@ -17,7 +17,8 @@ from manivid3d_core.arrays import Array
 
 # Okabe and Ito's, which colour-blind readers can tell apart; dashes and markers differ too.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333")
-_DASHES, _MARKERS = ("-", "--", ":", "-."), "osD^vPX<>"
+_DASHES = ("-", "--", ":", "-.")
+_MARKERS = "osD^vPX<>"
 _STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "manivid3d",
@@ -29,8 +30,10 @@ _STYLE: Any = {
     "grid.color": "#e4e4e4",
     "legend.frameon": False,
 }
-_WIDTH, _HEIGHT, _LEGEND_LINE = 4.2, 2.7, 0.19  # inches
-_BANDED = 4  # more lines than this leave their bands out, which would hide them
+_WIDTH = 4.2  # inches
+_HEIGHT = 2.7  # inches, without the legend
+_LEGEND_LINE = 0.19  # inches for each line of the legend
+_BANDED = 4  # lines in a chart, above which their bands would hide them and are left out
 
 
 class Line(NamedTuple):

@@ -18,7 +18,7 @@ _POINTS = 150
 
 
 def read_curves(folder: Path) -> dict[str, Array]:
-    """(N, 2) steps and values, by tag. What a resumed run did again counts once."""
+    """(N, 2) steps and values, by tag. Steps that a resumed run repeated count once."""
     curves: dict[str, dict[int, float]] = {}
     for path in sorted((folder / "tensorboard").glob("*tfevents*")):
         for event in _events(read_bytes(path, 256 << 20)):
@@ -31,7 +31,7 @@ def read_curves(folder: Path) -> dict[str, Array]:
 
 
 def _events(data: bytes) -> Iterator[Event]:
-    """Up to where a crash cut the file. TensorBoard's own reader sums its checks in Python."""
+    """The events, up to where a crash cut the file. TensorBoard's own reader is much slower."""
     start = 12  # a length and its checksum come before each record, and a checksum after it
     while start <= len(data):
         end = start + struct.unpack_from("<Q", data, start - 12)[0]

@@ -29,7 +29,7 @@ class Case(NamedTuple):
 
     @property
     def frames(self) -> int:
-        """Results of releases before 0.3.0 did not count them."""
+        """The episode's frames: estimated from its seconds if the result does not count them."""
         rate = self.row.recipe.get("control.rate")
         rate = rate if isinstance(rate, int | float) and 0 < rate <= 50 else 10
         return self.failure.frames or max(round(min(self.failure.seconds, 1e6) * rate), 1)
@@ -44,7 +44,7 @@ class Case(NamedTuple):
 
 
 def _cases(row: Row, runs: Sequence[Run]) -> Iterator[Case]:
-    """The blind control is meant to fail."""
+    """The failed episodes, except those of blind evaluations, which are meant to fail."""
     for run in runs:
         for outcome in (each for each in run.outcomes.values() if not each.blind):
             yield from (Case(row, run, outcome, failure) for failure in outcome.failures)
@@ -79,7 +79,7 @@ def _family(outcome: Outcome) -> str:
 
 
 def examples(rows: Sequence[Row]) -> list[Case]:
-    """Failures to replay: the causes in turn, and within a cause the rows in turn."""
+    """Failures to animate, ordered so that the first few cover different causes and rows."""
 
     def in_turn(groups: Sequence[list[Case]]) -> list[Case]:
         return [case for case in chain(*zip_longest(*groups)) if case]

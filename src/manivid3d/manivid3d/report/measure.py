@@ -1,4 +1,4 @@
-"""All that a report must find out for itself, from the bundles that are at hand."""
+"""What a report measures itself, by running the bundles that it can find."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -22,16 +22,16 @@ from manivid3d_sim.sweep.plan import MAX_EPISODES
 VIEWS = ("paper", "orbit")
 PROBED_EPISODES = 30
 ANIMATIONS = 4
-STRIPS = 2  # of each scene
-_TRIES = 2  # for each animation, as a stored failure may no longer fail
+STRIPS = 2  # alignment strips for each scene
+_TRIES = 2  # failures tried for each animation, as a stored failure may no longer fail
 
 Tell = Callable[[str], object]
-"""Takes what is about to be done."""
+"""A callback that is told each step of the work before it starts."""
 
 
 @dataclass
 class Measured:
-    """Costs and maps are by `str(row)`; faults are by the section that lacks something."""
+    """Costs and maps are keyed by `str(row)`, and faults by the section that they leave empty."""
 
     costs: dict[str, dict[str, Cell]] = field(default_factory=dict)
     maps: dict[str, Picture] = field(default_factory=dict)
@@ -43,7 +43,7 @@ class Measured:
 
     @contextmanager
     def attempt(self, section: str, what: str, tell: Tell = lambda _: None) -> Iterator[None]:
-        """One damaged bundle must not cost the whole report."""
+        """Note a failure and go on, so that one damaged bundle does not stop the whole report."""
         tell(what)
         try:
             yield
@@ -52,7 +52,7 @@ class Measured:
 
 
 def measure(rows: Sequence[Row], episodes: int, simulated: int, tell: Tell) -> Measured:
-    """Also adds evaluations and probes to runs that lack them, unless `simulated` is 0."""
+    """Measure the rows. Runs without an evaluation or a probe get one, unless `simulated` is 0."""
     found, chosen = Measured(), list[tuple[Row, Run, AnyBundle]]()
     bare = [(row, run) for row in rows for run in row.runs if run.folder and not run.outcomes]
     if simulated and (total := len(bare) * len(VIEWS) * episodes) > MAX_EPISODES:
@@ -93,5 +93,5 @@ def measure(rows: Sequence[Row], episodes: int, simulated: int, tell: Tell) -> M
         if len(found.replays) < ANIMATIONS:
             what = f"replay of episode {case.failure.index} of {case.row}"
             with found.attempt("failures", what, tell):
-                found.replays.append(pictures.replay(bundles[str(case.row)], case))
+                found.replays.append(pictures.animate_failure(bundles[str(case.row)], case))
     return found

@@ -1,4 +1,4 @@
-"""The page: sections of text, tables and pictures, as one HTML file that asks for no other."""
+"""The page: sections of text, tables and pictures, as one self-contained HTML file."""
 
 import base64
 from collections import Counter
@@ -18,9 +18,9 @@ class Picture(NamedTuple):
     alt: str
     data: bytes
     kind: str = "svg+xml"
-    """As in a media type."""
+    """The media subtype, as in `image/svg+xml`."""
     name: str = ""
-    """Of its exported file, if it has one."""
+    """The name of its exported file; empty if it is not exported."""
     still: bytes = b""
     """An animation's last frame, for those who ask for less motion."""
 
@@ -30,7 +30,7 @@ class Gallery(NamedTuple):
     text: str
     pictures: Sequence[Picture]
     wide: bool = False
-    """Its pictures need twice the usual room."""
+    """Whether the section's pictures need twice the usual width."""
 
 
 class Section(NamedTuple):
@@ -38,7 +38,7 @@ class Section(NamedTuple):
     title: str
     parts: Sequence[Table | Gallery]
     missing: Sequence[str] = ()
-    """What it cannot show, and why."""
+    """What the section cannot show, and why."""
 
     @property
     def filled(self) -> list[Table | Gallery]:

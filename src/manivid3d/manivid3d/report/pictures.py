@@ -22,7 +22,7 @@ from manivid3d_perception.pipeline import Percept
 from manivid3d_policy.agent import agent_for
 from manivid3d_policy.bundle import Bundle
 from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
-from manivid3d_sim.evaluation.embeddings import HEADS, watch
+from manivid3d_sim.evaluation.embeddings import HEADS, embed_episodes
 from manivid3d_sim.evaluation.protocol import EvalSettings, run_episodes
 from manivid3d_sim.sensors.views import View
 from manivid3d_sim.task import find_task
@@ -33,14 +33,15 @@ SCENES = {
     "occlude-robot": "A post before the robot",
     "occlude-object": "A post before the object",
 }
-_SIZE = 520  # drawn at this size, then halved
-_GHOST, _OBJECT = (96, 104, 120), (255, 140, 40)
+_SIZE = 520  # pixels; pictures are drawn at this size, then halved
+_GHOST = (96, 104, 120)  # RGB
+_OBJECT = (255, 140, 40)  # RGB
 _FRAMES = 16
 
 
 def embedding_map(bundle: Bundle, title: str) -> Picture:
     """The first evaluation episode from `YAWS`, in a t-SNE of each head."""
-    seen = watch(bundle, 0, [0], lambda _: [View(math.radians(yaw)) for yaw in YAWS])
+    seen = embed_episodes(bundle, 0, [0], lambda _: [View(math.radians(yaw)) for yaw in YAWS])
     if (count := len(seen.yaw)) < 10:
         raise InputError("it saw its object in too few frames")
     maps, shares = {}, []
@@ -72,18 +73,18 @@ def alignment_strip(bundle: Bundle, scene: str, index: int) -> Picture:
     cloud = cloud[(cloud[:, 2] > 0) & (cloud[:, 2] < 2 * reach)]
     heights = apply(truth, cloud)[:, 2] - sim.task.layout.table.height
     cloud, colours = cloud[heights > 0.012], drawing.ramp(heights[heights > 0.012], 0, 0.45 * reach)
-    eye = View(-0.9, 0.45, 0, 1.9, (-0.12 * reach, 0, 0.1 * reach)).base_from_camera(sim.robot)
+    camera = View(-0.9, 0.45, 0, 1.9, (-0.12 * reach, 0, 0.1 * reach)).base_from_camera(sim.robot)
     lens = pinhole(_SIZE, _SIZE, np.radians(30))
-    ground = drawing.table(eye, lens, _SIZE, reach / 0.9)
+    ground = drawing.table(camera, lens, _SIZE, reach / 0.9)
     solids = np.where(sim.is_prop[:, None], _OBJECT, _GHOST)
-    drawing.shade(ground, sim.solids.world(0), solids, eye, lens)
+    drawing.shade(ground, sim.solids.world(0), solids, camera, lens)
     grey = np.interp(depth, [0.4 * reach, 2 * reach], [255, 40]) * (depth > 0)
     panels = [
         np.array(Image.fromarray(grey.astype(np.uint8)).resize((_SIZE, _SIZE)).convert("RGB"))
     ]
     for pose in (reference, found.base_from_camera):
         panels.append(ground.copy())
-        drawing.splat(panels[-1], drawing.project(apply(pose, cloud), eye, lens), colours, 2)
+        drawing.splat(panels[-1], drawing.project(apply(pose, cloud), camera, lens), colours, 2)
     tool = sim.state.gripper.position[:1]
     shift = 1e3 * np.linalg.norm(apply(found.base_from_camera @ invert(truth), tool) - tool)
     turn = np.degrees(angle_between(found.base_from_camera, truth))
@@ -97,7 +98,7 @@ def alignment_strip(bundle: Bundle, scene: str, index: int) -> Picture:
     return Picture(caption, alt, _webp([strip]), "webp")
 
 
-def replay(bundle: Bundle, case: Case) -> Picture:
+def animate_failure(bundle: Bundle, case: Case) -> Picture:
     """A failed episode again, at up to `_FRAMES` moments, in real time."""
     stored, failure = case.outcome.model_dump(), case.failure
     settings = EvalSettings.parse({k: stored[k] for k in EvalSettings.model_fields if k in stored})
@@ -113,7 +114,8 @@ def replay(bundle: Bundle, case: Case) -> Picture:
         stage, pose = sim.stages[0], sim.base_from_camera[0, Camera.RANDOM]
         depth = sim.sensor.capture(stage.around(sim.solids.world(0)), pose, rng, None, stage.floor)
         frame = painters[0].paint(depth, percepts[0], f"{sim.seconds[0]:.1f} s")
-        titles = (frame.height - frame.width // 3) // 2  # they speak of the demo's moving camera
+        # The titles describe the demo's moving camera.
+        titles = (frame.height - frame.width // 3) // 2
         frames.append(frame.crop((0, titles, *frame.size)))
 
     if run_episodes(bundle, settings, [failure.index], paint)[0].success:

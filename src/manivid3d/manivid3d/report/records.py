@@ -17,7 +17,7 @@ class _Record(Settings):
 
 
 class Condition(NamedTuple):
-    """All that decides an evaluation's episodes: equal conditions pair them by index."""
+    """All that decides an evaluation's episodes. Under equal conditions, they pair by index."""
 
     views: str
     extras: tuple[str, ...] = ()
@@ -45,7 +45,7 @@ class Sector(_Record):
 
 
 class Outcome(_Record):
-    """Of one evaluation of one policy."""
+    """The result of one evaluation of one policy."""
 
     task: str
     views: str

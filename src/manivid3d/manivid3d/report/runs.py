@@ -32,14 +32,14 @@ class Run:
     place: str
     """Where its folder is, or was."""
     sweep: str = ""
-    """The source whose variant `label` is. Other labels are made up, and yield to it."""
+    """The sweep that gave `label`. Without one, the label is generated, and a sweep's wins."""
     recipe: Recipe = field(default_factory=dict)
-    """Empty if unknown."""
+    """The training settings; empty if they are unknown."""
     seed: int | None = None
     seconds: float | None = None
     cpu_seconds: float | None = None
     folder: Path | None = None
-    """Its bundle, if that is at hand."""
+    """The bundle's folder, if it still exists."""
     outcomes: dict[Condition, Outcome] = field(default_factory=dict)
     probes: dict[tuple[str, int], Probe] = field(default_factory=dict)
     """By views and seed."""
@@ -66,12 +66,12 @@ class Row:
 
     @property
     def with_bundle(self) -> Run | None:
-        """The run that stands for the row wherever a policy must be at hand."""
+        """The first run whose bundle exists, which represents the row in simulations."""
         return next((run for run in self.runs if run.folder), None)
 
     @property
     def given(self) -> str:
-        """The help that it had, and that a policy trained from reward and depth has not."""
+        """The privileged inputs of the row's training, beyond reward and depth."""
         shown = self.recipe.get("demonstrated") or self.recipe.get("demonstrations")
         helps = {"true poses": self.recipe.get("align.pose") == "true", "demonstrations": shown}
         helps["an expert's labels"] = self.recipe.get("dagger")
@@ -106,7 +106,7 @@ def recipe_of(stored: Mapping[str, Any]) -> Recipe:
 
 
 def differences(recipe: Recipe, other: Recipe) -> Recipe:
-    """The settings in which the first is not like the second."""
+    """The settings of `recipe` that differ from those of `other`."""
     names = [n for n in {"algo": "", **recipe, **other} if recipe.get(n) != other.get(n)]
     return {n: recipe.get(n) for n in names if not _same_file(recipe.get(n), other.get(n))}
 
@@ -117,7 +117,7 @@ def spelled(changes: Recipe) -> str:
 
 
 def same_path(one: str, other: str) -> bool:
-    """Stored results may have lost the beginning of a path."""
+    """Whether one path ends with the other, since stored results may hold relative paths."""
     return one == other or one.endswith(f"/{other}") or other.endswith(f"/{one}")
 
 
@@ -154,7 +154,7 @@ def merge(runs: Sequence[Run], notes: list[str]) -> list[Row]:
 
 
 def rename(rows: Sequence[Row], renamings: Sequence[str]) -> dict[str, str]:
-    """Apply each `OLD->NEW`; the new names by the old."""
+    """Apply each `OLD->NEW`, and return the new names by the old ones."""
     names, old_names = {}, {row.name for row in rows}
     for text in renamings:
         old, _, new = map(str.strip, text.rpartition("->"))
@@ -171,7 +171,7 @@ def rename(rows: Sequence[Row], renamings: Sequence[str]) -> dict[str, str]:
 
 
 def _row_of(run: Run, variant: Sequence[Run], rows: Sequence[Row]) -> Row | None:
-    """One with its settings, or else one of its label whose other seeds only read other files."""
+    """The row with the run's settings, or else one of its label that differs only in file paths."""
     rows = [row for row in rows if row.task == run.task]
     home = next((row for row in rows if any(_is_twin(run, known) for known in row.runs)), None)
     if home or not run.recipe:
@@ -196,7 +196,7 @@ def _is_twin(run: Run, known: Run) -> bool:
 
 
 def _name(variant: Sequence[Run], rows: Sequence[Row]) -> str:
-    """One for all the tasks of a source's variant. Two sweeps may each have a `default`."""
+    """A unique name for a variant, across its tasks. Two sweeps may each have a `default`."""
     homes = [_row_of(run, variant, rows) for run in variant]
     new = {run.task: run for run, home in zip(variant, homes, strict=True) if home is None}
     taken = {row.name: row for row in rows if row.task in new}
@@ -210,7 +210,7 @@ def _name(variant: Sequence[Run], rows: Sequence[Row]) -> str:
 
 
 def _absorb(run: Run, twin: Run, notes: list[str]) -> None:
-    """Of two evaluations under one condition, the longer holds the shorter."""
+    """Merge `twin` into `run`. The longer of two evaluations includes the shorter, and is kept."""
     for condition, outcome in twin.outcomes.items():
         kept = run.outcomes.setdefault(condition, outcome)
         common = min(kept.episodes, outcome.episodes)

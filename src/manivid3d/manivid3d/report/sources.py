@@ -1,4 +1,4 @@
-"""From what was typed to runs: sweeps, bundles, and stored results of `eval` and `probe`."""
+"""Reads a report's sources: sweeps, bundles, and stored results of `eval` and `probe`."""
 
 import shlex
 from collections.abc import Sequence
@@ -58,7 +58,8 @@ class _Reader:
     def read(self, source: str) -> None:
         try:
             path = Path(source).expanduser()
-            if source in shipped():  # as everywhere; ./NAME is the folder
+            if source in shipped():
+                # As in other commands, a task's name wins. ./NAME means the folder.
                 self.runs.append(_bundle(shipped()[source]))
             elif path.is_file():
                 self._file(path)
@@ -73,12 +74,12 @@ class _Reader:
                 for file in files:
                     self._file(file)
                 if not (any(inside) or files):
-                    locate(path)  # refuses, and knows an unfinished run
+                    locate(path)  # This raises, with advice if the run is unfinished.
         except (OSError, RuntimeError) as error:
             raise InputError(f"cannot read {source}: {error}") from None
 
     def _folder(self, path: Path) -> bool:
-        """Whether it is a bundle or a sweep's."""
+        """Read a bundle's or a sweep's folder. False if `path` is neither."""
         if is_bundle(path):
             self.runs.append(_bundle(path))
         elif (path / RESULTS_FILE).is_file():
@@ -106,7 +107,8 @@ class _Reader:
             raise InputError(f"{path} is not a ManiVID-3D result or sweep file{hint}")
         content = known[kind].unstamp(path, content)
         command = content.get("command")
-        if isinstance(content.get("output"), dict):  # as benchmarks/figures.py wraps it
+        if isinstance(content.get("output"), dict):
+            # The stored benchmarks wrap a result like this.
             output = content["output"]
             content = RESULT.migrate(path, output, output.get("version", 1))
         if "runs" in content and "groups" in content:
@@ -142,7 +144,7 @@ class _Reader:
                 run = _run(
                     one.task, str(beside if is_bundle(beside) else named), stored, one.variant
                 )
-            elif is_bundle(beside):  # trained since: a sweep writes its results when it stops
+            elif is_bundle(beside):  # The run was trained after the sweep last wrote its results.
                 run = replace(_bundle(beside), label=one.variant)
             else:
                 continue
@@ -161,7 +163,7 @@ def _bundle(folder: Path) -> Run:
 
 
 def _run(task: str, place: str, stored: Provenance, label: str = "") -> Run:
-    """It gets the bundle at `place` only if that is still the one that `stored` describes."""
+    """A run, linked to the bundle at `place` only if `stored` still describes that bundle."""
     run = Run(task, label, place, seconds=stored.seconds, cpu_seconds=stored.cpu_seconds)
     if stored.settings:
         seed = stored.settings.get("seed")
@@ -176,7 +178,7 @@ def _run(task: str, place: str, stored: Provenance, label: str = "") -> Run:
 
 
 def _label(run: Run) -> str:
-    """For a run that no sweep has named: what it changes, as `sweep --variant` would put it."""
+    """A label for a run outside any sweep: its changes, as `sweep --variant` would spell them."""
     if run.folder in [folder.resolve() for folder in shipped().values()]:
         return "shipped"
     with suppress(ManividError):
@@ -189,7 +191,7 @@ def _label(run: Run) -> str:
 
 
 def _evaluated(path: Path, task: str, policy: Any, command: Any) -> Run:
-    """The run whose evaluation is stored at `path`. An old bare result does not say which."""
+    """The run whose evaluation is stored at `path`, named after the file if it names no policy."""
     if not policy and command is None:
         name = path.name.partition(".")[0] or path.name
         return Run(task, name, str(path.resolve().with_name(name)))

@@ -20,7 +20,7 @@ class Estimate(NamedTuple):
 
 
 def wilson(rate: float, episodes: float) -> Estimate:
-    """SciPy's takes whole counts only, and a mean over seeds is none."""
+    """Wilson's interval. SciPy's version needs whole counts, which a mean over seeds is not."""
     shrink = _Z**2 / episodes
     middle = (rate + shrink / 2) / (1 + shrink)
     half = math.sqrt(shrink * rate * (1 - rate) + shrink**2 / 4) / (1 + shrink)
@@ -35,7 +35,8 @@ def paired_difference(ours: Array, reference: Array) -> Estimate:
     """
     ours, reference = ours.astype(float), reference.astype(float)
     gaps = ours.mean(0) - reference.mean(0)
-    padded = np.append(gaps, (1, -1))  # so that full agreement does not give an interval of nothing
+    # Two extra pairs keep full agreement from giving an interval of no width.
+    padded = np.append(gaps, (1, -1))
     half = math.hypot(_Z * math.sqrt(padded.var() / len(padded)), _seed_margin(ours, reference))
     value, middle = float(gaps.mean()), float(padded.mean())
     return Estimate(value, max(middle - half, -1.0), min(middle + half, 1.0))

@@ -40,13 +40,13 @@ def heading(row: Row) -> dict[str, Cell]:
 
 
 def given_to(tasks: Sequence[Any]) -> str:
-    """For a mean over tasks."""
+    """The privileged inputs to state beside a mean over tasks."""
     counts = Counter(task.given for task in tasks if task.given)
     return "; ".join(given + f" in {n}" * (n < len(tasks)) for given, n in counts.items())
 
 
 def paper_figure(row: Row) -> str | None:
-    """Of the paper's row that these settings stand for, if there is one."""
+    """The figure of the paper's row that these settings stand for, if there is one."""
     recipe, algo = row.recipe, str(row.recipe.get("algo"))
     if algo in _TABLE_II and row.task == "cube-lift" and row.given == "demonstrations":
         return f"{_TABLE_II[algo]} (Table II)"
@@ -109,7 +109,7 @@ def _mean(tasks: Sequence[Row], condition: Condition) -> str | None:
 
 
 def references(rows: Sequence[Row], label: str | None) -> dict[str, Row]:
-    """By task: the variant of that name, or else the first."""
+    """Each task's reference row: the variant called `label`, or else the first."""
     if label is not None and label not in (names := [row.name for row in rows]):
         raise unknown_name("variant for --reference:", label, set(names))
     return {row.task: row for row in reversed(rows) if label in (None, row.name)}
@@ -167,7 +167,7 @@ def run_table(rows: Sequence[Row]) -> Table:
 
 
 def settings_table(rows: Sequence[Row], by_task: dict[str, Row]) -> Table:
-    """What a variant's name may hide, such as its budget."""
+    """Each variant's differences from its reference, such as a budget that its name omits."""
     lines: list[dict[str, Cell]] = []
     for row in rows:
         if (reference := by_task.get(row.task)) and row.recipe and reference.recipe:

@@ -15,15 +15,15 @@ _MARKUP = re.compile(r"[\\`*_\[\]<>|&~$]|(?<=www)\.|:(?=//)")
 @dataclass(frozen=True)
 class Table:
     name: str
-    """Of its files."""
+    """The name of the table's exported files."""
     title: str
     rows: Sequence[Mapping[str, Cell]]
     """Cells by their column's heading. A column with nothing in it is left out."""
     notes: Sequence[str] = ()
     decimals: Mapping[str, int] = field(default_factory=dict)
-    """By heading, where a number should not show one."""
+    """Decimal places by heading, for the columns that should not show exactly one."""
     folded: bool = False
-    """It is for looking up, so a page shows only its title at first."""
+    """Whether the page shows only the title at first, as suits a table for looking things up."""
 
     @property
     def columns(self) -> list[str]:
@@ -32,7 +32,7 @@ class Table:
 
     @property
     def numeric(self) -> list[bool]:
-        """For each column."""
+        """Whether each column holds numbers."""
         return [not any(isinstance(r.get(h), str) for r in self.rows) for h in self.columns]
 
     def text(self) -> list[list[str]]:

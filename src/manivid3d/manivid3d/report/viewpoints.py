@@ -24,7 +24,7 @@ class Series(NamedTuple):
     condition: Condition
     rates: dict[float, Estimate]
     episodes: dict[float, int]
-    """Different ones, which each seed plays."""
+    """By yaw, the number of distinct episodes. Every seed plays the same ones."""
 
     def line(self, label: str) -> Line:
         angles = sorted(self.rates)
@@ -36,7 +36,7 @@ class Series(NamedTuple):
 
 
 def at_angles(rows: Sequence[Row]) -> list[Series]:
-    """From evaluations at one yaw each; then each variant's mean, at the angles its tasks share."""
+    """Series from evaluations at fixed yaws, then each variant's mean at its tasks' shared yaws."""
     found = []
     for row in rows:
         for base in unique(c._replace(yaw=None) for c in row.conditions if c.yaw is not None):
@@ -47,7 +47,8 @@ def at_angles(rows: Sequence[Row]) -> list[Series]:
             found.append(Series(row.task, row.name, row.given, base, rates, counts))
     means = []
     groups: dict[tuple[Condition, str], list[Series]] = {}
-    for series in found:  # with one policy for each task, whatever their names, all join
+    # If each task has one policy, they all join one mean, whatever their names.
+    for series in found:
         names = [other.task for other in found if other.condition == series.condition]
         variant = series.variant * (len(set(names)) < len(names))
         groups.setdefault((series.condition, variant), []).append(series)
@@ -56,7 +57,7 @@ def at_angles(rows: Sequence[Row]) -> list[Series]:
         shared = [a for a in tasks[0].rates if all(a in series.rates for series in tasks)]
         if len(tasks) > 1 and shared:
             counts = {a: sum(series.episodes[a] for series in tasks) for a in shared}
-            # Tasks weigh alike, so unequal counts are worth their harmonic mean each.
+            # Tasks have equal weight, so the harmonic mean is each one's effective episode count.
             worth = {a: len(tasks) ** 2 / sum(1 / s.episodes[a] for s in tasks) for a in shared}
             mean = {a: float(np.mean([s.rates[a].value for s in tasks])) for a in shared}
             rates = {a: wilson(mean[a], worth[a]) for a in shared}
@@ -82,7 +83,7 @@ def angle_table(every: Sequence[Series]) -> Table:
 
 
 def in_sectors(rows: Sequence[Row]) -> list[Series]:
-    """Where a task has rows with no set yaw: each one's widest evaluation, by sectors' middles."""
+    """Series from the yaw sectors of each row's widest evaluation, where no yaw was fixed."""
     found, tasks = [], {row.task for row in rows if all(c.yaw is None for c in row.conditions)}
     for row in rows:
         usable = [c for c in row.conditions if c.yaw is None and "blind" not in c.extras]
@@ -125,7 +126,7 @@ class Pair(NamedTuple):
 
 
 def reference_pairs(rows: Sequence[Row]) -> list[Pair]:
-    """Each row trained on `lateral` views, with the likest that was trained on `paper` ones."""
+    """Each row trained on `lateral` views, with the most similar one trained on `paper` views."""
     pairs = []
     for lateral in (row for row in rows if row.recipe.get("views") == "lateral"):
         rivals = [r for r in rows if (r.task, r.recipe.get("views")) == (lateral.task, "paper")]

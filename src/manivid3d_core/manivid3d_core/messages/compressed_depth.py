@@ -20,8 +20,8 @@ TRANSPORTS = ("/compressedDepth", "/compressed")
 
 _HEADER = struct.Struct("<iff")
 _RVL_SIZE = struct.Struct("<II")  # width and height
-_RVL_BYTES = 3  # a pixel, in the worst case
-_RVL_NIBBLES = 9  # of the longest number, which counts every pixel of the largest image
+_RVL_BYTES = 3  # bytes for one pixel, in the worst case
+_RVL_NIBBLES = 9  # nibbles in the longest number, the pixel count of the largest image
 _PIXELS = {"I;16": np.uint16, "I;16B": np.uint16, "I": np.uint16, "F": np.float32}
 _ADVICE = "use the depth image's own topic, or its compressedDepth"
 

@@ -14,13 +14,13 @@ DISPUTED = 1.5
 
 _MAX_SPEED = 10.0  # rad/s, which no arm's joint reaches
 _MAX_ACCELERATION = 50.0  # rad/s², which only an impact exceeds
-_IMPACTS = 3  # within DISPUTED seconds are too many to be real
+_IMPACTS = 3  # impacts within DISPUTED seconds, which are too many to be real
 _LEAST_JUMP = 0.02  # rad; a coarse encoder flickers by up to a degree
-_LEAST_SHARE = 0.1  # of a joint's range, for grippers whose whole travel is a few centimetres
+_LEAST_SHARE = 0.1  # share of a joint's range, for grippers that travel only centimetres
 _SCATTERS = 14  # a jump exceeds the median scatter by this factor, about 8 sigma of white noise
 _FIRST_SCATTER = 0.004  # rad, assumed until the readings show their own
 _MOST_SCATTER = 0.02  # rad, so that a jump of 0.3 rad always counts
-_SCATTER_GAIN = 1.05  # by which each reading moves the running median
+_SCATTER_GAIN = 1.05  # factor by which each reading moves the running median
 
 
 def too_fast(distance: float, seconds: float) -> bool:

@@ -23,7 +23,7 @@ MAX_LEAD = 1.0
 ONE_CLOCK = "the camera and the arm must stamp with one clock"
 
 _KEPT = 2000  # readings of each joint, which is 2 s at 1 kHz
-_DISPUTES = 8  # that are kept; several, because each publisher may stamp with its own clock
+_DISPUTES = 8  # disputes that are kept, since each publisher may stamp with its own clock
 
 
 class JointHistory:

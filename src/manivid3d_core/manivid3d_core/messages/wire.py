@@ -34,7 +34,7 @@ _COLOUR = {
 
 
 def stamp_to_seconds(stamp: Message) -> float:
-    """Good to a microsecond, so compare stamps in seconds or copy the message, but do not mix."""
+    """Seconds, accurate to a microsecond. Copy the message where a stamp must match exactly."""
     return float(stamp.sec + stamp.nanosec / 1e9)
 
 
@@ -67,7 +67,7 @@ def joint_positions(message: Message, names: Collection[str]) -> dict[str, float
 
 
 def parameters_to_values(parameters: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
-    """With the lists and mappings decoded that ROS can hold only as JSON text."""
+    """`parameters`, with the lists and mappings decoded that ROS can hold only as JSON text."""
     values = dict(parameters)
     for name, default, _ in settings.leaves():
         if isinstance(values.get(name), str) and isinstance(default, tuple | list | dict | None):
@@ -83,7 +83,8 @@ def cloud_to_points(message: Message, names: Sequence[str] = "xyz") -> Array:
         return np.empty((0, len(names)), np.float32)
     _check_size("cloud", message.width, message.height)
     records = _grid("cloud", message, _point_type(message, names), message.row_step)
-    rows = np.empty((len(names), *records.shape), np.float32)  # as kernels take it without a copy
+    # Kernels take this layout without a copy.
+    rows = np.empty((len(names), *records.shape), np.float32)
     with np.errstate(over="ignore", invalid="ignore"):
         for row, name in zip(rows, names, strict=True):
             row[:] = records[name]

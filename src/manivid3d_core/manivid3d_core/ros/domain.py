@@ -35,7 +35,8 @@ def private_domain(loopback_profile: Path) -> Iterator[None]:
 @contextmanager
 def _claimed() -> Iterator[int]:
     for domain in _DOMAINS:
-        if str(domain) == os.environ.get("ROS_DOMAIN_ID"):  # the user's robot may be there
+        if str(domain) == os.environ.get("ROS_DOMAIN_ID"):
+            # The user's robot may be in that domain.
             continue
         path = Path(tempfile.gettempdir(), f"manivid3d-ros-domain-{domain}.lock")
         with os.fdopen(os.open(path, os.O_CREAT | os.O_RDONLY, 0o444)) as lock:

@@ -48,7 +48,7 @@ class Health:
 
     @property
     def holding(self) -> str:
-        """The reason, or nothing."""
+        """The reason why the node holds, or an empty string."""
         return "" if self._level == DiagnosticStatus.OK else self._message.removeprefix("holding: ")
 
     def done(self, captured: float | None = None, message: str = "running") -> None:
@@ -57,19 +57,20 @@ class Health:
         self.ok(message)
 
     def count(self, captured: float | None = None) -> None:
-        """One piece of work is out, made from data with that stamp, in seconds of ROS time."""
+        """Count one output, made from data with the stamp `captured`, in seconds of ROS time."""
         self._work.append((time.monotonic(), None if captured is None else self._now() - captured))
 
     def ok(self, message: str = "running") -> None:
         self._set(DiagnosticStatus.OK, message)
 
     def hold(self, reason: str, error: bool = False) -> None:
-        """The node puts out nothing useful. With `error`, that lasts until somebody acts."""
+        """Report that the node has no useful output. With `error`, a person has to intervene."""
         self._set(DiagnosticStatus.ERROR if error else DiagnosticStatus.WARN, f"holding: {reason}")
 
     def publish(self) -> None:
         since = time.monotonic() - _WINDOW
-        recent = [latency for at, latency in self._work.copy() if at > since]  # threads may add
+        # Other threads may append meanwhile.
+        recent = [latency for at, latency in self._work.copy() if at > since]
         known = [1000 * latency for latency in recent if latency is not None]
         values = {
             "rate_hz": f"{len(recent) / _WINDOW:.1f}",

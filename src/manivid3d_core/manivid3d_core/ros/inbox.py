@@ -23,7 +23,8 @@ class Inbox:
         self._topics: set[str] = set()
         self._heard: set[str] = set()
         self._silent: set[str] = set()
-        self._warned: dict[str, tuple[float, float]] = {}  # when last logged, and last met
+        # By cause: when it was last logged, and when it last occurred.
+        self._warned: dict[str, tuple[float, float]] = {}
         node.create_timer(_PERIOD, self._explain_silence)
 
     def subscribe(
@@ -44,7 +45,8 @@ class Inbox:
     def dropping(self, what: str) -> Iterator[None]:
         try:
             yield
-        except (ValueError, ArithmeticError) as error:  # NumPy's word for absurd numbers, too
+        except (ValueError, ArithmeticError) as error:
+            # NumPy also raises these for absurd numbers.
             self.warn(f"dropped {what}: {error}")
             if self._health is not None:
                 self._health.hold(f"dropped {what}: {error}")

@@ -44,7 +44,7 @@ def start(
         [installed(package, f"lib/{package}/{executable}"), "--ros-args", *ros_arguments],
         env={**os.environ, **(environment or {}), LAUNCHER: str(os.getpid())},
         stdin=subprocess.DEVNULL,
-        stdout=output or 2,  # our own standard output may be promised to JSON
+        stdout=output or 2,  # Our own standard output may be reserved for JSON.
         stderr=subprocess.STDOUT,
         start_new_session=True,  # Ctrl-C reaches the launcher alone, which then calls `stop`
     )

@@ -29,15 +29,17 @@ def _from_1(note: dict[str, Any]) -> None:
 
 
 RECORDING = Format("recording", [_from_1])
-IMAGE, CLOUD = "sensor_msgs/msg/Image", "sensor_msgs/msg/PointCloud2"
-INFO, JOINTS = "sensor_msgs/msg/CameraInfo", "sensor_msgs/msg/JointState"
+IMAGE = "sensor_msgs/msg/Image"
+CLOUD = "sensor_msgs/msg/PointCloud2"
+INFO = "sensor_msgs/msg/CameraInfo"
+JOINTS = "sensor_msgs/msg/JointState"
 COMPRESSED = "sensor_msgs/msg/CompressedImage"
 ALIGNED = "manivid3d_msgs/msg/AlignedCloud"
 
 _NOTES = "manivid3d"
 _MAGIC = b"\x89MCAP0\r\n"
 _MAX_RECORD = 1 << 30
-_SAMPLED = 500  # of a topic's first joint states, among which each of its joints has had a turn
+_SAMPLED = 500  # joint states read of each topic, enough for every joint to appear
 
 
 class Entry(NamedTuple):
@@ -141,7 +143,7 @@ class Bag:
     def decode(self, entry: Entry) -> Message:
         try:
             return self._types.deserialize_cdr(entry.data, entry.kind)
-        except Exception as error:  # whatever the generated decoder trips over
+        except Exception as error:  # The generated decoder can raise anything.
             raise InputError(f"a message on {entry.topic} cannot be decoded: {error}") from None
 
     def _define(self, kind: str, text: str) -> None:
@@ -157,7 +159,8 @@ class Bag:
                         self._define(connection.msgtype, connection.msgdef.data)
                 for connection, time, data in reader.messages():
                     yield Entry(connection.topic, connection.msgtype, time, bytes(data))
-        except Exception as error:  # its own, SQLite's and each decompressor's
+        except Exception as error:
+            # The library, SQLite and each decompressor raise their own classes.
             raise InputError(f"cannot read {self.path}: {error}") from None
 
     def _streamed(self, path: Path) -> Iterator[Entry]:
@@ -172,10 +175,10 @@ class Bag:
                 yield from self._messages(reader.records)
             except InputError:
                 raise
-            except Exception as error:  # half a record fails in whichever layer meets its end
+            except Exception as error:  # A truncated record can fail in any layer of the reader.
                 reached, size = file.tell(), os.fstat(file.fileno()).st_size
                 file.seek(max(size - len(_MAGIC), 1))
-                if reached < size or file.read() == _MAGIC:  # which also ends a finished file
+                if reached < size or file.read() == _MAGIC:  # The magic also ends a finished file.
                     raise InputError(f"{path} is damaged by byte {reached}: {error!r}") from None
                 self.cut_short = True
 

@@ -34,7 +34,7 @@ class Disputes:
             bisect.insort(self._stamps, stamp)
 
     def check(self, stamp: float) -> None:
-        """Raise `InputError` if there is one shortly before that moment, or shortly after."""
+        """Raise `InputError` if publishers contradict each other around `stamp`."""
         index = bisect.bisect_left(self._stamps, stamp - DISPUTED)
         if index < len(self._stamps) and self._stamps[index] <= stamp + DISPUTED:
             raise InputError(self.cause)

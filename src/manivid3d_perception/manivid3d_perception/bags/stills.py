@@ -25,13 +25,13 @@ _STILL = 0.05  # rad/s, below which that delay costs a millimetre or two
 _DISTINCT = 0.1  # rad by which some joint differs between two postures
 _ENOUGH = 3  # postures; with fewer still ones, frames of the moving arm are taken too
 _MAX_SETBACK = 0.5  # seconds by which stamps may go back before the clock counts as reset
-_ATTEMPTS = 5  # at choosing anew, when chosen frames turn out to be unusable
+_ATTEMPTS = 5  # attempts at choosing again, when chosen frames turn out to be unusable
 
 
 @dataclass(frozen=True)
 class Still:
     stamp: float
-    """Of its capture, in seconds."""
+    """The time of capture, in seconds."""
     frame_id: str
     cloud: Array
     """(N, 3) float32 metres in optical axes; of an image, one point for each pixel, row by row."""
@@ -40,7 +40,7 @@ class Still:
     joints: dict[str, float]
     """Positions at the capture, in the order in which they were asked for."""
     speed: float
-    """Of the fastest joint around the capture, in radians or metres a second."""
+    """The speed of the fastest joint around the capture, in radians or metres a second."""
 
 
 def read_stills(
@@ -144,7 +144,7 @@ class _Frames:
     def _dropping(self) -> Iterator[None]:
         try:
             yield
-        except (ValueError, ArithmeticError) as error:  # what the nodes drop, too
+        except (ValueError, ArithmeticError) as error:  # The live nodes drop such a message too.
             kind = re.sub(r"\d+", "", str(error))  # The figures differ from frame to frame.
             self._dropped[kind] += 1
             self._examples.setdefault(kind, str(error))
@@ -184,7 +184,7 @@ def _choose(joints: Array, speeds: Array, count: int) -> list[int]:
 
 
 def _add_postures(chosen: list[int], among: Array, joints: Array, count: int) -> list[int]:
-    """`chosen`, and then again and again the posture that differs most from all that are."""
+    """Extend `chosen` by farthest-point sampling of the postures `among`."""
     chosen = list(chosen)
     while len(among) and len(chosen) < count:
         known = joints[chosen] if chosen else joints[among].mean(0, keepdims=True)

@@ -30,7 +30,7 @@ class Topics(NamedTuple):
 
 
 def find_topics(bag: Bag, given: Topics) -> Topics:
-    """Each is the one given, or the one that our recorder noted, or the only likely one."""
+    """For each role, the given topic, or the recorded one, or the only likely one."""
     noted = bag.notes.get("topics", {})
     frames = _frames(bag, given.frames or noted.get("frames", ""))
     info = ""

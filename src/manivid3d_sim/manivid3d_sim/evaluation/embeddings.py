@@ -1,4 +1,4 @@
-"""The same motions, seen from several cameras at once, as a policy's two heads encode them."""
+"""Embeddings from a policy's two heads, of the same motions seen by several cameras at once."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,18 +18,18 @@ from manivid3d_sim.sensors.views import View
 from manivid3d_sim.task import find_task
 
 HEADS = ("invariant", "dependent")
-_NOISE = 0.3  # of a full action; an exact expert would tie the tool's place to the object's
-_CHUNK_POINTS = 50_000  # in a pass through the encoder
+_NOISE = 0.3  # share of a full action; without noise the tool's position would reveal the object's
+_CHUNK_POINTS = 50_000  # points in one pass through the encoder
 
 
 @dataclass(frozen=True)
-class Sightings:
+class Embeddings:
     """A row for each frame on which the agent would have asked its actor."""
 
     driver: str
     """What moved the arm: `expert`, or `random` in a task that has none."""
     frames: int
-    """All that were taken, also those refused or with no object seen yet."""
+    """The number of frames taken, including those that were refused or showed no object yet."""
     heads: dict[str, Array]
     """(F, features) embeddings."""
     episode: Array
@@ -42,7 +42,7 @@ class Sightings:
     """(F, 3), likewise."""
 
     @classmethod
-    def joined(cls, parts: Sequence["Sightings"]) -> "Sightings":
+    def joined(cls, parts: Sequence["Embeddings"]) -> "Embeddings":
         heads = {head: np.concatenate([part.heads[head] for part in parts]) for head in HEADS}
         names = ("episode", "step", "yaw", "object", "tool")
         columns = (np.concatenate([getattr(part, name) for part in parts]) for name in names)
@@ -53,7 +53,7 @@ def has_heads(bundle: Bundle) -> bool:
     return all(hasattr(getattr(bundle.actor, "encoder", None), head) for head in HEADS)
 
 
-class _Eye:
+class _Camera:
     """One still camera, with the bundle's own perception and memory."""
 
     def __init__(self, bundle: Bundle, world: int, view: View, rng: np.random.Generator) -> None:
@@ -73,13 +73,13 @@ class _Eye:
         return None if self._scouts and self._observer.blank[0] else (seen[0][0], seen[1][0])
 
 
-def watch(
+def embed_episodes(
     bundle: Bundle,
     seed: int,
     indices: Sequence[int],
     views: Callable[[np.random.Generator], Sequence[View]],
-) -> Sightings:
-    """Some evaluation episodes. The policy never acts, so all policies are shown the same states.
+) -> Embeddings:
+    """Embed some evaluation episodes. The policy never acts, so all policies see the same states.
 
     `views` gives an episode's cameras, from a generator of that episode's.
     """
@@ -88,38 +88,40 @@ def watch(
     keep_freed_memory()
     torch.set_num_threads(1)
     task, running = find_task(bundle.task, bundle.settings.layout), list(range(len(indices)))
-    rate = bundle.settings.control.rate  # which spaces its stacked frames
+    rate = bundle.settings.control.rate  # The rate sets the time between stacked frames.
     sim = BatchSim(task, len(indices), control=task.control.updated({"rate": rate}))
     rngs = [episode_rng(Purpose.EVALUATION, seed, index) for index in indices]
     sim.reset(running, rngs)
-    eyes = [
-        _Eye(bundle, world, view, rng.spawn(1)[0])
+    cameras = [
+        _Camera(bundle, world, view, rng.spawn(1)[0])
         for world, rng in enumerate(rngs)
         for view in views(rng.spawn(1)[0])
     ]
     actions, frames, step = resting_action(sim.state.tool), 0, 0
     inputs: list[tuple[Array, Array]] = []
     truths: list[list[float]] = []
-    while eyes:
+    while cameras:
         places = np.hstack(
             [sim.state.props[task.props[0].name].position, sim.state.gripper.position]
         )
-        looks = parallel_map(lambda eye, previous=actions: eye.look(sim, previous), eyes)  # type: ignore[misc]
-        for eye, seen in zip(eyes, looks, strict=True):
+        looks = parallel_map(lambda camera, previous=actions: camera.look(sim, previous), cameras)  # type: ignore[misc]
+        for camera, seen in zip(cameras, looks, strict=True):
             if seen:
                 inputs.append(seen)
-                truths.append([indices[eye.world], step, eye.view.yaw, *places[eye.world]])
+                truths.append([indices[camera.world], step, camera.view.yaw, *places[camera.world]])
         noise = np.array([rng.normal(size=sim.control.size) for rng in rngs])
         actions = np.clip(
             sim.expert_actions() + _NOISE * noise if task.has_expert else noise, -1, 1
         )
         sim.step(actions)
-        frames, step = frames + len(eyes), step + 1
-        eyes = [eye for eye in eyes if not (sim.success | sim.out_of_time)[eye.world]]
+        frames, step = frames + len(cameras), step + 1
+        cameras = [
+            camera for camera in cameras if not (sim.success | sim.out_of_time)[camera.world]
+        ]
     rows, driver = np.reshape(truths, (-1, 9)), "expert" if task.has_expert else "random"
     episode, steps = rows[:, :2].astype(int).T
     heads = _embed(bundle, inputs)
-    return Sightings(driver, frames, heads, episode, steps, rows[:, 2], rows[:, 3:6], rows[:, 6:])
+    return Embeddings(driver, frames, heads, episode, steps, rows[:, 2], rows[:, 3:6], rows[:, 6:])
 
 
 def _embed(bundle: Bundle, inputs: Sequence[tuple[Array, Array]]) -> dict[str, Array]:

@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
 from manivid3d_policy.agent import open_bundle
-from manivid3d_sim.evaluation.embeddings import HEADS, Sightings, watch
+from manivid3d_sim.evaluation.embeddings import HEADS, Embeddings, embed_episodes
 from manivid3d_sim.sensors.views import find_views
 
 CAMERAS = 4
@@ -36,10 +36,12 @@ def probe(
     for first in range(0, episodes, _BATCH):
         indices = range(first, min(first + _BATCH, episodes))
         parts.append(
-            watch(bundle, seed, indices, lambda r: [family.draw(r) for _ in range(CAMERAS)])
+            embed_episodes(
+                bundle, seed, indices, lambda r: [family.draw(r) for _ in range(CAMERAS)]
+            )
         )
         on_episodes(len(indices))
-    seen = Sightings.joined(parts)
+    seen = Embeddings.joined(parts)
     if (count := len(set(seen.episode))) < FOLDS:
         raise InputError(
             f"the policy in {folder} saw its object in only {count} of {episodes} episodes, and "
@@ -60,7 +62,7 @@ def probe(
     }
 
 
-def fit_probes(seen: Sightings) -> dict[str, dict[str, dict[str, Any]]]:
+def fit_probes(seen: Embeddings) -> dict[str, dict[str, dict[str, Any]]]:
     """Scores by head, or `chance`, and then by target."""
     targets = {
         "yaw": np.column_stack([np.cos(seen.yaw), np.sin(seen.yaw)]),
@@ -77,7 +79,7 @@ def fit_probes(seen: Sightings) -> dict[str, dict[str, dict[str, Any]]]:
 
 
 def held_out(features: Array, targets: dict[str, Array], groups: Array) -> dict[str, Array]:
-    """Each row's targets, from ridges that saw none of its group, even to choose their penalty."""
+    """Each row's targets, predicted by ridge regressions fitted and tuned without its group."""
     wanted = np.hstack(list(targets.values()))
     starts = np.cumsum([0, *(target.shape[1] for target in targets.values())])
     guessed = np.empty_like(wanted)

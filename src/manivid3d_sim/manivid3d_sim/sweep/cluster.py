@@ -53,7 +53,7 @@ def offline() -> Iterator[Any]:
 
 @dataclass(frozen=True)
 class Needs:
-    """Of one job."""
+    """The cores and GPUs that one job needs."""
 
     cores: int
     gpus: float = 0
@@ -103,7 +103,8 @@ class Cluster:
         errors = self._ray.exceptions
         try:
             fault: str | None = self._ray.get(answer)
-        except errors.RayTaskError as error:  # jobs catch their own errors, so this one never began
+        except errors.RayTaskError as error:
+            # Jobs catch their own errors, so this job never began.
             last = str(error).strip().splitlines()[-1]
             return f"a worker cannot load ManiVID-3D ({last}); install it on every machine"
         except errors.RayError as error:
@@ -126,7 +127,7 @@ def connect(address: str | None, ticket: dict[str, str]) -> Iterator[Cluster]:
                     logging_level=logging.ERROR,
                     log_to_driver=False,
                 )
-            except Exception as error:  # a start that times out raises this very class
+            except Exception as error:  # Ray raises a plain Exception when its start times out.
                 what = f"join Ray at {address} from this machine" if address else "start Ray"
                 raise InputError(f"cannot {what}: {error}") from None
             yield Cluster(ray, ticket)
@@ -135,7 +136,7 @@ def connect(address: str | None, ticket: dict[str, str]) -> Iterator[Cluster]:
 
 
 def check_address(address: str) -> None:
-    """Ray itself would go on trying a wrong address for minutes."""
+    """Refuse a wrong address quickly, since Ray itself would go on trying it for minutes."""
     if address == "auto":
         return
     host, _, port = address.rpartition(":")

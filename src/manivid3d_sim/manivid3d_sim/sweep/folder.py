@@ -20,7 +20,8 @@ from manivid3d_sim.sweep.plan import Evaluation, PlannedRun, decisive, digest
 
 SHARD = Format("shard")
 STARTS = Format("starts")
-_LOCK, _TOKEN = ".sweep-lock", ".sweep-token"
+_LOCK = ".sweep-lock"  # the file that a running sweep locks
+_TOKEN = ".sweep-token"  # the file by which workers check that they share the folder
 _LAG_SECONDS = 90  # by default, NFS trusts its cached view of a folder for up to 60
 
 
@@ -98,7 +99,7 @@ class RunFolder:
         return self.policy / "bundle.json"
 
     def manifest(self, run: PlannedRun) -> Manifest | None:
-        """The bundle's, once the run is trained."""
+        """The bundle's manifest, or None until the run is trained."""
         if not self.manifest_file.exists():
             return None
         found = Manifest.read(self.policy)
@@ -127,7 +128,7 @@ class RunFolder:
 
 
 def read_shard(path: Path) -> list[Episode] | None:
-    """None if it has yet to be played. A damaged shard is cheap to play again."""
+    """A shard's episodes, or None if it is missing or damaged and so has to be played."""
     try:
         return [Episode(**episode) for episode in SHARD.read_json(path)["episodes"]]
     except VersionError:

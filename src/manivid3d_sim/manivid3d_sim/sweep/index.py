@@ -59,7 +59,7 @@ def _read(out: Path) -> _Index:
 def _renamed(planned: Sequence[P], stored: Sequence[Identity]) -> list[P]:
     known: dict[str, Identity] = {}
     for kind, old in itertools.product({type(each.settings) for each in planned}, stored):
-        with suppress(InputError):  # another learner's, or a later release's
+        with suppress(InputError):  # The settings may be another learner's, or a later release's.
             known.setdefault(Identity.of(kind.parse(old.settings), old.inputs).digest, old)
     return [replace(p, identity=known.get(p.identity.digest, p.identity)) for p in planned]
 

@@ -1,4 +1,4 @@
-"""From what was typed to the checked list of runs and evaluations. Nothing here writes a file."""
+"""Turns a sweep's options into a checked list of runs and evaluations. It writes no file."""
 
 import hashlib
 import itertools
@@ -25,7 +25,7 @@ from manivid3d_sim.training.recipe import check_settings, train_settings
 
 MAX_RUNS = 1000
 MAX_EPISODES = 250_000
-"""Over all runs and evaluations. The results list each failure, and must stay readable."""
+"""Episodes over all runs and evaluations. The results list each failure, and must stay readable."""
 DEFAULT = "default"
 """The variant or evaluation that changes nothing."""
 
@@ -34,7 +34,7 @@ class Identity(Settings):
     """All that decides a run's weights or an evaluation's episodes, and so names its folder."""
 
     settings: dict[str, Any]
-    """The `decisive` ones."""
+    """The settings that `decisive` selects."""
     inputs: str
     """A digest of the rest: the task, and the content of files that the settings name."""
     digest: str
@@ -56,7 +56,7 @@ class PlannedRun:
 
     @property
     def name(self) -> str:
-        """Of its folder. The variant's spelling is no part of it, so that sweeps share runs."""
+        """The folder's name. It omits the variant's spelling, so that sweeps can share runs."""
         return f"{self.task}-seed{self.settings.seed}-{self.identity.digest}"
 
     def __str__(self) -> str:
@@ -94,23 +94,23 @@ def make_plan(
     overrides: Sequence[str] = (),
 ) -> Plan:
     """The arguments are the text of the command's options."""
-    subjects = [_subject(task, seeds) for task in tasks]
+    seeded = [_task_and_seeds(task, seeds) for task in tasks]
     axes, variants = [_axis(text) for text in grid], variants or [DEFAULT]
-    count = sum(len(seeds) for _, seeds in subjects) * math.prod(map(len, [variants, *axes]))
+    count = sum(len(seeds) for _, seeds in seeded) * math.prod(map(len, [variants, *axes]))
     if not 1 <= count <= MAX_RUNS:
         raise InputError(f"that is {count:,} runs, and a sweep takes 1 to {MAX_RUNS:,}")
     for override in overrides:
         _refuse_reserved(override.partition("=")[0].strip())
     runs = []
     points = list(itertools.product(*axes))
-    for (task, chosen), variant, point in itertools.product(subjects, variants, points):
+    for (task, chosen), variant, point in itertools.product(seeded, variants, points):
         pairs = [*_pairs("--variant", variant), *point]
         label = _label(pairs)
         runs += _runs(task, label, _training(task, pairs, preset, config, overrides), chosen)
     planned = [_evaluation(text, episodes) for text in evaluations or [DEFAULT]]
     _refuse_twins("runs", [(run.name, str(run)) for run in runs])
     _refuse_twins("evaluations", [((e.settings, e.robot), e.label) for e in planned])
-    robots = {find_task(task).robot for task, _ in subjects}
+    robots = {find_task(task).robot for task, _ in seeded}
     for evaluation in planned:
         if evaluation.robot and evaluation.robot not in robots:
             raise unknown_name("robot of these tasks", evaluation.robot, robots)
@@ -128,12 +128,12 @@ def digest(*parts: Any) -> str:
 
 
 def decisive(settings: Settings) -> dict[str, Any]:
-    """Those that weights or an episode depend on. More episodes can thus be added later."""
+    """The settings that weights or episodes depend on. More episodes can thus be added later."""
     free = {"episodes"} if isinstance(settings, EvalSettings) else {"threads", "checkpoint_seconds"}
     return settings.model_dump(mode="json", exclude=free)
 
 
-def _subject(text: str, seeds: str) -> tuple[str, list[int]]:
+def _task_and_seeds(text: str, seeds: str) -> tuple[str, list[int]]:
     """`TASK`, or `TASK:SEEDS`."""
     task, colon, own = text.partition(":")
     find_task(task)

@@ -54,7 +54,7 @@ def _run(plan: Plan, out: Path, run: PlannedRun, error: str | None) -> dict[str,
     manifest, due = folder.manifest(run), plan.evaluations_of(run)
     for evaluation in due if manifest else ():
         shards = [read_shard(path) for path in folder.shards(evaluation).values()]
-        if all(shards):  # part of an evaluation is no result
+        if all(shards):  # An incomplete evaluation has no result.
             episodes = [episode for shard in shards for episode in shard or ()]
             evaluations[evaluation.label] = outcome(run.task, evaluation.settings, episodes)
     finished = manifest is not None and len(evaluations) == len(due)
@@ -92,7 +92,7 @@ def _group(plan: Plan, runs: Sequence[dict[str, Any]]) -> dict[str, Any]:
 
 
 def spread(values: Sequence[float | None]) -> dict[str, Any]:
-    """Of the values that exist. `std` is the sample's, so it needs two."""
+    """Statistics of the values that are not None. `std` is the sample's, so it needs two."""
     known = [value for value in values if value is not None]
     return {
         "count": len(known),

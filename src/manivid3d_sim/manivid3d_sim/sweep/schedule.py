@@ -20,7 +20,7 @@ class Job:
     run: PlannedRun
     needs: Needs
     product: Path
-    """The file that it writes last."""
+    """The file that the job writes last."""
     arguments: dict[str, Any]
     """Plain data, for `worker.work`."""
 
@@ -35,9 +35,9 @@ class Sweep:
     out: Path
     """Absolute, and the same on every machine."""
     cores: int = 1
-    """For each job."""
+    """Cores for each job."""
     gpus: float = 1
-    """For each run that trains on CUDA."""
+    """The share of a GPU for each run that trains on CUDA."""
 
     def next_jobs(self, run: PlannedRun) -> list[Job]:
         """What can start now: the training, or else the shards that are missing."""
@@ -47,7 +47,8 @@ class Sweep:
             job: dict[str, Any] = {"kind": "train", "run": str(folder.path), "task": run.task}
             job |= {"settings": run.settings.model_dump(mode="json"), "command": list(sys.argv)}
             return [Job(run, needs, folder.manifest_file, job)]
-        missing = {  # by file: evaluations that differ only in length share their shards
+        # Keyed by file, since evaluations that differ only in length share their shards.
+        missing = {
             path: {"settings": e.settings.model_dump(mode="json"), "first": b.start, "stop": b.stop}
             for e in self.plan.evaluations_of(run)
             for b, path in folder.shards(e).items()
@@ -65,7 +66,7 @@ class Sweep:
         on_jobs: Callable[[int], object] = lambda _: None,
         on_notice: Callable[[str], object] = lambda _: None,
     ) -> dict[str, Any]:
-        """Do what is left; the results, which are also stored. `on_jobs` hears how many remain."""
+        """Run what is left, then store and return the results. `on_jobs` gets the jobs left."""
         import_ray()
         if address:
             check_address(address)
@@ -76,7 +77,8 @@ class Sweep:
             if jobs:
                 with connect(address, ticket) as cluster:
                     self._check(cluster, jobs, shared=bool(address))
-                    self._store(errors)  # an earlier plan's results must not pass for this one's
+                    # An earlier plan's results must not be mistaken for this plan's.
+                    self._store(errors)
                     try:
                         self._drive(cluster, jobs, errors, on_jobs, on_notice)
                     except BaseException:

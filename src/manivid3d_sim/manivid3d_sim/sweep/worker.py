@@ -25,7 +25,7 @@ S = TypeVar("S", bound=Settings)
 
 
 def work(ticket: dict[str, str], kind: str, run: str, cores: int, **job: Any) -> str | None:
-    """Do one job for the run in the folder `run`; why it failed, or None."""
+    """Do one job for the run in the folder `run`. Return why it failed, or None."""
     folder = RunFolder(Path(run))
     if fault := inspect(ticket):  # this machine may have joined after the sweep began
         return fault
@@ -53,13 +53,14 @@ def inspect(ticket: dict[str, str]) -> str | None:
 def _train(
     folder: RunFolder, cores: int, task: str, settings: dict[str, Any], command: list[str]
 ) -> None:
-    if folder.manifest_file.exists():  # the last attempt was lost between finishing and saying so
+    if folder.manifest_file.exists():
+        # The last attempt finished, but was lost before it reported that.
         return
     for leftover in folder.policy.glob(".*.part"):
         leftover.unlink(missing_ok=True)
     resume = any(folder.policy.glob("[!.]*"))  # a run's first file is its checkpoint
     folder.add_start(stored_step(folder.policy) if resume else 0)
-    sys.argv = command  # the bundle records it
+    sys.argv = command  # The bundle records the command line.
     parsed = _parse(find_learner(settings["algo"]).Settings, {**settings, "threads": cores})
     train(task, folder.policy, parsed, resume)
 
@@ -73,7 +74,7 @@ def _evaluate(
 
 
 def _parse(declared: type[S], values: dict[str, Any]) -> S:
-    """Two checkouts can differ within one release, and no default may fill a gap unseen."""
+    """Parse `values` exactly. A worker with other code must not fill a gap with its own default."""
     with suppress(InputError):
         if (settings := declared.parse(values)).model_dump(mode="json") == values:
             return settings

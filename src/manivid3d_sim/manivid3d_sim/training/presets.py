@@ -7,7 +7,7 @@ from typing import Any
 from manivid3d_description.grips import Grips
 from manivid3d_description.model import Robot
 
-# The authors steer the first four. Our cubes also turn, and then so must the last.
+# The authors steer the first four joints. Our cubes also turn, which needs the last joint.
 _STEERED = {"airbot-play": ("joint1", "joint2", "joint3", "joint5", "joint6")}
 
 

@@ -62,7 +62,8 @@ def train_settings(
         settings = settings.updated(suited | ({} if published else dict(settings.small)))
     else:
         suited = {**own.settings, **own.tuning.get(algo, own.tuning.get(kind.tuned_as, {}))}
-        if settings.align.show != "objects":  # the task's number is for each object
+        if settings.align.show != "objects":
+            # The task's number of points is for one object, not for a whole scene.
             suited.pop("align.points", None)
         settings = settings.updated(suited, f"the task {task}")
         robot = find_robot(own.robot) if task else None
