@@ -19,6 +19,7 @@ from manivid3d_core.arrays import Array, checked
 from manivid3d_core.errors import InputError
 from manivid3d_description.grips import Grips
 from manivid3d_description.model import find_robot
+from manivid3d_motion.actions import OPEN, SHUT
 from manivid3d_motion.guard import MotionGuard
 
 LONGEST_STEP = 0.05
@@ -158,7 +159,7 @@ class Driver:
         """Go slowly to the start pose, by a way that is checked first, and drop nothing."""
         self._refuse_unless_ready(self._read_clock())
         self._refuse_if_moving()
-        start = self._start(self._fingers_at(-1))  # a grip lasts until the way says otherwise
+        start = self._start(self._fingers_at(SHUT))  # a grip lasts until the way says otherwise
         way = self._homing.way(start)
         own_motion = OwnMotion(self._grips, way, "going to the start pose", "at the start pose")
         # If a task that carries nothing has gripped something, that thing is fixed, like a knob,
@@ -175,7 +176,7 @@ class Driver:
         """Open every gripper where it is."""
         self._refuse_unless_ready(self._read_clock())
         self._refuse_if_moving()
-        start = self._start(opened := self._fingers_at(1))
+        start = self._start(opened := self._fingers_at(OPEN))
         way = [self._in_range(self._with_grip(start, opened))]
         own_motion = OwnMotion(self._grips, way, "opening the gripper", "the gripper is open")
         own_motion.let_go()

@@ -4,11 +4,9 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_description.grips import Grips
+from manivid3d_motion.actions import AJAR, SLIP
 
-# An opening runs from -1 to 1.
-_SLIP = 0.1  # by which a gripper may give way and still be gripping
-_AJAR = 0.2  # a gripper that is farther than this from both ends may hold something
-_SQUEEZE = 0.03  # fingers that stop this far short of their command have something between them
+_SQUEEZE = 0.03  # fingers whose opening stays this far above their command hold something
 
 
 def squeezing(grips: Grips, measured: Array, command: Array) -> Array:
@@ -22,7 +20,7 @@ def unmoved(grips: Grips, measured: Array, last: Array, at_rest: Array | None) -
     if at_rest is None:
         return np.zeros(len(opening), bool)
     ends = grips.openings(np.array([at_rest, last]))
-    return np.asarray((ends.min(0) - _SLIP <= opening) & (opening <= ends.max(0) + _SLIP))
+    return np.asarray((ends.min(0) - SLIP <= opening) & (opening <= ends.max(0) + SLIP))
 
 
 def resumed(
@@ -35,8 +33,8 @@ def resumed(
     """
     opening = grips.openings(measured)
     # Another process may have set the gripper. Its command is unknown, so assume a squeeze.
-    assumed = np.clip(grips.openings(wanted), opening - _AJAR, opening)
-    assumed = np.where(np.abs(opening) < 1 - _AJAR, assumed, opening)
+    assumed = np.clip(grips.openings(wanted), opening - AJAR, opening)
+    assumed = np.where(np.abs(opening) < 1 - AJAR, assumed, opening)
     # Shift the fingers, since a hand whose joints have left their coupled path must not jump to it.
     start = measured + (grips.opened(measured, assumed) - grips.opened(measured, opening))
     ours = unmoved(grips, measured, last, at_rest)

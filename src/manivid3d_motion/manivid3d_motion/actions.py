@@ -25,6 +25,10 @@ YAW = 3
 OPENING = 4
 OPEN = 1.0
 SHUT = -1.0
+SLIP = 0.1
+"""The change of opening by which a gripper may give way and still be gripping."""
+AJAR = 0.2
+"""A gripper whose opening is farther than this from both ends may be holding something."""
 
 # Metres between the lowest target and the guard's limit. The way to a target is straight in joint
 # space, so the tool dips a little, and the guard would stop it rather than let it slide.

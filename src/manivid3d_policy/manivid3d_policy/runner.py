@@ -7,13 +7,11 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_description.grips import Grips
+from manivid3d_motion.actions import AJAR, SHUT, SLIP
 from manivid3d_perception.scene import Scene
 from manivid3d_policy.agent import PointCloudAgent
 
 _JITTER = 0.25  # the share of a period by which a frame may miss the schedule without shifting it
-# An opening runs from -1 to 1.
-_SLIP = 0.1  # by which a gripper may give way and still count as gripping
-_AJAR = 0.2  # a gripper that is farther than this from both ends may be holding something
 _LOAD_UNSEEN = "the gripper is shut on something that the camera does not show"
 
 
@@ -74,9 +72,9 @@ class BaseRunner:
         """Forget all but the squeeze of a gripper that has not opened in the meantime."""
         opening = self._grips.openings(joints)
         # A restarted process does not know the last command, and must not drop a load.
-        grip = np.where(np.isinf(self._grip) & (np.abs(opening) < 1 - _AJAR), -1, self._grip)
-        self._grip = np.where(opening <= self._opening + _SLIP, np.minimum(grip, opening), opening)
-        self._hold, self._carrying = None, bool((self._grip < opening - _SLIP).any())
+        grip = np.where(np.isinf(self._grip) & (np.abs(opening) < 1 - AJAR), SHUT, self._grip)
+        self._grip = np.where(opening <= self._opening + SLIP, np.minimum(grip, opening), opening)
+        self._hold, self._carrying = None, bool((self._grip < opening - SLIP).any())
         self._agent.reset()
         self._agent.decide(None, self._gripping(joints))  # makes that grip its previous action
 

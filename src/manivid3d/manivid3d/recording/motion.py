@@ -8,7 +8,7 @@ import numpy as np
 from manivid3d_core.arrays import Array
 from manivid3d_description.limits import MotionLimiter
 from manivid3d_description.model import Robot
-from manivid3d_motion.actions import ControlSettings, ToolAction, ToolControl, ToolState
+from manivid3d_motion.actions import AJAR, ControlSettings, ToolAction, ToolControl, ToolState
 
 # Tool states. A slower change a second, or a smaller range over a whole episode, is no motion.
 _STILL = ToolState.of(np.full(3, 0.01), yaw=0.05, opening=0.3).array
@@ -20,7 +20,6 @@ _OVERTURN = 0.05  # radians beyond `max_yaw`
 _TILT = np.radians(10)  # from pointing down
 # These are openings, which run from -1 to 1.
 _NOISE = 0.05  # a closing has not begun until the fingers have moved farther
-_AJAR = 0.2  # a gripper that starts this far from open may be holding something
 _GIVE = 0.25  # fingers this near the end of their move have arrived
 _CLOSES = 0.1  # the least move that counts as closing
 _OPENS = 0.2  # the least that counts as opening; a held object can push the fingers apart
@@ -136,7 +135,7 @@ def intended_openings(measured: Array, speed: float) -> Array:
     turns = _reversals(measured)
     ends = np.where(np.abs(measured) > 1 - _CLOSES, np.sign(measured), measured)
     closes_first = len(turns) > 1 and measured[turns[1]] < measured[turns[0]]
-    holding = measured[0] < 1 - _AJAR and not closes_first
+    holding = measured[0] < 1 - AJAR and not closes_first
     intended = np.full(len(measured) - 1, -1.0 if holding else ends[0])
     for first, last in pairwise(turns):
         leg = measured[first : last + 1]

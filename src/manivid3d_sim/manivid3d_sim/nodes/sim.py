@@ -15,7 +15,6 @@ from std_msgs.msg import Header
 from std_srvs.srv import SetBool
 from visualization_msgs.msg import MarkerArray
 
-from manivid3d_core.arrays import Array
 from manivid3d_core.bundles import Manifest, shipped
 from manivid3d_core.compute import keep_freed_memory
 from manivid3d_core.errors import ManividError
@@ -25,7 +24,7 @@ from manivid3d_core.ros.health import Health
 from manivid3d_core.ros.inbox import Inbox
 from manivid3d_core.ros.main import request_stop, run
 from manivid3d_core.ros.parameters import declare
-from manivid3d_core.ros.sensors import colour_to_image, depth_to_image
+from manivid3d_core.ros.sensors import camera_info, colour_to_image, depth_to_image
 from manivid3d_core.selection import DEFAULT_TASK, select
 from manivid3d_core.settings import Settings
 from manivid3d_description.layout import Layout
@@ -140,7 +139,8 @@ class SimNode(Node):
         if self._colour:
             self._colour.reset([0], rngs)
         self._target = self._sim.state.joints.copy()
-        self._info = _camera_info(self._sim.intrinsics(0), self._settings)
+        size = self._settings.width, self._settings.height
+        self._info = camera_info(*size, self._sim.intrinsics(0), Header())
         self._result = EpisodeResult(episode=self._episode)
         self._disturbed = self._covered = False
 
@@ -261,18 +261,6 @@ def _trained_task(name: str, policy: str) -> tuple[Task, ControlSettings | None]
     layout = Layout.parse(bundle.settings.get("layout", {}), str(folder))
     control = ControlSettings.parse(bundle.settings.get("control", {}), str(folder))
     return find_task(bundle.task, layout), control
-
-
-def _camera_info(intrinsics: Array, settings: SimSettings) -> CameraInfo:
-    return CameraInfo(
-        height=settings.height,
-        width=settings.width,
-        distortion_model="plumb_bob",
-        d=[0.0] * 5,
-        k=intrinsics.ravel().tolist(),
-        r=[1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0],
-        p=[value for row in intrinsics.tolist() for value in (*row, 0.0)],
-    )
 
 
 def main() -> int:
