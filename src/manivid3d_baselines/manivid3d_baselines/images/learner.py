@@ -78,7 +78,6 @@ class ImageLearner(BaseLearner):
     ) -> Progress:
         """As `train`, which calls it."""
         sized, robot = fitted_to(task, settings), find_robot(task.robot)
-        torch.manual_seed(settings.seed)
         torch.set_num_threads(settings.threads or cores())
         example = ImageCollector(task, sized.updated({"worlds": 1}))
         example.start(1.0)

@@ -44,6 +44,7 @@ def train(
     find_device(settings.device)
     check_settings(task, settings)
     keep_freed_memory()
+    torch.manual_seed(settings.seed)
     torch.set_num_threads(1)  # these networks are too small to share out
     if not isinstance(settings, TrainSettings):  # it sees no clouds, and has a loop of its own
         own = registry.find("learner", settings.algo).run
@@ -53,7 +54,6 @@ def train(
     viewnet = PoseEstimator.find(
         task.robot, out if resume and (out / FILE_NAME).exists() else source
     )
-    torch.manual_seed(settings.seed)  # only now, as building that network draws numbers
     if kind.imitates:
         from manivid3d_sim.training.imitation import imitate
 
