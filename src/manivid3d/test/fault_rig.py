@@ -25,6 +25,7 @@ from std_srvs.srv import Trigger
 
 from manivid3d.nodes.client import client
 from manivid3d_core.bundles import locate
+from manivid3d_core.messages import wire
 from manivid3d_core.ros import messages, processes
 from manivid3d_core.ros.sensors import depth_to_image
 from manivid3d_description.model import box
@@ -282,7 +283,7 @@ class Rig:
     def _connect(self, node):
         def note(topic):
             def receive(message):
-                stamp = messages.stamp_to_seconds(message.header.stamp)
+                stamp = wire.stamp_to_seconds(message.header.stamp)
                 self._stamps[topic] = stamp
 
             node.create_subscription(JointState, topic, receive, 10)
@@ -309,7 +310,7 @@ class Rig:
             self.reports.setdefault(status.name.removeprefix(f"/{NAMESPACE}/"), []).append(entry)
 
     def _on_command(self, message):
-        self.command = messages.joints_to_vector(message, self._names)
+        self.command = wire.joints_to_vector(message, self._names)
         self.sent.append(self.command)
 
     def _move(self, seconds):

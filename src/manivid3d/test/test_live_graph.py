@@ -28,7 +28,8 @@ from manivid3d.cli import app
 from manivid3d.graph import resolve
 from manivid3d.nodes.listen import listen
 from manivid3d_core.bundles import Manifest, locate
-from manivid3d_core.ros.messages import stamp_to_seconds, transform_to_matrix
+from manivid3d_core.messages.wire import stamp_to_seconds
+from manivid3d_core.ros.messages import transform_to_matrix
 from manivid3d_description.kinematics import Kinematics
 from manivid3d_description.model import find_robot
 from manivid3d_perception.bags.bag import Bag

@@ -22,6 +22,7 @@ from visualization_msgs.msg import Marker, MarkerArray
 from manivid3d import graph
 from manivid3d.nodes.listen import listen
 from manivid3d_core.bundles import Manifest, locate
+from manivid3d_core.messages import wire
 from manivid3d_core.ros import messages
 from manivid3d_core.ros.inbox import Inbox
 from manivid3d_description.model import find_robot
@@ -66,7 +67,7 @@ def test_every_frame_is_paired_with_an_arm_at_10_hz_and_a_gripper_at_5(probe):
     paired = []
 
     def use(frame):
-        paired.append(pairing.history.at(messages.stamp_to_seconds(frame.header.stamp)))
+        paired.append(pairing.history.at(wire.stamp_to_seconds(frame.header.stamp)))
 
     pairing = Pairing(probe.node, Inbox(probe.node), ROBOT, PairingSettings(joint_wait=600), use)
     publisher = probe.publisher(JointState, "joint_states")
@@ -140,7 +141,7 @@ def test_the_nodes_align_record_and_play_such_topics_and_refuse_a_second_publish
     probe.node.create_publisher(JointState, "joint_command", 1)  # in place of the policy's
     seen = probe.record(PreprocessedCloud, "preprocessed")
     start_node("manivid3d", "play", "-r", "camera/depth:=/cam/packed", file=bag)
-    probe.until(lambda: seen and messages.stamp_to_seconds(seen[-1].header.stamp) < recorded)
+    probe.until(lambda: seen and wire.stamp_to_seconds(seen[-1].header.stamp) < recorded)
 
 
 def test_a_cause_that_persists_is_logged_once_a_minute(probe, monkeypatch):

@@ -27,11 +27,11 @@ from manivid3d.nodes.recovery import Witness
 from manivid3d.nodes.ros_demo import ros_demo
 from manivid3d_core.bundles import locate
 from manivid3d_core.errors import InputError
+from manivid3d_core.messages.wire import stamp_to_seconds
 from manivid3d_core.ros.messages import (
     make_header,
     matrix_to_transform,
     seconds_to_stamp,
-    stamp_to_seconds,
     transform_to_matrix,
     vector_to_joints,
 )

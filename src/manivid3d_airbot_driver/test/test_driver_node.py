@@ -16,6 +16,7 @@ from sensor_msgs.msg import JointState
 from std_msgs.msg import Bool
 from std_srvs.srv import Trigger
 
+from manivid3d_core.messages import wire
 from manivid3d_core.ros import messages
 from manivid3d_description.kinematics import Kinematics
 from manivid3d_description.model import find_robot
@@ -124,7 +125,7 @@ def test_it_drives_another_arm_by_its_own_names_in_a_namespace(start_node, probe
         return "probe publishes on our /left/joint_states" in world.status["message"]
 
     probe.until(ignores_readings)
-    assert messages.stamp_to_seconds(world.states[-1].header.stamp) < world.now - 0.1
+    assert wire.stamp_to_seconds(world.states[-1].header.stamp) < world.now - 0.1
     driver.process.terminate()
     assert driver.wait() == 0
     assert "Traceback" not in driver.log

@@ -14,6 +14,7 @@ from rclpy.serialization import deserialize_message, serialize_message
 from sensor_msgs.msg import Image, JointState, PointCloud2, PointField
 
 from manivid3d_core.errors import InputError
+from manivid3d_core.messages import wire
 from manivid3d_core.ros import messages, sensors
 from manivid3d_core.transforms import from_xyz_rpy
 
@@ -139,7 +140,7 @@ def test_a_zero_quaternion_is_refused():
 
 def test_joints_are_matched_by_name():
     message = sent(messages.vector_to_joints(np.array([1, 2, 3]), ["c", "other", "a"], HEADER))
-    assert messages.joints_to_vector(message, ["a", "c"]).tolist() == [3, 1]
+    assert wire.joints_to_vector(message, ["a", "c"]).tolist() == [3, 1]
 
 
 @pytest.mark.parametrize(
@@ -153,12 +154,12 @@ def test_joints_are_matched_by_name():
 )
 def test_broken_joints_are_refused(names, positions, cause):
     with pytest.raises(InputError, match=cause):
-        messages.joints_to_vector(JointState(name=list(names), position=positions), ["a", "b"])
+        wire.joints_to_vector(JointState(name=list(names), position=positions), ["a", "b"])
 
 
 def test_stamps():
     assert messages.seconds_to_stamp(np.float32(2.25)) == Time(sec=2, nanosec=250_000_000)
     assert messages.seconds_to_stamp(1.9999999999) == Time(sec=2)
-    seconds = messages.stamp_to_seconds(Time(sec=1_800_000_000, nanosec=123_456_789))
+    seconds = wire.stamp_to_seconds(Time(sec=1_800_000_000, nanosec=123_456_789))
     assert seconds == pytest.approx(1_800_000_000.123457, abs=1e-6)
-    assert messages.stamp_to_seconds(messages.seconds_to_stamp(seconds)) == seconds
+    assert wire.stamp_to_seconds(messages.seconds_to_stamp(seconds)) == seconds

@@ -12,6 +12,7 @@ from tf2_msgs.msg import TFMessage
 from visualization_msgs.msg import Marker, MarkerArray
 
 from manivid3d_core.errors import InputError
+from manivid3d_core.messages import wire
 from manivid3d_core.ros import messages, qos
 from manivid3d_core.ros.bundle import declare_bundle
 from manivid3d_core.ros.health import Health
@@ -56,7 +57,7 @@ class DisplayNode(Node):
         inbox.subscribe(AlignedCloud, "aligned", self._on_aligned)
 
     def _on_joints(self, message: JointState) -> None:
-        robot, stamp = self._robot, messages.stamp_to_seconds(message.header.stamp)
+        robot, stamp = self._robot, wire.stamp_to_seconds(message.header.stamp)
         self._joints.receive(message)
         if abs(stamp - self._drawn) < _PERIOD:
             return

@@ -15,6 +15,7 @@ from manivid3d.bench.latency import HEIGHT, MOVE_EVERY, RATE, WIDTH, Clip, Trace
 from manivid3d.bringup import RunningGraph, running_graph
 from manivid3d.nodes.client import Client, client
 from manivid3d_core.errors import InputError, ManividError
+from manivid3d_core.messages import wire
 from manivid3d_core.ros import messages, qos
 from manivid3d_core.ros.domain import private_domain
 from manivid3d_core.ros.processes import installed
@@ -96,5 +97,5 @@ class _Rig:
         self.trace.refused += not frame.aligned
 
     def _on_command(self, command: JointState) -> None:
-        if (sent := messages.stamp_to_seconds(command.header.stamp)) >= self._start:
+        if (sent := wire.stamp_to_seconds(command.header.stamp)) >= self._start:
             self.trace.commands.append((sent - self._start, time.time() - sent))

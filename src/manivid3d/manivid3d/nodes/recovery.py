@@ -9,8 +9,9 @@ from manivid3d_msgs.msg import AlignedCloud, EpisodeResult
 from rclpy.node import Node
 from sensor_msgs.msg import JointState
 
+from manivid3d_core.messages.wire import joints_to_vector, stamp_to_seconds
 from manivid3d_core.ros import qos
-from manivid3d_core.ros.messages import joints_to_vector, stamp_to_seconds, transform_to_matrix
+from manivid3d_core.ros.messages import transform_to_matrix
 from manivid3d_core.transforms import angle_between
 from manivid3d_description.kinematics import Kinematics
 from manivid3d_description.model import Robot

@@ -24,6 +24,7 @@ from manivid3d_airbot_driver.settings import DriverSettings
 from manivid3d_core.arrays import Array
 from manivid3d_core.bundles import Manifest
 from manivid3d_core.errors import InputError, ManividError
+from manivid3d_core.messages import wire
 from manivid3d_core.ros import messages, qos
 from manivid3d_core.ros.bundle import declare_optional_bundle
 from manivid3d_core.ros.health import Health, cause
@@ -139,9 +140,9 @@ class DriverNode(Node):
         number = info.get("publication_sequence_number")  # not every middleware has it
         if number is not None or self.count_publishers("joint_command") > 1:
             self._driver.hear(number)
-        captured = messages.stamp_to_seconds(message.header.stamp)
+        captured = wire.stamp_to_seconds(message.header.stamp)
         try:
-            self._driver.command(captured, messages.joints_to_vector(message, self._names))
+            self._driver.command(captured, wire.joints_to_vector(message, self._names))
         except InputError as error:
             self._rejected += 1
             self._health.values |= {

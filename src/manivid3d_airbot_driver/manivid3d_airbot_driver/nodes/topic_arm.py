@@ -13,9 +13,9 @@ from manivid3d_airbot_driver.settings import DriverSettings
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
 from manivid3d_core.messages.joint_states import MAX_INTERVAL, JointHistory
-from manivid3d_core.messages.wire import joint_positions
+from manivid3d_core.messages.wire import joint_positions, stamp_to_seconds
 from manivid3d_core.ros import qos
-from manivid3d_core.ros.messages import stamp_to_seconds, vector_to_joints
+from manivid3d_core.ros.messages import vector_to_joints
 from manivid3d_description.grips import Grips
 from manivid3d_description.limits import MotionLimiter
 from manivid3d_description.model import find_robot

@@ -10,7 +10,8 @@ from std_msgs.msg import Header
 from manivid3d_baselines.images.agent import ImageAgent
 from manivid3d_core.bundles import Manifest
 from manivid3d_core.errors import InputError
-from manivid3d_core.ros import messages, qos
+from manivid3d_core.messages import wire
+from manivid3d_core.ros import qos
 from manivid3d_core.ros.bundle import declare_bundle
 from manivid3d_core.ros.inbox import Inbox
 from manivid3d_core.ros.main import run
@@ -66,7 +67,7 @@ class ImagePolicyNode(ActingNode):
         if self._idles():
             return
         with self._inbox.dropping("an image"):
-            joints = self._pairing.history.at(messages.stamp_to_seconds(stamp))
+            joints = self._pairing.history.at(wire.stamp_to_seconds(stamp))
             frame = self._agent.perceive(colour_frame(image, self._info, self._settings.rectified))
             if frame is None:
                 self._health.hold(self._agent.holding)

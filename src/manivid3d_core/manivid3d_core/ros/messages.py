@@ -14,8 +14,6 @@ from std_msgs.msg import Header
 
 from manivid3d_core.arrays import Array, checked
 from manivid3d_core.errors import InputError
-from manivid3d_core.messages.wire import joints_to_vector as joints_to_vector
-from manivid3d_core.messages.wire import stamp_to_seconds as stamp_to_seconds
 from manivid3d_core.transforms import compose, quaternion_xyzw
 
 

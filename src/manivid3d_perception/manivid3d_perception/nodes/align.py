@@ -12,6 +12,7 @@ from tf2_msgs.msg import TFMessage
 from manivid3d_core.bundles import Manifest
 from manivid3d_core.compute import keep_freed_memory
 from manivid3d_core.errors import InputError
+from manivid3d_core.messages import wire
 from manivid3d_core.ros import messages, qos
 from manivid3d_core.ros.bundle import declare_bundle
 from manivid3d_core.ros.health import Health
@@ -93,7 +94,7 @@ class AlignNode(Node):
         self._out.publish(message)
         self._health.values["confidence"] = f"{message.confidence:.2f}"
         if message.aligned:
-            self._health.done(messages.stamp_to_seconds(message.header.stamp))
+            self._health.done(wire.stamp_to_seconds(message.header.stamp))
         else:
             self._health.hold(message.reason)
             self._inbox.warn(f"refused to align: {message.reason}")

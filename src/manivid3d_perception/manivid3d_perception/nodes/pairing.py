@@ -9,8 +9,9 @@ from pydantic import Field
 from rclpy.node import Node
 from sensor_msgs.msg import JointState
 
+from manivid3d_core.messages import wire
 from manivid3d_core.messages.joint_states import MAX_SKEW
-from manivid3d_core.ros import messages, qos
+from manivid3d_core.ros import qos
 from manivid3d_core.ros.inbox import Inbox
 from manivid3d_core.settings import Settings
 from manivid3d_description.model import Robot
@@ -56,7 +57,7 @@ class Pairing:
         ready, now = [], time.monotonic()
         while self._waiting:
             deadline, frame = self._waiting[0]
-            captured = messages.stamp_to_seconds(frame.header.stamp)
+            captured = wire.stamp_to_seconds(frame.header.stamp)
             full = len(self._waiting) == self._waiting.maxlen
             if not (self.history.reaches(captured) or now >= deadline or full):
                 break

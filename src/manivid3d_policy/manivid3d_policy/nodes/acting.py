@@ -6,6 +6,7 @@ from sensor_msgs.msg import JointState
 from std_msgs.msg import Header
 
 from manivid3d_core.arrays import Array
+from manivid3d_core.messages import wire
 from manivid3d_core.ros import messages, qos
 from manivid3d_core.ros.health import Health
 from manivid3d_core.settings import Settings
@@ -55,7 +56,7 @@ class ActingNode(Node):
 
     def _command(self, header: Header, scene: object, joints: Array) -> None:
         """Act on a frame, if an action is due. No scene means hold, and the caller says why."""
-        captured, runner = messages.stamp_to_seconds(header.stamp), self._runner
+        captured, runner = wire.stamp_to_seconds(header.stamp), self._runner
         if (targets := runner.targets(captured, scene, joints)) is None:
             return
         if self._starting:  # so that a recording shows where the agent forgot the scene

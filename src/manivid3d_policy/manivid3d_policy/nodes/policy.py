@@ -5,8 +5,8 @@ import torch
 from manivid3d_msgs.msg import AlignedCloud
 
 from manivid3d_core.errors import InputError
+from manivid3d_core.messages import wire
 from manivid3d_core.messages.wire import cloud_to_scene
-from manivid3d_core.ros import messages
 from manivid3d_core.ros.bundle import declare_bundle
 from manivid3d_core.ros.inbox import Inbox
 from manivid3d_core.ros.main import run
@@ -54,7 +54,7 @@ class PolicyNode(ActingNode):
         robot, header = self._robot, frame.header
         if header.frame_id != robot.links[0].name:
             raise InputError(f"its frame is {header.frame_id!r}, not {robot.links[0].name!r}")
-        joints = plausible(robot, messages.joints_to_vector(frame.joints, robot.joint_names))
+        joints = plausible(robot, wire.joints_to_vector(frame.joints, robot.joint_names))
         scene = None
         if frame.aligned:
             scene = Scene.from_rows(bounded("the cloud", cloud_to_scene(frame.points)), self._kinds)

@@ -18,6 +18,7 @@ from visualization_msgs.msg import MarkerArray
 from manivid3d_core.bundles import Manifest, shipped
 from manivid3d_core.compute import keep_freed_memory
 from manivid3d_core.errors import ManividError
+from manivid3d_core.messages import wire
 from manivid3d_core.ros import messages, qos
 from manivid3d_core.ros.bundle import declare_choice
 from manivid3d_core.ros.health import Health
@@ -145,7 +146,7 @@ class SimNode(Node):
         self._disturbed = self._covered = False
 
     def _on_command(self, message: JointState) -> None:
-        self._target = messages.joints_to_vector(message, self._names)[None]
+        self._target = wire.joints_to_vector(message, self._names)[None]
         self._commanded = self._now()
         if self._phase is Phase.STARTING:
             self._enter(Phase.RUNNING)
