@@ -45,7 +45,7 @@ def test_a_bundle_keeps_its_robot_when_the_installed_one_changes(folder, monkeyp
 
 
 def test_a_bundle_of_version_1_gets_the_robot_that_it_names():
-    old = Path(__file__).parents[2] / "manivid3d/test/released/0.2.0/run"
+    old = Path(__file__).parents[2] / "manivid3d/test/released/v1/earlier/distil"
     assert json.loads((old / "bundle.json").read_text())["version"] == 1
     assert bundle_robot(old) is find_robot(Manifest.read(old).robot)
 
