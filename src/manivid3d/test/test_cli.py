@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -77,7 +78,7 @@ def test_a_degenerate_cloud_gets_a_result_or_its_cause(cli, cloud, status, words
         ("eval-viewnet ur99", "unknown robot"),
         ("demo --out film.mp4", ".gif"),
         ("preprocess missing.pcd", "missing.pcd"),
-        ("preprocess in.npy --set neighbors=9", "did you mean 'neighbours'"),
+        (f"preprocess {os.devnull} --set neighbors=9", "did you mean 'neighbours'"),
         ("train cube-lift --out run --set warmup_step=1", "did you mean 'warmup_steps'"),
         ("train cube-lift --out run --set views=round", "unknown views"),
         ("train cube-lift --out run --algo dqn", "unknown learner"),

@@ -24,11 +24,16 @@ def names(kind: Kind) -> list[str]:
     return sorted(_entries(kind))
 
 
-def find(kind: Kind, name: str) -> Any:
-    """Import and return what is registered under `name`."""
+def known(kind: Kind, name: str) -> str:
+    """The name, if it is installed. Nothing is imported."""
     if name not in _entries(kind):
         raise unknown_name(kind, name, _entries(kind))
-    entry, *rivals = _entries(kind)[name].values()
+    return name
+
+
+def find(kind: Kind, name: str) -> Any:
+    """Import and return what is registered under `name`."""
+    entry, *rivals = _entries(kind)[known(kind, name)].values()
     if rivals:
         raise fault(kind, name, "is registered more than once; rename or uninstall one")
     try:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from manivid3d.cli.arguments import check_frames
 from manivid3d.cli.common import Config, Json, Overrides, Seed, report
 from manivid3d.cli.finding import (
     JOINTS,
@@ -40,6 +41,7 @@ def align(
     as_json: Json = False,
 ) -> None:
     """Find where the camera is from one frame of the robot. Exit status 3 if that is in doubt."""
+    check_frames([file], camera_info, robot)
     from manivid3d_perception.readers import read_frame
 
     finder = Finder(robot, seed, config, overrides)
@@ -62,15 +64,16 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Draw every stage of one frame, and the robot's model over the aligned cloud."""
+    check_out(out, ".png")
+    if (robot is None) != (joints is None):
+        raise InputError("--robot and --joints go together")
+    refuse_overwrite([out], [file])
+    check_frames([file], camera_info, robot)
     from manivid3d.inspection import draw_stages
     from manivid3d_perception.pose.calibration import LocateSettings
     from manivid3d_perception.preprocess import run_stages
     from manivid3d_perception.readers import read_frame
 
-    check_out(out, ".png")
-    if (robot is None) != (joints is None):
-        raise InputError("--robot and --joints go together")
-    refuse_overwrite([out], [file])
     if robot is None or joints is None:
         settings = LocateSettings().configured(config, overrides or ()).preprocess
         cloud = read_frame(file, camera_info, depth_scale, rectified)[0]

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from manivid3d.cli.arguments import check_frames
 from manivid3d.cli.common import Config, Json, Overrides, Seed, progress_bar
 from manivid3d.cli.finding import JOINTS, Finder, Robot, check_out, finish, pose_result, pose_text
 from manivid3d.cli.frames import CameraInfo, DepthScale, Rectified, refuse_overwrite
@@ -64,14 +65,15 @@ def calibrate(
 ) -> None:
     """Fuse several frames into one camera pose, for ROS's static_transform_publisher."""
     is_bag = any(file.is_dir() or file.suffix.lower() in _BAG_SUFFIXES for file in files)
-    if not is_bag:
-        _check_counts(len(files), len(joints or ()))
-    elif len(files) > 1 or joints or camera_info:
+    if is_bag and (len(files) > 1 or joints or camera_info):
         raise InputError("give a bag alone: it holds its own frames, camera info and joint states")
     if out:
         check_out(out, ".yaml", ".yml")
     bag_index = files[0] / "metadata.yaml"
     refuse_overwrite([out] if out else [], [*files, bag_index, Path(robot), camera_info, config])
+    check_frames(files, camera_info, robot)
+    if not is_bag:
+        _check_counts(len(files), len(joints or ()))
     finder = Finder(robot, seed, config, overrides)
     if is_bag:
         topics = frames_topic, info_topic, joints_topic

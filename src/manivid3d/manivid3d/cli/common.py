@@ -6,21 +6,24 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from tqdm import tqdm
-from typer import Option
+from typer import Argument, Option
 
+from manivid3d.cli.arguments import existing_file, installed_task
 from manivid3d_core.storage import Format
 
 RESULT = Format("result")
 
 Json = Annotated[bool, Option("--json", help="Print one JSON object on standard output.")]
-Config = Annotated[Path | None, Option(help="A YAML file of settings.")]
+Config = Annotated[Path | None, Option(callback=existing_file, help="A YAML file of settings.")]
 Overrides = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting; repeatable.")
 ]
 Policy = Annotated[Path | None, Option(help="A bundle's folder.  [default: the shipped one]")]
 Scene = Annotated[str, Option(help="clean, hard, or parts of scenes joined by +.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")]
+Task = Annotated[
+    str, Argument(metavar="TASK", callback=installed_task, help="A task from `manivid3d list`.")
+]
 Views = Annotated[str, Option(help="Where the camera stands: paper, orbit, reference or lateral.")]
 
 
@@ -31,5 +34,7 @@ def report(result: Mapping[str, Any], as_json: bool, text: str) -> None:
 
 def progress_bar(total: int, unit: str, description: str) -> Any:
     """On standard error. A log file gets a line every few seconds rather than a flood."""
+    from tqdm import tqdm
+
     interval = 0.2 if sys.stderr.isatty() else 10
     return tqdm(total=total, unit=unit, desc=description, mininterval=interval, dynamic_ncols=True)

@@ -8,6 +8,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from manivid3d.cli.arguments import check_frames
 from manivid3d.cli.common import Config, Json, Overrides, Seed, report
 from manivid3d_core.errors import InputError
 
@@ -48,13 +49,14 @@ def preprocess(
     as_json: Json = False,
 ) -> None:
     """Crop one frame, remove its support and its outliers, normalise it and sample it."""
+    if out and out.suffix.lower() != ".ply":
+        raise InputError(f"--out must end in .ply, not {out.name!r}")
+    check_frames([file], camera_info)
     from manivid3d_perception.preprocess import PreprocessSettings, run_stages
     from manivid3d_perception.readers import read_frame
     from manivid3d_perception.readers.ply import write_ply
 
     settings = PreprocessSettings().configured(config, overrides or ())
-    if out and out.suffix.lower() != ".ply":
-        raise InputError(f"--out must end in .ply, not {out.name!r}")
     frame, _ = read_frame(file, camera_info, depth_scale, rectified)
     done = run_stages(frame, settings, seed)
     if not done.points_in:

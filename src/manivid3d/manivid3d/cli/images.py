@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 from manivid3d.cli import training
+from manivid3d.cli.arguments import check_resumable, installed_task
 from manivid3d.cli.common import Config, Json, Overrides, Seed, progress_bar, report
 from manivid3d_core import registry
 from manivid3d_core.bundles import Manifest, is_bundle
@@ -38,6 +39,7 @@ def pretrain(
     as_json: Json = False,
 ) -> None:
     """Pretrain RL3D's scene model, by synthesising novel views of multi-view sequences."""
+    check_resumable(out, resume)
     from manivid3d_sim.training.recipe import is_published
     from manivid3d_sim.training.run import stored_settings
 
@@ -77,6 +79,7 @@ def novel_views(
     if image and not out:
         raise InputError("--image is shown in the animation; add --out FILE.gif")
     task = task or (Manifest.read(model).task if is_bundle(model) else "reach")
+    installed_task(task)
     examine = registry.find("learner", "rl3d").examine
     with progress_bar(episodes, "episode", task) as bar:
         angles = examine(model, task, episodes, seed, out, image, bar.update)

@@ -5,10 +5,11 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from manivid3d.cli.common import Json, Policy, Scene, Seed, Views, progress_bar, report
+from manivid3d.cli.arguments import check_simulation, existing_file, existing_robot_file
+from manivid3d.cli.common import Json, Policy, Scene, Seed, Task, Views, progress_bar, report
+from manivid3d_core import registry
+from manivid3d_core.bundles import locate_for
 from manivid3d_core.errors import InputError
-
-Task = Annotated[str, Argument(help="A task from `manivid3d list`.")]
 
 
 def demo(
@@ -22,6 +23,7 @@ def demo(
     """Animate the scene, the raw cloud and the aligned cloud as the camera circles the arm."""
     if out.suffix.lower() != ".gif":
         raise InputError(f"--out must end in .gif, not {out.name!r}")
+    locate_for(task, policy)
     from manivid3d.demo import make_demo
 
     with progress_bar(episodes, "episode", task) as bar:
@@ -56,6 +58,10 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Count successes from depth images alone, under the evaluation protocol."""
+    if policy:
+        locate_for(task, policy)
+    existing_robot_file(robot_model)
+    check_simulation(views, scene, backend)
     from manivid3d_sim.evaluation import protocol
 
     scene += "+clutter" * clutter + (f"+occlude-{occlude}" if occlude else "")
@@ -92,6 +98,9 @@ def evaluate_viewnet(
     as_json: Json = False,
 ) -> None:
     """Measure the camera pose's error on unseen frames, for ViewNet alone and after refinement."""
+    registry.known("robot", robot)
+    existing_file(viewnet and viewnet / "viewnet.safetensors")
+    check_simulation(views, scene)
     import torch
 
     from manivid3d_perception.viewnet.estimator import PoseEstimator

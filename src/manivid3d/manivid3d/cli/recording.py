@@ -5,8 +5,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from manivid3d.cli.common import Config, Json, Overrides, progress_bar, report
-from manivid3d.cli.tasks import TaskName, _as_trained
+from manivid3d.cli.arguments import existing_file
+from manivid3d.cli.common import Config, Json, Overrides, Task, progress_bar, report
+from manivid3d.cli.tasks import _as_trained
 from manivid3d_core.errors import InputError
 from manivid3d_core.storage import Format
 
@@ -46,11 +47,12 @@ def replay(
     as_json: Json = False,
 ) -> None:
     """Run a ROS 2 bag through the pipeline, with no need for ROS, and compare the commands."""
+    if out and out.suffix != ".json":
+        raise InputError(f"--out must be a .json file, not {out}")
+    existing_file(path)
     from manivid3d_perception.bags.bag import Bag
     from manivid3d_perception.bags.topics import Topics, find_topics
 
-    if out and out.suffix != ".json":
-        raise InputError(f"--out must be a .json file, not {out}")
     bag = Bag(path)
     topics = find_topics(bag, Topics(frames_topic, info_topic, joints_topic))
 
@@ -72,7 +74,7 @@ def replay(
 
 
 def import_demos(
-    name: TaskName,
+    name: Task,
     bags: Annotated[
         list[Path], Argument(metavar="BAG...", help=".mcap or .db3 files, or bags' folders.")
     ],
@@ -106,6 +108,8 @@ def import_demos(
     as_json: Json = False,
 ) -> None:
     """Turn ROS 2 bags of a teleoperated or hand-guided arm into demonstrations."""
+    for bag in bags:
+        existing_file(bag)
     from manivid3d.recording.importing import ImportSettings, import_demonstrations
     from manivid3d_perception.bags.topics import Topics
     from manivid3d_policy.settings import for_clouds

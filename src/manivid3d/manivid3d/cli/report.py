@@ -8,9 +8,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from manivid3d.cli.common import Json, Policy, Seed, Views, progress_bar, report
-from manivid3d.cli.policies import Task
-from manivid3d.report import require
+from manivid3d.cli.arguments import check_simulation
+from manivid3d.cli.common import Json, Policy, Seed, Task, Views, progress_bar, report
+from manivid3d.report import check_source, require
+from manivid3d_core.bundles import locate_for
 from manivid3d_core.errors import InputError
 
 
@@ -26,13 +27,12 @@ def probe(
 ) -> None:
     """Measure how well a linear map reads camera yaw and object position from each head."""
     require("sklearn")
-    from manivid3d_core.bundles import locate_for
+    folder = locate_for(task, policy)
+    check_simulation(views)
     from manivid3d_sim.evaluation import probe as probing
-    from manivid3d_sim.task import find_task
 
-    find_task(task)
     with progress_bar(episodes, "episode", task) as bar:
-        result = probing.probe(locate_for(task, policy), views, episodes, seed, bar.update)
+        result = probing.probe(folder, views, episodes, seed, bar.update)
     report(result, as_json, probing.describe(result))
 
 
@@ -75,6 +75,8 @@ def make_report(
         if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
             raise InputError(f"cannot write in {folder}: {nearest} is not a writable folder")
     require("jinja2", "matplotlib", "sklearn")
+    for source in sources:
+        check_source(source)
     from manivid3d.report import build
 
     simulated = 0 if no_simulation else max_simulated

@@ -7,6 +7,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from manivid3d.cli.arguments import check_preset, existing_file, installed_task
+from manivid3d.cli.common import progress_bar, report
 from manivid3d_core.errors import InputError
 
 
@@ -51,7 +53,10 @@ def sweep(
     """Train and evaluate tasks × settings × seeds over Ray. Run it again to go on."""
     if not 0.01 <= gpus <= 1:
         raise InputError(f"--gpus must be from 0.01 to 1, not {gpus}")
-    from manivid3d.cli.common import progress_bar, report
+    for task in tasks:
+        installed_task(task.partition(":")[0])
+    existing_file(config)
+    check_preset(preset)
     from manivid3d_sim.sweep.index import recognise
     from manivid3d_sim.sweep.plan import make_plan
     from manivid3d_sim.sweep.results import RESULTS_FILE, gather, table

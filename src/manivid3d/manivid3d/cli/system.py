@@ -35,6 +35,9 @@ def settings(
     as_json: Json = False,
 ) -> None:
     """List what --set and --config can change, with defaults and meanings."""
+    choices = ["viewnet", "preprocess", "align", "pretrain", *registry.names("learner")]
+    if name not in choices:
+        raise unknown_name("kind of settings", name, choices)
     from manivid3d_perception.pose.calibration import LocateSettings
     from manivid3d_perception.preprocess import PreprocessSettings
     from manivid3d_policy.learning.learner import find_learner
@@ -43,8 +46,6 @@ def settings(
     kinds: dict[str, Any] = {"viewnet": ViewNetRunSettings, "preprocess": PreprocessSettings}
     kinds["align"] = LocateSettings
     kinds["pretrain"] = lambda: registry.find("learner", "rl3d").Pretraining()
-    if name not in (choices := [*kinds, *registry.names("learner")]):
-        raise unknown_name("kind of settings", name, choices)
     leaves = list((kinds.get(name) or find_learner(name).Settings)().listing())
     result = {key: {"default": value, "meaning": field.description} for key, value, field in leaves}
     lines = [f"{f'{key}={value}':<34} {field.description}" for key, value, field in leaves]

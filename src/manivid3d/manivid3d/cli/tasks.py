@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Argument, Exit, Option
+from typer import Exit, Option
 
+from manivid3d.cli.arguments import check_simulation
 from manivid3d.cli.common import Config, Json, Overrides, Scene, Seed, Views, progress_bar, report
+from manivid3d.cli.common import Task as TaskName
 
 if TYPE_CHECKING:
     from manivid3d_policy.settings import LearnerSettings
     from manivid3d_sim.task import Task
-
-TaskName = Annotated[str, Argument(metavar="TASK", help="A task from `manivid3d list`.")]
 
 
 def check(
@@ -24,6 +24,7 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Before any training: is each object visible, kept by preprocessing, and within reach?"""
+    check_simulation(views, scene)
     from manivid3d_policy.settings import for_clouds
     from manivid3d_sim.checking import check_task
 
@@ -65,6 +66,7 @@ def expert(
     as_json: Json = False,
 ) -> None:
     """Count the successes of a task's scripted expert, or record them as demonstrations."""
+    check_simulation(views, scene, backend)
     from manivid3d_sim.demonstrations import record
     from manivid3d_sim.evaluation.experts import ExpertSettings, measure
 

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from manivid3d.cli.common import Config, Json, Overrides, progress_bar, report
+from manivid3d.cli.arguments import check_preset, check_resumable, check_simulation
+from manivid3d.cli.common import Config, Json, Overrides, Task, progress_bar, report
+from manivid3d_core import registry
 from manivid3d_core.errors import unknown_name
 
 if TYPE_CHECKING:
@@ -24,7 +26,7 @@ _SHOWN = ("success", "return", "rendered", "error_mm")
 
 
 def train(
-    task: Annotated[str, Argument(help="A task from `manivid3d list`.")],
+    task: Task,
     out: Out,
     preset: Annotated[str, Option(help="fast, paper or paper-small.")] = "fast",
     algo: Annotated[str | None, Option(help="The learner.  [default: the task's]")] = None,
@@ -42,6 +44,11 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Learn a task, from reward or from demonstrations. The folder becomes the policy's bundle."""
+    if algo is not None:
+        registry.known("learner", algo)
+    check_resumable(out, resume)
+    check_preset(preset)
+    check_simulation(scene=scene, backend=backend)
     from manivid3d_sim.training import policy, recipe
 
     options = {"algo": algo, "seed": seed, "steps": steps, "backend": backend, "device": device}
@@ -69,6 +76,8 @@ def train_viewnet(
     as_json: Json = False,
 ) -> None:
     """Train the network that finds a robot in a cloud from any side."""
+    registry.known("robot", robot)
+    check_resumable(out, resume)
     from manivid3d_sim.training import viewnet
     from manivid3d_sim.training.run import stored_settings
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from manivid3d.cli.common import RESULT
+from manivid3d.report import check_source
 from manivid3d.report.records import Outcome, Probe, Provenance, SweepResults
 from manivid3d.report.runs import (
     Row,
@@ -64,10 +65,7 @@ class _Reader:
             elif path.is_file():
                 self._file(path)
             elif not path.is_dir():
-                raise InputError(
-                    f"{source} is neither a file, a folder nor a task with a shipped policy "
-                    f"({', '.join(sorted(shipped()))})"
-                )
+                check_source(source)
             elif not self._folder(path):
                 inside = [self._folder(each) for each in sorted(path.iterdir()) if each.is_dir()]
                 files = [each for each in sorted(path.glob("*.json")) if each.is_file()]
