@@ -1,12 +1,12 @@
 """Compiles the kernels that most tests and nodes use, so that none of them does it twice."""
 
+import manivid3d
 from manivid3d_core.bundles import locate
-from manivid3d_perception.pose.aligner import Aligner
-from manivid3d_policy.bundle import Bundle
-from manivid3d_sim.evaluation.protocol import EvalSettings, run_episodes
 
 if __name__ == "__main__":
-    bundle = Bundle.load(locate("cube-lift"))
-    Aligner(bundle.viewnet, bundle.settings.align).warm_up()
-    for scene in ("clean", "hard"):
-        run_episodes(bundle, EvalSettings(scene=scene), [0])
+    manivid3d.load("cube-lift")
+    from manivid3d_policy.bundle import Bundle
+    from manivid3d_sim.evaluation.protocol import EvalSettings, run_episodes
+
+    for scene in ("clean", "hard"):  # The simulator's own kernels compile at their first call.
+        run_episodes(Bundle.load(locate("cube-lift")), EvalSettings(scene=scene), [0])

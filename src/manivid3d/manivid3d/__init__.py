@@ -7,6 +7,7 @@ are internal.
 
 from collections.abc import Mapping
 from contextlib import suppress
+from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import Protocol
@@ -40,10 +41,23 @@ class Agent(Protocol):
 
 
 def load(policy: str | PathLike[str]) -> Agent:
-    """The shipped agent of a task, or the agent in a bundle's folder."""
-    from manivid3d_policy.bundle import load_agent  # PyTorch takes seconds to import
+    """The shipped agent of a task, or the agent in a bundle's folder.
 
-    agent: Agent = load_agent(policy if isinstance(policy, str) else Path(policy))
+    The first call after an install compiles the agent's kernels, and says so on standard error.
+    """
+    from manivid3d_core.bundles import locate
+
+    folder = locate(policy if isinstance(policy, str) else Path(policy))
+    from manivid3d_core.warm_up import warming_up
+
+    # This brings in most of the kernels, which can then compile while PyTorch is imported.
+    import_module("manivid3d_perception.pose.checks.audit")
+    with warming_up():
+        from manivid3d_policy.bundle import load_agent
+
+        agent: Agent = load_agent(folder)
+    if own_warm_up := getattr(agent, "warm_up", None):
+        own_warm_up()
     return agent
 
 

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any, TypeVar, cast
 
-import numba
+from manivid3d_core.kernels.dispatch import Kernel
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
@@ -17,16 +17,17 @@ R = TypeVar("R")
 
 
 def kernel(function: F) -> F:
-    """Compile a function that releases the GIL and keeps NaN and infinity meaningful."""
+    """Compile a function that releases the GIL and keeps NaN and infinity meaningful.
+
+    If `kernels.signatures` annotates all its arrays, `warm_up` compiles it before its first call.
+    """
     flags = {"nsz", "arcp", "contract", "reassoc"}
-    return cast(
-        F, numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=flags)(function)
-    )
+    return cast(F, Kernel(function, cached=True, nogil=True, fastmath=flags))
 
 
 def finite_kernel(function: F) -> F:
     """As `kernel`, for finite input only. That promise lets loops with min and max vectorise."""
-    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=True)(function))
+    return cast(F, Kernel(function, cached=True, nogil=True, fastmath=True))
 
 
 def cores() -> int:

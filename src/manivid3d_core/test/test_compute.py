@@ -4,12 +4,15 @@ import numpy as np
 import pytest
 
 from manivid3d_core import compute
+from manivid3d_core.kernels import allocation, dispatch
+from manivid3d_core.kernels.signatures import OutVector, Vector
 
 
 @pytest.fixture(autouse=True)
 def uncached(monkeypatch):
     """Numba's disk cache imports a function's module by name, which a test module may not allow."""
     monkeypatch.setattr("numba.core.dispatcher.Dispatcher.enable_caching", lambda self: None)
+    monkeypatch.setattr(dispatch, "DECLARED", [])
 
 
 def test_a_kernel_keeps_nan_and_infinity_meaningful():
@@ -31,6 +34,32 @@ def test_a_finite_kernel_agrees_with_python():
 
     values = np.random.default_rng(0).normal(size=101)
     assert compute.finite_kernel(largest)(values) == largest(values)
+
+
+def test_one_compiled_function_serves_all_that_converts_safely_to_its_annotations():
+    @compute.kernel
+    def scale(values: Vector, factor: float, out: OutVector):
+        out[0] = values[0] * factor
+
+    out, frozen = np.zeros(1), np.broadcast_to(3.0, 1)
+    for values, factor in [(np.full(1, 3.0), 2.0), (frozen, 2), (frozen, np.float32(2))] * 2:
+        scale(values, factor, out)
+        assert out[0] == 6
+    assert len(scale.signatures) == 1
+    scale(np.full(1, 4, np.float32), 2.0, out)
+    assert (out[0], len(scale.signatures)) == (8, 2)
+    with pytest.raises(Exception, match="readonly"):
+        scale(out, 2.0, frozen)
+
+
+def test_kernels_allocate_as_numpy_does():
+    @compute.kernel
+    def allocate(count):
+        return allocation.zeros((2, count, 3), np.int32), allocation.empty(count, np.bool_)
+
+    zeros, flags = allocate(np.uint8(5))
+    np.testing.assert_array_equal(zeros, np.zeros((2, 5, 3), np.int32), strict=True)
+    assert (zeros.strides, flags.shape, flags.dtype) == ((60, 12, 4), (5,), bool)
 
 
 @pytest.mark.parametrize("threads", [0, 1, 2, 64])

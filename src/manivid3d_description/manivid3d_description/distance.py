@@ -5,6 +5,9 @@ import numpy as np
 from manivid3d_core.arrays import Array, Scalar
 from manivid3d_core.compute import finite_kernel
 from manivid3d_core.errors import InputError
+from manivid3d_core.kernels.allocation import empty, zeros
+from manivid3d_core.kernels.lanes import inlined
+from manivid3d_core.kernels.signatures import Floats2D, Floats3D, Integers32, Points
 from manivid3d_description.solids import BOX, CYLINDER, MESH, Solids
 
 _ZERO: Scalar = np.float32(0)
@@ -29,9 +32,11 @@ def _primitives(solids: Solids) -> tuple[Array, Array, Array]:
 
 
 @finite_kernel
-def nearest_solid(kinds: Array, poses: Array, halves: Array, xyz: Array) -> tuple[Array, Array]:
+def nearest_solid(
+    kinds: Integers32, poses: Floats3D, halves: Floats2D, xyz: Points
+) -> tuple[Array, Array]:
     xs, ys, zs = xyz[0], xyz[1], xyz[2]
-    best, nearest = np.empty(len(xs), np.float32), np.zeros(len(xs), np.int32)
+    best, nearest = empty(len(xs), np.float32), zeros(len(xs), np.int32)
     for i in range(len(xs)):
         best[i] = 1e9
     for solid in range(len(kinds)):
@@ -49,7 +54,7 @@ def nearest_solid(kinds: Array, poses: Array, halves: Array, xyz: Array) -> tupl
     return best, nearest
 
 
-@finite_kernel
+@inlined
 def _distance(
     kind: int, x: Scalar, y: Scalar, z: Scalar, hx: Scalar, hy: Scalar, hz: Scalar
 ) -> Scalar:
@@ -67,8 +72,10 @@ def _distance(
 
 
 @finite_kernel
-def _gradients(kinds: Array, poses: Array, halves: Array, xyz: Array, nearest: Array) -> Array:
-    normals, step = np.empty(xyz.shape, np.float32), np.float32(1e-4)
+def _gradients(
+    kinds: Integers32, poses: Floats3D, halves: Floats2D, xyz: Points, nearest: Integers32
+) -> Array:
+    normals, step = empty(xyz.shape, np.float32), np.float32(1e-4)
     for i in range(len(nearest)):
         solid = nearest[i]
         pose, kind = poses[solid], kinds[solid]

@@ -1,11 +1,15 @@
 """Forward and inverse kinematics of a robot description."""
 
+from typing import TypeAlias
+
 import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.compute import kernel
+from manivid3d_core.kernels.allocation import empty, zeros
 from manivid3d_core.kernels.lanes import inlined
 from manivid3d_core.kernels.linear import solve_in_place
+from manivid3d_core.kernels.signatures import Integers, Matrices, Matrix
 from manivid3d_core.transforms import from_xyz_rpy
 from manivid3d_description.limits import MotionLimiter
 from manivid3d_description.model import Joint, Robot
@@ -15,6 +19,8 @@ _LEVER = 0.1  # metres of position error that weigh as much as a radian of orien
 _DAMPING = 1e-4
 _ITERATIONS = 6
 _LONGEST_STEP, _SETTLED = 0.3, 1e-3  # radians; what is left after so small a step is far smaller
+
+_Tree: TypeAlias = tuple[Integers, Integers, Integers, Matrix, Matrices, Matrix]
 
 
 class Kinematics:
@@ -57,9 +63,9 @@ class Kinematics:
 
 
 @kernel
-def _forward(joints: Array, tree: tuple[Array, ...]) -> Array:
+def _forward(joints: Matrix, tree: _Tree) -> Array:
     parents, kinds, slots, axes, origins, terms = tree
-    frames = np.zeros((len(joints), len(parents), 4, 4))
+    frames = zeros((len(joints), len(parents), 4, 4), np.float64)
     for row in range(len(joints)):
         for i in range(4):
             frames[row, 0, i, i] = 1.0
@@ -97,11 +103,11 @@ def _entry(a: Array, row: int, parent: int, i: int, b: Array, link: int, j: int)
 
 @kernel
 def _inverse(
-    joints: Array, goals: Array, lower: Array, upper: Array, tool: int, tree: tuple[Array, ...]
+    joints: Array, goals: Array, lower: Array, upper: Array, tool: int, tree: _Tree
 ) -> None:
     """Damped least squares, in place."""
     count = joints.shape[1]
-    jacobian, system = np.empty((6, count)), np.empty((6, 7))
+    jacobian, system = empty((6, count), np.float64), empty((6, 7), np.float64)
     for row in range(len(joints)):
         for j in range(count):
             joints[row, j] = min(max(joints[row, j], lower[j]), upper[j])
@@ -135,7 +141,7 @@ def _inverse(
 
 @kernel
 def _linearise(
-    frames: Array, goal: Array, tool: int, tree: tuple[Array, ...], jacobian: Array, error: Array
+    frames: Array, goal: Array, tool: int, tree: _Tree, jacobian: Array, error: Array
 ) -> None:
     """Fill in the tool's (6, joints) Jacobian and its (6,) error, position first."""
     parents, kinds, slots, axes, _, terms = tree

@@ -8,7 +8,9 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.compute import finite_kernel
+from manivid3d_core.kernels.allocation import empty, zeros
 from manivid3d_core.kernels.lanes import WIDTH
+from manivid3d_core.kernels.signatures import Floats2D, Floats3D, Integers, Matrices2D, Matrix
 from manivid3d_description.model import Mesh, Shape
 
 BOX = 0
@@ -110,9 +112,10 @@ def bounding_box(solids: Solids) -> Array:
 
 
 @finite_kernel
-def _bounds(poses: Array, halves: Array) -> Array:
-    box = np.empty((2, 3))
-    box[0], box[1] = 1e9, -1e9
+def _bounds(poses: Floats3D, halves: Floats2D) -> Array:
+    box = empty((2, 3), np.float64)
+    for axis in range(3):
+        box[0, axis], box[1, axis] = 1e9, -1e9
     for solid in range(len(poses)):
         for axis in range(3):
             reach = 0.0
@@ -125,10 +128,10 @@ def _bounds(poses: Array, halves: Array) -> Array:
 
 @finite_kernel
 def _place(
-    bodies: Array, factors: Array, owners: Array, local: Array, sizes: Array
+    bodies: Matrices2D, factors: Matrix, owners: Integers, local: Floats3D, sizes: Floats2D
 ) -> tuple[Array, Array]:
-    poses = np.zeros((len(bodies), len(owners), 4, 4), np.float32)
-    halves = np.empty((len(bodies), len(owners), 3), np.float32)
+    poses = zeros((len(bodies), len(owners), 4, 4), np.float32)
+    halves = empty((len(bodies), len(owners), 3), np.float32)
     for world in range(len(bodies)):
         for solid in range(len(owners)):
             body = owners[solid]

@@ -6,6 +6,8 @@ from numpy.typing import ArrayLike
 from manivid3d_core.arrays import Array, checked
 from manivid3d_core.compute import kernel
 from manivid3d_core.errors import InputError
+from manivid3d_core.kernels.allocation import empty
+from manivid3d_core.kernels.signatures import Floats2D
 
 MAX_POINTS = 4096 * 4096
 """The most pixels or points that one frame may have."""
@@ -31,19 +33,19 @@ def deproject(depth: ArrayLike, intrinsics: ArrayLike) -> Array:
     (fx, _, cx), (_, fy, cy), _ = checked("intrinsics", intrinsics, (3, 3)).tolist()
     if min(fx, fy) <= 0:
         raise InputError(f"the intrinsics' focal lengths must be positive, not {fx} and {fy}")
-    return _deproject(np.ascontiguousarray(image), fx, fy, cx, cy).T
+    return _deproject(np.ascontiguousarray(image), fx, fy, cx, cy).reshape(3, image.size).T
 
 
 @kernel
-def _deproject(depth: Array, fx: float, fy: float, cx: float, cy: float) -> Array:
+def _deproject(depth: Floats2D, fx: float, fy: float, cx: float, cy: float) -> Array:
     height, width = depth.shape
-    xyz = np.empty((3, height, width), np.float32)
-    right = np.empty(width, np.float32)
+    xyz = empty((3, height, width), np.float32)
+    right = empty(width, np.float32)
     for u in range(width):
         right[u] = (u - cx) / fx
     for v in range(height):
         down = np.float32((v - cy) / fy)
-        row, x, y, z = depth[v], xyz[0, v], xyz[1, v], xyz[2, v]
         for u in range(width):
-            x[u], y[u], z[u] = right[u] * row[u], down * row[u], row[u]
-    return xyz.reshape(3, height * width)
+            z = depth[v, u]
+            xyz[0, v, u], xyz[1, v, u], xyz[2, v, u] = right[u] * z, down * z, z
+    return xyz

@@ -22,13 +22,14 @@ from manivid3d_perception.stages.sampling import farthest_points, percentile_box
 from manivid3d_perception.stages.structure import find_planes, is_backdrop
 from manivid3d_perception.stages.thinning import Thinning, thin
 
-_PLANE_SAMPLE = 1024
+_PLANE_SAMPLE = 1024  # points in range among which planes are sought
 _SURVEY = np.arange(24_576) * 0.6180339887 % 1  # even jitter, which aliases with no row length
-_ANY_DEPTH = 1e3
-_NOISE_MARGIN, _MIN_MARGIN = 5.0, 0.006  # the dense cloud keeps what stands this far off the plane
-# Candidates for each point of the sample: beyond plenty, they are thinned to between the other two.
-_PLENTY, _FEWEST, _MOST = 32, 15, 21
-_NO_PLANE = np.array([0.0, 0.0, 0.0, 1e3])  # every point is far from it
+_ANY_DEPTH = 1e3  # metres; a crop that keeps every valid point
+_NOISE_MARGIN = 5.0  # times the plane's roughness; the dense cloud keeps what stands farther off
+_MIN_MARGIN = 0.006  # metres; the least such margin, for a camera with hardly any noise
+_PLENTY = 32  # candidates for each point of the sample, beyond which they are thinned
+_FEWEST = 15  # candidates for each point after thinning, at least
+_MOST = 21  # and at most
 
 
 class PreprocessSettings(Settings):
@@ -173,8 +174,8 @@ def segment(
         plane for plane in found[1:] if settings.backdrops and is_backdrop(some, plane.equation)
     ]
     margins = [min(threshold, max(_NOISE_MARGIN * plane.roughness, _MIN_MARGIN)) for plane in gone]
-    removed = np.array([plane.equation for plane in gone] or [_NO_PLANE])
-    kept = crop.off_planes(xyz, settings.max_depth, removed, np.array(margins or [0.0]))
+    removed = [plane.equation for plane in gone] or [crop.NO_PLANE]
+    kept = crop.off_planes(xyz, settings.max_depth, removed, margins or [0.0])
     dense, thinning = crop.take(xyz, kept), None
     if len(kept) > settings.max_dense:
         dense, thinning, _ = thin(dense, settings.max_dense * 5 // 6, settings.max_dense)
@@ -200,7 +201,7 @@ def run_stages(
     filtered, counts = _filter(off_plane, thinning, settings)
     return Stages(
         points_in=crop.count_cropped(xyz, settings.max_depth)[0],
-        cropped=crop.take(xyz, crop.off_plane(xyz, settings.max_depth, _NO_PLANE, 0.0)).T,
+        cropped=crop.take(xyz, crop.off_plane(xyz, settings.max_depth, crop.NO_PLANE, 0.0)).T,
         segmented=segmented,
         off_plane=off_plane.T,
         filtered=filtered.T,
@@ -223,7 +224,7 @@ def _clear_of_plane(
     segmented: Segmented, settings: PreprocessSettings
 ) -> tuple[Array, Thinning | None]:
     xyz = columns(segmented.dense)
-    plane = _NO_PLANE if segmented.plane is None else segmented.plane
+    plane = crop.NO_PLANE if segmented.plane is None else segmented.plane
     kept = crop.off_plane(xyz, settings.max_depth, plane, settings.plane_threshold)
     xyz, thinning = crop.take(xyz, kept), segmented.thinning and segmented.thinning.take(kept)
     points = max(settings.points, 256)
@@ -248,5 +249,5 @@ def _sample(
     centre, scale = percentile_box(xyz, settings.percentile, counts)
     # Isotropic normalisation changes no ranking of distances, so only the sample need be scaled.
     chosen = farthest_points(xyz, settings.points, int(rng.integers(max(xyz.shape[1], 1))))
-    sample = (crop.take(xyz, chosen) - centre[:, None]) / scale
+    sample = (xyz.take(chosen, axis=1) - centre[:, None]) / scale
     return Summary(sample.astype(np.float32).T, centre, scale)

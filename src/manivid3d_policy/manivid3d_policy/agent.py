@@ -12,7 +12,7 @@ from manivid3d_core import registry
 from manivid3d_core.arrays import Array, checked
 from manivid3d_core.errors import InputError
 from manivid3d_description.surface import body_of
-from manivid3d_motion.actions import control_for
+from manivid3d_motion.actions import control_for, resting_action
 from manivid3d_perception.camera import Frame
 from manivid3d_perception.io.camera_health import CameraHealth
 from manivid3d_perception.io.joints import plausible
@@ -68,6 +68,12 @@ class PointCloudAgent:
     def done(self) -> bool:
         """Whether the task is seen to be done. The agent then holds until `reset`."""
         return self.supervisor.done
+
+    def warm_up(self) -> None:
+        """Compile the kernels that only some bundles need: for meshes, and for joint actions."""
+        self._pipeline.aligner.warm_up()
+        resting = resting_action(self.control.tool_state(self.control.home))
+        self.control.from_tool_action(resting, self.control.home)
 
     def reset(self) -> None:
         """Forget the camera and the scene, and end any hold. What the gripper holds, it keeps."""

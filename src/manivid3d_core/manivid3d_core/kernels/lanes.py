@@ -9,13 +9,15 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar, cast
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from manivid3d_core.kernels.allocation import zeros
+from manivid3d_core.kernels.dispatch import Kernel
 
 F = TypeVar("F", bound=Callable[..., Any])
 Lanes: TypeAlias = Any
@@ -38,14 +40,15 @@ register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, 
 
 
 def inlined(function: F) -> F:
-    """Compile a piece of a kernel, for finite input, that is never called on its own."""
-    return cast(F, numba.njit(error_model="numpy", fastmath=True, forceinline=True)(function))
+    """Compile a piece of a kernel, for finite input, that only other kernels can call."""
+    options = {"fastmath": True, "forceinline": True, "no_cpython_wrapper": True}
+    return cast(F, Kernel(function, cached=False, **options))
 
 
 @inlined
 def aligned_zeros(count: int) -> Any:
     """So many float32 from the start of a cache line, so that no run of eight straddles two."""
-    spare = np.zeros(count + 16, np.float32)
+    spare = zeros(count + 16, np.float32)
     skip = np.int64(-np.int64(spare.ctypes.data) % 64 // 4)
     return spare[skip : skip + count]
 

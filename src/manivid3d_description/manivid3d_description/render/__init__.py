@@ -11,6 +11,7 @@ from manivid3d_core.arrays import Array
 from manivid3d_core.compute import finite_kernel
 from manivid3d_core.errors import InputError
 from manivid3d_core.kernels.lanes import WIDTH, address, inlined, ramp, store, where
+from manivid3d_core.kernels.signatures import Floats2D, Floats3D, Integers32, Matrix, OutImage
 from manivid3d_core.kernels.triples import Triple, dot, scaled
 from manivid3d_description.render.canvas import (
     FAR,
@@ -71,37 +72,18 @@ def render_depth(
     direct = width >= WIDTH and out.flags.c_contiguous and out.dtype == np.float32
     image = out if direct else np.empty((height, max(width, WIDTH)), np.float32)
     level = _NO_FLOOR if floor is None else float(floor)
-    if len(blocks):  # apart, so that only those who have meshes wait for their kernel to compile
-        _draw_exact(kinds, poses, halves, camera, lens, level, image, False)
+    draw_floor(camera, lens, camera[2, 3] - level, image)
+    draw_primitives(kinds, poses, halves, camera, lens, image)
+    if len(blocks):  # Only those who have meshes wait for this kernel to compile.
         draw_meshes(kinds, poses, halves, blocks, starts, camera, lens, image)
-        to_depth(image)
-    else:
-        _draw_exact(kinds, poses, halves, camera, lens, level, image, True)
+    to_depth(image)
     if not direct:
         out[:] = image[:, :width]
     return out
 
 
 @finite_kernel
-def _draw_exact(
-    kinds: Array,
-    poses: Array,
-    halves: Array,
-    camera: Array,
-    lens: Array,
-    floor: float,
-    image: Array,
-    finish: bool,
-) -> None:
-    """Three passes for the price of one call from Python."""
-    draw_floor(camera, lens, camera[2, 3] - floor, image)
-    draw_primitives(kinds, poses, halves, camera, lens, image)
-    if finish:
-        to_depth(image)
-
-
-@finite_kernel
-def draw_floor(camera: Array, lens: Array, height: float, image: Array) -> None:
+def draw_floor(camera: Matrix, lens: Matrix, height: float, image: OutImage) -> None:
     """Start the image with the plane `height` below the camera; none, if that is not positive."""
     pixels = address(image)
     up = pixel_ray((camera[2, 0], camera[2, 1], camera[2, 2]), lens)
@@ -120,7 +102,12 @@ def draw_floor(camera: Array, lens: Array, height: float, image: Array) -> None:
 
 @finite_kernel
 def draw_primitives(
-    kinds: Array, poses: Array, halves: Array, camera: Array, lens: Array, image: Array
+    kinds: Integers32,
+    poses: Floats3D,
+    halves: Floats2D,
+    camera: Matrix,
+    lens: Matrix,
+    image: OutImage,
 ) -> Window:
     """Returns a window around all that it drew."""
     canvas = address(image), image.shape[1], image.shape[0]
@@ -166,7 +153,7 @@ def draw_meshes(
 
 
 @finite_kernel
-def to_depth(image: Array) -> None:
+def to_depth(image: OutImage) -> None:
     pixels = address(image)
     for i in range(image.size):
         pixels[i] = np.float32(1) / pixels[i] if pixels[i] > _FAINTEST else np.float32(0)

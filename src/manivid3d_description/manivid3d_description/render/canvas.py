@@ -12,8 +12,10 @@ from manivid3d_core.arrays import Array
 from manivid3d_core.kernels.lanes import WIDTH, Lanes, Pointer, inlined, load, most, store, where
 from manivid3d_core.kernels.triples import Triple
 
-NEAR, FAR = 0.02, 10.0
-"""Surfaces are seen between these depths, in metres."""
+NEAR = 0.02
+"""The least depth, in metres, at which a surface is seen."""
+FAR = 10.0
+"""The greatest such depth."""
 
 Form: TypeAlias = Triple
 """The a, b and c of a·u + b·v + c, a linear function of a pixel's column and row."""

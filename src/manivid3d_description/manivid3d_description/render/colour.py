@@ -6,6 +6,7 @@ import numpy as np
 
 from manivid3d_core.arrays import Array, checked
 from manivid3d_core.compute import finite_kernel
+from manivid3d_core.kernels.allocation import empty
 from manivid3d_core.kernels.lanes import WIDTH, inlined
 from manivid3d_core.kernels.triples import Triple, dot, minus, scaled
 from manivid3d_description.render import draw_floor, draw_meshes, draw_primitives
@@ -84,7 +85,7 @@ def _shade(
     nearness: Array,
     owners: Array,
 ) -> Array:
-    image = np.empty((*nearness.shape, 3), np.uint8)
+    image = empty((*nearness.shape, 3), np.uint8)
     sun = float(light[0, 0]), float(light[0, 1]), float(light[0, 2])
     for v in range(nearness.shape[0]):
         for u in range(nearness.shape[1]):

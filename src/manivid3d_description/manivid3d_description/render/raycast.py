@@ -26,7 +26,8 @@ from manivid3d_description.solids import BOX, CYLINDER
 Slab: TypeAlias = tuple[Form, Form, Form]
 Rows: TypeAlias = tuple[Scalar, Scalar]
 
-_UNBOUNDED, _TINY = 1e9, 1e-20
+_UNBOUNDED = 1e9  # an inverse depth that is nearer than any surface
+_TINY = 1e-20  # divides in place of zero
 _GRAZING = 1e-5  # a camera this near a surface, or its extension, is taken to be just off it
 
 

@@ -20,6 +20,7 @@ from manivid3d_core.ros.inbox import Inbox
 from manivid3d_core.ros.main import run
 from manivid3d_core.ros.parameters import declare
 from manivid3d_core.ros.sensors import points_to_cloud
+from manivid3d_core.warm_up import warm_up
 from manivid3d_perception.nodes.pairing import Pairing, PairingSettings
 from manivid3d_perception.nodes.preprocessed import unpack
 from manivid3d_perception.pipeline import Pipeline
@@ -46,7 +47,7 @@ class AlignNode(Node):
         keep_freed_memory()
         viewnet = PoseEstimator.load(folder)
         self._pipeline, self._robot = Pipeline(viewnet, self._settings), viewnet.robot
-        self.get_logger().info("loading kernels; the first time, compiling takes about a minute")
+        warm_up()
         self._pipeline.aligner.warm_up()
         self._out = self.create_publisher(AlignedCloud, "aligned", qos.RECORDED)
         self._plain = self.create_publisher(PointCloud2, "aligned/points", qos.NEWEST_RELIABLE)

@@ -21,7 +21,7 @@ from manivid3d_core.ros.inbox import Inbox
 from manivid3d_core.ros.main import run
 from manivid3d_core.ros.parameters import declare
 from manivid3d_core.ros.sensors import points_to_cloud
-from manivid3d_perception.camera import Frame
+from manivid3d_core.warm_up import warm_up
 from manivid3d_perception.io.intake import Intake, IntakeSettings
 from manivid3d_perception.nodes.camera_topics import FrameSubscription, SourceSettings, why_silent
 from manivid3d_perception.nodes.preprocessed import pack
@@ -47,7 +47,7 @@ class PreprocessNode(Node):
         )
         self._intake = Intake(settings)
         keep_freed_memory()
-        self._warm_up()
+        warm_up()
         self._out = self.create_publisher(PreprocessedCloud, "preprocessed", qos.NEWEST_RELIABLE)
         self._plain = self.create_publisher(PointCloud2, "preprocessed/points", qos.NEWEST_RELIABLE)
         self._raw = self.create_publisher(PointCloud2, "raw/points", qos.NEWEST_RELIABLE)
@@ -95,14 +95,6 @@ class PreprocessNode(Node):
             if silent > _WORTH_LOGGING and cause(reason) != self._logged:
                 self._logged = cause(reason)
                 self.get_logger().warning(reason)
-
-    def _warm_up(self) -> None:
-        """Compile every kernel, thinning too, on a block in front of a wall."""
-        self.get_logger().info("loading kernels; the first time, compiling takes about a minute")
-        depth = np.ones((64, 64), np.float32)
-        depth[16:48, 16:48] = 0.8
-        frame = Frame.from_depth(depth, [[64, 0, 32], [0, 64, 32], [0, 0, 1]])
-        pack(preprocess(frame, IntakeSettings(max_dense=512)), Header())
 
 
 def _for_display(cloud: Array) -> Array:

@@ -9,11 +9,10 @@ from pydantic import Field
 from manivid3d_core.arrays import Array, checked
 from manivid3d_core.errors import InputError
 from manivid3d_core.transforms import apply
-from manivid3d_description.render import pinhole, render_depth
 from manivid3d_description.surface import Surface, body_of
 from manivid3d_perception.camera import Camera
-from manivid3d_perception.frames import columns, deproject
-from manivid3d_perception.pose.checks.audit import Audit, audit
+from manivid3d_perception.frames import columns
+from manivid3d_perception.pose.checks.audit import Audit
 from manivid3d_perception.pose.checks.chain import chain_of
 from manivid3d_perception.pose.checks.monitor import Monitor
 from manivid3d_perception.pose.checks.motion import MotionCheck
@@ -33,11 +32,8 @@ from manivid3d_perception.pose.verdict import (
 )
 from manivid3d_perception.preprocess import (
     Preprocessed,
-    PreprocessSettings,
     Segmented,
     Summary,
-    segment,
-    summarise,
 )
 from manivid3d_perception.scene.workspace import WorkspaceSettings
 from manivid3d_perception.viewnet.estimator import PoseEstimator
@@ -230,24 +226,8 @@ class Aligner:
         return verdicts
 
     def warm_up(self) -> None:
-        """Load every kernel on a drawn frame, so that the first real one is not late. Resets."""
-        robot, rng = self.estimator.robot, np.random.default_rng(0)
-        home, lens = np.array(robot.home), pinhole(160, 160, 1.0)
-        surface, pose = self._body.at(home), np.eye(4)
-        pose[:3, :3] = _USUAL_ROTATION
-        pose[:3, 3] = np.mean(robot.workspace, axis=0) - robot.camera_distance * pose[:3, 2]
-        depth = render_depth(surface.solids, pose, lens, np.empty((160, 160), np.float32), 0.0)
-        settings = PreprocessSettings(points=self.estimator.settings.points)
-        seen = segment(deproject(depth, lens), settings, rng)
-        list(self.estimator.guesses(seen, summarise(seen, settings, rng), home))
-        search(surface, seen, self.settings, 1)
-        if self._checks:
-            drawn = [settle(surface, seen, pose, self.settings)]
-            audit(chain_of(robot), home, seen, drawn, self.settings, lambda *_: ())
-            without_robot(surface, seen, drawn[0].fit)
-        self.fit = Fit(pose)
-        self._track(seen, home)
-        self.reset()
+        """Scan the robot's surface now, not in the first frame. That compiles any mesh kernel."""
+        _ = self._body.skin
 
     def _assumed(self, summary: Summary) -> Fit:
         """No alignment: a fixed rotation, and the cloud's centre in the middle of the workspace."""

@@ -12,6 +12,20 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.compute import finite_kernel
+from manivid3d_core.kernels.allocation import empty, zeros
+from manivid3d_core.kernels.signatures import (
+    Bytes,
+    Bytes2D,
+    Floats,
+    Floats2D,
+    Floats3D,
+    Indices,
+    Integers,
+    Mask,
+    Matrix,
+    OutBytes,
+    Points,
+)
 from manivid3d_description.render import render_depth
 from manivid3d_description.surface import Surface
 from manivid3d_perception.frames import columns
@@ -19,11 +33,12 @@ from manivid3d_perception.pose.registration import Fit, evenly, moved_by
 from manivid3d_perception.preprocess import Segmented
 from manivid3d_perception.stages.crop import flagged, flags
 
-_GRID = 128
-_RAYS = 4096
+_GRID = 128  # cells along each side of the robot's drawing
+_RAYS = 4096  # the most that are followed
 _FOOT = 0.02  # metres; the robot's lowest part cannot be told from the table
-_MIN_RAYS = 30
-_MIN_LINK_RAYS, _MIN_LINK_SHARE = 10, 0.03
+_MIN_RAYS = 30  # the least divisor of a share, so that a few rays cannot score high
+_MIN_LINK_RAYS = 10  # a link that fewer rays can judge is left unjudged
+_MIN_LINK_SHARE = 0.03  # the same, as a share of the rays that the whole robot should stop
 _MAX_TOLERANCE = 0.02  # of the range
 _MAX_WEIGHT = 2.0  # of a ray, against one at the robot's mean range
 _AGREE, _THROUGH, _BESIDE = range(3)
@@ -63,7 +78,9 @@ def weigh(
     tolerance = max(tolerance, min(2.5 * fit.noise, _MAX_TOLERANCE * distance))
     depth = render_depth(surface.solids, pose, lens, np.empty((_GRID, _GRID), np.float32))
     zones, area, square = _zones(depth, lens, pose)
-    chosen = _in_window(survey, lens)
+    keep = flags(survey.shape[1])
+    _flag_in_window(survey, lens, keep)
+    chosen = flagged(keep)
     some = evenly(chosen, _RAYS)
     met, states = _follow(survey, some, lens, depth, zones, fit.depth_scale, tolerance)
     flat = _on_planes(met, segmented.boundaries, fit.depth_scale, max(tolerance, _FOOT))
@@ -93,8 +110,9 @@ def framing(surface: Surface, base_from_camera: Array, side: int) -> tuple[Array
 
 
 @finite_kernel
-def _framing(poses: Array, halves: Array, camera: Array, side: int) -> tuple[Array, float]:
-    low, high, mean, at = np.full(2, 3.0), np.full(2, -3.0), 0.0, np.empty(3)
+def _framing(poses: Floats3D, halves: Floats2D, camera: Matrix, side: int) -> tuple[Array, float]:
+    low, high, mean, at = empty(2, np.float64), empty(2, np.float64), 0.0, empty(3, np.float64)
+    low[0], low[1], high[0], high[1] = 3.0, 3.0, -3.0, -3.0
     for solid in range(len(poses)):
         for axis in range(3):
             at[axis] = 0.0
@@ -105,7 +123,7 @@ def _framing(poses: Array, halves: Array, camera: Array, side: int) -> tuple[Arr
         for axis in range(2):
             low[axis] = max(min(low[axis], (at[axis] - radius - 0.02) / z), -3.0)
             high[axis] = min(max(high[axis], (at[axis] + radius + 0.02) / z), 3.0)
-    lens = np.zeros((3, 3))
+    lens = zeros((3, 3), np.float64)
     for axis in range(2):
         lens[axis, axis] = side / max(high[axis] - low[axis], 1e-3)
         lens[axis, 2] = -low[axis] * lens[axis, axis] - 0.5
@@ -114,9 +132,9 @@ def _framing(poses: Array, halves: Array, camera: Array, side: int) -> tuple[Arr
 
 
 @finite_kernel
-def _zones(depth: Array, lens: Array, pose: Array) -> tuple[Array, int, float]:
+def _zones(depth: Floats2D, lens: Matrix, pose: Matrix) -> tuple[Array, int, float]:
     """Each cell's zone; the number of the robot's cells; and their mean squared depth."""
-    zones, area, square = np.zeros((_GRID, _GRID), np.uint8), 0, 0.0
+    zones, area, square = zeros((_GRID, _GRID), np.uint8), 0, 0.0
     for v in range(1, _GRID - 1):
         for u in range(1, _GRID - 1):
             if depth[v, u] > 0:
@@ -130,25 +148,30 @@ def _zones(depth: Array, lens: Array, pose: Array) -> tuple[Array, int, float]:
 
 
 @finite_kernel
-def _in_window(xyz: Array, lens: Array) -> Array:
-    keep, middle = flags(xyz.shape[1]), np.float32((_GRID - 1) / 2)
+def _flag_in_window(xyz: Points, lens: Matrix, keep: OutBytes) -> None:
+    middle = np.float32((_GRID - 1) / 2)
     fx, cx = np.float32(lens[0, 0]), np.float32(lens[0, 2]) - middle
     fy, cy = np.float32(lens[1, 1]), np.float32(lens[1, 2]) - middle
     for i in range(xyz.shape[1]):
         x, y, z = xyz[0, i], xyz[1, i], xyz[2, i]
         keep[i] = max(abs(fx * x + cx * z), abs(fy * y + cy * z)) < middle * z
-    return flagged(keep)
 
 
 @finite_kernel
 def _follow(
-    xyz: Array, rays: Array, lens: Array, depth: Array, zones: Array, scale: float, tolerance: float
+    xyz: Points,
+    rays: Indices,
+    lens: Matrix,
+    depth: Floats2D,
+    zones: Bytes2D,
+    scale: float,
+    tolerance: float,
 ) -> tuple[Array, Array]:
     """Where each ray ended or, if that was well behind the robot, passed through it.
 
     The states are the ray's zone, plus 4 if it ended behind the surface, plus 8 if far behind.
     """
-    met, states = np.empty((3, len(rays)), np.float32), np.empty(len(rays), np.uint8)
+    met, states = empty((3, len(rays)), np.float32), empty(len(rays), np.uint8)
     for i in range(len(rays)):
         x, y, z = xyz[0, rays[i]] * scale, xyz[1, rays[i]] * scale, xyz[2, rays[i]] * scale
         u = min(max(int(lens[0, 0] * x / z + lens[0, 2] + 0.5), 0), _GRID - 1)
@@ -161,9 +184,11 @@ def _follow(
 
 
 @finite_kernel
-def _on_planes(xyz: Array, planes: Array, scale: float, margin: float) -> Array:
-    flat = np.zeros(xyz.shape[1], np.bool_)
-    for a, b, c, d in planes.astype(np.float32):
+def _on_planes(xyz: Points, planes: Matrix, scale: float, margin: float) -> Array:
+    flat = zeros(xyz.shape[1], np.bool_)
+    for k in range(len(planes)):
+        a, b = np.float32(planes[k, 0]), np.float32(planes[k, 1])
+        c, d = np.float32(planes[k, 2]), np.float32(planes[k, 3])
         for i in range(len(flat)):
             flat[i] |= abs(a * xyz[0, i] + b * xyz[1, i] + c * xyz[2, i] + d * scale) < margin
     return flat
@@ -171,17 +196,17 @@ def _on_planes(xyz: Array, planes: Array, scale: float, margin: float) -> Array:
 
 @finite_kernel
 def _vote(
-    heights: Array,
-    flat: Array,
-    states: Array,
-    weights: Array,
-    distance: Array,
-    links: Array,
+    heights: Floats,
+    flat: Mask,
+    states: Bytes,
+    weights: Floats,
+    distance: Floats,
+    links: Integers,
     tolerance: float,
     count: int,
 ) -> Array:
     """A point that is `flat`, on a wall or a table, is never the robot's."""
-    votes = np.zeros((3, count))
+    votes = zeros((3, count), np.float64)
     for i in range(len(states)):
         gap = abs(distance[i]) / max(weights[i], 1.0)  # noise grows with range too
         if states[i] & 8 or (states[i] & 4 and gap >= tolerance):

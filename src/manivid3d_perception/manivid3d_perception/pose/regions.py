@@ -11,10 +11,13 @@ from manivid3d_perception.stages.clusters import clusters
 from manivid3d_perception.stages.outliers import has_neighbours
 from manivid3d_perception.stages.sampling import farthest_points, percentile_box
 
-_POINTS, _MIN_POINTS = 4000, 32
+_POINTS = 4000  # the most that are clustered
+_MIN_POINTS = 32  # in a cluster that may be the robot
 _FOOT = 0.025  # metres over the plane; lower things would join everything up
-# As shares of the robot's size: a cell, the least and the most height, and its parts' spread.
-_CELL, _LOWEST, _TALLEST, _SPREAD = 0.05, 0.25, 1.6, 0.8
+_CELL = 0.05  # of the robot's size: the side of a cell, by which points are clustered
+_LOWEST = 0.25  # of the robot's size: the least height of a thing that may be the robot
+_TALLEST = 1.6  # of the robot's size: the height above which points are ignored
+_SPREAD = 0.8  # of the robot's size: how far apart the pieces of a partly hidden arm may lie
 
 
 def robot_regions(dense: Array, plane: Array, size: float, points: int) -> Iterator[Summary]:

@@ -9,7 +9,17 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.compute import finite_kernel
+from manivid3d_core.kernels.allocation import empty, zeros
 from manivid3d_core.kernels.linear import solve_in_place
+from manivid3d_core.kernels.signatures import (
+    Floats,
+    Floats2D,
+    Floats3D,
+    Matrix,
+    OutBytes,
+    Points,
+    Vector,
+)
 from manivid3d_description.surface import Surface
 from manivid3d_perception.stages.crop import flagged, flags, take
 
@@ -21,7 +31,7 @@ CLOSE = ((0.012, 0.01),)
 # cameras are, because correlated noise makes the evidence seem stronger than it is.
 _SCALE_SPREAD = 0.004
 _INDEPENDENT = 150  # noise is correlated, so more points than this on a robot tell nothing new
-_MIN_NOISE = 0.001
+_MIN_NOISE = 0.001  # metres; the model is no truer than this
 
 
 @dataclass(frozen=True)
@@ -51,7 +61,10 @@ class Fit:
 
     def towards(self, other: "Fit", share: float) -> "Fit":
         """The other fit, with its pose only that share of the way from this nearby one."""
-        pose = _between(self.base_from_cloud, other.base_from_cloud, share)
+        pose = self.base_from_cloud + share * (other.base_from_cloud - self.base_from_cloud)
+        axes = pose[:3, :3]  # They are nearly square, and one Newton step makes them so.
+        gram = axes.T @ axes
+        pose[:3, :3] = 1.5 * (axes - axes @ gram / gram.trace())
         return Fit(pose, other.noise, other.uncertainty)
 
 
@@ -78,16 +91,17 @@ def refine(
             )
             spread = scale_spread if gate < 0.02 else 1e-4  # a poor fit would shrink the cloud
             widened = max(gate, min(3.5 * noise, 3 * gate))
-            pose, noise, information = _improve(
-                pose, xyz, gaps, normals, widened, len(rows), spread
-            )
-    return Fit(pose, noise, _uncertainty(information, pose, views[0][0].bounds))
+            system, noise = _normal_equations(pose, xyz, gaps, normals, widened, len(rows), spread)
+            information = system[:, :7].copy()
+            solve_in_place(system)
+            pose = stepped(pose, system[:, 7].copy())
+    return Fit(pose, noise, _uncertainty(np.linalg.inv(information), pose, views[0][0].bounds))
 
 
 @finite_kernel
-def moved_by(a_from_b: Array, xyz: Array) -> Array:
+def moved_by(a_from_b: Matrix, xyz: Points) -> Array:
     """Finite (3, N) float32 points of frame b, in frame a."""
-    moved = np.empty(xyz.shape, np.float32)
+    moved = empty(xyz.shape, np.float32)
     for axis in range(3):
         a, b = np.float32(a_from_b[axis, 0]), np.float32(a_from_b[axis, 1])
         c, d = np.float32(a_from_b[axis, 2]), np.float32(a_from_b[axis, 3])
@@ -96,10 +110,15 @@ def moved_by(a_from_b: Array, xyz: Array) -> Array:
     return moved
 
 
-@finite_kernel
 def inside(a_from_b: Array, xyz: Array, box: Array, margin: float) -> Array:
     """The indices of the points of frame b that are within `margin` of a (2, 3) box of frame a."""
     keep = flags(xyz.shape[1])
+    _flag_inside(a_from_b, xyz, box, margin, keep)
+    return flagged(keep)
+
+
+@finite_kernel
+def _flag_inside(a_from_b: Matrix, xyz: Points, box: Matrix, margin: float, keep: OutBytes) -> None:
     for axis in range(3):
         a, b = np.float32(a_from_b[axis, 0]), np.float32(a_from_b[axis, 1])
         c, first = np.float32(a_from_b[axis, 2]), np.uint8(axis == 0)
@@ -109,7 +128,6 @@ def inside(a_from_b: Array, xyz: Array, box: Array, margin: float) -> Array:
             keep[i] = (keep[i] | first) & (
                 abs(a * xyz[0, i] + b * xyz[1, i] + c * xyz[2, i] + d) < half
             )
-    return flagged(keep)
 
 
 def evenly(indices: Array, most: int) -> Array:
@@ -127,26 +145,12 @@ def _near(surface: Surface, xyz: Array, pose: Array, reach: float, points: int) 
 
 
 @finite_kernel
-def _between(first: Array, second: Array, share: float) -> Array:
-    """The blend of two nearby poses is nearly one, and a Newton step makes its axes square."""
-    blend, gram = first + share * (second - first), np.zeros((3, 3))
-    for i in range(3):
-        for j in range(3):
-            for k in range(3):
-                gram[i, j] += blend[k, i] * blend[k, j]
-    pose, square = blend.copy(), (gram[0, 0] + gram[1, 1] + gram[2, 2]) / 3
-    for i in range(3):
-        for j in range(3):
-            pose[i, j] *= 1.5
-            for k in range(3):
-                pose[i, j] -= blend[i, k] * gram[k, j] / (2 * square)
-    return np.asarray(pose)
-
-
-@finite_kernel
-def _gap(first: Array, second: Array, poses: Array, halves: Array) -> float:
+def _gap(first: Matrix, second: Matrix, poses: Floats3D, halves: Floats2D) -> float:
     square = first[0, 0] ** 2 + first[1, 0] ** 2 + first[2, 0] ** 2
-    change, total = np.zeros((3, 4)), 0.0  # `second` after the inverse of `first`, less identity
+    change, total = (
+        zeros((3, 4), np.float64),
+        0.0,
+    )  # `second` after the inverse of `first`, less identity
     for i in range(3):
         change[i, i], change[i, 3] = -1.0, second[i, 3]
         for j in range(3):
@@ -166,17 +170,17 @@ def _gap(first: Array, second: Array, poses: Array, halves: Array) -> float:
 
 
 @finite_kernel
-def _improve(
-    pose: Array,
-    xyz: Array,
-    distance: Array,
-    normals: Array,
+def _normal_equations(
+    pose: Matrix,
+    xyz: Points,
+    distance: Floats,
+    normals: Points,
     gate: float,
     frames: int,
     scale_spread: float,
-) -> tuple[Array, float, Array]:
-    """One step: the new pose, the noise, and the (7, 7) information about a twist and log scale."""
-    rows = np.empty((9, len(distance)), np.float32)  # the Jacobian, the residuals and the weights
+) -> tuple[Array, float]:
+    """The (7, 8) equations for a twist and a log scale, right-hand side last; and the noise."""
+    rows = empty((9, len(distance)), np.float32)  # the Jacobian, the residuals and the weights
     eye = np.float32(pose[0, 3]), np.float32(pose[1, 3]), np.float32(pose[2, 3])
     weight = square = np.float32(1e-9)
     for i in range(len(distance)):
@@ -190,7 +194,7 @@ def _improve(
         weight, square = weight + rows[8, i], square + rows[8, i] * distance[i] ** 2
     noise = max(1.15 * np.sqrt(square / weight), _MIN_NOISE) if weight > 1 else gate
     trust = np.minimum(1.0, _INDEPENDENT * frames / weight) / noise**2
-    system = np.empty((7, 8))  # the normal equations, with their right-hand side last
+    system = empty((7, 8), np.float64)
     for a in range(7):
         for b in range(a, 8):
             total = np.float32(0)
@@ -203,15 +207,13 @@ def _improve(
     # Real cameras fatten outlines, which mimics a scale and does not average out over frames.
     system[6, 6] += frames / scale_spread**2
     system[6, 7] += frames * np.log(1 / scale) / scale_spread**2
-    information = system[:, :7].copy()
-    solve_in_place(system)
-    return stepped(pose, system[:, 7].copy()), noise, information
+    return system, noise
 
 
 @finite_kernel
-def stepped(pose: Array, step: Array) -> Array:
+def stepped(pose: Matrix, step: Vector) -> Array:
     """After a small rotation and translation of the base frame (Cayley's map), and a log scale."""
-    motion, moved = np.zeros((3, 3)), np.zeros((4, 4))
+    motion, moved = zeros((3, 3), np.float64), zeros((4, 4), np.float64)
     square = step[0] ** 2 + step[1] ** 2 + step[2] ** 2
     for a in range(3):
         b, c = (a + 1) % 3, (a + 2) % 3
@@ -228,18 +230,15 @@ def stepped(pose: Array, step: Array) -> Array:
 
 
 @finite_kernel
-def _uncertainty(information: Array, pose: Array, box: Array) -> float:
-    variance, system = 0.0, np.empty((7, 8))
+def _uncertainty(covariance: Matrix, pose: Matrix, box: Matrix) -> float:
+    variance, row = 0.0, zeros(7, np.float64)
     for corner in (0, 3, 5, 6):  # a tetrahedron has the box's moments
-        at = np.array([box[corner & 1, 0], box[corner >> 1 & 1, 1], box[corner >> 2, 2]])
-        for axis in range(3):
-            b, c, row = (axis + 1) % 3, (axis + 2) % 3, np.zeros(7)
-            row[b], row[c], row[3 + axis], row[6] = at[c], -at[b], 1.0, at[axis] - pose[axis, 3]
-            for i in range(7):
-                for j in range(7):
-                    system[i, j] = information[i, j]
-                system[i, 7] = row[i]
-            solve_in_place(system)
-            for i in range(7):
-                variance += row[i] * system[i, 7] / 4
-    return float(np.sqrt(max(variance, 0.0)))
+        for a in range(3):
+            b, c = (a + 1) % 3, (a + 2) % 3
+            row[a], row[b], row[c] = 0.0, box[corner >> c & 1, c], -box[corner >> b & 1, b]
+            row[3 + a], row[3 + b], row[3 + c] = 1.0, 0.0, 0.0
+            row[6] = box[corner >> a & 1, a] - pose[a, 3]
+            for i in range(len(covariance)):
+                for j in range(len(covariance)):
+                    variance += row[i] * covariance[i, j] * row[j] / 4
+    return math.sqrt(max(variance, 0.0))

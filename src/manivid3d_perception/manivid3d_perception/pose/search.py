@@ -9,14 +9,19 @@ from scipy.spatial import KDTree
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.compute import finite_kernel
+from manivid3d_core.kernels.allocation import empty, zeros
+from manivid3d_core.kernels.lanes import inlined
+from manivid3d_core.kernels.signatures import Indices, Integers, Matrices, Matrix
 from manivid3d_description.surface import Surface, pooled
 from manivid3d_perception.pose.registration import evenly
 from manivid3d_perception.preprocess import Segmented
 
-_MODEL_POINTS, _SCENE_POINTS = 600, 6000
-_ANGLES, _TURNS = 9, 24  # bins of each angle in a pair, and of the turn about a normal
-_NEIGHBOURS = 18
-_ON_PLANE = 0.02
+_MODEL_POINTS = 600  # on the robot; the table of pairs grows with the square of this
+_SCENE_POINTS = 6000  # the most that are taken from a frame, the nearest first
+_ANGLES = 9  # bins of each angle in a pair
+_TURNS = 24  # bins of the turn about a normal
+_NEIGHBOURS = 18  # points to which a normal is fitted
+_ON_PLANE = 0.02  # metres within which a point belongs to the table or a wall
 
 
 def propose(surface: Surface, segmented: Segmented, references: int, count: int) -> list[Array]:
@@ -86,7 +91,7 @@ def _distinct(poses: Array, votes: Array, anchors: Array, radius: float, count: 
     return best
 
 
-@finite_kernel
+@inlined
 def _pair(
     points: Array, frames: Array, i: int, j: int, spacing: float, steps: int
 ) -> tuple[int, float]:
@@ -110,18 +115,21 @@ def _pair(
 
 
 @finite_kernel
-def _table(points: Array, frames: Array, spacing: float, steps: int) -> tuple[Array, Array, int]:
+def _table(
+    points: Matrix, frames: Matrices, spacing: float, steps: int
+) -> tuple[Array, Array, int]:
     """Where each cell's entries start, each pair's first point and turn in one number, and N."""
     total = len(points)
-    keys, values = np.empty(total * total, np.int32), np.empty(total * total, np.uint32)
-    starts = np.zeros(steps * _ANGLES**3 + 2, np.int64)
+    keys, values = empty(total * total, np.int32), empty(total * total, np.uint32)
+    starts = zeros(steps * _ANGLES**3 + 2, np.int64)
     for i in range(total):
         for j in range(total):
             key, turn = _pair(points, frames, i, j, spacing, steps)
             keys[i * total + j], values[i * total + j] = key, 2 * _TURNS * i + int(turn) % _TURNS
             starts[key + 2] += key >= 0
-    starts = starts.cumsum()
-    entries = np.empty(starts[-1], np.uint32)
+    for key in range(1, len(starts)):
+        starts[key] += starts[key - 1]
+    entries = empty(starts[-1], np.uint32)
     for pair in range(len(keys)):
         if keys[pair] >= 0:
             entries[starts[keys[pair] + 1]] = values[pair]
@@ -131,23 +139,23 @@ def _table(points: Array, frames: Array, spacing: float, steps: int) -> tuple[Ar
 
 @finite_kernel
 def _vote(
-    points: Array,
-    frames: Array,
-    references: Array,
-    starts: Array,
-    entries: Array,
+    points: Matrix,
+    frames: Matrices,
+    references: Integers,
+    starts: Integers,
+    entries: Indices,
     model_points: int,
     spacing: float,
     steps: int,
 ) -> tuple[Array, Array, Array]:
     """For each reference: the most votes, the model's point that got them, and the turn."""
-    votes, turns = np.zeros(len(references)), np.zeros(len(references))
-    matches, voted = np.zeros(len(references), np.int64), np.empty(len(starts), np.uint32)
-    ballots = np.empty(model_points * 2 * _TURNS, np.uint16)  # twice round, so that nothing wraps
-    for row, reference in enumerate(references):
-        voted[:], ballots[:] = 0, 0
+    votes, turns = zeros(len(references), np.float64), zeros(len(references), np.float64)
+    matches = zeros(len(references), np.int64)
+    for row in range(len(references)):
+        voted = zeros(len(starts), np.uint32)
+        ballots = zeros(model_points * 2 * _TURNS, np.uint16)  # twice round, so nothing wraps
         for other in range(len(points)):
-            key, exact = _pair(points, frames, reference, other, spacing, steps)
+            key, exact = _pair(points, frames, references[row], other, spacing, steps)
             turn = int(exact) % _TURNS
             if key >= 0 and not voted[key] >> turn & 1:
                 voted[key] |= 1 << turn

@@ -8,6 +8,8 @@ from pydantic import Field
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.compute import finite_kernel
+from manivid3d_core.kernels.allocation import empty, zeros
+from manivid3d_core.kernels.signatures import Floats2D, Integers, Points
 from manivid3d_core.settings import Settings
 from manivid3d_perception.stages.clusters import clusters
 
@@ -137,9 +139,12 @@ class Finder:
 
 
 @finite_kernel
-def _extents(xyz: Array, labels: Array, count: int, headings: Array) -> Array:
+def _extents(xyz: Points, labels: Integers, count: int, headings: Floats2D) -> Array:
     """(count, 2, headings): how far each cluster reaches along each heading, and against it."""
-    ends = np.full((count, 2, len(headings)), np.float32(-1e9))
+    ends = empty((count, 2, len(headings)), np.float32)
+    for k in range(count):
+        for h in range(len(headings)):
+            ends[k, 0, h] = ends[k, 1, h] = -1e9
     for i in range(len(labels)):
         for h in range(len(headings)):
             along = headings[h, 0] * xyz[0, i] + headings[h, 1] * xyz[1, i]
@@ -149,15 +154,16 @@ def _extents(xyz: Array, labels: Array, count: int, headings: Array) -> Array:
 
 
 @finite_kernel
-def _measure(xyz: Array, labels: Array, count: int, table: float) -> Array:
+def _measure(xyz: Points, labels: Integers, count: int, table: float) -> Array:
     """(count, 6): each cluster's points, top, width and centre. A few strays change little."""
-    sums, heights = np.zeros((count, 7)), np.zeros((count, 256), np.int32)
+    sums, heights = zeros((count, 7), np.float64), zeros((count, 256), np.int32)
     for i in range(len(labels)):
         k, x, y, z = labels[i], np.float64(xyz[0, i]), np.float64(xyz[1, i]), np.float64(xyz[2, i])
-        for column, value in enumerate((1.0, x, y, z, x * x, y * y, x * y)):
-            sums[k, column] += value
+        terms = 1.0, x, y, z, x * x, y * y, x * y
+        for column in range(7):
+            sums[k, column] += terms[column]
         heights[k, min(max(int((z - table) * 500), 0), 255)] += 1
-    sizes = np.empty((count, 6))
+    sizes = empty((count, 6), np.float64)
     for k in range(count):
         n, level, above = sums[k, 0], 256, 0
         while above < 0.12 * n:
@@ -167,6 +173,6 @@ def _measure(xyz: Array, labels: Array, count: int, table: float) -> Array:
         xx, yy, xy = sums[k, 4] / n - x * x, sums[k, 5] / n - y * y, sums[k, 6] / n - x * y
         longest = (xx + yy) / 2 + np.sqrt((xx - yy) ** 2 / 4 + xy * xy)
         width = np.sqrt(12 * max(longest, 0.0))  # of a bar with that variance
-        for column, value in enumerate((n, (level + 0.5) / 500, width, x, y, z)):
-            sizes[k, column] = value
+        sizes[k, 0], sizes[k, 1], sizes[k, 2] = n, (level + 0.5) / 500, width
+        sizes[k, 3], sizes[k, 4], sizes[k, 5] = x, y, z
     return sizes

@@ -4,6 +4,8 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.compute import finite_kernel
+from manivid3d_core.kernels.allocation import empty
+from manivid3d_core.kernels.signatures import Floats2D, Matrix, Points
 from manivid3d_description.render import render_depth
 from manivid3d_description.surface import Surface
 from manivid3d_perception.pose.registration import Fit, moved_by
@@ -50,8 +52,8 @@ def unshaded(surface: Surface, seen: Array, fit: Fit, margin: float) -> Array:
 
 
 @finite_kernel
-def _before(xyz: Array, lens: Array, depth: Array, scale: float, margin: float) -> Array:
-    clear = np.ones(xyz.shape[1], np.bool_)
+def _before(xyz: Points, lens: Matrix, depth: Floats2D, scale: float, margin: float) -> Array:
+    clear = empty(xyz.shape[1], np.bool_)
     for i in range(len(clear)):
         u = min(
             max(int(lens[0, 0] * xyz[0, i] / xyz[2, i] + lens[0, 2] + 0.5), 1), depth.shape[1] - 2
@@ -59,6 +61,7 @@ def _before(xyz: Array, lens: Array, depth: Array, scale: float, margin: float) 
         v = min(
             max(int(lens[1, 1] * xyz[1, i] / xyz[2, i] + lens[1, 2] + 0.5), 1), depth.shape[0] - 2
         )
+        clear[i] = True
         for step in range(9):
             robot = depth[v + step // 3 - 1, u + step % 3 - 1]
             clear[i] &= (robot == 0) | (xyz[2, i] * scale < robot - margin)

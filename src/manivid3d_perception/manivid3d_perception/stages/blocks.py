@@ -5,7 +5,9 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from manivid3d_core.arrays import Array, Scalar
 from manivid3d_core.compute import finite_kernel
+from manivid3d_core.kernels.allocation import empty, zeros
 from manivid3d_core.kernels.lanes import inlined
+from manivid3d_core.kernels.signatures import Floats2D, Integers, Points
 
 PADDING = 32
 """Boxes come in a multiple of this, and so many spare points follow the last: whole vectors."""
@@ -18,21 +20,35 @@ _BITS = 10  # of each coordinate on the curve, and of each of the sort's three d
 _CELLS = 1 << _BITS
 
 
-@finite_kernel
 def build_blocks(xyz: Array, size: int) -> tuple[Array, Array, Array, Array]:
     """Sort finite (3, N) points along Morton's curve, and cut it where it jumps farthest.
 
     Returns the sorted points, their (N,) original indices, the (B + 1,) starts of the blocks, none
     longer than `size`, and their boxes as six rows: the least x, y and z, then the greatest.
     """
+    points, order, starts, boxes, count = _cut(xyz, _sorted_keys(xyz, bounds(xyz)), size)
+    return points, order, starts[: count + 1], boxes
+
+
+@finite_kernel
+def bounds(xyz: Points) -> Array:
+    """(2, 3) float32: the least and the greatest coordinates of one or more finite points."""
+    box = empty((2, 3), np.float32)
+    for axis in range(3):
+        box[0, axis], box[1, axis] = extent(xyz, axis, 0, xyz.shape[1])
+    return box
+
+
+@finite_kernel
+def _cut(xyz: Points, keys: Integers, size: int) -> tuple[Array, Array, Array, Array, int]:
     total = xyz.shape[1]
-    keys = _sorted_keys(xyz)
-    points, order = np.empty((3, total + PADDING), np.float32), np.empty(total, np.int32)
+    points, order = empty((3, total + PADDING), np.float32), empty(total, np.int32)
     for i in range(total):
         order[i] = j = np.uint32(keys[i])
         points[0, i], points[1, i], points[2, i] = xyz[0, j], xyz[1, j], xyz[2, j]
-    points[:, total:] = AWAY
-    starts, count = np.zeros(total // (size // 4) + 2, np.int32), 0
+    for i in range(total, total + PADDING):
+        points[0, i] = points[1, i] = points[2, i] = AWAY
+    starts, count = zeros(total // (size // 4) + 2, np.int32), 0
     while starts[count] + size < total:
         best = 0  # how high a bit changes, then where
         for i in range(np.uint64(starts[count] + size // 4), np.uint64(starts[count] + size + 1)):
@@ -41,42 +57,44 @@ def build_blocks(xyz: Array, size: int) -> tuple[Array, Array, Array, Array]:
         starts[count] = best & 0xFFFFFFFF
     count += 1
     starts[count] = total
-    boxes = np.full((6, (count + PADDING - 1) // PADDING * PADDING), AWAY, np.float32)
-    for block in range(count):
-        for axis in range(3):
+    boxes = empty((6, (count + PADDING - 1) // PADDING * PADDING), np.float32)
+    for axis in range(3):
+        for block in range(count):
             low, high = extent(points, axis, starts[block], starts[block + 1])
             boxes[axis, block], boxes[3 + axis, block] = low, high
-    return points, order, starts[: count + 1], boxes
+        for block in range(count, boxes.shape[1]):
+            boxes[axis, block] = boxes[3 + axis, block] = AWAY
+    return points, order, starts, boxes, count
 
 
 @inlined
-def extent(xyz: Array, axis: int, start: int, stop: int) -> tuple[Scalar, Scalar]:
+def extent(xyz: Points, axis: int, start: int, stop: int) -> tuple[Scalar, Scalar]:
     """The least and greatest of a run of one coordinate."""
     low, high = np.int32(0x7FFFFFFF), np.int32(-0x7FFFFFFF)
     for i in range(np.uint64(start), np.uint64(stop)):  # unsigned indices need no wrapping
-        rank = _rank(np.float32(xyz[axis, i]).view(np.int32))
+        rank = ordered(np.float32(xyz[axis, i]).view(np.int32))
         low, high = min(low, rank), max(high, rank)
-    return np.int32(_rank(low)).view(np.float32), np.int32(_rank(high)).view(np.float32)
+    return np.int32(ordered(low)).view(np.float32), np.int32(ordered(high)).view(np.float32)
 
 
 @inlined
-def _rank(bits: Scalar) -> Scalar:
+def ordered(bits: Scalar) -> Scalar:
     """A float's bits as an integer that sorts alike, and back. Only integer extremes vectorise."""
     return np.int32(bits ^ (bits >> 31 & 0x7FFFFFFF))
 
 
 @finite_kernel
-def _sorted_keys(xyz: Array) -> Array:
+def _sorted_keys(xyz: Points, box: Floats2D) -> Array:
     """Each point's place on the curve, above its index in the low 32 bits; by radix sort."""
     total = xyz.shape[1]
-    (x0, x1), (y0, y1) = extent(xyz, 0, 0, total), extent(xyz, 1, 0, total)
-    z0, z1 = extent(xyz, 2, 0, total)
-    scale = np.float32((_CELLS - 1) / max(x1 - x0, y1 - y0, z1 - z0, 1e-6))
-    keys, spare = np.empty(total, np.int64), np.empty(total, np.int64)
+    x0, y0, z0 = box[0, 0], box[0, 1], box[0, 2]
+    side = max(max(box[1, 0] - x0, box[1, 1] - y0), box[1, 2] - z0)
+    scale = np.float32((_CELLS - 1) / max(np.float64(side), 1e-6))
+    keys, spare = empty(total, np.int64), empty(total, np.int64)
     for i in range(total):
         x, y, z = (xyz[0, i] - x0) * scale, (xyz[1, i] - y0) * scale, (xyz[2, i] - z0) * scale
         keys[i] = np.int64(np.int32(_spread(x) | _spread(y) << 1 | _spread(z) << 2)) << 32 | i
-    places = np.zeros((3, _CELLS), np.uint32)
+    places = zeros((3, _CELLS), np.uint32)
     for i in range(total):
         for digit in range(3):
             places[digit, keys[i] >> (32 + _BITS * digit) & (_CELLS - 1)] += 1

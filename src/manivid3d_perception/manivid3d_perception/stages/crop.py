@@ -1,13 +1,22 @@
 """Depth cropping and plane removal: the only passes over a whole frame."""
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 
 from manivid3d_core.arrays import Array, Scalar
 from manivid3d_core.compute import finite_kernel, kernel
+from manivid3d_core.kernels.allocation import empty, zeros
+from manivid3d_core.kernels.signatures import Bytes, Indices, OutBytes, Points, Vector, Words
 from manivid3d_perception.stages.blocks import extent, lowest_bit
 
-_NEAR, _FAR = np.float32(1e-6), np.float32(1e3)
-_COLLECT = np.uint64(0x0102040810204080)
+NO_PLANE = np.array([0.0, 0.0, 0.0, 1e3])
+"""Stands in where there is no plane to remove: every point is far from it."""
+
+_NEAR = np.float32(1e-6)  # metres; the least depth by which a kernel divides
+_FAR = np.float32(1e3)  # metres; a larger coordinate is garbage
+_COLLECT = np.uint64(0x0102040810204080)  # a product's top byte gets a bit from each of 8 bytes
 
 
 @kernel
@@ -16,14 +25,15 @@ def _usable(x: Scalar, y: Scalar, z: Scalar, max_depth: Scalar) -> Scalar:
 
 
 @kernel
-def count_cropped(xyz: Array, max_depth: float) -> tuple[int, int]:
+def count_cropped(xyz: Points, max_depth: float) -> tuple[int, int]:
     """How many points are finite and in front of the camera, and how many of those are in range."""
-    xs, ys, zs, limit = xyz[0], xyz[1], xyz[2], np.float32(max_depth)
+    limit = np.float32(max_depth)
     valid = cropped = np.int32(0)
-    for i in range(len(xs)):
-        valid = np.int32(valid + _usable(xs[i], ys[i], zs[i], _FAR))
-        cropped = np.int32(cropped + _usable(xs[i], ys[i], zs[i], limit))
-    return int(valid), int(cropped)
+    for i in range(xyz.shape[1]):
+        x, y, z = xyz[0, i], xyz[1, i], xyz[2, i]
+        valid = np.int32(valid + _usable(x, y, z, _FAR))
+        cropped = np.int32(cropped + _usable(x, y, z, limit))
+    return valid, cropped  # type: ignore[return-value]
 
 
 def draw_cropped(xyz: Array, max_depth: float, jitter: Array) -> Array:
@@ -32,60 +42,68 @@ def draw_cropped(xyz: Array, max_depth: float, jitter: Array) -> Array:
 
 
 @kernel
-def spread(total: int, jitter: Array) -> Array:
+def spread(total: int, jitter: Vector) -> Array:
     """An index from each of `len(jitter)` equal runs of so many."""
-    picks, length = np.empty(len(jitter), np.uint32), total / max(len(jitter), 1)
+    picks, length = empty(len(jitter), np.uint32), total / max(len(jitter), 1)
     for run in range(len(jitter)):
         start, stop = int(run * length + 1e-7), int((run + 1) * length + 1e-7)
         picks[run] = start + int(jitter[run] * (stop - start))
     return picks
 
 
-@kernel
 def take_cropped(xyz: Array, max_depth: float, indices: Array) -> Array:
     """Those of the indexed points that are in range."""
-    some, keep, limit = take(xyz, indices), flags(len(indices)), np.float32(max_depth)
-    for i in range(len(indices)):
-        keep[i] = _usable(some[0, i], some[1, i], some[2, i], limit)
-    return some if keep.sum() == len(indices) else take(some, flagged(keep))
-
-
-@kernel
-def off_planes(xyz: Array, max_depth: float, planes: Array, margins: Array) -> Array:
-    """The indices of the points in range that are clear of K ≥ 1 planes by their (K,) margins."""
-    xs, ys, zs, limit = xyz[0], xyz[1], xyz[2], np.float32(max_depth)
-    keep = flags(len(xs))
-    for k in range(len(planes)):
-        a, b, c = np.float32(planes[k, 0]), np.float32(planes[k, 1]), np.float32(planes[k, 2])
-        d, least, first = np.float32(planes[k, 3]), np.float32(margins[k]), np.uint8(k == 0)
-        for i in range(len(xs)):
-            x, y, z = xs[i], ys[i], zs[i]
-            clear = _usable(x, y, z, limit) & (abs(a * x + b * y + c * z + d) > least)
-            keep[i] = (keep[i] | first) & clear
-    return flagged(keep)
+    some = take(xyz, indices)
+    kept = off_plane(some, max_depth, NO_PLANE, 0.0)
+    return some if len(kept) == len(indices) else take(some, kept)
 
 
 def off_plane(xyz: Array, max_depth: float, plane: Array, margin: float) -> Array:
-    """`off_planes`, for one."""
-    return off_planes(xyz, max_depth, plane[None], np.array([margin]))
+    """The indices of the points in range that are clear of a plane by `margin`."""
+    return off_planes(xyz, max_depth, [plane], [margin])
+
+
+def off_planes(
+    xyz: Array, max_depth: float, planes: Sequence[Array], margins: Sequence[float]
+) -> Array:
+    """As `off_plane`, for one or more."""
+    keep = flags(xyz.shape[1])
+    for index, (plane, margin) in enumerate(zip(planes, margins, strict=True)):
+        _flag_clear(xyz, max_depth, plane, margin, index == 0, keep)
+    return flagged(keep)
 
 
 @kernel
+def _flag_clear(
+    xyz: Points, max_depth: float, plane: Vector, margin: float, first: bool, keep: OutBytes
+) -> None:
+    a, b, c = np.float32(plane[0]), np.float32(plane[1]), np.float32(plane[2])
+    d, least, limit = np.float32(plane[3]), np.float32(margin), np.float32(max_depth)
+    for i in range(xyz.shape[1]):
+        x, y, z = xyz[0, i], xyz[1, i], xyz[2, i]
+        clear = _usable(x, y, z, limit) & (abs(a * x + b * y + c * z + d) > least)
+        keep[i] = (keep[i] | np.uint8(first)) & clear
+
+
 def flags(count: int) -> Array:
     """At least `count` zero bytes, for `flagged`."""
     return np.zeros((count + 63) // 64 * 64, np.uint8)
 
 
-@kernel
 def flagged(keep: Array) -> Array:
     """`np.flatnonzero`, 64 flags at a time: most of a frame is plane, and is skipped whole."""
-    words, total = keep.view(np.uint64), np.int32(0)
+    return _flagged(keep, keep.view(np.uint64))
+
+
+@kernel
+def _flagged(keep: Bytes, words: Words) -> Array:
+    total = np.int32(0)
     for i in range(len(keep)):
         total = np.int32(total + keep[i])
-    indices, count = np.empty(total, np.uint32), np.uint64(0)
+    indices, count = empty(total, np.uint32), np.uint64(0)
     for run in range(len(keep) // 64):
         bits = np.uint64(0)
-        for word in range(8):  # the product's top byte collects a bit from each of eight bytes
+        for word in range(8):
             bits |= words[8 * run + word] * _COLLECT >> np.uint64(56) << np.uint64(8 * word)
         while bits:
             indices[count] = 64 * run + np.int64(lowest_bit(bits))
@@ -94,19 +112,19 @@ def flagged(keep: Array) -> Array:
 
 
 @kernel
-def take(xyz: Array, indices: Array) -> Array:
+def take(xyz: Points, indices: Indices) -> Array:
     """`xyz[:, indices]`, several times quicker."""
-    out = np.empty((3, len(indices)), np.float32)
+    out = empty((3, len(indices)), np.float32)
     for i in range(len(indices)):
-        j = np.uint32(indices[i])
+        j = indices[i]
         out[0, i], out[1, i], out[2, i] = xyz[0, j], xyz[1, j], xyz[2, j]
     return out
 
 
 @finite_kernel
-def field_of_view(xyz: Array) -> Array:
+def field_of_view(xyz: Points) -> Array:
     """The least and greatest x/z, then y/z, of some valid points; zeros for none."""
-    bounds, slopes = np.zeros(4), np.empty((2, xyz.shape[1]), np.float32)
+    bounds, slopes = zeros(4, np.float64), empty((2, xyz.shape[1]), np.float32)
     for axis in range(2 if xyz.shape[1] else 0):
         for i in range(xyz.shape[1]):
             slopes[axis, i] = xyz[axis, i] / max(xyz[2, i], _NEAR)
@@ -114,24 +132,28 @@ def field_of_view(xyz: Array) -> Array:
     return bounds
 
 
-@finite_kernel
 def ray_density(xyz: Array, bounds: Array) -> float:
     """Of valid points within their `field_of_view`: the median over the cells that hold any."""
-    side = max(min(int(np.sqrt(xyz.shape[1] / 24)), 32), 1)
-    across, down = side / max(bounds[1] - bounds[0], 1e-6), side / max(bounds[3] - bounds[2], 1e-6)
-    a, b, left, top = (
-        np.float32(across),
-        np.float32(down),
-        np.float32(bounds[0]),
-        np.float32(bounds[2]),
-    )
-    cells, counts = np.empty(xyz.shape[1], np.uint32), np.zeros(side * side, np.int32)
-    last = np.int32(side - 1)
+    left, right, top, bottom = bounds.tolist()
+    side = max(min(int(math.sqrt(xyz.shape[1] / 24)), 32), 1)
+    across, down = side / max(right - left, 1e-6), side / max(bottom - top, 1e-6)
+    counts = _count_rays(xyz, side, left, top, across, down)
+    held = np.sort(counts[counts > 0]).tolist() or [0]  # `np.median` takes longer than the kernel.
+    return float((held[len(held) // 2] + held[(len(held) - 1) // 2]) / 2 * across * down)
+
+
+@finite_kernel
+def _count_rays(
+    xyz: Points, side: int, left: float, top: float, across: float, down: float
+) -> Array:
+    """The points in each cell of a square grid, with `across` and `down` cells a unit of slope."""
+    cells, counts = empty(xyz.shape[1], np.uint32), zeros(side * side, np.int32)
+    zero, last = np.int32(0), np.int32(side - 1)
     for i in range(len(cells)):
         near = np.float32(1) / max(xyz[2, i], _NEAR)
-        u = min(max(np.int32((xyz[0, i] * near - left) * a), np.int32(0)), last)
-        v = min(max(np.int32((xyz[1, i] * near - top) * b), np.int32(0)), last)
-        cells[i] = np.int32(v * np.int32(side)) + u
-    for cell in cells:
-        counts[cell] += 1
-    return np.median(counts[counts > 0]) * across * down if len(cells) else 0.0
+        u = np.int32((xyz[0, i] * near - np.float32(left)) * np.float32(across))
+        v = np.int32((xyz[1, i] * near - np.float32(top)) * np.float32(down))
+        cells[i] = np.int32(min(max(v, zero), last) * np.int32(side)) + min(max(u, zero), last)
+    for i in range(len(cells)):
+        counts[cells[i]] += 1
+    return counts

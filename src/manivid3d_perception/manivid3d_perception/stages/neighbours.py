@@ -5,15 +5,26 @@ import numpy as np
 from manivid3d_core.arrays import Array
 from manivid3d_core.compute import finite_kernel
 from manivid3d_core.kernels import lanes
+from manivid3d_core.kernels.allocation import empty
 from manivid3d_core.kernels.lanes import WIDTH, Lanes, Pointer, inlined, load, most, where
+from manivid3d_core.kernels.signatures import (
+    Floats,
+    Floats2D,
+    Integers,
+    Integers32,
+    OutImage,
+    Points,
+)
 from manivid3d_perception.stages.blocks import PADDING, build_blocks, extent, lowest_bit
 
-_BLOCK = _RUN = 32
-_FIRST_REACH, _WIDENING = 1.5, 2.5
-_INTERPOLATIONS, _MAX_PASSES = 6, 80
+_BLOCK = 32  # points in a block at most, so that one integer has a bit for each
+_RUN = 32  # points in image order that share a box
+_FIRST_REACH = 1.5  # a margin on the squared radius that is expected to hold the neighbours
+_WIDENING = 2.5  # the factor on that squared radius, each time it holds too few
+_INTERPOLATIONS = 6  # passes that guess the k-th distance from the counts; later ones bisect
+_MAX_PASSES = 80  # more than bisection needs to exhaust a float32
 
 
-@finite_kernel
 def mean_distances(xyz: Array, counts: Array, k: int, tolerance: float) -> Array:
     """(N,) metres to the `k` nearest, itself included. A point counts as `counts` points.
 
@@ -21,12 +32,22 @@ def mean_distances(xyz: Array, counts: Array, k: int, tolerance: float) -> Array
     Each block gathers the points within a reach of it, and widens that until all are served.
     """
     points, order, starts, boxes = build_blocks(xyz, _BLOCK)
-    total, room = len(order), len(order) + PADDING
-    means, memory = np.empty(total, np.float32), np.empty((17, room), np.float32)
-    for i in range(room):
-        memory[0, i], memory[1, i], memory[2, i] = points[0, i], points[1, i], points[2, i]
-    for i in range(total):
-        memory[3, i] = counts[np.uint32(order[i])]
+    memory = np.empty((17, points.shape[1]), np.float32)
+    memory[:3], memory[3, : len(order)] = points, counts.take(order)
+    return _mean_distances(memory, order, starts, boxes, k, tolerance)
+
+
+@finite_kernel
+def _mean_distances(
+    memory: OutImage,
+    order: Integers32,
+    starts: Integers32,
+    boxes: Floats2D,
+    k: int,
+    tolerance: float,
+) -> Array:
+    """The first four rows of `memory` hold the sorted x, y, z and weights; the rest is scratch."""
+    means, room = empty(len(order), np.float32), memory.shape[1]
     cloud, near = lanes.address(memory), lanes.address(memory[4:])
     shares, squares = lanes.address(memory[8:]), lanes.address(memory[9:])
     found = lanes.scratch(8)
@@ -64,26 +85,27 @@ def mean_distances(xyz: Array, counts: Array, k: int, tolerance: float) -> Array
                             means[np.uint32(order[first + lane])] = found[lane]
                     waiting ^= served << offset
             reach *= _WIDENING
-    memory[0, 0] = 0  # the pointers into it do not keep it alive
     return means
 
 
 @finite_kernel
-def least_mean_distances(xyz: Array, counts: Array, queries: Array, k: int, radius: float) -> Array:
+def least_mean_distances(
+    xyz: Points, counts: Floats, queries: Integers, k: int, radius: float
+) -> Array:
     """As `mean_distances`, for a few indices, with points beyond `radius` counted as at it."""
     total, reach = len(counts), radius * radius
-    memory = np.empty((13, total + PADDING), np.float32)
+    memory = empty((13, total + PADDING), np.float32)
     near, shares = lanes.address(memory), lanes.address(memory[4:])
     squares, eight = lanes.address(memory[5:]), lanes.scratch(24)
     for i in range(total):
         near[4 * i], near[4 * i + 1], near[4 * i + 2] = xyz[0, i], xyz[1, i], xyz[2, i]
         near[4 * i + 3] = counts[i]
-    boxes = np.empty((6, (total + _RUN - 1) // _RUN), np.float32)  # runs of an image are compact
+    boxes = empty((6, (total + _RUN - 1) // _RUN), np.float32)  # runs of an image are compact
     for run in range(boxes.shape[1]):
         for axis in range(3):
             limits = extent(xyz, axis, _RUN * run, min(_RUN * (run + 1), total))
             boxes[axis, run], boxes[3 + axis, run] = limits
-    means = np.empty(len(queries) + WIDTH, np.float32)
+    means = empty(len(queries) + WIDTH, np.float32)
     for first in range(0, len(queries), WIDTH):
         for i in range(3 * WIDTH):
             eight[i] = xyz[i // WIDTH, queries[min(first + i % WIDTH, len(queries) - 1)]]

@@ -4,12 +4,15 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.compute import finite_kernel
+from manivid3d_core.kernels.allocation import zeros
+from manivid3d_core.kernels.signatures import Floats, Points
 from manivid3d_perception.stages.neighbours import least_mean_distances, mean_distances
 from manivid3d_perception.stages.thinning import Thinning, thin
 
-_EXACT, _ROUGH = 1e-5, 0.1  # tolerances; a thinned cloud's distances are rough anyway
-_WORTH_GROUPING = 1024
-_RUN = 128
+_EXACT = 1e-5  # the tolerance of a mean distance, as a share of the farthest neighbour's
+_ROUGH = 0.1  # the same for a thinned cloud, whose distances are rough anyway
+_WORTH_GROUPING = 1024  # points; fewer are judged sooner one by one
+_RUN = 128  # points that are counted between two tests for an early end
 
 
 def statistical_inliers(
@@ -52,7 +55,7 @@ def _distances_and_limit(
 
 
 @finite_kernel
-def _limit(distance: Array, counts: Array, cell: float, k: int, std_ratio: float) -> float:
+def _limit(distance: Floats, counts: Floats, cell: float, k: int, std_ratio: float) -> float:
     total = first = second = 0.0
     for i in range(len(distance)):
         # Thinning put a cell's points in one place. Spread over it, k of them lie this far off.
@@ -66,13 +69,13 @@ def _limit(distance: Array, counts: Array, cell: float, k: int, std_ratio: float
 
 
 @finite_kernel
-def has_neighbours(xyz: Array, neighbours: int, radius: float) -> Array:
+def has_neighbours(xyz: Points, neighbours: int, radius: float) -> Array:
     """An (N,) mask of the points with that many others within `radius`.
 
     Statistics fail on the few points of a half-hidden object, so the policy's points use this.
     """
     total, limit = xyz.shape[1], np.float32(radius * radius)
-    mask, runs = np.zeros(total, np.bool_), (total + _RUN - 1) // _RUN
+    mask, runs = zeros(total, np.bool_), (total + _RUN - 1) // _RUN
     for query in range(total):
         x, y, z, count = xyz[0, query], xyz[1, query], xyz[2, query], np.int32(0)
         for step in range(runs):  # onwards in image order, where neighbours come soonest

@@ -4,9 +4,12 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.compute import finite_kernel
+from manivid3d_core.kernels.allocation import zeros
+from manivid3d_core.kernels.signatures import OutVector, Points
 
 _MISS_CHANCE = 1e-8  # of stopping before any sample of three inliers was drawn
-_MIN_INLIERS, _MIN_SHARE = 10, 0.1
+_MIN_INLIERS = 10  # points; fewer may lie in a plane by chance
+_MIN_SHARE = 0.1  # of the points, unless the caller gives another
 _MIN_WIDTH = 0.01  # metres of spread along the plane; less is a line, which fixes no plane
 
 
@@ -33,10 +36,10 @@ def fit_plane(
 
 
 @finite_kernel
-def _search(xyz: Array, threshold: float, iterations: int, seed: int) -> tuple[Array, int]:
+def _search(xyz: Points, threshold: float, iterations: int, seed: int) -> tuple[Array, int]:
     xs, ys, zs, limit = xyz[0], xyz[1], xyz[2], np.float32(threshold)
-    best, most, needed = np.zeros(4), 0, float(iterations)
-    state, picks = np.uint64(seed), np.zeros(3, np.int64)
+    best, most, needed = zeros(4, np.float64), 0, float(iterations)
+    state, picks = np.uint64(seed), zeros(3, np.int64)
     for iteration in range(iterations):
         if iteration >= needed:
             break
@@ -61,7 +64,7 @@ def _search(xyz: Array, threshold: float, iterations: int, seed: int) -> tuple[A
 
 
 @finite_kernel
-def _refit(xyz: Array, plane: Array, threshold: float) -> float:
+def _refit(xyz: Points, plane: OutVector, threshold: float) -> float:
     """Least squares in place, on ever closer inliers, so that objects' feet do not lift it.
 
     Returns the inliers' RMS distance, or -1 if they span no plane.

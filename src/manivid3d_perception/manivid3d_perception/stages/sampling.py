@@ -4,12 +4,15 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.compute import finite_kernel
-from manivid3d_perception.stages.blocks import build_blocks, extent
-from manivid3d_perception.stages.crop import flagged, flags
+from manivid3d_core.kernels.allocation import empty, zeros
+from manivid3d_core.kernels.lanes import inlined
+from manivid3d_core.kernels.signatures import Floats, Floats2D, Integers32, OutBytes, Points, Words
+from manivid3d_perception.stages.blocks import bounds, build_blocks, ordered
 
 _ZERO = np.float32(0)
-_LEAF = 128
-_MIN_SCALE = 1e-3
+_LEAF = 128  # points in a block, at most
+_MIN_SCALE = 1e-3  # metres; a cloud of one point must not be divided by zero
+_UNREACHED = 0x7F000000  # the bits of a squared distance that is larger than any real one
 
 
 def percentile_box(
@@ -21,7 +24,9 @@ def percentile_box(
     """
     if not xyz.shape[1]:
         return np.zeros(3), 1.0
-    return _box(xyz, np.ones(xyz.shape[1], np.float32) if counts is None else counts, percentile)
+    weights = np.ones(xyz.shape[1], np.float32) if counts is None else counts
+    low, high = _percentiles(xyz, weights, bounds(xyz), percentile / 100)
+    return (low + high) / 2, max(float((high - low).max()) / 2, _MIN_SCALE)
 
 
 def farthest_points(xyz: Array, count: int, first: int = 0) -> Array:
@@ -32,54 +37,85 @@ def farthest_points(xyz: Array, count: int, first: int = 0) -> Array:
     count = min(count, xyz.shape[1])
     if not count:
         return np.empty(0, np.int32)
-    return _farthest(xyz, *build_blocks(xyz, _LEAF), count, first)
+    points, order, starts, boxes = build_blocks(xyz, _LEAF)
+    stale = np.zeros(boxes.shape[1], np.uint8)
+    scratch = stale, stale.view(np.uint64)
+    chosen, found = _farthest(xyz, points, order, starts, boxes, *scratch, count, first)
+    return chosen[:found]
 
 
 @finite_kernel
-def _box(xyz: Array, counts: Array, percentile: float) -> tuple[Array, float]:
-    """NumPy's percentiles. A histogram says where each lies, so only a bin or two is sorted."""
-    total, centre, scale = len(counts), np.empty(3), _MIN_SCALE
-    bins, chosen = np.empty(total, np.uint8), flags(total)
+def _percentiles(xyz: Points, counts: Floats, box: Floats2D, share: float) -> Array:
+    """(2, 3): NumPy's quantile and its mirror. A histogram narrows each down to a bin or two."""
+    total, ends = len(counts), empty((2, 3), np.float64)
+    bins, members = empty(total, np.uint8), empty((2, total), np.float32)
     for axis in range(3):
-        (least, most), below = extent(xyz, axis, 0, total), np.zeros(257)
-        rate = np.float32(255 / max(most - least, 1e-9))
+        least, below = box[0, axis], zeros(257, np.float64)
+        rate = np.float32(255 / max(np.float64(box[1, axis] - least), 1e-9))
         for i in range(total):
             bins[i] = np.int32((xyz[axis, i] - least) * rate)
         for i in range(total):
             below[bins[i] + 1] += counts[i]
-        below, low, high = below.cumsum(), 0.0, 0.0
-        for share in (percentile / 100, 1 - percentile / 100):
-            rank = (below[-1] - 1) * share
+        for i in range(256):
+            below[i + 1] += below[i]
+        for side in range(2):
+            rank = (below[256] - 1) * abs(side - share)
             inner, outer = np.floor(rank), np.ceil(rank)
-            first, last = (below <= inner).sum() - 1, (below <= outer).sum() - 1
+            first = last = size = 0
+            for i in range(1, 257):
+                first, last = first + (below[i] <= inner), last + (below[i] <= outer)
             for i in range(total):
-                chosen[i] = (bins[i] >= np.uint8(first)) & (bins[i] <= np.uint8(last))
-            members, passed, a, b = flagged(chosen), below[first], 0.0, 0.0
-            for member in members[xyz[axis][members].argsort()]:
-                a = xyz[axis, member] if passed <= inner else a
-                b = xyz[axis, member] if passed <= outer else b
-                passed += counts[member]
-            low, high = high, a + (b - a) * (rank - inner)
-        centre[axis], scale = (low + high) / 2, max(scale, (high - low) / 2)
-    return centre, scale
+                if np.uint8(bins[i] - first) <= np.uint8(last - first):
+                    members[0, size], members[1, size] = xyz[axis, i], counts[i]
+                    size += 1
+            a = _ranked(members, size, inner - below[first])
+            b = _ranked(members, size, outer - below[first])
+            ends[side, axis] = a + (b - a) * (rank - inner)
+    return ends
+
+
+@inlined
+def _ranked(members: Floats2D, size: int, rank: float) -> float:
+    """Of values and their weights, in two rows: the least with more than `rank` at or below it.
+
+    It bisects the values' bits, which vectorises as a sort cannot.
+    """
+    low, high = -(1 << 31), (1 << 31) - 1
+    while low < high:
+        half, weight = (low + high) >> 1, np.float32(0)
+        for i in range(size):
+            passed = ordered(np.float32(members[0, i]).view(np.int32)) <= np.int32(half)
+            weight += members[1, i] * np.float32(passed)
+        low, high = (low, half) if weight > rank else (half + 1, high)
+    return np.float64(np.int32(ordered(np.int32(low))).view(np.float32))
 
 
 @finite_kernel
 def _farthest(
-    xyz: Array, points: Array, order: Array, starts: Array, limits: Array, count: int, first: int
-) -> Array:
-    """A new sample only changes the leaves that are nearer to it than their own farthest point."""
+    xyz: Points,
+    points: Points,
+    order: Integers32,
+    starts: Integers32,
+    limits: Floats2D,
+    stale: OutBytes,
+    words: Words,
+    count: int,
+    first: int,
+) -> tuple[Array, int]:
+    """A new sample only changes the leaves that are nearer to it than their own farthest point.
+
+    `stale` flags those leaves, and `words` is the same memory, eight flags at a time.
+    """
     leaves, size = len(starts) - 1, limits.shape[1]
-    blocks, widest = np.zeros((leaves, 3, _LEAF), np.float32), np.zeros(size, np.float32)
+    blocks, widest = zeros((leaves, 3, _LEAF), np.float32), zeros(size, np.int32)
     # Squared distances to the sample. They sort as their bits do, and integer extremes vectorise.
-    gaps = np.zeros((leaves, _LEAF), np.int32)
+    gaps = zeros((leaves, _LEAF), np.int32)
     for leaf in range(leaves):
-        start, widest[leaf] = np.uint64(starts[leaf]), 1e30
+        start, widest[leaf] = np.uint64(starts[leaf]), _UNREACHED
         for i in range(np.uint64(starts[leaf + 1] - starts[leaf])):
             blocks[leaf, 0, i], blocks[leaf, 1, i] = points[0, start + i], points[1, start + i]
-            blocks[leaf, 2, i], gaps[leaf, i] = points[2, start + i], 0x7F000000
-    chosen, stale = np.empty(count, np.int32), np.zeros(size, np.uint8)
-    widest_bits, words = widest.view(np.int32), stale.view(np.uint64)
+            blocks[leaf, 2, i], gaps[leaf, i] = points[2, start + i], _UNREACHED
+    chosen = empty(count, np.int32)
     chosen[0] = first
     for step in range(1, count):
         x, y, z = xyz[0, chosen[step - 1]], xyz[1, chosen[step - 1]], xyz[2, chosen[step - 1]]
@@ -87,7 +123,7 @@ def _farthest(
             a = max(limits[0, leaf] - x, x - limits[3, leaf], _ZERO)
             b = max(limits[1, leaf] - y, y - limits[4, leaf], _ZERO)
             c = max(limits[2, leaf] - z, z - limits[5, leaf], _ZERO)
-            stale[leaf] = a * a + b * b + c * c < widest[leaf]
+            stale[leaf] = np.float32(a * a + b * b + c * c).view(np.int32) < widest[leaf]
         for word in range(len(words)):
             if not words[word]:
                 continue
@@ -101,15 +137,15 @@ def _farthest(
                             gaps[leaf, i], np.float32(a * a + b * b + c * c).view(np.int32)
                         )
                         top = max(top, gap)
-                    widest_bits[leaf] = top
+                    widest[leaf] = top
         top, winner, slot = np.int32(0), np.int32(0), np.int32(0)
         for leaf in range(size):
-            top = max(top, widest_bits[leaf])
+            top = max(top, widest[leaf])
         if not top:  # only copies of chosen points are left
-            return chosen[:step]
+            return chosen, step
         for leaf in range(size):
-            winner = max(winner, np.int32(leaf) if widest_bits[leaf] == top else np.int32(0))
+            winner = max(winner, np.int32(leaf) if widest[leaf] == top else np.int32(0))
         for i in range(_LEAF):
             slot = max(slot, np.int32(i) if gaps[np.uint32(winner), i] == top else np.int32(0))
         chosen[step] = order[starts[winner] + slot]
-    return chosen
+    return chosen, count

@@ -10,6 +10,8 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.compute import finite_kernel
+from manivid3d_core.kernels.allocation import empty, zeros
+from manivid3d_core.kernels.signatures import Points, Vector
 from manivid3d_perception.stages.crop import take
 from manivid3d_perception.stages.plane import fit_plane
 
@@ -51,7 +53,8 @@ def find_planes(
         equation, roughness = fit_plane(left, threshold, iterations, rng, least / left.shape[1])
         if equation is None:
             break
-        leak, left = _inspect(xyz, left, equation, threshold)
+        leak, others, count = _inspect(xyz, left, equation, threshold)
+        left = take(left, others[:count])
         if leak < _MAX_LEAK:  # else it is a slice through an arm, or through clutter
             planes.append(Plane(equation, roughness))
     if len(planes) < 2:
@@ -61,7 +64,7 @@ def find_planes(
 
 
 @finite_kernel
-def is_backdrop(xyz: Array, plane: Array) -> bool:
+def is_backdrop(xyz: Points, plane: Vector) -> bool:
     """Whether an even (3, N) sample shows nothing behind a plane, as with a wall or the floor."""
     behind = 0
     for i in range(xyz.shape[1]):
@@ -71,9 +74,13 @@ def is_backdrop(xyz: Array, plane: Array) -> bool:
 
 
 @finite_kernel
-def _inspect(xyz: Array, left: Array, plane: Array, threshold: float) -> tuple[float, Array]:
-    """The share of the rays that pass the plane's middle, and the points that are left."""
-    sums, others, count = np.zeros(6), np.empty(left.shape[1], np.uint32), 0
+def _inspect(
+    xyz: Points, left: Points, plane: Vector, threshold: float
+) -> tuple[float, Array, int]:
+    """The share of the rays that pass the plane's middle, then the indices and the number of the
+    points that are left.
+    """
+    sums, others, count = zeros(6, np.float64), empty(left.shape[1], np.uint32), 0
     for i in range(left.shape[1]):
         x, y, z = left[0, i], left[1, i], left[2, i]
         gap = abs(plane[0] * x + plane[1] * y + plane[2] * z + plane[3])
@@ -94,7 +101,7 @@ def _inspect(xyz: Array, left: Array, plane: Array, threshold: float) -> tuple[f
         middle = vv * u * u - 2 * uv * u * v + uu * v * v <= 2.25 * (uu * vv - uv * uv)
         passed += middle & (gap < -band)
         stopped += middle & (abs(gap) <= band)
-    return passed / max(passed + stopped, 1), take(left, others[:count])
+    return passed / max(passed + stopped, 1), others, count
 
 
 def _support_scores(xyz: Array, planes: Array, threshold: float) -> Array:

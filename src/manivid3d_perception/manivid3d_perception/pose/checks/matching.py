@@ -9,12 +9,14 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.compute import finite_kernel
+from manivid3d_core.kernels.allocation import empty, zeros
+from manivid3d_core.kernels.lanes import inlined
+from manivid3d_core.kernels.signatures import Integers, Matrices, Matrix, Points
 
 MOST = 4096
 """The most points or rays among which the nearest is sought."""
 
 
-@finite_kernel
 def facing(
     points: Array, normals: Array, links: Array, camera_from_link: Array, fattening: float
 ) -> tuple[Array, Array, Array]:
@@ -22,8 +24,16 @@ def facing(
 
     `fattening` is the metres by which the camera widens outlines.
     """
-    at, out = np.empty((3, len(links)), np.float32), np.empty((3, len(links)), np.float32)
-    owners, count = np.empty(len(links), np.int64), 0
+    at, out, owners, count = _facing(points, normals, links, camera_from_link, fattening)
+    return at[:, :count].copy(), out[:, :count].copy(), owners[:count]
+
+
+@finite_kernel
+def _facing(
+    points: Matrix, normals: Matrix, links: Integers, camera_from_link: Matrices, fattening: float
+) -> tuple[Array, Array, Array, int]:
+    at, out = empty((3, len(links)), np.float32), empty((3, len(links)), np.float32)
+    owners, count = empty(len(links), np.int64), 0
     for i in range(len(links)):
         square = along = 0.0
         for a in range(3):
@@ -38,13 +48,13 @@ def facing(
                 at[a, count] += fattening * (out[a, count] - along * at[a, count] / square)
             owners[count] = links[i]
             count += 1
-    return at[:, :count].copy(), out[:, :count].copy(), owners[:count].copy()
+    return at, out, owners, count
 
 
 @finite_kernel
-def flattened(xyz: Array, distance: float, flatten: float) -> Array:
+def flattened(xyz: Points, distance: float, flatten: float) -> Array:
     """Each point's place in an image `distance` away, then its depth times `flatten`."""
-    flat = np.empty(xyz.shape, np.float32)
+    flat = empty(xyz.shape, np.float32)
     for i in range(xyz.shape[1]):
         flat[0, i], flat[1, i] = distance * xyz[0, i] / xyz[2, i], distance * xyz[1, i] / xyz[2, i]
         flat[2, i] = flatten * xyz[2, i]
@@ -52,12 +62,12 @@ def flattened(xyz: Array, distance: float, flatten: float) -> Array:
 
 
 @finite_kernel
-def nearest(queries: Array, points: Array) -> Array:
+def nearest(queries: Points, points: Points) -> Array:
     """The index of each query's nearest among up to `MOST` points.
 
     The points move at every step, and for so few, trying all is quicker than building a tree.
     """
-    found, squares = np.empty(queries.shape[1], np.int64), np.empty(points.shape[1], np.float32)
+    found, squares = empty(queries.shape[1], np.int64), empty(points.shape[1], np.float32)
     xs, ys, zs = points[0], points[1], points[2]
     for i in range(len(found)):
         x, y, z = queries[0, i], queries[1, i], queries[2, i]
@@ -69,14 +79,14 @@ def nearest(queries: Array, points: Array) -> Array:
 
 @finite_kernel
 def to_discs(
-    xyz: Array, centres: Array, normals: Array, radius: float, flatten: float
+    xyz: Points, centres: Points, normals: Points, radius: float, flatten: float
 ) -> tuple[Array, Array]:
     """Each point's (N,) distance to its own disc, and the (3, N) gradient of that distance.
 
     Lengths along a point's ray are multiplied by `flatten` first.
     """
-    gaps, gradients = np.empty(xyz.shape[1]), np.empty(xyz.shape)
-    ray, offset, normal = np.empty(3), np.empty(3), np.empty(3)
+    gaps, gradients = empty(xyz.shape[1], np.float64), empty(xyz.shape, np.float64)
+    ray, offset, normal = empty(3, np.float64), empty(3, np.float64), empty(3, np.float64)
     for i in range(len(gaps)):
         reach = np.sqrt(xyz[0, i] ** 2 + xyz[1, i] ** 2 + xyz[2, i] ** 2)
         offset_along = normal_along = 0.0
@@ -103,15 +113,15 @@ def to_discs(
 
 
 @finite_kernel
-def seen_through(model: Array, rays: Array, spacing: float, margin: float) -> tuple[Array, Array]:
+def seen_through(model: Points, rays: Points, spacing: float, margin: float) -> tuple[Array, Array]:
     """How far each of the model's points sticks out into space that the camera saw to be empty.
 
     Both are `flattened` with their depths kept. A ray proves that it passed a point if it ended
     `margin` beyond it, and comes within the rays' `spacing` of it. The result is (N,) metres, and
     the (3, N) directions towards the nearest rays that did not pass.
     """
-    gaps, gradients = np.zeros(model.shape[1]), np.zeros(model.shape)
-    xs, ys, zs, squares = rays[0], rays[1], rays[2], np.empty(rays.shape[1], np.float32)
+    gaps, gradients = zeros(model.shape[1], np.float64), zeros(model.shape, np.float64)
+    xs, ys, zs, squares = rays[0], rays[1], rays[2], empty(rays.shape[1], np.float32)
     for i in range(len(gaps) if len(xs) else 0):
         x, y, limit = model[0, i], model[1, i], model[2, i] + np.float32(margin)
         for j in range(len(xs)):
@@ -127,13 +137,14 @@ def seen_through(model: Array, rays: Array, spacing: float, margin: float) -> tu
     return gaps, gradients
 
 
-@finite_kernel
+@inlined
 def _least(squares: Array) -> int:
     """`argmin`, in a form that vectorises.
 
     Positive floats sort as their bits do, so the index can ride in the lowest of them.
     """
-    bits, best = squares.view(np.int32), np.int32(0x7FFFFFFF)
-    for j in range(len(bits)):
-        best = min(best, np.int32(bits[j] & np.int32(-MOST) | np.int32(j)))
+    best = np.int32(0x7FFFFFFF)
+    for j in range(len(squares)):
+        bits = np.float32(squares[j]).view(np.int32)
+        best = min(best, np.int32(bits & np.int32(-MOST) | np.int32(j)))
     return int(best & (MOST - 1))
