@@ -62,7 +62,8 @@ def play(env: TaskEnv, agent: Any, kind: str, seed: int, rng: np.random.Generato
         reason = agent.holding
         obs, _, terminated, truncated, info = env.step(action)
         places.append(sim.state.gripper.position[0].copy())
-        over = terminated or truncated
+        # An agent that waits for a person will do nothing more, unless its task is done.
+        over = terminated or truncated or ("waits for" in reason and not agent.done)
     farthest = 1e3 * float(np.linalg.norm(np.subtract(places, places[0]), axis=1).max())
     row = {"kind": kind, "size": round(mistake.size, 3), "joint": mistake.joint + 1, "seed": seed}
     row |= {"success": info["success"], "farthest_mm": round(farthest, 1), "reason": reason}

@@ -120,6 +120,19 @@ def test_the_task_is_done_with_a_corrected_camera(agent, depth, focal):
     assert agent.percept.alignment.correction.focal_factor * focal == pytest.approx(1, abs=0.01)
 
 
+@pytest.mark.parametrize("factor", [0.89, 1.13])
+def test_a_camera_whose_depth_is_far_off_is_found_again_at_once_after_a_jump(agent, factor):
+    env, reasons = TaskEnv("cube-lift"), []
+    obs, _ = env.reset(seed=0)
+    agent.reset()
+    for yaw in (0.6, -1.2, -1.2):
+        env.sim.move_camera(0, View(yaw))
+        agent.act(obs | {"depth": factor * env.sim.capture(0)})
+        reasons.append(agent.holding[:20])
+    assert reasons == ["", "the camera has moved", ""]
+    assert agent.percept.alignment.correction.depth_factor * factor == pytest.approx(1, abs=0.015)
+
+
 def test_a_camera_that_circles_from_the_start_is_no_mistake(agent):
     sims, yaws = [], iter(np.arange(0.5, 3, 0.04))
 

@@ -113,16 +113,14 @@ class Aligner:
         self._motion = MotionCheck(chain)
         self.fit: Fit | None = None
         """The last pose that was accepted, as a mean over the frames since the camera moved."""
+        self.correction = UNCORRECTED
+        """Of the camera's model, as the audits have found it."""
         self._frames, self._confidence, self._lost = 0, 0.0, False
 
     @property
     def audit(self) -> Audit | None:
         """The latest that accepted a pose."""
         return self._monitor.passed if self._monitor else None
-
-    @property
-    def correction(self) -> Correction:
-        return self.audit.correction if self.audit else UNCORRECTED
 
     @property
     def has_given_up(self) -> bool:
@@ -186,6 +184,13 @@ class Aligner:
             verdicts = self._candidates(surface, segmented, summary, joints, thorough, self.fit)
         if monitor is None:
             return self._conclude(surface, choose(surface, verdicts))
+        applied = UNCORRECTED
+        if all(verdict.reason for verdict in verdicts) and self.correction is not UNCORRECTED:
+            # A camera that is far off its stated model shows the robot only once it is corrected.
+            corrected = self.correction.frame(segmented)
+            again = self._candidates(surface, corrected, summary, joints, thorough)
+            if not all(verdict.reason for verdict in again):
+                segmented, verdicts, applied = corrected, again, self.correction
         if all(verdict.reason for verdict in verdicts) and monitor.due and self.settings.search:
             verdicts += search(surface, segmented, self.settings, FULL_EFFORT)
         if not (first := choose(surface, verdicts)).reason:  # It may be the fit of a twin.
@@ -196,8 +201,10 @@ class Aligner:
         def find(readings: Array, frame: Segmented) -> list[Verdict]:
             return self._candidates(self._body.at(readings), frame, summary, readings, new)
 
-        verdict = monitor.review(joints, segmented, verdicts, find).verdict
-        return self._conclude(surface, verdict)
+        found = monitor.review(joints, segmented, verdicts, find)
+        if not found.verdict.reason:
+            self.correction = applied.then(found.correction)
+        return self._conclude(surface, found.verdict)
 
     def _candidates(
         self,

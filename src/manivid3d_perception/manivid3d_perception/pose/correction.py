@@ -36,6 +36,12 @@ class Correction:
         """This correction, and then (3,) factors on x, y and z."""
         return replace(self, matrix=np.diag(factors) @ self.matrix)
 
+    def then(self, later: "Correction") -> "Correction":
+        """This correction, and then one that was found in a frame which this one had corrected."""
+        if UNCORRECTED in (self, later):
+            return later if self is UNCORRECTED else self
+        return replace(self, matrix=later.matrix @ self.matrix)
+
     def points(self, points: Array, camera: Camera | None) -> Array:
         """The corrected points, less any that the other model has no ray for."""
         if self.other_model and camera and camera.other:

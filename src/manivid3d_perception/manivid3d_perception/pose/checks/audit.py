@@ -50,6 +50,7 @@ _UNAUDITED = 0.02  # metres of doubt about a pose whose size that fit could not 
 _MAX_SPREAD = 0.05  # metres of uncertainty beyond which a pose is refused
 _WORSE = 0.04  # the loss of merit for which a correction is undone
 _SECONDED = 0.08  # a rival with this much more merit needs only half the gain
+_MIRROR_SIZE = 0.08  # the error of size from which a mirror is no account of a frame
 _TIE = 0.5  # a gain within which two accounts fit alike
 _OFF_SIZE = 0.02  # more error of size than this tells two such accounts apart
 _CLOSE_CALL = 0.3, 1.5  # gains between which the choice of points could decide
@@ -108,6 +109,7 @@ class _Auditor:
         pose, camera = given.state.base_from_camera, self._segmented.camera
         nearby = rivals.near(self._chain, self._joints, camera, pose)
         others = [self._fitter.beside(rival, given) for rival in nearby]
+        others = [each for each in others if _is_one_mistake(each)]
         others += self._bent(given, max(others, key=_score), candidates)
         if self._merit < _POOR and not _convinces(max([given, *others], key=_score)):
             others += self._search(find)
@@ -163,7 +165,8 @@ class _Auditor:
                 continue
             account = self._fitter.from_verdict(rival, best)
             size = account.state.stretch[1] * rival.correction.matrix[1, 1]
-            if rival.cause != "scale" or abs(math.log(size)) > _OTHER_SCALE:
+            resized = abs(math.log(size)) > _OTHER_SCALE
+            if resized if rival.cause == "scale" else _is_one_mistake(account):
                 yield account
                 if _convinces(account):
                     return
@@ -271,6 +274,11 @@ class _Auditor:
 
 def _convinces(account: Account) -> bool:
     return not account.verdict.reason and account.verdict.evidence.merit > _FAIR
+
+
+def _is_one_mistake(account: Account) -> bool:
+    """An arm is nearly its own mirror image, so a mirror and a wrong size fit where a size does."""
+    return account.rival.cause != "mirror" or _size_error(account) < _MIRROR_SIZE
 
 
 def _size_error(account: Account) -> float:

@@ -56,7 +56,7 @@ class Monitor:
     def review(
         self, joints: Array, segmented: Segmented, candidates: Sequence[Verdict], find: Finder
     ) -> Audit:
-        """What stands of the poses that a search found in an uncorrected frame."""
+        """What stands of the poses that a search found in a frame."""
         found = Audit(choose(self._chain.body.at(joints), candidates))
         if not found.verdict.reason or self.due or self._doubt:
             found = audit(self._chain, joints, segmented, candidates, self._settings, find)
