@@ -42,7 +42,8 @@ def hands_of(robot: Robot) -> Hands:
 def _are_fingers(robot: Robot, branches: Array) -> bool:
     """Whether each of the (branches, links) sets of links is too small to be a limb."""
     figure = Figure([link.visuals for link in robot.links])
-    solids = figure.place(Kinematics(robot).forward(np.array(robot.home)))
+    joints = np.array(robot.home or [0.0] * len(robot.drives))
+    solids = figure.place(Kinematics(robot).forward(joints))
 
     def span(links: Array) -> float:
         own = links[figure.owners]

@@ -8,6 +8,7 @@ import numpy as np
 
 from manivid3d_core import registry
 from manivid3d_core.arrays import Array
+from manivid3d_core.errors import InputError
 from manivid3d_core.transforms import from_xyz_rpy
 
 Vector = tuple[float, float, float]
@@ -168,6 +169,8 @@ class Robot:
     @cached_property
     def workspace(self) -> Box:
         """The box around the workspaces of all the arms."""
+        if not self.arms:
+            raise InputError(f"{self.name} has no workspace, since its description states no `Arm`")
         x, y, z = zip(*(corner for arm in self.arms for corner in arm.workspace), strict=True)
         return (min(x), min(y), min(z)), (max(x), max(y), max(z))
 

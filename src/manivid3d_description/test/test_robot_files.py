@@ -194,6 +194,11 @@ def test_a_missing_collision_mesh_matters_only_for_physics(load):
         load(text)
 
 
+def test_a_files_robot_says_that_it_has_no_workspace(load):
+    with pytest.raises(InputError, match="r has no workspace"):
+        _ = load(urdf(ARM)).workspace
+
+
 def test_joints_are_depth_first_whatever_the_files_order(read):
     target = read(urdf(link("b", "a"), link("a", "base")))
     assert target.named(target.joints([0.1, 0.2])) == {"a": 0.1, "b": 0.2}
