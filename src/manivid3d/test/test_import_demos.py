@@ -240,7 +240,7 @@ def test_each_way_to_leave_the_action_space_is_named(cause, start, end, seconds)
     if cause == "tilted":
         goals = CONTROL.kinematics.forward(joints)[:, ROBOT.tools[0]]
         goals[:, :3, :3] = Rotation.from_euler("y", -15, True).as_matrix() @ goals[:, :3, :3]
-        joints = CONTROL.kinematics.inverse(goals, joints, 0)
+        joints = CONTROL.inverse.solve(goals, joints).joints
     motion, track = Motion(ROBOT, TASK.control, None), Track(TICK * np.arange(len(joints)), joints)
     stamps, seen = track.stamps[::5], joints[::5]
     assert "".join(motion.misfits(stamps, seen, motion.from_readings(stamps, track))) == cause

@@ -5,10 +5,10 @@ import numpy as np
 from manivid3d_airbot_driver.settings import DriverSettings
 from manivid3d_core.arrays import Array, checked
 from manivid3d_core.errors import InputError
-from manivid3d_description.limits import MotionLimiter
 from manivid3d_description.model import Robot
 from manivid3d_motion.actions import ControlSettings, ToolControl, ToolState
 from manivid3d_motion.guard import MotionGuard
+from manivid3d_motion.limits import MotionLimiter
 
 _REACHED = 0.005  # metres and radians from its goal within which a tool has reached it
 _STEP = 0.05  # seconds of motion between the points at which the way is checked
@@ -70,10 +70,10 @@ class Homing:
             heights = np.linspace(tool[2, 3], top, steps + 1)[1:]
             for height in heights:
                 tool[2, 3] = height
-                higher = kinematics.inverse(tool, joints, arm)
-                if np.linalg.norm((kinematics.tool(higher, arm) - tool)[:3, 3]) > _REACHED:
+                higher = self._control.inverse.solve(tool, joints, arm)
+                if higher.position_error > _REACHED:
                     break
-                poses.append(joints := higher)
+                poses.append(joints := higher.joints)
         return poses
 
     def _in_range(self, positions: tuple[float, ...]) -> Array:

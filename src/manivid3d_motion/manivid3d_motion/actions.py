@@ -17,6 +17,7 @@ from manivid3d_description.kinematics import Kinematics
 from manivid3d_description.model import Robot
 from manivid3d_motion.envelope import hand_depths
 from manivid3d_motion.guard import GuardSettings, ToolBox, tool_boxes
+from manivid3d_motion.inverse_kinematics import InverseKinematics
 
 ARM_ACTIONS = 5
 """How many numbers each arm has in a tool state, and in a tool action."""
@@ -143,6 +144,7 @@ class ToolControl:
     def __init__(self, robot: Robot, settings: ControlSettings) -> None:
         self.settings = settings
         self.kinematics = Kinematics(robot)
+        self.inverse = InverseKinematics(robot)
         self.home = np.array(robot.home)
         self.grips = Grips(robot)
         self.size = settings.action_size(len(robot.arms))
@@ -219,7 +221,7 @@ class ToolControl:
             goal[..., 1, :3] = sin * down[0] + cos * down[1]
             goal[..., 2, :3] = down[2]
             goal[..., :3, 3] = states.position[..., arm, :]
-            near = self.kinematics.inverse(goal, near, arm)
+            near = self.inverse.solve(goal, near, arm).joints
         return self.grips.opened(near, states.opening)
 
 

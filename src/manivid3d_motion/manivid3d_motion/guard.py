@@ -16,9 +16,9 @@ from manivid3d_core.compute import kernel
 from manivid3d_core.errors import InputError
 from manivid3d_core.settings import Settings, listed
 from manivid3d_description.grips import Grips
-from manivid3d_description.limits import MotionLimiter
 from manivid3d_description.model import Robot
 from manivid3d_motion.envelope import LIMITS, Envelope, envelope, is_short, measure, sweep
+from manivid3d_motion.limits import MotionLimiter
 
 _RANGE = len(LIMITS)  # the index that stands for a joint's range, after the other limits
 _INSET = 1e-9  # keeps a target at the end of a range clear of rounding

@@ -1,11 +1,13 @@
 """Inverse kinematics and tool control, judged by forward kinematics."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from manivid3d_core.errors import InputError
 from manivid3d_core.transforms import angle_between
-from manivid3d_description.limits import MotionLimiter
+from manivid3d_description.kinematics import Kinematics
 from manivid3d_description.model import find_robot
 from manivid3d_motion.actions import (
     ControlSettings,
@@ -14,6 +16,8 @@ from manivid3d_motion.actions import (
     ToolState,
     control_for,
 )
+from manivid3d_motion.inverse_kinematics import InverseKinematics
+from manivid3d_motion.limits import MotionLimiter
 
 ROBOT = find_robot("airbot-play")
 SETTINGS = ControlSettings()
@@ -37,11 +41,13 @@ def within_limits(joints):
 def test_inverse_undoes_forward(rng):
     true = np.clip(CONTROL.home + rng.uniform(-0.4, 0.4, (4, 50, 7)), LIMITS.lower, LIMITS.upper)
     goals, start = KINEMATICS.tool(true), true + rng.uniform(-0.1, 0.1, true.shape)
-    found = KINEMATICS.inverse(goals, start)
+    solution = CONTROL.inverse.solve(goals, start)
+    found = solution.joints
+    assert solution.reached.tolist() == [[True] * 50] * 4
     np.testing.assert_allclose(KINEMATICS.tool(found), goals, atol=1e-4)
     np.testing.assert_allclose(found[..., :6], true[..., :6], atol=1e-3)
     np.testing.assert_array_equal(found[..., 6], np.clip(start, LIMITS.lower, LIMITS.upper)[..., 6])
-    np.testing.assert_allclose(KINEMATICS.inverse(goals[1, 2], start[1, 2]), found[1, 2])
+    np.testing.assert_allclose(CONTROL.inverse.solve(goals[1, 2], start[1, 2]).joints, found[1, 2])
 
 
 @pytest.mark.parametrize("joint", range(6))
@@ -49,13 +55,35 @@ def test_the_other_joints_make_up_for_one_at_its_limit(joint):
     start, beyond = CONTROL.home.copy(), CONTROL.home.copy()
     start[joint], beyond[joint] = LIMITS.upper[joint], LIMITS.upper[joint] + 0.05
     goal = KINEMATICS.tool(beyond)
-    found = KINEMATICS.inverse(goal, start)
+    found = CONTROL.inverse.solve(goal, start).joints
     before, after = (
         np.hypot(np.linalg.norm((tool - goal)[:3, 3]), 0.1 * angle_between(tool, goal))
         for tool in KINEMATICS.tool(np.array([start, found]))
     )
     assert within_limits(found)
     assert after < before
+
+
+def test_inverse_says_which_goals_it_missed_and_by_how_much():
+    goals = np.tile(KINEMATICS.tool(CONTROL.home), (3, 1, 1))
+    goals[1, 0, 3] += 2  # out of reach
+    goals[2, :3, 1:3] *= -1  # half a turn away, where the orientation's error has no slope
+    solution = CONTROL.inverse.solve(goals, np.tile(CONTROL.home, (3, 1)))
+    goals[:] = 0  # The residuals, which are computed late, must not depend on the caller's array.
+    assert solution.reached.tolist() == [True, False, False]
+    assert 1.5 < solution.position_error[1] < 2
+    assert solution.position_error[[0, 2]] == pytest.approx(0, abs=1e-6)
+    assert solution.orientation_error[[0, 2]] == pytest.approx([0, np.pi], abs=1e-6)
+    assert within_limits(solution.joints)
+
+
+def test_inverse_allows_for_a_mimic_joints_multiplier():
+    links = list(ROBOT.links)
+    geared = replace(links[3].joint, mimic="joint2", multiplier=-3.0, offset=0.1)
+    links[3] = replace(links[3], joint=geared)
+    robot, start = replace(ROBOT, links=tuple(links)), np.delete(CONTROL.home, 2)
+    goal = Kinematics(robot).tool(start - 0.05)
+    assert InverseKinematics(robot).solve(goal, start).reached
 
 
 def test_the_whole_workspace_is_reached_pointing_down(rng):

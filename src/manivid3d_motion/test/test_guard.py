@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from manivid3d_core.errors import InputError
 from manivid3d_description.distance import signed_distance
 from manivid3d_description.kinematics import Kinematics
-from manivid3d_description.limits import MotionLimiter
 from manivid3d_description.model import find_robot
 from manivid3d_description.solids import BOX, Figure
 from manivid3d_motion.actions import ControlSettings, ToolControl
 from manivid3d_motion.guard import GuardSettings, MotionGuard
+from manivid3d_motion.limits import MotionLimiter
 
 ROBOT = find_robot("airbot-play")
 CONTROL, RATED = ToolControl(ROBOT, ControlSettings()), MotionLimiter(ROBOT)

@@ -12,13 +12,13 @@ import numpy as np
 from manivid3d_core.arrays import Array, aligned_empty, checked
 from manivid3d_core.compute import cores, parallel_map
 from manivid3d_description.distance import signed_distance
-from manivid3d_description.limits import MotionLimiter
-from manivid3d_description.load.model_files import with_look
+from manivid3d_description.load.look import with_look
 from manivid3d_description.model import Link, Robot, find_robot
 from manivid3d_description.robots.assembly import mount
 from manivid3d_description.solids import Figure, Solids
 from manivid3d_motion.actions import ControlSettings, ToolState, control_for
 from manivid3d_motion.guard import MotionGuard
+from manivid3d_motion.limits import MotionLimiter
 from manivid3d_perception.frames import deproject
 from manivid3d_sim.backends.base import TICK, Backend, find_backend
 from manivid3d_sim.scenes import FELT, MAX_DELAY, Stager

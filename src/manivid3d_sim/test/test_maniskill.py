@@ -16,8 +16,8 @@ from manivid3d_core.errors import InputError, MissingDependencyError
 from manivid3d_core.transforms import from_xyz_rpy
 from manivid3d_description.kinematics import Kinematics
 from manivid3d_description.layout import Layout
-from manivid3d_description.limits import MotionLimiter
 from manivid3d_description.model import box, cylinder, find_robot, sphere
+from manivid3d_motion.limits import MotionLimiter
 from manivid3d_sim.backends.base import find_backend
 from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
 from manivid3d_sim.objects.props import Prop

@@ -78,9 +78,8 @@ class PlainLoop:
 
     def _start(self, episodes: Episodes, world: int) -> Array:
         robot, state, data = episodes.sim.robot, episodes.sim.state, self._worlds[world]
-        for joint in (link.joint for link in robot.links if link.joint and link.joint.drive):
-            leader = robot.joint_names.index(joint.mimic or joint.name)
-            data.joint(joint.name).qpos = state.joints[world, leader]
+        for name, position in robot.positions(state.joints[world]).items():
+            data.joint(name).qpos = position
         for name, prop in state.props.items():
             pose = prop.base_from_prop[world]
             data.joint(name).qpos = np.append(pose[:3, 3], quaternion_wxyz(pose))

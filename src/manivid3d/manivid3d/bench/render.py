@@ -20,7 +20,8 @@ from manivid3d_core.arrays import Array
 from manivid3d_core.compute import parallel_map
 from manivid3d_core.transforms import quaternion_wxyz
 from manivid3d_description import render
-from manivid3d_description.load.model_files import read_spec, urdf_spec, with_look
+from manivid3d_description.load.look import with_look
+from manivid3d_description.load.model_files import read_spec, urdf_spec
 from manivid3d_description.model import Robot
 from manivid3d_description.render.opengl import MujocoCamera, away_from_silhouettes
 from manivid3d_description.solids import MESH, Figure, Solids
@@ -100,11 +101,11 @@ def _compare(bench: Bench, sim: BatchSim, robot: Robot, spec: Any) -> Result:
 def _positions(sim: BatchSim, world: int, model: Any) -> dict[str, Array | float]:
     """One world's joints and props, under the names that `model` gives them."""
     positions: dict[str, Array | float] = {}
+    ours = sim.robot.positions(sim.state.joints[world])
     for link in sim.robot.links:
         if link.joint and link.joint.drive:
-            leader = sim.robot.joint_names.index(link.joint.mimic or link.joint.name)
             joint = model.joint(model.body(link.name).jntadr[0])
-            positions[joint.name] = sim.state.joints[world, leader]
+            positions[joint.name] = ours[link.joint.name]
     for name, prop in sim.state.props.items():
         pose = prop.base_from_prop[world]
         positions[name] = np.append(pose[:3, 3], quaternion_wxyz(pose))

@@ -24,7 +24,7 @@ from manivid3d_core.storage import write_atomically
 
 if TYPE_CHECKING:
     from manivid3d_core.arrays import Array
-    from manivid3d_description.load.robot_files import Target
+    from manivid3d_description.load.joint_lists import JointList
     from manivid3d_perception.pose.calibration import Sighting
 
 
@@ -47,7 +47,7 @@ def align(
     finder = Finder(robot, seed, config, overrides)
     posture = finder.joints(joints)
     sighting = finder.find(*read_frame(file, camera_info, depth_scale, rectified), posture)[1]
-    finish(*_described(sighting, finder.target, posture), as_json)
+    finish(*_described(sighting, finder.joint_list, posture), as_json)
 
 
 def inspect(
@@ -87,20 +87,20 @@ def inspect(
     posture = finder.joints(joints)
     stages, sighting = finder.find(*read_frame(file, camera_info, depth_scale, rectified), posture)
     write_atomically(out, draw_stages(stages, sighting))
-    result, text = _described(sighting, finder.target, posture)
+    result, text = _described(sighting, finder.joint_list, posture)
     finish(result | {"out": str(out)}, f"{text}\nwrote {out}", as_json)
 
 
 def _described(
-    sighting: "Sighting", target: "Target", posture: "Array"
+    sighting: "Sighting", joint_list: "JointList", posture: "Array"
 ) -> tuple[dict[str, Any], str]:
     from manivid3d_perception.pose.calibration import unchecked
 
     said, audit = sighting.verdict, sighting.audit
     left_open = [] if said.reason else unchecked(sighting)
     result = {"aligned": not said.reason, "confidence": said.confidence, "reason": said.reason}
-    result |= pose_result(target.root, said.fit, audit.correction, audit.uncertainty, left_open)
-    result |= {"evidence": vars(said.evidence), "joints": target.named(posture)}
+    result |= pose_result(joint_list.root, said.fit, audit.correction, audit.uncertainty, left_open)
+    result |= {"evidence": vars(said.evidence), "joints": joint_list.named(posture)}
     text = f"confidence {said.confidence:.2f}"
     if said.reason:
         return result, text

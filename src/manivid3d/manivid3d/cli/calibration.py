@@ -129,10 +129,10 @@ def _from_bag(
     from manivid3d_perception.bags.topics import Topics
 
     def frame_of(still: Still) -> _Frame:
-        joints = finder.target.joints(still.joints)
+        joints = finder.joint_list.joints(still.joints)
         return _Frame(f"{bag} at {still.stamp:.3f} s", joints, lambda: (still.cloud, still.camera))
 
-    names = list(finder.target.ranges)[: finder.target.needed]
+    names = list(finder.joint_list.ranges)[: finder.joint_list.needed]
     given = {name: value for name, value in reading.items() if value}
     stills = read_stills(bag, names, most, Topics(*topics), **given)
     return [frame_of(still) for still in stills], stills[0].frame_id.lstrip("/")
@@ -143,7 +143,8 @@ def _fuse(finder: Finder, shots: Sequence[_Frame]) -> "Calibration":
     from manivid3d_perception.pose.verdict import refusal
 
     for shot in shots:
-        if reason := finder.target.misfit(shot.joints):  # Then the model suits none of the frames.
+        # If one posture does not fit the model, then the model suits none of the frames.
+        if reason := finder.joint_list.misfit(shot.joints):
             said, total = refusal(f"for {shot.name}, {reason}"), len(shots)
             return calibration.Calibration(said.fit, said.reason, [said] * total, [None] * total)
     sightings = []
@@ -159,7 +160,7 @@ def _result(
 ) -> dict[str, Any]:
     from manivid3d_core.transforms import quaternion_xyzw
 
-    pose, root = found.fit.base_from_camera, finder.target.root
+    pose, root = found.fit.base_from_camera, finder.joint_list.root
     place = dict(zip("xyz", pose[:3, 3].round(6).tolist(), strict=True))
     turn = dict(zip("xyzw", quaternion_xyzw(pose).round(8).tolist(), strict=True))
     options: dict[str, object] = {**place, **{f"q{axis}": value for axis, value in turn.items()}}
@@ -169,7 +170,7 @@ def _result(
     frames = [
         {"file": shot.name, "used": not said.reason, "confidence": round(said.confidence, 3)}
         | {"gap_mm": gap and round(1e3 * gap, 1), "reason": said.reason}
-        | {"joints": finder.target.named(shot.joints)}
+        | {"joints": finder.joint_list.named(shot.joints)}
         for shot, said, gap in zip(shots, found.verdicts, found.gaps, strict=True)
     ]
     result: dict[str, Any] = {"aligned": not found.reason, "reason": found.reason}

@@ -41,7 +41,7 @@ class Finder:
 
         self.settings = LocateSettings().configured(config, overrides or ())
         model = load_robot(robot, physics=False)
-        self.target, self._chain, self._seed = JointList(model), chain_of(model), seed
+        self.joint_list, self._chain, self._seed = JointList(model), chain_of(model), seed
         self._guesses: Any = lambda *_: ()
         if robot in registry.names("robot"):
             from manivid3d_perception.viewnet.estimator import PoseEstimator
@@ -52,7 +52,7 @@ class Finder:
     def joints(self, text: str) -> "Array":
         from manivid3d_description.load.joint_lists import parse_readings
 
-        return self.target.joints(parse_readings(text))
+        return self.joint_list.joints(parse_readings(text))
 
     def find(
         self, cloud: "Array", camera: "Camera | None", joints: "Array"
@@ -62,10 +62,10 @@ class Finder:
         from manivid3d_perception.pose.verdict import refusal
         from manivid3d_perception.preprocess import run_stages
 
-        if reason := self.target.misfit(joints):
+        if reason := self.joint_list.misfit(joints):
             stages = run_stages(cloud, self.settings.preprocess, self._seed)
             refused = Audit(refusal(reason))
-            return stages, Sighting(self._chain, self.target.rest, stages.segmented, refused)
+            return stages, Sighting(self._chain, self.joint_list.rest, stages.segmented, refused)
         return locate(self._chain, joints, cloud, camera, self.settings, self._seed, self._guesses)
 
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from manivid3d_core.arrays import Array
-from manivid3d_description.limits import MotionLimiter
 from manivid3d_description.model import Robot
 from manivid3d_motion.actions import AJAR, ControlSettings, ToolAction, ToolControl, ToolState
+from manivid3d_motion.limits import MotionLimiter
 
 # Tool states. A slower change a second, or a smaller range over a whole episode, is no motion.
 _STILL = ToolState.of(np.full(3, 0.01), yaw=0.05, opening=0.3).array

@@ -7,8 +7,8 @@ from manivid3d_airbot_driver.adapters.sdk import from_sdk, load, to_sdk
 from manivid3d_airbot_driver.arm import ArmError
 from manivid3d_airbot_driver.settings import DriverSettings
 from manivid3d_core.arrays import Array
-from manivid3d_description.limits import MotionLimiter
 from manivid3d_description.model import find_robot
+from manivid3d_motion.limits import MotionLimiter
 
 _HEADROOM = 1.25  # the server's own speed cap is a backstop, and must let the servo catch up
 _LOWEST_CAP = pi / 3  # radians a second; the maker's own programs set no lower cap

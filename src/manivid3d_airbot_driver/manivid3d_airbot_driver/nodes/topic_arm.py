@@ -17,8 +17,8 @@ from manivid3d_core.messages.wire import joint_positions, stamp_to_seconds
 from manivid3d_core.ros import qos
 from manivid3d_core.ros.messages import vector_to_joints
 from manivid3d_description.grips import Grips
-from manivid3d_description.limits import MotionLimiter
 from manivid3d_description.model import find_robot
+from manivid3d_motion.limits import MotionLimiter
 
 _OUR_TOPICS = ("joint_states", "joint_command", "commanded/joint_states")
 _MOVE_OURS = "give our nodes a namespace, or remap that topic for all of them"

@@ -15,7 +15,7 @@ from manivid3d_core.arrays import Array, checked
 from manivid3d_core.bundles import Manifest
 from manivid3d_core.errors import InputError
 from manivid3d_core.weights import load_weights
-from manivid3d_description.model import find_robot
+from manivid3d_description.stored import bundle_robot
 from manivid3d_motion.actions import control_for
 from manivid3d_perception.io.camera_health import GARBAGE, is_noise
 from manivid3d_perception.io.joints import plausible
@@ -32,13 +32,12 @@ class ImageBundle(ColourBundle):
     @classmethod
     def load(cls, folder: Path) -> Self:
         manifest = Manifest.read(folder)
-        settings, robot = ImageAgentSettings.parse(manifest.settings, str(folder)), manifest.robot
+        robot = bundle_robot(folder)
+        settings = ImageAgentSettings.parse(manifest.settings, str(folder))
         settings.check()
-        if manifest.joints != (names := find_robot(robot).joint_names):
-            raise InputError(f"{folder} has the joints {manifest.joints}, and {robot} has {names}")
-        actor, file = ImageActor(settings, len(find_robot(robot).arms)), folder / ACTOR_FILE
+        actor, file = ImageActor(settings, len(robot.arms)), folder / ACTOR_FILE
         load_weights(actor, WEIGHTS.read_tensors(file)[0], file)
-        return cls(manifest.task, settings, find_robot(robot), actor.eval(), manifest.provenance)
+        return cls(manifest.task, settings, robot, actor.eval(), manifest.provenance)
 
     def new_agent(self) -> "ImageAgent":
         return ImageAgent(self)

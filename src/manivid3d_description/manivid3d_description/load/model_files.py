@@ -18,7 +18,6 @@ from manivid3d_description.load.urdf_shapes import (
     warn_of_collisions,
     warn_of_empty_shape,
 )
-from manivid3d_description.model import Robot
 
 disable_log_file()
 
@@ -27,12 +26,6 @@ _SHOWN_GROUPS = 3  # MuJoCo shows the first three groups of geoms
 _DIMENSIONS = {"sphere": 1, "capsule": 2, "cylinder": 2, "box": 3, "ellipsoid": 3}
 # MuJoCo drops a URDF's visuals while it parses, unless the document says otherwise.
 _URDF_OPTIONS = '<mujoco><compiler discardvisual="false" fusestatic="false"/></mujoco>'
-
-
-def with_look(robot: Robot, path: Path) -> Robot:
-    from manivid3d_description.load import look
-
-    return look.with_look(robot, path)
 
 
 def read_spec(path: Path) -> Any:

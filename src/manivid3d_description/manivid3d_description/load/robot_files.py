@@ -17,13 +17,10 @@ from manivid3d_core.errors import InputError
 from manivid3d_core.transforms import compose, from_xyz_rpy, from_xyz_wxyz
 from manivid3d_description.load.documents import read_document
 from manivid3d_description.load.geoms import collisions_of, visuals_of, xyz_rpy
-from manivid3d_description.load.joint_lists import JointList
 from manivid3d_description.load.mimics import read_mimics
 from manivid3d_description.load.model_files import compile_look, document_spec
 from manivid3d_description.meshes import as_vector, check_count
 from manivid3d_description.model import PIVOT, Drive, Inertial, Joint, Link, Robot, find_robot
-
-Target = JointList
 
 _HINGE = mujoco.mjtJoint.mjJNT_HINGE.value
 _SLIDE = mujoco.mjtJoint.mjJNT_SLIDE.value

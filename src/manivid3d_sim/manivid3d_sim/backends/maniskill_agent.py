@@ -15,11 +15,11 @@ from mani_skill.agents.controllers.base_controller import BaseController
 from manivid3d_core.arrays import Array, checked
 from manivid3d_core.errors import InputError
 from manivid3d_core.transforms import from_xyz_rpy
-from manivid3d_description.limits import MotionLimiter
 from manivid3d_description.model import Robot
 from manivid3d_description.urdf import to_urdf
 from manivid3d_motion.actions import ControlSettings, ToolAction, ToolControl, ToolState
 from manivid3d_motion.guard import MotionGuard
+from manivid3d_motion.limits import MotionLimiter
 from manivid3d_sim.backends.base import TICK
 
 _TIE = 1e5  # the stiffness of ManiSkill's own tendons
