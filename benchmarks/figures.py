@@ -163,7 +163,7 @@ GROUPS: dict[str, Mapping[str, str] | Iterable[tuple[str, str]]] = {
         if scene == "clean" or task in ("cube-lift", "pick-place", "laptop-close")
     },
     "generalisation": {
-        test.replace(" ", "-"): f"eval cube-lift {PAPER} --{test} --episodes 200"
+        test.replace(" ", "-"): f"eval cube-lift {PAPER} --{test}"
         for test in ("instances", "clutter", "occlude robot", "occlude object")
     },
     # Cube Lift is left out, so that retraining its bundle does not outdate this group.
