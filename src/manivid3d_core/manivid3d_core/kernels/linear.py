@@ -1,10 +1,10 @@
 """Small linear systems inside kernels, where LAPACK's call alone takes longer than the work."""
 
-from manivid3d_core.compute import kernel
+from manivid3d_core.kernels.lanes import inlined
 from manivid3d_core.kernels.signatures import OutMatrix
 
 
-@kernel
+@inlined
 def solve_in_place(system: OutMatrix) -> None:
     """Gauss-Jordan on n positive definite equations, (n, n + 1). The last column becomes x."""
     size = len(system)

@@ -91,10 +91,8 @@ def refine(
             )
             spread = scale_spread if gate < 0.02 else 1e-4  # a poor fit would shrink the cloud
             widened = max(gate, min(3.5 * noise, 3 * gate))
-            system, noise = _normal_equations(pose, xyz, gaps, normals, widened, len(rows), spread)
-            information = system[:, :7].copy()
-            solve_in_place(system)
-            pose = stepped(pose, system[:, 7].copy())
+            step, noise, information = _solve(pose, xyz, gaps, normals, widened, len(rows), spread)
+            pose = stepped(pose, step)
     return Fit(pose, noise, _uncertainty(np.linalg.inv(information), pose, views[0][0].bounds))
 
 
@@ -170,7 +168,7 @@ def _gap(first: Matrix, second: Matrix, poses: Floats3D, halves: Floats2D) -> fl
 
 
 @finite_kernel
-def _normal_equations(
+def _solve(
     pose: Matrix,
     xyz: Points,
     distance: Floats,
@@ -178,8 +176,8 @@ def _normal_equations(
     gate: float,
     frames: int,
     scale_spread: float,
-) -> tuple[Array, float]:
-    """The (7, 8) equations for a twist and a log scale, right-hand side last; and the noise."""
+) -> tuple[Array, float, Array]:
+    """One step, a twist and a log scale; the noise; and the (7, 7) information about the step."""
     rows = empty((9, len(distance)), np.float32)  # the Jacobian, the residuals and the weights
     eye = np.float32(pose[0, 3]), np.float32(pose[1, 3]), np.float32(pose[2, 3])
     weight = square = np.float32(1e-9)
@@ -194,7 +192,7 @@ def _normal_equations(
         weight, square = weight + rows[8, i], square + rows[8, i] * distance[i] ** 2
     noise = max(1.15 * np.sqrt(square / weight), _MIN_NOISE) if weight > 1 else gate
     trust = np.minimum(1.0, _INDEPENDENT * frames / weight) / noise**2
-    system = empty((7, 8), np.float64)
+    system = empty((7, 8), np.float64)  # the normal equations, with their right-hand side last
     for a in range(7):
         for b in range(a, 8):
             total = np.float32(0)
@@ -207,7 +205,13 @@ def _normal_equations(
     # Real cameras fatten outlines, which mimics a scale and does not average out over frames.
     system[6, 6] += frames / scale_spread**2
     system[6, 7] += frames * np.log(1 / scale) / scale_spread**2
-    return system, noise
+    step, information = empty(7, np.float64), empty((7, 7), np.float64)
+    for i in range(49):
+        information[i // 7, i % 7] = system[i // 7, i % 7]
+    solve_in_place(system)
+    for i in range(7):
+        step[i] = system[i, 7]
+    return step, noise, information
 
 
 @finite_kernel

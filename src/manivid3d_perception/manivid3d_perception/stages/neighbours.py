@@ -12,7 +12,6 @@ from manivid3d_core.kernels.signatures import (
     Floats2D,
     Integers,
     Integers32,
-    OutImage,
     Points,
 )
 from manivid3d_perception.stages.blocks import PADDING, build_blocks, extent, lowest_bit
@@ -31,23 +30,25 @@ def mean_distances(xyz: Array, counts: Array, k: int, tolerance: float) -> Array
     A mean may fall short by `tolerance` times the distance to the k-th.
     Each block gathers the points within a reach of it, and widens that until all are served.
     """
-    points, order, starts, boxes = build_blocks(xyz, _BLOCK)
-    memory = np.empty((17, points.shape[1]), np.float32)
-    memory[:3], memory[3, : len(order)] = points, counts.take(order)
-    return _mean_distances(memory, order, starts, boxes, k, tolerance)
+    return _mean_distances(*build_blocks(xyz, _BLOCK), counts, k, tolerance)
 
 
 @finite_kernel
 def _mean_distances(
-    memory: OutImage,
+    points: Points,
     order: Integers32,
     starts: Integers32,
     boxes: Floats2D,
+    counts: Floats,
     k: int,
     tolerance: float,
 ) -> Array:
-    """The first four rows of `memory` hold the sorted x, y, z and weights; the rest is scratch."""
-    means, room = empty(len(order), np.float32), memory.shape[1]
+    total, room = len(order), points.shape[1]
+    means, memory = empty(total, np.float32), empty((17, room), np.float32)
+    for i in range(room):
+        memory[0, i], memory[1, i], memory[2, i] = points[0, i], points[1, i], points[2, i]
+    for i in range(total):
+        memory[3, i] = counts[np.uint32(order[i])]
     cloud, near = lanes.address(memory), lanes.address(memory[4:])
     shares, squares = lanes.address(memory[8:]), lanes.address(memory[9:])
     found = lanes.scratch(8)
@@ -85,6 +86,7 @@ def _mean_distances(
                             means[np.uint32(order[first + lane])] = found[lane]
                     waiting ^= served << offset
             reach *= _WIDENING
+    memory[0, 0] = 0  # the pointers into it do not keep it alive
     return means
 
 

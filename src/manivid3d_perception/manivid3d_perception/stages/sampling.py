@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from manivid3d_core.arrays import Array
+from manivid3d_core.arrays import Array, Scalar
 from manivid3d_core.compute import finite_kernel
 from manivid3d_core.kernels.allocation import empty, zeros
-from manivid3d_core.kernels.lanes import inlined
-from manivid3d_core.kernels.signatures import Floats, Floats2D, Integers32, OutBytes, Points, Words
+from manivid3d_core.kernels.lanes import WIDTH, address, inlined, load, lowest_bit, most, passing
+from manivid3d_core.kernels.signatures import Floats, Floats2D, Integers32, Points
 from manivid3d_perception.stages.blocks import bounds, build_blocks, ordered
 
 _ZERO = np.float32(0)
@@ -37,10 +37,7 @@ def farthest_points(xyz: Array, count: int, first: int = 0) -> Array:
     count = min(count, xyz.shape[1])
     if not count:
         return np.empty(0, np.int32)
-    points, order, starts, boxes = build_blocks(xyz, _LEAF)
-    stale = np.zeros(boxes.shape[1], np.uint8)
-    scratch = stale, stale.view(np.uint64)
-    chosen, found = _farthest(xyz, points, order, starts, boxes, *scratch, count, first)
+    chosen, found = _farthest(xyz, *build_blocks(xyz, _LEAF), count, first)
     return chosen[:found]
 
 
@@ -75,6 +72,11 @@ def _percentiles(xyz: Points, counts: Floats, box: Floats2D, share: float) -> Ar
 
 
 @inlined
+def _bits(value: Scalar) -> Scalar:
+    return np.float32(value).view(np.int32)
+
+
+@inlined
 def _ranked(members: Floats2D, size: int, rank: float) -> float:
     """Of values and their weights, in two rows: the least with more than `rank` at or below it.
 
@@ -84,7 +86,7 @@ def _ranked(members: Floats2D, size: int, rank: float) -> float:
     while low < high:
         half, weight = (low + high) >> 1, np.float32(0)
         for i in range(size):
-            passed = ordered(np.float32(members[0, i]).view(np.int32)) <= np.int32(half)
+            passed = ordered(_bits(members[0, i])) <= np.int32(half)
             weight += members[1, i] * np.float32(passed)
         low, high = (low, half) if weight > rank else (half + 1, high)
     return np.float64(np.int32(ordered(np.int32(low))).view(np.float32))
@@ -97,54 +99,43 @@ def _farthest(
     order: Integers32,
     starts: Integers32,
     limits: Floats2D,
-    stale: OutBytes,
-    words: Words,
     count: int,
     first: int,
 ) -> tuple[Array, int]:
-    """A new sample only changes the leaves that are nearer to it than their own farthest point.
-
-    `stale` flags those leaves, and `words` is the same memory, eight flags at a time.
-    """
+    """A new sample only changes the leaves that are nearer to it than their own farthest point."""
     leaves, size = len(starts) - 1, limits.shape[1]
-    blocks, widest = zeros((leaves, 3, _LEAF), np.float32), zeros(size, np.int32)
+    blocks, widest = zeros((leaves, 3, _LEAF), np.float32), zeros(size, np.float32)
     # Squared distances to the sample. They sort as their bits do, and integer extremes vectorise.
     gaps = zeros((leaves, _LEAF), np.int32)
     for leaf in range(leaves):
-        start, widest[leaf] = np.uint64(starts[leaf]), _UNREACHED
+        start, widest[leaf] = np.uint64(starts[leaf]), 1e30
         for i in range(np.uint64(starts[leaf + 1] - starts[leaf])):
             blocks[leaf, 0, i], blocks[leaf, 1, i] = points[0, start + i], points[1, start + i]
             blocks[leaf, 2, i], gaps[leaf, i] = points[2, start + i], _UNREACHED
-    chosen = empty(count, np.int32)
+    chosen, box = empty(count, np.int32), address(limits)
     chosen[0] = first
     for step in range(1, count):
         x, y, z = xyz[0, chosen[step - 1]], xyz[1, chosen[step - 1]], xyz[2, chosen[step - 1]]
-        for leaf in range(size):
-            a = max(limits[0, leaf] - x, x - limits[3, leaf], _ZERO)
-            b = max(limits[1, leaf] - y, y - limits[4, leaf], _ZERO)
-            c = max(limits[2, leaf] - z, z - limits[5, leaf], _ZERO)
-            stale[leaf] = np.float32(a * a + b * b + c * c).view(np.int32) < widest[leaf]
-        for word in range(len(words)):
-            if not words[word]:
-                continue
-            for leaf in range(8 * word, 8 * word + 8):
-                if stale[leaf]:
-                    top = np.int32(0)
-                    for i in range(_LEAF):
-                        a, b = blocks[leaf, 0, i] - x, blocks[leaf, 1, i] - y
-                        c = blocks[leaf, 2, i] - z
-                        gaps[leaf, i] = gap = min(
-                            gaps[leaf, i], np.float32(a * a + b * b + c * c).view(np.int32)
-                        )
-                        top = max(top, gap)
-                    widest[leaf] = top
+        for base in range(0, size, WIDTH):
+            a = most(most(load(box, base) - x, x - load(box, 3 * size + base)), 0)
+            b = most(most(load(box, size + base) - y, y - load(box, 4 * size + base)), 0)
+            c = most(most(load(box, 2 * size + base) - z, z - load(box, 5 * size + base)), 0)
+            stale = passing(load(address(widest), base) - (a * a + b * b + c * c))
+            while stale:
+                near, stale = np.uint64(base + lowest_bit(stale)), stale & (stale - 1)
+                top = np.int32(0)
+                for i in range(_LEAF):
+                    u, v, w = blocks[near, 0, i] - x, blocks[near, 1, i] - y, blocks[near, 2, i] - z
+                    gaps[near, i] = gap = min(gaps[near, i], _bits(u * u + v * v + w * w))
+                    top = max(top, gap)
+                widest[near] = np.int32(top).view(np.float32)
         top, winner, slot = np.int32(0), np.int32(0), np.int32(0)
         for leaf in range(size):
-            top = max(top, widest[leaf])
+            top = max(top, _bits(widest[leaf]))
         if not top:  # only copies of chosen points are left
             return chosen, step
         for leaf in range(size):
-            winner = max(winner, np.int32(leaf) if widest[leaf] == top else np.int32(0))
+            winner = max(winner, np.int32(leaf) if _bits(widest[leaf]) == top else np.int32(0))
         for i in range(_LEAF):
             slot = max(slot, np.int32(i) if gaps[np.uint32(winner), i] == top else np.int32(0))
         chosen[step] = order[starts[winner] + slot]

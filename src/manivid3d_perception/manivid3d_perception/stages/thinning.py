@@ -12,9 +12,10 @@ import numpy as np
 from manivid3d_core.arrays import Array
 from manivid3d_core.compute import finite_kernel
 from manivid3d_core.kernels.allocation import empty, zeros
-from manivid3d_core.kernels.signatures import Floats, Indices, OutBytes, OutIndices, Points
+from manivid3d_core.kernels.lanes import inlined
+from manivid3d_core.kernels.signatures import Floats, Points
 from manivid3d_perception.stages.blocks import bounds
-from manivid3d_perception.stages.crop import flagged, flags, take
+from manivid3d_perception.stages.crop import take
 
 _MIN_CELL = 1e-4  # metres; finer than any depth camera
 _FITTING_ROUNDS = 6  # at most; two or three are usual
@@ -42,10 +43,12 @@ def thin(
     """
     counts = earlier.counts if earlier else np.ones(xyz.shape[1], np.float32)
     cell = _fit_cell(xyz, least, most)
-    while len((merged := _merge(xyz, counts, cell, most))[0]) > most:
+    bits = max(4 * most, len(counts)).bit_length()  # No size of cell can fill such a table.
+    while (merged := _merge(xyz, counts, cell, bits))[0] > most:
         cell *= 1.1
-    firsts, counts, owners = merged
-    return take(xyz, firsts), Thinning(counts, max(cell, earlier.cell if earlier else 0.0)), owners
+    found, firsts, sums, owners = merged
+    thinning = Thinning(sums[:found], max(cell, earlier.cell if earlier else 0.0))
+    return take(xyz, firsts[:found]), thinning, owners
 
 
 def _fit_cell(xyz: Array, least: int, most: int) -> float:
@@ -54,7 +57,7 @@ def _fit_cell(xyz: Array, least: int, most: int) -> float:
     cell = max(0.7 * float((high - low).max()) / math.sqrt(wanted), _MIN_CELL)
     power, last_cell, last_found = 2.0, 0.0, 0.0
     for _ in range(_FITTING_ROUNDS):
-        found = _count_cells(xyz, cell, most)
+        found = _count_cells(xyz, cell, most.bit_length() + 1)
         if abs(found - wanted) < 0.4 * (most - least) or (found < wanted and cell == _MIN_CELL):
             break
         if last_cell and last_cell != cell:
@@ -64,30 +67,18 @@ def _fit_cell(xyz: Array, least: int, most: int) -> float:
     return cell
 
 
-def _count_cells(xyz: Array, cell: float, expected: int) -> float:
-    """An estimate, good to about a percent, from how much of a hash table the cells fill."""
-    bits = expected.bit_length() + 1
-    filled = np.zeros(1 << bits, np.uint8)
-    _flag(_hash(xyz, cell, bits)[1], filled)
-    return -len(filled) * math.log(1 - np.count_nonzero(filled) / (len(filled) + 1))
-
-
-def _merge(xyz: Array, counts: Array, cell: float, expected: int) -> tuple[Array, Array, Array]:
-    """Each cell's first point and its count, and each point's cell."""
-    bits = max(4 * expected, xyz.shape[1]).bit_length()  # No size of cell can fill this table.
-    (names, owners), first = _hash(xyz, cell, bits), flags(xyz.shape[1])
-    _find_firsts(names, owners, bits, first)
-    firsts = flagged(first)
-    return firsts, _number_cells(firsts, owners, counts), owners
-
-
 @finite_kernel
-def _flag(slots: Indices, filled: OutBytes) -> None:
+def _count_cells(xyz: Points, cell: float, bits: int) -> float:
+    """An estimate, good to about a percent, from how much of a hash table the cells fill."""
+    slots, filled, occupied = _hash(xyz, cell, bits)[1], zeros(1 << bits, np.uint8), np.int32(0)
     for i in range(len(slots)):
         filled[slots[i]] = 1
+    for slot in range(len(filled)):
+        occupied = np.int32(occupied + filled[slot])
+    return -len(filled) * math.log(1 - occupied / (len(filled) + 1))
 
 
-@finite_kernel
+@inlined
 def _hash(xyz: Points, cell: float, bits: int) -> tuple[Array, Array]:
     """Each point's cell, and that cell's slot in a table. Cells a thousand apart share a name."""
     total, scale, shift = xyz.shape[1], np.float32(1 / cell), np.uint32(32 - bits)
@@ -101,28 +92,20 @@ def _hash(xyz: Points, cell: float, bits: int) -> tuple[Array, Array]:
 
 
 @finite_kernel
-def _find_firsts(names: Indices, owners: OutIndices, bits: int, first: OutBytes) -> None:
-    """Turn each point's slot in `owners` into the first point of its cell, and flag those."""
-    total = len(names)
+def _merge(xyz: Points, counts: Floats, cell: float, bits: int) -> tuple[int, Array, Array, Array]:
+    """The number of cells, each cell's first point and its count, and each point's cell."""
+    (names, owners), total = _hash(xyz, cell, bits), len(counts)
     table, mask = zeros(1 << bits, np.uint32), np.uint32((1 << bits) - 1)
     for i in range(1, total):  # point 0 stands alone, so that 0 can mark an empty slot
         slot, name = owners[i], names[i]
         while min(table[slot], np.uint32(names[table[slot]] ^ name)):  # one, predictable, branch
             slot = np.uint32(slot + np.uint32(1)) & mask
         table[slot] = owners[i] = table[slot] | np.uint32(i * (table[slot] == 0))
-    owners[0] = 0
-    for i in range(total):
-        first[i] = owners[i] == i
-
-
-@finite_kernel
-def _number_cells(firsts: Indices, owners: OutIndices, counts: Floats) -> Array:
-    """Turn each of `owners` into its place in `firsts`, and return each cell's summed counts."""
-    total = len(owners)
-    sums, numbers = zeros(len(firsts), np.float32), empty(total, np.uint32)
-    for number in range(len(firsts)):
-        numbers[firsts[number]] = number
-    for i in range(total):
-        owners[i] = numbers[owners[i]]
-        sums[owners[i]] += counts[i]
-    return sums
+    firsts, numbers = empty(total, np.uint32), empty(total, np.uint32)
+    sums, found, owners[0] = zeros(total, np.float32), np.uint64(0), 0
+    for i in range(total):  # Every point is written as a new cell, and kept only if it is one.
+        firsts[found], numbers[i], owner = i, found, owners[i]
+        found += np.uint64(owner == i)
+        owners[i] = number = numbers[owner]
+        sums[number] += counts[i]
+    return int(found), firsts, sums, owners
