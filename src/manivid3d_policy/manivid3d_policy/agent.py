@@ -40,7 +40,7 @@ class PointCloudAgent:
         self.bundle, settings = bundle, bundle.settings
         self.control = control_for(bundle.robot, settings.control)
         self._pipeline = Pipeline(bundle.viewnet, settings.align, settings.preprocess)
-        self._observer = bundle.new_observer(settings, bundle.robot)
+        self.observer = bundle.new_observer(settings, bundle.robot)
         self._numpy_actor = NumpyActor(bundle.actor) if NumpyActor.serves(bundle.actor) else None
         self._camera_health, self._table = (
             CameraHealth(settings.preprocess.max_depth),
@@ -79,7 +79,7 @@ class PointCloudAgent:
         """Forget the camera and the scene, and end any hold. What the gripper holds, it keeps."""
         control = self.control
         self._pipeline.reset()
-        self._observer.reset([0])
+        self.observer.reset([0])
         self.supervisor.reset()
         self._scout = Scout(control.boxes, self._kinds, self._table, control.settings.rate)
         self._reach = Reach(control.boxes, self._kinds, control.settings.rate)
@@ -123,8 +123,8 @@ class PointCloudAgent:
             fault = (self.percept and self.percept.alignment.reason) or "the frame is not aligned"
         else:
             scene = self._reach.within(scene)
-            points, body = self._observer.observe([scene], tool[None], previous, joints[None])
-            objects = list(self._observer.memory.scene(0).objects) if self._kinds else []
+            points, body = self.observer.observe([scene], tool[None], previous, joints[None])
+            objects = list(self.observer.memory.scene(0).objects) if self._kinds else []
             fault = self._object_fault(objects, tool, joints)
             if self.provisional and not fault:
                 probing = self._probe.action(tool, previous[0])
@@ -133,7 +133,7 @@ class PointCloudAgent:
             action = supervisor.hold(tool, joints)
         elif probing is not None:
             action = self.control.from_tool_action(probing, joints)
-        elif self._must_scout:
+        elif self.must_scout:
             scouting = scouting_action(self.control.boxes[0], tool[None], previous)[0]
             action = self.control.from_tool_action(scouting, joints)
         else:
@@ -141,8 +141,9 @@ class PointCloudAgent:
         return supervisor.record(action, tool, joints)
 
     @property
-    def _must_scout(self) -> bool:
-        return self.bundle.settings.scouts and bool(self._observer.blank[0])
+    def must_scout(self) -> bool:
+        """Whether `observer` has yet to see an object, without which the actor is not asked."""
+        return self.bundle.settings.scouts and bool(self.observer.blank[0])
 
     def _read(self, obs: Mapping[str, ArrayLike]) -> tuple[Frame, Array]:
         if missing := [key for key in _KEYS if key not in obs]:
@@ -166,7 +167,7 @@ class PointCloudAgent:
         """Why the objects give no cause to move, if they give none."""
         if fault := self._reach.fault(objects, self.supervisor.is_gripping(tool)):
             return fault
-        if not self._must_scout:
+        if not self.must_scout:
             return ""
         hidden = None
         if fit := self._pipeline.aligner.fit:  # A node's agent does not know the camera.

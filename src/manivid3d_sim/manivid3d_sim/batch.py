@@ -21,7 +21,7 @@ from manivid3d_motion.guard import MotionGuard
 from manivid3d_motion.limits import MotionLimiter
 from manivid3d_perception.frames import deproject
 from manivid3d_sim.backends.base import TICK, Backend, find_backend
-from manivid3d_sim.scenes import FELT, MAX_DELAY, Stager
+from manivid3d_sim.scenes import MAX_DELAY, PHYSICAL_PARTS, Stager
 from manivid3d_sim.sensors.depth import DepthSensor, frame_seed
 from manivid3d_sim.sensors.views import View, Views, find_views
 from manivid3d_sim.task import HOLD_SECONDS, PropState, State, Task
@@ -244,7 +244,7 @@ class BatchSim:
         all, get the reference camera's.
         """
         paired = self.worlds if paired is None else paired
-        bare = self.stager.parts <= FELT | {"moving-camera"} and not self._table
+        bare = self.stager.parts <= PHYSICAL_PARTS | {"moving-camera"} and not self._table
         if bare and self.sensor.fuses(self.solids):
             return self._look_fused(use, paired)
 

@@ -32,7 +32,7 @@ PARTS = (
     "occlude-robot",
 )
 SCENES = {"clean": (), "hard": (*MODELS, "room", "clutter", "dynamics", "delay", "moving-camera")}
-FELT = frozenset({"dynamics", "delay"})
+PHYSICAL_PARTS = frozenset({"dynamics", "delay"})
 """The parts that matter even if no camera looks."""
 
 _DYNAMICS = 0.2  # the share by which mass, friction and gains may differ from the model's

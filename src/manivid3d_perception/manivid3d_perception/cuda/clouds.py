@@ -40,10 +40,6 @@ class Clouds:
         """(B, N): which slots hold a point."""
         return torch.arange(self.capacity, device=self.xyz.device) < self.counts[:, None]
 
-    def only(self, which: Tensor) -> "Clouds":
-        """The clouds at some int64 indices."""
-        return Clouds(self.xyz[which], self.counts[which])
-
     def select(self, mask: Tensor, jitter: Tensor | None = None) -> "Clouds":
         """The points that a (B, N) mask picks, in their order.
 

@@ -19,22 +19,18 @@ class Autostart:
 
     def __init__(self, node: Node, runs: Runs) -> None:
         self._runs, self._driver = runs, runs.driver
-        self._due, self._ordered, self._running, self._began_without_arm = True, False, False, False
-        self._seen_frames = False
+        self.due = True
+        """Whether a run is yet to begin."""
+        self._ordered = self._running = self._began_without_arm = self._seen_frames = False
         self._enabled_at: float | None = None
         node.create_service(SetBool, "~/autostart", self._on_order)
         node.create_timer(TICK, self._check, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
-    @property
-    def due(self) -> bool:
-        """Whether a run is yet to begin."""
-        return self._due
-
     def on_frame(self) -> None:
         self._check()
         self._seen_frames, driver = True, self._driver
-        if self._due and (driver.enabled or not driver.moves):
-            self._due, self._running, self._began_without_arm = False, True, not driver.moves
+        if self.due and (driver.enabled or not driver.moves):
+            self.due, self._running, self._began_without_arm = False, True, not driver.moves
             self._runs.begin(self._on_end, self._endless)
 
     def _endless(self) -> bool:
@@ -44,13 +40,13 @@ class Autostart:
 
     def _on_end(self, _succeeded: bool, _message: str) -> None:
         self._running = False
-        self._due = self._began_without_arm  # so a driver that appears late still gets its one run
+        self.due = self._began_without_arm  # so a driver that appears late still gets its one run
 
     def _check(self) -> None:
         runs, driver = self._runs, self._driver
         if self._running and self._began_without_arm and driver.moves:
             runs.end("a driver has started")
-        if not (self._due and driver.moves and driver.enabled):
+        if not (self.due and driver.moves and driver.enabled):
             self._enabled_at = None
             return
         if self._enabled_at is None:
@@ -62,7 +58,7 @@ class Autostart:
             self._give_up(f"no frame came within {patience:g} s of enabling")
 
     def _give_up(self, reason: str) -> None:
-        self._due = False
+        self.due = False
         self._runs.decline(f"autostart is called off, since {reason}")
 
     def _on_order(self, order: SetBool.Request, reply: SetBool.Response) -> SetBool.Response:
@@ -70,12 +66,12 @@ class Autostart:
         if not order.data:
             if self._running:
                 self._runs.end("autostart was switched off")
-            self._due, reply.success = False, True
+            self.due, reply.success = False, True
         elif driver.moves and not driver.enabled:
             reply.message = driver.holding
         elif self._runs.running and not self._running:
             reply.message = "a goal is running"
         else:
-            self._due, self._ordered, self._enabled_at = not self._running, True, None
+            self.due, self._ordered, self._enabled_at = not self._running, True, None
             reply.success = True
         return reply

@@ -35,10 +35,6 @@ class Goals:
         node.create_timer(TICK, self._advance, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
     @property
-    def progress(self) -> RunTask.Feedback:
-        return self._runs.progress
-
-    @property
     def cancelled(self) -> bool:
         return self._goal is not None and self._goal.is_cancel_requested
 
@@ -71,7 +67,7 @@ class Goals:
         self._goal = goal
         self._client.watch(bytes(goal.goal_id.uuid))
         self._runs.begin(on_end)
-        progress = self.progress
+        progress = self._runs.progress
         succeeded, message = await ended
         if goal.is_cancel_requested:
             goal.canceled()
@@ -85,7 +81,7 @@ class Goals:
     def _advance(self) -> None:
         if (goal := self._goal) is None:
             return
-        runs, progress = self._runs, self.progress
+        runs, progress = self._runs, self._runs.progress
         if goal.is_cancel_requested:
             runs.end("cancelled")
         elif self._client.gone():

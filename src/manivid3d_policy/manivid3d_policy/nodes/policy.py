@@ -46,7 +46,7 @@ class PolicyNode(ActingNode):
         if not frame.aligned:
             self._health.hold(f"alignment is refused: {frame.reason}")
         self._act(frame)
-        self._goals.progress.confidence = frame.confidence
+        self._runs.progress.confidence = frame.confidence
 
     def _act(self, frame: AlignedCloud) -> None:
         if not (frame.aligned or frame.joints.name):

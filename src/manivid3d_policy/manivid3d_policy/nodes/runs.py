@@ -76,23 +76,20 @@ class Runs:
         if not self._endless():
             self.end("the task is done")
 
-    def end(self, message: str) -> None:
-        """End the run, if there is one, with no fault."""
-        self._end(True, message)
-
     def fail(self, reason: str) -> None:
         """End the run, if there is one, and say what a person must do."""
         if self.running:
             message = reason if "manivid3d arm" in reason else f"{reason}. {_WAITS}"
             self._node.get_logger().warning(f"the task is ended: {message}")
-            self._end(False, message)
+            self.end(message, succeeded=False)
 
     def decline(self, reason: str) -> None:
         """Say why a run that was due has not begun."""
         self._idle, self._failed = f"{_IDLE}; {reason}. {_WAITS}", True
         self._node.get_logger().warning(self._idle)
 
-    def _end(self, succeeded: bool, message: str) -> None:
+    def end(self, message: str, succeeded: bool = True) -> None:
+        """End the run, if there is one."""
         if (on_end := self._on_end) is None:
             return
         self._on_end, self._failed = None, not succeeded

@@ -58,19 +58,18 @@ class _Camera:
 
     def __init__(self, bundle: Bundle, world: int, view: View, rng: np.random.Generator) -> None:
         self.world, self.view, self._rng = world, view, rng
-        self._pose, self._scouts = view.base_from_camera(bundle.robot), bundle.settings.scouts
+        self._pose = view.base_from_camera(bundle.robot)
         self._agent = agent_for(bundle)
-        self._observer = bundle.new_observer(bundle.settings, bundle.robot)
 
     def look(self, sim: BatchSim, previous: Array) -> tuple[Array, Array] | None:
         """The actor's points and body, unless the agent would hold or scout."""
-        world, state, own = self.world, sim.state, [self.world]
+        agent, world, state, own = self._agent, self.world, sim.state, [self.world]
         depth = sim.stages[world].capture(sim.solids.world(world), self._pose, self._rng)
         frame = Frame.from_depth(depth, sim.intrinsics(world), sim.seconds[world])
-        if not (scene := self._agent.perceive(frame, state.joints[world], self._pose).scene):
+        if not (scene := agent.perceive(frame, state.joints[world], self._pose).scene):
             return None
-        seen = self._observer.observe([scene], state.tool[own], previous[own], state.joints[own])
-        return None if self._scouts and self._observer.blank[0] else (seen[0][0], seen[1][0])
+        seen = agent.observer.observe([scene], state.tool[own], previous[own], state.joints[own])
+        return None if agent.must_scout else (seen[0][0], seen[1][0])
 
 
 def embed_episodes(

@@ -4,11 +4,11 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_description.model import box, cylinder
+from manivid3d_motion.actions import SHUT
 from manivid3d_policy.supervision.finish import Finish
 from manivid3d_sim.objects.props import Part, Prop
 from manivid3d_sim.task import State, Task
 from manivid3d_sim.tasks import shaping
-from manivid3d_sim.tasks.shaping import SHUT
 
 _PRESSED = 0.8  # the share of the cap's travel that counts as a press
 BUTTON = Prop(

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
+from manivid3d_motion.actions import SHUT
 from manivid3d_policy.supervision.finish import Finish
 from manivid3d_sim.tasks.button_press import BUTTON, ButtonPress
-from manivid3d_sim.tasks.shaping import SHUT
 
 
 class ButtonPressDex(ButtonPress):

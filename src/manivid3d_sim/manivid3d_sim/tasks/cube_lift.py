@@ -5,11 +5,11 @@ import numpy as np
 from manivid3d_core.arrays import Array
 from manivid3d_description.layout import Layout, ObjectSettings
 from manivid3d_description.model import box
+from manivid3d_motion.actions import OPEN, SHUT
 from manivid3d_policy.supervision.finish import Finish
 from manivid3d_sim.objects.props import Prop
 from manivid3d_sim.task import State, Task
 from manivid3d_sim.tasks import shaping
-from manivid3d_sim.tasks.shaping import OPEN, SHUT
 
 _LIFT = 0.08  # metres from the table to the cube's lowest corner, for a success
 # Shapes and sizes, in metres, of the objects that training never sees.

@@ -4,12 +4,11 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_description.model import box
-from manivid3d_motion.actions import ToolAction, ToolState
+from manivid3d_motion.actions import OPEN, SHUT, ToolAction, ToolState
 from manivid3d_policy.supervision.finish import Finish
 from manivid3d_sim.objects.props import Prop
 from manivid3d_sim.task import State, Task
 from manivid3d_sim.tasks import shaping
-from manivid3d_sim.tasks.shaping import OPEN, SHUT
 
 _GIVER_FINGERS = slice(0, 2)  # columns of `PropState.touched`
 _TAKER_FINGERS = slice(2, None)

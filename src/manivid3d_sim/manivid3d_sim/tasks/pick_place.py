@@ -4,11 +4,11 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_description.model import Shape, box, cylinder
+from manivid3d_motion.actions import OPEN, SHUT
 from manivid3d_policy.supervision.finish import Finish
 from manivid3d_sim.objects.props import Prop
 from manivid3d_sim.task import PropState, State, Task
 from manivid3d_sim.tasks import shaping
-from manivid3d_sim.tasks.shaping import OPEN, SHUT
 
 _AT_REST = 0.02  # metres a second, below which the cube counts as still
 _STAVES = 10  # flat boxes that make up the bowl's wall

@@ -3,10 +3,10 @@
 from math import pi
 
 from manivid3d_description.model import box
+from manivid3d_motion.actions import OPEN
 from manivid3d_policy.supervision.finish import Finish
 from manivid3d_sim.objects.props import Prop
 from manivid3d_sim.tasks.pick_place import PickPlace
-from manivid3d_sim.tasks.shaping import OPEN
 
 _SIDE = 0.26  # metres across the tray
 _WALL = 0.008  # metres: the thickness of its walls

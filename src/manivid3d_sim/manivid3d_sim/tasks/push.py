@@ -4,11 +4,11 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_description.model import cylinder
+from manivid3d_motion.actions import SHUT
 from manivid3d_policy.supervision.finish import Finish
 from manivid3d_sim.objects.props import Prop
 from manivid3d_sim.task import State, Task
 from manivid3d_sim.tasks import shaping
-from manivid3d_sim.tasks.shaping import SHUT
 
 _GAP = 0.02  # metres that may be left between the puck and the post
 _UNMOVED = 0.01  # metres that the post may slide

@@ -4,11 +4,11 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_description.model import box
+from manivid3d_motion.actions import OPEN
 from manivid3d_policy.supervision.finish import Finish
 from manivid3d_sim.objects.props import Prop
 from manivid3d_sim.task import State, Task
 from manivid3d_sim.tasks import shaping
-from manivid3d_sim.tasks.shaping import OPEN
 
 _WITHIN = 0.02  # metres from its goal at which the tool has arrived
 _UNMOVED = 0.005  # metres that the cube may slide

@@ -1,10 +1,10 @@
 """Reach Dex."""
 
 from manivid3d_description.model import box
+from manivid3d_motion.actions import OPEN
 from manivid3d_policy.supervision.finish import Finish
 from manivid3d_sim.objects.props import Prop
 from manivid3d_sim.tasks.reach import Reach
-from manivid3d_sim.tasks.shaping import OPEN
 
 
 class ReachDex(Reach):

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from manivid3d_core.arrays import Array
-from manivid3d_motion.actions import OPEN as OPEN
+from manivid3d_motion.actions import OPEN as OPEN  # Users' tasks get these two from here.
 from manivid3d_motion.actions import SHUT as SHUT
 from manivid3d_motion.actions import ToolAction, ToolState
 from manivid3d_sim.task import PropState

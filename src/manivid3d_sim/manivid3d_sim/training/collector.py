@@ -14,7 +14,7 @@ from manivid3d_policy.learning.learner import Moment, find_learner
 from manivid3d_policy.settings import LearnerSettings, TrainSettings
 from manivid3d_policy.supervision.scouting import scouting_action
 from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
-from manivid3d_sim.scenes import FELT, scene_parts
+from manivid3d_sim.scenes import PHYSICAL_PARTS, scene_parts
 from manivid3d_sim.task import Task
 from manivid3d_sim.training.cameras import Cameras
 
@@ -26,7 +26,7 @@ _RECENT_EPISODES = 100
 class Episodes(ABC, Generic[M]):
     """An episode ends at its success or its time limit. `episodes` counts those ever started.
 
-    If no camera `looks`, scenes have only the parts that the arm feels.
+    If no camera `looks`, scenes have only the parts that change the physics.
     """
 
     moment: M
@@ -41,7 +41,7 @@ class Episodes(ABC, Generic[M]):
             settings.control,
             backend=settings.backend,
             threads=settings.threads,
-            scene="+".join(["clean", *(parts if looks else parts & FELT)]),
+            scene="+".join(["clean", *(parts if looks else parts & PHYSICAL_PARTS)]),
             clean_share=settings.clean_share * looks,
         )
         self._returns = np.zeros(settings.worlds)
@@ -123,10 +123,10 @@ class Collector(Episodes[Moment]):
         sim, percepts = self.sim, self._cameras.look() if self._cameras else []
         random = [own[Camera.RANDOM].scene for own in percepts]
         reference = [own[Camera.REFERENCE].scene for own in percepts if len(own) > 1]
-        self._previous, felt = previous, (sim.state.tool, previous, sim.state.joints)
-        points, body = self._random.observe(random, *felt)
+        self._previous, robot = previous, (sim.state.tool, previous, sim.state.joints)
+        points, body = self._random.observe(random, *robot)
         if self._cameras:
-            paired, _ = self._reference.observe(reference, *felt)
+            paired, _ = self._reference.observe(reference, *robot)
         else:
             points = paired = points[:, :0]
         state = sim.task.critic_state(sim.state)

@@ -75,7 +75,7 @@ def _observed(
 ) -> tuple[Array, Array, Array]:
     """Before each action: the observer's points and body, and whether the actor would be asked."""
     agent, poses = agent_for(bundle), demonstration.base_from_camera
-    observer, joints = bundle.new_observer(bundle.settings, bundle.robot), demonstration.joints
+    observer, joints = agent.observer, demonstration.joints
     tools = agent.control.tool_state(joints)
     taken = agent.control.as_tool_action(demonstration.actions, joints[:-1])
     previous = np.vstack([resting_action(tools[:1]), taken])
@@ -93,6 +93,6 @@ def _observed(
         )
         if scene:
             seen = observer.observe([scene], tools[now], previous[now], joints[now])
-        rows.append((*seen, [found.aligned and not (bundle.settings.scouts and observer.blank[0])]))
+        rows.append((*seen, [found.aligned and not agent.must_scout]))
     points, body, asked = (np.concatenate(column) for column in zip(*rows, strict=True))
     return points, body, asked
