@@ -29,6 +29,7 @@ from manivid3d_policy.supervision.scouting import Reach, Scout, scouting_action
 from manivid3d_policy.supervision.supervisor import Supervisor
 
 _KEYS = ("depth", "intrinsics", "joints")
+_LATEST_STAMP = 1e10  # seconds; Unix time is below this, and above it in any smaller unit
 
 
 class PointCloudAgent:
@@ -153,6 +154,8 @@ class PointCloudAgent:
         joints = checked("joints", obs["joints"], (len(self.control.home),))
         plausible(self.bundle.robot, joints)
         seconds = checked("stamp", obs.get("stamp", self._steps / self.control.settings.rate), ())
+        if abs(seconds) > _LATEST_STAMP:
+            raise InputError(f"stamp must be in seconds, and {seconds:.3g} is over 300 years")
         self._steps += 1
         return Frame.from_depth(obs["depth"], obs["intrinsics"], float(seconds)), joints
 

@@ -132,6 +132,19 @@ def test_readings_in_other_units_are_refused_by_name(scale):
         loop.run(1, lambda obs: obs | {"joints": obs["joints"] * scale})
 
 
+@pytest.mark.parametrize("stamp", [1.8e12, 1_800_000_000 * 10**9, -1e300, np.nan, None, [0, 1]])
+def test_a_stamp_that_is_not_in_seconds_is_refused(stamp):
+    loop = Loop()
+    with pytest.raises(InputError, match=r"^stamp "):
+        loop.agent.act(loop.observe() | {"stamp": stamp})
+
+
+def test_a_stamp_may_be_unix_time():
+    loop = Loop()
+    loop.agent.act(loop.observe() | {"stamp": 1.8e9})
+    assert loop.agent.percept.alignment.aligned
+
+
 @pytest.mark.parametrize(("yaw", "least", "most"), [(0.0, 0, 0.2), (np.pi, 0.15, 0.4)])
 def test_without_an_object_it_looks_once_at_most_and_says_so(yaw, least, most):
     loop = Loop(cube={"x": -1.5})
