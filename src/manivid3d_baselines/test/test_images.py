@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import gymnasium
 import numpy as np
@@ -27,6 +28,7 @@ from manivid3d_baselines.images.settings import (
 from manivid3d_core.errors import InputError
 from manivid3d_description.model import find_robot
 from manivid3d_description.render import pinhole
+from manivid3d_policy.bundle import save_policy
 from manivid3d_sim.batch import BatchSim, Camera
 from manivid3d_sim.evaluation.protocol import EvalSettings, evaluate
 from manivid3d_sim.task import find_task
@@ -232,6 +234,13 @@ def test_a_run_resumes_trains_its_encoder_and_gives_a_bundle_that_acts(tmp_path,
         agent.act(obs | {"image": obs["image"] / 255})
     with pytest.raises(InputError, match="lacks image"):
         agent.act({name: obs[name] for name in ("depth", "intrinsics", "joints")})
+
+
+def test_a_bundle_opens_with_the_robot_that_it_carries_though_that_is_not_installed(tmp_path):
+    settings = tiny("sac-image").for_agent(ImageAgentSettings)
+    robot = replace(find_robot("airbot-play"), name="not-installed")
+    save_policy(ImageBundle("reach", settings, robot, ImageActor(settings, 1), {}), tmp_path)
+    assert ImageBundle.load(tmp_path).robot.name == "not-installed"
 
 
 def test_maniwheres_curriculum_widens_and_its_loss_prefers_matching_views():
