@@ -12,10 +12,6 @@ from manivid3d_core.errors import InputError, MissingDependencyError
 from manivid3d_core.ros import processes
 from manivid3d_core.selection import select
 
-NEEDS_RVIZ = (
-    "rviz2 is not installed; it comes with a full ROS 2 Jazzy (ros-jazzy-rviz2), or docker/"
-)
-
 
 @dataclass(frozen=True)
 class Ending:
@@ -53,8 +49,8 @@ def running_graph(arguments: Sequence[str]) -> Iterator[RunningGraph]:
     nodes = graph.nodes(given, config)
     # A bad choice is refused once here, rather than by every node.
     select(given.get("task"), given.get("policy"))
-    if any(node.package == "rviz2" for node in nodes) and not has_rviz():
-        raise MissingDependencyError(NEEDS_RVIZ)
+    if any(node.package == "rviz2" for node in nodes):
+        require_rviz()
     try:
         for node in nodes:
             ros_arguments = [*node.ros_arguments(), "--", *node.arguments]
@@ -79,12 +75,13 @@ def bringup(arguments: list[str]) -> int:
         signal.signal(signal.SIGTERM, previous)
 
 
-def has_rviz() -> bool:
+def require_rviz() -> None:
     try:
         processes.installed("rviz2", "lib/rviz2/rviz2")
     except MissingDependencyError:
-        return False
-    return True
+        raise MissingDependencyError(
+            "rviz2 is not installed; it comes with a full ROS 2 Jazzy (ros-jazzy-rviz2), or docker/"
+        ) from None
 
 
 def parse(arguments: Sequence[str]) -> dict[str, str]:

@@ -13,7 +13,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from manivid3d import graph
-from manivid3d.bringup import NEEDS_RVIZ, has_rviz
+from manivid3d.bringup import require_rviz
 from manivid3d.findings import Finding, check
 from manivid3d_core.bundles import Manifest
 from manivid3d_core.errors import InputError, MissingDependencyError
@@ -90,8 +90,7 @@ def _dds() -> str:
 
 
 def _rviz() -> str:
-    if not has_rviz():
-        raise MissingDependencyError(NEEDS_RVIZ)
+    require_rviz()
     return "rviz2 is installed"
 
 

@@ -16,6 +16,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import PointField
 
 from manivid3d.bringup import running_graph
+from manivid3d_core.messages import wire
 from manivid3d_core.ros import messages, sensors
 from manivid3d_core.transforms import from_xyz_rpy
 
@@ -26,15 +27,13 @@ HEADER = messages.make_header(1.0, "camera")
 def test_sensor_msgs_py_and_we_read_each_others_clouds():
     theirs = pytest.importorskip("sensor_msgs_py.point_cloud2")
     assert np.array_equal(theirs.read_points_numpy(sensors.points_to_cloud(POINTS, HEADER)), POINTS)
-    assert np.array_equal(
-        sensors.cloud_to_points(theirs.create_cloud_xyz32(HEADER, POINTS)), POINTS
-    )
+    assert np.array_equal(wire.cloud_to_points(theirs.create_cloud_xyz32(HEADER, POINTS)), POINTS)
     fields = [
         PointField(name=name, offset=8 * index, datatype=PointField.FLOAT64, count=1)
         for index, name in enumerate(["z", "intensity", "x", "y"])
     ]
     cloud = theirs.create_cloud(HEADER, fields, [(z, 7.0, x, y) for x, y, z in POINTS.tolist()])
-    assert np.array_equal(sensors.cloud_to_points(cloud), POINTS)
+    assert np.array_equal(wire.cloud_to_points(cloud), POINTS)
 
 
 def test_tf_transformations_reads_our_quaternions():

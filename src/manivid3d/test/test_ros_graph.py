@@ -27,7 +27,7 @@ from manivid3d.nodes.recovery import Witness
 from manivid3d.nodes.ros_demo import ros_demo
 from manivid3d_core.bundles import locate
 from manivid3d_core.errors import InputError
-from manivid3d_core.messages.wire import stamp_to_seconds
+from manivid3d_core.messages.wire import image_to_depth, stamp_to_seconds
 from manivid3d_core.ros.messages import (
     make_header,
     matrix_to_transform,
@@ -35,7 +35,6 @@ from manivid3d_core.ros.messages import (
     transform_to_matrix,
     vector_to_joints,
 )
-from manivid3d_core.ros.sensors import image_to_depth
 from manivid3d_core.transforms import angle_between
 from manivid3d_description.model import find_robot
 

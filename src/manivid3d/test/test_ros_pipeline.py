@@ -13,6 +13,7 @@ from manivid3d_msgs.msg import AlignedCloud, PreprocessedCloud
 from sensor_msgs.msg import CameraInfo, Image, JointState, PointCloud2
 from tf2_msgs.msg import TFMessage
 
+from manivid3d_core.messages import wire
 from manivid3d_core.ros import messages, sensors
 from manivid3d_sim.batch import BatchSim
 from manivid3d_sim.task import find_task
@@ -135,7 +136,7 @@ def check_a_good_frame(rig):
     # Of some 4,000 points, thinned to about the parameter's count and never more.
     assert 1500 < rig.answer("preprocessed/points", rig.depth).width <= 2000
     assert rig.heard["preprocessed"][-1].sample.width == 256  # the bundle's
-    heights = sensors.cloud_to_points(rig.answer("aligned/points", rig.depth))[:, 2]
+    heights = wire.cloud_to_points(rig.answer("aligned/points", rig.depth))[:, 2]
     assert -0.02 < heights.min() < 0.02 < 0.2 < heights.max() < 0.6
     assert rig.probe.until(lambda: rig.heard["/tf"])[-1].transforms[0].child_frame_id == "eye"
 

@@ -166,10 +166,9 @@ class Driver:
         # and is safe to let go. A thing that was gripped before our commands could be anything.
         measured, last = self._readings.positions, self.guard.commands[0]
         ours = unmoved(self._grips, measured, last, self._rested).all()
-        if self._settings.release_first and ours and self._gripped_by_command:
-            own_motion.let_go()
-        elif self._settings.release_first:
-            own_motion.end_if_gripping()
+        if self._settings.release_first:
+            own_motion.lets_go = bool(ours) and self._gripped_by_command
+            own_motion.ends_if_gripping = not own_motion.lets_go
         self._start_own_motion(start, own_motion)
 
     def release(self) -> None:
@@ -179,7 +178,7 @@ class Driver:
         start = self._start(opened := self._fingers_at(OPEN))
         way = [self._in_range(self._with_grip(start, opened))]
         own_motion = OwnMotion(self._grips, way, "opening the gripper", "the gripper is open")
-        own_motion.let_go()
+        own_motion.lets_go = True
         self._start_own_motion(start, own_motion)
 
     def freedrive(self) -> None:

@@ -18,7 +18,10 @@ class OwnMotion:
         self.doing, self.arrival = doing, arrival
         """What to report on the way, and at its end."""
         self._grips, self._way = grips, way
-        self._may_let_go = self._must_let_go = False
+        self.lets_go = False
+        """Open the fingers where the way says so, whatever they hold."""
+        self.ends_if_gripping = False
+        """Go no farther with anything in the fingers, since it may be fixed, like a knob."""
         self._paused_at = math.inf
 
     @property
@@ -26,26 +29,18 @@ class OwnMotion:
         """Whether the arm is to stand still, while the fingers show what they hold."""
         return self._paused_at < math.inf
 
-    def let_go(self) -> None:
-        """Open the fingers where the way says so, whatever they hold."""
-        self._may_let_go = True
-
-    def end_if_gripping(self) -> None:
-        """Go no farther with anything in the fingers, since it may be fixed, like a knob."""
-        self._must_let_go = True
-
     def next_leg(self, at: float, command: Array, measured: Array, lag: float) -> Array | None:
         """The next target for an arm at rest, or None at the end. `lag` is the arm's longest."""
         if not self._way:
             return None
         grips, pose = self._grips, self._way[0]
         opens = squeezing(grips, pose, command)
-        if opens.any() and not self._may_let_go:
+        if opens.any() and not self.lets_go:
             self._paused_at = min(self._paused_at, at)
             if at - self._paused_at < lag:  # empty fingers need that long to reach their command
                 return command.copy()
             if (held := opens & squeezing(grips, measured, command)).any():
-                if self._must_let_go:
+                if self.ends_if_gripping:
                     self.arrival = f"the gripper holds something, which may be fixed; {LET_GO}"
                     return None
                 pose = np.where(grips.mask & held[grips.owners], command, pose)

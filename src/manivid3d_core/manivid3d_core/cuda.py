@@ -84,9 +84,8 @@ class Kernel:
         if SIMULATED:
             views = [v.numpy() if isinstance(v, Tensor) else v for v in arguments]
             interval = sys.getswitchinterval()
-            sys.setswitchinterval(
-                2e-4
-            )  # the simulator spins on the GIL while it awaits its threads
+            # The simulator spins on the GIL while it awaits its threads.
+            sys.setswitchinterval(2e-4)
             try:
                 self._compiled[grid, THREADS, 0, shared](*views)
             finally:

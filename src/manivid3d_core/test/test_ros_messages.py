@@ -62,7 +62,7 @@ def packed_cloud(code="<f", offsets=(0, 4, 8), step=12, height=2, padding=0):
     [("<f", (0, 4, 8), 32), (">f", (9, 1, 5), 15), ("<d", (16, 8, 0), 25), (">d", (3, 11, 19), 28)],
 )
 def test_any_cloud_layout_gives_the_same_points(code, offsets, step, height, padding):
-    points = sensors.cloud_to_points(sent(packed_cloud(code, offsets, step, height, padding)))
+    points = wire.cloud_to_points(sent(packed_cloud(code, offsets, step, height, padding)))
     assert points.dtype == np.float32
     np.testing.assert_array_equal(points, POINTS)
 
@@ -71,7 +71,7 @@ def test_any_cloud_layout_gives_the_same_points(code, offsets, step, height, pad
 def test_clouds_survive_the_wire(points):
     message = sent(sensors.points_to_cloud(points, HEADER))
     assert (message.header, message.is_dense) == (HEADER, np.isfinite(points).all())
-    np.testing.assert_array_equal(sensors.cloud_to_points(message), points)
+    np.testing.assert_array_equal(wire.cloud_to_points(message), points)
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def test_clouds_survive_the_wire(points):
 )
 def test_a_broken_cloud_is_refused(fields, cause):
     with pytest.raises(InputError, match=cause):
-        sensors.cloud_to_points(changed(packed_cloud(), **fields))
+        wire.cloud_to_points(changed(packed_cloud(), **fields))
 
 
 @pytest.mark.parametrize("order", "<>")
@@ -101,7 +101,7 @@ def test_a_broken_cloud_is_refused(fields, cause):
 def test_padded_depth_images_become_metres(order, encoding, code, rows):
     data = b"".join(struct.pack(order + code, *row) + b"\xff" * 3 for row in rows)
     image = Image(height=2, width=3, encoding=encoding, is_bigendian=int(order == ">"))
-    depth = sensors.image_to_depth(changed(image, step=len(data) // 2, data=list(data)))
+    depth = wire.image_to_depth(changed(image, step=len(data) // 2, data=list(data)))
     assert depth.dtype == np.float32
     np.testing.assert_allclose(depth, [[0.5, 0, 0], [1.25, 2, 0]], rtol=1e-6)
 
@@ -109,7 +109,7 @@ def test_padded_depth_images_become_metres(order, encoding, code, rows):
 @pytest.mark.parametrize(("encoding", "far"), [("16UC1", 0), ("32FC1", 70)])
 def test_depth_survives_the_wire(encoding, far):
     image = sent(sensors.depth_to_image(np.array([[0.731, 0], [np.nan, 70]]), HEADER, encoding))
-    np.testing.assert_allclose(sensors.image_to_depth(image), [[0.731, 0], [0, far]], rtol=1e-6)
+    np.testing.assert_allclose(wire.image_to_depth(image), [[0.731, 0], [0, far]], rtol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -118,7 +118,7 @@ def test_depth_survives_the_wire(encoding, far):
 )
 def test_a_broken_image_is_refused(fields, cause):
     with pytest.raises(InputError, match=cause):
-        sensors.image_to_depth(changed(sensors.depth_to_image(POINTS, HEADER), **fields))
+        wire.image_to_depth(changed(sensors.depth_to_image(POINTS, HEADER), **fields))
 
 
 def test_transforms_use_ros_quaternion_order():

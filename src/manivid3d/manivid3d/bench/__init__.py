@@ -96,9 +96,8 @@ def _against_best_peer(name: str, bench: Bench) -> Results:
 def _in_child(name: str, bench: Bench, opengl: str) -> Results:
     variables = dict.fromkeys(_THREAD_VARIABLES, str(bench.threads)) | {"MUJOCO_GL": opengl}
     if bench.threads == 1:
-        variables["LP_NUM_THREADS"] = (
-            "0"  # Mesa then draws on the caller's thread, which is quicker
-        )
+        # Mesa then draws on the caller's thread, which is quicker.
+        variables["LP_NUM_THREADS"] = "0"
     environment = os.environ | variables
     environment.pop("PYOPENGL_PLATFORM", None)  # MuJoCo sets it, and refuses another back end's
     with tempfile.TemporaryDirectory() as folder:

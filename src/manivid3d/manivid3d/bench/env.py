@@ -8,9 +8,8 @@ import mujoco
 import numpy as np
 
 from manivid3d.bench.harness import Bench, Results
-from manivid3d.bench.scenes import Episodes
+from manivid3d.bench.scenes import Episodes, mujoco_positions
 from manivid3d_core.arrays import Array
-from manivid3d_core.transforms import quaternion_wxyz
 from manivid3d_description.render.opengl import MujocoCamera
 from manivid3d_perception.frames import deproject
 from manivid3d_sim.backends.mujoco_model import TIMESTEP, build_spec
@@ -50,7 +49,7 @@ class PlainLoop:
         self._model = build_spec(sim.robot, sim.task.props).compile()
         self._substeps = round(1 / sim.control.settings.rate / TIMESTEP)
         self._worlds = [mujoco.MjData(self._model) for _ in range(sim.worlds)]
-        self._starts = [self._start(episodes, world) for world in range(sim.worlds)]
+        self._starts = [mujoco_positions(sim, world, self._model) for world in range(sim.worlds)]
         targets = []
         while not sim.out_of_time.all():
             episodes.step()
@@ -63,7 +62,8 @@ class PlainLoop:
         for world, data in enumerate(self._worlds):
             if step == 0:
                 mujoco.mj_resetData(self._model, data)
-                data.qpos = self._starts[world]
+                for name, position in self._starts[world].items():
+                    data.joint(name).qpos = position
             data.ctrl = targets[world]
             mujoco.mj_step(self._model, data, self._substeps)
             self._shown.qpos = data.qpos
@@ -75,12 +75,3 @@ class PlainLoop:
 
     def close(self) -> None:
         self._camera.close()
-
-    def _start(self, episodes: Episodes, world: int) -> Array:
-        robot, state, data = episodes.sim.robot, episodes.sim.state, self._worlds[world]
-        for name, position in robot.positions(state.joints[world]).items():
-            data.joint(name).qpos = position
-        for name, prop in state.props.items():
-            pose = prop.base_from_prop[world]
-            data.joint(name).qpos = np.append(pose[:3, 3], quaternion_wxyz(pose))
-        return np.array(data.qpos)

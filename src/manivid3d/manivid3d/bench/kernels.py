@@ -39,8 +39,7 @@ class Kernel(NamedTuple):
 
 def measure(bench: Bench) -> Results:
     episodes, quick = Episodes(_WORLDS), replace(bench, seconds=bench.seconds / 8)
-    for _ in range(10):
-        episodes.step()
+    episodes.step(10)
     results = {
         f"kernel_{kernel.name}": _beside_floor(quick, kernel) for kernel in _kernels(episodes)
     }

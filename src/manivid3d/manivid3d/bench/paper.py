@@ -3,7 +3,6 @@
 import torch
 
 from manivid3d.bench.harness import Bench, Result, Results
-from manivid3d_core.compute import keep_freed_memory
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_policy.learning.drq import DrqSettings, DrqV2
 from manivid3d_sim.task import find_task
@@ -14,7 +13,6 @@ _STEPS = 6  # of each world, to fill the replay
 
 
 def measure(bench: Bench) -> Results:
-    keep_freed_memory()
     torch.set_num_threads(bench.threads)
     return {preset: _update(bench, preset) for preset in ("paper", "paper-small")}
 

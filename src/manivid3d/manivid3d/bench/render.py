@@ -15,10 +15,9 @@ import numpy as np
 
 from manivid3d.bench.harness import Bench, Result, Results, attempt, data_file
 from manivid3d.bench.kernels import Kernel, _beside_floor
-from manivid3d.bench.scenes import Episodes
+from manivid3d.bench.scenes import Episodes, mujoco_positions
 from manivid3d_core.arrays import Array
 from manivid3d_core.compute import parallel_map
-from manivid3d_core.transforms import quaternion_wxyz
 from manivid3d_description import render
 from manivid3d_description.load.look import with_look
 from manivid3d_description.load.model_files import read_spec, urdf_spec
@@ -39,8 +38,7 @@ _TRIANGLE_PIXEL = 13  # operations: three edges and the plane, compared
 
 def measure(bench: Bench) -> Results:
     episodes = Episodes(_WORLDS)
-    for _ in range(10):
-        episodes.step()
+    episodes.step(10)
     sim = episodes.sim
     spec = urdf_spec(ElementTree.fromstring(to_urdf(sim.robot)), Path())
     return {
@@ -78,7 +76,9 @@ def _compare(bench: Bench, sim: BatchSim, robot: Robot, spec: Any) -> Result:
         for shape in prop.shapes:
             add_shape(body, shape)
     with closing(MujocoCamera(spec, *sim.sensor.shape[::-1], floor=0.0)) as camera:
-        scenes = [camera.scene(_positions(sim, w, camera.model), cameras[w], lens) for w in worlds]
+        scenes = [
+            camera.scene(mujoco_positions(sim, w, camera.model), cameras[w], lens) for w in worlds
+        ]
         result = bench.compare(
             lambda: parallel_map(draw, worlds, bench.threads),
             {f"MuJoCo {mujoco.__version__}": lambda: list(map(camera.render, scenes, theirs))},
@@ -96,20 +96,6 @@ def _compare(bench: Bench, sim: BatchSim, robot: Robot, spec: Any) -> Result:
         "triangles": {"ours": _triangles(solids[0]), "baseline": int(camera.model.nmeshface)},
         "kernels": {kernel.name: _beside_floor(quick, kernel) for kernel in passes},
     }
-
-
-def _positions(sim: BatchSim, world: int, model: Any) -> dict[str, Array | float]:
-    """One world's joints and props, under the names that `model` gives them."""
-    positions: dict[str, Array | float] = {}
-    ours = sim.robot.positions(sim.state.joints[world])
-    for link in sim.robot.links:
-        if link.joint and link.joint.drive:
-            joint = model.joint(model.body(link.name).jntadr[0])
-            positions[joint.name] = ours[link.joint.name]
-    for name, prop in sim.state.props.items():
-        pose = prop.base_from_prop[world]
-        positions[name] = np.append(pose[:3, 3], quaternion_wxyz(pose))
-    return positions
 
 
 def _triangles(solids: Solids) -> int:

@@ -12,6 +12,7 @@ from rclpy.node import Node
 from rclpy.validate_namespace import validate_namespace
 
 from manivid3d_core.errors import InputError
+from manivid3d_core.ros.main import start_ros
 
 
 @dataclass(frozen=True)
@@ -36,14 +37,7 @@ def client(name: str, namespace: str) -> Iterator[Client]:
     except InvalidNamespaceException:
         raise InputError(f"a namespace is a ROS name such as left_arm, not {namespace!r}") from None
     with ExitStack() as cleanup:
-        context = rclpy.Context()
-        try:
-            rclpy.init(
-                args=[], context=context, signal_handler_options=rclpy.SignalHandlerOptions.NO
-            )
-        except RuntimeError as error:
-            raise InputError(f"ROS refused to start: {' '.join(str(error).split())}") from None
-        cleanup.callback(context.try_shutdown)
+        start_ros(cleanup, context := rclpy.Context(), args=[])
         node = rclpy.create_node(
             name, namespace=absolute, context=context, start_parameter_services=False
         )

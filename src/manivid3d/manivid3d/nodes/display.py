@@ -5,7 +5,6 @@ from geometry_msgs.msg import Point, Pose, TransformStamped, Vector3
 from manivid3d_msgs.msg import AlignedCloud
 from rclpy.duration import Duration
 from rclpy.node import Node
-from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import JointState
 from std_msgs.msg import ColorRGBA, Header, String
 from tf2_msgs.msg import TFMessage
@@ -26,7 +25,6 @@ from manivid3d_description.stored import bundle_robot
 from manivid3d_description.urdf import to_urdf
 from manivid3d_perception.io.joints import RobotJoints
 
-_KEPT = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 _PERIOD = 1 / 30  # seconds between poses of the links; rviz draws no faster
 _TEXT = Vector3(x=0.015, z=0.03)  # metres: the width of a space, and the height of a letter
 _FIXED_FRAME = "base_link"  # as rviz's configuration names it
@@ -46,7 +44,7 @@ class DisplayNode(Node):
         declare(self, Settings())
         self._kinematics, self._drawn = Kinematics(self._robot), -np.inf
         self._kinematics.forward(np.array(self._robot.home))  # loads the kernel
-        self._model = self.create_publisher(String, "robot_description", _KEPT)
+        self._model = self.create_publisher(String, "robot_description", qos.LATCHED)
         self._model.publish(String(data=to_urdf(self._robot)))
         self._tf = self.create_publisher(TFMessage, "/tf", 100)
         self._markers = self.create_publisher(MarkerArray, "markers", qos.NEWEST_RELIABLE)

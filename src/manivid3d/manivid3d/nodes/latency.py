@@ -1,6 +1,5 @@
 """`manivid3d bench latency`: plays the camera and the arm to the real nodes, and times them."""
 
-import array
 import math
 import os
 import time
@@ -19,7 +18,7 @@ from manivid3d_core.messages import wire
 from manivid3d_core.ros import messages, qos
 from manivid3d_core.ros.domain import private_domain
 from manivid3d_core.ros.processes import installed
-from manivid3d_core.ros.sensors import camera_info
+from manivid3d_core.ros.sensors import camera_info, pixels_to_image
 
 _READINGS = 3  # joint states a frame
 _WARM_UP = 3.0  # the most seconds from the first command to the start of the measurement
@@ -86,10 +85,8 @@ class _Rig:
         self._joints.publish(messages.vector_to_joints(joints, film.names, header))
         if part == 0:
             pixels = film.millimetres[int(frame / RATE / MOVE_EVERY) % views, frame % length]
-            image = Image(header=header, height=HEIGHT, width=WIDTH, encoding="16UC1")
-            image.step, image.data = 2 * WIDTH, array.array("B", pixels.tobytes())
             self._info.publish(camera_info(WIDTH, HEIGHT, film.intrinsics, header))
-            self._depth.publish(image)
+            self._depth.publish(pixels_to_image(pixels, "16UC1", header))
             self.trace.frames += 1
 
     def _on_aligned(self, frame: AlignedCloud) -> None:

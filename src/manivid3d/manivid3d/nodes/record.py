@@ -54,13 +54,10 @@ class RecordNode(Node):
         self._record(JointState, "commanded/joint_states", _ANYONES)
         self._record(DiagnosticArray, "/diagnostics", _ANYONES)
         self._bag.note({"topics": topics})
-        self._copies = [
-            _Parameters(self, name, self._bag)
-            for name in ("preprocess", "align", "policy", "driver")
-        ]
         steady = Clock(clock_type=ClockType.STEADY_TIME)
         self.create_timer(_FLUSH, self._bag.flush, clock=steady)
-        self.create_timer(1.0, self._ask, clock=steady)
+        for name in ("preprocess", "align", "policy", "driver"):
+            self.create_timer(1.0, _Parameters(self, name, self._bag).ask, clock=steady)
         self.get_logger().info(f"recording to {settings.file}")
 
     def destroy_node(self) -> None:
@@ -93,10 +90,6 @@ class RecordNode(Node):
     def _on_frame(self, data: bytes) -> None:
         self._write(self._frames.topic, type_name(self._frames.kind), data)
         self._health.done(message="recording")
-
-    def _ask(self) -> None:
-        for copy in self._copies:
-            copy.ask()
 
 
 class _Parameters:

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from manivid3d_msgs.msg import EpisodeResult
-from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from manivid3d.bringup import RunningGraph, running_graph
 from manivid3d.nodes.attendant import Attendant
@@ -18,6 +17,7 @@ from manivid3d.nodes.client import Client, client
 from manivid3d.nodes.recovery import Witness
 from manivid3d_core.bundles import Manifest
 from manivid3d_core.errors import InputError
+from manivid3d_core.ros import qos
 from manivid3d_core.ros.domain import private_domain
 from manivid3d_core.ros.processes import installed
 from manivid3d_core.selection import select
@@ -93,8 +93,7 @@ def ros_demo(
 def _results(graph: RunningGraph, link: Client, count: int) -> Iterator[EpisodeResult]:
     """`count` results, or fewer if the graph ends or stalls."""
     inbox: list[EpisodeResult] = []
-    kept = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-    link.node.create_subscription(EpisodeResult, "episode_result", inbox.append, kept)
+    link.node.create_subscription(EpisodeResult, "episode_result", inbox.append, qos.RECORDED)
     for index in range(count):
         link.until(lambda: inbox or graph.poll(), _NEXT_RESULT if index else _FIRST_RESULT)
         if not link.until(lambda: inbox, _LAST_WORDS):

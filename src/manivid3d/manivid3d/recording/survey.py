@@ -109,7 +109,8 @@ class Survey:
         if commanded:
             age = stamps - self.commands.stamps[self.commands.latest(stamps)]
             recent = (age >= 0) & (age <= self._max_gap)
-            self._note(recent, "no recent command; --from-motion needs none")
+            cause = "frames with no recent command; --from-motion needs none"
+            self.dropped += Counter({cause: int((~recent).sum())})
             usable &= recent
         if paced := commanded and self.paced(period):
             usable &= np.isin(stamps, self.commands.stamps)
@@ -167,15 +168,9 @@ class Survey:
         steps = steps[steps <= max(self._max_gap, 2 * np.median(steps))] if len(steps) else steps
         return float(steps.mean()) if len(steps) else 0.0
 
-    def _note(self, usable: Array, cause: str) -> None:
-        self.dropped += Counter({f"frames with {cause}": int((~usable).sum())})
-
-
-def _nearest(rising: Array, values: Array) -> Array:
-    return np.searchsorted(rising[:-1] + np.diff(rising) / 2, values)
-
 
 def _nearest_to_ticks(stamps: Array, period: float) -> Array:
     """The index of the stamp nearest to each period. Where frames were lost, none counts twice."""
     since = stamps - stamps[0]
-    return np.unique(_nearest(since, period * np.arange(int(since[-1] / period + 0.25) + 1)))
+    ticks = period * np.arange(int(since[-1] / period + 0.25) + 1)
+    return np.unique(np.searchsorted(since[:-1] + np.diff(since) / 2, ticks))

@@ -227,12 +227,7 @@ def _absorb(run: Run, twin: Run, notes: list[str]) -> None:
 
 
 def _same_file(one: Any, other: Any) -> bool:
-    return (
-        isinstance(one, str)
-        and isinstance(other, str)
-        and bool(one and other)
-        and same_path(one, other)
-    )
+    return all(isinstance(path, str) and path for path in (one, other)) and same_path(one, other)
 
 
 def _flat(values: Mapping[str, Any], prefix: str = "") -> Recipe:

@@ -10,7 +10,7 @@ from rclpy.clock import Clock
 from rclpy.clock_type import ClockType
 from rclpy.event_handler import SubscriptionEventCallbacks
 from rclpy.node import Node
-from rclpy.qos import DurabilityPolicy, QoSProfile
+from rclpy.qos import QoSProfile
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Bool
 from std_srvs.srv import Trigger
@@ -26,17 +26,18 @@ from manivid3d_core.bundles import Manifest
 from manivid3d_core.errors import InputError, ManividError
 from manivid3d_core.messages import wire
 from manivid3d_core.ros import messages, qos
-from manivid3d_core.ros.bundle import declare_optional_bundle
+from manivid3d_core.ros.bundle import declare_choice
 from manivid3d_core.ros.health import Health, cause
 from manivid3d_core.ros.main import run
 from manivid3d_core.ros.parameters import declare
+from manivid3d_core.selection import select
 from manivid3d_description.kinematics import Kinematics
 
 _FLUSH = 0.05  # seconds in which the last command and report can leave the process
 _STOP_BUTTON_QOS = (
     qos.NEWEST,  # matches any publisher
     QoSProfile(depth=10),  # loses no short press
-    QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL),  # a press before our start
+    qos.LATCHED,  # a press before our start
 )
 
 
@@ -99,8 +100,10 @@ class DriverNode(Node):
         super().destroy_node()
 
     def _defaults(self) -> DriverSettings:
-        if (folder := declare_optional_bundle(self)) is None:
+        task, policy = declare_choice(self, default="")
+        if not (task or policy):
             return DriverSettings()
+        folder = select(task, policy)
         return DriverSettings.of_bundle(Manifest.read(folder), str(folder))
 
     def _now(self) -> float:

@@ -19,7 +19,6 @@ from manivid3d_baselines.images.settings import ImageAgentSettings, ImageTrainSe
 from manivid3d_core.arrays import Array
 from manivid3d_core.bundles import is_bundle
 from manivid3d_core.compute import cores
-from manivid3d_core.weights import nest, part
 from manivid3d_description.model import find_robot
 from manivid3d_policy.bundle import save_policy
 from manivid3d_policy.learning.base import BaseLearner
@@ -65,6 +64,7 @@ class ImageLearner(BaseLearner):
         self.strength = 1.0
         """Of the colours' augmentation."""
         self._replay = ImageReplay(settings.replay_size, settings.image.frames, np.uint8)
+        self.stores["replay"] = self._replay
 
     @classmethod
     def run(
@@ -199,18 +199,12 @@ class ImageLearner(BaseLearner):
         action, bonus = self.choose(*policy, step, exploring=False)
         value = (self.critic(features, *known, action).amin(0) + bonus) @ weights
         self.descend("actor", extra - value if settings.privileged else -value)
-        with torch.no_grad():
-            for old, new in zip(self.target.parameters(), self.critic.parameters(), strict=True):
-                old.lerp_(new, settings.target_rate)
+        self.soft_update(self.target, self.critic)
         return {"loss/critic": error, "value": value, **terms}
 
     def state(self) -> dict[str, Array]:
         self.check_finite()
-        return super().state() | nest(replay=self._replay.state())
-
-    def restore(self, state: Mapping[str, Array], source: Path) -> None:
-        super().restore(state, source)
-        self._replay.restore(part(state, "replay"))
+        return super().state()
 
     def pixels(self, images: Array) -> Tensor:
         return torch.from_numpy(images).to(self.device) / 255

@@ -14,12 +14,6 @@ def declare_bundle(node: Node) -> Path:
     return select(*declare_choice(node))
 
 
-def declare_optional_bundle(node: Node) -> Path | None:
-    """As `declare_bundle`, for a node that can do without one."""
-    task, policy = declare_choice(node, default="")
-    return select(task, policy) if task or policy else None
-
-
 def declare_choice(node: Node, default: str = DEFAULT_TASK) -> tuple[str, str]:
     """Declare and return `task` and `policy`. The task's default is the policy's, or `default`."""
 

@@ -6,7 +6,7 @@ import signal
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from manivid3d_core.errors import InputError, ManividError
 from manivid3d_core.ros.processes import LAUNCHER, NEEDS_WORKSPACE
@@ -51,7 +51,7 @@ def run(node_factory: Callable[[], "Node"]) -> int:
     try:
         with ExitStack() as cleanup:
             _on_signals(signal.default_int_handler)  # loading may be slow, and is safe to abandon
-            _start_ros(cleanup)
+            start_ros(cleanup)
             node = node_factory()
             _on_signals(lambda *_: request_stop())
             cleanup.callback(node.destroy_node)
@@ -70,15 +70,16 @@ def _on_signals(handler: Callable[..., object]) -> None:
         signal.signal(number, handler)
 
 
-def _start_ros(cleanup: ExitStack) -> None:
+def start_ros(cleanup: ExitStack, context: Any = None, args: list[str] | None = None) -> None:
+    """Start ROS until `cleanup`. The defaults are the global context and our command line."""
     import rclpy
 
     try:
         # rclpy's own handlers would shut the context down under a running callback.
-        rclpy.init(signal_handler_options=rclpy.SignalHandlerOptions.NO)
+        rclpy.init(args=args, context=context, signal_handler_options=rclpy.SignalHandlerOptions.NO)
     except RuntimeError as error:
         raise InputError(f"ROS refused to start: {' '.join(str(error).split())}") from None
-    cleanup.callback(rclpy.try_shutdown)
+    cleanup.callback(rclpy.try_shutdown, context=context)
 
 
 def _spin(node: "Node") -> None:

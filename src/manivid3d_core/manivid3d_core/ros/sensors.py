@@ -8,22 +8,8 @@ from sensor_msgs.msg import CameraInfo, Image, PointCloud2, PointField
 from std_msgs.msg import Header
 
 from manivid3d_core.arrays import Array, checked
-from manivid3d_core.messages.wire import (
-    SCENE_FIELDS,
-    cloud_to_points,
-    depth_encoding,
-    image_to_depth,
-    zero_invalid,
-)
-
-__all__ = [
-    "camera_info",
-    "cloud_to_points",
-    "colour_to_image",
-    "depth_to_image",
-    "image_to_depth",
-    "points_to_cloud",
-]
+from manivid3d_core.messages.wire import SCENE_FIELDS, depth_encoding, zero_invalid
+from manivid3d_core.messages.wire import cloud_to_points as cloud_to_points
 
 
 def points_to_cloud(points: Array, header: Header) -> PointCloud2:
@@ -53,24 +39,19 @@ def depth_to_image(depth: Array, header: Header, encoding: str = "32FC1") -> Ima
         counts = np.rint(np.where(depth <= 65535 * metres, depth, 0) / metres)
     else:
         counts = np.where(depth > 0, depth, np.nan)
-    pixels = counts.astype("<" + kind)
-    return Image(
-        header=header,
-        height=depth.shape[0],
-        width=depth.shape[1],
-        encoding=encoding,
-        step=depth.shape[1] * pixels.itemsize,
-        data=array.array("B", pixels.tobytes()),
-    )
+    return pixels_to_image(counts.astype("<" + kind), encoding, header)
 
 
 def colour_to_image(colour: Array, header: Header) -> Image:
     """From (H, W, 3) uint8 RGB."""
-    height, width = colour.shape[:2]
-    data = array.array("B", colour.tobytes())
-    return Image(
-        header=header, height=height, width=width, encoding="rgb8", step=3 * width, data=data
-    )
+    return pixels_to_image(colour, "rgb8", header)
+
+
+def pixels_to_image(pixels: Array, encoding: str, header: Header) -> Image:
+    """From (H, W) or (H, W, channels) values that already have the type of `encoding`."""
+    height, width = pixels.shape[:2]
+    step, data = pixels[:1].nbytes, array.array("B", pixels.tobytes())
+    return Image(header=header, height=height, width=width, encoding=encoding, step=step, data=data)
 
 
 def camera_info(

@@ -33,10 +33,9 @@ def timings(trial: Trial, seconds: float, wait: Callable[[], None]) -> dict[str,
 
 def _stages(trial: Trial) -> dict[str, Work]:
     sim, settings, generator, device = trial.sim, trial.settings, trial.generator, trial.device
-    lens, shape, (poses, _) = sim.sensor.intrinsics, sim.sensor.shape, trial.frames()
+    lens, shape = sim.sensor.intrinsics, sim.sensor.shape
     solids, oddities = (CudaSolids.upload(s, device) for s in (sim.solids, trial.oddities()))
-    cameras = upload(poses, device)
-    pairs, depth = cameras.unflatten(0, (-1, 2)), trial.capture()
+    pairs, depth = upload(sim.base_from_camera, device), trial.capture()
     clouds = deproject(depth, lens)
     seen, scratch = segment(clouds, settings, generator), depth.clone()
     search = settings.plane_threshold, settings.plane_iterations, generator

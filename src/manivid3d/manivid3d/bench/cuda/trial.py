@@ -4,20 +4,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from manivid3d.bench.scenes import TASK
-from manivid3d_core.arrays import Array
+from manivid3d.bench.scenes import TASK, RandomActions
 from manivid3d_core.transforms import from_xyz_rpy
 from manivid3d_description.model import Mesh, Shape
 from manivid3d_description.render import pinhole
 from manivid3d_description.solids import Figure, Solids
 from manivid3d_perception.preprocess import PreprocessSettings
-from manivid3d_sim.batch import BatchSim, Purpose, episode_rng
+from manivid3d_sim.batch import BatchSim
 from manivid3d_sim.sensors.cuda import capture
 from manivid3d_sim.sensors.depth import DepthSensor
 from manivid3d_sim.task import find_task
 
 
-class Trial:
+class Trial(RandomActions):
     """Cube Lift under random actions, in the paper's setting or `tiny` enough for the simulator."""
 
     def __init__(self, worlds: int, backend: str, device: torch.device, tiny: bool) -> None:
@@ -26,27 +25,16 @@ class Trial:
             sensor = DepthSensor(29, 35)
             sensor.intrinsics = pinhole(29, 35, np.radians(20))
             self.settings = PreprocessSettings(neighbours=8, points=12, plane_iterations=36)
-        self.sim = BatchSim(find_task(TASK), worlds, "paper", sensor=sensor, backend=backend)
-        self.device, self._rng = device, np.random.default_rng(0)
+        super().__init__(BatchSim(find_task(TASK), worlds, "paper", sensor=sensor, backend=backend))
+        self.device = device
         self.generator = torch.Generator(device if device.type == "cuda" else "cpu").manual_seed(0)
-        self._restart()
-        for _ in range(3):
-            self.step()
-
-    def step(self) -> None:
-        if self.sim.out_of_time.all():
-            self._restart()
-        self.sim.step(self._rng.uniform(-1, 1, (self.sim.worlds, self.sim.control.size)))
+        self.step(3)
 
     def capture(self) -> Tensor:
         """(2B, H, W): each world's two noisy images, on the card."""
         sim = self.sim
         depth = capture(sim.sensor, sim.solids, sim.base_from_camera, self.device, self.generator)
         return depth.flatten(0, 1)
-
-    def frames(self) -> tuple[Array, Array]:
-        """The true (2B, 4, 4) `base_from_camera` and the (2B, joints) joints of those images."""
-        return self.sim.base_from_camera.reshape(-1, 4, 4), self.sim.state.joints.repeat(2, axis=0)
 
     def oddities(self) -> Solids:
         """What the task lacks: meshes, a sphere, and shapes that reach behind the random camera."""
@@ -63,7 +51,3 @@ class Trial:
         ]
         rolled = self.sim.base_from_camera[:, :1] @ from_xyz_rpy((0, 0, 0), (0, 0, 0.2))
         return Figure([shapes]).place(rolled)
-
-    def _restart(self) -> None:
-        worlds = range(self.sim.worlds)
-        self.sim.reset(worlds, [episode_rng(Purpose.EVALUATION, 0, world) for world in worlds])
