@@ -35,6 +35,9 @@ class Pipeline:
 
     Without `checks`, it takes the readings and the camera's model on trust. Training can do so,
     since its simulator makes none of the mistakes that the checks look for.
+
+    `period` is the seconds between frames, where those come only with each action. Without
+    `retries`, an aligner that has given up waits for `reset`.
     """
 
     def __init__(
@@ -43,8 +46,11 @@ class Pipeline:
         align: AlignSettings,
         preprocessing: PreprocessSettings = _DEFAULTS,
         checks: bool = True,
+        period: float = 0.0,
+        retries: bool = True,
     ) -> None:
         self._robot, self._align, self._preprocessing = viewnet.robot, align, preprocessing
+        self._gap, self._retries = max(_GAP, 2 * period), retries
         self.aligner = Aligner(viewnet, align, checks)
         self.reset()
 
@@ -78,11 +84,11 @@ class Pipeline:
         )
 
     def _forget_what_is_stale(self, now: float) -> None:
-        if abs(now - self._latest) > _GAP:
+        if abs(now - self._latest) > self._gap:
             self._forget_scene()
         if not self.aligner.has_given_up:
             self._trusted = now
-        elif abs(now - self._trusted) > _RETRY:
+        elif self._retries and abs(now - self._trusted) > _RETRY:
             self.aligner.reset()
         self._latest = now
 

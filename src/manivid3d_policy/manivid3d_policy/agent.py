@@ -40,7 +40,10 @@ class PointCloudAgent:
     def __init__(self, bundle: Bundle) -> None:
         self.bundle, settings = bundle, bundle.settings
         self.control = control_for(bundle.robot, settings.control)
-        self._pipeline = Pipeline(bundle.viewnet, settings.align, settings.preprocess)
+        period = 1 / settings.control.rate
+        self._pipeline = Pipeline(
+            bundle.viewnet, settings.align, settings.preprocess, period=period, retries=False
+        )
         self.observer = bundle.new_observer(settings, bundle.robot)
         self._numpy_actor = NumpyActor(bundle.actor) if NumpyActor.serves(bundle.actor) else None
         self._camera_health, self._table = (

@@ -139,6 +139,15 @@ def test_a_stamp_that_is_not_in_seconds_is_refused(stamp):
         loop.agent.act(loop.observe() | {"stamp": stamp})
 
 
+@pytest.mark.parametrize(("rate", "stamp", "kept"), [(1, 1, True), (1, 3, False), (10, 1, False)])
+def test_one_step_of_a_slow_policy_is_no_gap(rate, stamp, kept):
+    loop, trackers = Loop(**{"control.rate": rate}), []
+    for now in (0, stamp):
+        loop.agent.act(loop.observe() | {"stamp": now})
+        trackers.append(loop.agent._pipeline._tracker)
+    assert (trackers[0] is trackers[1]) == kept
+
+
 def test_a_stamp_may_be_unix_time():
     loop = Loop()
     loop.agent.act(loop.observe() | {"stamp": 1.8e9})

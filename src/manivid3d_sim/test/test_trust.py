@@ -110,6 +110,20 @@ def test_an_arm_that_does_not_move_in_the_image_is_not_the_robot(agent):
     assert "another arm" in agent.holding
 
 
+def test_a_pause_does_not_clear_what_the_motion_showed(agent):
+    still, moving = TaskEnv("cube-lift", "orbit"), TaskEnv("cube-lift", "orbit")
+    still.reset(seed=1)
+    obs, _ = moving.reset(seed=1)
+    agent.reset()
+    for _ in range(14):
+        obs = moving.step(agent.act(obs | {"depth": still.sim.capture(0)}))[0]
+        if agent.holding:
+            break
+    assert "another arm" in agent.holding
+    agent.act(obs | {"depth": still.sim.capture(0), "stamp": 60.0})
+    assert "another arm" in agent.holding
+
+
 @pytest.mark.parametrize(("depth", "focal"), [(1, 1), (1.05, 1), (1, 0.94)])
 def test_the_task_is_done_with_a_corrected_camera(agent, depth, focal):
     def change(obs):

@@ -17,9 +17,10 @@ class Cameras:
 
     def __init__(self, sim: BatchSim, viewnet: PoseEstimator, settings: TrainSettings) -> None:
         self._sim, self._settings = sim, settings
+        period = 1 / settings.control.rate
         self._pipelines = [
             [
-                Pipeline(viewnet, settings.align, settings.preprocess, checks=False)
+                Pipeline(viewnet, settings.align, settings.preprocess, checks=False, period=period)
                 for _ in range(1 + (world < settings.paired_worlds))
             ]
             for world in range(sim.worlds)
