@@ -14,7 +14,7 @@ from manivid3d_core.errors import InputError
 from manivid3d_description.surface import body_of
 from manivid3d_motion.actions import control_for, resting_action
 from manivid3d_perception.camera import Frame
-from manivid3d_perception.io.camera_health import CameraHealth
+from manivid3d_perception.io.camera_health import FROZEN, CameraHealth
 from manivid3d_perception.io.joints import plausible
 from manivid3d_perception.pipeline import Percept, Pipeline
 from manivid3d_perception.pose.aligner import Alignment
@@ -88,6 +88,7 @@ class PointCloudAgent:
         self._scout = Scout(control.boxes, self._kinds, self._table, control.settings.rate)
         self._reach = Reach(control.boxes, self._kinds, control.settings.rate)
         self._probe, self._steps = Probe(control), 0
+        self._stamp: int | None = None
         self.percept: Percept | None = None
         """Of the latest frame."""
 
@@ -98,16 +99,19 @@ class PointCloudAgent:
         action holds the arm and its grip, `holding` says why.
         """
         frame, joints = self._read(obs)
-        return self.decide(self.perceive(frame, joints, obs.get("base_from_camera")).scene, joints)
+        repeated, self._stamp = frame.nanoseconds == self._stamp, frame.nanoseconds
+        if repeated:
+            percept = self._refuse(f"{FROZEN}: its stamp stands still")
+        else:
+            percept = self.perceive(frame, joints, obs.get("base_from_camera"))
+        return self.decide(percept.scene, joints)
 
     def perceive(self, frame: Frame, joints: Array, true_pose: Any = None) -> Percept:
         """`Pipeline.process`, unless the camera is frozen or sends garbage."""
         if fault := self._camera_fault(frame.points, joints):
-            last = self.percept.alignment.fit if self.percept else Fit(np.eye(4))
-            self.percept = Percept(Alignment(last, 0.0, fault))
-        else:
-            self.percept = self._pipeline.process(frame, joints, true_pose)
-            self.provisional = self.percept.alignment.provisional
+            return self._refuse(fault)
+        self.percept = self._pipeline.process(frame, joints, true_pose)
+        self.provisional = self.percept.alignment.provisional
         return self.percept
 
     def expect(self, provisional: bool, moves_arm: bool) -> None:
@@ -161,6 +165,11 @@ class PointCloudAgent:
             raise InputError(f"stamp must be in seconds, and {seconds:.3g} is over 300 years")
         self._steps += 1
         return Frame.from_depth(obs["depth"], obs["intrinsics"], float(seconds)), joints
+
+    def _refuse(self, reason: str) -> Percept:
+        last = self.percept.alignment.fit if self.percept else Fit(np.eye(4))
+        self.percept = Percept(Alignment(last, 0.0, reason))
+        return self.percept
 
     def _camera_fault(self, cloud: Array, joints: Array) -> str:
         try:

@@ -148,6 +148,13 @@ def test_one_step_of_a_slow_policy_is_no_gap(rate, stamp, kept):
     assert (trackers[0] is trackers[1]) == kept
 
 
+def test_a_stamp_that_stands_still_is_a_frozen_camera():
+    loop = Loop()
+    for stamp, holds in ((5.0, False), (5.0, True), (5.1, False)):
+        loop.agent.act(loop.observe() | {"stamp": stamp})
+        assert ("stamp stands still" in loop.agent.holding) == holds
+
+
 def test_a_stamp_may_be_unix_time():
     loop = Loop()
     loop.agent.act(loop.observe() | {"stamp": 1.8e9})
