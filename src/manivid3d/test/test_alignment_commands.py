@@ -18,7 +18,7 @@ from manivid3d_description.model import find_robot
 from manivid3d_description.render import pinhole
 from manivid3d_description.render.opengl import MujocoCamera
 from manivid3d_description.surface import body_of
-from manivid3d_description.urdf import to_urdf
+from manivid3d_description.urdf_export import to_urdf
 from manivid3d_perception.frames import deproject
 from manivid3d_sim.sensors.views import View
 

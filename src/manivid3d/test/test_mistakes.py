@@ -15,7 +15,7 @@ from manivid3d_description.load.robot_files import load_robot
 from manivid3d_description.model import cylinder, find_robot
 from manivid3d_description.render.opengl import MujocoCamera
 from manivid3d_description.surface import body_of
-from manivid3d_description.urdf import to_urdf
+from manivid3d_description.urdf_export import to_urdf
 from manivid3d_sim.sensors.views import View
 
 ARM = """<robot name="arm">

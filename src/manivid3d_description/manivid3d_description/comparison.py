@@ -22,7 +22,7 @@ from manivid3d_core.transforms import angle_between, apply, compose
 from manivid3d_description.load.model_files import compile_look, geom_mesh, read_spec, urdf_spec
 from manivid3d_description.model import Link, Robot
 from manivid3d_description.robots import allegro, panda, robotiq_2f85, ur5e
-from manivid3d_description.urdf import to_urdf
+from manivid3d_description.urdf_export import to_urdf
 
 try:
     import open3d

@@ -12,7 +12,7 @@ from manivid3d_description.comparison import Surface, open3d
 from manivid3d_description.load.simplify import simplify
 from manivid3d_description.meshes import mesh, mesh_shape, read_mesh
 from manivid3d_description.model import Link, find_robot
-from manivid3d_description.urdf import to_urdf
+from manivid3d_description.urdf_export import to_urdf
 
 SHAPES = open3d.geometry.TriangleMesh
 

@@ -9,7 +9,7 @@ from manivid3d_core.errors import InputError
 from manivid3d_core.transforms import apply
 from manivid3d_description.load.look import with_look
 from manivid3d_description.model import Drive, Joint, Link, find_robot, sphere
-from manivid3d_description.urdf import to_urdf
+from manivid3d_description.urdf_export import to_urdf
 
 AIRBOT = find_robot("airbot-play")
 HINGE = Joint("hinge", "revolute", "base", (0, 0, 0.5), drive=Drive(-1, 1, 1, 1, 1, 1, 1))

@@ -20,7 +20,7 @@ from manivid3d_description.model import Mesh, Shape, box, cylinder, find_robot, 
 from manivid3d_description.render import FAR, NEAR, pinhole, render_depth
 from manivid3d_description.render.opengl import MujocoCamera, away_from_silhouettes
 from manivid3d_description.solids import Figure
-from manivid3d_description.urdf import to_urdf
+from manivid3d_description.urdf_export import to_urdf
 
 ROBOT = find_robot("airbot-play")
 MM = 1e-3

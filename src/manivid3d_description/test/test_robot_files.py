@@ -15,7 +15,7 @@ from manivid3d_description.kinematics import Kinematics
 from manivid3d_description.load.joint_lists import JointList, parse_readings
 from manivid3d_description.load.robot_files import load_robot
 from manivid3d_description.surface import body_of
-from manivid3d_description.urdf import to_urdf
+from manivid3d_description.urdf_export import to_urdf
 
 BALL = '<visual><geometry><sphere radius="0.02"/></geometry></visual>'
 GEOM = '<geom size="0.02"/>'

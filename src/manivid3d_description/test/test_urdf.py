@@ -12,7 +12,7 @@ from manivid3d_core.transforms import compose
 from manivid3d_description.comparison import VisualModel, random_poses
 from manivid3d_description.kinematics import Kinematics
 from manivid3d_description.model import Link, Robot, box, cylinder, find_robot, sphere
-from manivid3d_description.urdf import to_urdf
+from manivid3d_description.urdf_export import to_urdf
 
 ROBOT = find_robot("airbot-play")
 SHAPES = (

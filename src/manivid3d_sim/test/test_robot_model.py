@@ -9,7 +9,7 @@ from manivid3d_core.errors import InputError
 from manivid3d_description.kinematics import Kinematics
 from manivid3d_description.meshes import mesh_shape
 from manivid3d_description.model import find_robot, sphere
-from manivid3d_description.urdf import to_urdf
+from manivid3d_description.urdf_export import to_urdf
 from manivid3d_motion.guard import GuardSettings, MotionGuard
 from manivid3d_sim.backends.mujoco import MujocoPhysics
 from manivid3d_sim.batch import BatchSim, Camera

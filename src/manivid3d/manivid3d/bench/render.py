@@ -24,7 +24,7 @@ from manivid3d_description.load.model_files import read_spec, urdf_spec
 from manivid3d_description.model import Robot
 from manivid3d_description.render.opengl import MujocoCamera, away_from_silhouettes
 from manivid3d_description.solids import MESH, Figure, Solids
-from manivid3d_description.urdf import to_urdf
+from manivid3d_description.urdf_export import to_urdf
 from manivid3d_sim.backends.mujoco_model import add_shape
 from manivid3d_sim.batch import BatchSim, Camera
 

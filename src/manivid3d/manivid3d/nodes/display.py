@@ -22,7 +22,7 @@ from manivid3d_core.settings import Settings
 from manivid3d_core.transforms import apply, invert
 from manivid3d_description.kinematics import Kinematics
 from manivid3d_description.stored import bundle_robot
-from manivid3d_description.urdf import to_urdf
+from manivid3d_description.urdf_export import to_urdf
 from manivid3d_perception.io.joints import RobotJoints
 
 _PERIOD = 1 / 30  # seconds between poses of the links; rviz draws no faster

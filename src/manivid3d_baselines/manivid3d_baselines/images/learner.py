@@ -202,10 +202,6 @@ class ImageLearner(BaseLearner):
         self.soft_update(self.target, self.critic)
         return {"loss/critic": error, "value": value, **terms}
 
-    def state(self) -> dict[str, Array]:
-        self.check_finite()
-        return super().state()
-
     def pixels(self, images: Array) -> Tensor:
         return torch.from_numpy(images).to(self.device) / 255
 

@@ -9,7 +9,6 @@ import torch
 from manivid3d_baselines.rl3d import sequences
 from manivid3d_baselines.rl3d.scene import SceneModel
 from manivid3d_baselines.rl3d.settings import SCENE_FILE, PretrainSettings, SceneSettings
-from manivid3d_core.arrays import Array
 from manivid3d_core.compute import cores, keep_freed_memory
 from manivid3d_policy.learning.base import BaseLearner
 from manivid3d_sim.sensors.views import find_views
@@ -25,10 +24,6 @@ class Pretrainer(BaseLearner):
         own = {name: getattr(settings, name) for name in SceneSettings.model_fields}
         self.scene = SceneModel(SceneSettings.parse(own)).to(self.device)
         self.optimisers["scene"] = torch.optim.Adam(self.scene.parameters(), fused=True)
-
-    def state(self) -> dict[str, Array]:
-        self.check_finite()
-        return super().state()
 
     def learn(self, data: Sequence[Any], step: int) -> float:
         settings = self.settings

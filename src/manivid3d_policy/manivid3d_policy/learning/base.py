@@ -46,7 +46,9 @@ class BaseLearner(nn.Module, ABC):
         return int((step + self.settings.worlds) / period) - int(step / period)
 
     def state(self) -> dict[str, Array]:
-        """All that a checkpoint must hold."""
+        """All that a checkpoint must hold. A diverged run is refused, to keep the last one."""
+        if not all(weight.isfinite().all() for weight in self.parameters()):
+            raise ManividError("training diverged; lower learning_rate, or turn bfloat16 off")
         moments = {name: moments_of(optimiser) for name, optimiser in self.optimisers.items()}
         stored = {name: store.state() for name, store in self.stores.items()}
         return nest(networks=weights_of(self), **moments, **stored)
@@ -82,11 +84,6 @@ class BaseLearner(nn.Module, ABC):
         """Move a target network towards its source by `settings.target_rate` (Polyak averaging)."""
         for old, new in zip(target.parameters(), source.parameters(), strict=True):
             old.lerp_(new, self.settings.target_rate)
-
-    def check_finite(self) -> None:
-        """Call this before writing a checkpoint, so that a diverged one replaces no sound one."""
-        if not all(weight.isfinite().all() for weight in self.parameters()):
-            raise ManividError("training diverged; lower learning_rate, or turn bfloat16 off")
 
     def draw(self, mean: Tensor, log_std: Tensor) -> tuple[Tensor, Tensor]:
         """A sample of the tanh-squashed Gaussian, and the logarithm of its density."""

@@ -16,7 +16,7 @@ from manivid3d_core.arrays import Array, checked
 from manivid3d_core.errors import InputError
 from manivid3d_core.transforms import from_xyz_rpy
 from manivid3d_description.model import Robot
-from manivid3d_description.urdf import to_urdf
+from manivid3d_description.urdf_export import to_urdf
 from manivid3d_motion.actions import ControlSettings, ToolAction, ToolControl, ToolState
 from manivid3d_motion.guard import MotionGuard
 from manivid3d_motion.limits import MotionLimiter
