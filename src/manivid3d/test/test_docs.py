@@ -1,6 +1,7 @@
-"""The docs' links lead somewhere, and so do the source's references to the docs."""
+"""The reference is current, and every link to the docs leads somewhere."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -42,3 +43,9 @@ def test_pages_that_the_source_names_exist():
     named = set(re.findall(r"docs/[\w/-]+\.md(?:#[\w-]+)?", text))
     assert named
     assert [link for link in named if not leads_somewhere(ROOT, link)] == []
+
+
+def test_the_reference_is_current(ros):
+    pages = runpy.run_path(str(ROOT / "tools/write_reference.py"))["pages"]()
+    stale = [path.name for path, text in pages.items() if path.read_text(encoding="utf-8") != text]
+    assert not stale, "run `make docs`"
