@@ -9,14 +9,16 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
+from start import import_path
 
 ROOT = Path(__file__).resolve().parents[1]
-ROUNDS = 3
-EPISODES = 12
+ROUNDS = 5
+EPISODES = 6
 SETTLED = 6  # frames after which the camera has been found, and the first small motion is over
 
 
@@ -48,10 +50,11 @@ def measure() -> dict[str, float]:
 
 
 def in_checkout(root: Path) -> dict[str, float]:
-    path = os.pathsep.join(map(str, (root / "src").iterdir()))
-    output = subprocess.check_output(
-        [sys.executable, __file__], env=os.environ | {"PYTHONPATH": path}
-    )
+    with tempfile.TemporaryDirectory() as scratch:
+        path = import_path(root, Path(scratch))
+        output = subprocess.check_output(
+            [sys.executable, __file__], env=os.environ | {"PYTHONPATH": path}
+        )
     return {name: round(ms, 2) for name, ms in json.loads(output).items()}
 
 

@@ -9,6 +9,7 @@
   <!-- Python libraries are in pyproject.toml: the distribution's releases are too old. -->
   <exec_depend>manivid3d_core</exec_depend>
   <exec_depend>manivid3d_description</exec_depend>
+  <exec_depend>manivid3d_motion</exec_depend>
   <exec_depend>manivid3d_msgs</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>

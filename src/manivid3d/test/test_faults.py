@@ -16,8 +16,10 @@ from fault_rig import CUBE, NAMESPACE, Rig
 from fault_table import FAULTS, failings, trial
 
 from manivid3d.nodes.remote import remote
+from manivid3d_core.bundles import Manifest, locate
 from manivid3d_core.errors import ManividError
 from manivid3d_description.model import find_robot
+from manivid3d_motion.actions import ControlSettings, ToolControl
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +61,10 @@ def test_an_operator_enables_homes_runs_cancels_and_stops(rig):
         assert do(arm.home).startswith("at the start pose, and still gripping")
         assert max(command[-1] for command in rig.sent) < CUBE - 0.003
         assert do(arm.release) == "the gripper is open"
-        home = find_robot("airbot-play").home  # the report may overtake the last commands
+        control = ToolControl(find_robot("airbot-play"), ControlSettings())
+        start = Manifest.read(locate("cube-lift")).settings["control"]["start"]
+        home = control.solve(np.array(start))
+        # The report may overtake the last commands.
         rig.until(lambda: np.allclose(rig.command, home, atol=1e-6), "the start pose", 0.05)
         with pytest.raises(ManividError, match="rejected the goal"):
             do(arm.run, 1e9)

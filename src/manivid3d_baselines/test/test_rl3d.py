@@ -181,7 +181,7 @@ def test_a_scene_model_of_other_sizes_is_refused_before_a_folder_is_made(pretrai
 
 
 def test_the_true_turns_about_any_axis_of_the_grid_have_no_pose_error(pretrained, monkeypatch):
-    model, film, turns = SceneModel.load(pretrained), novel_views._film, []
+    model, film, turns = SceneModel.load(pretrained), novel_views._render_episode, []
 
     def watched(*arguments):
         places = (filmed := film(*arguments))[2] - (0.3, 0, 0)
@@ -192,7 +192,7 @@ def test_the_true_turns_about_any_axis_of_the_grid_have_no_pose_error(pretrained
         yaws = turns.pop(0) if len(source) > 1 else np.zeros(1)
         return torch.tensor(np.outer(yaws, (0, 1, 0, 0, 0, 0)), dtype=torch.float32)
 
-    monkeypatch.setattr(novel_views, "_film", watched)
+    monkeypatch.setattr(novel_views, "_render_episode", watched)
     monkeypatch.setattr(model.pose_net, "forward", told)
     assert max(row["max_m"] for row in novel_views.measure(model, "reach", 1)) < 1e-3
 
