@@ -19,8 +19,8 @@ from pathlib import Path
 import numpy as np
 
 ROOT = Path(__file__).resolve().parents[1]
-COLD_ROUNDS = 2  # each takes over a minute
-REFUSAL_ROUNDS = 5
+COLD_ROUNDS = 1  # It takes about two minutes.
+REFUSAL_ROUNDS = 3
 REFUSALS = {
     "align": "align missing.png --robot airbot-play --joints=0,0,0,0,0,0",
     "eval": "eval cube-lift --policy missing",
