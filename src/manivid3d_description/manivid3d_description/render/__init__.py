@@ -139,6 +139,7 @@ def draw_meshes(
     lens: Array,
     image: Array,
 ) -> None:
+    """Add the meshes to an image of inverse depths."""
     canvas = address(image), image.shape[1], image.shape[0]
     for solid in range(len(kinds)):
         mesh = kinds[solid] - MESH

@@ -140,7 +140,8 @@ def _dot_in(setup: _Setup, lanes: int, first_row: int, spare: Pointer, canvas: C
 def _fill(setup: _Setup, canvas: Canvas) -> None:
     """One triangle, one pixel to a lane."""
     left, top = int(setup.left), int(setup.top)
-    start, right, bottom = left & -WIDTH, left + int(setup.limits[1]), top + int(setup.limits[2])
+    # Runs start at the triangle, not at a multiple of eight: most triangles then need only one.
+    start, right, bottom = left, left + int(setup.limits[1]), top + int(setup.limits[2])
     while start <= right:
         column = run_start(canvas, start)
         u, v, row = ramp() + (column - left), ramp() * 0, top
