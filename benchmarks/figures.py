@@ -121,9 +121,8 @@ def other_arms() -> Iterator[tuple[str, str]]:
     for task, arms in (("cube-lift", ARMS), ("pick-place", ("so101", "airbot"))):
         for arm in arms:
             name, robot = f"{task}.{arm}", f"--robot {ARMS[arm]}"
-            # Cube Lift's recipe was chosen while looking at the Panda's episodes of seed 0.
-            seed = int(name == "cube-lift.panda")
-            yield from trained(name, task, robot, {"orbit": f"{ORBIT} --seed {seed}"}).items()
+            # Cube Lift's recipe was chosen while looking at the episodes of seeds 0 and 1.
+            yield from trained(name, task, robot, {"orbit": f"{ORBIT} --seed 2"}, 200).items()
 
 
 def imitation(name: str, options: str, views: str = "paper") -> dict[str, str]:

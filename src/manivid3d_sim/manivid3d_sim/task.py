@@ -250,6 +250,13 @@ class Task(ABC):
     def reward(self, state: State, action: Array) -> Array:
         """(B,), at most 1, for the (B, 5 × arms) actions that led to `state`."""
 
+    def risk(self, state: State) -> Array:
+        """(B,), in the reward's units: the cost of a near miss, such as a finger skimming a prop.
+
+        A teacher that knows the true state would cut corners that its student cannot.
+        """
+        return np.zeros(len(state.tool))
+
     def critic_state(self, state: State) -> Array:
         """(B, N) features of about unit size. Only training sees them, and never the actor."""
         features = []

@@ -12,6 +12,7 @@ from manivid3d_sim.task import State, Task
 from manivid3d_sim.tasks import shaping
 
 _LIFT = 0.08  # metres from the table to the cube's lowest corner, for a success
+_AROUND = 0.018  # metres from the cube's centre within which the fingers should shut
 _NARROWEST = 0.675  # the share of the cube's edge below which fingers cannot be around it
 # Shapes and sizes, in metres, of the objects that training never sees.
 _OTHERS = (
@@ -46,7 +47,7 @@ class CubeLift(Task):
     tool_starts = (0.26, -0.03, 0.13, -0.1, OPEN), (0.32, 0.03, 0.16, 0.1, OPEN)
     tuning = {
         "sac": {"steps": 80_000},
-        "distil": {"steps": 64_000, "teacher_share": 0.625, "student_steps_per_update": 2.0},
+        "distil": {"steps": 100_000, "teacher_share": 0.68, "student_steps_per_update": 2.0},
     }
     finish = Finish(grip="holding", lifted=0.09)
 
@@ -67,12 +68,22 @@ class CubeLift(Task):
         offset = cube.position - state.gripper.position
         near = shaping.nearness(shaping.length(shaping.from_above(offset, 0.008, 0.04)))
         near *= 0.85 + 0.15 * shaping.misalignment(cube, state.gripper.yaw).real
-        around = grasped | (shaping.length(offset) < 0.018)
+        around = grasped | (shaping.length(offset) < _AROUND)
         ready = shaping.readiness(around, state.tool, action)
         lifted = np.clip(cube.clearance / (_LIFT + 0.03), 0, 1)
         # A single swinging jaw pushes the cube off the tool's centre, which must cost nothing.
         earned = np.maximum(near, grasped) + 0.2 * ready + grasped * (0.4 + 1.4 * lifted)
         return np.asarray((earned - 0.05 * shaping.effort(action)) / 3.2)
+
+    def risk(self, state: State) -> Array:
+        """How far the open fingers are under a steep funnel that leads down around the cube."""
+        cube = state.props["cube"]
+        offset = cube.position - state.gripper.position
+        around = self._grasped(state) | (shaping.length(offset) < _AROUND)
+        # A turned cube is wider between the fingers.
+        turned = (1 - shaping.misalignment(cube, state.gripper.yaw).real) / 2
+        funnel = np.clip(6 * (shaping.aside(offset) + 0.006 * turned - 0.008), 0, 0.06)
+        return np.asarray(0.625 * ~around * np.clip((funnel + offset[:, 2]) / 0.03, 0, 1))
 
     def critic_state(self, state: State) -> Array:
         cube = state.props["cube"]

@@ -22,12 +22,16 @@ M = TypeVar("M")
 
 _RECENT_EPISODES = 100
 _RECENT_STEPS = 100
+# The success rates at which a teacher pays none of a task's `risk`, and all of it. Paid from the
+# start, it would keep the arm away from the object.
+_CAUTION = (0.5, 0.9)
 
 
 class Episodes(ABC, Generic[M]):
     """An episode ends at its success or its time limit. `episodes` counts those ever started.
 
-    If no camera `looks`, scenes have only the parts that change the physics.
+    If no camera `looks`, the learner is a teacher. Scenes then have only the parts that change the
+    physics, and the task's `risk` is taken off the reward.
     """
 
     moment: M
@@ -65,6 +69,9 @@ class Episodes(ABC, Generic[M]):
         over, joints = self.over, self.sim.state.joints
         self._recent.extend(zip(self.sim.success[over], self._returns[over], strict=True))
         reward = self.sim.step(actions)
+        if not self.looks:
+            rate = sum(success for success, _ in self._recent) / _RECENT_EPISODES
+            reward = reward - np.interp(rate, _CAUTION, (0, 1)) * self.sim.task.risk(self.sim.state)
         self._returns += reward
         if over.any():
             self._restart(np.flatnonzero(over).tolist())
