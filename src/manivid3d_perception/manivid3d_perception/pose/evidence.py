@@ -54,6 +54,8 @@ class Evidence:
     """The same for the link of the arm that fits worst."""
     link: str = ""
     """That link."""
+    framed: float = 1.0
+    """The share of the robot's outline that is in the picture."""
 
     @property
     def merit(self) -> float:
@@ -76,7 +78,7 @@ def weigh(
         return Evidence()
     tolerance = max(tolerance, min(2.5 * fit.noise, _MAX_TOLERANCE * distance))
     depth = render_depth(surface.solids, pose, lens, np.empty((_GRID, _GRID), np.float32))
-    zones, area, square = _zones(depth, lens, pose)
+    zones, area, framed, square = _zones(depth, lens, pose, left, right, top, bottom)
     chosen = flagged(_flag_in_window(survey, lens))
     some = evenly(chosen, _RAYS)
     met, states = _follow(survey, some, lens, depth, zones, pose, fit.depth_scale, tolerance)
@@ -88,10 +90,10 @@ def weigh(
         votes[_BESIDE] *= body.is_arm
     density = segmented.ray_density * len(some) / max(len(chosen), 1)
     expected = max(area * density / (lens[0, 0] * lens[1, 1]), _MIN_RAYS)
-    return _summed(votes, expected, body)
+    return _summed(votes, expected, framed / max(area, 1), body)
 
 
-def _summed(votes: Array, expected: float, body: Body) -> Evidence:
+def _summed(votes: Array, expected: float, framed: float, body: Body) -> Evidence:
     """From the (3, links) votes, and the number of rays that the whole robot should stop."""
     agree, through, beside = votes.tolist()  # For so few numbers, lists are quicker than arrays.
     told = [a + t + b / 2 for a, t, b in zip(agree, through, beside, strict=True)]
@@ -104,7 +106,8 @@ def _summed(votes: Array, expected: float, body: Body) -> Evidence:
     links = zip(agree, told, body.is_arm.tolist(), strict=True)
     shares = [met / rays if is_arm and rays >= least else 1.0 for met, rays, is_arm in links]
     seen, consistent = min(sum(agree) / expected, 1.0), sum(agree) / max(sum(told), _MIN_RAYS)
-    return Evidence(float(seen), consistent, min(shares), body.names[shares.index(min(shares))])
+    weakest = min(shares)
+    return Evidence(float(seen), consistent, weakest, body.names[shares.index(weakest)], framed)
 
 
 def framing(surface: Surface, base_from_camera: Array, side: int) -> tuple[Array, float]:
@@ -136,9 +139,11 @@ def _framing(poses: Floats3D, halves: Floats2D, camera: Matrix, side: int) -> tu
 
 
 @finite_kernel
-def _zones(depth: Floats2D, lens: Matrix, pose: Matrix) -> tuple[Array, int, float]:
-    """Each cell's zone; the number of the robot's cells; and their mean squared depth."""
-    zones, area, square = zeros((_GRID, _GRID), np.uint8), 0, 0.0
+def _zones(
+    depth: Floats2D, lens: Matrix, pose: Matrix, left: float, right: float, top: float, low: float
+) -> tuple[Array, int, int, float]:
+    """Each cell's zone; the robot's cells, in all and in the picture; their mean squared depth."""
+    zones, area, framed, square = zeros((_GRID, _GRID), np.uint8), 0, 0, 0.0
     for v in range(1, _GRID - 1):
         for u in range(1, _GRID - 1):
             if depth[v, u] > 0:
@@ -148,7 +153,8 @@ def _zones(depth: Floats2D, lens: Matrix, pose: Matrix) -> tuple[Array, int, flo
                     around = min(depth[v - 1, u], depth[v + 1, u], depth[v, u - 1], depth[v, u + 1])
                     zones[v, u], area = _INSIDE if around > 0 else _OUTLINE, area + 1
                     square += depth[v, u] ** 2
-    return zones, area, square / area if area else 1.0
+                    framed += (left <= x) & (x <= right) & (top <= y) & (y <= low)
+    return zones, area, framed, square / area if area else 1.0
 
 
 @finite_kernel

@@ -29,6 +29,7 @@ TRY_OFFSETS = " (`manivid3d calibrate --joint-offsets` measures readings that ar
 _SEEN = (0.1, 0.6)
 _CONSISTENT = (0.7, 0.94)
 _WEAKEST = (0.3, 0.8)
+_FLAWLESS = (0.96, 0.99)  # consistencies at which none, and half, of a cropped part is forgiven
 _DOUBT = 0.015  # metres of uncertainty that halve the confidence
 _ROUNDS = 4  # the most fine registrations of one guess
 _SETTLED = 0.001  # metres that a pose moves in its last one
@@ -77,6 +78,8 @@ def judge(
 ) -> Verdict:
     found = weigh(surface, segmented, fit, settings.tolerance, tracked)
     tilt = _tilt(segmented.planes, fit.base_from_camera, settings.max_tilt)
+    # A near camera crops a tall arm. Only a fit that no furniture gives may count that for less.
+    shown = found.merit / (1 - _ramp(found.consistent, _FLAWLESS) * (1 - found.framed) / 2)
     doubts = [
         (min(found.seen / _SEEN[0] / 3, 1), "the robot is hidden, or out of the picture"),
         (
@@ -89,7 +92,7 @@ def judge(
             f"{found.link} is not where the joint angles put it; are they, and the model, right?"
             + TRY_OFFSETS,
         ),
-        (_ramp(found.merit, _SEEN), f"only {found.seen:.0%} of the robot shows where expected"),
+        (_ramp(shown, _SEEN), f"only {found.seen:.0%} of the robot shows where expected"),
         (
             1 / (1 + fit.uncertainty / _DOUBT),
             f"what shows of the robot fixes the pose only to {1e3 * fit.uncertainty:.0f} mm; move "
