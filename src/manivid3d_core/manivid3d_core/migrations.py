@@ -14,9 +14,10 @@ from manivid3d_core.errors import InputError
 _SIZES = {"objects": 0, "object_low": 0.0, "object_high": 2.0, "object_width": 2.0}
 """How version 1 described one kind of object in `align`, and the values that meant "unset"."""
 
-_ADDED_TO_AGENTS = {
+_ADDED_TO_AGENTS: dict[str, Any] = {
     "control.guard.clearance": 0.008,  # A safety fix, which applies to old policies too.
     "layout.scale": None,
+    "layout.others": {},
     "finish.time_limit": 0.0,
     "finish.dwell": 0.7,
     "finish.arm": 0,

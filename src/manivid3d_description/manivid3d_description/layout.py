@@ -9,6 +9,8 @@ from manivid3d_core.settings import FILE, Settings, listed
 
 LENGTHS = (0.002, 1.0)
 """Metres: the least and the greatest length of an object."""
+MAX_OTHERS = 16
+"""The most objects that a layout may add."""
 
 
 def _numbers(count: int, meaning: str) -> BeforeValidator:
@@ -45,6 +47,7 @@ _Length = Annotated[float, _measured("metres", *LENGTHS)]
 _Place = Annotated[float, _measured("metres", -5, 5)]
 _Angle = Annotated[float, _measured("radians", -6.3, 6.3)]
 _Factor = Annotated[float, Field(ge=0.2, le=5)]
+_Share = Annotated[float, _measured("shares of full brightness", 0, 1)]
 _Pair, _Ordered = _numbers(2, "[least, greatest]"), AfterValidator(_ordered)
 _Places = Annotated[tuple[_Place, _Place], _Pair, _Ordered]
 
@@ -57,7 +60,7 @@ class ObjectSettings(Settings):
     shape: Literal["box", "cylinder", "sphere"] | None = None
     """What it collides as. Only for an object of one shape."""
     mesh: Annotated[str, FILE] = ""
-    """An STL, OBJ or COLLADA file that cameras see, z up. It collides as the `shape` around it."""
+    """An STL, OBJ or COLLADA file, z up. It collides as its convex pieces, or a stated `shape`."""
     scale: float = Field(1.0, ge=1e-4, le=100)
     """Enlarges any object, or its mesh: 0.001 for a mesh in millimetres."""
     mass: float | None = Field(None, ge=0.001, le=100)
@@ -76,6 +79,19 @@ class ObjectSettings(Settings):
     def __repr__(self) -> str:
         """Only what is stated, for the message that refuses a resumed run's other layout."""
         return repr(self.model_dump(mode="json", exclude_defaults=True))
+
+
+class OtherSettings(ObjectSettings):
+    """An object beside the task's own. Without x and y, it stands anywhere in the tool's box."""
+
+    like: str = ""
+    """One of the task's objects to copy, or box, can, bottle, ball, cup, bowl, tool or union."""
+    count: int = Field(1, ge=1, le=MAX_OTHERS)
+    """How many there are."""
+    colour: Annotated[tuple[_Share, _Share, _Share], _numbers(3, "[red, green, blue]")] | None = (
+        None
+    )
+    """Red, green and blue, from 0 to 1."""
 
 
 class TableSettings(Settings):
@@ -100,6 +116,15 @@ class Layout(Settings):
     """Enlarges all the task's objects. By default they shrink to suit a narrower gripper."""
     objects: dict[str, ObjectSettings] = Field({})
     """By the name that the task gives each; `manivid3d check TASK` lists them."""
+    others: dict[str, OtherSettings] = Field({})
+    """Objects to add, by names of your own. Moving one by 2 cm fails the episode."""
+
+    @field_validator("others")
+    @classmethod
+    def _few(cls, others: dict[str, OtherSettings]) -> dict[str, OtherSettings]:
+        if sum(other.count for other in others.values()) > MAX_OTHERS:
+            raise ValueError(f"may add {MAX_OTHERS} objects at most")
+        return others
 
     def for_policy(self, trained: "Layout", policy: str) -> "Layout":
         """This layout as a test of a policy, which must keep its table and its objects' scale."""

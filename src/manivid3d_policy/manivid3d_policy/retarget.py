@@ -83,8 +83,9 @@ def _changes(settings: AgentSettings, source: Robot, target: Robot) -> dict[str,
         "control.start": control.start and onto.place(control.start, control.table),
         "control.workspace": control.workspace and onto.box(control.workspace),
     }
-    for name, stated in settings.layout.objects.items():
-        moved = onto.level(np.transpose([stated.x or (0, 0), stated.y or (0, 0)])).T.tolist()
-        changes[f"layout.objects.{name}.x"] = stated.x and moved[0]
-        changes[f"layout.objects.{name}.y"] = stated.y and moved[1]
+    for section in ("objects", "others"):
+        for name, stated in getattr(settings.layout, section).items():
+            moved = onto.level(np.transpose([stated.x or (0, 0), stated.y or (0, 0)])).T.tolist()
+            changes[f"layout.{section}.{name}.x"] = stated.x and moved[0]
+            changes[f"layout.{section}.{name}.y"] = stated.y and moved[1]
     return changes

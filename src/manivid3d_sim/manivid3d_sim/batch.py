@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from enum import IntEnum
+from functools import cached_property
 from pathlib import Path
 from threading import get_ident
 from typing import Any, TypeVar
@@ -11,6 +12,7 @@ import numpy as np
 
 from manivid3d_core.arrays import Array, aligned_empty, checked
 from manivid3d_core.compute import cores, parallel_map
+from manivid3d_core.errors import InputError
 from manivid3d_description.distance import signed_distance
 from manivid3d_description.load.look import with_look
 from manivid3d_description.model import Link, Robot
@@ -20,11 +22,15 @@ from manivid3d_motion.actions import ControlSettings, ToolState, control_for
 from manivid3d_motion.guard import MotionGuard
 from manivid3d_motion.limits import MotionLimiter
 from manivid3d_perception.frames import deproject
-from manivid3d_sim.backends.base import TICK, Backend, find_backend
+from manivid3d_sim.arrangement import MAX_THINGS, Arranger
+from manivid3d_sim.backends.base import TICK, Backend, Extras, find_backend
+from manivid3d_sim.backends.self_contact import SelfContact
+from manivid3d_sim.clutter import Clutter
+from manivid3d_sim.objects.props import Prop
 from manivid3d_sim.scenes import MAX_DELAY, PHYSICAL_PARTS, Stager
 from manivid3d_sim.sensors.depth import DepthSensor, frame_seed
 from manivid3d_sim.sensors.views import View, Views, find_views
-from manivid3d_sim.task import HOLD_SECONDS, PropState, State, Task
+from manivid3d_sim.task import DISTURBED, HOLD_SECONDS, Others, PropState, State, Task
 
 R = TypeVar("R")
 
@@ -61,7 +67,7 @@ class BatchSim:
 
     state: State
     solids: Solids
-    """What cameras see: the robot's shapes, then the props', then their parts'."""
+    """The robot's shapes, then the `props`', then their parts'. `seen` adds a world's things."""
 
     def __init__(
         self,
@@ -97,18 +103,40 @@ class BatchSim:
         """(B,): the arm has touched a distractor, so the episode cannot succeed. Needs `strict`."""
         engine = find_backend(backend) if isinstance(backend, str) else backend
         self._table = task.layout.table.height
-        self._physics = engine(_on_table(self.robot, self._table), task.props, worlds, threads)
+        self.props = props = (*task.props, *task.added)
+        """The objects that every episode has: the task's own, then those that its layout adds."""
+        things, anywhere = "things" in self.stager.parts, "anywhere" in self.stager.parts
+        self.extras = Extras(
+            len(task.added), MAX_THINGS * things + ("intruder" in self.stager.parts)
+        )
+        self._physics = engine(
+            _on_table(self.robot, self._table), props, worlds, threads, self.extras
+        )
+        arranged = anywhere or any(self.extras)
+        self._arranger = Arranger(task, self.control, anywhere, things) if arranged else None
+        self.clutter = Clutter(self._physics, worlds, *self.extras, self._table)
+        self._no_others = Others.none(worlds)
+        self.moved_other = np.zeros(worlds, bool)
+        """(B,): one of `state.others` has moved by `DISTURBED`, so the episode cannot succeed."""
+        self.touched_other = np.zeros(worlds, bool)
+        """(B,): the robot, or what it carries, has touched one of them in this episode."""
+        self.touched_itself = np.zeros(worlds, bool)
+        """(B,): `touches_itself` has held in this episode. Needs `strict`, and some `extras`."""
         self._limiter = MotionLimiter(self.robot)
         self._guard = MotionGuard(self.robot, self.control.settings.guard, worlds)
         self._colliders = Figure([link.collisions for link in self.robot.links])
         bodies = [link.visuals for link in seen.links]
-        bodies += [prop.visuals or prop.shapes for prop in task.props]
-        bodies += [prop.part.shapes for prop in task.props if prop.part]
+        bodies += [prop.visuals or prop.shapes for prop in props]
+        bodies += [prop.part.shapes for prop in props if prop.part]
         self._figure = Figure(bodies)
         self.owners = self._figure.owners
         """(S,): the body of each of `solids`: a link, then a prop, then a prop's part."""
         self.is_prop = self.owners >= len(self.robot.links)
         """(S,): which of `solids` are not the robot's."""
+        jointed = [index for index, prop in enumerate(props) if prop.part]
+        self._objects = np.r_[[-1] * len(seen.links), : len(props), jointed].astype(int)[
+            self.owners
+        ]
         self.views = [View()] * worlds
         """Each world's random view."""
         reference = self._family.reference.base_from_camera(self.robot)
@@ -116,8 +144,8 @@ class BatchSim:
         """(B, 2, 4, 4), indexed by `Camera`."""
         self._rngs = [np.random.default_rng(0)] * worlds
         self._scales = np.ones((worlds, len(bodies)))
-        self._props = slice(len(self.robot.links), len(self.robot.links) + len(task.props))
-        self._starts = np.zeros((worlds, len(task.props), 3))
+        self._props = slice(len(self.robot.links), len(self.robot.links) + len(props))
+        self._starts = np.zeros((worlds, len(props), 3))
         self._sent = np.tile(self.control.home, (worlds, MAX_DELAY, 1))  # the latest comes last
         self._ticks = np.zeros(worlds, int)
         self._achieved_at = np.full(worlds, np.inf)
@@ -131,7 +159,16 @@ class BatchSim:
     def success(self) -> Array:
         """(B,): the task has stayed achieved for `HOLD_SECONDS`."""
         held = self._ticks - self._achieved_at >= round(HOLD_SECONDS / TICK)
-        return np.asarray(held & ~self.bumped)
+        return np.asarray(held & ~self.bumped & ~self.moved_other)
+
+    @property
+    def touches_itself(self) -> Array:
+        """(B,): two parts of the robot are in contact now; see `SelfContact`."""
+        return self._self_contact(self.state.joints)
+
+    @cached_property
+    def _self_contact(self) -> SelfContact:
+        return SelfContact(self.robot)
 
     @property
     def out_of_time(self) -> Array:
@@ -140,7 +177,10 @@ class BatchSim:
     def reset(self, worlds: Sequence[int], rngs: Sequence[np.random.Generator]) -> None:
         """Start an episode in each of `worlds`, drawn from its own generator."""
         ids, starts = np.array(worlds), [self.task.draw(rng) for rng in rngs]
-        placed = [[start.props[prop.name] for prop in self.task.props] for start in starts]
+        if self._arranger:  # It has generators of its own, so views and sensors stay as they are.
+            starts, things, stood = self._arranger.draw([rng.spawn(1)[0] for rng in rngs], starts)
+        placed = [[start.props[prop.name] for prop in self.props] for start in starts]
+        own = len(self.task.props)
         poses = np.array([[place.base_from_prop for place in row] for row in placed])
         scales = np.array([[place.scale for place in row] for row in placed])
         travels = np.array([[place.travel for place in row] for row in placed])
@@ -149,15 +189,30 @@ class BatchSim:
             self._rngs[world], view = rng, self._family.draw(rng)
             self.move_camera(world, view)
             tools = ToolState(starts[row].tool).position
-            self.stages[world] = self.stager.draw(rng, view, tools, poses[row, :, :3, 3])
+            self.stages[world] = self.stager.draw(rng, view, tools, poses[row, :own, :3, 3])
         if "dynamics" in self.stager.parts:
             self._physics.vary(ids, np.array([self.stages[world].factors for world in worlds]))
         self._starts[ids] = poses[..., :3, 3]
+        added = poses[:, own:].copy()
         poses[..., 2, 3] -= self._table
         self._scales[ids, self._props] = self._physics.reset(ids, joints, poses, scales, travels)
+        if any(self.extras):
+            self.clutter.reset(ids, added, things, stood)
         self._guard.reset(ids, joints)
         self._sent[ids], self._ticks[ids], self._achieved_at[ids] = joints[:, None], 0, np.inf
-        self.bumped[ids] = False
+        for flags in (self.bumped, self.moved_other, self.touched_other, self.touched_itself):
+            flags[ids] = False
+        self._read()
+
+    def put_thing(self, world: int, thing: Prop, base_from_thing: Array) -> None:
+        """Hold a thing of primitives at that pose, in a scene that has the part `intruder`.
+
+        It has no weight, and it replaces the one that was put there before.
+        """
+        if "intruder" not in self.stager.parts:
+            raise InputError("only a scene with the part `intruder` has room for another thing")
+        slot = np.array([self.extras.slots - 1])
+        self.clutter.put(np.array([world]), slot, [thing], base_from_thing[None], held=True)
         self._read()
 
     def move_camera(self, world: int, view: View) -> None:
@@ -209,6 +264,11 @@ class BatchSim:
         before = self.seconds
         self._ticks += ticks
         self._read()
+        if any(self.extras):
+            self.moved_other |= (self.state.others.moved >= DISTURBED).any(1)
+            self.touched_other |= self.state.others.touched.any(1)
+            if self._strict:
+                self.touched_itself |= self.touches_itself
         since = np.minimum(self._achieved_at, self._ticks)
         self._achieved_at = np.where(self.task.achieved(self.state), since, np.inf)
         if "moving-camera" in self.stager.parts:
@@ -220,10 +280,19 @@ class BatchSim:
         """(3, 3), of both of a world's cameras, for as long as its episode lasts."""
         return self.stages[world].sensor.intrinsics
 
+    def seen(self, world: int) -> Solids:
+        """One world's `solids`, and then its things: all that moves before its cameras."""
+        solids = self.solids.world(world)
+        return solids.joined(self.clutter.solids(world)) if self.extras.slots else solids
+
+    def objects_seen(self, world: int) -> Array:
+        """(S,): the object of each of `seen`. It counts `props` and then slots; the robot is -1."""
+        return np.append(self._objects, len(self.props) + self.clutter.owners(world))
+
     def capture(self, world: int, camera: int = Camera.RANDOM, out: Array | None = None) -> Array:
         """One (H, W) depth image. Different worlds may be captured from different threads."""
         pose = self.base_from_camera[world, camera]
-        return self.stages[world].capture(self.solids.world(world), pose, self._rngs[world], out)
+        return self.stages[world].capture(self.seen(world), pose, self._rngs[world], out)
 
     def render(self, out: Array | None = None) -> Array:
         """(B, 2, H, W) float32 depth: every world from both cameras, on all threads."""
@@ -245,7 +314,7 @@ class BatchSim:
         """
         paired = self.worlds if paired is None else paired
         bare = self.stager.parts <= PHYSICAL_PARTS | {"moving-camera"} and not self._table
-        if bare and self.sensor.fuses(self.solids):
+        if bare and not self.extras.slots and self.sensor.fuses(self.solids):
             return self._look_fused(use, paired)
 
         def look_at(world: int) -> R:
@@ -295,13 +364,17 @@ class BatchSim:
         poses[..., 2, 3] += self._table
         scales, travels = self._scales[:, self._props].copy(), self._physics.travels()
         columns = poses, velocities, scales, touched, travels, self._starts.copy()
-        props = {
-            prop.name: PropState(prop, self._table, *(column[:, i] for column in columns))
-            for i, prop in enumerate(self.task.props)
-        }
+        states = [
+            PropState(prop, self._table, *(column[:, i] for column in columns))
+            for i, prop in enumerate(self.props)
+        ]
+        own, others = len(self.task.props), self._no_others
+        if any(self.extras):
+            others = self.clutter.read(poses[:, own:], np.asarray(touched[:, :own].any(2)))
+        props = {state.prop.name: state for state in states[:own]}
         self._links = links = self.control.kinematics.forward(joints)
-        self.state = State(joints, self.control.tool_state_at(links, joints), props)
-        parts = [prop.base_from_part[:, None] for prop in props.values() if prop.prop.part]
+        self.state = State(joints, self.control.tool_state_at(links, joints), props, others)
+        parts = [prop.base_from_part[:, None] for prop in states if prop.prop.part]
         self.solids = self._figure.place(np.concatenate([links, poses, *parts], 1), self._scales)
 
 

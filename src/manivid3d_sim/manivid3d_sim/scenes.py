@@ -30,9 +30,12 @@ PARTS = (
     "robot-shape",
     "occlude-object",
     "occlude-robot",
+    "things",
+    "anywhere",
+    "intruder",
 )
 SCENES = {"clean": (), "hard": (*MODELS, "room", "clutter", "dynamics", "delay", "moving-camera")}
-PHYSICAL_PARTS = frozenset({"dynamics", "delay"})
+PHYSICAL_PARTS = frozenset({"dynamics", "delay", "things", "anywhere", "intruder"})
 """The parts that matter even if no camera looks."""
 
 _DYNAMICS = 0.2  # the share by which mass, friction and gains may differ from the model's
@@ -47,6 +50,8 @@ def scene_parts(scene: str) -> frozenset[str]:
         if name not in (*SCENES, *PARTS):
             raise unknown_name("scene", name, (*SCENES, *PARTS))
         parts.update(SCENES.get(name, (name,)))
+    if "things" in parts:  # Things that have physics take the place of those that have none.
+        parts.discard("clutter")
     return frozenset(parts)
 
 
@@ -93,7 +98,7 @@ class Stage:
 class Stager:
     """Draws stages. A `sensor` that is given fixes the images' size in every scene.
 
-    A `clean_share` of the stages leaves out every part but the delay.
+    A `clean_share` of the stages leaves out every part of theirs but the delay.
     """
 
     def __init__(

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from inspect import signature
 from typing import Any, ClassVar
@@ -13,18 +13,22 @@ from manivid3d_core import registry
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError, unknown_name
 from manivid3d_core.transforms import from_xyz_wxyz
-from manivid3d_description.layout import Layout, ObjectSettings
+from manivid3d_description.layout import Layout, ObjectSettings, OtherSettings
 from manivid3d_description.model import Robot, find_robot
 from manivid3d_description.stored import fingerprint
 from manivid3d_description.workspace_map import WorkspaceMap, require_like_hands
 from manivid3d_motion.actions import ARM_ACTIONS, ControlSettings, ToolState
 from manivid3d_perception.scene.objects import ObjectKind
 from manivid3d_policy.supervision.finish import Finish
+from manivid3d_sim.objects.added import added_props
 from manivid3d_sim.objects.props import Part, Prop
 
 HOLD_SECONDS = 0.5
 """How long a task must stay achieved to count as a success."""
+DISTURBED = 0.02
+"""Metres by which another object must move to fail the episode."""
 
+_TOPPLED = np.cos(np.radians(45))  # of the tilt beyond which an object has fallen over
 _SPAN = 0.75  # the share of its length that a thing seems to have at least, from any side
 _HAND_SIZED = 0.08  # metres; so little of a smaller thing may show that its length tells nothing
 
@@ -109,6 +113,35 @@ class PropState:
 
 
 @dataclass(frozen=True)
+class Others:
+    """N objects that are not the task's own, in each of B worlds: the added ones, then things."""
+
+    present: Array
+    """(B, N) bool. An absent object neither moves nor is touched."""
+    base_from_thing: Array
+    """(B, N, 4, 4)."""
+    start: Array
+    """(B, N, 4, 4): the same, when each was put there."""
+    touched: Array
+    """(B, N) bool: the robot, or a prop that a finger touches, has met it since the last state."""
+
+    @classmethod
+    def none(cls, worlds: int = 1) -> "Others":
+        flags, poses = np.zeros((worlds, 0), bool), np.zeros((worlds, 0, 4, 4))
+        return cls(flags, poses, poses, flags)
+
+    @property
+    def moved(self) -> Array:
+        """(B, N) metres from its start."""
+        return np.asarray(np.linalg.norm((self.base_from_thing - self.start)[..., :3, 3], axis=-1))
+
+    @property
+    def toppled(self) -> Array:
+        """(B, N) bool: it is tilted by over 45°, as is also a ball that has rolled."""
+        return np.asarray((self.base_from_thing * self.start)[..., 2, :3].sum(-1) < _TOPPLED)
+
+
+@dataclass(frozen=True)
 class State:
     """B worlds, in the robot's base frame."""
 
@@ -117,6 +150,7 @@ class State:
     tool: Array
     """(B, 5 × arms), as in `Start`. `gripper` names its columns."""
     props: dict[str, PropState]
+    others: Others = field(default_factory=Others.none)
 
     @property
     def gripper(self) -> ToolState:
@@ -168,6 +202,17 @@ class Task(ABC):
             prop.changed(layout.objects[prop.name]) if prop.name in layout.objects else prop
             for prop in self.props
         )
+        self.added: tuple[Prop, ...] = ()
+        """The objects that the layout adds, which the robot must leave where they are."""
+        self.others: dict[str, OtherSettings] = {}
+        """What the layout states of each of those, by its name."""
+        for name, stated in layout.others.items():
+            for prop in added_props(name, stated, self.props):
+                if prop.name in (*names, *self.others):
+                    raise InputError(
+                        f"two objects are called {prop.name}; rename layout.others.{name}"
+                    )
+                self.added, self.others[prop.name] = (*self.added, prop), stated
 
     def _move(self, own: Robot, other: Robot) -> None:
         """Lay the task out for another arm. A user's layout applies afterwards, as it is stated."""
@@ -228,14 +273,20 @@ class Task(ABC):
 
     def draw(self, rng: np.random.Generator) -> Start:
         """A random start, from the props' ranges and `tool_starts`."""
-        props, table = {}, self.layout.table.height
-        for prop in self.props:
-            scale = rng.uniform(*prop.sizes)
-            x, y, yaw = rng.uniform(*np.transpose([prop.x, prop.y, prop.yaw]))
-            z, turn = table - scale * prop.bounds[0, 2], (np.cos(yaw / 2), 0, 0, np.sin(yaw / 2))
-            travel = rng.uniform(*prop.travel) if prop.part else 0.0
-            props[prop.name] = Placement(from_xyz_wxyz(np.array([x, y, z, *turn])), scale, travel)
+        props = {prop.name: self.draw_placement(rng, prop) for prop in self.props}
         return Start(self._raised(rng.uniform(*self.tool_starts)), props)
+
+    def draw_placement(
+        self, rng: np.random.Generator, prop: Prop, scale: float | None = None
+    ) -> Placement:
+        """A prop on the table, from its own ranges, unless its `scale` is given."""
+        scale = scale or rng.uniform(*prop.sizes)
+        if prop.pieces:
+            scale = float(prop.mesh_sizes[np.abs(prop.mesh_sizes - scale).argmin()])
+        x, y, yaw = rng.uniform(*np.transpose([prop.x, prop.y, prop.yaw]))
+        z = self.layout.table.height - scale * prop.bounds[0, 2]
+        pose = from_xyz_wxyz(np.array([x, y, z, np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)]))
+        return Placement(pose, scale, rng.uniform(*prop.travel) if prop.part else 0.0)
 
     def _raised(self, tool: Array) -> Array:
         """Change a tool state's heights from the table's top to the base frame, in place."""

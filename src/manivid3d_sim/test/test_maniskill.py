@@ -226,7 +226,7 @@ def test_the_adapter_for_gpus_matches_the_fast_one_on_a_cpu(task):
     find_backend("maniskill")
     from manivid3d_sim.backends.maniskill_physics import BatchedPhysics
 
-    def batched(robot, props, worlds, threads):
+    def batched(robot, props, worlds, *_):
         return BatchedPhysics(robot, props, worlds, "physx_cpu")
 
     sims = started(batched, 1, task), started("maniskill-cpu", 1, task)

@@ -118,6 +118,11 @@ def evaluate(
         ),
         f"  object never visible: {result['never_visible']:.1%}",
     ]
+    if result["moved_other"] is not None:
+        lines.append(
+            "  another object moved 2 cm: {moved_other:.1%}; one was touched: {touched_other:.1%}; "
+            "the robot touched itself: {touched_itself:.1%}".format(**result)
+        )
     report(result | {"policy": policy and str(policy)}, as_json, "\n".join(lines))
 
 

@@ -114,7 +114,7 @@ def animate_failure(bundle: Bundle, case: Case) -> Picture:
         painters.extend([] if painters else [Painter(sim)])
         # A frame from the episode's own camera would use up its noise, and so change the episode.
         stage, pose = sim.stages[0], sim.base_from_camera[0, Camera.RANDOM]
-        depth = sim.sensor.capture(stage.around(sim.solids.world(0)), pose, rng, None, stage.floor)
+        depth = sim.sensor.capture(stage.around(sim.seen(0)), pose, rng, None, stage.floor)
         frame = painters[0].paint(depth, percepts[0], f"{sim.seconds[0]:.1f} s")
         # The titles describe the demo's moving camera.
         titles = (frame.height - frame.width // 3) // 2

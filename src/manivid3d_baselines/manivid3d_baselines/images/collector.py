@@ -50,7 +50,7 @@ class FramingCamera(ColourCamera):
         sim, stage, depth = self._sim, self._sim.stages[world], None
         part, lens = window(sim.intrinsics(world), stage.sensor.shape, self._settings)
         if self._settings.depth and rng:
-            depth = stage.capture(sim.solids.world(world), pose, rng)[part]
+            depth = stage.capture(sim.seen(world), pose, rng)[part]
         return framed(self.capture(world, pose, part), lens, self._settings, depth)
 
     def circled(self, world: int, degrees: float) -> Array:

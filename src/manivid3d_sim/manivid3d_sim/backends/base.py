@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from importlib import import_module
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import unknown_name
 from manivid3d_description.model import Robot
 from manivid3d_sim.objects.props import Prop
+from manivid3d_sim.objects.things import Things
 
 TICK = 0.02
 """Seconds between joint commands."""
@@ -17,6 +18,18 @@ BACKENDS = {
     "maniskill": ("manivid3d_sim.backends.maniskill", "best_physics"),
     "maniskill-cpu": ("manivid3d_sim.backends.maniskill", "CpuPhysics"),
 }
+
+
+class Extras(NamedTuple):
+    """The N objects of each world that are not the task's own. They meet the whole arm."""
+
+    added: int = 0
+    """So many of the props, the last ones."""
+    slots: int = 0
+    """Places for things that differ from episode to episode."""
+
+
+NO_EXTRAS = Extras()
 
 
 class Physics(Protocol):
@@ -45,9 +58,21 @@ class Physics(Protocol):
     def travels(self) -> Array:
         """(B, P): the position of each prop's part, or 0."""
 
+    def put(self, worlds: Array, slots: Array, things: Things, poses: Array, held: bool) -> None:
+        """Put n things at rest at (n, 4, 4) poses, each into its slot of its world.
 
-Backend = Callable[[Robot, Sequence[Prop], int, int], Physics]
-"""An engine's constructor, which takes the robot, the props, B and a number of threads."""
+        After a reset, every slot must be filled or emptied. A `held` thing has no weight.
+        """
+
+    def others(self) -> tuple[Array, Array, Array]:
+        """The slots' (B, slots, 4, 4) poses, and what has touched the `Extras` in the last `run`.
+
+        That is (B, N) for the robot, and (B, own, N) for each of the task's own props.
+        """
+
+
+Backend = Callable[[Robot, Sequence[Prop], int, int, Extras], Physics]
+"""An engine's constructor, which takes the robot, the props, B, a number of threads and extras."""
 
 
 def find_backend(name: str) -> Backend:

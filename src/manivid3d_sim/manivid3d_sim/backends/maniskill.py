@@ -10,7 +10,7 @@ import torch
 
 from manivid3d_core.errors import MissingDependencyError
 from manivid3d_description.model import Robot
-from manivid3d_sim.backends.base import Physics
+from manivid3d_sim.backends.base import NO_EXTRAS, Extras, Physics
 from manivid3d_sim.objects.props import Prop
 
 try:
@@ -29,11 +29,15 @@ __all__ = ["CpuPhysics", "best_physics", "why_no_gpu"]
 register_tasks()
 
 
-def best_physics(robot: Robot, props: Sequence[Prop], worlds: int, threads: int) -> Physics:
+def best_physics(
+    robot: Robot, props: Sequence[Prop], worlds: int, threads: int, extras: Extras = NO_EXTRAS
+) -> Physics:
     """PhysX on the GPU where it can run, and otherwise on the CPU."""
     reason = why_no_gpu()
+    if reason is None and any(extras):
+        reason = "PhysX on a GPU cannot change its objects between episodes"
     if reason is None:
         return BatchedPhysics(robot, props, worlds)
     if torch.cuda.is_available():
         logging.getLogger(__name__).warning("using CPU physics: %s", reason)
-    return CpuPhysics(robot, props, worlds, threads)
+    return CpuPhysics(robot, props, worlds, threads, extras)

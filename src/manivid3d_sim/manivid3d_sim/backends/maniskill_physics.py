@@ -9,10 +9,15 @@ import sapien
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
 from manivid3d_description.model import Robot
+from manivid3d_sim.backends.base import NO_EXTRAS, Extras
+from manivid3d_sim.backends.maniskill_extras import WorldExtras, pushes
 from manivid3d_sim.backends.maniskill_scene import SUBSTEPS, SceneEnv
+from manivid3d_sim.objects.convex import solid_all_over
 from manivid3d_sim.objects.props import Prop
+from manivid3d_sim.objects.things import Things
 
 _BARE: dict[str, Any] = {"obs_mode": "none", "reward_mode": "none", "control_mode": "pd_joint_pos"}
+_NO_EXTRAS = "only the backends mujoco and maniskill-cpu have objects beside a task's own"
 
 
 class CpuPhysics:
@@ -21,8 +26,17 @@ class CpuPhysics:
     SAPIEN holds Python's lock while it steps, so more `threads` would gain nothing.
     """
 
-    def __init__(self, robot: Robot, props: Sequence[Prop], worlds: int, threads: int) -> None:
-        self._envs = [SceneEnv(robot, props, **_BARE) for _ in range(worlds)]
+    def __init__(
+        self,
+        robot: Robot,
+        props: Sequence[Prop],
+        worlds: int,
+        threads: int,
+        extras: Extras = NO_EXTRAS,
+    ) -> None:
+        solid = solid_all_over(robot) if any(extras) else robot
+        self._envs = [SceneEnv(solid, props, **_BARE) for _ in range(worlds)]
+        self._extras = [WorldExtras(env, robot, extras) for env in self._envs if any(extras)]
         servos = [env.agent.controller for env in self._envs]
         self._spread, self._driven = servos[0].spread, servos[0].driven
         self._arms = [env.agent.robot._objs[0] for env in self._envs]
@@ -50,6 +64,8 @@ class CpuPhysics:
                 copies[world].qpos = travels[row, index, None]
             arm.qpos, arm.qvel = self._spread(joints[row]), np.zeros(arm.dof)
             self._unstepped.add(world)
+            if self._extras:
+                self._extras[world].reset()
         return scales
 
     def vary(self, worlds: Array, factors: Array) -> None:
@@ -60,12 +76,16 @@ class CpuPhysics:
     def run(self, commands: Array) -> None:
         """All of one world's ticks come before the next one's, while it is still in the cache."""
         plans = self._spread(commands).tolist()
-        for system, setters, ticks in zip(self._systems, self._setters, plans, strict=True):
-            for targets in ticks:
+        for extras in self._extras:
+            extras.met[:] = False
+        for world, (system, setters) in enumerate(zip(self._systems, self._setters, strict=True)):
+            for targets in plans[world]:
                 for set_target, target in zip(setters, targets, strict=True):
                     set_target(target)
                 for _ in range(SUBSTEPS):
                     system.step()
+                if self._extras:
+                    self._extras[world].note_contacts()
         while self._unstepped:
             self._envs[self._unstepped.pop()].stepped()
 
@@ -84,7 +104,7 @@ class CpuPhysics:
             for contact in () if world in self._unstepped else self._systems[world].get_contacts():
                 pair = contact.bodies
                 finger, prop = pair if pair[0] in fingers else pair[::-1]
-                if finger in fingers and prop in props and _pushes(contact):
+                if finger in fingers and prop in props and pushes(contact):
                     touched[world, props[prop], fingers[finger]] = True
         return np.array(poses, np.float64), np.array(velocities, np.float64), touched
 
@@ -94,10 +114,13 @@ class CpuPhysics:
             travels[:, index] = [copy.qpos[0] for copy in copies]
         return travels
 
+    def put(self, worlds: Array, slots: Array, things: Things, poses: Array, held: bool) -> None:
+        for world, slot, thing, pose in zip(worlds, slots, things.props, poses, strict=True):
+            self._extras[world].put(slot, thing, pose, held)
 
-def _pushes(contact: Any) -> bool:
-    """PhysX also lists shapes that are merely near each other."""
-    return any(point.impulse.any() for point in contact.points)
+    def others(self) -> tuple[Array, Array, Array]:
+        met = np.array([extras.met for extras in self._extras])
+        return np.array([extras.poses() for extras in self._extras]), met[:, 0], met[:, 1:]
 
 
 class _PlacedEnv(SceneEnv):
@@ -153,3 +176,9 @@ class BatchedPhysics:
 
     def travels(self) -> Array:
         return self._env.read_travels()
+
+    def put(self, worlds: Array, slots: Array, things: Things, poses: Array, held: bool) -> None:
+        raise InputError(_NO_EXTRAS)
+
+    def others(self) -> tuple[Array, Array, Array]:
+        raise InputError(_NO_EXTRAS)

@@ -1,10 +1,13 @@
 """Props in a ManiSkill scene: an actor for each plain one, an articulation for each with a part."""
 
 from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 import sapien
+import trimesh
 from mani_skill.utils.structs import Actor
 from sapien import physx
 from scipy.spatial.transform import Rotation
@@ -12,6 +15,7 @@ from scipy.spatial.transform import Rotation
 from manivid3d_core.arrays import Array
 from manivid3d_core.transforms import compose, from_xyz_rpy
 from manivid3d_description.model import Shape
+from manivid3d_sim.objects.convex import vertices
 from manivid3d_sim.objects.props import Part, Prop
 
 FRICTION = 0.6
@@ -20,6 +24,7 @@ X_UP = from_xyz_rpy((0, 0, 0), (0, -np.pi / 2, 0))
 """The axis of PhysX's planes and cylinders is x."""
 
 _JOINTS = {"revolute": "revolute_unwrapped", "prismatic": "prismatic"}
+_RED = (0.8, 0.2, 0.2)  # of every prop, for SAPIEN's own cameras
 _CREEP = 1e-5  # metres or radians a second, of a part that bears nearly all of its drag
 
 
@@ -28,6 +33,12 @@ class Rigid:
 
     def __init__(self, scene: Any, prop: Prop, scales: Array) -> None:
         self._scene, self._prop, self._copies = scene, prop, []
+        self._folder = TemporaryDirectory() if prop.pieces else None  # SAPIEN reads meshes as files
+        self._pieces: list[str] = []
+        for index, piece in enumerate(prop.pieces):
+            assert self._folder and piece.mesh
+            self._pieces.append(str(Path(self._folder.name, f"{index}.stl")))
+            trimesh.Trimesh(vertices(piece), piece.mesh.faces).export(self._pieces[-1])
         for world, scale in enumerate(scales):
             builder = self._builder(scale, 1.0).set_initial_pose(sapien.Pose([0, 0, 1]))
             copy = builder.set_scene_idxs([world]).build(f"{prop.name}-{world}")
@@ -59,7 +70,12 @@ class Rigid:
 
     def _builder(self, scale: float, friction: float) -> Any:
         builder, material = self._scene.create_actor_builder(), _material(self._prop, friction)
-        _add_shapes(builder, self._prop.shapes, scale, material, self._scene.can_render())
+        shapes, visible = () if self._pieces else self._prop.shapes, self._scene.can_render()
+        _add_shapes(builder, shapes, scale, material, visible)
+        for file in self._pieces:
+            builder.add_convex_collision_from_file(file, scale=[scale] * 3, material=material)
+            if visible:
+                builder.add_visual_from_file(file, scale=[scale] * 3, material=_RED)
         return builder
 
 
@@ -94,6 +110,16 @@ class Jointed:
         copy.qvel = np.zeros(1)
         copy.root_linear_velocity = copy.root_angular_velocity = np.zeros(3)
         return []
+
+
+def thing_body(scene: Any, thing: Prop, held: bool) -> Any:
+    """A free body that is in no scene yet. Its own friction counts, even if it is the less."""
+    builder, friction = scene.create_actor_builder(), max(2 * thing.friction - FRICTION, 0.0)
+    _add_shapes(builder, thing.shapes, 1.0, physx.PhysxMaterial(friction, friction, 0.0), False)
+    body = builder.build_physx_component()
+    _weigh(body, thing.mass)
+    body.disable_gravity = held
+    return body
 
 
 def _resist(articulation: Any, part: Part) -> None:
@@ -131,7 +157,7 @@ def _add_shapes(
         size = {"box": [half], "cylinder": half[::2], "sphere": half[:1]}[shape.kind]
         getattr(builder, f"add_{shape.kind}_collision")(pose, *size, material=material)
         if visible:
-            getattr(builder, f"add_{shape.kind}_visual")(pose, *size, material=(0.8, 0.2, 0.2))
+            getattr(builder, f"add_{shape.kind}_visual")(pose, *size, material=_RED)
 
 
 def _weigh(body: Any, mass: float) -> None:

@@ -9,9 +9,11 @@ from manivid3d_core.arrays import Array
 from manivid3d_core.compute import cores
 from manivid3d_core.transforms import from_xyz_wxyz, quaternion_wxyz
 from manivid3d_description.model import Robot
-from manivid3d_sim.backends.base import TICK
-from manivid3d_sim.backends.mujoco_model import TIMESTEP, build_spec, part_name
+from manivid3d_sim.backends.base import NO_EXTRAS, TICK, Extras
+from manivid3d_sim.backends.mujoco_model import TIMESTEP, build_spec, part_name, piece_name
+from manivid3d_sim.backends.mujoco_things import Slots
 from manivid3d_sim.objects.props import Prop
+from manivid3d_sim.objects.things import Things
 
 _LENGTHS = ("geom_size", "geom_pos", "geom_rbound", "geom_aabb")
 
@@ -19,12 +21,27 @@ _LENGTHS = ("geom_size", "geom_pos", "geom_rbound", "geom_aabb")
 class MujocoPhysics:
     """See `Physics`."""
 
-    def __init__(self, robot: Robot, props: Sequence[Prop], worlds: int, threads: int) -> None:
-        model = self._model = build_spec(robot, props).compile()
+    def __init__(
+        self,
+        robot: Robot,
+        props: Sequence[Prop],
+        worlds: int,
+        threads: int,
+        extras: Extras = NO_EXTRAS,
+    ) -> None:
+        model = self._model = build_spec(robot, props, extras=extras).compile()
+        self._props = props
+        for prop in props:
+            if prop.pieces:  # Each size of a mesh has a frame of its own.
+                model.geom_sameframe[model.geom_bodyid == model.body(prop.name).id] = 0
         self._masses = np.ones(worlds)
         self._batch = Batch(model, worlds, min(threads or cores(), worlds), persistent=True)
         self._qpos, self._qvel = self._batch.bind("qpos"), self._batch.bind("qvel")
-        self._ctrl, self._contacts = self._batch.bind("ctrl"), self._batch.bind("sensordata")
+        self._ctrl, grips = self._batch.bind("ctrl"), len(props) * len(robot.fingers)
+        self._contacts = self._batch.bind("sensordata")[:, :grips]
+        self._slots = Slots(model, self._batch, extras.slots)
+        self._met = np.zeros((worlds, 1 + len(props) - extras.added, sum(extras)), bool)
+        """Whether the robot, and then each of the task's own props, has touched each extra."""
         self._robot = robot
         self._moving = [model.joint(joint.name).qposadr[0] for joint in robot.moving_joints]
         self._driven = [model.joint(name).qposadr[0] for name in robot.joint_names]
@@ -40,7 +57,8 @@ class MujocoPhysics:
     def reset(
         self, worlds: Array, joints: Array, base_from_prop: Array, scales: Array, travels: Array
     ) -> Array:
-        self._resize(worlds, scales)
+        scales = self._resize(worlds, scales)
+        self._met[worlds] = False
         self._batch.reset(worlds, stage=0)
         positions = self._robot.positions(joints).values()
         self._qpos[np.ix_(worlds, self._moving)] = np.column_stack(list(positions))
@@ -70,7 +88,11 @@ class MujocoPhysics:
 
     def run(self, commands: Array) -> None:
         controls = commands.repeat(round(TICK / TIMESTEP), axis=1)
-        self._batch.rollout(controls.shape[1], controls, record=())
+        record = ("sensordata",) if self._met.size else ()
+        recorded = self._batch.rollout(controls.shape[1], controls, record=record)
+        if record:
+            counts = recorded["sensordata"][..., self._contacts.shape[1] :]
+            self._met = counts.any(1).reshape(self._met.shape)
 
     def joints(self) -> Array:
         return np.array(self._qpos[:, self._driven])
@@ -88,14 +110,40 @@ class MujocoPhysics:
         travels[:, self._jointed] = self._qpos[:, self._parts]
         return travels
 
-    def _resize(self, worlds: Array, scales: Array) -> None:
-        """Scale each prop's shapes and inertia; its mass stays."""
-        for body, factors in zip(self._bodies, scales.T, strict=True):
+    def put(self, worlds: Array, slots: Array, things: Things, poses: Array, held: bool) -> None:
+        self._slots.put(worlds, slots, things, poses, held)
+
+    def others(self) -> tuple[Array, Array, Array]:
+        return self._slots.poses(), self._met[:, 0], self._met[:, 1:]
+
+    def _resize(self, worlds: Array, scales: Array) -> Array:
+        """Scale each prop's shapes and inertia; its mass stays. Returns the scales achieved."""
+        scales = scales.copy()
+        for prop, body, factors in zip(self._props, self._bodies, scales.T, strict=True):
             geoms = np.flatnonzero(self._model.geom_bodyid == body)
-            for field in _LENGTHS:
+            if prop.pieces:
+                factors[:] = self._swap_meshes(worlds, prop, geoms, factors)
+            for field in () if prop.pieces else _LENGTHS:
                 scaled = np.multiply.outer(factors, getattr(self._model, field)[geoms])
                 self._batch.expand(field)[np.ix_(worlds, geoms)] = scaled
             inertias = factors**2 * self._masses[worlds]
             for field, multiples in (("body_ipos", factors), ("body_inertia", inertias)):
                 scaled = np.outer(multiples, getattr(self._model, field)[body])
                 self._batch.expand(field)[worlds, body] = scaled
+        return scales
+
+    def _swap_meshes(self, worlds: Array, prop: Prop, geoms: Array, factors: Array) -> Array:
+        """Give a prop's geoms the meshes of the sizes nearest to `factors`, and return those."""
+        model, sizes = self._model, np.abs(prop.mesh_sizes - factors[:, None]).argmin(1)
+        first = np.array([model.mesh(piece_name(prop, i, 0)).id for i in range(len(geoms))])
+        meshes, nearest = first + sizes[:, None], prop.mesh_sizes[sizes]
+        radii = np.outer(nearest, model.geom_rbound[geoms])
+        for field, values in {
+            "geom_dataid": meshes,
+            "geom_pos": model.mesh_pos[meshes],
+            "geom_quat": model.mesh_quat[meshes],
+            "geom_rbound": radii,
+            "geom_aabb": np.multiply.outer(radii, (0, 0, 0, 1, 1, 1)),
+        }.items():
+            self._batch.expand(field)[np.ix_(worlds, geoms)] = values
+        return np.asarray(nearest)

@@ -50,7 +50,7 @@ def reach(sim: BatchSim, starts: Sequence[Start]) -> Iterator[Finding]:
             prop.name, "reachable", far.tolist(), _NEARLY_ALL, "of its places are in reach"
         )
         # A mug or a bowl may be held by a part of itself, which only the expert can show.
-        if prop.carried and len(prop.shapes) == 1:
+        if prop.carried and len(prop.pieces or prop.shapes) == 1:
             yield _graspable(sim, prop, places, arms)
         crowded = [found[index] for found in overlaps]
         yield judged(prop.name, "clear", crowded, 1.0, "of the starts leave it room")

@@ -100,13 +100,16 @@ def _refused(sim: BatchSim, settings: AgentSettings, base_from_camera: Array) ->
 
 def _hidden(sim: BatchSim, world: int) -> list[str]:
     """Why each prop cannot be seen, from exact images of each thing alone."""
-    props, stage, solids = sim.task.props, sim.stages[world], sim.solids.world(world)
-    owners = [-1] * int((~sim.is_prop).sum())
-    owners += [i for i, prop in enumerate(props) for _ in prop.visuals or prop.shapes]
-    owners += [i for i, prop in enumerate(props) if prop.part for _ in prop.part.shapes]
-    things = [solids.only(np.equal(owners, i)) for i in (*range(len(props)), -1)]
+    props, stage, solids = sim.task.props, sim.stages[world], sim.seen(world)
+    owners = sim.objects_seen(world).clip(max=len(props))
+    things = [solids.only(owners == i) for i in (*range(len(props) + 1), -1)]
     things += [stage.scenery] if stage.scenery else []
-    names = [*(f"the {prop.name}" for prop in props), "the robot", "the scene's furniture"]
+    names = [
+        *(f"the {prop.name}" for prop in props),
+        "another object",
+        "the robot",
+        "the scene's furniture",
+    ]
     camera, lens = sim.base_from_camera[world, Camera.RANDOM], sim.intrinsics(world)
     depths = np.empty((len(things), *stage.sensor.shape), np.float32)
     for thing, depth in zip(things, depths, strict=True):

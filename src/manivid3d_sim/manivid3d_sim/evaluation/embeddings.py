@@ -64,7 +64,7 @@ class _Camera:
     def look(self, sim: BatchSim, previous: Array) -> tuple[Array, Array] | None:
         """The actor's points and body, unless the agent would hold or scout."""
         agent, world, state, own = self._agent, self.world, sim.state, [self.world]
-        depth = sim.stages[world].capture(sim.solids.world(world), self._pose, self._rng)
+        depth = sim.stages[world].capture(sim.seen(world), self._pose, self._rng)
         frame = Frame.from_depth(depth, sim.intrinsics(world), sim.seconds[world])
         if not (scene := agent.perceive(frame, state.joints[world], self._pose).scene):
             return None

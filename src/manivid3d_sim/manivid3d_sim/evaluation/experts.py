@@ -13,12 +13,12 @@ from manivid3d_core.settings import Settings
 from manivid3d_description.solids import Solids
 from manivid3d_motion.actions import ControlSettings
 from manivid3d_sim.batch import BatchSim, Purpose, episode_rng
-from manivid3d_sim.evaluation.protocol import Episode, summary
+from manivid3d_sim.evaluation.protocol import MISHAPS, Episode, summary
 from manivid3d_sim.scenes import Stage
 from manivid3d_sim.task import Task
 
 BATCH = 20  # episodes that run side by side
-_REPORTED = ("episodes", "successes", "success_rate", "ci95", "median_seconds")
+_REPORTED = ("episodes", "successes", "success_rate", "ci95", "median_seconds", *MISHAPS)
 
 
 class ExpertSettings(Settings):
@@ -115,8 +115,7 @@ def play(
             rollout.instants.append(_snapshot(sim, world))
             rollout.actions.append(actions[world])
             rollout.rewards.append(float(rewards[world]))
-            rollout.outcome.success = bool(sim.success[world])
-            rollout.outcome.seconds = round(float(sim.seconds[world]), 2)
+            rollout.outcome.judge(sim, world)
         running = [w for w in running if not (sim.success[w] or sim.out_of_time[w])]
     return rollouts
 
@@ -133,4 +132,4 @@ def _driver(name: str, sim: BatchSim, rngs: Sequence[np.random.Generator]) -> Ca
 
 def _snapshot(sim: BatchSim, world: int) -> Snapshot:
     cameras, joints = sim.base_from_camera[world], sim.state.joints[world]
-    return Snapshot(sim.solids.world(world), cameras.copy(), joints.copy())
+    return Snapshot(sim.seen(world), cameras.copy(), joints.copy())

@@ -28,6 +28,9 @@ from manivid3d_sim.scenes import scene_parts
 from manivid3d_sim.sensors.views import find_views
 from manivid3d_sim.task import Task, find_task
 
+MISHAPS = ("moved_other", "touched_other", "touched_itself")
+"""The flags of `BatchSim` that an evaluation reports, in scenes that have other objects."""
+
 _BATCH = 20
 _SECTORS = (0, 30, 60, 90, 120, 150, 180)
 
@@ -61,6 +64,16 @@ class Episode:
     frames: int = 0
     pose_error: float | None = None
     """Metres by which accepted camera poses misplace the tool, on average."""
+    moved_other: bool | None = None
+    touched_other: bool | None = None
+    touched_itself: bool | None = None
+
+    def judge(self, sim: BatchSim, world: int) -> None:
+        """Take the outcome so far from the world in which the episode runs."""
+        self.success = bool(sim.success[world])
+        self.seconds = round(float(sim.seconds[world]), 2)
+        for name in MISHAPS if any(sim.extras) else ():
+            setattr(self, name, bool(getattr(sim, name)[world]))
 
 
 def evaluate(
@@ -148,9 +161,8 @@ def run_episodes(
         sim.step(players.actions)
         for world in running:
             episodes[world].yaw_degrees = round(math.degrees(sim.views[world].yaw), 1)
-            episodes[world].success = bool(sim.success[world])
             episodes[world].bumped = bool(sim.bumped[world])
-            episodes[world].seconds = round(float(sim.seconds[world]), 2)
+            episodes[world].judge(sim, world)
         running = [w for w in running if not (episodes[w].success or sim.out_of_time[w])]
     for episode, known in zip(episodes, players.errors, strict=True):
         episode.pose_error = round(float(np.mean(known)), 4) if known else None
@@ -172,6 +184,7 @@ def summary(episodes: Sequence[Episode]) -> dict[str, Any]:
         "ci95": [round(float(bound), 4) for bound in interval],
         "median_seconds": float(np.median([e.seconds for e in successes])) if successes else None,
         "never_visible": sum(not episode.object_seen for episode in episodes) / len(episodes),
+        **{name: _share([getattr(e, name) for e in episodes]) for name in MISHAPS},
         "by_yaw": [
             {"degrees": list(_SECTORS[i : i + 2]), "episodes": count, "successes": winners[i]}
             for i, count in enumerate(everyone)
@@ -179,6 +192,10 @@ def summary(episodes: Sequence[Episode]) -> dict[str, Any]:
         ],
         "failures": [asdict(episode) for episode in episodes if not episode.success],
     }
+
+
+def _share(flags: Sequence[bool | None]) -> float | None:
+    return None if None in flags else sum(map(bool, flags)) / len(flags)
 
 
 def _task_of(
@@ -196,12 +213,13 @@ def _task_of(
 
 
 def _object_in_sight(sim: BatchSim, world: int) -> bool:
-    solids, pose = sim.solids.world(world), sim.base_from_camera[world, Camera.RANDOM]
+    solids, pose = sim.seen(world), sim.base_from_camera[world, Camera.RANDOM]
+    own = np.isin(sim.objects_seen(world), range(len(sim.task.props)))
     stage, lens = sim.stages[world], sim.intrinsics(world)
     whole, bare = (
         render_depth(
             stage.around(part), pose, lens, np.empty(stage.sensor.shape, np.float32), stage.floor
         )
-        for part in (solids, solids.only(~sim.is_prop))
+        for part in (solids, solids.only(~own))
     )
     return bool((whole != bare).any())

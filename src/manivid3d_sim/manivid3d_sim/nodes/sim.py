@@ -184,7 +184,7 @@ class SimNode(Node):
             self._images.publish(self._capture(self._info.header))
             self._health.count(now)
             if self._objects.get_subscription_count():
-                props = sim.solids.world(0).only(sim.is_prop)
+                props = sim.seen(0).only(sim.objects_seen(0) >= 0)
                 self._objects.publish(solids_to_markers(props, sim.robot.links[0].name))
         self._health.values["episode"] = self._episode
         if self._phase is Phase.STARTING:

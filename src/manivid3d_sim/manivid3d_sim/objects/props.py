@@ -14,10 +14,15 @@ from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
 from manivid3d_core.transforms import apply, compose
 from manivid3d_description.layout import LENGTHS, ObjectSettings
-from manivid3d_description.meshes import as_vector, mesh
+from manivid3d_description.meshes import as_vector, mesh, read_mesh
 from manivid3d_description.model import Shape, Vector
+from manivid3d_sim.objects.convex import convex_pieces
 
 Range = tuple[float, float]
+USUAL_COLOURS = (0.85, 0.15, 0.12), (0.15, 0.35, 0.85), (0.15, 0.7, 0.25), (0.9, 0.8, 0.15)
+"""Of a task's props that state none, in their order."""
+
+_MESH_SIZES = 9  # MuJoCo cannot enlarge a mesh between episodes, so it holds so many copies
 _CORNERS = np.array(list(product((-1.0, 1.0), repeat=3)))
 
 
@@ -50,7 +55,7 @@ class Part:
 
     def scaled(self, factor: float) -> "Part":
         stretch = factor if self.kind == "prismatic" else 1.0
-        xyz, shapes = as_vector(np.multiply(self.xyz, factor)), _scaled(self.shapes, factor)
+        xyz, shapes = as_vector(np.multiply(self.xyz, factor)), scaled_shapes(self.shapes, factor)
         return replace(self, xyz=xyz, travel=self.travel * stretch, shapes=shapes)
 
 
@@ -75,6 +80,12 @@ class Prop:
     """The range of the factor that enlarges the prop."""
     travel: Range = (0.0, 0.0)
     """The range of its part's position at the start."""
+    colour: Vector | None = None
+    """Red, green and blue, from 0 to 1."""
+    margin: float = 0.02
+    """Metres that its origin keeps inside the tool's box, in scenes that put it anywhere."""
+    pieces: tuple[Shape, ...] = ()
+    """Convex meshes that collide instead of `shapes`, which then only give its size."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[\w-]+", self.name):  # it becomes a part of settings' dotted names
@@ -100,35 +111,47 @@ class Prop:
         moved = _corners(self.part.shapes)
         return np.array([_bounds(np.vstack([self.bounds, apply(pose, moved)])) for pose in poses])
 
-    def changed(self, settings: ObjectSettings) -> "Prop":
-        """The prop with the changes that a user's layout states."""
+    @property
+    def mesh_sizes(self) -> Array:
+        """The only factors by which a prop that has `pieces` is enlarged."""
+        return np.unique(np.linspace(*self.sizes, _MESH_SIZES))
+
+    def changed(self, settings: ObjectSettings, section: str = "layout.objects") -> "Prop":
+        """The prop with the changes that a user states in that `section` of the settings."""
         prop, stated = self, settings.model_dump(exclude_none=True)
         if settings.size or settings.shape or settings.mesh:
-            prop = self._reshaped(settings)
+            prop = self._reshaped(settings, section)
         elif settings.scale != 1:
-            shapes, visuals = (_scaled(s, settings.scale) for s in (self.shapes, self.visuals))
+            groups = self.shapes, self.visuals, self.pieces
+            shapes, visuals, pieces = (scaled_shapes(group, settings.scale) for group in groups)
             part = self.part and self.part.scaled(settings.scale)
-            prop = replace(self, shapes=shapes, visuals=visuals, part=part)
+            prop = replace(self, shapes=shapes, visuals=visuals, part=part, pieces=pieces)
         lengths = np.ptp(prop.bounds, axis=0)
         if lengths.min() < LENGTHS[0] * 0.999 or lengths.max() > LENGTHS[1] * 1.001:
             raise InputError(
                 f"{self.name} would measure {' × '.join(f'{n:.3g}' for n in lengths)} m, and the "
-                f"limits are {LENGTHS[0]} to {LENGTHS[1]:g} m; set layout.objects.{self.name}."
+                f"limits are {LENGTHS[0]} to {LENGTHS[1]:g} m; set {section}.{self.name}."
                 "scale, which is 0.001 for a mesh in millimetres"
             )
+        if settings.mesh and not settings.shape:  # This is slow, so it follows the test of size.
+            path, (look,) = Path(settings.mesh), prop.visuals
+            pieces = _pieces(path, path.stat().st_mtime_ns, settings.scale)
+            shifted = (replace(s, xyz=as_vector(np.add(s.xyz, look.xyz))) for s in pieces)
+            prop = replace(prop, pieces=tuple(shifted))
         names = stated.keys() & {"mass", "friction", "x", "y", "yaw", "sizes"}
         return replace(prop, **{name: stated[name] for name in names})
 
-    def _reshaped(self, settings: ObjectSettings) -> "Prop":
+    def _reshaped(self, settings: ObjectSettings, section: str) -> "Prop":
         if len(self.shapes) > 1 or self.part:
             raise InputError(f"{self.name} has several shapes, so only its scale can be changed")
         if settings.mesh and settings.size:
             raise InputError(f"{self.name} has both a mesh and a size; a mesh takes a scale")
         kind, visuals = settings.shape or self.shapes[0].kind, tuple[Shape, ...]()
+        kind = "box" if settings.mesh and not settings.shape else kind
         before = np.ptp(self.bounds, axis=0)
         half = np.multiply(settings.size or before, settings.scale / 2)
         if settings.mesh:
-            visuals = (self._mesh(Path(settings.mesh), settings.scale),)
+            visuals = (self._mesh(Path(settings.mesh), settings.scale, section),)
             half = np.array(visuals[0].half_size)
         equal = {"cylinder": 2, "sphere": 3}.get(kind, 1)
         if not settings.mesh and np.ptp(half[:equal]) > 1e-9:
@@ -137,15 +160,16 @@ class Prop:
         # A task may read the frame's origin as the middle, or as the foot; it stays what it was.
         middle = as_vector(self.bounds.mean(0) * 2 * half / before)
         visuals = tuple(replace(look, xyz=middle) for look in visuals)
-        return replace(self, shapes=(Shape(kind, as_vector(half), middle),), visuals=visuals)
+        shapes = (Shape(kind, as_vector(half), middle),)
+        return replace(self, shapes=shapes, visuals=visuals, pieces=())
 
-    def _mesh(self, path: Path, scale: float) -> Shape:
+    def _mesh(self, path: Path, scale: float, section: str) -> Shape:
         try:
             written = path.stat().st_mtime_ns
         except (OSError, ValueError):
             raise InputError(
                 f"the mesh of {self.name}, {path}, is not there; correct "
-                f"layout.objects.{self.name}.mesh in the config, or in a trained bundle.json"
+                f"{section}.{self.name}.mesh in the config, or in a trained bundle.json"
             ) from None
         return _simplified(path, written, scale)
 
@@ -156,7 +180,15 @@ def _simplified(path: Path, written: int, scale: float) -> Shape:
     return mesh(path, scale)
 
 
-def _scaled(shapes: tuple[Shape, ...], factor: float) -> tuple[Shape, ...]:
+@lru_cache(maxsize=8)
+def _pieces(path: Path, written: int, scale: float) -> tuple[Shape, ...]:
+    """Around the middle of the mesh that cameras see."""
+    middle = _simplified(path, written, scale).xyz
+    return convex_pieces(read_mesh(path) * scale - middle, str(path))
+
+
+def scaled_shapes(shapes: tuple[Shape, ...], factor: float) -> tuple[Shape, ...]:
+    """The shapes, enlarged about their frame's origin."""
     return tuple(
         replace(
             shape,

@@ -206,7 +206,8 @@ def _runs(
     folder, robot = None, task_of(task, settings).robot_model
     if isinstance(settings, TrainSettings) and settings.viewnet:
         PoseEstimator.find(robot, folder := Path(settings.viewnet))
-    meshes = [one.mesh for one in settings.layout.objects.values() if one.mesh]
+    objects = *settings.layout.objects.values(), *settings.layout.others.values()
+    meshes = [one.mesh for one in objects if one.mesh]
     shapes = [read_bytes(Path(mesh), 1 << 28) for mesh in meshes]
     read = [digest(read_bytes(path, 1 << 32)) for path in settings.inputs()]
     read += [fingerprint(robot)] * bool(settings.robot)

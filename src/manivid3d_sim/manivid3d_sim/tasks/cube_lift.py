@@ -56,7 +56,8 @@ class CubeLift(Task):
         kept = stated.model_dump(exclude={"mesh", "scale"})
         kept["scale"] = self.scale
         cubes = [{"cube": kept | {"shape": shape, "size": size}} for shape, size in _OTHERS]
-        layouts = [Layout.parse({"table": self.layout.table, "objects": cube}) for cube in cubes]
+        around = {"table": self.layout.table, "others": self.layout.others}
+        layouts = [Layout.parse(around | {"objects": cube}) for cube in cubes]
         return [CubeLift(layout, self.robot_model) for layout in layouts]
 
     def achieved(self, state: State) -> Array:
