@@ -23,14 +23,15 @@ FREEDOMS = 6
 """Of a pose. An arm with fewer joints lets its tool tilt, and one with more can move its elbow."""
 
 _LEVER = 0.1  # metres of position error that weigh as much as a radian of orientation error
-_REACHED_DISTANCE = 0.001  # metres, about what the arms repeat to
-_REACHED_ANGLE = _REACHED_DISTANCE / _LEVER  # radians
+REACHED_DISTANCE = 0.001  # metres, about what the arms repeat to
+REACHED_ANGLE = REACHED_DISTANCE / _LEVER  # radians
 _DAMPING = 1e-4  # square metres; keeps the steps finite near a singularity
 _ITERATIONS = 6  # enough for a goal that is one control step away
 _LONGEST_STEP = 0.3  # radians; the linearisation holds no further
 _SETTLED = 1e-3  # radians; the error that is left after so small a step is far smaller
 # The weights of tilt in such an arm's passes: first a compromise, then position and yaw alone.
 _TILT_WEIGHTS = (0.3, 0.0)
+_ROUNDS = 8  # of `_ITERATIONS` each, which bring most starts to a goal that is far away
 _LEAST_BEND = 0.35  # radians; to spare some tilt, such an arm would else straighten its elbow
 _INSET = 0.03  # radians; and it would else rest its wrist against the end of its range
 
@@ -78,14 +79,14 @@ class Solution:
 
         The tilt of a five-joint arm's tool does not count.
         """
-        near = self.position_error <= _REACHED_DISTANCE
+        near = self.position_error <= REACHED_DISTANCE
         if self._tilts:
             turn = self.base_from_tool[..., :2, :3] @ self.base_from_goal[..., :2, :3].swapaxes(
                 -1, -2
             )
             yaw = np.arctan2(turn[..., 1, 0] - turn[..., 0, 1], turn[..., 0, 0] + turn[..., 1, 1])
-            return np.asarray(near & (np.abs(yaw) <= _REACHED_ANGLE))
-        return np.asarray(near & (self.orientation_error <= _REACHED_ANGLE))
+            return np.asarray(near & (np.abs(yaw) <= REACHED_ANGLE))
+        return np.asarray(near & (self.orientation_error <= REACHED_ANGLE))
 
 
 class InverseKinematics:
@@ -97,10 +98,9 @@ class InverseKinematics:
         turning = [j.name for j in robot.moving_joints if j.kind == "revolute"]
         inset = _INSET * (np.isin(robot.joint_names, turning) & ~Grips(robot).mask)
         self._tilts = [len(chain) < FREEDOMS for chain in chains]
+        self._ranges = _Limits(lower, upper, -1, 0.0)
         self._limits = [
-            _Limits(lower + inset, upper - inset, *_elbow(robot, chain))
-            if tilts
-            else _Limits(lower, upper, -1, 0.0)
+            _Limits(lower + inset, upper - inset, *_elbow(robot, chain)) if tilts else self._ranges
             for chain, tilts in zip(chains, self._tilts, strict=True)
         ]
 
@@ -114,6 +114,20 @@ class InverseKinematics:
         for weight in _TILT_WEIGHTS if tilts else (1.0,):
             _inverse(rows, goals.reshape(-1, 4, 4), limits, weight, self._tools[arm], tree)
         return Solution(joints, goals, self._kinematics, arm, tilts)
+
+    def converge(self, base_from_goal: Array, starts: Array, arm: int = 0) -> Solution:
+        """Bring an arm's tool to one (4, 4) goal of any direction, from (N, joints) far `starts`.
+
+        An arm of five joints gets the goal's position, and the nearest orientation that it can.
+        """
+        joints, tool = np.array(starts, np.float64, order="C"), self._tools[arm]
+        goals = np.tile(base_from_goal.astype(np.float64), (len(joints), 1, 1))
+        aims = goals.copy()
+        for turn in range(2 * _ROUNDS if self._tilts[arm] else _ROUNDS):
+            if turn >= _ROUNDS:  # Least squares gave up some position, so aim that much beyond.
+                aims[:, :3, 3] += (goals - self._kinematics.tool(joints, arm))[:, :3, 3]
+            _inverse(joints, aims, self._ranges, 1.0, tool, self._kinematics.tree)
+        return Solution(joints, goals, self._kinematics, arm, False)
 
 
 def levelled(base_from_tool: Array) -> Array:
@@ -137,7 +151,7 @@ def _elbow(robot: Robot, chain: list[int]) -> tuple[int, float]:
     _, kinds, slots, own_axes, _, _ = kinematics.tree
     axes = np.einsum("nij,nj->ni", frames[:, :3, :3], own_axes[chain])
     for j in range(1, len(chain) - 1):
-        parallel = np.abs(axes[j - 1 : j + 2] @ axes[j]).min() > np.cos(_REACHED_ANGLE)
+        parallel = np.abs(axes[j - 1 : j + 2] @ axes[j]).min() > np.cos(REACHED_ANGLE)
         if parallel and (kinds[chain[j - 1 : j + 2]] == REVOLUTE).all():
             upper_arm, forearm = np.cross(axes[j], np.diff(frames[j - 1 : j + 2, :3, 3], axis=0))
             straight = np.arctan2(np.cross(forearm, upper_arm) @ axes[j], forearm @ upper_arm)

@@ -94,7 +94,7 @@ def envelope(robot: Robot, table: float, boxes: Array) -> Envelope:
             joints.append((names.index(joint.leader), joint.kind == "prismatic"))
             parents.append(frame)
             owners.append(owner_of[link.name])
-            frames.append(placed[0] @ _z_along(np.array(joint.axis)))
+            frames.append(placed[0] @ z_along(np.array(joint.axis)))
             clouds.append([np.zeros((1, 3))])
             frame = len(joints)
         frame_of[link.name] = frame
@@ -159,7 +159,8 @@ def hand_depths(robot: Robot) -> Array:
     return depths
 
 
-def _z_along(axis: Array) -> Array:
+def z_along(axis: Array) -> Array:
+    """(4, 4): a rotation whose z is that axis."""
     z = axis / np.linalg.norm(axis)
     x = np.cross(np.eye(3)[np.argmin(np.abs(z))], z)
     x /= np.linalg.norm(x)

@@ -45,6 +45,16 @@ def inlined(function: F) -> F:
     return cast(F, Kernel(function, cached=False, **options))
 
 
+def outlined(function: F) -> F:
+    """As `inlined`, for a large piece with several callers, which share one copy of it."""
+    return cast(F, Kernel(function, cached=False, fastmath=True, no_cpython_wrapper=True))
+
+
+def merged(function: F) -> F:
+    """As `inlined`, but with no compiled copy of its own, which would hold all that it calls."""
+    return cast(F, Kernel(function, cached=False, inline="always"))
+
+
 @inlined
 def aligned_zeros(count: int) -> Any:
     """So many float32 from the start of a cache line, so that no run of eight straddles two."""
@@ -118,6 +128,37 @@ def _passing(_: Any, test: Any) -> Any:
     return types.int64(test), _lowering(emit)
 
 
+def _shuffled(builder: Any, a: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(a, a, ir.VectorType(_INDEX, WIDTH)(order))
+
+
+def _following(_: Any, a: Any) -> Any:
+    """Each lane takes the value of the next one, and the last keeps its own."""
+    order = [*range(1, WIDTH), WIDTH - 1]
+    return _LANES(a), _lowering(lambda builder, a: _shuffled(builder, a, order))
+
+
+def _largest(_: Any, a: Any) -> Any:
+    """The largest of the lanes, as a plain number."""
+
+    def emit(builder: Any, a: Any) -> Any:
+        for bit in (4, 2, 1):
+            b = _shuffled(builder, a, [lane ^ bit for lane in range(WIDTH)])
+            a = builder.select(builder.fcmp_ordered(">", a, b), a, b)
+        return builder.extract_element(a, _INDEX(0))
+
+    return types.float32(a), _lowering(emit)
+
+
+def _short_loops(_: Any) -> Any:
+    """Keep the compiler from unrolling and vectorising the calling function's loops."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.function.attributes.add("optsize")
+
+    return types.void(), lower
+
+
 def _ramp(_: Any) -> Any:
     """0, 1, … 7."""
     return _LANES(), _lowering(lambda _: _VECTOR([float(lane) for lane in range(WIDTH)]))
@@ -161,5 +202,6 @@ def _intrinsic(typer: Any) -> Any:
 
 passing, ramp, address = map(_intrinsic, (_passing, _ramp, _address))
 scratch, load, store = map(_intrinsic, (_scratch, _load, _store))
+following, largest, short_loops = map(_intrinsic, (_following, _largest, _short_loops))
 lowest_bit: Any = trailing_zeros
 """The first lane in a result of `passing`."""

@@ -1,0 +1,1 @@
+"""Collision-free paths, and their timing. docs/reference/planning.md explains."""
