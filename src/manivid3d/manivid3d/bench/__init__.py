@@ -16,7 +16,7 @@ from manivid3d.bench.harness import Bench, Results, hardware, skipped
 from manivid3d_core.compute import cores
 from manivid3d_core.errors import InputError, MissingDependencyError, unknown_name
 
-NAMES = ("render", "preprocess", "env", "inference", "scaling", "kernels", "paper")
+NAMES = ("render", "preprocess", "env", "inference", "scaling", "kernels", "paper", "plan")
 DEFAULT_NAMES = NAMES[:4]
 
 _USE_OPENGL = ("render", "env")

@@ -57,17 +57,21 @@ def bench(
     names: Annotated[
         list[str] | None,
         Argument(
-            help="render, preprocess, env, inference (the default); scaling, kernels, paper; "
-            "or alone, cuda or latency."
+            help="render, preprocess, env, inference (the default); scaling, kernels, paper, "
+            "plan; or alone, cuda or latency."
         ),
     ] = None,
     threads: Annotated[int, Option(help="For each side.")] = 1,
     seconds: Annotated[
-        float | None, Option(help="Roughly how long each is timed.  [default: 4; for latency, 60]")
+        float | None,
+        Option(
+            help="Roughly how long each is timed; for plan, OMPL's limit for one problem.  "
+            "[default: 4; for latency, 60]"
+        ),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Time our kernels against MuJoCo's renderer, Open3D and fpsample, on equal threads."""
+    """Time our kernels against MuJoCo's renderer, Open3D, fpsample and OMPL, on equal threads."""
     from manivid3d import bench
 
     if names == ["cuda"]:
