@@ -148,6 +148,7 @@ class BatchSim:
         self._starts = np.zeros((worlds, len(props), 3))
         self._sent = np.tile(self.control.home, (worlds, MAX_DELAY, 1))  # the latest comes last
         self._ticks = np.zeros(worlds, int)
+        self._earlier: tuple[State, int] | None = None  # a state, and the ticks since
         self._achieved_at = np.full(worlds, np.inf)
 
     @property
@@ -165,6 +166,13 @@ class BatchSim:
     def touches_itself(self) -> Array:
         """(B,): two parts of the robot are in contact now; see `SelfContact`."""
         return self._self_contact(self.state.joints)
+
+    @property
+    def tool_velocity(self) -> Array:
+        """(B, 3) metres a second, of the first tool over the last run of the physics."""
+        earlier, ticks = self._earlier or (self.state, 0)
+        change = self.state.gripper.position - earlier.gripper.position
+        return np.asarray(change * (self._ticks > 0)[:, None] / (max(ticks, 1) * TICK))
 
     @cached_property
     def _self_contact(self) -> SelfContact:
@@ -261,7 +269,7 @@ class BatchSim:
 
     def elapse(self, ticks: int) -> None:
         """Take in the state after the physics has run for some `TICK`s."""
-        before = self.seconds
+        before, self._earlier = self.seconds, (self.state, ticks)
         self._ticks += ticks
         self._read()
         if any(self.extras):

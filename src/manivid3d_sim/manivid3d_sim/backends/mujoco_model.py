@@ -1,6 +1,7 @@
 """A robot and its props as a MuJoCo model."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
@@ -13,7 +14,7 @@ from manivid3d_core.transforms import from_xyz_rpy, quaternion_wxyz
 from manivid3d_description.load.mujoco_log import disable_log_file
 from manivid3d_description.model import Joint, Robot, Shape, box
 from manivid3d_sim.backends.base import NO_EXTRAS, TICK, Extras
-from manivid3d_sim.objects.convex import solid_all_over, vertices
+from manivid3d_sim.objects.convex import convex_visuals, solid_all_over, vertices
 from manivid3d_sim.objects.generator import MAX_SHAPES
 from manivid3d_sim.objects.props import Prop
 
@@ -78,7 +79,9 @@ def robot_spec(robot: Robot) -> mujoco.MjSpec:
     spec = mujoco.MjSpec()
     spec.compiler.degree = False
     spec.compiler.boundmass = spec.compiler.boundinertia = 1e-6  # only its kinematics are used
-    _add_robot(spec, solid_all_over(robot), visuals=False)
+    # The boxes around a maker's wrist are so loose that they would meet in ordinary postures.
+    links = (replace(k, collisions=convex_visuals(k) or k.collisions) for k in robot.links)
+    _add_robot(spec, replace(robot, links=tuple(links)), visuals=False)
     for geom in spec.geoms:
         geom.conaffinity = 1
     return spec

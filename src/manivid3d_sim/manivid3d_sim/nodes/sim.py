@@ -33,6 +33,7 @@ from manivid3d_description.stored import bundle_robot
 from manivid3d_motion.actions import ControlSettings
 from manivid3d_sim.backends.base import TICK
 from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
+from manivid3d_sim.intruder import put_box
 from manivid3d_sim.nodes.markers import solids_to_markers
 from manivid3d_sim.sensors.colour import ColourCamera
 from manivid3d_sim.sensors.depth import MAX_SIDE, DepthSensor
@@ -69,8 +70,10 @@ class SimSettings(Settings):
     """Degrees by which the camera jumps around the workspace in each episode."""
     cover_lens: float = Field(0.0, ge=0, le=60)
     """Seconds for which the lens is covered in each episode. The episode's time runs on."""
+    box_gap: float = Field(0.0, ge=0, le=0.3)
+    """Metres ahead of the moving arm at which a box appears, once there is room. 0: no box."""
     disturb_at: float = Field(0.6, ge=0, le=60)
-    """Seconds into the episode at which the camera jumps and the lens is covered."""
+    """Seconds into the episode at which the camera jumps, the lens is covered or the box is due."""
     pause: float = Field(0.6, gt=0)
     """Seconds without a command before the next episode; above the policy's max_gap."""
     patience: float = Field(300.0, gt=0)
@@ -101,7 +104,7 @@ class SimNode(Node):
             DepthSensor(settings.width, settings.height),
             backend=settings.backend,
             strict=True,
-            scene=settings.scene,
+            scene=settings.scene + "+intruder" * bool(settings.box_gap),
         )
         self._colour = ColourCamera(self._sim) if settings.colour else None
         self._names = self._sim.robot.joint_names
@@ -144,7 +147,7 @@ class SimNode(Node):
         size = self._settings.width, self._settings.height
         self._info = camera_info(*size, self._sim.intrinsics(0), Header())
         self._result = EpisodeResult(episode=self._episode)
-        self._disturbed = self._covered = False
+        self._disturbed = self._covered = self._blocked = False
 
     def _on_command(self, message: JointState) -> None:
         self._target = wire.joints_to_vector(message, self._names)[None]
@@ -201,6 +204,10 @@ class SimNode(Node):
     def _disturb(self, now: float) -> None:
         sim, settings, stamp = self._sim, self._settings, messages.seconds_to_stamp(now)
         since = sim.seconds[0] - settings.disturb_at + TICK / 2
+        if since >= 0 and settings.box_gap and not self._blocked:
+            self._blocked = put_box(sim, 0, settings.box_gap) is not None
+            if self._blocked:
+                self._health.values["box_put_at"] = now
         if since >= 0 and not self._disturbed:
             self._disturbed = True
             if settings.camera_jump:

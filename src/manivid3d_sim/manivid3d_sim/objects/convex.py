@@ -1,7 +1,6 @@
 """Convex meshes, which are the only meshes that physics engines collide."""
 
 import hashlib
-import logging
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -17,18 +16,16 @@ from manivid3d_core.storage import Format
 from manivid3d_core.transforms import apply
 from manivid3d_description.load.simplify import weld
 from manivid3d_description.meshes import as_vector
-from manivid3d_description.model import Mesh, Robot, Shape
-
-MAX_PIECES = 24
-"""Of one mesh. Each piece costs MuJoCo a test against every shape of the hand."""
+from manivid3d_description.model import Link, Mesh, Robot, Shape
 
 _PIECES = Format("convex-pieces")
 _CORNERS = 60  # that a hull may have beyond its first four; PhysX on a GPU takes 64 in all
 _THICKENING = 5e-5 * np.array([(1, 1, 1), (1, -1, -1), (-1, 1, -1), (-1, -1, 1)])  # metres
-# CoACD's options. Its own search is several times as long, for about as many pieces.
-_SEARCH = {"threshold": 0.05, "mcts_nodes": 8, "mcts_iterations": 30, "mcts_max_depth": 2}
-
-_log = logging.getLogger(__name__)
+_NEARLY_CONVEX = 0.05  # the share by which a mesh's volume may differ from that of its one hull
+_SLICE = 0.07  # metres of a link's length in one hull, so that hulls follow its bends
+_SLICES = 4  # of one link at most, since each costs the engines time
+# A mug then has walls within 2 mm of its own, and a hole in its handle.
+_SEARCH = {"maxConvexHulls": 32, "resolution": 200_000, "minimumVolumePercentErrorAllowed": 4.0}
 
 
 def hull(points: Array) -> Shape:
@@ -52,13 +49,16 @@ def vertices(shape: Shape) -> Array:
 
 def convex_pieces(corners: Array, name: str) -> tuple[Shape, ...]:
     """Convex meshes that together fill (F, 3, 3) triangles, in metres. The result is cached."""
-    recipe = repr((version("coacd"), MAX_PIECES, _SEARCH)).encode()
+    whole = hull(corners.reshape(-1, 3))
+    enclosed = abs(np.linalg.det(corners - whole.xyz).sum()) / 6
+    if abs(enclosed / ConvexHull(vertices(whole)).volume - 1) < _NEARLY_CONVEX:
+        return (whole,)
+    recipe = repr((version("vhacdx"), _SEARCH)).encode()
     key = hashlib.sha256(recipe + corners.tobytes()).hexdigest()[:32]
     path = cache_folder("pieces", f"{key}.safetensors")
     try:
         pieces, _ = _PIECES.read_tensors(path)
     except InputError:  # The entry is missing or damaged.
-        _log.warning("splitting %s into convex pieces, once; that can take a minute", name)
         pieces = {f"{index:03}": piece for index, piece in enumerate(_decomposed(corners))}
         with suppress(InputError):  # Without a cache, the next time is only slower.
             _PIECES.write_tensors(path, pieces, {})
@@ -68,30 +68,35 @@ def convex_pieces(corners: Array, name: str) -> tuple[Shape, ...]:
 
 
 def _decomposed(corners: Array) -> list[Array]:
-    import coacd
+    """By V-HACD, which takes seconds on a scan where CoACD takes minutes."""
+    import vhacdx
 
     whole = weld(corners)
-    coacd.set_log_level("off")
-    pieces = coacd.run_coacd(
-        coacd.Mesh(whole.vertices, whole.faces), max_convex_hull=MAX_PIECES, **_SEARCH
-    )
-    # CoACD thickens a mesh that has holes, which would then hover over the table.
+    polygons = np.insert(whole.faces, 0, 3, axis=1).ravel()  # each one's count of corners first
+    pieces = vhacdx.compute_vhacd(whole.vertices, polygons, asyncACD=False, **_SEARCH)
+    # Pieces are made of voxels. One that stuck out below would start inside the table.
     return [points.clip(whole.vertices.min(0), whole.vertices.max(0)) for points, _ in pieces]
+
+
+def convex_visuals(link: Link) -> tuple[Shape, ...]:
+    """The primitives that cameras see of a link, and hulls of a few slices of its meshes."""
+    shapes = [shape for shape in link.visuals if not shape.mesh]
+    if meshes := [vertices(shape)[shape.mesh.faces] for shape in link.visuals if shape.mesh]:
+        corners = np.vstack(meshes)
+        along = corners.mean(1)[:, np.ptp(corners, axis=(0, 1)).argmax()]
+        count = min(int(np.ptp(along) / _SLICE) + 1, _SLICES)
+        slices = np.digitize(along, np.linspace(along.min(), along.max(), count + 1)[1:-1])
+        shapes += [hull(corners[slices == each].reshape(-1, 3)) for each in np.unique(slices)]
+    return tuple(shapes)
 
 
 @cache
 def solid_all_over(robot: Robot) -> Robot:
-    """The robot with collision shapes on every rigid part, and not only on its wrist and hand.
-
-    A part that has none gets the primitives that cameras see, and a hull of each link's meshes.
-    """
+    """The robot with collision shapes on every rigid part, and not only on its wrist and hand."""
     parts = [tuple(robot.chain(link.name)) for link in robot.links]
     solid = {part for part, link in zip(parts, robot.links, strict=True) if link.collisions}
-    links = list(robot.links)
-    for index, link in enumerate(robot.links):
-        if parts[index] not in solid:
-            meshes = [vertices(shape) for shape in link.visuals if shape.mesh]
-            shapes = [shape for shape in link.visuals if not shape.mesh]
-            shapes += [hull(np.vstack(meshes))] if meshes else []
-            links[index] = replace(link, collisions=tuple(shapes))
+    links = (
+        link if part in solid else replace(link, collisions=convex_visuals(link))
+        for part, link in zip(parts, robot.links, strict=True)
+    )
     return replace(robot, links=tuple(links))

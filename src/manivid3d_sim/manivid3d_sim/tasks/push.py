@@ -35,6 +35,7 @@ class Push(Task):
             friction=0.6,
             x=(0.25, 0.37),
             y=(0.03, 0.08),
+            margin=0.07,  # The tool must get behind it.
         ),
         Prop(
             "post",
