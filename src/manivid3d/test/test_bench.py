@@ -44,6 +44,18 @@ def test_the_benchmarks_run(monkeypatch):
     assert len(bench.describe(json.loads(json.dumps(results))).splitlines()) == len(results) + 2
 
 
+def test_both_planners_solve_a_problem_and_mujoco_judges_them(reference_data, monkeypatch):
+    pytest.importorskip("ompl", reason="needs manivid3d[ompl]")
+    plan = import_module("manivid3d.bench.plan")
+    every = plan.problems
+    monkeypatch.setattr(plan, "problems", lambda *given: [next(every(*given))])
+    monkeypatch.setattr(plan, "ROBOTS", ["panda"])
+    result = plan.measure(harness.Bench())["plan_panda"]
+    assert result["valid"] == result["shortened"]["solved"] == 1
+    assert result["shortened"]["colliding"] == 0
+    assert result["ratio"] == result["ompl"]["median_ms"] / result["search"]["median_ms"]
+
+
 def test_the_plain_loop_sees_the_scene_that_ours_does():
     try:
         plain = PlainLoop(Episodes(2))

@@ -203,6 +203,25 @@ def test_a_carried_object_meets_obstacles_and_the_arm_but_not_the_hand():
         assert CollisionChecker(model).contact([0, 0, 2.0, 2.0, 0]).part == CARRIED
 
 
+def test_coarse_collision_shapes_meet_obstacles_but_not_the_arm():
+    *others, hand, tool = FIVE_JOINTS.links
+    links = (*others, replace(hand, collisions=(box((0.3, 0.3, 0.1), (0, 0, 0.05)),)), tool)
+    model = CollisionModel(replace(FIVE_JOINTS, links=links))
+    assert CollisionChecker(model).free([0, 0, 0, 1.5, 0])
+    ball = Obstacle("a ball", sphere(0.01, (0.14, 0, 0.65)))
+    assert CollisionChecker(model, [ball]).contact(np.zeros(5)) == ("hand", "a ball")
+    assert CollisionChecker(model, [replace(ball, touchable=["tool"])]).free(np.zeros(5))
+
+
+def test_the_guards_table_and_workspace_count_as_obstacles():
+    guard, joints = MotionGuard(AIRBOT, GuardSettings()), drawn(AIRBOT, 300)
+    free = CollisionChecker(CollisionModel(AIRBOT, guard.settings)).free(joints)
+    tools, (low, high) = Kinematics(AIRBOT).tool(joints)[:, :3, 3], guard.workspaces[0]
+    assert free.any() and ((low < tools[free]) & (tools[free] < high)).all()
+    long = CollisionModel(AIRBOT, guard.settings, carried=[box((0.02, 0.02, 1.0), (0, 0, 0.5))])
+    assert CollisionChecker(long).contact(HOME) == (CARRIED, "the table")
+
+
 def inside(pieces, points):
     planes = [ConvexHull(piece).equations for piece in pieces]
     return np.any([(points @ p[:, :3].T + p[:, 3]).max(1) < 1e-9 for p in planes], axis=0)

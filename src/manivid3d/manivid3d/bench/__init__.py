@@ -73,6 +73,8 @@ def describe(results: Results) -> str:
             f"{name:<24}{ours:>10}{baseline:>10}  {result['unit']:<10}{ratio:>8}  "
             f"{result['threads']:>7}  {against}".rstrip()
         )
+        if "note" in result:
+            lines.append(f"{'':<24}{result['note']}")
     return "\n".join([*lines, *{result["hardware"] for result in results.values()}])
 
 

@@ -25,6 +25,8 @@ MAX_POSITION = 100.0
 """Radians or metres. Beyond this, float32 holds a joint's position too coarsely."""
 
 _SLAB = 20.0  # metres; the half size of the box that stands for the table or a wall
+_AT_ORIGIN = Shape("box", (0.0, 0.0, 0.0))  # gives a cloud its pose
+_RESTING = 0.003  # metres by which an object that stands on the table may seem to be below it
 _GUARDS_SAG = 0.0005  # metres that the guard may want beyond a limit, as it bounds its own sag
 
 
@@ -88,13 +90,7 @@ class CollisionChecker:
         poses = from_xyz_rpy(places[:, :3], places[:, 3:])
         bodies[:, :12], bodies[:, t.ROOT] = poses[:, :3].reshape(-1, 12), self._roots
         all_nodes = np.concatenate(nodes)
-        # A pair is left out if the body cannot reach the obstacle, whatever the joints do.
-        centres, roots = (
-            (model.bounds[:, :3] - poses[:, None, :3, 3]) @ poses[:, :3, :3],
-            all_nodes[self._roots, None],
-        )
-        outside = centres - centres.clip(roots[..., :3], roots[..., t.HIGH : t.HIGH + 3])
-        meets = np.linalg.norm(outside, axis=2) <= model.bounds[:, 3] + gaps[:, None]
+        meets = _within_reach(model, poses, all_nodes[self._roots], gaps)
         meets &= np.array([mask for _, mask in placed], bool).reshape(meets.shape)
         body, other = (each[::-1] for each in np.nonzero(meets.T))  # The hand touches most often.
         pairs = np.column_stack([body, len(model.bodies) + other, body, gaps[other]])
@@ -166,7 +162,12 @@ class CollisionChecker:
         return np.array([[-x, -y, -z, 0, x, y, z, kind]], np.float32), 0.0
 
 
-_AT_ORIGIN = Shape("box", (0.0, 0.0, 0.0))
+def _within_reach(model: CollisionModel, poses: Array, roots: Array, gaps: Array) -> Array:
+    """(obstacles, bodies): False where no joints could bring the body to the obstacle's box."""
+    centres = (model.bounds[:, :3] - poses[:, None, :3, 3]) @ poses[:, :3, :3]
+    nearest = centres.clip(roots[:, None, :3], roots[:, None, t.HIGH : t.HIGH + 3])
+    distances = np.linalg.norm(centres - nearest, axis=2)
+    return np.asarray(distances <= model.bounds[:, 3] + gaps[:, None])
 
 
 def _slab(axis: int, level: float, side: int) -> Shape:
@@ -181,6 +182,8 @@ def _guards_limits(model: CollisionModel) -> list[tuple[Obstacle, Array]]:
         return []
     gap = guard.clearance + _GUARDS_SAG
     limits = [(table(guard.table, gap), model.with_role("envelope"))]
+    if (carried := model.with_role("carried")).any():
+        limits.append((table(guard.table - _RESTING, 0.0), carried))
     boxes = tool_boxes(model.robot, guard.workspace, guard.margin)
     for tool, box in zip(np.flatnonzero(model.with_role("tool")), boxes, strict=True):
         for wall, (name, level) in enumerate(zip(LIMITS[1:7], box.ravel(), strict=True)):

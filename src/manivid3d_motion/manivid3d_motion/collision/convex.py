@@ -47,7 +47,7 @@ def _corner(nodes: Pointer, vertices: Pointer, node: int, towards: Triple) -> Tr
 
 @inlined
 def _farthest(nodes: Pointer, vertices: Pointer, node: int, towards: Triple) -> Triple:
-    """The point of any node that lies farthest in a direction. A branch counts as its box."""
+    """The point of any leaf that lies farthest in a direction."""
     if nodes[node + KIND] > 0:
         return _corner(nodes, vertices, node, towards)
     x, y, z = towards

@@ -47,7 +47,7 @@ _PADDED_POSE = _POSE + 1  # so that it can be read one float on
 _NODE_STACK = 3 * (2 * MAX_DEPTH + 1)
 _LEVELS = 5  # of cutting a step in seven; what is still in doubt then counts as a contact
 _STEP_STACK = 2 * (_LEVELS * _STEPS + 1)
-_FIRST_SAG = 0.01  # metres; a motion is first cut into steps that sag no more than this
+_FIRST_SAG = 0.02  # metres; a motion is first cut into steps that sag no more than this
 
 
 class Context(NamedTuple):
@@ -295,15 +295,15 @@ def _trees_touch(
         a, b, near = int(stack[top]) * t.NODE_SIZE, int(stack[top + 1]) * t.NODE_SIZE, 0
         if int(stack[top + 2]) & lanes:
             near = _boxes_near(nodes, a, b, relative, gap, swept, int(stack[top + 2]) & lanes)
-        splits_a, splits_b = nodes[a + t.KIND] <= t.BRANCH, nodes[b + t.KIND] <= t.BRANCH
-        left = near if not splits_a and nodes[b + t.KIND] != t.BRANCH else 0
+        splits_a, splits_b = nodes[a + t.KIND] == t.BRANCH, nodes[b + t.KIND] == t.BRANCH
+        left = 0 if splits_a or splits_b else near
         while left:
             lane = int(lowest_bit(left))
             left &= left - 1
             if apart(nodes, context.vertices, a, b, relative, lane, 1 + swept, gap, plane):
-                near &= ~(1 << lane | (_above(context, a, relative, plane, swept) if left else 0))
-                left &= near
-            elif not splits_b:
+                if left:
+                    left &= ~_above(context, a, relative, plane, swept)
+            else:
                 found, lanes = found | 1 << lane, lanes & ~(1 << lane)
                 context.touched[0], context.touched[1] = a, b
                 if one:

@@ -1,6 +1,6 @@
 """A robot as rigid bodies of convex pieces, and the pairs of them that can collide."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations, product
 from typing import Literal
@@ -13,7 +13,7 @@ from manivid3d_core.arrays import Array, checked
 from manivid3d_core.errors import InputError, unknown_name
 from manivid3d_core.kernels.lanes import WIDTH
 from manivid3d_core.transforms import apply, from_xyz_rpy, invert
-from manivid3d_description.model import Joint, Robot, Shape
+from manivid3d_description.model import Joint, Link, Robot, Shape
 from manivid3d_motion.collision import tables as t
 from manivid3d_motion.collision.kernels import check
 from manivid3d_motion.collision.pieces import convex_pieces, hull_around
@@ -29,6 +29,11 @@ ROUNDING = 2e-5
 _SPINS = np.radians(np.arange(0, 90, 7.5))  # about a joint's axis, tried for the tightest box
 _VERTICAL = 1e-4  # radians by which a file that rounds π may tilt a vertical axis
 
+Role = Literal["links", "carried", "collisions", "envelope", "tool"]
+"""The first two meet obstacles and each other. The collision shapes of a link that has visual ones
+meet only obstacles, since they are often too coarse to pass the next links. The last two stand for
+what the motion guard keeps above the table and inside a box."""
+
 
 @dataclass
 class _Body:
@@ -37,8 +42,7 @@ class _Body:
     """None for the base, and for a body that is fixed to its parent."""
     frame: Array
     """`base_from_body`, with every joint at 0."""
-    role: Literal["links", "carried", "envelope", "tool"] = "links"
-    """The last two stand for what the motion guard keeps above the table and inside a box."""
+    role: Role = "links"
     pieces: list[tuple[str, Array]] = field(default_factory=list)
     """Each one's link, and its (V, 3) vertices in the base frame."""
 
@@ -71,6 +75,7 @@ class CollisionModel:
         check_clearance(clearance)
         self.robot, self.guard = robot, guard
         self._bodies, self._body_of, self._frames = _rigid_bodies(robot)
+        self._add_collision_shapes()
         self._carry(carried, arm)
         if guard:
             self._add_guards_bodies(guard)
@@ -83,12 +88,12 @@ class CollisionModel:
         self.pairs = np.array(rows, np.float32).reshape(-1, t.PAIR_SIZE)
         if robot.arms:
             self.pairs = self.pairs[[self._free_at_home(pair) for pair in self.pairs]]
-        self.solid = self.with_role("links", "carried")
+        self.solid = self.with_role("links", "carried", "collisions")
         """(bodies,): those that move, and can meet an obstacle."""
         self.lifts = np.array([self._lifts(index) for index in range(len(self.bodies))])
         """(bodies,): False for one that only turns on the base, and so cannot reach the table."""
 
-    def with_role(self, *roles: str) -> Array:
+    def with_role(self, *roles: Role) -> Array:
         """(bodies,): a mask of the moving bodies that have pieces and one of those roles."""
         found = [body.role in roles and bool(body.pieces) for body in self._bodies]
         return np.array([False, *found[1:]])
@@ -97,12 +102,22 @@ class CollisionModel:
         """The bodies that hold those links. A `CARRIED` that is not there is passed over."""
         for name in set(links) - {CARRIED, *self._body_of}:
             raise unknown_name("link", name, self._body_of)
-        return [self._body_of[name] for name in links if name in self._body_of]
+        own = [self._body_of[name] for name in links if name in self._body_of]
+        bodies = enumerate(self._bodies)
+        return own + [i for i, body in bodies if body.role == "collisions" and body.parent in own]
 
-    def _attach(self, link: str, role: Literal["carried", "envelope", "tool"]) -> _Body:
+    def _attach(self, link: str, role: Role) -> _Body:
         parent = self._body_of[link]
         self._bodies.append(_Body(parent, None, self._bodies[parent].frame, role))
         return self._bodies[-1]
+
+    def _add_collision_shapes(self) -> None:
+        added: dict[int, _Body] = {}
+        for link in self.robot.links:
+            shapes = [shape for shape in link.collisions if shape not in link.visuals]
+            if link.visuals and shapes and (body := self._body_of[link.name]):
+                added[body] = added.get(body) or self._attach(link.name, "collisions")
+                added[body].pieces += _pieces(link, shapes, self._frames[link.name])
 
     def _carry(self, carried: Sequence[Shape] | ArrayLike, arm: int) -> None:
         if isinstance(carried, Sequence) and all(isinstance(s, Shape) for s in carried):
@@ -180,8 +195,10 @@ class CollisionModel:
         return pairs
 
     def _chains(self, pairs: list[tuple[int, int]]) -> tuple[Array, Array]:
-        """Each body's chain from the base, then each pair's; and a sphere around all that each
-        body can reach, (bodies, 4)."""
+        """Each body's chain from the base, then each pair's.
+
+        Also returns (bodies, 4): the centre and radius of a sphere that each never leaves.
+        """
         bodies, names = self._bodies, self.robot.joint_names
         rates, travels = np.array([_rate_and_travel(self.robot, b.joint) for b in bodies]).T
         offsets = self.bodies[:, 3:12:4]
@@ -222,7 +239,7 @@ class CollisionModel:
         return bool(check(tables, home, home[:0], np.zeros(2, np.int64))[0])
 
     def _lifts(self, body: int) -> bool:
-        row = self.bodies[body]
+        row = self.bodies[body if self._bodies[body].joint else self._bodies[body].parent]
         upright = np.hypot(row[2], row[6]) < _VERTICAL
         return not (row[t.PARENT] == 0 and row[t.TURNS] and upright)
 
@@ -250,17 +267,19 @@ def _rigid_bodies(robot: Robot) -> tuple[list[_Body], dict[str, int], dict[str, 
                 frame = frames[link.name] @ z_along(np.array(joint.axis))
                 body_of[link.name] = len(bodies)
                 bodies.append(_Body(body_of[joint.parent], joint, frame))
-        # A collision mesh stands for its convex hull, as it does in the physics engines.
-        shapes = dict.fromkeys(link.visuals, True) | dict.fromkeys(link.collisions, False)
-        for shape, concave in shapes.items():
-            for piece in convex_pieces(shape, concave):
-                placed = apply(frames[link.name], piece)
-                bodies[body_of[link.name]].pieces.append((link.name, placed))
+        own = _pieces(link, link.visuals or link.collisions, frames[link.name])
+        bodies[body_of[link.name]].pieces += own
     spins = from_xyz_rpy(np.zeros(3), np.outer(_SPINS, (0, 0, 1)))
     for body in bodies[1:]:
         areas = np.ptp(body.points @ spins[:, :3, :2], axis=1).prod(axis=1)
         body.frame = body.frame @ spins[areas.argmin()]
     return bodies, body_of, frames
+
+
+def _pieces(link: Link, shapes: Iterable[Shape], base_from_link: Array) -> list[tuple[str, Array]]:
+    """A collision mesh stands for its convex hull, as it does in the physics engines."""
+    pieces = (piece for shape in shapes for piece in convex_pieces(shape, shape in link.visuals))
+    return [(link.name, apply(base_from_link, piece)) for piece in pieces]
 
 
 def _rate_and_travel(robot: Robot, joint: Joint | None) -> tuple[float, float]:

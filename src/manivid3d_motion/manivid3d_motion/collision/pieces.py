@@ -41,6 +41,11 @@ def hull_around(points: Array) -> Array:
     points = points[ConvexHull(points, qhull_options="Q12").vertices]
     evened = np.linalg.svd(points - points.mean(0), full_matrices=False)[0]
     chosen = np.unique(np.argmax(evened @ np.vstack([_CUBE, np.eye(3), -np.eye(3)]).T, axis=0))
+    for _ in range(
+        2
+    ):  # A few far points may be all that were chosen, and lie in a line or a plane.
+        across = points @ np.linalg.svd(points[chosen] - points[chosen].mean(0))[2][2]
+        chosen = np.union1d(chosen, [across.argmin(), across.argmax()])
     while True:  # Vertices are added until a slight scaling makes their hull hold the others.
         centre = points[chosen].mean(0)
         offsets = points - centre

@@ -29,7 +29,6 @@ NODE_SIZE = 8
 BOX = 0
 CYLINDER = -1
 BRANCH = -2
-TESTED_BRANCH = -3  # a branch whose box is worth an exact test before its children are visited
 
 BLOCK_SIZE = 24  # vertices come in blocks of eight x, eight y and eight z
 

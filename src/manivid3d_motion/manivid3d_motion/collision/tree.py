@@ -7,12 +7,11 @@ from manivid3d_core.compute import finite_kernel
 from manivid3d_core.kernels.allocation import empty
 from manivid3d_core.kernels.lanes import address, least, load, most, store
 from manivid3d_core.kernels.signatures import OutImage
-from manivid3d_motion.collision.tables import BRANCH, FIRST, HIGH, KIND, NODE_SIZE, TESTED_BRANCH
+from manivid3d_motion.collision.tables import BRANCH, FIRST, HIGH, KIND, NODE_SIZE
 
 _SPATIAL_DEPTH = 40  # deeper branches are halved by count, which bounds the depth for any input
 MAX_DEPTH = _SPATIAL_DEPTH + 24
 """Enough for all the nodes that a float32 can index."""
-_TESTED_LEAVES = 8  # an exact test of a branch with this many leaves often saves as many tests
 
 
 def leaves(low: Array, high: Array) -> Array:
@@ -44,13 +43,12 @@ def box_tree(items: OutImage, root: int) -> Array:
         store(out, at, low)
         out[at + HIGH], out[at + HIGH + 1], out[at + HIGH + 2] = x, y, z
         out[at + FIRST] = root + used
-        out[at + KIND] = TESTED_BRANCH if 2 < end - start <= _TESTED_LEAVES else BRANCH
+        out[at + KIND] = BRANCH
         x, y, z = x - out[at], y - out[at + 1], z - out[at + 2]
         axis = 0 if x >= y and x >= z else 1 if y >= z else 2
         middle, split = out[at + axis] + out[at + HIGH + axis], start
-        for item in range(
-            start, end
-        ):  # Swapping every row avoids a branch that is hard to predict.
+        # Swapping every row avoids a branch that is hard to predict.
+        for item in range(start, end):
             here = item * NODE_SIZE
             below = rows[here + axis] + rows[here + HIGH + axis] < middle
             row = load(rows, here)

@@ -1,5 +1,6 @@
 """Collision-free paths to joint positions or to a tool's pose, or the reason why there is none."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -26,6 +27,8 @@ MAX_TRIES = 10_000_000
 """Of each of a `Planner`'s kinds."""
 
 _START_SLACK = 0.01  # radians or metres by which a reading may lie beyond its joint's range
+_SEEDS = (1 << 48) - 1  # the bits of a seed that are used, so that any integer serves
+_NEAREST_SHARE = 0.1  # of the samples are first spent on a pose's nearest solution alone
 _SAME = 0.05  # radians within which two solutions count as one
 _TILT_SLACK = 0.02  # radians by which a five-joint arm's solutions may be worse than its best
 
@@ -61,7 +64,7 @@ class Planner:
         self,
         robot: Robot,
         arm: int = 0,
-        samples: int = 100_000,
+        samples: int = 50_000,
         shortcuts: int = 30,
         restarts: int = 48,
     ) -> None:
@@ -86,25 +89,7 @@ class Planner:
     ) -> Plan:
         """A path from (joints,) to a goal: (joints,), or any one of (N, joints)."""
         self._check_robot(checker)
-        ends = self._ends(start, goals)
-        if not ((self._lower <= ends) & (ends <= self._upper)).all():
-            inside = [goal for goal in ends[1:] if not self._beyond(goal, "the goal")]
-            fault = self._beyond(ends[0], "the start", _START_SLACK)
-            if fault or not inside:
-                return self._failed("out of limits", fault or self._beyond(ends[1], "the goal"))
-            ends = np.array([ends[0], *inside])
-        tries = self._samples, self._shortcuts
-        path = search(checker.tables, ends, self._ranges, *tries, seed & 0xFFFFFFFFFFFF)
-        if len(path):
-            return Plan(path)
-        if contact := checker.contact(ends[0]):
-            return self._failed("start collides", f"at the start, {contact}", contact)
-        if not checker.free(ends[1:]).any():
-            contact = checker.contact(ends[1])
-            return self._failed("goal collides", f"at the goal, {contact}", contact)
-        contact = checker.contact(ends[0], ends[1:][checker.free(ends[1:])][0])
-        reason = f"no path was found within {self._samples:,} samples; on the direct way, {contact}"
-        return self._failed("no path", reason, contact)
+        return self._path(checker, self._ends(start, goals), self._samples, seed)
 
     def to_pose(
         self, checker: CollisionChecker, start: ArrayLike, base_from_tool: ArrayLike, seed: int = 0
@@ -114,9 +99,10 @@ class Planner:
         if not goals:
             return goals
         # Any solution would do for the search, so the nearest is first tried by itself.
-        plan = self.to_joints(checker, start, goals.joints[0], seed)
-        if plan.failure == "no path" and len(goals.joints) > 1:
-            plan = self.to_joints(checker, start, goals.joints[1 : MAX_GOALS + 1], seed)
+        ends = self._ends(start, goals.joints[:MAX_GOALS])
+        plan = self._path(checker, ends[:2], int(_NEAREST_SHARE * self._samples), seed)
+        if plan.failure == "no path":
+            plan = self._path(checker, ends, self._samples, seed)
         return replace(
             plan, position_error=goals.position_error, orientation_error=goals.orientation_error
         )
@@ -133,7 +119,7 @@ class Planner:
         tool_of(self.robot, self._arm)
         starts = np.tile(near, (self._restarts + 1, 1))
         low, high = self._ranges[:, self._moved]
-        rng = np.random.default_rng(seed & 0xFFFFFFFFFFFF)
+        rng = np.random.default_rng(seed & _SEEDS)
         starts[1:, self._moved] = rng.uniform(low, high, (self._restarts, len(low)))
         found = self._solver.converge(goal, starts, self._arm)
         distances, angles = found.position_error, found.orientation_error
@@ -157,6 +143,25 @@ class Planner:
         metres, radians = float(distances[good][kept].max()), float(angles[good][kept].max())
         return Plan(joints[kept], position_error=metres, orientation_error=radians)
 
+    def _path(self, checker: CollisionChecker, ends: Array, samples: int, seed: int) -> Plan:
+        if not ((self._lower <= ends) & (ends <= self._upper)).all():
+            inside = [goal for goal in ends[1:] if not self._beyond(goal, "the goal")]
+            fault = self._beyond(ends[0], "the start", _START_SLACK)
+            if fault or not inside:
+                return self._failed("out of limits", fault or self._beyond(ends[1], "the goal"))
+            ends = np.array([ends[0], *inside])
+        path = search(checker.tables, ends, self._ranges, samples, self._shortcuts, seed & _SEEDS)
+        if len(path):
+            return Plan(path)
+        if contact := checker.contact(ends[0]):
+            return self._failed("start collides", f"at the start, {contact}", contact)
+        if not checker.free(ends[1:]).any():
+            contact = checker.contact(ends[1])
+            return self._failed("goal collides", f"at the goal, {contact}", contact)
+        contact = checker.contact(ends[0], ends[1:][checker.free(ends[1:])][0])
+        reason = f"no path was found within {samples:,} samples; on the direct way, {contact}"
+        return self._failed("no path", reason, contact)
+
     @cached_property
     def _solver(self) -> InverseKinematics:
         return InverseKinematics(self.robot)
@@ -176,6 +181,9 @@ class Planner:
     def _ends(self, start: ArrayLike, goals: ArrayLike) -> Array:
         """(1 + goals, joints), which may yet hold NaN."""
         count = len(self._names)
+        with suppress(TypeError, ValueError):  # The checks below take a tenth of a plan's time.
+            if (ends := np.array((start, goals), np.float64)).shape == (2, count):
+                return ends
         first = checked("the start", start, (count,), finite=False)
         shape = (count,) if np.ndim(goals) < 2 else (None, count)
         ends = np.concatenate((first, checked("the goal", goals, shape, finite=False).ravel()))

@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -28,8 +29,8 @@ from manivid3d_motion.planning.planner import Plan, Planner
 T = TypeVar("T")
 
 ROBOTS = ("panda", "ur5")
-_POINTS = 30_000  # in each problem's cloud, which is about the most that a frame leaves
-_POINT_CLEARANCE = 0.0025  # metres, as in VAMP's figures for clouds
+_SPACING = 0.01  # metres between the points of a problem's cloud
+_POINT_CLEARANCE = _SPACING / 2**0.5  # metres; no part of a surface is farther from a point
 
 
 def measure(bench: Bench) -> Results:
@@ -49,10 +50,13 @@ class _Trials:
         self._model = CollisionModel(self.robot, clearance=0.0, ignored=ignored)
         self._scene, self._limit = MujocoScene(urdf, ignored), limit
         self._searcher, self._planner = Planner(self.robot, shortcuts=0), Planner(self.robot)
-        self._planner.to_joints(CollisionChecker(self._model), robot.home, robot.home)  # compiles
+        alone = CollisionChecker(self._model)  # These compile the kernels before any is timed.
+        alone.free(robot.home)
+        self._planner.to_joints(alone, robot.home, robot.home)
         self.rows: dict[str, list[tuple[float, float, bool]]] = {}
         """Milliseconds, the length in radians or NaN, and whether MuJoCo finds a collision."""
-        self.failures: list[str] = []
+        self.failures: Counter[str] = Counter()
+        self.points: list[int] = []
         self.building: dict[str, list[float]] = {"shapes": [], "cloud": []}
 
     def run(self, problem: Problem, seed: int) -> None:
@@ -62,7 +66,9 @@ class _Trials:
         if not all(map(self._scene.free, ends)):
             return
         shapes = [Obstacle(f"{s.kind} {i}", s, 0.0) for i, s in enumerate(problem.shapes)]
-        cloud = [Obstacle("the cloud", surface_points(problem.shapes, _POINTS), _POINT_CLEARANCE)]
+        points = surface_points(problem.shapes, _SPACING)
+        self.points.append(len(points))
+        cloud = [Obstacle("the cloud", points, _POINT_CLEARANCE)]
         among_points, built = _timed(lambda: CollisionChecker(self._model, cloud))
         self.building["cloud"].append(built)
         plan, spent = _timed(lambda: self._planner.to_joints(among_points, *ends, seed))
@@ -74,7 +80,7 @@ class _Trials:
         for name, (plan, spent) in plans.items():
             self._note(name, plan.joints if plan else None, spent)
             if not plan:
-                self.failures.append(f"{name}, {problem.scene} {seed % 100 + 1}: {plan.reason}")
+                self.failures[f"{name}: {plan.failure}"] += 1
         for name, resolution in {"ompl": RESOLUTION, "ompl_default": None}.items():
             path, seconds = plan_with_ompl(self._scene, *ends, self._limit, resolution)
             self._note(name, path, seconds * 1000)
@@ -92,20 +98,23 @@ def _measure_robot(folder: Path, limit: float) -> Result:
         trials.run(problem, seed)
     ways = {name: _summary(np.array(rows)) for name, rows in trials.rows.items()}
     ours, theirs = ways["search"]["median_ms"], ways["ompl"]["median_ms"]
+    valid, final = len(trials.rows["search"]), ways["shortened"]
     return {
         "ours": ours,
         "baseline": theirs,
         "unit": "ms",
         "ratio": theirs / ours,
         "peer": "OMPL's RRT-Connect with MuJoCo's test",
+        "note": f"{final['solved']} of {valid} valid problems solved; {final['colliding']} collide",
         "peer_limit_seconds": limit,
         "problems": len(posed),
-        "valid": len(trials.rows["search"]),
+        "valid": valid,
         **ways,
         "building_ms": {
             name: round(float(np.median(ms)), 3) for name, ms in trials.building.items()
         },
-        "failures": trials.failures,
+        "median_points": int(np.median(trials.points)),
+        "failures": dict(trials.failures),
     }
 
 

@@ -9,6 +9,7 @@ from xml.etree.ElementTree import ElementTree
 
 import numpy as np
 import yaml
+from numpy.typing import ArrayLike
 
 from manivid3d.bench.harness import data_file
 from manivid3d_core.arrays import Array
@@ -74,23 +75,27 @@ def problems(folder: Path, joints: list[str]) -> Iterator[Problem]:
         )
 
 
-def surface_points(shapes: list[Shape], count: int) -> Array:
-    """(count, 3) float32, spread evenly over all sides of boxes and cylinders."""
-    rng = np.random.default_rng(0)
-    areas = []  # of the sides that face along each of a shape's axes, over 8
-    for shape in shapes:
-        x, y, z = shape.half_size
-        areas.append(np.multiply((y * z, x * z, x * y), 1 if shape.kind == "box" else np.pi / 4))
-    counts = rng.multinomial(count, np.ravel(areas) / np.sum(areas)).reshape(-1, 3)
+def surface_points(shapes: list[Shape], spacing: float) -> Array:
+    """(N, 3) float32 on all sides of boxes and cylinders, on grids no coarser than `spacing`."""
+
+    def steps(first: float, last: float) -> Array:
+        return np.linspace(first, last, int((last - first) / spacing) + 2)
+
+    def grid(*axes: ArrayLike) -> Array:
+        return np.stack(np.meshgrid(*map(np.asarray, axes)), -1).reshape(-1, 3)
+
     clouds = []
-    for shape, own in zip(shapes, counts, strict=True):
-        axes, points = np.repeat(range(3), own), rng.uniform(-1, 1, (own.sum(), 3))
-        points[range(len(axes)), axes] = rng.choice((-1, 1), len(axes))
-        if shape.kind == "cylinder":
-            radii = np.where(axes < 2, 1, np.sqrt(rng.random(len(axes))))
-            angles = rng.uniform(0, 2 * np.pi, len(axes))
-            points[:, 0], points[:, 1] = radii * np.cos(angles), radii * np.sin(angles)
-        clouds.append(apply(shape.link_from_shape, points * shape.half_size))
+    for shape in shapes:
+        x, y, z = (steps(-half, half) for half in shape.half_size)
+        if shape.kind == "box":
+            ends = [0, -1]
+            points = np.vstack([grid(x[ends], y, z), grid(x, y[ends], z), grid(x, y, z[ends])])
+        else:
+            turns = steps(0, 2 * np.pi * x[-1]) / x[-1]
+            sides = [grid(x[-1], turns, z), grid(steps(0, x[-1]), turns, z[[0, -1]])]
+            radii, angles, heights = np.vstack(sides).T
+            points = np.column_stack([radii * np.cos(angles), radii * np.sin(angles), heights])
+        clouds.append(apply(shape.link_from_shape, points))
     return np.concatenate(clouds, dtype=np.float32)
 
 
