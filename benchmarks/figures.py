@@ -257,7 +257,7 @@ GROUPS: dict[str, Mapping[str, str] | Iterable[tuple[str, str]]] = {
     },
     "speed": {"peers": "bench", "kernels": "bench kernels"},
     "scaling": {f"run-{run}": "bench scaling" for run in (1, 2, 3)},
-    "planning": {"motionbench": "bench plan --seconds 1"},
+    "planning": {"motionbench": "bench plan --seconds 0.5"},
     "latency": {"result": "bench latency --seconds 600"},
     "ros": {"camera-jump": "ros-demo --camera-jump 90", "cover-lens": "ros-demo --cover-lens 1"},
     # The shipped policy is carried over, and uses the ViewNet that `arms/cube-lift.panda` cached.
