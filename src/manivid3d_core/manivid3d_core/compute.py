@@ -15,14 +15,21 @@ F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 R = TypeVar("R")
 
+_KEEPS_INFINITY = {"nsz", "arcp", "contract", "reassoc"}  # LLVM's other fast-math flags do not
+
 
 def kernel(function: F) -> F:
     """Compile a function that releases the GIL and keeps NaN and infinity meaningful.
 
     If `kernels.signatures` annotates all its arrays, `warm_up` compiles it before its first call.
     """
-    flags = {"nsz", "arcp", "contract", "reassoc"}
-    return cast(F, Kernel(function, cached=True, nogil=True, fastmath=flags))
+    return cast(F, Kernel(function, cached=True, nogil=True, fastmath=_KEEPS_INFINITY))
+
+
+def subroutine(function: F) -> F:
+    """As `kernel`, for a function that only kernels call. It needs no Python wrapper."""
+    options = {"fastmath": _KEEPS_INFINITY, "no_cpython_wrapper": True}
+    return cast(F, Kernel(function, cached=False, **options))
 
 
 def finite_kernel(function: F) -> F:

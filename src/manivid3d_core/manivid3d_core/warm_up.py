@@ -19,12 +19,12 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from numba import config, types
-from numba.core.targetconfig import ConfigStack
+from numba import config
 from tqdm import tqdm
 
 from manivid3d_core.compute import cores
 from manivid3d_core.kernels.dispatch import DECLARED, Kernel
+from manivid3d_core.kernels.shortcuts import only_fill_the_cache
 
 _MOST_WORKERS = 8  # more would only wait for the largest kernel
 _LOG_INTERVAL = 5.0  # seconds between two lines of progress, where there is no terminal
@@ -123,13 +123,12 @@ def _progress_bar(total: int) -> Any:
 def _serve() -> None:
     """Compile the kernels that standard input names, and print the name of each that is done."""
     gc.disable()  # The collector would take a tenth of the time, and this process is short-lived.
-    _remember_call_types()
+    only_fill_the_cache()
     context = multiprocessing.get_context("fork")
     with ProcessPoolExecutor(min(cores(), _MOST_WORKERS), context) as pool:
         for line in sys.stdin:
-            for (
-                name
-            ) in line.split():  # The workers fork at the first task, and share these imports.
+            # The workers fork at the first task, and share these imports.
+            for name in line.split():
                 with suppress(Exception):
                     _find(name).targetctx.refresh()
             for name in line.split():
@@ -149,26 +148,6 @@ def _compile(name: str) -> None:
         fcntl.flock(lock, fcntl.LOCK_EX)
         kernel.compile(kernel.declared)
     os.write(sys.stdout.fileno(), f"{name}\n".encode())
-
-
-def _remember_call_types() -> None:
-    """Numba tries every overload again for each `a + b` that it meets: a seventh of its time.
-
-    An answer also selects an implementation, which holds for one choice of fast-math flags only.
-    """
-    resolve = types.BaseFunction.get_call_type
-    known: dict[Any, dict[Any, Any]] = {}
-
-    def remembered(function: Any, context: Any, args: Any, kws: Any) -> Any:
-        flags = ConfigStack.top_or_none()
-        if (fastmath := flags and frozenset(flags.fastmath.flags)) not in known:
-            known.clear()
-        answers, key = known.setdefault(fastmath, {}), (function, *args, *dict(kws).items())
-        if key not in answers:
-            answers[key] = resolve(function, context, args, kws)
-        return answers[key]
-
-    types.BaseFunction.get_call_type = remembered  # type: ignore[method-assign, assignment]
 
 
 if __name__ == "__main__":

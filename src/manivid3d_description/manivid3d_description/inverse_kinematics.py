@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from manivid3d_core.arrays import Array
-from manivid3d_core.compute import kernel
+from manivid3d_core.compute import kernel, subroutine
 from manivid3d_core.kernels.allocation import empty
 from manivid3d_core.kernels.linear import solve_in_place
 from manivid3d_core.transforms import angle_between
@@ -210,7 +210,7 @@ def _inverse(
                 break
 
 
-@kernel
+@subroutine
 def _linearise(
     frames: Array, goal: Array, tool: int, tree: Tree, jacobian: Array, error: Array
 ) -> None:

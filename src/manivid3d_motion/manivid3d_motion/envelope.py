@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import ConvexHull
 
 from manivid3d_core.arrays import Array
-from manivid3d_core.compute import kernel
+from manivid3d_core.compute import kernel, subroutine
 from manivid3d_core.errors import InputError
 from manivid3d_core.kernels.signatures import (
     OutIntegers,
@@ -215,7 +215,7 @@ def measure(body: Envelope, joints: Array, frames: Array, margins: Array) -> Non
         margins[_ARMS] = gap(frames, points, body.starts, body.owners, body.stands) - _CLEARANCE
 
 
-@kernel
+@subroutine
 def _closes(before: float, after: float, travel: float) -> bool:
     """Whether arms with those margins may come too near, if no point goes farther than `travel`."""
     if before < -_CLEARANCE / 2:  # they were put there, and may only part
@@ -223,7 +223,7 @@ def _closes(before: float, after: float, travel: float) -> bool:
     return after < min(before, 0.0) or before + after - travel < -_CLEARANCE
 
 
-@kernel
+@subroutine
 def is_short(body: Envelope, start: Array, end: Array, margins: Array) -> bool:
     """Whether no point can go as far as the least of the start's `margins`, so that none breaks."""
     travel, nearest = 0.0, np.inf
@@ -234,7 +234,7 @@ def is_short(body: Envelope, start: Array, end: Array, margins: Array) -> bool:
     return travel < nearest
 
 
-@kernel
+@subroutine
 def sweep(
     body: Envelope, start: Array, end: Array, margins: Array, frames: Array, scratch: Array
 ) -> int:

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from manivid3d_core.arrays import Array, checked
-from manivid3d_core.compute import kernel
+from manivid3d_core.compute import kernel, subroutine
 from manivid3d_core.errors import InputError
 from manivid3d_core.kernels.allocation import empty, zeros
 from manivid3d_core.kernels.signatures import Matrix, OutIntegers, OutMatrices, OutMatrix, OutVector
@@ -233,7 +233,7 @@ def _plan(
                 out[world, tick, j] = q[j]
 
 
-@kernel
+@subroutine
 def _grip(rules: _Rules, arm: int, q: Array, goal: Array, dt: float) -> None:
     """Move an arm's fingers together, so that they keep to the line between two openings."""
     ticks = 1.0
@@ -245,7 +245,7 @@ def _grip(rules: _Rules, arm: int, q: Array, goal: Array, dt: float) -> None:
             q[j] += (goal[j] - q[j]) / ticks
 
 
-@kernel
+@subroutine
 def _steer(
     rules: _Rules, q: Array, v: Array, goal: Array, left: float, dt: float, pace: float, out: Array
 ) -> None:
@@ -263,7 +263,7 @@ def _steer(
         out[j] = v[j] + out[j] * allowed
 
 
-@kernel
+@subroutine
 def _share(values: Array, limits: Array) -> float:
     largest = 0.0
     for j in range(len(values)):
@@ -271,12 +271,12 @@ def _share(values: Array, limits: Array) -> float:
     return largest
 
 
-@kernel
+@subroutine
 def _leaves(start: float, end: float, lower: float, upper: float) -> bool:
     return not min(lower, start) <= end <= max(upper, start)
 
 
-@kernel
+@subroutine
 def _copy(source: Array, target: Array) -> None:
     for i in range(len(source)):  # a slice assignment costs several times as much
         target[i] = source[i]

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from manivid3d_core.arrays import Array, Scalar
-from manivid3d_core.compute import finite_kernel, kernel
+from manivid3d_core.compute import finite_kernel, kernel, subroutine
 from manivid3d_core.kernels.allocation import empty, zeros
 from manivid3d_core.kernels.lanes import inlined
 from manivid3d_core.kernels.signatures import Bytes, Floats, Indices, Matrix, Points, Vector, Words
@@ -20,7 +20,7 @@ _RUN = 2048  # points that stay in the nearest cache while each plane is tested
 _COLLECT = np.uint64(0x0102040810204080)  # a product's top byte gets a bit from each of 8 bytes
 
 
-@kernel
+@subroutine
 def _usable(x: Scalar, y: Scalar, z: Scalar, max_depth: Scalar) -> Scalar:
     return (z > 0) & (z <= max_depth) & (abs(x) + abs(y) < _FAR)
 
