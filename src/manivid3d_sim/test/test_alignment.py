@@ -13,6 +13,7 @@ from manivid3d_perception.pipeline import Pipeline
 from manivid3d_perception.pose.aligner import AlignSettings
 from manivid3d_perception.pose.evidence import weigh
 from manivid3d_perception.pose.registration import Fit
+from manivid3d_perception.pose.verdict import VerdictSettings, judge
 from manivid3d_perception.preprocess import PreprocessSettings, preprocess, run_stages
 from manivid3d_perception.scene.objects import ObjectKind
 from manivid3d_perception.viewnet.estimator import PoseEstimator
@@ -166,6 +167,25 @@ def test_a_background_without_depth_does_not_inflate_what_is_seen(sim):
     ]
     assert 0.3 < seen[0] < 0.7
     assert seen[1] == pytest.approx(seen[0], rel=0.2)
+
+
+def test_a_robot_that_the_picture_crops_is_accepted_but_not_one_hidden_as_much(sim):
+    truth, surface = sim.base_from_camera[0, 0], body_of(sim.robot).at(sim.state.joints[0])
+    depth, lens = sim.capture(0), sim.intrinsics(0)
+
+    def verdict(image):
+        seen = preprocess(Frame.from_depth(image, lens), PreprocessSettings())
+        return judge(surface, seen.segmented, Fit(truth), VerdictSettings())
+
+    # The rows that hold just under a third of the robot, which is too little if the rest is hidden.
+    rows = next(n for n in range(20, 240, 2) if verdict(depth[:n]).evidence.seen > 0.27)
+    cropped, screened = verdict(depth[:rows]), depth.copy()
+    screened[rows:] = 0.25
+    hidden = verdict(screened)
+    assert max(cropped.evidence.seen, hidden.evidence.seen) < 0.35
+    assert cropped.evidence.framed < 0.35 < 0.9 < hidden.evidence.framed
+    assert not cropped.reason
+    assert "of the robot shows" in hidden.reason
 
 
 def test_the_gap_between_poses_is_that_of_the_shapes_corners(sim):

@@ -2,6 +2,7 @@
 
 import itertools
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,10 +14,11 @@ from manivid3d_perception.scene import Scene
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_perception.viewnet.network import ViewNetSettings
 from manivid3d_policy.bundle import Bundle, load_agent
+from manivid3d_sim.batch import BatchSim
 from manivid3d_sim.gym_env import TaskEnv
 from manivid3d_sim.task import find_task
 from manivid3d_sim.training.cameras import Cameras
-from manivid3d_sim.training.collector import _cameras_for
+from manivid3d_sim.training.collector import Collector, _cameras_for
 from manivid3d_sim.training.policy import train
 from manivid3d_sim.training.recipe import fitted_to, train_settings
 from manivid3d_sim.training.run import CHECKPOINT
@@ -190,3 +192,30 @@ def test_a_run_finishes_where_tensorboard_cannot_be_loaded(tmp_path, monkeypatch
     assert train("cube-lift", tmp_path, settings).finished
     assert Bundle.load(tmp_path).settings.finish.lifted == find_task("cube-lift").finish.lifted
     assert "tensorboard<2.21" in caplog.text
+
+
+def test_a_teacher_pays_for_near_misses_only_once_it_succeeds():
+    task = find_task("cube-lift")
+    settings = train_settings({"algo": "distil", "worlds": 4}, task="cube-lift")
+    novice, adept = (Collector(task, None, fitted_to(task, settings)) for _ in range(2))
+    adept._recent.extend([(True, 0.0)] * 100)
+    for _ in range(8):  # Straight down, beside the cube.
+        for collector in (novice, adept):
+            collector.step(np.tile([0.0, 0.0, -1.0, 0.0, 1.0], (4, 1)))
+    risk = task.risk(adept.sim.state)
+    assert risk.max() > 0.5
+    assert novice.moment.reward - adept.moment.reward == pytest.approx(risk)
+
+
+def test_a_finger_over_the_cubes_edge_is_a_risk_and_the_way_down_its_middle_is_none():
+    task = find_task("cube-lift")
+    sim = BatchSim(task, 1)
+    sim.reset([0], [np.random.default_rng(0)])
+
+    def risk(*offset):
+        tool = sim.state.tool.copy()
+        tool[:, :3] = sim.state.props["cube"].position + offset
+        return task.risk(replace(sim.state, tool=tool))[0]
+
+    assert risk(0, 0, 0) == risk(0, 0, 0.05) == risk(0.1, 0, 0.07) == 0
+    assert risk(0, 0.025, 0.025) > 0.5

@@ -106,7 +106,7 @@ def _summed(votes: Array, expected: float, framed: float, body: Body) -> Evidenc
     links = zip(agree, told, body.is_arm.tolist(), strict=True)
     shares = [met / rays if is_arm and rays >= least else 1.0 for met, rays, is_arm in links]
     seen, consistent = min(sum(agree) / expected, 1.0), sum(agree) / max(sum(told), _MIN_RAYS)
-    weakest = min(shares)
+    weakest, framed = min(shares), max(framed, float(seen))  # Far parts weigh more in `seen`.
     return Evidence(float(seen), consistent, weakest, body.names[shares.index(weakest)], framed)
 
 
