@@ -14,14 +14,17 @@ sys.path.append(str(Path(__file__).parent / "stand_ins"))
 from arm_bench import CUBE, ROBOT, START, Bench
 from builtin_interfaces.msg import Duration, Time
 from ros2_control_stand_in import Ros2ControlStandIn
-from std_msgs.msg import Float64MultiArray, Header
+from std_msgs.msg import Float64MultiArray, Header, String
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from manivid3d import graph
 from manivid3d.driver_settings import driver_settings
 from manivid3d_core.errors import InputError
+from manivid3d_core.ros import qos
 from manivid3d_description.model import Drive, Grip, Joint, Link, Robot, find_robot
+from manivid3d_description.urdf_export import to_urdf
 from manivid3d_driver.driver import State
+from manivid3d_driver.nodes.ros2_control.model_check import mismatch
 from manivid3d_driver.nodes.ros2_control.settings import Ros2ControlSettings, joint_map
 
 APART = np.append(START[:-1] + np.arange(1, 7) / 100, 0.03)
@@ -64,6 +67,34 @@ def test_an_arm_that_does_not_match_is_refused_with_the_names(make_bench, stand_
     bench = make_bench(stand_in, **own)
     assert words in bench.refusal(words)
     assert (bench.driver.state, bench.sent) == (State.DISABLED, [])
+
+
+def enlarged(robot, factor):
+    def moved(joint):
+        return joint and replace(joint, xyz=tuple(factor * x for x in joint.xyz))
+
+    return replace(robot, links=tuple(replace(k, joint=moved(k.joint)) for k in robot.links))
+
+
+@pytest.mark.parametrize(("factor", "words"), [(1.005, ""), (1.3, "apart in the arm's robot_desc")])
+def test_a_larger_arm_with_the_same_joint_names_is_refused(make_bench, factor, words):
+    bench = make_bench()
+    urdf = to_urdf(enlarged(ROBOT, factor)).replace('<joint name="', '<joint name="their_')
+    out = bench.node.create_publisher(String, "sim/control/robot_description", qos.LATCHED)
+    out.publish(String(data=urdf))
+    if words:
+        assert words in bench.refusal(words)
+        assert (bench.driver.state, bench.sent) == (State.DISABLED, [])
+    else:
+        assert not bench.refusal()
+
+
+def test_the_makers_urdf_is_the_same_arm_as_ours(airbot_reference):
+    urdf = next(airbot_reference.rglob("_play_force.urdf")).read_text()
+    assert not mismatch(ROBOT, ROBOT.joint_names, urdf)
+    assert "joint1 and joint3 are 250 mm apart" in mismatch(
+        enlarged(ROBOT, 1.1), ROBOT.joint_names, urdf
+    )
 
 
 def test_the_gripper_gets_few_goals_and_stalling_on_an_object_is_no_fault(make_bench):

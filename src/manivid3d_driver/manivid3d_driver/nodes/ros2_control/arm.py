@@ -1,19 +1,21 @@
 """The plug-in for `arm:=ros2_control`."""
 
 from collections.abc import Callable
-from posixpath import dirname
+from posixpath import dirname, join
 
 import numpy as np
 from rclpy.node import Node
 from sensor_msgs.msg import JointState
-from std_msgs.msg import Float64
+from std_msgs.msg import Float64, String
 
 from manivid3d_core.arrays import Array
+from manivid3d_core.ros import qos
 from manivid3d_description.model import Robot
 from manivid3d_driver.arm import Arm, ArmError, ArmState
 from manivid3d_driver.nodes.joint_reader import JointReader
 from manivid3d_driver.nodes.ros2_control.gripper import Gripper
 from manivid3d_driver.nodes.ros2_control.manager import Controller, Manager
+from manivid3d_driver.nodes.ros2_control.model_check import mismatch
 from manivid3d_driver.nodes.ros2_control.polled import Polled
 from manivid3d_driver.nodes.ros2_control.settings import (
     Ros2ControlArmSettings,
@@ -55,6 +57,9 @@ class Ros2ControlArm(Arm):
         scaling = own.speed_scaling
         self._scalings = Polled(node, Float64, own.located(scaling)) if scaling else None
         self._callback: Callable[[ArmState], None] = lambda _: None
+        self._mismatch: str | None = None
+        self._description = join(dirname(own.located(own.manager)), "robot_description")
+        node.create_subscription(String, self._description, self._compare_model, qos.LATCHED)
 
     def listen(self, callback: Callable[[ArmState], None]) -> None:
         self._callback = callback
@@ -98,6 +103,9 @@ class Ros2ControlArm(Arm):
     def _now(self) -> float:
         return float(self._node.get_clock().now().nanoseconds / 1e9)
 
+    def _compare_model(self, urdf: String) -> None:
+        self._mismatch = mismatch(self._robot, self._joints.names, urdf.data)
+
     def _read(self) -> None:
         for message in self._scalings.take() if self._scalings else ():
             self._speed_scaling = message.data
@@ -118,6 +126,10 @@ class Ros2ControlArm(Arm):
                 f"nothing publishes {self._manager.topic}; start the arm's driver, which needs "
                 "ros2_control 4.28 or later"
             )
+        if self._mismatch is None and self._node.count_publishers(self._description):
+            raise ArmError(f"the arm's model has not yet arrived on {self._description}")
+        if self._mismatch:
+            raise ArmError(self._mismatch)
         if self._settings.speed_scaling and not self._speed_scaling:
             topic = self._settings.located(self._settings.speed_scaling)
             raise ArmError(
