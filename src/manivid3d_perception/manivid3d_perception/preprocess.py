@@ -24,6 +24,7 @@ from manivid3d_perception.stages.thinning import Thinning, thin
 
 _PLANE_SAMPLE = 1024  # points in range among which planes are sought
 _SURVEY = np.arange(24_576) * 0.6180339887 % 1  # even jitter, which aliases with no row length
+_ANYWHERE = 1e6  # x/z or y/z, beyond any lens
 _ANY_DEPTH = 1e3  # metres; a crop that keeps every valid point
 _NOISE_MARGIN = 5.0  # times the plane's roughness; the dense cloud keeps what stands farther off
 _MIN_MARGIN = 0.006  # metres; the least such margin, for a camera with hardly any noise
@@ -100,6 +101,14 @@ class Segmented:
     def field_of_view(self) -> Array:
         """The least and greatest x/z, then y/z, at which the camera saw anything."""
         return crop.field_of_view(columns(self.survey))
+
+    @property
+    def picture(self) -> tuple[float, float, float, float]:
+        """The same bounds of the whole image. A ready-made cloud may have seen anywhere."""
+        if self.camera is None:
+            return -_ANYWHERE, _ANYWHERE, -_ANYWHERE, _ANYWHERE
+        (fx, _, cx), (_, fy, cy), _ = self.camera.intrinsics.tolist()
+        return -cx / fx, (self.camera.width - cx) / fx, -cy / fy, (self.camera.height - cy) / fy
 
     @cached_property
     def ray_density(self) -> float:

@@ -170,6 +170,7 @@ def test_a_background_without_depth_does_not_inflate_what_is_seen(sim):
 
 
 def test_a_robot_that_the_picture_crops_is_accepted_but_not_one_hidden_as_much(sim):
+    sim.move_camera(0, View(yaw=1.2, distance=1.2))
     truth, surface = sim.base_from_camera[0, 0], body_of(sim.robot).at(sim.state.joints[0])
     depth, lens = sim.capture(0), sim.intrinsics(0)
 

@@ -78,7 +78,7 @@ def weigh(
         return Evidence()
     tolerance = max(tolerance, min(2.5 * fit.noise, _MAX_TOLERANCE * distance))
     depth = render_depth(surface.solids, pose, lens, np.empty((_GRID, _GRID), np.float32))
-    zones, area, framed, square = _zones(depth, lens, pose, left, right, top, bottom)
+    zones, area, framed, square = _zones(depth, lens, pose, *segmented.picture)
     chosen = flagged(_flag_in_window(survey, lens))
     some = evenly(chosen, _RAYS)
     met, states = _follow(survey, some, lens, depth, zones, pose, fit.depth_scale, tolerance)
