@@ -178,10 +178,10 @@ def test_a_robot_that_the_picture_crops_is_accepted_but_not_one_hidden_as_much(s
         seen = preprocess(Frame.from_depth(image, lens), PreprocessSettings())
         return judge(surface, seen.segmented, Fit(truth), VerdictSettings())
 
-    # The rows that hold just under a third of the robot, which is too little if the rest is hidden.
-    rows = next(n for n in range(20, 240, 2) if verdict(depth[:n]).evidence.seen > 0.27)
-    cropped, screened = verdict(depth[:rows]), depth.copy()
-    screened[rows:] = 0.25
+    # The columns that hold a quarter of the robot, which is too little if the rest is hidden.
+    width = next(n for n in range(60, 240) if verdict(depth[:, :n]).evidence.seen > 0.25)
+    cropped, screened = verdict(depth[:, :width]), depth.copy()
+    screened[:, width:] = 0.25
     hidden = verdict(screened)
     assert max(cropped.evidence.seen, hidden.evidence.seen) < 0.35
     assert cropped.evidence.framed < 0.35 < 0.9 < hidden.evidence.framed
