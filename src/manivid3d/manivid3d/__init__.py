@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 import gymnasium
+from numpy.typing import ArrayLike
 
 from manivid3d_core import registry
 from manivid3d_core.arrays import Array
@@ -49,8 +50,12 @@ class Agent(Protocol):
     def done(self) -> bool:
         """Whether `outcome` is "succeeded"."""
 
-    def reset(self) -> None:
-        """Start an episode, with no outcome. What the gripper holds, it keeps."""
+    def reset(self, pick: ArrayLike | None = None, place: ArrayLike | None = None) -> None:
+        """Start an episode, with no outcome. What the gripper holds, it keeps.
+
+        `pick` names the task's first object and `place` its second, each by a pixel (u, v) of the
+        next frame or by a point (x, y, z) in the base frame. Without them, their sizes decide.
+        """
 
     def targets(self, obs: Mapping[str, Any]) -> Array:
         """Guarded positions for `joint_names`, in radians and metres, to reach in one tick."""

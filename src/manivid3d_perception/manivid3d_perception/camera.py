@@ -164,12 +164,29 @@ class Frame:
     """The model by which a depth image became these points; None for a ready-made cloud."""
     nanoseconds: int = 0
     """The capture time, on any clock that the camera's frames share."""
+    colour: Array | None = None
+    """(N, 3) uint8: each point's RGB, if the camera gives it."""
 
     @classmethod
-    def from_depth(cls, depth: ArrayLike, intrinsics: ArrayLike, seconds: float = 0.0) -> Self:
-        """From an (H, W) image of metres along z, and a (3, 3) pinhole matrix."""
+    def from_depth(
+        cls,
+        depth: ArrayLike,
+        intrinsics: ArrayLike,
+        seconds: float = 0.0,
+        image: ArrayLike | None = None,
+    ) -> Self:
+        """From (H, W) metres along z, a (3, 3) pinhole matrix, and any (H, W, 3) uint8 RGB."""
         points, (height, width) = frames.deproject(depth, intrinsics), np.shape(depth)
-        return cls(points, Camera(width, height, np.asarray(intrinsics)), round(1e9 * seconds))
+        camera, colour = Camera(width, height, np.asarray(intrinsics)), None
+        if image is not None:
+            colour = np.asarray(image)
+            if colour.shape != (height, width, 3) or colour.dtype != np.uint8:
+                raise InputError(
+                    f"the image must be ({height}, {width}, 3) uint8 RGB, registered to the depth, "
+                    f"not {colour.shape} {colour.dtype}; or leave it out"
+                )
+            colour = colour.reshape(-1, 3)
+        return cls(points, camera, round(1e9 * seconds), colour)
 
 
 @lru_cache(maxsize=8)  # by value, because every frame arrives with a fresh CameraInfo

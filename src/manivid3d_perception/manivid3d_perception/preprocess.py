@@ -138,6 +138,8 @@ class Preprocessed:
     summarise: Callable[[], Summary]
     seconds: float = 0.0
     """The capture time."""
+    colour: Array | None = None
+    """(N, 3) uint8: the RGB of each point of `segmented.frame`, if the camera gives it."""
 
     @cached_property
     def summary(self) -> Summary:
@@ -168,7 +170,7 @@ def preprocess(frame: Frame, settings: PreprocessSettings) -> Preprocessed:
     rng = np.random.default_rng([abs(seconds), nanoseconds])
     segmented = segment(frame.points, settings, rng, frame.camera)
     summary = partial(summarise, segmented, settings, rng)
-    return Preprocessed(segmented, summary, seconds + nanoseconds / 1e9)
+    return Preprocessed(segmented, summary, seconds + nanoseconds / 1e9, frame.colour)
 
 
 def segment(

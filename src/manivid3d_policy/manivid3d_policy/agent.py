@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
 from manivid3d_core import registry
 from manivid3d_core.arrays import Array
@@ -53,10 +54,10 @@ class PointCloudAgent(BaseAgent):
         super().warm_up()
         self._pipeline.aligner.warm_up()
 
-    def reset(self) -> None:
-        """Also forget the camera and the scene."""
+    def reset(self, pick: ArrayLike | None = None, place: ArrayLike | None = None) -> None:
+        """Also forget the camera and the scene. `Pipeline.reset` explains `pick` and `place`."""
+        self._pipeline.reset(pick, place)
         super().reset()
-        self._pipeline.reset()
         self.observer.reset([0])
         boxes, table = self.control.boxes, self.bundle.settings.align.table
         self._scout = Scout(boxes, self._kinds, table, self.rate)
@@ -85,14 +86,17 @@ class PointCloudAgent(BaseAgent):
         """The action for a scene, or a hold for None."""
         supervisor, tool = self.supervisor, self.control.tool_state(joints)
         previous, objects = supervisor.previous(tool)[None], []
-        probing = None
+        probing, choices = None, self._pipeline.choices
+        for refused in (choice for choice in choices if choice.is_refused):
+            supervisor.give_up(refused.fault)
         if scene is None:
             fault = (self.percept and self.percept.alignment.reason) or "the frame is not aligned"
         else:
             scene = self._reach.within(scene)
             points, body = self.observer.observe([scene], tool[None], previous, joints[None])
             objects = list(self.observer.memory.scene(0).objects) if self._kinds else []
-            fault = self._object_fault(objects, tool)
+            fault = next((choice.fault for choice in choices if choice.fault), "")
+            fault = fault or self._object_fault(objects, tool)
             if self.provisional and not fault:
                 probing = self._probe.action(tool, previous[0])
                 fault = UNCONFIRMED if probing is None else ""
@@ -113,7 +117,8 @@ class PointCloudAgent(BaseAgent):
         return self.bundle.settings.scouts and bool(self.observer.blank[0])
 
     def _act(self, obs: Mapping[str, Any], stamp: float, joints: Array, fault: str) -> Array:
-        frame = Frame.from_depth(obs["depth"], obs["intrinsics"], stamp)
+        image = obs.get("image") if self._pipeline.map else None  # Only the map uses colour.
+        frame = Frame.from_depth(obs["depth"], obs["intrinsics"], stamp, image)
         true_pose = obs.get("base_from_camera")
         percept = self._refuse(fault) if fault else self.perceive(frame, joints, true_pose)
         return self.decide(percept.scene, joints)

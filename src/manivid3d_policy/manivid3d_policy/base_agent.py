@@ -7,6 +7,7 @@ from os import PathLike
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from manivid3d_core.arrays import Array, checked
 from manivid3d_core.errors import InputError
@@ -66,8 +67,12 @@ class BaseAgent(ABC):
         self.control.solve(self.control.tool_state(home), home)
         self._guarded.warm_up()
 
-    def reset(self) -> None:
+    def reset(self, pick: ArrayLike | None = None, place: ArrayLike | None = None) -> None:
         """Start an episode, and end any hold. What the gripper holds, it keeps."""
+        if pick is not None or place is not None:
+            raise InputError(
+                "this policy does not tell objects apart, so it takes no pick or place"
+            )
         self.supervisor.reset()
         self._schedule = Schedule(self.rate)
         self._stamp: float | None = None

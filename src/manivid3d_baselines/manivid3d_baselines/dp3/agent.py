@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
 from manivid3d_baselines.dp3.actor import Dp3Actor
 from manivid3d_baselines.dp3.settings import Dp3AgentSettings
@@ -29,8 +30,8 @@ class Dp3Bundle(Bundle):
 class Dp3Agent(PointCloudAgent):
     runs = Dp3Bundle
 
-    def reset(self) -> None:
-        super().reset()
+    def reset(self, pick: ArrayLike | None = None, place: ArrayLike | None = None) -> None:
+        super().reset(pick, place)
         actor: Any = self.bundle.actor
         self._actor, self._noise = actor, torch.Generator().manual_seed(0)
         self._history: deque[tuple[Array, Array]] = deque(maxlen=actor.settings.observations)

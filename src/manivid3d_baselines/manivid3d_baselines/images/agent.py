@@ -63,8 +63,8 @@ class ImageAgent(BaseAgent):
         """Why the latest action holds the arm or, after `perceive`, why the next one will."""
         return self.supervisor.holding if self._decided else self._fault
 
-    def reset(self) -> None:
-        super().reset()
+    def reset(self, pick: ArrayLike | None = None, place: ArrayLike | None = None) -> None:
+        super().reset(pick, place)
         self._history.reset([0])
         self._fault, self._decided = "", False
 

@@ -96,6 +96,11 @@ class Supervisor:
             self._acted_steps, self._hold = self._acted_steps + 1, _Hold()
         return not self.holding
 
+    def give_up(self, reason: str) -> None:
+        """Fail at once, for a fault that no wait will end."""
+        if not self.outcome:
+            self._stop("failed", reason)
+
     def hold(self, tool: Array, joints: Array) -> Array:
         """The action that keeps the arm where it is, and its grip as last commanded."""
         control, action = self._control, resting_action(self.previous(tool))

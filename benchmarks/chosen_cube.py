@@ -1,0 +1,113 @@
+"""The shipped cube-lift policy among three identical cubes, one of which is pointed at.
+
+    python benchmarks/chosen_cube.py
+
+It writes results/scene/chosen-cube.json, with the CPU time of a frame beside that of an agent that
+gets the same frames and no goal. The policy was not trained to keep clear of the other cubes.
+"""
+
+import json
+import time
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.spatial.distance import pdist
+
+import manivid3d
+from manivid3d_core.arrays import Array
+from manivid3d_core.compute import keep_freed_memory
+from manivid3d_core.transforms import apply, invert
+from manivid3d_description.distance import signed_distance
+from manivid3d_description.render import render_depth
+from manivid3d_perception.frames import columns, deproject
+from manivid3d_sim.batch import BatchSim, Purpose, episode_rng
+from manivid3d_sim.sensors.depth import DepthSensor
+from manivid3d_sim.task import Start
+from manivid3d_sim.tasks.cube_lift import CubeLift
+
+ROOT = Path(__file__).resolve().parents[1]
+EPISODES = 40
+SCENES = ("clean", "d435+l515+room+dynamics+delay+moving-camera")
+GAP = 0.01  # metres between the circles around two cubes, at least
+LIFTED = 0.02  # metres off the table at which another cube counts as lifted
+SHOVED = 0.02  # metres after which it counts as moved
+SHOWN = 0.25  # the share of a face's pixels that must show, for a user to point at the cube
+SETTLED = 6  # frames after which the camera has been found, and the first small motion is over
+
+
+class ThreeCubes(CubeLift):
+    """Success is the first cube's, which is the one that is pointed at."""
+
+    props = tuple(replace(CubeLift.props[0], name=name) for name in ("cube", "second", "third"))
+
+    def draw(self, rng: np.random.Generator) -> Start:
+        while True:
+            start = super().draw(rng)
+            scale = start.props["cube"].scale
+            places = [placed.base_from_prop[:2, 3] for placed in start.props.values()]
+            if pdist(places).min() > 0.04 * np.sqrt(2) * scale + GAP:
+                break
+        for name, placed in start.props.items():
+            placed.base_from_prop[2, 3] = 0.02 * scale
+            start.props[name] = replace(placed, scale=scale)
+        return start
+
+
+def pointer(sim: BatchSim) -> Array:
+    """The pixel in the middle of what shows of the cube or, if it is hidden, its true centre."""
+    stage, pose, lens = sim.stages[0], sim.base_from_camera[0, 0], sim.intrinsics(0)
+    solids, image = sim.solids.world(0), np.empty(stage.sensor.shape, np.float32)
+    exact = render_depth(stage.around(solids), pose, lens, image, stage.floor)
+    cube = solids.only(sim.owners == len(sim.robot.links))
+    on = np.abs(signed_distance(cube, columns(apply(pose, deproject(exact, lens))))) < 1e-4
+    pixels, centre = np.argwhere(on.reshape(exact.shape))[:, ::-1], sim.state.props["cube"].position
+    if len(pixels) < SHOWN * (0.04 * lens[0, 0] / apply(invert(pose), centre)[0, 2]) ** 2:
+        return centre[0]
+    return pixels[np.square(pixels - pixels.mean(0)).sum(1).argmin()]
+
+
+def measure(scene: str, episodes: range = range(EPISODES), seed: int = 0) -> dict[str, Any]:
+    agent, plain = manivid3d.load("cube-lift"), manivid3d.load("cube-lift")
+    control, sensor = agent.control.settings, DepthSensor(640, 480)
+    sim = BatchSim(ThreeCubes(), 1, "orbit", control, sensor, threads=1, strict=True, scene=scene)
+    sums, failures, times = Counter[str](), [], []
+    for episode in episodes:
+        sim.reset([0], [episode_rng(Purpose.EVALUATION, seed, episode)])
+        agent.reset(pick=(at := pointer(sim)))
+        plain.reset()
+        wrong, touched, spent = False, False, []
+        while not (sim.success[0] or sim.out_of_time[0]):
+            obs = {"depth": sim.capture(0), "intrinsics": sim.intrinsics(0)}
+            obs["joints"], actions, row = sim.state.joints[0].copy(), {}, {}
+            for each in (agent, plain) if len(spent) % 2 else (plain, agent):
+                started = time.thread_time()
+                actions[each] = each.act(obs)
+                row[each] = 1e3 * (time.thread_time() - started)
+            spent.append((row[agent], row[plain]))
+            sim.step(actions[agent][None])
+            _, *others = sim.state.props.values()
+            wrong |= any(other.clearance[0] > LIFTED for other in others)
+            touched |= any(other.touched.any() for other in others)
+        shoved = any(other.moved[0] > SHOVED for other in others)
+        sums.update(chosen=int(sim.success[0]), wrong=int(wrong), shoved=int(shoved))
+        sums.update(touched=int(touched), by_point=int(len(at) == 3))
+        times += spent[SETTLED:]
+        if not sim.success[0]:
+            failures.append({"episode": episode, "holding": agent.holding, "touched": touched})
+    with_goal, without = np.median(times, axis=0).round(2).tolist()
+    speed = {"with_goal_ms": with_goal, "without_ms": without}
+    return {"scene": scene, "episodes": len(episodes), **sums, **speed, "failures": failures}
+
+
+if __name__ == "__main__":
+    from manivid3d.bench.harness import hardware
+    from manivid3d.cli.common import RESULT
+    from manivid3d_core.provenance import commit
+
+    keep_freed_memory()
+    content = {"commit": commit(), "hardware": hardware(), "rows": list(map(measure, SCENES))}
+    print(json.dumps(content, indent=1))
+    RESULT.write_json(ROOT / "benchmarks/results/scene/chosen-cube.json", content)

@@ -1,0 +1,153 @@
+"""Finds the object that a pointer names in the scene's map, and gives a policy its points."""
+
+from itertools import product
+
+import numpy as np
+
+from manivid3d_core.arrays import Array
+from manivid3d_perception.frames import columns
+from manivid3d_perception.pose.correction import Correction
+from manivid3d_perception.preprocess import Segmented
+from manivid3d_perception.scene import view as views
+from manivid3d_perception.scene.goal import Pointer
+from manivid3d_perception.scene.objects import ObjectKind
+from manivid3d_perception.scene.scene_map import SceneMap
+from manivid3d_perception.scene.tracks import Track
+from manivid3d_perception.stages.sampling import farthest_points
+
+_LOOKS = 8  # frames in which a low object may yet rise out of the noise, or a hole may close
+_GLIMPSES = 12  # frames for which a policy waits for a fuller first view of a covered object
+_NEAR = 0.02  # metres from a named point within which its object must be
+_SAMPLES = 400  # depths by which a moved camera is noticed before the object is found
+_SHIFTED = 0.04  # the median change in them, as a share, at which it has moved
+_MISSING = 5  # frames for which the object may have left its place before that is a fault
+_TOUCHING = 0.01  # metres between the boxes of two parts of one object
+_NOTHING = np.empty((0, 3), np.float32)
+
+
+class Choice:
+    """One pointer's object. `kind` is what the policy expects it to be, if it has a notion."""
+
+    def __init__(self, pointer: Pointer, kind: ObjectKind | None, points: int) -> None:
+        self.pointer, self._kind, self._points = pointer, kind, points
+        self.track: Track | None = None
+        self.fault = ""
+        """Why the arm must wait; empty if it need not."""
+        self.is_refused = False
+        """Whether that fault is final."""
+        self._looks = self._glimpses = self._missing = 0
+        self._first: Array | None = None
+
+    def check(self, frame: Segmented) -> None:
+        """Of every frame, aligned or not: a pixel names its object only while the camera stays."""
+        if self.track or self.is_refused or len(self.pointer.at) == 3:
+            return
+        camera, depths = frame.camera, frame.frame[:: len(frame.frame) // _SAMPLES + 1, 2].copy()
+        first = self._first = depths if self._first is None else self._first
+        u, v = self.pointer.at.tolist()
+        if camera is None:
+            self._refuse("needs a depth image, and the camera gives a cloud; give a point")
+        elif not (0 <= round(u) < camera.width and 0 <= round(v) < camera.height):
+            self._refuse(f"is outside the {camera.width}x{camera.height} image")
+        elif len(first) != len(depths) or _has_shifted(first, depths):
+            self._refuse("was in a frame from which the camera has since moved; point again")
+
+    def follow(self, scene: SceneMap, frame: Segmented, correction: Correction) -> None:
+        """Of every aligned frame, once the map has taken it in."""
+        if self.is_refused:
+            return
+        if self.track is None:
+            by_pixel = len(self.pointer.at) == 2
+            found = self._at_pixel(scene, frame, correction) if by_pixel else self._at_point(scene)
+            if isinstance(found, Track):
+                self._take(found, scene)
+            else:
+                self.fault, self._looks = (
+                    found and f"{self.pointer} {found}",
+                    self._looks + bool(found),
+                )
+                self.is_refused = self._looks >= _LOOKS
+        if self.track:
+            # A load that was let go may have fallen out of sight, as the task wants it to.
+            there = self.track.count or self.track.was_held
+            self._missing = 0 if there else self._missing + 1
+            gone = self._missing > _MISSING
+            self.fault = f"the object at {self.pointer} has gone" if gone else ""
+
+    def points(self, scene: SceneMap) -> Array:
+        """(N, 3): a sample of the object, hidden parts and all. A part would seem off centre."""
+        if self.track is None:
+            return _NOTHING
+        points = scene.points(self.track)
+        if self._glimpses < _GLIMPSES:
+            # With no points, the agent scouts, which uncovers an object that the arm half hides.
+            poor = self.track.is_covered and len(points) < self._points
+            self._glimpses = self._glimpses + 1 if poor else _GLIMPSES
+            if poor:
+                return _NOTHING
+        return np.asarray(points[farthest_points(columns(points), self._points)])
+
+    def _refuse(self, reason: str) -> None:
+        self.fault, self.is_refused = f"{self.pointer} {reason}", True
+
+    def _at_pixel(self, scene: SceneMap, frame: Segmented, correction: Correction) -> Track | str:
+        """The object, or why there is none."""
+        camera, view = frame.camera, scene.view
+        assert camera is not None
+        ray = correction.points(camera.rays([self.pointer.at]).astype(np.float32), camera)
+        ids, no_depth = scene.ids(), "has no depth; point at another part of the object"
+        if not (len(ray) and np.isfinite(ray).all()):
+            return no_depth
+        exact = (view.lens @ ray[0] / ray[0, 2])[1::-1].clip(0, np.subtract(ids.shape, 1))
+        # The view is coarser than the frame, so any of the four pixels around this one may show it.
+        around = np.array(list(product(*zip(np.floor(exact), np.ceil(exact), strict=True))), int)
+        pixels = around[np.square(around - exact).sum(1).argsort()] @ (view.width, 1)
+        tracks = {track.id: track for track in scene.objects}
+        for pixel in pixels:
+            if track := tracks.get(ids.flat[pixel]):
+                track.anchor = view.points[:3, np.searchsorted(view.things, pixel)]
+                return track
+        shows, height = view.shows[pixels[0]], view.layers[views.HEIGHT, pixels[0]]
+        if shows == views.ROBOT:
+            self._looks = _LOOKS
+            return "is on the robot, or too near its outline"
+        if shows == views.BLANK:
+            return no_depth
+        if shows >= views.THING:
+            return "is on something too small, or too near the robot, to tell from noise"
+        if abs(height) < _NEAR + 3 * view.layers[views.NOISE, pixels[0]]:
+            return "is on the bare table, or on something too flat or too far away"
+        return "is on something out of the robot's reach"
+
+    def _at_point(self, scene: SceneMap) -> Track | str:
+        """The object, or why there is none; no reason while the robot hides the point."""
+        at = self.pointer.at
+        near = [track for track in scene.objects if track.encloses(at, _NEAR)]
+        gaps = [np.linalg.norm(scene.points(track) - at, axis=1).min() for track in near]
+        ranked = [(gap, i) for i, gap in enumerate(gaps) if gap < _NEAR or near[i].encloses(at, 0)]
+        if ranked:
+            track = near[min(ranked)[1]]
+            track.anchor = at
+            return track
+        if scene.view.judge(at.astype(np.float32)[:, None])[0][0] == views.BEHIND_ROBOT:
+            return ""
+        return f"has no object in view within {100 * _NEAR:g} cm; give metres in the base frame"
+
+    def _take(self, track: Track, scene: SceneMap) -> None:
+        if track.is_chosen:
+            self._refuse("names the same object as pick does")
+            return
+        self.track, track.is_chosen, kind = track, True, self._kind
+        if kind and kind.span:  # The policy knows a laptop or a cabinet with all its parts.
+            track.is_jointed = True
+            for part in scene.objects:
+                apart = np.maximum(part.box[0] - track.box[1], track.box[0] - part.box[1]).max()
+                span = np.ptp([*part.box, *track.box], axis=0)
+                whole = kind.admits(span[2], span[:2].max())
+                if whole and apart < _TOUCHING and not (part.is_chosen or part.is_distinct):
+                    scene.join(track, part)
+
+
+def _has_shifted(first: Array, depths: Array) -> bool:
+    both = (first > 0) & (depths > 0) & np.isfinite(first + depths)
+    return bool(both.any() and np.median(np.abs(depths[both] / first[both] - 1)) > _SHIFTED)

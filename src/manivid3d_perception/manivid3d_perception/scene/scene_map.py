@@ -1,0 +1,348 @@
+"""All that stands in a robot's reach: its points, the objects that they form, and the free space.
+
+The points are those of the latest view, and the earlier ones of which that view says nothing. So a
+thing that moves leaves no trail, and a thing that is hidden stays as it was last seen.
+"""
+
+import math
+from enum import IntEnum
+from itertools import count
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial import KDTree
+
+from manivid3d_core.arrays import Array, checked
+from manivid3d_core.compute import finite_kernel
+from manivid3d_core.kernels.allocation import empty, zeros
+from manivid3d_core.kernels.signatures import Floats2D, Integers32
+from manivid3d_description.kinematics import Kinematics
+from manivid3d_description.model import Robot
+from manivid3d_description.surface import Surface
+from manivid3d_perception.frames import columns
+from manivid3d_perception.pose.correction import UNCORRECTED, Correction
+from manivid3d_perception.pose.registration import Fit, inside, moved_by
+from manivid3d_perception.preprocess import Preprocessed
+from manivid3d_perception.scene import view as views
+from manivid3d_perception.scene.cuts import cut
+from manivid3d_perception.scene.segments import LABELS, STRAY, Segments, segment
+from manivid3d_perception.scene.space import FreeSpace
+from manivid3d_perception.scene.tracks import Loads, Track
+from manivid3d_perception.scene.view import Reach, View, Viewer
+from manivid3d_perception.stages.crop import take
+
+MAX_REMEMBERED = 40_000
+"""Hidden points. Past this, those that have been hidden longest are forgotten."""
+OBSTACLE_CELL = 0.01
+"""Metres; `obstacles` gives one point for each such cell."""
+OBSTACLE_RADIUS = math.sqrt(3) * OBSTACLE_CELL / 2
+"""Metres; balls of this radius around the `obstacles` cover every point."""
+
+_BEYOND_LINKS = 0.1  # metres by which the hand and its load may reach past the last link's origin
+_POSTURES = 512  # that are tried to find the reach
+_MEMORY_CELL = 0.004  # metres; one hidden point is kept for each such cell
+_MOVED = 0.3  # the share of an object's points whose places must be empty, for it to have moved
+_MIN_POINTS = 5  # of a hidden object, below which it has gone
+_FLEETING = 40  # points that a thing needs to be remembered, if only one frame has shown it
+_CRUMB = 15  # points up to which a new surface within an object's box belongs to that object
+_BOX_MARGIN = 0.012  # metres around that box
+_SKIN = 0.006  # metres past the tolerance within which a whole new surface is the robot's own
+_ARM_DEPTH = 0.12  # metres behind the robot's outline within which a point may be inside it
+_UNCOVERED = 2  # pixels of an object's outline that may be covered while it is in full view
+_DOUBTS = 2  # tests in a row in which a known object must seem to be two
+_CUTS = 4  # the most cuts, one inside another, of a new surface
+_LENIENT = 0.7  # the strictness below which two pieces must pass for one, to be joined
+_LOST = 2.0  # seconds for which an object that has left its place may turn up elsewhere
+_BLANK = 3.0  # seconds after which an object has gone, if its place gives no depth at all
+
+
+class Space(IntEnum):
+    UNSEEN = 0
+    FREE = 1
+    OCCUPIED = 2
+
+
+class SceneMap:
+    """Follows one camera's aligned frames. Points are (N, 3) float32 metres in the base frame.
+
+    `table` is the height of the table's top, and `tolerance` how far the robot may be from its
+    model. Things count within `reach`, which by default is as far as the robot gets.
+    """
+
+    view: View
+    """The latest, which also gives the `support`."""
+
+    def __init__(
+        self, robot: Robot, table: float = 0.0, tolerance: float = 0.008, reach: Reach | None = None
+    ) -> None:
+        reach, self._tolerance = reach or reach_of(robot), tolerance
+        self._viewer = Viewer(np.mean(robot.workspace, axis=0), reach, table, tolerance)
+        self._space, self._loads = FreeSpace(reach, table), Loads(robot)
+        self._tracks: dict[int, Track] = {}  # by their labels, which are used again, unlike ids
+        self._ids, self._turn, self._now = count(1), 0, 0.0
+        self._points, self._labels = np.empty((6, 0), np.float32), np.empty(0, np.int32)
+        self._pixels = np.empty(0, np.int32)  # of the points in view, which come first
+
+    @property
+    def objects(self) -> list[Track]:
+        return [track for track in self._tracks.values() if track.count]
+
+    def points(self, track: Track) -> Array:
+        """An object's points, about 5 mm apart: those in view, then those that are hidden."""
+        return self._points[:3].compress(self._labels == self._label(track), axis=1).T
+
+    def dense_points(self, track: Track) -> Array:
+        """All the latest frame's points on an object, at the camera's resolution and noise."""
+        frame, fit, correction = self._latest
+        valid = frame.frame[np.isfinite(frame.frame).all(1) & (frame.frame[:, 2] > 0)]
+        xyz, pose = columns(correction.points(valid, frame.camera)), fit.base_from_cloud
+        xyz = moved_by(pose, take(xyz, inside(pose, xyz, track.box, _BOX_MARGIN)))
+        verdicts, pixels = self.view.judge(xyz)
+        own = (verdicts == views.SEEN) & (pixels >= 0) & (self.ids().take(pixels) == track.id)
+        return xyz.compress(own, axis=1).T
+
+    def obstacles(self, without: tuple[Track, ...] = ()) -> Array:
+        """The middles of the occupied cells, less some objects'. The support is not among them."""
+        wanted = np.ones(LABELS, bool)
+        wanted[[self._label(track) for track in without if track.count]] = False
+        xyz = self._points[:3].compress(wanted.take(self._labels), axis=1)
+        xyz = xyz.compress(_first_in_cell(xyz, OBSTACLE_CELL), axis=1)
+        return np.asarray((np.floor(xyz / OBSTACLE_CELL) + 0.5) * OBSTACLE_CELL).T
+
+    def space(self, places: ArrayLike) -> Array:
+        """The (N,) `Space` of some places. The support and all under it are occupied."""
+        places = checked("places", places, (None, 3))
+        verdicts = self.view.judge(np.ascontiguousarray(places.T, np.float32))[0]
+        free = (verdicts == views.EMPTY) | self._space.is_free(places)
+        taken = places @ self.view.support[:3] + self.view.support[3] < 0
+        gaps = KDTree(self._points[:3].T).query(places, distance_upper_bound=OBSTACLE_RADIUS)[0]
+        return np.where(taken | np.isfinite(gaps), Space.OCCUPIED, free * Space.FREE)
+
+    def ids(self) -> Array:
+        """The view's (H, W) image of the objects' ids; 0 where it shows none."""
+        table, image = np.zeros(LABELS, int), np.zeros(len(self.view.shows), int)
+        table[list(self._tracks)] = [track.id for track in self._tracks.values()]
+        image[self._pixels] = table[self._labels[: len(self._pixels)]]
+        return image.reshape(-1, self.view.width)
+
+    def join(self, track: Track, piece: Track) -> None:
+        """Make a piece's points another object's."""
+        label = self._label(piece)
+        self._labels[self._labels == label] = self._label(track)
+        del self._tracks[label]
+        piece.count = 0
+        self._measure()
+
+    def update(
+        self,
+        seen: Preprocessed,
+        surface: Surface,
+        joints: Array,
+        fit: Fit,
+        correction: Correction = UNCORRECTED,
+    ) -> None:
+        """`surface` and `joints` are the robot's at the frame's capture, and `fit` the camera's."""
+        self._now, self._latest = seen.seconds, (seen.segmented, fit, correction)
+        view = self._viewer.look(seen.segmented, seen.colour, fit, correction, surface.solids)
+        self.view = view
+        self._space.update(view)
+        self._carry(surface, joints)
+        verdicts, pixels = view.judge(self._points[:3])
+        found = segment(view, self._labels, verdicts, pixels)
+        kept, moved = self._still_hidden(verdicts, pixels, found, surface)
+        labels, new = self._name_new(found, surface)
+        shown = np.flatnonzero(labels != STRAY)
+        self._pixels = view.things.take(shown)
+        self._points = np.hstack([view.points.take(shown, axis=1), self._points.take(kept, axis=1)])
+        self._labels = np.concatenate([labels.take(shown), self._labels.take(kept)])
+        for label in new:
+            self._cut_apart(label, _CUTS)
+        self._review(found)
+        self._measure()
+        for label in moved:
+            if track := self._tracks.get(label):
+                track.anchor = track.centre
+        self._follow_lost()
+
+    def _label(self, track: Track) -> int:
+        return next((label for label, own in self._tracks.items() if own is track), STRAY)
+
+    def _carry(self, surface: Surface, joints: Array) -> None:
+        """Move what a gripper holds to where this frame should show it."""
+        tracks = self._tracks.values()
+        for load, motion in self._loads.update(surface.base_from_link, joints, tracks, self.points):
+            own = np.flatnonzero(self._labels == self._label(load))
+            self._points[:3, own] = moved_by(motion, self._points[:3].take(own, axis=1))
+            load.anchor = motion[:3] @ (*load.centre, 1)
+            load.box = load.box + (load.anchor - load.centre)
+
+    def _still_hidden(
+        self, verdicts: Array, pixels: Array, found: Segments, surface: Surface
+    ) -> tuple[Array, list[int]]:
+        """The indices of the points to remember, and the labels of the objects that have moved."""
+        labels, last = self._labels, slice(len(self._pixels))
+        if self.view.is_still:  # Only noise or motion puts an object in front of its own points.
+            own = (verdicts[last] == views.BEHIND_THING) & (found.behind[last] == labels[last])
+            verdicts[last][own] = views.EMPTY
+        tally = np.bincount(labels * views.VERDICTS + verdicts, minlength=LABELS * views.VERDICTS)
+        tally, stays, moved = tally.reshape(LABELS, -1), np.ones(LABELS, bool), []
+        for label, track in self._tracks.items():
+            row = tally[label].tolist()
+            if row[views.EMPTY] > _MOVED * sum(row):
+                stays[label], track.arm = False, None
+                moved.append(label)
+            elif track.born == track.seen and track.count < _FLEETING:
+                stays[label] = False
+            elif self._now - track.seen > _BLANK and track.arm is None:
+                stays[label] = row[views.NO_DEPTH] < (1 - _MOVED) * sum(row)
+        kept = np.flatnonzero((verdicts >= views.BEHIND_ROBOT) & stays.take(labels))
+        xyz = self._points[:3].take(kept, axis=1)
+        wanted = _first_in_cell(xyz, _MEMORY_CELL)
+        # Nothing is where the robot is. It may have pushed a hidden thing aside.
+        depths = self.view.pixel_from_base[2]
+        behind = depths[:3] @ xyz + depths[3] - self.view.layers[views.DEPTH].take(pixels[kept])
+        near = np.flatnonzero((verdicts[kept] == views.BEHIND_ROBOT) & (behind < _ARM_DEPTH))
+        if len(near):
+            wanted[near] &= surface.distances(xyz.take(near, axis=1))[0] > -self._tolerance / 2
+        return kept[wanted][:MAX_REMEMBERED], moved
+
+    def _name_new(self, found: Segments, surface: Surface) -> tuple[Array, list[int]]:
+        """The view's labels with those of its new surfaces settled, and the new objects' labels."""
+        labels, new = found.labels, []
+        sizes = np.bincount(labels[labels >= LABELS] - LABELS) if found.new else np.empty(0)
+        for each in LABELS + np.argsort(-sizes):  # A crumb may then join a new object.
+            own = np.flatnonzero(labels == each)
+            xyz = self.view.points[:3].take(own, axis=1)
+            gaps = np.sort(
+                surface.distances(np.ascontiguousarray(xyz[:, :: len(own) // 64 + 1]))[0]
+            )
+            if gaps[len(gaps) * 9 // 10] < self._tolerance + _SKIN + 2 * self.view.noise:
+                labels[own] = STRAY
+            elif label := self._owner(xyz):
+                labels[own] = label
+            else:
+                labels[own] = label = self._start(xyz)
+                new += [label] * bool(label)
+        return labels, new
+
+    def _owner(self, xyz: Array) -> int:
+        """The label of the known object of which (3, N) new points show another side, or 0."""
+        middle, any_side = xyz.mean(1), self.view.is_new or xyz.shape[1] <= _CRUMB
+        owners = [
+            (track.size, label)
+            for label, track in self._tracks.items()
+            if (track.arm is not None or (any_side and track.count))
+            and track.encloses(middle, _BOX_MARGIN)
+        ]
+        return min(owners, default=(0, 0))[1]
+
+    def _start(self, xyz: Array) -> int:
+        """The label of a new object with (3, N) points, or 0 if none is left."""
+        if label := next((label for label in range(1, LABELS) if label not in self._tracks), 0):
+            box, now = np.array([xyz.min(1), xyz.max(1)]), self._now
+            self._tracks[label] = Track(next(self._ids), now, now, box.mean(0), box, len(xyz.T))
+        return label
+
+    def _cut_apart(self, label: int, cuts: int, doubts: int = 1) -> None:
+        track, own = self._tracks[label], np.flatnonzero(self._labels == label)
+        points = self._points.take(own, axis=1)
+        piece = cut(points, self.view) if cuts else None
+        track.doubts = 0 if piece is None else track.doubts + 1
+        if piece is not None and track.doubts >= doubts:
+            piece ^= piece[np.square(points[:3].T - track.anchor).sum(1).argmin()]
+            track.doubts, track.size = 0, 0.0
+            if other := self._start(points[:3, piece]):
+                self._labels[own[piece]] = other
+                self._cut_apart(label, cuts - 1)
+                self._cut_apart(other, cuts - 1)
+
+    def _review(self, found: Segments) -> None:
+        """Ask of one object a frame whether it is two, or is one with another that it touches."""
+        for label, track in self._tracks.items():
+            if track.born < self._now:  # A new object's label is not among those found.
+                track.is_covered = bool(found.covered[label] > _UNCOVERED or not found.shown[label])
+                track.alone += not (track.is_covered or found.partners[label])
+        if not (labels := sorted(self._tracks)):
+            return
+        self._turn = label = next((label for label in labels if label > self._turn), labels[0])
+        track, other = self._tracks[label], self._tracks.get(int(found.partners[label]))
+        if other and _may_be_one(track, other):
+            both = (self._labels == label) | (self._labels == found.partners[label])
+            if cut(self._points.compress(both, axis=1), self.view, _LENIENT) is None:
+                self.join(*sorted([track, other], key=lambda t: (not t.is_chosen, t.id)))
+                return
+        if track.arm is None and not track.is_jointed:
+            self._cut_apart(label, _CUTS, _DOUBTS)
+
+    def _measure(self) -> None:
+        counts, boxes, colours = _measure(self._points, self._labels, len(self._pixels))
+        for label, track in self._tracks.items():
+            total, shown = counts[label].tolist()
+            if 0 < total < _MIN_POINTS and not shown:
+                self._labels[self._labels == label], total = 0, 0
+            track.count, track.seen = total, self._now if shown else track.seen
+            if total:
+                track.measure(boxes[label], colours[label])
+
+    def _follow_lost(self) -> None:
+        """An object that has left its place is the nearest like one that has appeared since."""
+        lost = [track for track in self._tracks.values() if not track.count]
+        young = [track for track in self.objects if track.born > self._now - _LOST] if lost else []
+        pairs = [(old.gap_to(new), old, new) for old in lost for new in young]
+        for gap, old, new in sorted(pairs, key=lambda pair: pair[0]):
+            if gap < math.inf and new.count and not old.count:
+                self.join(old, new)
+                old.anchor = old.centre
+        for track in lost:
+            patience = _LOST if track.born < track.seen or track.is_chosen else 0
+            if not track.count and track.arm is None and abs(self._now - track.seen) > patience:
+                del self._tracks[self._label(track)]
+
+
+def _may_be_one(first: Track, second: Track) -> bool:
+    pair = first, second
+    known = all(t.is_distinct for t in pair) or all(t.is_chosen for t in pair)
+    return not (known or any(t.was_held for t in pair))
+
+
+def reach_of(robot: Robot) -> Reach:
+    """The ball in which the robot and its load stay."""
+    lower, upper = np.transpose([(drive.lower, drive.upper) for drive in robot.drives.values()])
+    postures = np.random.default_rng(0).uniform(lower, upper, (_POSTURES, len(lower)))
+    origins = Kinematics(robot).forward(postures)[..., :3, 3]
+    height = max(float(origins[..., 2].max() - np.hypot(*origins.T[:2]).max()), 0.0)
+    radius = np.linalg.norm(origins - (0, 0, height), axis=-1).max()
+    return Reach(height, float(radius + _BEYOND_LINKS))
+
+
+@finite_kernel
+def _first_in_cell(xyz: Floats2D, cell: float) -> Array:
+    """An (N,) mask. Cells that share a slot of its table may keep more than one point."""
+    first, table = empty(xyz.shape[1], np.bool_), zeros(1 << 14, np.uint32)
+    for k in range(len(first)):
+        name = 1 << 30
+        for axis in range(3):
+            name += (int(np.floor(xyz[axis, k] / np.float32(cell))) & 1023) << (10 * axis)
+        slot = np.uint32(name * 0x9E3779B1) >> np.uint32(18)
+        first[k], table[slot] = table[slot] != name, name
+    return first
+
+
+@finite_kernel
+def _measure(points: Floats2D, labels: Integers32, shown: int) -> tuple[Array, Array, Array]:
+    """For each label: its points and those in view, its (2, 3) box, and its mean colour."""
+    counts, boxes = zeros((LABELS, 2), np.int64), empty((LABELS, 2, 3), np.float64)
+    colours = zeros((LABELS, 3), np.float64)
+    for k in range(len(labels)):
+        own = np.uint32(labels[k])
+        for axis in range(3):
+            at = np.float64(points[axis, k])
+            boxes[own, 0, axis] = min(boxes[own, 0, axis], at) if counts[own, 0] else at
+            boxes[own, 1, axis] = max(boxes[own, 1, axis], at) if counts[own, 0] else at
+            colours[own, axis] += points[3 + axis, k]
+        counts[own, 0] += 1
+        counts[own, 1] += k < shown
+    for own in range(LABELS):
+        for axis in range(3):
+            colours[own, axis] /= max(counts[own, 0], 1)
+    return counts, boxes, colours

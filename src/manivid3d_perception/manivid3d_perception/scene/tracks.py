@@ -1,0 +1,128 @@
+"""What is known of one object over time, and how a gripper is seen to carry it."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from manivid3d_core.arrays import Array
+from manivid3d_description.grips import Grips
+from manivid3d_description.model import Robot
+
+_SHRINKING = 0.99  # the share of its size that an object keeps for each frame that shows less
+_LEAP = 0.2  # metres that an object may have gone unseen, and keep its id
+_NEARBY = 0.05  # metres within which any small part of it will do
+_SMALLER = 0.5  # the least factor on its size at which it is recognised farther off
+_LARGER = 1.6  # and the greatest
+_OTHER_HUE = 0.12  # the distance in shares of red, green and blue at which it is another object
+_DISTINCT = 3  # frames in which an object must have stood alone and in full view
+# A gripper's gap is given as a share of its widest.
+_WIDE_OPEN = 0.93  # fingers that are wider hold nothing
+_SHUT = 0.04  # nor do fingers that are narrower
+_LET_GO = 0.05  # fingers that have opened by so much no longer hold their load
+_SLACK = 0.01  # metres by which what is seen of a load may fall short of the fingers
+
+
+@dataclass(eq=False)
+class Track:
+    """One object. Places are (3,) metres in the base frame."""
+
+    id: int
+    """It stays the same while the object is followed, and is never given to another."""
+    born: float
+    """The capture time of the first frame that showed it."""
+    seen: float
+    """And of the latest."""
+    anchor: Array
+    """If the object turns out to be two, the one nearer to this place keeps the id."""
+    box: Array
+    """(2, 3): the lowest and the highest corner of its points, or of the last that it had."""
+    count: int
+    """Its points, in view or remembered. With none, it has left the place where it was."""
+    colour: Array = field(default_factory=lambda: np.zeros(3))
+    """Its mean RGB, from 0 to 255; zeros without colour."""
+    size: float = 0.0
+    """The diagonal of its box, at about its fullest."""
+    arm: int | None = None
+    """The arm that holds it."""
+    was_held: bool = False
+    is_covered: bool = True
+    """Whether the robot or a nearer thing borders on it in the latest view."""
+    alone: int = 0
+    """Frames in which nothing touched or covered it."""
+    doubts: int = 0
+    """Tests in a row in which it seemed to be two objects."""
+    is_chosen: bool = False
+    """A goal names it, so it never takes another's id."""
+    is_jointed: bool = False
+    """It is known to have parts, so it is never cut."""
+
+    @property
+    def centre(self) -> Array:
+        return np.asarray((self.box[0] + self.box[1]) / 2)
+
+    @property
+    def is_distinct(self) -> bool:
+        """Whether it is known to be a whole object, and no piece of another."""
+        return self.alone >= _DISTINCT or self.was_held
+
+    def measure(self, box: Array, colour: Array) -> None:
+        self.box, self.colour = box, colour
+        self.size = max(_SHRINKING * self.size, math.dist(*box.tolist()))
+
+    def encloses(self, place: Array, margin: float) -> bool:
+        return bool(((self.box[0] - margin < place) & (place < self.box[1] + margin)).all())
+
+    def gap_to(self, later: "Track") -> float:
+        """Metres to an object that may be this one in a new place; infinite if it cannot be."""
+        if later.born <= self.seen or later.is_chosen:
+            return math.inf
+        gap = math.dist(self.centre, later.centre)
+        fits = _SMALLER * self.size * (gap > _NEARBY) < later.size < _LARGER * self.size
+        if self.colour.any() and later.colour.any():
+            hues = (colour / colour.sum() for colour in (self.colour, later.colour))
+            fits &= math.dist(*hues) < _OTHER_HUE
+        return gap if fits and gap < _LEAP else math.inf
+
+
+class Loads:
+    """Tells from the joints alone which object each gripper holds."""
+
+    def __init__(self, robot: Robot) -> None:
+        self._grips, self._tools = Grips(robot), robot.tools
+        self._widest = [arm.max_opening for arm in robot.arms]
+        self._loads: list[Track | None] = [None] * len(robot.arms)
+        self._gaps = [math.inf] * len(robot.arms)  # the narrowest since each load was taken
+        self._base_from_tool: Array | None = None
+
+    def update(
+        self,
+        base_from_link: Array,
+        joints: Array,
+        tracks: Iterable[Track],
+        points_of: Callable[[Track], Array],
+    ) -> list[tuple[Track, Array]]:
+        """Each load, with its (4, 4) motion since the last call, when the tracks were measured."""
+        before, self._base_from_tool = self._base_from_tool, base_from_link[self._tools]
+        moves = []
+        for arm, gap in enumerate(((self._grips.openings(joints) + 1) / 2).tolist()):
+            load = self._loads[arm]
+            grips = _SHUT < gap < min(_WIDE_OPEN, self._gaps[arm] + _LET_GO)
+            if load and not (grips and load.arm == arm):
+                load.arm, load = None if load.arm == arm else load.arm, None
+            elif before is not None and grips and not load and gap <= self._gaps[arm] + 1e-3:
+                tool, metres = before[arm, :3, 3], gap * self._widest[arm]
+                near = (t for t in tracks if t.count and t.encloses(tool, _SLACK))
+                load = next((t for t in near if _fills(points_of(t), tool, metres)), None)
+            if load and before is not None:
+                load.arm, load.was_held = arm, True
+                moves.append((load, self._base_from_tool[arm] @ np.linalg.inv(before[arm])))
+            self._loads[arm], self._gaps[arm] = load, min(gap, self._gaps[arm]) if load else gap
+        return moves
+
+
+def _fills(points: Array, tool: Array, gap: float) -> bool:
+    """Whether (N, 3) points lie between fingers that are `gap` apart, and are as wide."""
+    near = np.linalg.norm(points - tool, axis=1).min() < gap / 2 + _SLACK
+    return bool(near and np.ptp(points, axis=0)[:2].max() > gap - _SLACK)

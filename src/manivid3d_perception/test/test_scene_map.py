@@ -1,0 +1,230 @@
+"""The scene's map, on rendered frames of shapes whose places are known."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from manivid3d_core.transforms import apply, compose, invert
+from manivid3d_description.distance import signed_distance
+from manivid3d_description.model import box, cylinder, find_robot, sphere
+from manivid3d_description.solids import Figure
+from manivid3d_description.surface import Surface, body_of
+from manivid3d_motion.actions import ControlSettings, control_for
+from manivid3d_perception.camera import Camera, Frame
+from manivid3d_perception.frames import columns
+from manivid3d_perception.pose.correction import Correction
+from manivid3d_perception.pose.registration import Fit
+from manivid3d_perception.preprocess import PreprocessSettings, preprocess
+from manivid3d_perception.readers import read_cloud
+from manivid3d_perception.scene import scene_map
+from manivid3d_perception.scene.scene_map import OBSTACLE_RADIUS, SceneMap, Space
+from manivid3d_perception.scene.view import Reach
+from manivid3d_sim.sensors.depth import DepthSensor
+from manivid3d_sim.sensors.depth_models import MODELS, RealSensor
+from manivid3d_sim.sensors.views import View
+
+ROBOT = find_robot("airbot-play")
+CONTROL = control_for(ROBOT, ControlSettings())
+ASIDE = (0.2, -0.25, 0.2, 0, 1)  # a tool state that hides nothing from the front
+
+
+def cube(x, y, z=0.02):
+    return box((0.04, 0.04, 0.04), (x, y, z))
+
+
+def can(x, y, radius=0.03, height=0.1):
+    return cylinder(radius, height, (x, y, height / 2))
+
+
+def cup(x, y, radius):
+    turns = np.arange(16) * np.pi / 8
+    spots = zip(x + radius * np.cos(turns), y + radius * np.sin(turns), turns, strict=True)
+    return [box((0.004, 0.4 * radius, 0.08), (a, b, 0.04), (0, 0, turn)) for a, b, turn in spots]
+
+
+def solids_of(shapes):
+    return Figure([shapes]).place(np.eye(4)[None])
+
+
+class Rig:
+    """Shows a map one frame after another, from poses that are a few millimetres off."""
+
+    def __init__(self, sensor=None):
+        self.map, self.sensor = SceneMap(ROBOT), sensor or DepthSensor(320, 240, 0.001)
+        self.rng, self.frames = np.random.default_rng(0), 0
+
+    def show(self, shapes, tool=ASIDE, yaw=0.0, frames=1, change=lambda frame: frame, **known):
+        joints = CONTROL.solve(np.array(tool, float))
+        surface = body_of(ROBOT).at(joints)
+        self.pose = pose = View(yaw, np.radians(40)).base_from_camera(ROBOT)
+        world = surface.solids.joined(solids_of(shapes)) if shapes else surface.solids
+        for _ in range(frames):
+            depth, self.frames = self.sensor.capture(world, pose, self.rng), self.frames + 1
+            frame = change(Frame.from_depth(depth, self.sensor.intrinsics, self.frames / 10))
+            fit = Fit(compose(np.eye(3), self.rng.uniform(-0.003, 0.003, 3)) @ pose)
+            self.map.update(preprocess(frame, PreprocessSettings()), surface, joints, fit, **known)
+        return self.map
+
+    def at(self, *place):
+        """The one object whose middle is there."""
+        near = [t for t in self.map.objects if np.abs(t.centre[:2] - place).max() < 0.015]
+        assert len(near) == 1, [t.centre for t in self.map.objects]
+        return near[0]
+
+
+@pytest.mark.parametrize(("model", "noise"), [("d435", 0.006), ("l515", 0.004)])
+def test_a_moving_arms_noise_is_no_obstacle_and_a_cube_is(model, noise):
+    rig, shapes = Rig(RealSensor(MODELS[model], 424, 240, noise, 1.0)), [cube(0.35, 0.15)]
+    for y in np.linspace(-0.2, 0.05, 12):
+        obstacles = rig.show(shapes, (0.3, y, 0.1, 0, 1), yaw=0.5).obstacles()
+        assert signed_distance(solids_of(shapes), columns(obstacles)).max() < 0.03
+    assert np.linalg.norm(obstacles - (0.35, 0.15, 0.04), axis=1).min() < 0.015
+
+
+def test_the_obstacles_balls_cover_the_points_of_all_but_the_target():
+    rig = Rig()
+    scene = rig.show([cube(0.3, 0.1), can(0.35, 0)])
+    obstacles = scene.obstacles(without=(rig.at(0.3, 0.1),))
+    gaps = np.linalg.norm(scene.points(rig.at(0.35, 0))[:, None] - obstacles, axis=2)
+    assert max(gaps.min(0).max(), gaps.min(1).max()) <= OBSTACLE_RADIUS + 1e-6
+
+
+def test_what_the_arm_hides_is_remembered_and_what_has_gone_is_forgotten():
+    rig, before = Rig(), (0.36, 0, 0.05, 0, -1)
+    rig.show([cube(0.22, 0)], frames=2)
+    track, count = rig.at(0.22, 0), rig.at(0.22, 0).count
+    scene = rig.show([cube(0.22, 0)], before, frames=40)
+    assert not (scene.ids() == track.id).any()
+    assert rig.at(0.22, 0) is track and track.count > 0.7 * count
+    assert not len(rig.show([]).obstacles())
+
+
+def test_space_is_unseen_behind_a_thing_until_the_camera_looks_there():
+    rig, shapes = Rig(), [box((0.04, 0.2, 0.15), (0.35, 0.05, 0.075))]
+    places = (0.45, 0.05, 0.05), (0.37, 0.05, 0.1), (0.27, 0.08, 0.04), (0.4, 0.3, -0.02)
+    free, occupied = Space.FREE, Space.OCCUPIED
+    assert rig.show(shapes).space(places).tolist() == [free, occupied, Space.UNSEEN, occupied]
+    assert rig.show(shapes, yaw=2.4).space(places).tolist() == [free, occupied, free, occupied]
+
+
+@pytest.mark.parametrize(
+    ("shapes", "places"),
+    [
+        ([can(0.33, 0.03), can(0.33, 0.09)], [(0.33, 0.03), (0.33, 0.09)]),
+        ([sphere(0.03, (0.33, y, 0.03)) for y in (0, 0.06)], [(0.33, 0), (0.33, 0.06)]),
+        ([cube(0.33, 0), box((0.04, 0.06, 0.1), (0.33, 0.05, 0.05))], [(0.33, 0), (0.33, 0.05)]),
+        (
+            [box((0.12, 0.16, 0.02), (0.33, 0.05, 0.01)), cube(0.34, 0.08, 0.04)],
+            [(0.33, 0.05), (0.34, 0.08)],
+        ),
+        ([can(0.33, 0, 0.035, 0.14), can(0.33, 0, 0.012, 0.2)], [(0.335, 0)]),
+        (cup(0.33, 0.05, 0.04), [(0.33, 0.05)]),
+        (cup(0.33, 0.05, 0.08), [(0.33, 0.05)]),
+    ],
+    ids=["cans", "balls", "step", "stack", "bottle", "cup", "bowl"],
+)
+def test_things_that_touch_are_split_and_hollow_or_necked_ones_are_not(shapes, places):
+    rig = Rig()
+    assert len(rig.show(shapes, frames=5).objects) == len(places)
+    assert len({rig.at(*place) for place in places}) == len(places)
+
+
+def test_only_colour_splits_two_flush_cubes():
+    shapes, plain, rig = [cube(0.33, 0.03), cube(0.33, 0.07)], Rig(), Rig()
+
+    def painted(frame):
+        left = apply(rig.pose, frame.points)[:, 1:2] < 0.05
+        return replace(frame, colour=np.where(left, (200, 30, 30), (30, 60, 200)).astype(np.uint8))
+
+    assert len(plain.show(shapes).objects) == 1
+    rig.show(shapes, change=painted)
+    assert rig.at(0.33, 0.03).colour[0] > 150 > rig.at(0.33, 0.07).colour[0]
+
+
+def test_identical_cubes_keep_their_ids_as_they_move_and_meet_and_the_camera_jumps():
+    rig, still = Rig(), [cube(0.35, -0.05), cube(0.25, 0.02)]
+    rig.show([*still, cube(0.35, 0.15)], frames=5)
+    tracks = [rig.at(0.35, -0.05), rig.at(0.25, 0.02), rig.at(0.35, 0.15)]
+    for y in (0.14, 0.07, 0.04, 0.02, 0.0, -0.01):  # It ends flush with the first.
+        rig.show([*still, cube(0.35, y)])
+    for yaw in (0.0, 1.7):
+        scene = rig.show([*still, cube(0.35, -0.01)], yaw=yaw, frames=6)
+        assert [rig.at(0.35, -0.05), rig.at(0.25, 0.02), rig.at(0.35, -0.01)] == tracks
+        assert len(scene.objects) == 3
+
+
+def test_a_load_goes_with_the_gripper_even_unseen_and_stays_where_it_is_let_go():
+    rig = Rig()
+    rig.show([cube(0.3, 0)], frames=2)
+    track = rig.at(0.3, 0)
+
+    def blind(frame):
+        return replace(frame, points=0 * frame.points)
+
+    for opening in (1, 0.2, 0.15):
+        rig.show([cube(0.3, 0)], (0.3, 0, 0.025, 0, opening))
+    rig.show([], (0.25, 0.1, 0.125, 0, 0.15), change=blind)
+    assert track.arm == 0 and np.abs(track.centre - (0.25, 0.1, 0.12)).max() < 0.015
+    for tool in ((0.3, 0.12, 0.025, 0, 0.15), (0.3, 0.12, 0.025, 0, 1), ASIDE):
+        rig.show([cube(0.3, 0.12)], tool)
+    assert rig.map.objects == [rig.at(0.3, 0.12)] == [track] and track.arm is None
+
+
+def test_memory_is_bounded_under_a_circling_camera(monkeypatch):
+    rig, shapes = Rig(), [can(0.35, 0.1), cube(0.3, 0)]
+    counts = [sum(t.count for t in rig.show(shapes, yaw=n / 2).objects) for n in range(50)]
+    area = 2 * np.pi * 0.03 * 0.1 + np.pi * 0.03**2 + 5 * 0.04**2
+    assert max(counts) < 2 * area / 0.004**2
+    monkeypatch.setattr(scene_map, "MAX_REMEMBERED", 10)
+    assert sum(t.count for t in rig.show(shapes).objects) <= (rig.map.ids() > 0).sum() + 10
+
+
+def as_cloud(frame):
+    return Frame(np.random.default_rng(0).permutation(frame.points))
+
+
+def through_a_lens(frame):
+    ideal = frame.camera
+    lens = Camera(ideal.width, ideal.height, ideal.intrinsics, (-0.3, 0.1, 0, 0, 0))
+    v, u = np.indices((ideal.height, ideal.width)).reshape(2, -1)
+    x, y = np.nan_to_num(ideal.pixels(lens.rays(np.column_stack([u, v])))).round().astype(int).T
+    depth = np.pad(frame.points[:, 2].reshape(ideal.height, -1), 200)[y + 200, x + 200]
+    return Frame(lens.deproject(depth.reshape(ideal.height, -1)), lens)
+
+
+def too_deep(frame):
+    return replace(frame, points=frame.points * np.float32(1.25))
+
+
+@pytest.mark.parametrize("change", [as_cloud, through_a_lens, too_deep])
+def test_any_source_gives_an_objects_own_dense_points(change):
+    rig, shapes = Rig(DepthSensor(640, 480, 0.001)), [can(0.4, 0.3), cube(0.3, 0)]
+    known = {"correction": Correction(0.8 * np.eye(3))} if change is too_deep else {}
+    scene = rig.show(shapes, change=change, **known)
+    dense = scene.dense_points(track := rig.at(0.4, 0.3))
+    assert len(scene.objects) == 2 and len(dense) > 3 * track.count
+    assert np.abs(signed_distance(solids_of(shapes[:1]), columns(dense))).max() < 0.01
+
+
+@pytest.mark.parametrize(
+    ("name", "pixels"),
+    [
+        ("milk_cartoon_all_small_clorox", [(130, 220), (280, 150), (450, 170)]),
+        ("table_scene_mug_stereo_textured", [(380, 320)]),
+    ],
+)
+def test_real_cartons_bottles_and_mugs_come_out_whole(reference_data, name, pixels):
+    cloud = read_cloud(reference_data / "depth" / "tabletop" / f"{name}.pcd")
+    seen = preprocess(Frame(cloud), PreprocessSettings())
+    *up, height = seen.segmented.plane
+    left = np.cross(up, (0, 0, 1)) / np.linalg.norm(np.cross(up, (0, 0, 1)))
+    pose = compose(np.array([np.cross(left, up), left, up]), (-0.45, 0, height))
+    body, home = body_of(ROBOT), np.array(ROBOT.home)
+    absent = Surface(body, compose(np.eye(3), (-5, 0, 0)) @ body.frames(home))
+    scene = SceneMap(ROBOT, reach=Reach(0.0, 1.0))
+    scene.update(seen, absent, home, Fit(pose))
+    spots = [np.nanmedian(cloud.reshape(480, 640, 3)[v - 3 : v + 3, u], axis=0) for u, v in pixels]
+    seen_at = [apply(invert(pose), scene.points(track)) for track in scene.objects]
+    on = [[np.linalg.norm(own - spot, axis=1).min() < 0.01 for spot in spots] for own in seen_at]
+    assert sorted(on) == sorted(np.eye(len(pixels), dtype=bool).tolist())
