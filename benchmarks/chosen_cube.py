@@ -19,12 +19,9 @@ from scipy.spatial.distance import pdist
 import manivid3d
 from manivid3d_core.arrays import Array
 from manivid3d_core.compute import keep_freed_memory
-from manivid3d_core.transforms import apply, invert
-from manivid3d_description.distance import signed_distance
-from manivid3d_description.render import render_depth
-from manivid3d_perception.frames import columns, deproject
 from manivid3d_sim.batch import BatchSim, Purpose, episode_rng
 from manivid3d_sim.sensors.depth import DepthSensor
+from manivid3d_sim.sensors.pointing import point_at
 from manivid3d_sim.task import Start
 from manivid3d_sim.tasks.cube_lift import CubeLift
 
@@ -34,7 +31,6 @@ SCENES = ("clean", "d435+l515+room+dynamics+delay+moving-camera")
 GAP = 0.01  # metres between the circles around two cubes, at least
 LIFTED = 0.02  # metres off the table at which another cube counts as lifted
 SHOVED = 0.02  # metres after which it counts as moved
-SHOWN = 0.25  # the share of a face's pixels that must show, for a user to point at the cube
 SETTLED = 6  # frames after which the camera has been found, and the first small motion is over
 
 
@@ -58,15 +54,8 @@ class ThreeCubes(CubeLift):
 
 def pointer(sim: BatchSim) -> Array:
     """The pixel in the middle of what shows of the cube or, if it is hidden, its true centre."""
-    stage, pose, lens = sim.stages[0], sim.base_from_camera[0, 0], sim.intrinsics(0)
-    solids, image = sim.solids.world(0), np.empty(stage.sensor.shape, np.float32)
-    exact = render_depth(stage.around(solids), pose, lens, image, stage.floor)
-    cube = solids.only(sim.owners == len(sim.robot.links))
-    on = np.abs(signed_distance(cube, columns(apply(pose, deproject(exact, lens))))) < 1e-4
-    pixels, centre = np.argwhere(on.reshape(exact.shape))[:, ::-1], sim.state.props["cube"].position
-    if len(pixels) < SHOWN * (0.04 * lens[0, 0] / apply(invert(pose), centre)[0, 2]) ** 2:
-        return centre[0]
-    return pixels[np.square(pixels - pixels.mean(0)).sum(1).argmin()]
+    found = point_at(sim, 0)
+    return np.array(found[0]) if found else sim.state.props["cube"].position[0]
 
 
 def measure(scene: str, episodes: range = range(EPISODES), seed: int = 0) -> dict[str, Any]:

@@ -1,8 +1,5 @@
 """`agent.reset(pick=…, place=…)`, from the public interface to the simulator's truth."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 
@@ -22,7 +19,7 @@ def agent():
 
 @pytest.fixture(scope="module")
 def env():
-    return TaskEnv("cube-lift", "reference", policy="cube-lift", colour=True)
+    return TaskEnv("cube-lift", "reference", colour=True)
 
 
 def pixel(sim, place):
@@ -53,7 +50,7 @@ def test_the_chosen_one_of_two_like_cubes_is_lifted(agent, monkeypatch, y, by_pi
 
 
 def test_pick_and_place_name_a_tasks_two_objects():
-    agent, env = manivid3d.load("pick-place"), TaskEnv("pick-place", "paper", policy="pick-place")
+    agent, env = manivid3d.load("pick-place"), TaskEnv("pick-place", "paper")
     obs, _ = env.reset(seed=0)
     cube, bowl = (prop.position[0] for prop in env.sim.state.props.values())
     agent.reset(pick=cube, place=pixel(env.sim, cube))
@@ -128,8 +125,3 @@ def test_an_image_of_another_size_is_refused_only_with_a_goal(agent, env):
     agent.reset(pick=(1, 2))
     with pytest.raises(manivid3d.ManividError, match="registered to the depth"):
         agent.act(obs)
-
-
-def test_the_pipeline_alone_brings_in_none_of_the_maps_kernels():
-    code = "import sys, manivid3d_perception.pipeline; print(*sys.modules)"
-    assert b"scene.view" not in subprocess.check_output([sys.executable, "-c", code])

@@ -208,13 +208,16 @@ def test_any_source_gives_an_objects_own_dense_points(change):
 
 
 @pytest.mark.parametrize(
-    ("name", "pixels"),
+    ("name", "things"),
     [
-        ("milk_cartoon_all_small_clorox", [(130, 220), (280, 150), (450, 170)]),
-        ("table_scene_mug_stereo_textured", [(380, 320)]),
+        (
+            "milk_cartoon_all_small_clorox",
+            [[(115, 150), (165, 260)], [(280, 80), (280, 200)], [(425, 180), (475, 215)]],
+        ),
+        ("table_scene_mug_stereo_textured", [[(380, 320), (380, 245), (487, 295)]]),
     ],
 )
-def test_real_cartons_bottles_and_mugs_come_out_whole(reference_data, name, pixels):
+def test_real_cartons_bottles_and_mugs_come_out_whole(reference_data, name, things):
     cloud = read_cloud(reference_data / "depth" / "tabletop" / f"{name}.pcd")
     seen = preprocess(Frame(cloud), PreprocessSettings())
     *up, height = seen.segmented.plane
@@ -224,7 +227,15 @@ def test_real_cartons_bottles_and_mugs_come_out_whole(reference_data, name, pixe
     absent = Surface(body, compose(np.eye(3), (-5, 0, 0)) @ body.frames(home))
     scene = SceneMap(ROBOT, reach=Reach(0.0, 1.0))
     scene.update(seen, absent, home, Fit(pose))
-    spots = [np.nanmedian(cloud.reshape(480, 640, 3)[v - 3 : v + 3, u], axis=0) for u, v in pixels]
-    seen_at = [apply(invert(pose), scene.points(track)) for track in scene.objects]
-    on = [[np.linalg.norm(own - spot, axis=1).min() < 0.01 for spot in spots] for own in seen_at]
-    assert sorted(on) == sorted(np.eye(len(pixels), dtype=bool).tolist())
+    # The stereo camera's mismatches leave a crumb beside the mug.
+    objects = [track for track in scene.objects if track.count > 15]
+    points = [apply(invert(pose), scene.points(track)) for track in objects]
+
+    def owner(u, v):
+        spot = np.nanmedian(cloud.reshape(480, 640, 3)[v - 3 : v + 3, u], axis=0)
+        gaps = [np.linalg.norm(own - spot, axis=1).min() for own in points]
+        assert min(gaps) < 0.01
+        return int(np.argmin(gaps))
+
+    owners = [sorted({owner(*pixel) for pixel in pixels}) for pixels in things]
+    assert sorted(owners) == [[index] for index in range(len(objects))]

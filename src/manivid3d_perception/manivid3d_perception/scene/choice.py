@@ -1,5 +1,6 @@
 """Finds the object that a pointer names in the scene's map, and gives a policy its points."""
 
+import math
 from itertools import product
 
 import numpy as np
@@ -16,7 +17,7 @@ from manivid3d_perception.scene.tracks import Track
 from manivid3d_perception.stages.sampling import farthest_points
 
 _LOOKS = 8  # frames in which a low object may yet rise out of the noise, or a hole may close
-_GLIMPSES = 12  # frames for which a policy waits for a fuller first view of a covered object
+_GLIMPSE = 0.8  # seconds for which a policy waits for a fuller first view of a covered object
 _NEAR = 0.02  # metres from a named point within which its object must be
 _SAMPLES = 400  # depths by which a moved camera is noticed before the object is found
 _SHIFTED = 0.04  # the median change in them, as a share, at which it has moved
@@ -35,7 +36,8 @@ class Choice:
         """Why the arm must wait; empty if it need not."""
         self.is_refused = False
         """Whether that fault is final."""
-        self._looks = self._glimpses = self._missing = 0
+        self._looks = self._missing = 0
+        self._waits_until = math.inf
         self._first: Array | None = None
 
     def check(self, frame: Segmented) -> None:
@@ -79,12 +81,11 @@ class Choice:
         if self.track is None:
             return _NOTHING
         points = scene.points(self.track)
-        if self._glimpses < _GLIMPSES:
+        if scene.seconds < self._waits_until:
             # With no points, the agent scouts, which uncovers an object that the arm half hides.
-            poor = self.track.is_covered and len(points) < self._points
-            self._glimpses = self._glimpses + 1 if poor else _GLIMPSES
-            if poor:
+            if self.track.is_covered and len(points) < self._points:
                 return _NOTHING
+            self._waits_until = -math.inf
         return np.asarray(points[farthest_points(columns(points), self._points)])
 
     def _refuse(self, reason: str) -> None:
@@ -138,6 +139,7 @@ class Choice:
             self._refuse("names the same object as pick does")
             return
         self.track, track.is_chosen, kind = track, True, self._kind
+        self._waits_until = scene.seconds + _GLIMPSE
         if kind and kind.span:  # The policy knows a laptop or a cabinet with all its parts.
             track.is_jointed = True
             for part in scene.objects:

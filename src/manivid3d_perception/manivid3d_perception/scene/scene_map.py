@@ -79,7 +79,9 @@ class SceneMap:
         self._viewer = Viewer(np.mean(robot.workspace, axis=0), reach, table, tolerance)
         self._space, self._loads = FreeSpace(reach, table), Loads(robot)
         self._tracks: dict[int, Track] = {}  # by their labels, which are used again, unlike ids
-        self._ids, self._turn, self._now = count(1), 0, 0.0
+        self._ids, self._turn = count(1), 0
+        self.seconds = 0.0
+        """The latest frame's capture time."""
         self._points, self._labels = np.empty((6, 0), np.float32), np.empty(0, np.int32)
         self._pixels = np.empty(0, np.int32)  # of the points in view, which come first
 
@@ -142,7 +144,7 @@ class SceneMap:
         correction: Correction = UNCORRECTED,
     ) -> None:
         """`surface` and `joints` are the robot's at the frame's capture, and `fit` the camera's."""
-        self._now, self._latest = seen.seconds, (seen.segmented, fit, correction)
+        self.seconds, self._latest = seen.seconds, (seen.segmented, fit, correction)
         view = self._viewer.look(seen.segmented, seen.colour, fit, correction, surface.solids)
         self.view = view
         self._space.update(view)
@@ -193,7 +195,7 @@ class SceneMap:
                 moved.append(label)
             elif track.born == track.seen and track.count < _FLEETING:
                 stays[label] = False
-            elif self._now - track.seen > _BLANK and track.arm is None:
+            elif self.seconds - track.seen > _BLANK and track.arm is None:
                 stays[label] = row[views.NO_DEPTH] < (1 - _MOVED) * sum(row)
         kept = np.flatnonzero((verdicts >= views.BEHIND_ROBOT) & stays.take(labels))
         xyz = self._points[:3].take(kept, axis=1)
@@ -239,7 +241,7 @@ class SceneMap:
     def _start(self, xyz: Array) -> int:
         """The label of a new object with (3, N) points, or 0 if none is left."""
         if label := next((label for label in range(1, LABELS) if label not in self._tracks), 0):
-            box, now = np.array([xyz.min(1), xyz.max(1)]), self._now
+            box, now = np.array([xyz.min(1), xyz.max(1)]), self.seconds
             self._tracks[label] = Track(next(self._ids), now, now, box.mean(0), box, len(xyz.T))
         return label
 
@@ -259,7 +261,7 @@ class SceneMap:
     def _review(self, found: Segments) -> None:
         """Ask of one object a frame whether it is two, or is one with another that it touches."""
         for label, track in self._tracks.items():
-            if track.born < self._now:  # A new object's label is not among those found.
+            if track.born < self.seconds:  # A new object's label is not among those found.
                 track.is_covered = bool(found.covered[label] > _UNCOVERED or not found.shown[label])
                 track.alone += not (track.is_covered or found.partners[label])
         if not (labels := sorted(self._tracks)):
@@ -280,14 +282,16 @@ class SceneMap:
             total, shown = counts[label].tolist()
             if 0 < total < _MIN_POINTS and not shown:
                 self._labels[self._labels == label], total = 0, 0
-            track.count, track.seen = total, self._now if shown else track.seen
+            track.count, track.seen = total, self.seconds if shown else track.seen
             if total:
                 track.measure(boxes[label], colours[label])
 
     def _follow_lost(self) -> None:
         """An object that has left its place is the nearest like one that has appeared since."""
         lost = [track for track in self._tracks.values() if not track.count]
-        young = [track for track in self.objects if track.born > self._now - _LOST] if lost else []
+        young = (
+            [track for track in self.objects if track.born > self.seconds - _LOST] if lost else []
+        )
         pairs = [(old.gap_to(new), old, new) for old in lost for new in young]
         for gap, old, new in sorted(pairs, key=lambda pair: pair[0]):
             if gap < math.inf and new.count and not old.count:
@@ -295,7 +299,7 @@ class SceneMap:
                 old.anchor = old.centre
         for track in lost:
             patience = _LOST if track.born < track.seen or track.is_chosen else 0
-            if not track.count and track.arm is None and abs(self._now - track.seen) > patience:
+            if not track.count and track.arm is None and abs(self.seconds - track.seen) > patience:
                 del self._tracks[self._label(track)]
 
 
