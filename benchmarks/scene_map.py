@@ -88,7 +88,7 @@ class Moment:
 
 
 def episode(camera: str, gap: float, seed: int) -> Iterator[tuple[Moment, Array]]:
-    """The map in each frame, and the (H, W) image of the things that its view truly shows."""
+    """The map in each judged frame, and the thing that each pixel of its view shows, or -1."""
     rng = np.random.default_rng(seed)
     shapes, radii = zip(*(thing(rng) for _ in range(5)), strict=True)
     at, yaws, figure = places(rng, list(radii), gap), rng.uniform(0, np.pi, 5), Figure(shapes)

@@ -154,6 +154,15 @@ def test_identical_cubes_keep_their_ids_as_they_move_and_meet_and_the_camera_jum
         assert len(scene.objects) == 3
 
 
+def test_a_twin_that_the_arm_uncovers_does_not_take_a_lost_objects_id():
+    rig, before = Rig(), (0.36, 0, 0.05, 0, -1)
+    rig.show([cube(0.22, 0), cube(0.3, 0.15)], before, frames=2)
+    lost = rig.at(0.3, 0.15)
+    assert rig.map.objects == [lost]
+    rig.show([cube(0.22, 0)], frames=2)
+    assert rig.at(0.22, 0) is not lost and not lost.count
+
+
 def test_a_load_goes_with_the_gripper_even_unseen_and_stays_where_it_is_let_go():
     rig = Rig()
     rig.show([cube(0.3, 0)], frames=2)

@@ -147,7 +147,6 @@ class SceneMap:
         self.seconds, self._latest = seen.seconds, (seen.segmented, fit, correction)
         view = self._viewer.look(seen.segmented, seen.colour, fit, correction, surface.solids)
         self.view = view
-        self._space.update(view)
         self._carry(surface, joints)
         verdicts, pixels = view.judge(self._points[:3])
         found = segment(view, self._labels, verdicts, pixels)
@@ -165,6 +164,7 @@ class SceneMap:
             if track := self._tracks.get(label):
                 track.anchor = track.centre
         self._follow_lost()
+        self._space.update(view)
 
     def _label(self, track: Track) -> int:
         return next((label for label, own in self._tracks.items() if own is track), STRAY)
@@ -224,7 +224,11 @@ class SceneMap:
                 labels[own] = label
             else:
                 labels[own] = label = self._start(xyz)
-                new += [label] * bool(label)
+                if label:
+                    # The cells that touch the table are seldom seen to be free.
+                    free = self._space.is_free(xyz.T + np.array([0, 0, self._space.cell / 2]))
+                    self._tracks[label].was_uncovered = bool(free.mean() < 0.5)
+                    new.append(label)
         return labels, new
 
     def _owner(self, xyz: Array) -> int:
@@ -346,7 +350,7 @@ def _measure(points: Floats2D, labels: Integers32, shown: int) -> tuple[Array, A
             colours[own, axis] += points[3 + axis, k]
         counts[own, 0] += 1
         counts[own, 1] += k < shown
-    for own in range(LABELS):
+    for label in range(LABELS):
         for axis in range(3):
-            colours[own, axis] /= max(counts[own, 0], 1)
+            colours[label, axis] /= max(counts[label, 0], 1)
     return counts, boxes, colours

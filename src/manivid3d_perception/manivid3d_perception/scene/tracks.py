@@ -44,6 +44,8 @@ class Track:
     """Its mean RGB, from 0 to 255; zeros without colour."""
     size: float = 0.0
     """The diagonal of its box, at about its fullest."""
+    was_uncovered: bool = False
+    """It first showed where the camera had not looked, so it may have stood there all along."""
     arm: int | None = None
     """The arm that holds it."""
     was_held: bool = False
@@ -83,7 +85,7 @@ class Track:
         if self.colour.any() and later.colour.any():
             hues = (colour / colour.sum() for colour in (self.colour, later.colour))
             fits &= math.dist(*hues) < _OTHER_HUE
-        return gap if fits and gap < _LEAP else math.inf
+        return gap if fits and gap < (_NEARBY if later.was_uncovered else _LEAP) else math.inf
 
 
 class Loads:

@@ -61,6 +61,7 @@ _OFF_TABLE = 0.03  # metres from the stated height, beyond which a plane is not 
 _WIDEST_OUTLINE = 4  # pixels by which the robot's outline may be widened
 _MIN_NOISE = 0.0007  # metres; rounding and sampling leave so much
 _MIN_HEIGHT = 0.006  # metres over the support at which a thing begins, without noise
+_MIN_GUESSED = 0.015  # the same over a table that is not seen as a plane, but only stated
 _POSE_ERROR = 0.006  # metres by which one surface may move between two frames' poses
 _BLEND = 0.25  # the least weight of a new depth in its pixel's average
 _STEADY = 6.0  # frames after which an average gets no better
@@ -90,6 +91,8 @@ class _Levels(NamedTuple):
     """The factor by which the support's depths deviate more."""
     distance: float
     tolerance: float
+    least: float
+    """Metres over the support at which a thing begins, without noise."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,11 +179,14 @@ class Viewer:
         depth = _gather(columns(frame.frame)[2], sources.ravel(), scale)
         drawn = render_depth(robot, pose, lens, np.empty(sources.shape, np.float32))
 
-        support = self._support(correction.frame(frame).plane, fit)
+        measured = self._support(correction.frame(frame).planes, fit)
+        support = np.array([0, 0, 1.0, -self._table]) if measured is None else measured
         rays = np.column_stack([pose[:3, :3] @ np.linalg.inv(lens), eye])
         slopes = support[:3] @ rays
         slopes[3] += support[3]
-        levels = self._levels(depth, drawn, slopes)
+        levels = self._levels(
+            depth, drawn, slopes, _MIN_GUESSED if measured is None else _MIN_HEIGHT
+        )
         margin = max(self._tolerance, fit.uncertainty) * focal / self._distance
         outline = _widened(drawn, min(math.ceil(margin), _WIDEST_OUTLINE))
         layers, shows = _average(depth, outline, self._averages, slopes, levels)
@@ -191,28 +197,31 @@ class Viewer:
         camera = self._distance, shift < _STILL, is_new
         return View(width, lens, pose, layers, shows, things, points, support, noise, *camera)
 
-    def _levels(self, depth: Array, robot: Array, slopes: Array) -> _Levels:
+    def _levels(self, depth: Array, robot: Array, slopes: Array, least: float) -> _Levels:
         """A table may be warped or seen at a grazing angle, so the robot's noise bounds its own."""
         table, arm = _noise(depth, robot, slopes, self._distance)
         lasting = _noise(self._averages[0], robot, slopes, self._distance)[0]
         single = max(min(table or arm, _ROUGHER * arm or table), _MIN_NOISE)
         rougher = max(table / single, 1.0)
         lasting = min(max(lasting / rougher, _MIN_NOISE), single)
-        return _Levels(single, lasting, rougher, self._distance, self._tolerance)
+        return _Levels(single, lasting, rougher, self._distance, self._tolerance, least)
 
-    def _support(self, plane: Array | None, fit: Fit) -> Array:
-        """The frames' own plane if it is the table, since that is free of the pose's error."""
-        if plane is not None:
-            # A noisy frame's plane tilts a little, so it is averaged like the depths.
-            known = self._frames > 1 and np.abs(plane - self._plane).max() < _JUMP
-            self._plane = self._plane + (plane - self._plane) / (self._frames if known else 1)
-            pose = fit.base_from_camera
-            normal = pose[:3, :3] @ self._plane[:3]
-            offset = self._plane[3] * fit.depth_scale - normal @ pose[:3, 3]
-            gap = normal[:2] @ self._middle[:2] + normal[2] * self._table + offset
-            if normal[2] > _LEVEL and abs(gap) < _OFF_TABLE:
-                return np.append(normal, offset)
-        return np.array([0, 0, 1, -self._table], float)
+    def _support(self, planes: Array, fit: Fit) -> Array | None:
+        """That of a frame's (K, 4) planes which is the table. It is free of the pose's error."""
+        pose = fit.base_from_camera
+
+        def in_base(plane: Array) -> Array:
+            normal = pose[:3, :3] @ plane[:3]
+            return np.append(normal, plane[3] * fit.depth_scale - normal @ pose[:3, 3])
+
+        for plane in planes:
+            found = in_base(plane)
+            if found[2] > _LEVEL and abs(found @ (*self._middle[:2], self._table, 1)) < _OFF_TABLE:
+                # A noisy frame's plane tilts a little, so it is averaged like the depths.
+                known = np.abs(plane - self._plane).max() < _JUMP
+                self._plane = self._plane + (plane - self._plane) / (self._frames if known else 1)
+                return in_base(self._plane)
+        return None
 
 
 @kernel
@@ -244,7 +253,7 @@ def _noise(depth: Floats, robot: Floats2D, slopes: Vector, distance: float) -> A
             level = -slopes[3] / min(slopes[0] * u + slopes[1] * v + slopes[2], -1e-3)
             true = robot[v, u] if own else level
             if 0.6 * distance < true < 1.4 * distance:
-                error = (depth[v * width + u] - true) / _growth(true / distance) / _NOISE_STEP
+                error = (depth[v * width + u] - true) * (distance / true) ** 2 / _NOISE_STEP
                 error = abs(error) if own else error
                 if 0 <= error < _NOISE_STEPS:
                     counts[own, int(error)] += 1
@@ -274,7 +283,7 @@ def _widened(depth: Floats2D, radius: int) -> Array:
             first = min(first, np.int32(u if depth[v, u] > 0 else width))
             last = max(last, np.int32(u if depth[v, u] > 0 else -1))
         if first <= last:
-            start, stop = max(first - radius, 0), min(last + radius + 1, width)
+            start, stop = max(int(first) - radius, 0), min(int(last) + radius + 1, width)
             across = empty(stop - start, np.float32)
             for u in range(start, stop):
                 nearest = _FAR
@@ -302,7 +311,7 @@ def _average(
     single, lasting = np.float32(levels.single), np.float32(levels.lasting)
     per_metre, tolerance = np.float32(1 / levels.distance), np.float32(levels.tolerance)
     across, eye, rougher = np.float32(slopes[0]), np.float32(slopes[3]), np.float32(levels.rougher)
-    zero, one, least = np.float32(0), np.float32(1), np.float32(_MIN_HEIGHT)
+    zero, one, least = np.float32(0), np.float32(1), np.float32(levels.least)
     height, width = robot.shape
     for v in range(height):
         level, start = np.float32(slopes[1] * v + slopes[2]), np.uint64(v * width)
