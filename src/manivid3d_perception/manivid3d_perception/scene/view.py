@@ -287,7 +287,7 @@ def _widened(depth: Floats2D, radius: int) -> Array:
             across = empty(stop - start, np.float32)
             for u in range(start, stop):
                 nearest = _FAR
-                for other in range(max(u - radius, first), min(u + radius, last) + 1):
+                for other in range(max(u - radius, start), min(u + radius + 1, stop)):
                     z = depth[v, np.uint32(other)]
                     nearest = min(nearest, z if z > 0 else _FAR)
                 across[np.uint32(u - start)] = nearest
