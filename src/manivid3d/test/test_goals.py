@@ -9,6 +9,8 @@ from manivid3d_core.transforms import apply, invert
 from manivid3d_description.layout import Layout
 from manivid3d_sim.batch import BatchSim, Purpose, episode_rng
 from manivid3d_sim.gym_env import TaskEnv
+from manivid3d_sim.sensors.pointing import point_at, visible_depth
+from manivid3d_sim.sensors.views import View
 from manivid3d_sim.task import find_task
 
 
@@ -85,6 +87,23 @@ def test_a_goal_that_names_nothing_fails_with_its_reason_and_no_motion(agent, en
         assert agent.targets(obs) == pytest.approx(home, abs=1e-6)
         assert answer in agent.holding
     assert agent.outcome == "failed"
+
+
+def test_a_pixel_on_a_sliver_beside_the_arm_still_names_its_cube(agent):
+    env = TaskEnv("cube-lift", "reference", width=640, height=480)
+    env.reset(seed=0)
+    sim = env.sim
+    for yaw in np.radians(np.arange(180, 90, -0.5)):  # from behind the arm, until the cube shows
+        sim.move_camera(0, View(yaw, elevation=0.5))
+        if np.count_nonzero(visible_depth(sim, 0, sim.is_prop)) > 30:
+            break
+    obs, done, late = observe(sim), False, False
+    agent.reset(pick=point_at(sim, 0)[0])
+    agent.act(obs)
+    assert not len(agent.percept.scene.points)
+    while not (done or late):
+        obs, _, done, late, _ = env.step(agent.act(obs))
+    assert done
 
 
 def test_a_pixel_is_void_once_the_camera_has_moved(agent, env):

@@ -112,7 +112,7 @@ class Pipeline:
         unnamed = len(self.choices) < self._align.slots
         clouds = dict(enumerate(self._scene_of(seen, alignment).objects if unnamed else ()))
         for choice in self.choices:
-            choice.follow(scene, seen.segmented, alignment.correction)
+            choice.follow(scene, seen.segmented, alignment, self.aligner.surface)
             clouds[choice.pointer.slot] = choice.points(scene)
         return Scene(tuple(clouds.values()))
 

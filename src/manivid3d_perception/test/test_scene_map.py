@@ -180,6 +180,14 @@ def test_a_load_goes_with_the_gripper_even_unseen_and_stays_where_it_is_let_go()
     assert rig.map.objects == [rig.at(0.3, 0.12)] == [track] and track.arm is None
 
 
+def test_fingers_that_close_through_a_hidden_load_carry_nothing():
+    rig = Rig()
+    rig.show([cube(0.3, 0)], frames=2)
+    for opening in (1, 0.2, -0.1, -0.4, -0.7):
+        rig.show([cube(0.3, 0)] * (opening > 0), (0.3, 0, 0.025, 0, opening), yaw=np.pi)
+    assert not rig.show([], (0.3, 0, 0.1, 0, -0.7), yaw=np.pi).objects
+
+
 def test_memory_is_bounded_under_a_circling_camera(monkeypatch):
     rig, shapes = Rig(), [can(0.35, 0.1), cube(0.3, 0)]
     counts = [sum(t.count for t in rig.show(shapes, yaw=n / 2).objects) for n in range(50)]

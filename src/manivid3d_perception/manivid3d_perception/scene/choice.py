@@ -6,8 +6,9 @@ from itertools import product
 import numpy as np
 
 from manivid3d_core.arrays import Array
+from manivid3d_description.surface import Surface
 from manivid3d_perception.frames import columns
-from manivid3d_perception.pose.correction import Correction
+from manivid3d_perception.pose.aligner import Alignment
 from manivid3d_perception.preprocess import Segmented
 from manivid3d_perception.scene import view as views
 from manivid3d_perception.scene.goal import Pointer
@@ -19,6 +20,10 @@ from manivid3d_perception.stages.sampling import farthest_points
 _LOOKS = 8  # frames in which a low object may yet rise out of the noise, or a hole may close
 _GLIMPSE = 0.8  # seconds for which a policy waits for a fuller first view of a covered object
 _NEAR = 0.02  # metres from a named point within which its object must be
+_ON = 0.005  # the same for a point that the robot hides
+_CLEAR = (
+    0.015  # metres by which a thing beside the robot must stand off it and the table, without noise
+)
 _SAMPLES = 400  # depths by which a moved camera is noticed before the object is found
 _SHIFTED = 0.04  # the median change in them, as a share, at which it has moved
 _MISSING = 5  # frames for which the object may have left its place before that is a fault
@@ -31,6 +36,7 @@ class Choice:
 
     def __init__(self, pointer: Pointer, kind: ObjectKind | None, points: int) -> None:
         self.pointer, self._kind, self._points = pointer, kind, points
+        self._at = pointer.at  # A pixel becomes a point, if the arm must first move aside.
         self.track: Track | None = None
         self.fault = ""
         """Why the arm must wait; empty if it need not."""
@@ -42,7 +48,7 @@ class Choice:
 
     def check(self, frame: Segmented) -> None:
         """Of every frame, aligned or not: a pixel names its object only while the camera stays."""
-        if self.track or self.is_refused or len(self.pointer.at) == 3:
+        if self.track or self.is_refused or len(self._at) == 3:
             return
         camera, depths = frame.camera, frame.frame[:: len(frame.frame) // _SAMPLES + 1, 2].copy()
         first = self._first = depths if self._first is None else self._first
@@ -54,13 +60,18 @@ class Choice:
         elif len(first) != len(depths) or _has_shifted(first, depths):
             self._refuse("was in a frame from which the camera has since moved; point again")
 
-    def follow(self, scene: SceneMap, frame: Segmented, correction: Correction) -> None:
+    def follow(
+        self, scene: SceneMap, frame: Segmented, alignment: Alignment, robot: Surface
+    ) -> None:
         """Of every aligned frame, once the map has taken it in."""
         if self.is_refused:
             return
         if self.track is None:
-            by_pixel = len(self.pointer.at) == 2
-            found = self._at_pixel(scene, frame, correction) if by_pixel else self._at_point(scene)
+            found = (
+                self._at_point(scene)
+                if len(self._at) == 3
+                else self._at_pixel(scene, frame, alignment, robot)
+            )
             if isinstance(found, Track):
                 self._take(found, scene)
             else:
@@ -91,11 +102,13 @@ class Choice:
     def _refuse(self, reason: str) -> None:
         self.fault, self.is_refused = f"{self.pointer} {reason}", True
 
-    def _at_pixel(self, scene: SceneMap, frame: Segmented, correction: Correction) -> Track | str:
+    def _at_pixel(
+        self, scene: SceneMap, frame: Segmented, alignment: Alignment, robot: Surface
+    ) -> Track | str:
         """The object, or why there is none."""
         camera, view = frame.camera, scene.view
         assert camera is not None
-        ray = correction.points(camera.rays([self.pointer.at]).astype(np.float32), camera)
+        ray = alignment.correction.points(camera.rays([self.pointer.at]).astype(np.float32), camera)
         ids, no_depth = scene.ids(), "has no depth; point at another part of the object"
         if not (len(ray) and np.isfinite(ray).all()):
             return no_depth
@@ -110,6 +123,9 @@ class Choice:
                 return track
         shows, height = view.shows[pixels[0]], view.layers[views.HEIGHT, pixels[0]]
         if shows == views.ROBOT:
+            if (place := _beside_robot(self._at, frame, alignment, robot, view)) is not None:
+                self._at = place
+                return self._at_point(scene)
             self._looks = _LOOKS
             return "is on the robot, or too near its outline"
         if shows == views.BLANK:
@@ -122,15 +138,17 @@ class Choice:
 
     def _at_point(self, scene: SceneMap) -> Track | str:
         """The object, or why there is none; no reason while the robot hides the point."""
-        at = self.pointer.at
-        near = [track for track in scene.objects if track.encloses(at, _NEAR)]
+        at = self._at
+        hidden = scene.view.judge(at.astype(np.float32)[:, None])[0][0] == views.BEHIND_ROBOT
+        # What shows beside a hidden point may be a neighbour.
+        near = [track for track in scene.objects if track.encloses(at, _ON if hidden else _NEAR)]
         gaps = [np.linalg.norm(scene.points(track) - at, axis=1).min() for track in near]
         ranked = [(gap, i) for i, gap in enumerate(gaps) if gap < _NEAR or near[i].encloses(at, 0)]
         if ranked:
             track = near[min(ranked)[1]]
             track.anchor = at
             return track
-        if scene.view.judge(at.astype(np.float32)[:, None])[0][0] == views.BEHIND_ROBOT:
+        if hidden:
             return ""
         return f"has no object in view within {100 * _NEAR:g} cm; give metres in the base frame"
 
@@ -148,6 +166,20 @@ class Choice:
                 whole = kind.admits(span[2], span[:2].max())
                 if whole and apart < _TOUCHING and not (part.is_chosen or part.is_distinct):
                     scene.join(track, part)
+
+
+def _beside_robot(
+    pixel: Array, frame: Segmented, alignment: Alignment, robot: Surface, view: views.View
+) -> Array | None:
+    """The point that a pixel near the robot's outline shows, if it is surely on another thing."""
+    assert frame.camera is not None
+    (u, v), image = pixel.round().astype(int), frame.frame.reshape(-1, frame.camera.width, 3)
+    around = image[max(v - 1, 0) : v + 2, max(u - 1, 0) : u + 2].reshape(-1, 3)
+    around = around[np.isfinite(around).all(1) & (around[:, 2] > 0)]
+    places = alignment.to_base(around, frame.camera)
+    heights = places @ view.support[:3] + view.support[3]
+    clear = np.minimum(heights, robot.distances(columns(places))[0]) > _CLEAR + 3 * view.noise
+    return np.median(places[clear], axis=0) if clear.sum() > len(places) / 2 else None
 
 
 def _has_shifted(first: Array, depths: Array) -> bool:

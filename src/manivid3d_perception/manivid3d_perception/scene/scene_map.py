@@ -190,8 +190,8 @@ class SceneMap:
         tally, stays, moved = tally.reshape(LABELS, -1), np.ones(LABELS, bool), []
         for label, track in self._tracks.items():
             row = tally[label].tolist()
-            if row[views.EMPTY] > _MOVED * sum(row):
-                stays[label], track.arm = False, None
+            if track.has_slipped or row[views.EMPTY] > _MOVED * sum(row):
+                stays[label], track.arm, track.has_slipped = False, None, False
                 moved.append(label)
             elif track.born == track.seen and track.count < _FLEETING:
                 stays[label] = False

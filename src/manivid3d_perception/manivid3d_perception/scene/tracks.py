@@ -21,6 +21,9 @@ _DISTINCT = 3  # frames in which an object must have stood alone and in full vie
 _WIDE_OPEN = 0.93  # fingers that are wider hold nothing
 _SHUT = 0.04  # nor do fingers that are narrower
 _LET_GO = 0.05  # fingers that have opened by so much no longer hold their load
+_THROUGH = 0.5  # the share of a load's least width below which fingers cannot be around it
+_OFF_CENTRE = 0.2  # the share of a load's width that may lie on one side of a grasp at its rim
+_HEADINGS = np.array([[np.cos(a), np.sin(a)] for a in np.arange(8) * np.pi / 8])
 _SLACK = 0.01  # metres by which what is seen of a load may fall short of the fingers
 
 
@@ -49,6 +52,8 @@ class Track:
     arm: int | None = None
     """The arm that holds it."""
     was_held: bool = False
+    has_slipped: bool = False
+    """Whether fingers have just closed through the place where it was thought to be."""
     is_covered: bool = True
     """Whether the robot or a nearer thing borders on it in the latest view."""
     alone: int = 0
@@ -109,19 +114,29 @@ class Loads:
         before, self._base_from_tool = self._base_from_tool, base_from_link[self._tools]
         moves = []
         for arm, gap in enumerate(((self._grips.openings(joints) + 1) / 2).tolist()):
-            load = self._loads[arm]
+            load, metres = self._loads[arm], gap * self._widest[arm]
             grips = _SHUT < gap < min(_WIDE_OPEN, self._gaps[arm] + _LET_GO)
             if load and not (grips and load.arm == arm):
                 load.arm, load = None if load.arm == arm else load.arm, None
             elif before is not None and grips and not load and gap <= self._gaps[arm] + 1e-3:
-                tool, metres = before[arm, :3, 3], gap * self._widest[arm]
+                tool = before[arm, :3, 3]
                 near = (t for t in tracks if t.count and t.encloses(tool, _SLACK))
                 load = next((t for t in near if _fills(points_of(t), tool, metres)), None)
+            if load and before is not None and gap < self._gaps[arm]:
+                load.has_slipped = _surrounds(points_of(load), before[arm, :3, 3], metres)
             if load and before is not None:
                 load.arm, load.was_held = arm, True
                 moves.append((load, self._base_from_tool[arm] @ np.linalg.inv(before[arm])))
             self._loads[arm], self._gaps[arm] = load, min(gap, self._gaps[arm]) if load else gap
         return moves
+
+
+def _surrounds(points: Array, tool: Array, gap: float) -> bool:
+    """Whether (N, 3) points lie all round the tool, and much wider than the fingers' gap."""
+    along = _HEADINGS @ (points - tool)[:, :2].T
+    ahead, behind = along.max(1, initial=0), -along.min(1, initial=0)
+    central = (np.minimum(ahead, behind) > _OFF_CENTRE * (ahead + behind)).all()
+    return bool(central and gap < _THROUGH * (ahead + behind).min())
 
 
 def _fills(points: Array, tool: Array, gap: float) -> bool:
