@@ -31,6 +31,7 @@ SCENES = ("clean", "d435+l515+room+dynamics+delay+moving-camera")
 GAP = 0.01  # metres between the circles around two cubes, at least
 LIFTED = 0.02  # metres off the table at which another cube counts as lifted
 SHOVED = 0.02  # metres after which it counts as moved
+TIMED = 8  # episodes in which the agent with no goal runs too
 SETTLED = 6  # frames after which the camera has been found, and the first small motion is over
 
 
@@ -67,15 +68,16 @@ def measure(scene: str, episodes: range = range(EPISODES), seed: int = 0) -> dic
         sim.reset([0], [episode_rng(Purpose.EVALUATION, seed, episode)])
         agent.reset(pick=(at := pointer(sim)))
         plain.reset()
+        agents = [agent, plain] if episode in episodes[:TIMED] else [agent]
         wrong, touched, spent = False, False, []
         while not (sim.success[0] or sim.out_of_time[0]):
             obs = {"depth": sim.capture(0), "intrinsics": sim.intrinsics(0)}
             obs["joints"], actions, row = sim.state.joints[0].copy(), {}, {}
-            for each in (agent, plain) if len(spent) % 2 else (plain, agent):
+            for each in agents[:: 1 if len(spent) % 2 else -1]:
                 started = time.thread_time()
                 actions[each] = each.act(obs)
                 row[each] = 1e3 * (time.thread_time() - started)
-            spent.append((row[agent], row[plain]))
+            spent.append([row[each] for each in agents])
             sim.step(actions[agent][None])
             _, *others = sim.state.props.values()
             wrong |= any(other.clearance[0] > LIFTED for other in others)
@@ -83,7 +85,7 @@ def measure(scene: str, episodes: range = range(EPISODES), seed: int = 0) -> dic
         shoved = any(other.moved[0] > SHOVED for other in others)
         sums.update(chosen=int(sim.success[0]), wrong=int(wrong), shoved=int(shoved))
         sums.update(touched=int(touched), by_point=int(len(at) == 3))
-        times += spent[SETTLED:]
+        times += spent[SETTLED:] if plain in agents else []
         if not sim.success[0]:
             failures.append({"episode": episode, "holding": agent.holding, "touched": touched})
     with_goal, without = np.median(times, axis=0).round(2).tolist()
