@@ -26,12 +26,13 @@ from manivid3d_sim.task import Start
 from manivid3d_sim.tasks.cube_lift import CubeLift
 
 ROOT = Path(__file__).resolve().parents[1]
-EPISODES = 40
+EPISODES = 20  # in each scene
+SEED = 1  # The map was tuned on the seeds 0 and 7.
 SCENES = ("clean", "d435+l515+room+dynamics+delay+moving-camera")
 GAP = 0.01  # metres between the circles around two cubes, at least
 LIFTED = 0.02  # metres off the table at which another cube counts as lifted
 SHOVED = 0.02  # metres after which it counts as moved
-TIMED = 8  # episodes in which the agent with no goal runs too
+TIMED = 4  # episodes in which the agent with no goal runs too
 SETTLED = 6  # frames after which the camera has been found, and the first small motion is over
 
 
@@ -59,7 +60,7 @@ def pointer(sim: BatchSim) -> Array:
     return np.array(found[0]) if found else sim.state.props["cube"].position[0]
 
 
-def measure(scene: str, episodes: range = range(EPISODES), seed: int = 0) -> dict[str, Any]:
+def measure(scene: str, episodes: range = range(EPISODES), seed: int = SEED) -> dict[str, Any]:
     agent, plain = manivid3d.load("cube-lift"), manivid3d.load("cube-lift")
     control, sensor = agent.control.settings, DepthSensor(640, 480)
     sim = BatchSim(ThreeCubes(), 1, "orbit", control, sensor, threads=1, strict=True, scene=scene)

@@ -171,8 +171,9 @@ def test_a_load_goes_with_the_gripper_even_unseen_and_stays_where_it_is_let_go()
     def blind(frame):
         return replace(frame, points=0 * frame.points)
 
-    for opening in (1, 0.2, 0.15):
-        rig.show([cube(0.3, 0)], (0.3, 0, 0.025, 0, opening))
+    rig.show([cube(0.3, 0)], (0.3, 0, 0.045, 0, 1))
+    for opening in (0.2, 0.15):  # The hand is still coming down as its fingers close.
+        rig.show([], (0.3, 0, 0.025, 0, opening), change=blind)
     rig.show([], (0.25, 0.1, 0.125, 0, 0.15), change=blind)
     assert track.arm == 0 and np.abs(track.centre - (0.25, 0.1, 0.12)).max() < 0.015
     for tool in ((0.3, 0.12, 0.025, 0, 0.15), (0.3, 0.12, 0.025, 0, 1), ASIDE):

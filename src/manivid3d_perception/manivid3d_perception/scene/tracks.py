@@ -21,6 +21,7 @@ _DISTINCT = 3  # frames in which an object must have stood alone and in full vie
 _WIDE_OPEN = 0.93  # fingers that are wider hold nothing
 _SHUT = 0.04  # nor do fingers that are narrower
 _LET_GO = 0.05  # fingers that have opened by so much no longer hold their load
+_STALLED = 0.04  # the most that fingers which hold something close in one frame
 _THROUGH = 0.5  # the share of a load's least width below which fingers cannot be around it
 _OFF_CENTRE = 0.2  # the share of a load's width that may lie on one side of a grasp at its rim
 _HEADINGS = np.array([[np.cos(a), np.sin(a)] for a in np.arange(8) * np.pi / 8])
@@ -126,7 +127,8 @@ class Loads:
                 load.has_slipped = _surrounds(points_of(load), before[arm, :3, 3], metres)
             if load and before is not None:
                 load.arm, load.was_held = arm, True
-                moves.append((load, self._base_from_tool[arm] @ np.linalg.inv(before[arm])))
+                if self._gaps[arm] - gap < _STALLED:  # Fingers that still close slide over it.
+                    moves.append((load, self._base_from_tool[arm] @ np.linalg.inv(before[arm])))
             self._loads[arm], self._gaps[arm] = load, min(gap, self._gaps[arm]) if load else gap
         return moves
 
