@@ -21,9 +21,7 @@ _LOOKS = 8  # frames in which a low object may yet rise out of the noise, or a h
 _GLIMPSE = 0.8  # seconds for which a policy waits for a fuller first view of a covered object
 _NEAR = 0.02  # metres from a named point within which its object must be
 _ON = 0.005  # the same for a point that the robot hides
-_CLEAR = (
-    0.015  # metres by which a thing beside the robot must stand off it and the table, without noise
-)
+_CLEAR = 0.015  # metres, without noise, by which a thing must stand off the robot and the table
 _SAMPLES = 400  # depths by which a moved camera is noticed before the object is found
 _SHIFTED = 0.04  # the median change in them, as a share, at which it has moved
 _MISSING = 5  # frames for which the object may have left its place before that is a fault
@@ -75,10 +73,8 @@ class Choice:
             if isinstance(found, Track):
                 self._take(found, scene)
             else:
-                self.fault, self._looks = (
-                    found and f"{self.pointer} {found}",
-                    self._looks + bool(found),
-                )
+                self.fault = found and f"{self.pointer} {found}"
+                self._looks += bool(found)
                 self.is_refused = self._looks >= _LOOKS
         if self.track:
             # A load that was let go may have fallen out of sight, as the task wants it to.
