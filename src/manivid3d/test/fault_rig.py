@@ -107,6 +107,8 @@ class Rig:
         if name == "driver" and self.stand_in:
             parameters |= self.stand_in.parameters
             environment |= self.stand_in.environment
+            if self.paced:  # On an idle machine, the driver needs no more patience than its own.
+                parameters.pop("reply_timeout", None)
         if name == "driver":
             parameters |= {
                 "arm": self.arm,
@@ -123,8 +125,10 @@ class Rig:
             self.nodes[name] = processes.start(PACKAGES[name], name, arguments, environment, log)
 
     def kill(self, name):
-        self.nodes[name].kill()
-        self.nodes.pop(name).wait()
+        (process := self.nodes.pop(name)).kill()
+        self._cleanup.callback(process.wait)
+        if not self.paced:  # Freeing its memory can take seconds, in which the physics would stall.
+            process.wait()
 
     def use(self, arm):
         """Have the driver reach the arm in that way."""
