@@ -125,10 +125,11 @@ class Rig:
             self.nodes[name] = processes.start(PACKAGES[name], name, arguments, environment, log)
 
     def kill(self, name):
-        (process := self.nodes.pop(name)).kill()
-        self._cleanup.callback(process.wait)
-        if not self.paced:  # Freeing its memory can take seconds, in which the physics would stall.
-            process.wait()
+        # Fast DDS stalls a publisher for seconds if its subscriber dies while it takes a message.
+        # This process has just published, and its physics must go on.
+        time.sleep(self.tick / 2)
+        self.nodes[name].kill()
+        self.nodes.pop(name).wait()
 
     def use(self, arm):
         """Have the driver reach the arm in that way."""
