@@ -23,14 +23,13 @@ test: export PIP_COMPILE := false
 test: export PYTHONDONTWRITEBYTECODE :=
 # Installing, building and linting each keep one core busy, so the kernels compile beside them; a
 # second time, if an installation got in the way. Tests of nodes wait much, so the others fill in.
-# Some of those wait too, so three workers share the two cores.
 test: .venv/.base
 	$(KERNELS) 2>/dev/null & kernels=$$!; trap 'kill $$kernels' INT TERM; \
 	  $(MAKE) prepare; prepared=$$?; { wait $$kernels || $(KERNELS); } && exit $$prepared
 ifdef ARGS
 	$(PYTEST) $(ARGS)
 else
-	nice -n 19 env $(PYTEST) -m 'not nodes' -n 3 --dist loadfile >log/tests.log 2>&1 & rest=$$!; \
+	nice -n 19 env $(PYTEST) -m 'not nodes' -n 2 --dist loadfile >log/tests.log 2>&1 & rest=$$!; \
 	  trap 'kill $$rest' INT TERM; \
 	  $(PYTEST) -m nodes; nodes=$$?; wait $$rest; rest=$$?; cat log/tests.log; exit $$((nodes | rest))
 endif

@@ -61,5 +61,5 @@ def _numba_type(annotation: Any) -> Any:
         return None if None in parts else types.Tuple(parts)
     if hasattr(annotation, "_fields"):  # Numba converts no named tuple, so its arrays are `Out`.
         parts = [_numba_type(part) for part in annotation.__annotations__.values()]
-        return None if None in parts else types.NamedTuple(parts, annotation)
+        return None if None in parts else types.BaseTuple.from_types(parts, annotation)
     return _NUMBERS.get(annotation)
