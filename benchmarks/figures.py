@@ -260,9 +260,10 @@ GROUPS: dict[str, Mapping[str, str] | Iterable[tuple[str, str]]] = {
     "planning": {"motionbench": "bench plan --seconds 0.5"},
     "latency": {"result": "bench latency --seconds 600"},
     "ros": {"camera-jump": "ros-demo --camera-jump 90", "cover-lens": "ros-demo --cover-lens 1"},
-    # The shipped policy is carried over, and uses the ViewNet that `arms/cube-lift.panda` cached.
+    # Both need `arms/cube-lift.panda`. The shipped policy, carried over, uses its cached ViewNet.
     "ros-arms": {
         "panda": f"ros-demo --robot {ARMS['panda']} --ros2-control",
+        "trained-panda": "ros-demo --policy runs/cube-lift.panda --ros2-control",
     },
     "ros-tasks": {task: f"ros-demo {task}" for task in AIRBOT_TASKS},
 }
