@@ -5,6 +5,8 @@ import json
 import os
 import re
 import sys
+import termios
+import time
 from pathlib import Path
 
 import numpy as np
@@ -402,3 +404,21 @@ def test_a_device_that_only_chatters_is_given_up(make_arm, monkeypatch):
     monkeypatch.setattr(serial.Serial, "read", lambda _, size: b"x" * size)
     with pytest.raises(ConnectionError, match="does not answer"):
         make_arm(reply_timeout=0.005).connect()
+
+
+def test_a_pause_of_the_process_while_it_writes_does_not_lose_the_arm(arm, monkeypatch):
+    write, port = os.write, arm._servos._bus._port.ser.fileno()
+
+    def write_and_pause(file, data):
+        written = write(file, data)
+        time.sleep(0.12 * (file == port))  # longer than the reply timeout
+        return written
+
+    monkeypatch.setattr(os, "write", write_and_pause)
+    np.testing.assert_allclose(reading(arm), POSE, atol=1e-3)
+
+
+def test_a_port_that_takes_no_more_bytes_is_given_up(arm):
+    termios.tcflow(arm._servos._bus._port.ser.fileno(), termios.TCOOFF)
+    with pytest.raises(OSError, match="unavailable"):
+        arm.read()

@@ -23,11 +23,9 @@ _FRAMING = 6  # the bytes of a reply that are not data
 class _Port(sdk.PortHandler):  # type: ignore[misc]
     """The SDK's own port spins while it waits, keeps late replies, and lets other programs in."""
 
-    def __init__(self, path: str, timeout: float) -> None:
+    def __init__(self, path: str) -> None:
         super().__init__(path)
-        self.ser = serial.Serial(
-            path, _BAUD_RATE, timeout=_WAIT, write_timeout=timeout, exclusive=True
-        )
+        self.ser = serial.Serial(path, _BAUD_RATE, timeout=_WAIT, exclusive=True)
         # LeRobot heeds no lock, and switches the torque off as it connects.
         fcntl.ioctl(self.ser, termios.TIOCEXCL)
 
@@ -38,6 +36,11 @@ class _Port(sdk.PortHandler):  # type: ignore[misc]
 
     def clearPort(self) -> None:
         self.ser.reset_input_buffer()
+
+    def writePort(self, packet: list[int]) -> int:
+        # The port does not block, so a full one raises at once. With a time limit, pyserial would
+        # also fail a packet that was sent, whenever this process had been paused for that long.
+        return os.write(self.ser.fileno(), bytes(packet))
 
     def readPort(self, length: int) -> bytes:
         # The SDK checks its deadline only when bytes are lacking, so endless noise would hang it.
@@ -52,7 +55,7 @@ class Bus:
         if user := _user_of(path):
             raise ConnectionError(f"{path} is in use by {user}; close that program")
         try:
-            self._port = _Port(path, timeout)
+            self._port = _Port(path)
         except serial.SerialException as error:
             raise ConnectionError(f"cannot open {path}: {_advice(error)}") from None
         self._packets, self._timeout = PacketHandler(_LITTLE_ENDIAN), timeout
