@@ -1,11 +1,12 @@
 """What an aligned frame shows beside the robot."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
+from manivid3d_motion.surroundings import Surroundings
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +18,7 @@ class Scene:
 
     A policy that does not tell objects apart gets one cloud.
     """
+    surroundings: Surroundings = field(default_factory=Surroundings)
 
     @property
     def points(self) -> Array:
@@ -24,7 +26,8 @@ class Scene:
         return np.vstack(self.objects)
 
     def without(self, kind: int) -> "Scene":
-        return Scene(tuple(p[:0] if k == kind else p for k, p in enumerate(self.objects)))
+        objects = tuple(p[:0] if k == kind else p for k, p in enumerate(self.objects))
+        return replace(self, objects=objects)
 
     def rows(self) -> Array:
         """As messages carry it: (N, 3) or, with several kinds, (N, 4) with each point's kind."""
