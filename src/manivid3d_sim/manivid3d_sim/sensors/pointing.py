@@ -1,5 +1,7 @@
 """What a person would click on: the truth about which object each pixel shows."""
 
+from typing import Any
+
 import numpy as np
 from scipy.ndimage import distance_transform_edt
 
@@ -8,6 +10,7 @@ from manivid3d_core.errors import unknown_name
 from manivid3d_core.transforms import apply
 from manivid3d_description.render import render_depth
 from manivid3d_sim.batch import BatchSim, Camera
+from manivid3d_sim.objects.props import Prop
 
 
 def visible_depth(sim: BatchSim, world: int, which: Array) -> Array:
@@ -38,3 +41,24 @@ def point_at(sim: BatchSim, world: int, name: str = "") -> tuple[tuple[int, int]
     v, u = np.unravel_index(inside.argmax(), depth.shape)
     point = np.linalg.solve(sim.intrinsics(world), (u, v, 1)) * depth[v, u]
     return (int(u), int(v)), apply(sim.base_from_camera[world, Camera.RANDOM], point[None])[0]
+
+
+def goal_for(sim: BatchSim, world: int, pixels: bool = True) -> dict[str, Any]:
+    """The `pick` and `place` that name the task's objects, in a scene that may hold their twins.
+
+    Each is a pixel of the next frame. For an object that the camera cannot see, and without
+    `pixels`, it is the middle of the object's top.
+    """
+    if not any(sim.extras):
+        return {}
+    goal: dict[str, Any] = {}
+    for key, (name, state) in zip(("pick", "place"), sim.state.props.items(), strict=False):
+        seen = point_at(sim, world, name) if pixels else None
+        goal[key] = seen[0] if seen else tuple(state.point(_top(state.prop))[world].tolist())
+    return goal
+
+
+def _top(prop: Prop) -> Array:
+    """(3,) in the prop's own frame: over its middle, as high as it reaches with its part shut."""
+    low, high = prop.bounds
+    return np.append((low + high)[:2] / 2, high[2])
