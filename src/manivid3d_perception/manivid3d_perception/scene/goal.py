@@ -28,6 +28,12 @@ class Pointer:
         return f"the {self.role} {'pixel' if len(self.at) == 2 else 'point'} ({numbers})"
 
 
+def roles_for(settings: WorkspaceSettings) -> tuple[str, ...]:
+    """The `ROLES` that a policy with these settings can follow."""
+    apart = settings.show == "objects" and all(kind.count == 1 for kind in settings.sought)
+    return ROLES[: settings.slots * apart]
+
+
 def pointers(
     settings: WorkspaceSettings, pick: ArrayLike | None, place: ArrayLike | None
 ) -> tuple[Pointer, ...]:
@@ -35,7 +41,7 @@ def pointers(
     given = [(role, at) for role, at in zip(ROLES, (pick, place), strict=True) if at is not None]
     found = tuple(Pointer(role, _checked(role, at)) for role, at in given)
     for pointer in found:
-        if settings.show != "objects" or any(kind.count > 1 for kind in settings.sought):
+        if not roles_for(settings):
             raise InputError(
                 f"this policy does not tell objects apart, so it takes no {pointer.role}"
             )

@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,10 +13,12 @@ from manivid3d_core.transforms import invert
 from manivid3d_perception.camera import Frame
 from manivid3d_perception.pipeline import Percept
 from manivid3d_perception.scene import Scene
+from manivid3d_perception.scene.goal import roles_for
 from manivid3d_policy.agent import agent_for
 from manivid3d_policy.bundle import Bundle, ColourBundle
 from manivid3d_sim.batch import BatchSim, Camera
 from manivid3d_sim.sensors.colour import ColourCamera
+from manivid3d_sim.sensors.pointing import goal_for
 
 
 class Players(ABC):
@@ -38,14 +41,17 @@ class CloudPlayers(Players):
     def __init__(self, sim: BatchSim, bundle: Bundle, blind: bool) -> None:
         super().__init__(sim)
         self._agents = [agent_for(bundle) for _ in range(sim.worlds)]
+        for world, agent in enumerate(self._agents):
+            agent.reset(**goal_for(sim, world, roles_for(bundle.settings.align)))
         self._nothing = Scene((np.empty((0, 3)),) * bundle.settings.align.slots)
         self._scenes = [self._nothing] * sim.worlds
         self._pose, self._blind = bundle.settings.align.pose, blind
 
     def act(self, worlds: Sequence[int]) -> list[bool]:
         self.percepts = dict(zip(worlds, parallel_map(self._perceive, worlds), strict=True))
-        for world, (found, _) in self.percepts.items():
-            scene = self._scenes[world - self._blind] if found.aligned else None
+        for world, (_, own) in self.percepts.items():
+            shown = self._scenes[world - self._blind].objects
+            scene = own and replace(own, objects=shown)
             self.actions[world] = self._agents[world].decide(scene, self._sim.state.joints[world])
         return [not found.aligned for found, _ in self.percepts.values()]
 

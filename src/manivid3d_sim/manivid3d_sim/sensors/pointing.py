@@ -1,5 +1,6 @@
 """What a person would click on: the truth about which object each pixel shows."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,8 @@ from manivid3d_core.arrays import Array
 from manivid3d_core.errors import unknown_name
 from manivid3d_core.transforms import apply
 from manivid3d_description.render import render_depth
+from manivid3d_perception.scene.goal import ROLES
 from manivid3d_sim.batch import BatchSim, Camera
-from manivid3d_sim.objects.props import Prop
 
 
 def visible_depth(sim: BatchSim, world: int, which: Array) -> Array:
@@ -43,22 +44,18 @@ def point_at(sim: BatchSim, world: int, name: str = "") -> tuple[tuple[int, int]
     return (int(u), int(v)), apply(sim.base_from_camera[world, Camera.RANDOM], point[None])[0]
 
 
-def goal_for(sim: BatchSim, world: int, pixels: bool = True) -> dict[str, Any]:
-    """The `pick` and `place` that name the task's objects, in a scene that may hold their twins.
+def goal_for(
+    sim: BatchSim, world: int, roles: Sequence[str] = ROLES, pixels: bool = True
+) -> dict[str, Any]:
+    """Those of `pick` and `place` that name the task's objects, where there are others too.
 
-    Each is a pixel of the next frame. For an object that the camera cannot see, and without
-    `pixels`, it is the middle of the object's top.
+    Each is a pixel of the next frame or, without `pixels`, its point. An object that the camera
+    cannot see is named by its middle.
     """
-    if not any(sim.extras):
-        return {}
     goal: dict[str, Any] = {}
-    for key, (name, state) in zip(("pick", "place"), sim.state.props.items(), strict=False):
-        seen = point_at(sim, world, name) if pixels else None
-        goal[key] = seen[0] if seen else tuple(state.point(_top(state.prop))[world].tolist())
+    for role, (name, state) in zip(roles, sim.state.props.items(), strict=False):
+        if any(sim.extras):
+            pixel, point = point_at(sim, world, name) or (None, None)
+            point = state.point(state.prop.bounds.mean(0))[world] if point is None else point
+            goal[role] = pixel if pixel and pixels else tuple(point.tolist())
     return goal
-
-
-def _top(prop: Prop) -> Array:
-    """(3,) in the prop's own frame: over its middle, as high as it reaches with its part shut."""
-    low, high = prop.bounds
-    return np.append((low + high)[:2] / 2, high[2])

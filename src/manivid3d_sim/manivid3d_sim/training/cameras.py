@@ -7,9 +7,11 @@ import numpy as np
 from manivid3d_core.arrays import Array
 from manivid3d_perception.camera import Frame
 from manivid3d_perception.pipeline import Percept, Pipeline
+from manivid3d_perception.scene.goal import roles_for
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_policy.settings import TrainSettings
 from manivid3d_sim.batch import BatchSim
+from manivid3d_sim.sensors.pointing import goal_for
 
 
 class Cameras:
@@ -29,8 +31,9 @@ class Cameras:
     def reset(self, worlds: Sequence[int], rngs: Sequence[np.random.Generator]) -> None:
         """These worlds have begun new episodes, with those generators."""
         for world in worlds:
+            goal = goal_for(self._sim, world, roles_for(self._settings.align), pixels=False)
             for pipeline in self._pipelines[world]:
-                pipeline.reset()
+                pipeline.reset(**goal)
 
     def look(self) -> list[list[Percept]]:
         """For each world, what its cameras show, in the order of `Camera`."""
