@@ -12,8 +12,10 @@ find_package(std_msgs REQUIRED)
 rosidl_generate_interfaces(${PROJECT_NAME}
   action/RunTask.action
   msg/AlignedCloud.msg
+  msg/Choice.msg
   msg/EpisodeResult.msg
   msg/PreprocessedCloud.msg
+  msg/Surroundings.msg
   msg/TrainingProgress.msg
   DEPENDENCIES builtin_interfaces geometry_msgs sensor_msgs shape_msgs std_msgs
 )

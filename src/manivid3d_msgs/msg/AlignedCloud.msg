@@ -8,3 +8,8 @@ geometry_msgs/Transform base_from_camera  # The pose of the camera's optical fra
 sensor_msgs/PointCloud2 points            # The policy's sample, in metres.
 sensor_msgs/JointState joints             # Interpolated to the capture stamp.
 bool provisional                          # The image has not yet been seen to follow the joints.
+Surroundings surroundings                 # For the guard.
+Choice choice                             # The one for which the points were picked out.
+string choice_fault                       # Why a named object gives no cause to move; or empty.
+bool choice_refused                       # That fault is final.
+builtin_interfaces/Time colour_stamp      # That of the colour image that was used. Zero: none.

@@ -10,3 +10,8 @@ geometry_msgs/Transform base_from_camera  # The true pose of the camera's optica
 builtin_interfaces/Time jumped
 builtin_interfaces/Time covered
 builtin_interfaces/Time uncovered
+
+builtin_interfaces/Time box_put           # When a box was put in the arm's way. Zero: it was not.
+bool moved_other                          # A thing that is not the task's has moved 2 cm.
+bool touched_other                        # The robot has touched such a thing.
+bool touched_itself

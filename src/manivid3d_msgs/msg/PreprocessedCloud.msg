@@ -12,3 +12,8 @@ float64 scale
 # For a depth image: the model that made the points, then any other that its camera info offers.
 sensor_msgs/CameraInfo[] cameras
 bool cropped                    # A region of interest has moved the principal point.
+
+# The whole frame, for the map of the scene. With neither, the survey stands in for it.
+sensor_msgs/Image depth         # 32FC1, if the camera gives images.
+sensor_msgs/PointCloud2 cloud   # Otherwise.
+sensor_msgs/Image colour        # rgb8 with its own stamp: a pixel for each point. May be empty.

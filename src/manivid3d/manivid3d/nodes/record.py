@@ -21,7 +21,7 @@ from manivid3d_core.ros.main import run
 from manivid3d_core.ros.parameters import declare
 from manivid3d_core.ros.processes import installed
 from manivid3d_core.ros.qos import RECORDED
-from manivid3d_perception.bags.bag import ALIGNED, BagWriter, Entry
+from manivid3d_perception.bags.bag import BagWriter, Entry
 from manivid3d_perception.nodes.camera_topics import FrameSubscription, SourceSettings, type_name
 
 _FLUSH = 0.2  # seconds; what a kill can lose
@@ -38,8 +38,13 @@ class RecordNode(Node):
     def __init__(self) -> None:
         super().__init__("record")
         settings = declare(self, RecordSettings())
-        definition = installed("manivid3d_msgs", "share/manivid3d_msgs/msg/AlignedCloud.msg")
-        self._bag = BagWriter(Path(settings.file).expanduser(), {ALIGNED: definition.read_text()})
+        definitions = {
+            f"manivid3d_msgs/msg/{name}": installed(
+                "manivid3d_msgs", f"share/manivid3d_msgs/msg/{name}.msg"
+            ).read_text()
+            for name in ("Choice", "Surroundings", "AlignedCloud")
+        }
+        self._bag = BagWriter(Path(settings.file).expanduser(), definitions)
         self._health = Health(self, expects=settings.frames()[1], timeout=2.0)
         self._health.values["file"] = settings.file
         self._frames = FrameSubscription(self, settings, self._on_frame, _FRAMES, raw=True)
