@@ -18,15 +18,11 @@ from manivid3d_description.solids import Figure
 from manivid3d_motion.actions import ToolControl
 from manivid3d_sim.objects import spans
 from manivid3d_sim.objects.convex import solid_all_over
-from manivid3d_sim.objects.generator import MAX_SHAPES, generate
+from manivid3d_sim.objects.generator import FEWEST_THINGS, MAX_SHAPES, MAX_THINGS, generate
 from manivid3d_sim.objects.props import USUAL_COLOURS, Prop, scaled_shapes
 from manivid3d_sim.objects.things import NO_SHAPE, Things
 from manivid3d_sim.task import Placement, Start, Task
 
-MAX_THINGS = 6
-"""The most generated things in a scene."""
-
-_FEWEST_THINGS = 3
 _TWINS = 0.25  # the share of the scenes in which one thing is a copy of the task's first object
 _NEAR_SHARE = 0.75  # the share of the things that stand in or near the workspace
 _NEAR = 0.05  # metres around the workspace that count as near it
@@ -163,7 +159,7 @@ class Arranger:
         """`scale` is that of the task's first object."""
         if not self._things:
             return []
-        things = [generate(rng) for _ in range(rng.integers(_FEWEST_THINGS, MAX_THINGS + 1))]
+        things = [generate(rng) for _ in range(rng.integers(FEWEST_THINGS, MAX_THINGS + 1))]
         if rng.random() < _TWINS:
             things[0] = _twin(self._task.props[0], scale)
         return [*things, *[None] * (MAX_THINGS - len(things))]

@@ -13,7 +13,6 @@ import numpy as np
 from manivid3d_core.arrays import Array, aligned_empty, checked
 from manivid3d_core.compute import cores, parallel_map
 from manivid3d_core.errors import InputError
-from manivid3d_description.distance import signed_distance
 from manivid3d_description.load.look import with_look
 from manivid3d_description.model import Link, Robot
 from manivid3d_description.robots.assembly import mount
@@ -22,10 +21,11 @@ from manivid3d_motion.actions import ControlSettings, ToolState, control_for
 from manivid3d_motion.guard import MotionGuard
 from manivid3d_motion.limits import MotionLimiter
 from manivid3d_perception.frames import deproject
-from manivid3d_sim.arrangement import MAX_THINGS, Arranger
+from manivid3d_sim.arrangement import Arranger
 from manivid3d_sim.backends.base import TICK, Backend, Extras, find_backend
 from manivid3d_sim.backends.self_contact import SelfContact
 from manivid3d_sim.clutter import Clutter
+from manivid3d_sim.objects.generator import MAX_THINGS
 from manivid3d_sim.objects.props import Prop
 from manivid3d_sim.scenes import MAX_DELAY, PHYSICAL_PARTS, Stager
 from manivid3d_sim.sensors.depth import DepthSensor, frame_seed
@@ -38,7 +38,6 @@ R = TypeVar("R")
 _CHUNK_PIXELS = 250_000
 _FEWEST_SHARED = 64  # worlds whose commands are worth handing to another thread
 _GAIN = 0.7  # the share of an expert's error that an action removes; more overshoots under delay
-_LATTICE = np.indices((3, 3, 3), np.float32).reshape(3, -1) - 1  # points that sample a unit box
 
 
 class Camera(IntEnum):
@@ -99,13 +98,11 @@ class BatchSim:
         self.sensor = self.stager.plain.sensor
         """The camera of the scenes that have no sensor model."""
         self.stages = [self.stager.plain] * worlds
-        self.bumped = np.zeros(worlds, bool)
-        """(B,): the arm has touched a distractor, so the episode cannot succeed. Needs `strict`."""
         engine = find_backend(backend) if isinstance(backend, str) else backend
         self._table = task.layout.table.height
         self.props = props = (*task.props, *task.added)
         """The objects that every episode has: the task's own, then those that its layout adds."""
-        things, anywhere = "things" in self.stager.parts, "anywhere" in self.stager.parts
+        things, anywhere = "clutter" in self.stager.parts, "anywhere" in self.stager.parts
         self.extras = Extras(
             len(task.added), MAX_THINGS * things + ("intruder" in self.stager.parts)
         )
@@ -124,7 +121,6 @@ class BatchSim:
         """(B,): `touches_itself` has held in this episode. Needs `strict`, and some `extras`."""
         self._limiter = MotionLimiter(self.robot)
         self._guard = MotionGuard(self.robot, self.control.settings.guard, worlds)
-        self._colliders = Figure([link.collisions for link in self.robot.links])
         bodies = [link.visuals for link in seen.links]
         bodies += [prop.visuals or prop.shapes for prop in props]
         bodies += [prop.part.shapes for prop in props if prop.part]
@@ -160,7 +156,7 @@ class BatchSim:
     def success(self) -> Array:
         """(B,): the task has stayed achieved for `HOLD_SECONDS`."""
         held = self._ticks - self._achieved_at >= round(HOLD_SECONDS / TICK)
-        return np.asarray(held & ~self.bumped & ~self.moved_other)
+        return np.asarray(held & ~self.moved_other)
 
     @property
     def touches_itself(self) -> Array:
@@ -208,7 +204,7 @@ class BatchSim:
             self.clutter.reset(ids, added, things, stood)
         self._guard.reset(ids, joints)
         self._sent[ids], self._ticks[ids], self._achieved_at[ids] = joints[:, None], 0, np.inf
-        for flags in (self.bumped, self.moved_other, self.touched_other, self.touched_itself):
+        for flags in (self.moved_other, self.touched_other, self.touched_itself):
             flags[ids] = False
         self._read()
 
@@ -264,8 +260,6 @@ class BatchSim:
         for part in np.split(commands, ticks, axis=1) if self._strict else [commands]:
             self._physics.run(part)
             self.elapse(part.shape[1])
-        if self._strict and "clutter" in self.stager.parts:
-            self._check_distractors()
 
     def elapse(self, ticks: int) -> None:
         """Take in the state after the physics has run for some `TICK`s."""
@@ -356,16 +350,6 @@ class BatchSim:
 
         return [result for results in parallel_map(run, chunks, self.threads) for result in results]
 
-    def _check_distractors(self) -> None:
-        """Distractors have no physics, so an arm that enters one counts as having knocked it."""
-        arms = self._colliders.place(self._links)
-        poses = arms.world_from_solid
-        points = poses[..., :3, :3] * arms.half_sizes[..., None, :] @ _LATTICE + poses[..., :3, 3:]
-        for world, stage in enumerate(self.stages):
-            if stage.distractors is not None:
-                gaps = signed_distance(stage.distractors, np.hstack(points[world]))
-                self.bumped[world] |= gaps.min() < 0
-
     def _read(self) -> None:
         joints = self._physics.joints()
         poses, velocities, touched = self._physics.props()
@@ -380,7 +364,7 @@ class BatchSim:
         if any(self.extras):
             others = self.clutter.read(poses[:, own:], np.asarray(touched[:, :own].any(2)))
         props = {state.prop.name: state for state in states[:own]}
-        self._links = links = self.control.kinematics.forward(joints)
+        links = self.control.kinematics.forward(joints)
         self.state = State(joints, self.control.tool_state_at(links, joints), props, others)
         parts = [prop.base_from_part[:, None] for prop in states if prop.prop.part]
         self.solids = self._figure.place(np.concatenate([links, poses, *parts], 1), self._scales)

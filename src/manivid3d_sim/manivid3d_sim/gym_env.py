@@ -18,6 +18,7 @@ from manivid3d_motion.actions import ControlSettings
 from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
 from manivid3d_sim.sensors.colour import ColourCamera
 from manivid3d_sim.sensors.depth import DepthSensor
+from manivid3d_sim.sensors.pointing import goal_for
 from manivid3d_sim.task import find_task
 
 Observation = dict[str, Array]
@@ -35,6 +36,8 @@ class TaskEnv(gymnasium.Env[Any, Array]):
     With `colour`, or a `policy` that needs it, observations hold an RGB `image` too.
     With `render_mode="rgb_array"`, `render()` gives the camera's view in colour.
     `info` holds `success`, and the true `base_from_camera` for judging an agent's alignment.
+    At a reset it also holds the `goal`, for `agent.reset(**info["goal"])`: which objects are
+    meant, where the scene has others. It is empty in other scenes.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
@@ -116,7 +119,8 @@ class TaskEnv(gymnasium.Env[Any, Array]):
         if self._camera:
             self._camera.reset([0], rngs)
         self._episode += 1
-        return self._observe()
+        observation, info = self._observe()
+        return observation, info | {"goal": goal_for(self.sim, 0)}
 
     def step(self, action: Array) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         reward = self.sim.step(checked("the action", action, (self.sim.control.size,))[None])

@@ -24,18 +24,20 @@ PARTS = (
     *MODELS,
     "room",
     "clutter",
+    "anywhere",
     "dynamics",
     "delay",
     "moving-camera",
     "robot-shape",
     "occlude-object",
     "occlude-robot",
-    "things",
-    "anywhere",
     "intruder",
 )
-SCENES = {"clean": (), "hard": (*MODELS, "room", "clutter", "dynamics", "delay", "moving-camera")}
-PHYSICAL_PARTS = frozenset({"dynamics", "delay", "things", "anywhere", "intruder"})
+SCENES = {
+    "clean": (),
+    "hard": (*MODELS, "room", "clutter", "anywhere", "dynamics", "delay", "moving-camera"),
+}
+PHYSICAL_PARTS = frozenset({"dynamics", "delay", "clutter", "anywhere", "intruder"})
 """The parts that matter even if no camera looks."""
 
 _DYNAMICS = 0.2  # the share by which mass, friction and gains may differ from the model's
@@ -50,8 +52,6 @@ def scene_parts(scene: str) -> frozenset[str]:
         if name not in (*SCENES, *PARTS):
             raise unknown_name("scene", name, (*SCENES, *PARTS))
         parts.update(SCENES.get(name, (name,)))
-    if "things" in parts:  # Things that have physics take the place of those that have none.
-        parts.discard("clutter")
     return frozenset(parts)
 
 
@@ -62,8 +62,6 @@ class Stage:
     sensor: DepthSensor
     scenery: Solids | None = None
     """All that stands still, in the base frame."""
-    distractors: Solids | None = None
-    """The part of the scenery that the arm must not touch."""
     floor: float = 0.0
     """The height of the endless plane."""
     factors: tuple[float, ...] = (1.0, 1.0, 1.0)
@@ -98,7 +96,8 @@ class Stage:
 class Stager:
     """Draws stages. A `sensor` that is given fixes the images' size in every scene.
 
-    A `clean_share` of the stages leaves out every part of theirs but the delay.
+    A `clean_share` of the stages leaves out every part of theirs but the delay. A `task`'s clutter
+    has physics, so `BatchSim` holds it, in those episodes too. Without a task, it is scenery.
     """
 
     def __init__(
@@ -114,7 +113,7 @@ class Stager:
         self.parts, self._robot, self._views = scene_parts(scene), robot, views
         self._size = sensor.shape[::-1] if sensor else None
         self._table = task.layout.table if task else TableSettings()
-        self._clearances = furniture.Clearances.of(robot, task) if task else furniture.Clearances()
+        self._still = task is None
         self.plain = Stage(sensor or DepthSensor(), floor=self._table.height)
 
     def draw(self, rng: np.random.Generator, view: View, tools: Array, objects: Array) -> Stage:
@@ -141,18 +140,19 @@ class Stager:
         eyes = np.array([view.base_from_camera(robot)[:3, 3] for view in views])
         shapes: list[Shape] = []
         tools, height = np.atleast_2d(tools), self._table.height
-        if "clutter" in parts:
-            shapes += furniture.distractors(rng, robot, tools, objects, self._clearances)
-            stage = replace(stage, distractors=_placed(shapes, height))
         if "room" in parts:
-            room, floor = furniture.room(rng, robot, eyes, self._table)
-            shapes, stage = shapes + room, replace(stage, floor=floor + height)
+            shapes, floor = furniture.room(rng, robot, eyes, self._table)
+            stage = replace(stage, floor=floor + height)
         for eye in eyes[::2]:  # the random camera's places
             if "occlude-object" in parts:
                 shapes.append(furniture.post_before(rng, eye, objects[0], edge_on=True))
             if "occlude-robot" in parts:
                 shapes.append(furniture.post_before(rng, eye, tools[0] * rng.uniform(0.2, 0.6)))
-        return replace(stage, scenery=_placed(shapes, height))
+        scenery = _placed(shapes, height)
+        if self._still and "clutter" in parts:
+            things = furniture.still_things(rng, robot, tools)
+            scenery = scenery.joined(things) if scenery else things
+        return replace(stage, scenery=scenery)
 
 
 def _placed(shapes: list[Shape], height: float) -> Solids | None:

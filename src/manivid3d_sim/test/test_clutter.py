@@ -87,7 +87,7 @@ def test_a_thing_follows_its_seed_and_has_the_inertia_that_mujoco_computes(kind)
 
 @each_engine
 def test_things_of_every_kind_start_at_rest_in_episode_after_episode(backend):
-    sim, kinds = started("things", 4, backend=backend, table={"height": -0.02}), set()
+    sim, kinds = started("clutter", 4, backend=backend, table={"height": -0.02}), set()
     for first in (4, 8, 12):
         start(sim, first)
         drive(sim, 5)
@@ -101,7 +101,7 @@ def test_things_of_every_kind_start_at_rest_in_episode_after_episode(backend):
 
 def test_objects_start_a_centimetre_apart_and_the_bowl_on_either_side():
     table = {"x": [-0.1, 0.5]}
-    sim = started("things+anywhere", 8, "pick-place", others={"cup": {}}, table=table)
+    sim = started("clutter+anywhere", 8, "pick-place", others={"cup": {}}, table=table)
     least = []
     for world in range(sim.worlds):
         model, data, geoms = in_mujoco(sim, world)
@@ -115,17 +115,16 @@ def test_objects_start_a_centimetre_apart_and_the_bowl_on_either_side():
 
 
 def test_an_episode_is_the_same_in_any_batch_and_after_any_other():
-    many, one = started("hard+things+anywhere", 3), started("hard+things+anywhere")
+    many, one = started("hard", 3), started("hard")
     drive(one, 3, (1, 1, -1))
     start(one, 2)
     for sim in (many, one):
         drive(sim, 6, (1, -1, -1))
-    assert one.stages[0].distractors is None
     np.testing.assert_array_equal(many.seen(2).world_from_solid, one.seen(0).world_from_solid)
 
 
 def test_both_cameras_show_the_things_where_mujocos_rays_meet_them():
-    sim = started("things", 2)
+    sim = started("clutter", 2)
     camera = ColourCamera(sim)
     camera.reset(range(2), start(sim), variety=0)
     for world in range(2):

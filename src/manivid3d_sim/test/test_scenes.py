@@ -9,15 +9,15 @@ from PIL import Image
 from manivid3d_core.errors import InputError
 from manivid3d_core.transforms import apply
 from manivid3d_description.distance import signed_distance
-from manivid3d_description.model import box
+from manivid3d_description.model import find_robot
 from manivid3d_description.render import render_depth
-from manivid3d_description.solids import Figure
 from manivid3d_perception.frames import columns, deproject
 from manivid3d_perception.preprocess import PreprocessSettings, segment
 from manivid3d_sim.batch import BatchSim, Purpose, episode_rng
-from manivid3d_sim.scenes import scene_parts
+from manivid3d_sim.scenes import Stager, scene_parts
 from manivid3d_sim.sensors.depth_models import MODELS, RealSensor
 from manivid3d_sim.sensors.statistics import patch_noise, simulated_noise
+from manivid3d_sim.sensors.views import View, Views
 from manivid3d_sim.task import find_task
 
 STILL = (0, 0, 0, 0, 1)
@@ -44,7 +44,8 @@ def test_names_combine_and_a_misspelt_part_is_named():
 def test_hard_episodes_span_the_protocols_ranges_and_pair_with_clean_ones():
     sim, clean = started("hard", 120), started("clean", 120)
     assert sim.views == clean.views
-    assert np.array_equal(sim.state.props["cube"].position, clean.state.props["cube"].position)
+    spread, usual = (np.ptp(each.state.props["cube"].position[:, :2], 0) for each in (sim, clean))
+    assert (spread > usual).all()
     factors, scales = zip(
         *((stage.factors, stage.sensor.scale) for stage in sim.stages), strict=True
     )
@@ -54,7 +55,7 @@ def test_hard_episodes_span_the_protocols_ranges_and_pair_with_clean_ones():
     assert [min(scales), max(scales)] == pytest.approx([0.99, 1.01], abs=0.001)
     assert {stage.delay for stage in sim.stages} == set(range(6))
     assert len({stage.sensor.shape for stage in sim.stages}) == 6
-    assert max(len(stage.distractors.kinds) for stage in sim.stages if stage.distractors) == 5
+    assert set(sim.state.others.present.sum(1)) >= {3, 4, 5, 6}
     before = list(sim.views)
     repeat(sim, STILL, 4)
     assert sim.views == before
@@ -83,13 +84,14 @@ def test_stiffer_servos_follow_a_step_sooner(backend):
     assert np.sign(ahead).tolist() == np.sign(gains - 1).tolist()
 
 
-def test_entering_a_distractor_forfeits_the_episode(monkeypatch):
-    sim = started("clutter", 2, strict=True)
-    monkeypatch.setattr(sim.task, "achieved", lambda _: np.ones(2, bool))
-    block = Figure([[box((0.05,) * 3, tuple(sim.state.tool[0, :3] + (0, 0.04, 0)))]])
-    sim.stages[0] = replace(sim.stages[0], distractors=block.place(np.eye(4)[None]))
-    repeat(sim, STILL, 7)
-    assert sim.success.tolist() == [False, True]
+def test_without_a_task_things_are_scenery_that_stands_on_the_table_clear_of_the_tool():
+    stager, rng = Stager("clutter", find_robot("airbot-play"), Views()), np.random.default_rng(0)
+    tool = np.array([0.3, 0, 0.03])
+    for _ in range(20):
+        things = stager.draw(rng, View(), tool, tool[None]).scenery
+        assert signed_distance(things, columns(np.array([tool, (0, 0, 0)]))).min() > 0.04
+        below = things.world_from_solid[:, :3, 3] * (1, 1, 0) - (0, 0, 0.01)
+        assert signed_distance(things, columns(below)).min() == pytest.approx(0.01, abs=0.002)
 
 
 @pytest.mark.parametrize(("part", "least", "most"), [("object", 0.3, 0.7), ("robot", 0.2, 0.7)])
@@ -171,10 +173,11 @@ def test_the_noisiest_d435_is_like_the_real_camera(reference_data, patch):
     assert ours.correlation == pytest.approx(real.correlation, rel=0.35)
 
 
-def test_a_share_of_the_episodes_may_be_clean_but_for_their_delay():
+def test_a_share_of_the_episodes_may_be_clean_but_for_their_delay_and_their_things():
     sim = BatchSim(find_task("cube-lift"), 80, scene="hard", clean_share=0.25)
     sim.reset(range(80), [np.random.default_rng(world) for world in range(80)])
     clean = [stage for stage in sim.stages if stage.scenery is None]
     assert len(clean) == pytest.approx(20, abs=9)
     assert all(stage.sensor is sim.sensor and not stage.move for stage in clean)
     assert any(stage.delay for stage in clean)
+    assert sim.state.others.present.any(1).all()

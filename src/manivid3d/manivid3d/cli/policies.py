@@ -63,7 +63,7 @@ def evaluate(
     instances: Annotated[
         bool, Option("--instances", help="Use other objects, which training never sees.")
     ] = False,
-    clutter: Annotated[bool, Option("--clutter", help="Add up to five distractors.")] = False,
+    clutter: Annotated[bool, Option("--clutter", help="Add three to six other things.")] = False,
     occlude: Annotated[
         Literal["robot", "object"] | None, Option(help="Hide a part of this behind a post.")
     ] = None,

@@ -20,12 +20,19 @@ _SIZE = 2 * _PANEL  # drawn large, then reduced, for smooth edges
 _DRAWN_FOR = 0.9  # metres to the reference camera; the lengths below grow with it
 _ARM = (225, 230, 238)  # red, green and blue
 _OBJECT = (255, 140, 40)
+_THING = (120, 135, 175)
 _CAMERA = (90, 220, 150)
 _TITLES = (
     "Scene, with the moving camera",
     "Raw cloud, in the camera's frame",
     "Aligned, without calibration",
 )
+
+
+def solid_colours(sim: BatchSim, arm: tuple[int, int, int]) -> Array:
+    """(S, 3), for world 0's `seen` solids: the robot's, the task's objects', and all others'."""
+    objects = sim.objects_seen(0)[:, None]
+    return np.where(objects < 0, arm, np.where(objects < len(sim.task.props), _OBJECT, _THING))
 
 
 class Painter:
@@ -75,8 +82,8 @@ class Painter:
         return frame.quantize(96, Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
 
     def _scene(self, base_from_camera: Array) -> Array:
-        world, camera = self._sim.solids.world(0), self._camera.place(base_from_camera[None])
-        colours = [_OBJECT if prop else _ARM for prop in self._sim.is_prop] + [_CAMERA] * 2
+        world, camera = self._sim.seen(0), self._camera.place(base_from_camera[None])
+        colours = [*solid_colours(self._sim, _ARM), _CAMERA, _CAMERA]
         picture = self._far_table.copy()
         drawing.shade(picture, world.joined(camera), np.array(colours), self._far, self._lens)
         sight = apply(base_from_camera, np.linspace(0.04, 0.4, 10)[:, None] * (0, 0, 1))

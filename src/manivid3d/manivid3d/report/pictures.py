@@ -9,7 +9,7 @@ from PIL import Image
 from sklearn.manifold import TSNE
 
 from manivid3d import drawing
-from manivid3d.demo.panels import Painter
+from manivid3d.demo.panels import Painter, solid_colours
 from manivid3d.report import charts
 from manivid3d.report.failures import Case
 from manivid3d.report.page import Picture
@@ -35,7 +35,6 @@ SCENES = {
 }
 _SIZE = 520  # pixels; pictures are drawn at this size, then halved
 _GHOST = (96, 104, 120)  # RGB
-_OBJECT = (255, 140, 40)  # RGB
 _FRAMES = 16
 
 
@@ -78,8 +77,7 @@ def alignment_strip(bundle: Bundle, scene: str, index: int) -> Picture:
     camera = View(-0.9, 0.45, 0, 1.9, (-0.12 * reach, 0, 0.1 * reach)).base_from_camera(sim.robot)
     lens = pinhole(_SIZE, _SIZE, np.radians(30))
     ground = drawing.table(camera, lens, _SIZE, reach / 0.9)
-    solids = np.where(sim.is_prop[:, None], _OBJECT, _GHOST)
-    drawing.shade(ground, sim.solids.world(0), solids, camera, lens)
+    drawing.shade(ground, sim.seen(0), solid_colours(sim, _GHOST), camera, lens)
     grey = np.interp(depth, [0.4 * reach, 2 * reach], [255, 40]) * (depth > 0)
     panels = [
         np.array(Image.fromarray(grey.astype(np.uint8)).resize((_SIZE, _SIZE)).convert("RGB"))

@@ -60,7 +60,6 @@ class Episode:
     seconds: float = 0.0
     refused_frames: int = 0
     object_seen: bool = False
-    bumped: bool = False
     frames: int = 0
     pose_error: float | None = None
     """Metres by which accepted camera poses misplace the tool, on average."""
@@ -161,7 +160,6 @@ def run_episodes(
         sim.step(players.actions)
         for world in running:
             episodes[world].yaw_degrees = round(math.degrees(sim.views[world].yaw), 1)
-            episodes[world].bumped = bool(sim.bumped[world])
             episodes[world].judge(sim, world)
         running = [w for w in running if not (episodes[w].success or sim.out_of_time[w])]
     for episode, known in zip(episodes, players.errors, strict=True):

@@ -15,6 +15,10 @@ from manivid3d_description.meshes import as_vector
 from manivid3d_description.model import Shape, Vector, box, cylinder, sphere
 from manivid3d_sim.objects.props import Prop
 
+FEWEST_THINGS = 3
+"""The fewest generated things in a scene that has clutter."""
+MAX_THINGS = 6
+"""The most."""
 MAX_SHAPES = 13
 """The most primitives in one thing: a bowl's bottom, and the 12 boxes of its wall."""
 VOLUMES = {"box": 8.0, "cylinder": 2 * math.pi, "sphere": 4 / 3 * math.pi}

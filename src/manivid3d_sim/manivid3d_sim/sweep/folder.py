@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 from manivid3d_core.bundles import Manifest
 from manivid3d_core.errors import InputError
@@ -18,7 +19,13 @@ from manivid3d_sim.evaluation.protocol import Episode, batches
 from manivid3d_sim.sweep.index import INDEX_FILE
 from manivid3d_sim.sweep.plan import Evaluation, PlannedRun, decisive, digest
 
-SHARD = Format("shard")
+
+def _shard_from_1(shard: dict[str, Any]) -> None:
+    for episode in shard.get("episodes", ()):
+        episode.pop("bumped", None)
+
+
+SHARD = Format("shard", [_shard_from_1])
 STARTS = Format("starts")
 _LOCK = ".sweep-lock"  # the file that a running sweep locks
 _TOKEN = ".sweep-token"  # the file by which workers check that they share the folder
