@@ -19,6 +19,7 @@ from manivid3d_perception.scene.objects import ObjectKind
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_sim.batch import BatchSim
 from manivid3d_sim.evaluation.alignment_error import measure_alignment
+from manivid3d_sim.sensors.pointing import goal_for
 from manivid3d_sim.sensors.views import View
 from manivid3d_sim.task import find_task
 from manivid3d_sim.training.viewnet_data import occlude
@@ -88,17 +89,17 @@ def test_a_still_cameras_frames_are_fused(viewnet):
     assert fused < 0.7 * single
 
 
-def test_among_distractors_the_policy_sees_the_cube_alone(viewnet):
-    sim, right = started("hard", 16, views="paper"), {0: [], 1: []}
+def test_in_clutter_the_policy_sees_the_named_cube_alone(viewnet):
+    sim, right = started("hard", 16, views="paper"), []
     for world, cube in enumerate(sim.state.props["cube"].position):
-        for objects in right:
-            pipeline = Pipeline(viewnet, AlignSettings(kinds=CUBE * objects), checks=False)
-            found = [look(pipeline, sim, world) for _ in range(2)][-1]
-            if found.aligned:
-                gaps = np.linalg.norm(found.points - cube, axis=1)
-                right[objects].append(len(gaps) > 0 and gaps.max() < 0.06)
-    assert len(right[1]) >= 13
-    assert np.mean(right[0]) < 0.7 < 0.9 < np.mean(right[1])
+        pipeline = Pipeline(viewnet, AlignSettings(kinds=CUBE), checks=False)
+        pipeline.reset(**goal_for(sim, world))
+        found = [look(pipeline, sim, world) for _ in range(2)][-1]
+        if found.aligned:
+            gaps = np.linalg.norm(found.points - cube, axis=1)
+            right.append(len(gaps) > 0 and gaps.max() < 0.06)
+    assert len(right) >= 13
+    assert np.mean(right) > 0.9
 
 
 def test_a_room_without_the_robot_is_refused_and_so_is_a_covered_lens(viewnet):

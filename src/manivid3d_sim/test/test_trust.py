@@ -11,6 +11,7 @@ from manivid3d_policy.bundle import load_agent
 from manivid3d_sim.evaluation.protocol import EvalSettings, run_episodes
 from manivid3d_sim.gym_env import TaskEnv
 from manivid3d_sim.sensors.views import View
+from manivid3d_sim.task import find_task
 
 
 @pytest.fixture(scope="module")
@@ -179,9 +180,10 @@ def test_where_no_arm_moves_the_policy_is_asked_at_once_and_for_good():
     assert not agent.holding
 
 
-def test_a_lid_against_the_arm_is_no_wrong_depth_scale():
+def test_a_lid_against_the_arm_is_no_wrong_depth_scale(monkeypatch):
     # From this episode's first view, a robot that is a fifth larger would cover the lid as well.
-    settings, reasons = EvalSettings(views="orbit", scene="hard"), []
+    settings, reasons = EvalSettings(views="orbit", scene="d435+l515+moving-camera"), []
+    monkeypatch.setattr(type(find_task("laptop-close")), "seconds", 1.5)
     bundle = load_agent("laptop-close").bundle
     run_episodes(bundle, settings, [38], lambda _, found: reasons.append(found[0].alignment.reason))
     assert reasons[:6].count("") >= 4

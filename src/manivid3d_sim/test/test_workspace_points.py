@@ -1,10 +1,14 @@
 """What the policy is shown of each task's objects, against the simulator's true shapes."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from manivid3d_core import registry
 from manivid3d_description.distance import signed_distance
+from manivid3d_description.model import box
+from manivid3d_description.solids import Figure
 from manivid3d_description.surface import body_of
 from manivid3d_perception.frames import columns, deproject
 from manivid3d_perception.pose.registration import Fit
@@ -17,13 +21,21 @@ from manivid3d_sim.training.recipe import fitted_to, train_settings
 WORLDS = 8
 
 
+def pens_beside(sim, world):
+    """A pen near each corner of the workspace that has room for it."""
+    low, high = np.array(sim.robot.workspace)[:, :2]
+    corners = np.array([(x, y, 0.006) for x in (low[0], high[0]) for y in (low[1], high[1])])
+    free = corners[signed_distance(sim.seen(world), columns(corners)) > 0.15]
+    pens = [box((0.14, 0.012, 0.012), tuple(at)) for at in free]
+    return Figure([pens]).place(np.eye(4)[None]) if pens else None
+
+
 @pytest.mark.parametrize("name", registry.names("task"))
-def test_among_distractors_each_slot_holds_its_own_object_alone(name):
+def test_among_pens_each_slot_holds_its_own_object_alone(name):
     task, rng, right = find_task(name), np.random.default_rng(0), 0
     settings = fitted_to(task, train_settings(task=name))
-    sim = BatchSim(task, WORLDS, "paper", scene="clutter", threads=1)
+    sim = BatchSim(task, WORLDS, "paper", threads=1)
     sim.reset(range(WORLDS), [episode_rng(Purpose.EVALUATION, 0, i) for i in range(WORLDS)])
-    assert sum(stage.distractors is not None for stage in sim.stages) >= WORLDS / 2
     # `solids` has each prop's shapes, and then each part's.
     counts = [len(prop.shapes) for prop in task.props]
     counts += [len(prop.part.shapes) if prop.part else 0 for prop in task.props]
@@ -31,6 +43,7 @@ def test_among_distractors_each_slot_holds_its_own_object_alone(name):
     for world, pose in enumerate(sim.base_from_camera[:, 0]):
         tracker = SceneTracker(sim.robot, settings.align, settings.align.tolerance)
         surface = body_of(sim.robot).at(sim.state.joints[world])
+        sim.stages[world] = replace(sim.stages[world], scenery=pens_beside(sim, world))
         for _ in range(2):
             cloud = deproject(sim.capture(world), sim.intrinsics(world))
             scene = tracker.update(surface, segment(cloud, settings.preprocess, rng), Fit(pose))
