@@ -64,10 +64,14 @@ class CollisionChecker:
     """Make a new one whenever the obstacles change. Threads may share one.
 
     Joint vectors are in the order of `Robot.joint_names`. A motion is the straight line between
-    two of them, and all of it is tested, not samples of it.
+    two of them, and all of it is tested, not samples of it. If `lenient`, parts that are too near
+    at a motion's start do not refuse it, as long as they come no nearer.
     """
 
-    def __init__(self, model: CollisionModel, obstacles: Sequence[Obstacle] = ()) -> None:
+    def __init__(
+        self, model: CollisionModel, obstacles: Sequence[Obstacle] = (), lenient: bool = False
+    ) -> None:
+        self._lenient = lenient
         self.model, self._joints = model, len(model.robot.drives)
         placed = [(each, self._meeting(each)) for each in obstacles] + _guards_limits(model)
         self._names, self._roots = [each.name for each, _ in placed], []
@@ -127,7 +131,8 @@ class CollisionChecker:
         both = list(np.broadcast_arrays(*both))
         rows = [np.array(each, np.float32, order="C").reshape(-1, self._joints) for each in both]
         touched = np.zeros(2, np.int64)
-        free = check(self.tables, rows[0], rows[0][:0] if ends is None else rows[1], touched)
+        last = rows[0][:0] if ends is None else rows[1]
+        free = check(self.tables, rows[0], last, self._lenient, touched)
         return free.reshape(both[0].shape[:-1]), touched
 
     def _meeting(self, obstacle: Obstacle) -> Array:

@@ -22,6 +22,7 @@ from manivid3d_motion.collision.tables import BLOCK_SIZE, CYLINDER, FIRST, HIGH,
 
 _STEPS = 32  # only shapes within micrometres of the gap need more
 _TINY = 1e-30  # keeps a division finite
+_SETTLED = 1e-10  # metres by which a measured distance may be too long
 
 
 @inlined
@@ -102,11 +103,13 @@ def apart(
     count: int,
     gap: float,
     plane: Pointer,
+    measure: bool,
 ) -> bool:
     """Whether the hull of the node `moving`, at `count` poses, keeps a gap from the node `other`.
 
     Nodes are offsets into `nodes`. `poses` holds (3, 4, lanes) `other_from_moving`, from `lane` on.
     If so, `plane` receives a unit normal, and the level above which anything keeps that gap.
+    If not, and with `measure`, `plane[3]` receives the distance, which is 0 for an overlap.
     """
     centre = scaled(plus(triple(nodes, moving, 1), triple(nodes, moving + HIGH, 1), 1.0), 0.5)
     point = triple(poses, lane + 3 * WIDTH, 4 * WIDTH)
@@ -139,8 +142,13 @@ def apart(
             plane[0], plane[1], plane[2] = away
             plane[3] = dot(support, away) + gap
             return True
+        if measure and corners:
+            square = dot(away, away)
+            if square - along <= _SETTLED * np.sqrt(square):
+                break
         away, b, c, corners = _nearest(new, a, b, c, corners)
         a, corners = new, corners + 1
-        if dot(away, away) <= gap * gap:
+        if dot(away, away) <= (_SETTLED if measure else gap) ** 2:
             break
+    plane[3] = np.sqrt(dot(away, away))
     return False

@@ -3,6 +3,10 @@
 A pair of bodies is tested by a sphere, then by its trees of boxes, and last by its convex hulls.
 A motion is cut into steps. During a step no point strays from its own chord by more than a known
 sag, so the step is free if the hull of a piece at both ends keeps that much more of a gap.
+
+A pair that is already too near can be let off if it only retreats: its intrusion must never grow.
+That is the sum, over its leaves, of the fourth power of how far they are inside the gap. So the
+nearest leaves decide, and yet a finger between two things can leave along them.
 """
 
 from typing import Any, NamedTuple
@@ -48,6 +52,13 @@ _NODE_STACK = 3 * (2 * MAX_DEPTH + 1)
 _LEVELS = 5  # of cutting a step in seven; what is still in doubt then counts as a contact
 _STEP_STACK = 2 * (_LEVELS * _STEPS + 1)
 _FIRST_SAG = 0.02  # metres; a motion is first cut into steps that sag no more than this
+_RETREAT_STEP = 0.002  # metres that any point may go between two measures of an intrusion
+_OVERLAP = 1e-6  # metres within which two hulls count as overlapping
+
+# What a test of a pair looks for.
+_EVERY = 0  # lane in which it touches
+_ANY = 1  # such lane
+_INTRUSION = 2  # every such lane, and `Context.intrusions`
 
 
 class Context(NamedTuple):
@@ -65,6 +76,8 @@ class Context(NamedTuple):
     """(joints, lanes)."""
     bends: Pointer
     """For each chain, a bound on the second derivative of any point's path."""
+    intrusions: Pointer
+    """(lanes,): those of the pair that was measured last."""
     touched: Pointer
     """The offsets of the two nodes that touched last."""
     robot_bodies: int
@@ -82,7 +95,7 @@ def prepared(tables: Tables, joints: int) -> tuple[Context, Array]:
     at_joints = len(bodies) * _POSE
     at_pairs = at_joints + joints * WIDTH
     at_bends = at_pairs + pairs.size
-    memory = empty(at_bends + len(chains) + 2, np.float32)
+    memory = empty(at_bends + len(chains) + WIDTH + 2, np.float32)
     context = Context(
         address(bodies),
         address(nodes),
@@ -93,6 +106,7 @@ def prepared(tables: Tables, joints: int) -> tuple[Context, Array]:
         address(memory[at_joints:]),
         address(memory[at_bends:]),
         address(memory[at_bends + len(chains) :]),
+        address(memory[at_bends + len(chains) + WIDTH :]),
         robot_bodies,
         len(pairs),
         len(chains),
@@ -271,9 +285,22 @@ def _girth(nodes: Pointer, at: int) -> Any:
     return high - nodes[at] - nodes[at + 1] - nodes[at + 2]
 
 
+@inlined
+def _between_centres(nodes: Pointer, moving: int, other: int, poses: Pointer, lane: int) -> Any:
+    """Metres between the centres of two nodes' boxes. `poses` is as for `apart`."""
+    square = 0.0
+    for i in range(3):
+        at = poses[(4 * i + 3) * WIDTH + lane] - (nodes[other + i] + nodes[other + t.HIGH + i]) / 2
+        for k in range(3):
+            centre = (nodes[moving + k] + nodes[moving + t.HIGH + k]) / 2
+            at += poses[(4 * i + k) * WIDTH + lane] * centre
+        square += at * at
+    return np.sqrt(square)
+
+
 @outlined
 def _trees_touch(
-    context: Context, pair: int, gap: float, swept: bool, lanes: int, one: bool
+    context: Context, pair: int, gap: float, swept: bool, lanes: int, wanted: int
 ) -> int:
     """See `_touching`. This descends both bodies' trees."""
     nodes, poses = context.nodes, context.poses
@@ -289,7 +316,7 @@ def _trees_touch(
             store(relative, (4 * i + k) * WIDTH, column[i])
     stack[0] = context.bodies[body * t.BODY_SIZE + t.ROOT]
     stack[1], stack[2] = context.bodies[other * t.BODY_SIZE + t.ROOT], lanes
-    top, found = 3, 0
+    top, found, measure = 3, 0, wanted == _INTRUSION
     while top and lanes:
         top -= 3
         a, b, near = int(stack[top]) * t.NODE_SIZE, int(stack[top + 1]) * t.NODE_SIZE, 0
@@ -300,14 +327,22 @@ def _trees_touch(
         while left:
             lane = int(lowest_bit(left))
             left &= left - 1
-            if apart(nodes, context.vertices, a, b, relative, lane, 1 + swept, gap, plane):
+            if apart(nodes, context.vertices, a, b, relative, lane, 1 + swept, gap, plane, measure):
                 if left:
                     left &= ~_above(context, a, relative, plane, swept)
+                continue
+            found |= 1 << lane
+            context.touched[0], context.touched[1] = a, b
+            if wanted == _ANY:
+                return found
+            if measure:
+                depth = max(1 - plane[3] / gap, 0.0)
+                # Hulls that overlap have no distance, so their centres must part instead.
+                if plane[3] < _OVERLAP and nodes[b + t.KIND] > 0:
+                    depth += 1 / (1 + _between_centres(nodes, a, b, relative, lane))
+                context.intrusions[lane] += depth * depth * depth * depth
             else:
-                found, lanes = found | 1 << lane, lanes & ~(1 << lane)
-                context.touched[0], context.touched[1] = a, b
-                if one:
-                    return found
+                lanes &= ~(1 << lane)
         if near and (splits_a or splits_b):
             splits_a = splits_a and (not splits_b or _girth(nodes, a) > _girth(nodes, b))
             for child in range(2):
@@ -319,26 +354,23 @@ def _trees_touch(
 
 
 @merged
-def _touching(context: Context, pair: int, sag: float, swept: bool, lanes: int, one: bool) -> int:
-    """Those of `lanes` in which a pair touches or, if `swept`, may touch before the next lane.
-
-    With `one`, the search ends at the first such lane.
-    """
+def _touching(context: Context, pair: int, sag: float, swept: bool, lanes: int, wanted: int) -> int:
+    """Those of `lanes` in which a pair touches or, if `swept`, may touch before the next lane."""
     gap = context.pairs[pair + t.GAP] + sag
     lanes &= _sphere_near(context, pair, gap, swept)
     if lanes:
-        lanes = _trees_touch(context, pair, gap, swept, lanes, one)
+        lanes = _trees_touch(context, pair, gap, swept, lanes, wanted)
     return lanes
 
 
 @inlined
-def _to_front(pairs: Pointer, pair: int) -> None:
+def _to_front(pairs: Pointer, pair: int, front: int) -> None:
     short_loops()
     for column in range(t.PAIR_SIZE):
         value = pairs[pair + column]
-        for at in range(pair + column, column, -t.PAIR_SIZE):
+        for at in range(pair + column, front + column, -t.PAIR_SIZE):
             pairs[at] = pairs[at - t.PAIR_SIZE]
-        pairs[column] = value
+        pairs[front + column] = value
 
 
 @outlined
@@ -346,9 +378,9 @@ def free_lanes(context: Context, lanes: int, all_or_none: bool) -> int:
     """Those of `lanes` in which the posed robot touches nothing."""
     short_loops()
     for pair in range(0, context.pair_count * t.PAIR_SIZE, t.PAIR_SIZE):
-        found = _touching(context, pair, 0.0, False, lanes, all_or_none)
+        found = _touching(context, pair, 0.0, False, lanes, _ANY if all_or_none else _EVERY)
         if found:
-            _to_front(context.pairs, pair)
+            _to_front(context.pairs, pair, 0)
             lanes = 0 if all_or_none else lanes & ~found
             if not lanes:
                 break
@@ -356,9 +388,13 @@ def free_lanes(context: Context, lanes: int, all_or_none: bool) -> int:
 
 
 @outlined
-def motion_free(context: Context, start: Pointer, end: Pointer) -> bool:
-    """Whether all of the straight motion between two joint vectors is free."""
+def motion_free(context: Context, start: Pointer, end: Pointer, skipped: int) -> bool:
+    """Whether all of the straight motion between two joint vectors is free.
+
+    The first `skipped` pairs are not tested, and keep their places.
+    """
     short_loops()
+    first = skipped * t.PAIR_SIZE
     chains, bends, sharpest = context.chains, context.bends, 0.0
     for chain in range(context.chain_count):
         bend = turned = 0.0
@@ -372,18 +408,18 @@ def motion_free(context: Context, start: Pointer, end: Pointer) -> bool:
     finest, steps = first_step / _STEPS ** (_LEVELS - 1.5), ALL_LANES >> 1
     stack = scratch(_STEP_STACK)
     for part in range(parts):
-        for pair in range(0, context.pair_count * t.PAIR_SIZE, t.PAIR_SIZE):
+        for pair in range(first, context.pair_count * t.PAIR_SIZE, t.PAIR_SIZE):
             begin, step, top = part / parts, first_step, 0
-            if pair == 0:
+            if pair == first:
                 pose_between(context, start, end, ramp() * step + begin)
             bend = bends[int(context.pairs[pair + t.CHAIN])]
             while True:
-                doubts = _touching(context, pair, bend * step * step / 8, True, steps, False)
+                doubts = _touching(context, pair, bend * step * step / 8, True, steps, _EVERY)
                 if doubts and (
                     step < finest
-                    or _touching(context, pair, 0.0, False, doubts | doubts << 1, True)
+                    or _touching(context, pair, 0.0, False, doubts | doubts << 1, _ANY)
                 ):
-                    _to_front(context.pairs, pair)
+                    _to_front(context.pairs, pair, first)
                     return False
                 while doubts:
                     stack[top], stack[top + 1] = begin + lowest_bit(doubts) * step, step / _STEPS
@@ -398,17 +434,64 @@ def motion_free(context: Context, start: Pointer, end: Pointer) -> bool:
     return True
 
 
+@inlined
+def _too_near(context: Context, joints: Pointer) -> int:
+    """The number of pairs that touch at a joint vector. They move to the front."""
+    short_loops()
+    pose_between(context, joints, joints, ramp())
+    count = 0
+    for pair in range(0, context.pair_count * t.PAIR_SIZE, t.PAIR_SIZE):
+        if _trees_touch(context, pair, context.pairs[pair + t.GAP] + 0.0, False, 1, _ANY):
+            _to_front(context.pairs, pair, 0)
+            count += 1
+    return count
+
+
+@inlined
+def _retreats(context: Context, pair: int, start: Pointer, end: Pointer) -> bool:
+    """Whether a pair's intrusion never grows on the straight motion between two joint vectors."""
+    short_loops()
+    chains, intrusions, travel = context.chains, context.intrusions, 0.0
+    chain = int(context.pairs[pair + t.CHAIN]) * context.chain_size
+    for at in range(chain, chain + context.chain_size, t.ENTRY_SIZE):
+        move = abs(end[int(chains[at])] - start[int(chains[at])])
+        travel += move * chains[at + t.RATE] * chains[at + t.LEVER]
+    steps, done = int(np.ceil(travel / _RETREAT_STEP)), 0
+    while done < steps:
+        count = min(_STEPS, steps - done) if done else 1  # The first step refuses most motions.
+        pose_between(context, start, end, (ramp() + done) * (1 / steps))
+        store(intrusions, 0, ramp() * 0)
+        gap = context.pairs[pair + t.GAP] + 0.0
+        _trees_touch(context, pair, gap, False, (2 << count) - 1, _INTRUSION)
+        for lane in range(count):
+            if intrusions[lane + 1] > intrusions[lane]:
+                return False
+        done += count
+    return True
+
+
 @finite_kernel
-def check(tables: Tables, starts: Floats2D, ends: Floats2D, touched: OutIntegers) -> Array:
+def check(
+    tables: Tables, starts: Floats2D, ends: Floats2D, lenient: bool, touched: OutIntegers
+) -> Array:
     """(N,): whether each of (N, joints) `starts` is free or, if there are `ends`, each motion.
 
-    `touched` receives the indices of the two nodes that touched last.
+    If `lenient`, the pairs that touch at a motion's start need only retreat. `touched` receives
+    the indices of the two nodes that touched last.
     """
     short_loops()
     context, memory = prepared(tables, starts.shape[1])
     free = empty(len(starts), np.bool_)
+    near = 0
     for row in range(len(ends)):
-        free[row] = motion_free(context, address(starts[row]), address(ends[row]))
+        start, end, is_new = address(starts[row]), address(ends[row]), row == 0
+        for j in range(starts.shape[1]):
+            is_new |= starts[row, j] != starts[max(row - 1, 0), j]
+        if lenient and is_new:
+            near = _too_near(context, start)
+        free[row] = motion_free(context, start, end, near)
+        for pair in range(0, near * t.PAIR_SIZE, t.PAIR_SIZE):
+            free[row] = free[row] and _retreats(context, pair, start, end)
     for first in range(len(ends), len(starts), WIDTH):
         count = min(WIDTH, len(starts) - first)
         for j in range(starts.shape[1]):

@@ -1,6 +1,7 @@
 """A robot as rigid bodies of convex pieces, and the pairs of them that can collide."""
 
 from collections.abc import Collection, Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from itertools import combinations, product
 from typing import Literal
@@ -28,6 +29,7 @@ ROUNDING = 2e-5
 
 _SPINS = np.radians(np.arange(0, 90, 7.5))  # about a joint's axis, tried for the tightest box
 _VERTICAL = 1e-4  # radians by which a file that rounds π may tilt a vertical axis
+_LOAD_ROOM = Shape("box", (0.2, 0.2, 0.2))  # around a tool; it stands for a load until one is known
 
 Role = Literal["links", "carried", "collisions", "envelope", "tool"]
 """The first two meet obstacles and each other. The collision shapes of a link that has visual ones
@@ -61,6 +63,7 @@ class CollisionModel:
 
     `carried` is what the tool of `arm` holds, in the tool's frame: shapes, or (N, 3) points, which
     stand for their convex hull. With `guard`, its table and its workspace count as obstacles.
+    A model that is `loadable` carries nothing itself, and makes quick copies with `carrying`.
     """
 
     def __init__(
@@ -71,12 +74,18 @@ class CollisionModel:
         arm: int = 0,
         clearance: float = 0.002,
         ignored: Collection[tuple[str, str]] = (),
+        loadable: bool = False,
     ) -> None:
         check_clearance(clearance)
         self.robot, self.guard = robot, guard
         self._bodies, self._body_of, self._frames = _rigid_bodies(robot)
         self._add_collision_shapes()
         self._carry(carried, arm)
+        self._loads = [self._carry([_LOAD_ROOM], i) for i in range(len(robot.arms) * loadable)]
+        tools = [self._frames[each.tool] for each in robot.arms]
+        self._load_from_tool = [
+            invert(self._bodies[load].frame) @ tools[i] for i, load in enumerate(self._loads)
+        ]
         if guard:
             self._add_guards_bodies(guard)
         self.labels: dict[int, str] = {}
@@ -92,6 +101,38 @@ class CollisionModel:
         """(bodies,): those that move, and can meet an obstacle."""
         self.lifts = np.array([self._lifts(index) for index in range(len(self.bodies))])
         """(bodies,): False for one that only turns on the base, and so cannot reach the table."""
+        self._unloaded = self.bodies, self.nodes, self.vertices, self.pairs, self.solid
+        self._load(())
+
+    def carrying(self, loads: Sequence[Array]) -> "CollisionModel":
+        """A copy in which each arm holds the convex hull of (N, 3) points in its tool's frame."""
+        if len(loads) > len(self._loads):
+            raise InputError(f"the model has room for {len(self._loads)} loads, not {len(loads)}")
+        model = copy(self)
+        model._load(loads)
+        return model
+
+    def _load(self, loads: Sequence[Array]) -> None:
+        """The collision tests need a hull's corners among its vertices, but not only those."""
+        bodies, nodes, self.vertices, self.pairs, solid = self._unloaded
+        self.bodies, self.nodes, self.solid = bodies.copy(), nodes.copy(), solid.copy()
+        for arm, body in enumerate(self._loads):
+            if arm >= len(loads) or not len(loads[arm]):
+                self.solid[body] = False
+                self.pairs = self.pairs[(self.pairs[:, :2] != body).all(1)]
+                continue
+            points = apply(self._load_from_tool[arm], checked("a load", loads[arm], (None, 3)))
+            low, high, blocks = points.min(0), points.max(0), _blocks(points)
+            row = self.bodies[body]
+            row[t.SPHERE :] = *(low + high) / 2, np.linalg.norm(high - low) / 2
+            self.nodes[int(row[t.ROOT])] = *low, len(self.vertices), *high, len(blocks)
+            self.vertices = np.concatenate([self.vertices, blocks.ravel()])
+
+    @property
+    def hands(self) -> list[str]:
+        """The links from each arm's last joint on, and `CARRIED`."""
+        wrists = {self._body_of[arm.tool] for arm in self.robot.arms}
+        return [name for name, body in self._body_of.items() if wrists & {*self._lineage(body)}]
 
     def with_role(self, *roles: Role) -> Array:
         """(bodies,): a mask of the moving bodies that have pieces and one of those roles."""
@@ -103,6 +144,7 @@ class CollisionModel:
         for name in set(links) - {CARRIED, *self._body_of}:
             raise unknown_name("link", name, self._body_of)
         own = [self._body_of[name] for name in links if name in self._body_of]
+        own += self._loads if CARRIED in links else []
         bodies = enumerate(self._bodies)
         return own + [i for i, body in bodies if body.role == "collisions" and body.parent in own]
 
@@ -119,7 +161,8 @@ class CollisionModel:
                 added[body] = added.get(body) or self._attach(link.name, "collisions")
                 added[body].pieces += _pieces(link, shapes, self._frames[link.name])
 
-    def _carry(self, carried: Sequence[Shape] | ArrayLike, arm: int) -> None:
+    def _carry(self, carried: Sequence[Shape] | ArrayLike, arm: int) -> int:
+        """Returns the index of the last body, which is the load's if there is one."""
         if isinstance(carried, Sequence) and all(isinstance(s, Shape) for s in carried):
             pieces = [piece for shape in carried for piece in convex_pieces(shape, False)]
         else:
@@ -130,6 +173,7 @@ class CollisionModel:
             placed = [(CARRIED, apply(self._frames[tool], piece)) for piece in pieces]
             self._attach(tool, "carried").pieces = placed
             self._body_of[CARRIED] = len(self._bodies) - 1
+        return len(self._bodies) - 1
 
     def _add_guards_bodies(self, guard: GuardSettings) -> None:
         tool_of(self.robot, 0)
@@ -161,12 +205,12 @@ class CollisionModel:
             items, names = [], {}
             for name, vertices in body.pieces:
                 own = apply(invert(body.frame), vertices)
-                padded = np.resize(own, (-(-len(own) // WIDTH), WIDTH, 3)).astype(np.float32)
+                padded = _blocks(own)
                 (item,) = leaves(own.min(0)[None], own.max(0)[None])
                 item[t.FIRST], item[t.KIND] = sum(map(len, blocks)), len(padded)
                 names[item[t.FIRST]] = name
                 items.append(item)
-                blocks.append(padded.swapaxes(1, 2).ravel())
+                blocks.append(padded.ravel())
             if items:
                 nodes.append(box_tree(np.array(items), int(row[t.ROOT])))
                 for index, node in enumerate(nodes[-1], int(row[t.ROOT])):
@@ -186,8 +230,10 @@ class CollisionModel:
         for other, body in combinations(solid, 2):
             both = self._lineage(body), self._lineage(other)
             names = product(*({name for name, _ in bodies[i].pieces} for i in (body, other)))
+            in_hands = [any(hand in lineage for hand in hands) for lineage in both]
             if not (
                 bodies[body].parent == other
+                or (all(in_hands) and bodies[body].role == "carried")  # It may be handed over.
                 or any(hand in both[0] and hand in both[1] for hand in hands)
                 or all(frozenset(pair) in ignored for pair in names)
             ):
@@ -236,12 +282,18 @@ class CollisionModel:
             return True
         tables = self.bodies, self.nodes, self.vertices, pair[None], self.chains, len(self.bodies)
         home = np.array([self.robot.home], np.float32)
-        return bool(check(tables, home, home[:0], np.zeros(2, np.int64))[0])
+        return bool(check(tables, home, home[:0], False, np.zeros(2, np.int64))[0])
 
     def _lifts(self, body: int) -> bool:
         row = self.bodies[body if self._bodies[body].joint else self._bodies[body].parent]
         upright = np.hypot(row[2], row[6]) < _VERTICAL
         return not (row[t.PARENT] == 0 and row[t.TURNS] and upright)
+
+
+def _blocks(points: Array) -> Array:
+    """(N, 3) points as (blocks, 3, lanes) float32. The last block is filled with repeats."""
+    padded = np.resize(points.astype(np.float32), (-(-len(points) // WIDTH), WIDTH, 3))
+    return padded.swapaxes(1, 2)
 
 
 def check_clearance(clearance: float) -> None:

@@ -129,7 +129,7 @@ def _branch_free(context: Context, trees: _Trees, leaf: int, a: Pointer, b: Poin
             node = int(trees.parents[node])
         _read(trees, int(trees.parents[node]), a)
         _read(trees, node, b)
-        trees.edges[node] = _FREE if motion_free(context, a, b) else _CUT
+        trees.edges[node] = _FREE if motion_free(context, a, b, 0) else _CUT
         if trees.edges[node] == _CUT:
             for later in range(node, int(trees.tops[node // MAX_NODES])):
                 if later == node or trees.edges[int(trees.parents[later])] == _CUT:
@@ -215,7 +215,7 @@ def _copy(path: Array, source: int, target: int) -> None:
 @merged
 def _is_free(context: Context, path: Array, a: int, b: int) -> bool:
     start, end = address(path[a]), address(path[b])
-    return _seems_free(context, start, end) and motion_free(context, start, end)
+    return _seems_free(context, start, end) and motion_free(context, start, end, 0)
 
 
 @merged

@@ -83,6 +83,8 @@ class SceneMap:
         self.seconds = 0.0
         """The latest frame's capture time."""
         self._points, self._labels = np.empty((6, 0), np.float32), np.empty(0, np.int32)
+        self._tools, self.base_from_tool = robot.tools, np.empty((0, 4, 4))
+        """(arms, 4, 4): the tools at the latest frame's capture."""
         self._pixels = np.empty(0, np.int32)  # of the points in view, which come first
 
     @property
@@ -146,7 +148,7 @@ class SceneMap:
         """`surface` and `joints` are the robot's at the frame's capture, and `fit` the camera's."""
         self.seconds, self._latest = seen.seconds, (seen.segmented, fit, correction)
         view = self._viewer.look(seen.segmented, seen.colour, fit, correction, surface.solids)
-        self.view = view
+        self.view, self.base_from_tool = view, surface.base_from_link[self._tools]
         self._carry(surface, joints)
         verdicts, pixels = view.judge(self._points[:3])
         found = segment(view, self._labels, verdicts, pixels)

@@ -1,0 +1,114 @@
+"""A scene map as the guard needs it, with the sides of things that the camera cannot see.
+
+A thing is taken to stand on the table, and to fill its own shadow until it is as deep as it is
+wide. That fits what is round or square, and errs on the safe side for a slab that faces the camera.
+"""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from manivid3d_core.arrays import Array
+from manivid3d_core.compute import finite_kernel
+from manivid3d_core.kernels.allocation import empty, zeros
+from manivid3d_core.kernels.signatures import Floats2D, Vector
+from manivid3d_core.transforms import apply, invert
+from manivid3d_motion.surroundings import Surroundings
+from manivid3d_perception.scene.scene_map import SceneMap
+from manivid3d_perception.scene.tracks import Track
+from manivid3d_perception.scene.view import BEHIND_ROBOT
+
+_SPACING = 0.007  # metres between the points of a hidden side
+_DEEPEST = 0.12  # metres; a wider thing is deeper than this only if it is seen to be
+_MOST_CELLS = 96  # along either side of a thing; a larger thing gets larger cells
+_FEWEST = 12  # points with which a thing gets hidden sides; fewer are often noise
+_NONE = np.float32(-1e3)  # metres; the height of an empty cell
+
+
+def surroundings_of(scene: SceneMap, touchable: Collection[Track] = ()) -> Surroundings:
+    """Whatever a gripper holds is a load. Of the other objects, a hand may touch `touchable`."""
+    eye, nothing = scene.view.base_from_camera[:3, 3].copy(), np.empty((3, 0), np.float32)
+    seen, hidden, targets = [nothing], [nothing], [nothing]
+    loads = [nothing.T] * len(scene.base_from_tool)
+    for track in scene.objects:
+        xyz = np.ascontiguousarray(scene.points(track).T)
+        if track.arm is not None:
+            loads[track.arm] = _load(xyz.T, track.centre, scene.base_from_tool[track.arm])
+        elif track in touchable:
+            targets.append(xyz)
+        else:
+            seen.append(xyz)
+            if xyz.shape[1] >= _FEWEST:
+                hidden.append(_hidden_sides(xyz, eye, scene.view.support))
+    guessed = np.hstack(hidden)
+    seen.append(guessed.compress(scene.view.judge(guessed)[0] >= BEHIND_ROBOT, axis=1))
+    return Surroundings(np.hstack(seen).T.copy(), np.hstack(targets).T.copy(), tuple(loads))
+
+
+def _load(points: Array, centre: Array, base_from_tool: Array) -> Array:
+    """(2 N, 3) in the tool's frame: the points, and the same turned half round the vertical."""
+    turned = points * (-1, -1, 1) + centre * (2, 2, 0)
+    return apply(invert(base_from_tool), np.vstack([points, turned])).astype(np.float32)
+
+
+@finite_kernel
+def _hidden_sides(xyz: Floats2D, eye: Vector, support: Vector) -> Array:
+    """(3, M) points on the outside of the solid that a thing's (3, N) points may belong to.
+
+    The solid is a map of heights. Its rows are level rays from under the camera.
+    """
+    count, x, y = xyz.shape[1], 0.0, 0.0
+    for k in range(count):
+        x, y = x + (xyz[0, k] - eye[0]) / count, y + (xyz[1, k] - eye[1]) / count
+    distance = np.sqrt(x * x + y * y) + 1e-9
+    cos, sin = (x + 1e-9) / distance, y / distance
+    places = empty((count, 2), np.float64)
+    near = left = 1e9
+    far = right = -1e9
+    for k in range(count):
+        x, y = xyz[0, k] - eye[0], xyz[1, k] - eye[1]
+        along, across = x * cos + y * sin, y * cos - x * sin
+        places[k, 0], places[k, 1] = along, across
+        near, far = min(near, along), max(far, along)
+        left, right = min(left, across), max(right, across)
+    far = max(far, near + min(right - left, _DEEPEST))
+    cell = max(_SPACING, max(far - near, right - left) / _MOST_CELLS)
+    # The outermost cells' middles are on the thing's outline, and an empty cell lies beyond them.
+    rows, columns = int((right - left) / cell + 0.5) + 3, int((far - near) / cell + 0.5) + 3
+    row_step = max(right - left, 1e-6) / max(rows - 3, 1)
+    step = max(far - near, 1e-6) / max(columns - 3, 1)
+    tops, fronts = zeros((rows, columns), np.float32), zeros(rows, np.int64)
+    for row in range(rows):
+        fronts[row] = columns
+        for column in range(columns):
+            tops[row, column] = _NONE
+    for k in range(count):
+        row = min(int((places[k, 1] - left) / row_step + 1.5), rows - 2)
+        column = min(int((places[k, 0] - near) / step + 1.5), columns - 2)
+        tops[row, column] = max(tops[row, column], xyz[2, k])
+        fronts[row] = min(fronts[row], column)
+    room = 0
+    for row in range(1, rows - 1):
+        # The back mirrors the front if the thing is round, and is the front turned if it is a box.
+        back = columns - 1 - min(fronts[row], fronts[rows - 1 - row])
+        for column in range(fronts[row] + 1, back + 1):
+            top = tops[row, column - 1]
+            fall = max(eye[2] - top, 0.0) / max(near + (column - 2) * step, step)
+            tops[row, column] = max(tops[row, column], top - fall * step)
+        for column in range(columns):
+            room += int(max(tops[row, column] + support[3] + 0.1, 0.0) / cell) + 1
+    points, made = empty((3, room), np.float32), 0
+    for row in range(1, rows - 1):
+        for column in range(1, columns - 1):
+            along, across = near + (column - 1) * step, left + (row - 1) * row_step
+            x, y = eye[0] + along * cos - across * sin, eye[1] + along * sin + across * cos
+            beside = min(tops[row - 1, column], tops[row + 1, column], tops[row, column + 1])
+            if column > fronts[row]:
+                beside = min(beside, tops[row, column - 1])
+            table = -(support[0] * x + support[1] * y + support[3]) / support[2]
+            z = np.float64(tops[row, column])
+            lowest = max(min(beside + cell / 2, z), table + cell / 2)
+            while z >= lowest and made < room:
+                points[0, made], points[1, made], points[2, made] = x, y, z
+                z, made = z - cell, made + 1
+    return points[:, :made]
