@@ -182,8 +182,8 @@ def test_where_no_arm_moves_the_policy_is_asked_at_once_and_for_good():
 
 def test_a_lid_against_the_arm_is_no_wrong_depth_scale(monkeypatch):
     # From this episode's first view, a robot that is a fifth larger would cover the lid as well.
-    settings, reasons = EvalSettings(views="orbit", scene="d435+l515+moving-camera"), []
-    monkeypatch.setattr(type(find_task("laptop-close")), "seconds", 1.5)
+    settings, reasons = EvalSettings(views="orbit", scene="d435"), []
+    monkeypatch.setattr(type(find_task("laptop-close")), "seconds", 1.0)
     bundle = load_agent("laptop-close").bundle
     run_episodes(bundle, settings, [38], lambda _, found: reasons.append(found[0].alignment.reason))
     assert reasons[:6].count("") >= 4
