@@ -62,7 +62,6 @@ def test_no_action_after_load_waits_for_a_kernel(tmp_path):
         np.savez(tmp_path / task, **{key: [obs[key] for obs in frames] for key in frames[0]})
     result = json.loads(subprocess.check_output([sys.executable, __file__, tmp_path]))
     assert result["late"] == []
-    assert not result["mapped"]  # Only a goal needs the kernels of the scene's map.
     assert result["acted"] > len(shipped())
 
 
@@ -101,11 +100,7 @@ def replay(folder):
         agent.reset()
         agent.targets(frames[0])
         late += added
-    return {
-        "late": late,
-        "acted": acted,
-        "mapped": "manivid3d_perception.scene.view" in sys.modules,
-    }
+    return {"late": late, "acted": acted}
 
 
 if __name__ == "__main__":

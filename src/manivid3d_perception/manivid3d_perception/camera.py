@@ -180,13 +180,20 @@ class Frame:
         camera, colour = Camera(width, height, np.asarray(intrinsics)), None
         if image is not None:
             colour = np.asarray(image)
-            if colour.shape != (height, width, 3) or colour.dtype != np.uint8:
+            if not is_registered(colour, depth):
                 raise InputError(
                     f"the image must be ({height}, {width}, 3) uint8 RGB, registered to the depth, "
                     f"not {colour.shape} {colour.dtype}; or leave it out"
                 )
             colour = colour.reshape(-1, 3)
         return cls(points, camera, round(1e9 * seconds), colour)
+
+
+def is_registered(image: object, depth: ArrayLike) -> bool:
+    """Whether `image` is an array with a uint8 RGB for each pixel of `depth`."""
+    if not isinstance(image, np.ndarray):
+        return False
+    return bool(image.dtype == np.uint8 and image.shape == (*np.shape(depth), 3))
 
 
 @lru_cache(maxsize=8)  # by value, because every frame arrives with a fresh CameraInfo

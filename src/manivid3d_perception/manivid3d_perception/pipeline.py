@@ -4,23 +4,21 @@ The agent, training, `replay` and the nodes all run this. Only the frames' sourc
 """
 
 import math
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from numpy.typing import ArrayLike
 
 from manivid3d_core.arrays import Array
-from manivid3d_core.warm_up import warming_up
 from manivid3d_perception.camera import Frame
 from manivid3d_perception.pose.aligner import Aligner, Alignment, AlignSettings
 from manivid3d_perception.preprocess import Preprocessed, PreprocessSettings, preprocess
 from manivid3d_perception.scene import Scene
+from manivid3d_perception.scene.choice import Choice
 from manivid3d_perception.scene.goal import pointers
-from manivid3d_perception.scene.workspace import SceneTracker
+from manivid3d_perception.scene.scene_map import SceneMap
+from manivid3d_perception.scene.selection import Selection
+from manivid3d_perception.scene.surroundings import surroundings_of
 from manivid3d_perception.viewnet.estimator import PoseEstimator
-
-if TYPE_CHECKING:
-    from manivid3d_perception.scene.choice import Choice
-    from manivid3d_perception.scene.scene_map import SceneMap
 
 _GAP = 0.5  # seconds without a frame, after which the objects may be anywhere
 # Seconds after which an aligner that has given up starts again. The arm has long been waiting for a
@@ -59,26 +57,33 @@ class Pipeline:
         self._robot, self._align, self._preprocessing = viewnet.robot, align, preprocessing
         self._gap, self._retries = max(_GAP, 2 * period), retries
         self.aligner = Aligner(viewnet, align, checks)
+        self.map = self._new_map()
+        """All that stands in the robot's reach."""
+        self._latest = -math.inf
         self.reset()
 
+    @property
+    def choices(self) -> list[Choice]:
+        """One for each object that the goal names."""
+        return self.selection.choices
+
     def reset(self, pick: ArrayLike | None = None, place: ArrayLike | None = None) -> None:
-        """Forget the camera and the scene.
+        """Forget the camera, and begin another task.
 
         `pick` names the task's first object and `place` its second, each by a pixel (u, v) of the
         next frame or by a point (x, y, z) in the base frame. The others are found by their sizes.
+
+        The map keeps what the arm hides, unless the frames' clock starts again too.
         """
-        align, goal = self._align, pointers(self._align, pick, place)
-        self.map: SceneMap | None = None
-        """All that stands in the robot's reach. It is kept only for a goal that names an object."""
-        self.choices: list[Choice] = []
-        if goal:
-            with warming_up():  # Only those who name an object wait for the map's kernels.
-                from manivid3d_perception.scene import choice, scene_map
-            kinds = align.sought or (None,)
-            self.map = scene_map.SceneMap(self._robot, align.table, align.tolerance)
-            self.choices = [choice.Choice(each, kinds[each.slot], align.points) for each in goal]
+        self.choose(pick, place)
         self.aligner.reset()
-        self._latest = self._trusted = -math.inf  # The next frame then starts a new scene.
+        self._trusted, self._is_reset = -math.inf, True
+
+    def choose(self, pick: ArrayLike | None = None, place: ArrayLike | None = None) -> None:
+        """`reset` for a camera that has stayed: only the task's objects are chosen anew."""
+        self._goal = pointers(self._align, pick, place)
+        self.selection = Selection(self._robot, self._align, self._goal)
+        self.map.release()
 
     def process(self, frame: Frame, joints: Array, true_pose: Array | None = None) -> Percept:
         """Only the ablation `align.pose=true` reads `true_pose`."""
@@ -94,33 +99,27 @@ class Pipeline:
             choice.check(seen.segmented)
         if not alignment.aligned:
             return Percept(alignment)
-        if self.map:
-            return Percept(alignment, self._chosen_scene(self.map, seen, joints, alignment))
-        return Percept(alignment, self._scene_of(seen, alignment))
+        surface = self.aligner.surface
+        is_placed = self._align.pose != "camera"  # That ablation never finds the base frame.
+        if is_placed or self._align.show == "objects":
+            self.map.update(seen, surface, joints, alignment.fit, alignment.correction)
+        objects = self.selection.update(self.map, seen, alignment, surface)
+        if not is_placed:
+            return Percept(alignment, Scene(objects))
+        return Percept(alignment, Scene(objects, surroundings_of(self.map, self.selection.tracks)))
 
-    def _scene_of(self, seen: Preprocessed, alignment: Alignment) -> Scene:
-        if self._align.show == "whole":
-            sample = seen.summary.metric[: self._align.points]
-            return Scene((alignment.to_base(sample, seen.segmented.camera),))
-        corrected = alignment.correction.frame(seen.segmented)
-        return self._tracker.update(self.aligner.surface, corrected, alignment.fit)
-
-    def _chosen_scene(
-        self, scene: "SceneMap", seen: Preprocessed, joints: Array, alignment: Alignment
-    ) -> Scene:
-        scene.update(seen, self.aligner.surface, joints, alignment.fit, alignment.correction)
-        unnamed = len(self.choices) < self._align.slots
-        clouds = dict(enumerate(self._scene_of(seen, alignment).objects if unnamed else ()))
-        for choice in self.choices:
-            choice.follow(scene, seen.segmented, alignment, self.aligner.surface)
-            clouds[choice.pointer.slot] = choice.points(scene)
-        return Scene(tuple(clouds.values()))
+    def _new_map(self) -> SceneMap:
+        return SceneMap(self._robot, self._align.table, self._align.tolerance)
 
     def _forget_what_is_stale(self, now: float) -> None:
-        if abs(now - self._latest) > self._gap:
-            self._tracker = SceneTracker(self._robot, self._align, self._align.tolerance)
+        if now <= self._latest - (0 if self._is_reset else self._gap):
+            self.map = self._new_map()
+            self.selection = Selection(self._robot, self._align, self._goal)
+        elif self._is_reset or now > self._latest + self._gap:
+            self.map.doubt()
+            self.selection.describe_anew()
         if not self.aligner.has_given_up:
             self._trusted = now
         elif self._retries and abs(now - self._trusted) > _RETRY:
             self.aligner.reset()
-        self._latest = now
+        self._latest, self._is_reset = now, False

@@ -18,6 +18,8 @@ from manivid3d_perception.pose.registration import Fit
 from manivid3d_perception.preprocess import PreprocessSettings, preprocess
 from manivid3d_perception.readers import read_cloud
 from manivid3d_perception.scene import scene_map
+from manivid3d_perception.scene.description import Described
+from manivid3d_perception.scene.objects import ObjectKind
 from manivid3d_perception.scene.scene_map import OBSTACLE_RADIUS, SceneMap, Space
 from manivid3d_perception.scene.view import Reach
 from manivid3d_sim.sensors.depth import DepthSensor
@@ -196,6 +198,66 @@ def test_memory_is_bounded_under_a_circling_camera(monkeypatch):
     assert max(counts) < 2 * area / 0.004**2
     monkeypatch.setattr(scene_map, "MAX_REMEMBERED", 10)
     assert sum(t.count for t in rig.show(shapes).objects) <= (rig.map.ids() > 0).sum() + 10
+
+
+CUBE = ObjectKind(low=0.035, high=0.045, width=0.064)
+BOWL = ObjectKind(low=0.08, high=0.08, width=0.2, span=0.11, carried=False)
+CLUTTER = [
+    can(0.2, 0.25, 0.02, 0.15),
+    box((0.05, 0.05, 0.012), (0.45, 0.2, 0.006)),
+    box((0.14, 0.2, 0.04), (0.5, -0.25, 0.02)),
+    cube(0.58, 0.1),  # outside the box
+]
+
+
+def described(kind):
+    return Described(kind, np.array([(0.1, -0.3, -0.1), (0.55, 0.3, 0.4)]))
+
+
+def chosen(rig, search, shapes, tool=ASIDE, **options):
+    search.follow(rig.show(shapes, tool, **options), np.array([tool[:3]]), 0.001)
+    return search.tracks
+
+
+@pytest.mark.parametrize(("kind", "place"), [(CUBE, (0.35, 0.12)), (BOWL, (0.35, -0.03))])
+def test_a_cube_and_a_bowl_are_told_from_each_other_and_from_clutter(kind, place):
+    rig, things = Rig(), [cube(0.35, 0.12), *cup(0.35, -0.03, 0.07)]
+    assert chosen(rig, described(kind), CLUTTER + things) == [rig.at(*place)]
+    assert not chosen(Rig(), described(kind), CLUTTER)
+
+
+def test_a_kind_with_a_count_gets_so_many():
+    cubes = [cube(0.35, y) for y in (-0.1, 0, 0.1)]
+    assert len(chosen(Rig(), described(CUBE.updated({"count": 2})), cubes)) == 2
+
+
+def test_a_bowl_that_the_arm_cuts_in_two_is_shown_whole():
+    rig, before = Rig(), (0.4, 0, 0.05, 0, -1)
+    parts = chosen(rig, described(BOWL.updated({"span": 0.05})), cup(0.27, 0, 0.07), before)
+    assert set(parts) == set(rig.map.objects)
+    assert np.ptp(np.vstack([rig.map.points(part) for part in parts])[:, 1]) > 0.13
+
+
+def test_a_cube_in_the_air_counts_only_in_the_hand():
+    lifted = [cube(0.3, 0.1, 0.12)]
+    assert not chosen(Rig(), described(CUBE), lifted)
+    assert chosen(Rig(), described(CUBE), lifted, (0.3, 0.1, 0.125, 0, 0.15))
+
+
+def test_a_like_thing_that_appears_does_not_displace_the_one_that_is_followed():
+    rig, search = Rig(), described(CUBE)
+    first = chosen(rig, search, [cube(0.3, 0.1)])
+    for _ in range(10):
+        assert chosen(rig, search, [cube(0.3, 0.1), cube(0.45, 0)]) == first == [rig.at(0.3, 0.1)]
+
+
+@pytest.mark.parametrize(("y", "kept"), [(0.15, True), (0.25, False)])
+def test_what_is_hidden_outlasts_missed_frames_unless_the_rest_has_changed(y, kept):
+    rig, before = Rig(), (0.36, 0, 0.05, 0, -1)
+    rig.show([cube(0.22, 0), can(0.3, 0.15)], frames=2)
+    hidden = rig.at(0.22, 0)
+    rig.show([cube(0.22, 0), can(0.3, 0.15)], before).doubt()
+    assert (hidden in rig.show([cube(0.22, 0), can(0.3, y)], before).objects) == kept
 
 
 def as_cloud(frame):

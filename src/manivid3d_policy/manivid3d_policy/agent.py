@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from manivid3d_core import registry
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
-from manivid3d_perception.camera import Frame
+from manivid3d_perception.camera import Frame, is_registered
 from manivid3d_perception.io.camera_health import CameraHealth
 from manivid3d_perception.pipeline import Percept, Pipeline
 from manivid3d_perception.pose.aligner import Alignment
@@ -117,7 +117,10 @@ class PointCloudAgent(BaseAgent):
         return self.bundle.settings.scouts and bool(self.observer.blank[0])
 
     def _act(self, obs: Mapping[str, Any], stamp: float, joints: Array, fault: str) -> Array:
-        image = obs.get("image") if self._pipeline.map else None  # Only the map uses colour.
+        image = obs.get("image")
+        # Colour only helps, so an image that is not registered is an error only beside a goal.
+        if not (self._pipeline.choices or is_registered(image, obs["depth"])):
+            image = None
         frame = Frame.from_depth(obs["depth"], obs["intrinsics"], stamp, image)
         true_pose = obs.get("base_from_camera")
         percept = self._refuse(fault) if fault else self.perceive(frame, joints, true_pose)

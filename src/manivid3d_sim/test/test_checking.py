@@ -68,7 +68,6 @@ def test_shipped_tasks_pass(name):
             ["preprocess.max_depth=0.6"],
             {"robot recognised": "max_depth", "cube survives": "max_depth"},
         ),
-        ("reach", ["preprocess.plane_threshold=0.001"], {"cube survives": "table's noise"}),
         ("cube-lift", [f"{CUBE}.size=0.07"], {"cube graspable": "too wide"}),
         ("cube-lift", [f"{CUBE}.mass=20"], {"task expert": "mass"}),
         (

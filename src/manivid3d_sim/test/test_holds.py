@@ -141,12 +141,12 @@ def test_a_stamp_that_is_not_in_seconds_is_refused(stamp):
 
 
 @pytest.mark.parametrize(("rate", "stamp", "kept"), [(1, 1, True), (1, 3, False), (10, 1, False)])
-def test_one_step_of_a_slow_policy_is_no_gap(rate, stamp, kept):
-    loop, trackers = Loop(**{"control.rate": rate}), []
-    for now in (0, stamp):
-        loop.agent.act(loop.observe() | {"stamp": now})
-        trackers.append(loop.agent._pipeline._tracker)
-    assert (trackers[0] is trackers[1]) == kept
+def test_one_step_of_a_slow_policy_is_no_gap(monkeypatch, rate, stamp, kept):
+    loop, gaps = Loop(**{"control.rate": rate}), []
+    loop.agent.act(loop.observe() | {"stamp": 0})
+    monkeypatch.setattr(loop.agent._pipeline.map, "doubt", lambda: gaps.append(stamp))
+    loop.agent.act(loop.observe() | {"stamp": stamp})
+    assert (not gaps) == kept
 
 
 def test_a_stamp_that_stands_still_is_a_frozen_camera():

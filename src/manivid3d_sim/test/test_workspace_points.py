@@ -10,10 +10,13 @@ from manivid3d_description.distance import signed_distance
 from manivid3d_description.model import box
 from manivid3d_description.solids import Figure
 from manivid3d_description.surface import body_of
-from manivid3d_perception.frames import columns, deproject
+from manivid3d_perception.camera import Frame
+from manivid3d_perception.frames import columns
+from manivid3d_perception.pose.aligner import Alignment
 from manivid3d_perception.pose.registration import Fit
-from manivid3d_perception.preprocess import segment
-from manivid3d_perception.scene.workspace import SceneTracker
+from manivid3d_perception.preprocess import preprocess
+from manivid3d_perception.scene.scene_map import SceneMap
+from manivid3d_perception.scene.selection import Selection
 from manivid3d_sim.batch import BatchSim, Purpose, episode_rng
 from manivid3d_sim.task import find_task
 from manivid3d_sim.training.recipe import fitted_to, train_settings
@@ -32,7 +35,7 @@ def pens_beside(sim, world):
 
 @pytest.mark.parametrize("name", registry.names("task"))
 def test_among_pens_each_slot_holds_its_own_object_alone(name):
-    task, rng, right = find_task(name), np.random.default_rng(0), 0
+    task, right = find_task(name), 0
     settings = fitted_to(task, train_settings(task=name))
     sim = BatchSim(task, WORLDS, "paper", threads=1)
     sim.reset(range(WORLDS), [episode_rng(Purpose.EVALUATION, 0, i) for i in range(WORLDS)])
@@ -41,13 +44,15 @@ def test_among_pens_each_slot_holds_its_own_object_alone(name):
     counts += [len(prop.part.shapes) if prop.part else 0 for prop in task.props]
     owners = np.repeat(2 * [*range(len(task.props))], counts)
     for world, pose in enumerate(sim.base_from_camera[:, 0]):
-        tracker = SceneTracker(sim.robot, settings.align, settings.align.tolerance)
-        surface = body_of(sim.robot).at(sim.state.joints[world])
         sim.stages[world] = replace(sim.stages[world], scenery=pens_beside(sim, world))
-        for _ in range(2):
-            cloud = deproject(sim.capture(world), sim.intrinsics(world))
-            scene = tracker.update(surface, segment(cloud, settings.preprocess, rng), Fit(pose))
+        scene, selection = SceneMap(sim.robot), Selection(sim.robot, settings.align)
+        joints, aligned = sim.state.joints[world], Alignment(Fit(pose), 1.0, "")
+        surface = body_of(sim.robot).at(joints)
+        for seconds in (0.0, 0.1):
+            frame = Frame.from_depth(sim.capture(world), sim.intrinsics(world), seconds)
+            scene.update(seen := preprocess(frame, settings.preprocess), surface, joints, Fit(pose))
+            objects = selection.update(scene, seen, aligned, surface)
         props, slots = sim.solids.world(world).only(sim.is_prop), range(len(task.props))
-        gaps = [signed_distance(props.only(owners == k), columns(scene.objects[k])) for k in slots]
+        gaps = [signed_distance(props.only(owners == k), columns(objects[k])) for k in slots]
         right += all(len(gap) >= 5 and np.abs(gap).max() < 0.012 for gap in gaps)
     assert right >= WORLDS - 1

@@ -1,4 +1,4 @@
-"""Finds the object that a pointer names in the scene's map, and gives a policy its points."""
+"""Finds the object that a pointer names in the scene's map, and follows it."""
 
 import math
 from itertools import product
@@ -13,20 +13,18 @@ from manivid3d_perception.preprocess import Segmented
 from manivid3d_perception.scene import view as views
 from manivid3d_perception.scene.goal import Pointer
 from manivid3d_perception.scene.objects import ObjectKind
+from manivid3d_perception.scene.parts import Parts
 from manivid3d_perception.scene.scene_map import SceneMap
 from manivid3d_perception.scene.tracks import Track
-from manivid3d_perception.stages.sampling import farthest_points
 
 _LOOKS = 8  # frames in which a low object may yet rise out of the noise, or a hole may close
 _GLIMPSE = 0.8  # seconds for which a policy waits for a fuller first view of a covered object
 _NEAR = 0.02  # metres from a named point within which its object must be
-_ON = 0.005  # the same for a point that the robot hides
-_CLEAR = 0.015  # metres, without noise, by which a thing must stand off the robot and the table
+_ON = 0.006  # metres within which a point lies on an object
+_CLEAR = 0.015  # metres, without noise, by which a thing must stand off the robot
 _SAMPLES = 400  # depths by which a moved camera is noticed before the object is found
 _SHIFTED = 0.04  # the median change in them, as a share, at which it has moved
 _MISSING = 5  # frames for which the object may have left its place before that is a fault
-_TOUCHING = 0.01  # metres between the boxes of two parts of one object
-_NOTHING = np.empty((0, 3), np.float32)
 
 
 class Choice:
@@ -34,8 +32,12 @@ class Choice:
 
     def __init__(self, pointer: Pointer, kind: ObjectKind | None, points: int) -> None:
         self.pointer, self._kind, self._points = pointer, kind, points
-        self._at = pointer.at  # A pixel becomes a point, if the arm must first move aside.
+        self.at = pointer.at
+        """Where the object is sought. A pixel becomes a point if the arm must first move aside."""
         self.track: Track | None = None
+        self.tracks: list[Track] = []
+        """That object with its parts; none while it is not in the map."""
+        self._parts = Parts(kind)
         self.fault = ""
         """Why the arm must wait; empty if it need not."""
         self.is_refused = False
@@ -46,7 +48,7 @@ class Choice:
 
     def check(self, frame: Segmented) -> None:
         """Of every frame, aligned or not: a pixel names its object only while the camera stays."""
-        if self.track or self.is_refused or len(self._at) == 3:
+        if self.track or self.is_refused or len(self.at) == 3:
             return
         camera, depths = frame.camera, frame.frame[:: len(frame.frame) // _SAMPLES + 1, 2].copy()
         first = self._first = depths if self._first is None else self._first
@@ -67,33 +69,30 @@ class Choice:
         if self.track is None:
             found = (
                 self._at_point(scene)
-                if len(self._at) == 3
+                if len(self.at) == 3
                 else self._at_pixel(scene, frame, alignment, robot)
             )
             if isinstance(found, Track):
                 self._take(found, scene)
             else:
                 self.fault = found and f"{self.pointer} {found}"
-                self._looks += bool(found)
+                self._looks = self._looks + 1 if found else 0
                 self.is_refused = self._looks >= _LOOKS
         if self.track:
+            self.tracks = self._parts.of(self.track, scene)
             # A load that was let go may have fallen out of sight, as the task wants it to.
             there = self.track.count or self.track.was_held
             self._missing = 0 if there else self._missing + 1
             gone = self._missing > _MISSING
             self.fault = f"the object at {self.pointer} has gone" if gone else ""
 
-    def points(self, scene: SceneMap) -> Array:
-        """(N, 3): a sample of the object, hidden parts and all. A part would seem off centre."""
-        if self.track is None:
-            return _NOTHING
-        points = scene.points(self.track)
-        if scene.seconds < self._waits_until:
-            # With no points, the agent scouts, which uncovers an object that the arm half hides.
-            if self.track.is_covered and len(points) < self._points:
-                return _NOTHING
+    def is_worth_showing(self, scene: SceneMap) -> bool:
+        """With no points, the agent scouts, which uncovers an object that the arm half hides."""
+        if self.track and scene.seconds < self._waits_until:
+            if self.track.is_covered and sum(part.count for part in self.tracks) < self._points:
+                return False
             self._waits_until = -math.inf
-        return np.asarray(points[farthest_points(columns(points), self._points)])
+        return True
 
     def _refuse(self, reason: str) -> None:
         self.fault, self.is_refused = f"{self.pointer} {reason}", True
@@ -118,10 +117,11 @@ class Choice:
                 track.anchor = view.points[:3, np.searchsorted(view.things, pixel)]
                 return track
         shows, height = view.shows[pixels[0]], view.layers[views.HEIGHT, pixels[0]]
+        place = _beside_robot(self.at, frame, alignment, robot, view)
+        if shows != views.BACKGROUND and place is not None:
+            self.at = place
+            return self._at_point(scene)
         if shows == views.ROBOT:
-            if (place := _beside_robot(self._at, frame, alignment, robot, view)) is not None:
-                self._at = place
-                return self._at_point(scene)
             self._looks = _LOOKS
             return "is on the robot, or too near its outline"
         if shows == views.BLANK:
@@ -133,35 +133,46 @@ class Choice:
         return "is on something out of the robot's reach"
 
     def _at_point(self, scene: SceneMap) -> Track | str:
-        """The object, or why there is none; no reason while the robot hides the point."""
-        at = self._at
-        hidden = scene.view.judge(at.astype(np.float32)[:, None])[0][0] == views.BEHIND_ROBOT
-        # What shows beside a hidden point may be a neighbour.
-        near = [track for track in scene.objects if track.encloses(at, _ON if hidden else _NEAR)]
-        gaps = [np.linalg.norm(scene.points(track) - at, axis=1).min() for track in near]
-        ranked = [(gap, i) for i, gap in enumerate(gaps) if gap < _NEAR or near[i].encloses(at, 0)]
-        if ranked:
-            track = near[min(ranked)[1]]
+        """The object, or why there is none; no reason while the point is hidden."""
+        at, view = self.at, scene.view
+        (verdict,), (pixel,) = view.judge(at.astype(np.float32)[:, None])
+        fits = {t: self._gap_to(t, scene, verdict) for t in scene.objects}
+        if fits and min(fits.values()) < math.inf:
+            track = min(fits, key=lambda track: fits[track])
             track.anchor = at
             return track
-        if hidden:
+        # A sliver of a thing, or a hole in the depths, may yet turn into the object.
+        is_sliver = verdict == views.SEEN and view.shows[pixel] >= views.THING
+        if is_sliver or verdict in (views.BEHIND_ROBOT, views.BEHIND_THING, views.NO_DEPTH):
             return ""
         return f"has no object in view within {100 * _NEAR:g} cm; give metres in the base frame"
+
+    def _gap_to(self, track: Track, scene: SceneMap, verdict: int) -> float:
+        """Metres from the named point to an object; infinite if the point cannot mean that one."""
+        at, kind = self.at, self._kind
+        # The middle of a large object may be hollow, or hidden by the rest of it.
+        around = max(kind.width / 2, _NEAR) if kind else math.inf
+        if not track.encloses(at, around if kind and kind.is_large else _NEAR):
+            return math.inf
+        gap = float(np.linalg.norm(scene.points(track) - at, axis=1).min())
+        if gap < _ON:
+            return gap
+        if kind and kind.is_large and gap < around and kind.admits(*scene.size(track)):
+            return gap
+        # What shows beside a hidden point, or in front of it, may be a neighbour.
+        if verdict == views.BEHIND_ROBOT and not track.encloses(at, _ON):
+            return math.inf
+        if verdict >= views.BEHIND_ROBOT and kind and not kind.bounds(*scene.size(track)):
+            return math.inf
+        return gap if gap < _NEAR or (gap < around and track.encloses(at, 0)) else math.inf
 
     def _take(self, track: Track, scene: SceneMap) -> None:
         if track.is_chosen:
             self._refuse("names the same object as pick does")
             return
-        self.track, track.is_chosen, kind = track, True, self._kind
+        self.track, track.is_chosen = track, True
+        track.is_jointed = bool(self._kind and self._kind.is_large)
         self._waits_until = scene.seconds + _GLIMPSE
-        if kind and kind.span:  # The policy knows a laptop or a cabinet with all its parts.
-            track.is_jointed = True
-            for part in scene.objects:
-                apart = np.maximum(part.box[0] - track.box[1], track.box[0] - part.box[1]).max()
-                span = np.ptp([*part.box, *track.box], axis=0)
-                whole = kind.admits(span[2], span[:2].max())
-                if whole and apart < _TOUCHING and not (part.is_chosen or part.is_distinct):
-                    scene.join(track, part)
 
 
 def _beside_robot(
@@ -171,10 +182,12 @@ def _beside_robot(
     assert frame.camera is not None
     (u, v), image = pixel.round().astype(int), frame.frame.reshape(-1, frame.camera.width, 3)
     around = image[max(v - 1, 0) : v + 2, max(u - 1, 0) : u + 2].reshape(-1, 3)
+    if image[v, u, 2] > 0:  # Its neighbours may show the robot, or the table behind.
+        around = around[np.abs(around[:, 2] - image[v, u, 2]) < _CLEAR + 3 * view.noise]
     around = around[np.isfinite(around).all(1) & (around[:, 2] > 0)]
     places = alignment.to_base(around, frame.camera)
-    heights = places @ view.support[:3] + view.support[3]
-    clear = np.minimum(heights, robot.distances(columns(places))[0]) > _CLEAR + 3 * view.noise
+    clear = robot.distances(columns(places))[0] > _CLEAR + 3 * view.noise
+    clear &= places @ view.support[:3] + view.support[3] > _ON
     return np.median(places[clear], axis=0) if clear.sum() > len(places) / 2 else None
 
 

@@ -25,12 +25,6 @@ def behind_robot(surface: Surface, fit: Fit, xyz: Array) -> Array:
     return hidden
 
 
-def in_plain_view(surface: Surface, fit: Fit, place: Array) -> bool:
-    """Whether a (3,) place in the base frame is before the camera, and not behind the robot."""
-    seen = _in_camera(place[:, None], fit)
-    return bool(seen[2, 0] > _NEAREST and unshaded(surface, seen, fit, 0.0)[0])
-
-
 def _in_camera(xyz: Array, fit: Fit) -> Array:
     return moved_by(np.linalg.inv(fit.base_from_cloud), np.ascontiguousarray(xyz, np.float32))
 

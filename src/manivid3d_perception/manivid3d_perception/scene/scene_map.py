@@ -6,6 +6,7 @@ thing that moves leaves no trail, and a thing that is hidden stays as it was las
 
 import math
 from enum import IntEnum
+from functools import cache
 from itertools import count
 
 import numpy as np
@@ -15,7 +16,7 @@ from scipy.spatial import KDTree
 from manivid3d_core.arrays import Array, checked
 from manivid3d_core.compute import finite_kernel
 from manivid3d_core.kernels.allocation import empty, zeros
-from manivid3d_core.kernels.signatures import Floats2D, Integers32
+from manivid3d_core.kernels.signatures import Floats2D, Integers32, Vector
 from manivid3d_description.kinematics import Kinematics
 from manivid3d_description.model import Robot
 from manivid3d_description.surface import Surface
@@ -53,6 +54,9 @@ _DOUBTS = 2  # tests in a row in which a known object must seem to be two
 _CUTS = 4  # the most cuts, one inside another, of a new surface
 _LENIENT = 0.7  # the strictness below which two pieces must pass for one, to be joined
 _LOST = 2.0  # seconds for which an object that has left its place may turn up elsewhere
+_ABOVE_TOP = 0.12  # the share of an object's points that may lie above its measured top
+_LEVEL = 0.002  # metres to which that top is measured
+_LEVELS = 1024  # of which there are so many
 _BLANK = 3.0  # seconds after which an object has gone, if its place gives no depth at all
 
 
@@ -76,10 +80,11 @@ class SceneMap:
         self, robot: Robot, table: float = 0.0, tolerance: float = 0.008, reach: Reach | None = None
     ) -> None:
         reach, self._tolerance = reach or reach_of(robot), tolerance
+        self.table = table
         self._viewer = Viewer(np.mean(robot.workspace, axis=0), reach, table, tolerance)
         self._space, self._loads = FreeSpace(reach, table), Loads(robot)
         self._tracks: dict[int, Track] = {}  # by their labels, which are used again, unlike ids
-        self._ids, self._turn = count(1), 0
+        self._ids, self._turn, self._is_in_doubt = count(1), 0, False
         self.seconds = 0.0
         """The latest frame's capture time."""
         self._points, self._labels = np.empty((6, 0), np.float32), np.empty(0, np.int32)
@@ -94,6 +99,11 @@ class SceneMap:
     def points(self, track: Track) -> Array:
         """An object's points, about 5 mm apart: those in view, then those that are hidden."""
         return self._points[:3].compress(self._labels == self._label(track), axis=1).T
+
+    def size(self, track: Track) -> tuple[float, float]:
+        """An object's height over the support and its width. A few strays change neither much."""
+        xyz = self._points.compress(self._labels == self._label(track), axis=1)
+        return _size(xyz, self.view.support)
 
     def dense_points(self, track: Track) -> Array:
         """All the latest frame's points on an object, at the camera's resolution and noise."""
@@ -129,6 +139,16 @@ class SceneMap:
         image[self._pixels] = table[self._labels[: len(self._pixels)]]
         return image.reshape(-1, self.view.width)
 
+    def release(self) -> None:
+        """Forget which objects a task has chosen."""
+        for track in self._tracks.values():
+            track.is_chosen = track.is_jointed = False
+            track.was_held = track.arm is not None
+
+    def doubt(self) -> None:
+        """Frames were missed. If the next shows that most things have gone, the hidden ones go."""
+        self._is_in_doubt = True
+
     def join(self, track: Track, piece: Track) -> None:
         """Make a piece's points another object's."""
         label = self._label(piece)
@@ -151,6 +171,9 @@ class SceneMap:
         self.view, self.base_from_tool = view, surface.base_from_link[self._tools]
         self._carry(surface, joints)
         verdicts, pixels = view.judge(self._points[:3])
+        if self._is_in_doubt and (verdicts == views.EMPTY).sum() > (verdicts == views.SEEN).sum():
+            verdicts[verdicts != views.SEEN] = views.EMPTY
+        self._is_in_doubt = False
         found = segment(view, self._labels, verdicts, pixels)
         kept, moved = self._still_hidden(verdicts, pixels, found, surface)
         labels, new = self._name_new(found, surface)
@@ -315,6 +338,7 @@ def _may_be_one(first: Track, second: Track) -> bool:
     return not (known or any(t.was_held for t in pair))
 
 
+@cache
 def reach_of(robot: Robot) -> Reach:
     """The ball in which the robot and its load stay."""
     lower, upper = np.transpose([(drive.lower, drive.upper) for drive in robot.drives.values()])
@@ -356,3 +380,22 @@ def _measure(points: Floats2D, labels: Integers32, shown: int) -> tuple[Array, A
         for axis in range(3):
             colours[label, axis] /= max(counts[label, 0], 1)
     return counts, boxes, colours
+
+
+@finite_kernel
+def _size(xyz: Floats2D, support: Vector) -> tuple[float, float]:
+    heights, total = zeros(_LEVELS, np.int32), max(xyz.shape[1], 1)
+    x = y = xx = yy = xy = 0.0
+    for k in range(xyz.shape[1]):
+        a, b = np.float64(xyz[0, k]), np.float64(xyz[1, k])
+        x, y, xx, yy, xy = x + a, y + b, xx + a * a, yy + b * b, xy + a * b
+        height = support[0] * a + support[1] * b + support[2] * xyz[2, k] + support[3]
+        heights[min(max(int(height / _LEVEL), 0), _LEVELS - 1)] += 1
+    level, above = _LEVELS, 0
+    while level and above < _ABOVE_TOP * total:
+        level -= 1
+        above += heights[level]
+    x, y = x / total, y / total
+    xx, yy, xy = xx / total - x * x, yy / total - y * y, xy / total - x * y
+    longest = (xx + yy) / 2 + np.sqrt((xx - yy) ** 2 / 4 + xy * xy)
+    return (level + 0.5) * _LEVEL, np.sqrt(12 * max(longest, 0.0))  # of a bar with that variance

@@ -10,13 +10,16 @@ from manivid3d_core.compute import parallel_map
 from manivid3d_core.transforms import apply, invert
 from manivid3d_description.render import render_depth
 from manivid3d_description.surface import body_of
-from manivid3d_perception.frames import columns, deproject
+from manivid3d_perception.camera import Frame
+from manivid3d_perception.frames import columns
+from manivid3d_perception.pose.aligner import Alignment
 from manivid3d_perception.pose.registration import Fit
 from manivid3d_perception.pose.verdict import settle
-from manivid3d_perception.preprocess import Segmented, segment
+from manivid3d_perception.preprocess import Segmented, preprocess
 from manivid3d_perception.scene import Scene
-from manivid3d_perception.scene.objects import Parts
-from manivid3d_perception.scene.workspace import SceneTracker
+from manivid3d_perception.scene.scene_map import SceneMap
+from manivid3d_perception.scene.selection import Selection
+from manivid3d_perception.stages.clusters import clusters
 from manivid3d_policy.settings import AgentSettings
 from manivid3d_sim.batch import BatchSim, Camera
 from manivid3d_sim.checking.findings import Finding, judged
@@ -29,9 +32,8 @@ _PIXELS = 10  # the fewest of a visible object
 _SHOWING = 1 / 3  # the least share of a visible object that is not hidden
 _POINTS = 5  # the fewest of an object that reach the policy
 _PURITY = 0.7  # the least share that they are of all the points that are taken for its kind
-_FRAMES = 3  # of a still scene, since one noisy frame may mislead the finder
-_AROUND = 0.1  # metres from an object within which the table's noise may join it
-_FLUSH = 0.005  # metres over the table below which a point is such noise
+_FRAMES = 3  # of a still scene, since one noisy frame may mislead
+_PIECE = 0.012  # metres; points that lie closer belong to one piece
 _WHOLE = 0.8  # the share of an object's points in one piece, unless they are scattered
 _ON = 0.012  # metres from an object's box within which a noisy point is the object's
 
@@ -61,17 +63,23 @@ def sight(sim: BatchSim, settings: AgentSettings) -> Iterator[Finding]:
 
 
 def _look(sim: BatchSim, world: int, settings: AgentSettings) -> _Look:
-    truth, rng = sim.base_from_camera[world, Camera.RANDOM], np.random.default_rng(world)
-    surface = body_of(sim.robot).at(sim.state.joints[world])
-    tracker = SceneTracker(sim.robot, settings.align, settings.align.tolerance)
+    truth, joints = sim.base_from_camera[world, Camera.RANDOM], sim.state.joints[world]
+    surface, align = body_of(sim.robot).at(joints), settings.align
     frames = [
-        segment(deproject(sim.capture(world), sim.intrinsics(world)), settings.preprocess, rng)
-        for _ in range(_FRAMES)
+        preprocess(
+            Frame.from_depth(sim.capture(world), sim.intrinsics(world), index / 10),
+            settings.preprocess,
+        )
+        for index in range(_FRAMES)
     ]
     # Refinement also finds the sensor's depth scale, without which the robot would not be cut out.
-    verdict = settle(surface, frames[0], truth, settings.align)
+    verdict = settle(surface, frames[0].segmented, truth, align)
     fit = Fit(truth) if verdict.reason else verdict.fit
-    *_, scene = [tracker.update(surface, frame, fit) for frame in frames]
+    scene_map = SceneMap(sim.robot, align.table, align.tolerance)
+    selection, last = Selection(sim.robot, align), frames[-1].segmented
+    for frame in frames:
+        scene_map.update(frame, surface, joints, fit)
+        scene = Scene(selection.update(scene_map, frame, Alignment(fit, 1.0, ""), surface))
     look = _Look(verdict.reason and _refused(sim, settings, truth), _hidden(sim, world), [], [])
     states = list(sim.state.props.values())
     apart = settings.align.slots == len(states)
@@ -80,7 +88,7 @@ def _look(sim: BatchSim, world: int, settings: AgentSettings) -> _Look:
         count = int(_on(state, world, given).sum())
         pure = count >= _PURITY * len(given) or not (apart and settings.align.sought)
         survives = count >= min(_POINTS, settings.align.points) and pure
-        cause = "" if survives else _lost(sim, world, index, settings, frames[-1], fit, scene)
+        cause = "" if survives else _lost(sim, world, index, settings, last, fit, scene)
         look.lost.append(cause)
         look.points.append(count)
     return look
@@ -156,14 +164,11 @@ def _lost(
     low, high = np.array(sim.robot.workspace)[:, :2]
     if (np.maximum(low - at[:2], at[:2] - high) > align.reach).any():
         return f"it is outside the policy's crop: raise align.reach, or change {key}.x and .y"
-    if Parts.of(columns(own.astype(np.float32)), align.table).sizes[:, 0].max() < _WHOLE * len(own):
+    if np.bincount(clusters(columns(own.astype(np.float32)), _PIECE)[0]).max() < _WHOLE * len(own):
         return (
             "from so far, or with such noise, its points fall into pieces: choose nearer `views` "
             f"or a quieter `scene`, raise {key}.size or .scale, or set by_size=false"
         )
-    around = np.abs(dense - at).max(1) < _AROUND
-    if (dense[around, 2] < align.table + _FLUSH).sum() > len(own):
-        return "the table's noise is left in the cloud around it: raise preprocess.plane_threshold"
     for other, rival in enumerate(states if align.slots == len(states) else ()):
         if other != index and _on(state, world, scene.objects[other]).sum() >= _POINTS:
             return (

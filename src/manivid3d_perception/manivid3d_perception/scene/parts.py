@@ -1,0 +1,84 @@
+"""Finds the pieces of a large or jointed object, which the map takes for objects of their own.
+
+Shadows cut such an object up, and a lid or a cap looks like a second thing on top of it.
+"""
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from manivid3d_core.arrays import Array
+from manivid3d_perception.scene import view as views
+from manivid3d_perception.scene.objects import ObjectKind
+from manivid3d_perception.scene.scene_map import SceneMap
+from manivid3d_perception.scene.tracks import Track
+
+_TOUCHING = 0.015  # metres between the nearest points of two pieces that meet
+_SLACK = 0.008  # metres by which the pose's error widens an outline
+_MOST_POINTS = 160  # of each piece, among which the nearest pair is sought
+_STEPS = np.linspace(0.2, 0.8, 7, dtype=np.float32)  # shares of the way across a gap
+_ANGLES = np.arange(24) * np.pi / 12
+_HEADINGS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]).astype(np.float32)
+
+
+class Parts:
+    """For objects of one kind. A piece is a part if it fits, and no gap has shown between them."""
+
+    def __init__(self, kind: ObjectKind | None) -> None:
+        self._kind = kind if kind and kind.is_large else None
+        self._apart: set[Track] = set()
+
+    def of(self, track: Track, scene: SceneMap) -> list[Track]:
+        """The object and its likely parts. Those that touch it are joined to it for good."""
+        kind, found = self._kind, [track]
+        if not (kind and track.count):
+            return found[: bool(track.count)]
+        noise, others = scene.view.noise, scene.objects
+        self._apart.intersection_update(others)
+        widest, top = kind.width + _SLACK + 3 * noise, scene.table + kind.tallest(3 * noise)
+        near = [
+            other
+            for other in others
+            if not (other.is_chosen or other.was_held)
+            and (other.box[1, 2] < top or track.was_held)
+            and np.ptp([*other.box, *track.box], axis=0)[:2].max() < widest + _TOUCHING
+        ]
+        points = scene.points(track)
+        for other in sorted(near, key=lambda other: -other.count):
+            own, outline = scene.points(other), _outline(points)
+            grown = np.maximum(outline, _outline(own))
+            if _diagonal(grown) > max(widest, _diagonal(outline) + _SLACK):
+                continue
+            start, end = _nearest(points, own)
+            if np.linalg.norm(end - start) < _TOUCHING and other not in self._apart:
+                scene.join(track, other)
+            elif (grown - outline).max() < _SLACK or self._may_meet(other, start, end, scene):
+                found.append(other)
+            else:
+                continue
+            points = np.vstack([points, own])
+        return found
+
+    def _may_meet(self, other: Track, start: Array, end: Array, scene: SceneMap) -> bool:
+        across = start[:, None] + (end - start)[:, None] * _STEPS
+        if (scene.view.judge(across)[0] == views.EMPTY).any():
+            self._apart.add(other)
+        return other not in self._apart
+
+
+def _outline(points: Array) -> Array:
+    """(24,): how far (N, 3) points reach along each heading."""
+    return np.asarray((_HEADINGS @ points[:, :2].T).max(1))
+
+
+def _diagonal(outline: Array) -> float:
+    """Of the smallest rectangle around an outline."""
+    widths = outline[:12] + outline[12:]
+    return float(np.hypot(widths[:6], widths[6:]).min())
+
+
+def _nearest(first: Array, second: Array) -> tuple[Array, Array]:
+    """About the nearest pair of two (N, 3) clouds: that of samples, and then improved."""
+    some = [points[:: len(points) // _MOST_POINTS + 1] for points in (first, second)]
+    end = some[1][cdist(*some, "sqeuclidean").min(0).argmin()]
+    start = first[np.square(first - end).sum(1).argmin()]
+    return start, second[np.square(second - start).sum(1).argmin()]

@@ -1,0 +1,80 @@
+"""Picks a task's objects out of the scene's map, and gives a policy their points."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from manivid3d_core.arrays import Array
+from manivid3d_description.model import Robot
+from manivid3d_description.surface import Surface
+from manivid3d_perception.frames import columns
+from manivid3d_perception.pose.aligner import Alignment
+from manivid3d_perception.preprocess import Preprocessed
+from manivid3d_perception.scene.choice import Choice
+from manivid3d_perception.scene.description import Described
+from manivid3d_perception.scene.goal import Pointer
+from manivid3d_perception.scene.scene_map import SceneMap
+from manivid3d_perception.scene.tracks import Track
+from manivid3d_perception.scene.workspace import WorkspaceSettings, all_in_box
+from manivid3d_perception.stages.sampling import farthest_points
+
+_NOTHING = np.empty((0, 3), np.float32)
+
+
+class Selection:
+    """For one task. A `goal` names some of its objects, and the others are found by their sizes."""
+
+    def __init__(
+        self, robot: Robot, settings: WorkspaceSettings, goal: Sequence[Pointer] = ()
+    ) -> None:
+        self._settings, self._box, self._tools = settings, settings.box(robot), robot.tools
+        kinds = settings.sought or (None,)
+        self.choices = [Choice(each, kinds[each.slot], settings.points) for each in goal]
+        named = {each.slot for each in goal}
+        # The smallest first, or a large thing would take one beside it for a piece of itself.
+        by_width = sorted(enumerate(settings.sought), key=lambda pair: pair[1].width)
+        self._described = {k: Described(kind, self._box) for k, kind in by_width if k not in named}
+        self.tracks: list[Track] = []
+        """The task's objects or, for a policy that knows no kinds, all that it is shown."""
+
+    def describe_anew(self) -> None:
+        """Choose again each object that the goal does not name."""
+        for described in self._described.values():
+            described.forget()
+
+    def update(
+        self, scene: SceneMap, seen: Preprocessed, alignment: Alignment, robot: Surface
+    ) -> tuple[Array, ...]:
+        """Each kind's (N, 3) points, with the hidden ones, once the map has taken in the frame."""
+        if not (self.choices or self._described):
+            return (self._all_in_reach(scene, seen, alignment),)
+        shown: list[list[Track]] = [[] for _ in range(self._settings.slots)]
+        self.tracks = []
+        for choice in self.choices:
+            choice.follow(scene, seen.segmented, alignment, robot)
+            self.tracks += choice.tracks
+            shown[choice.pointer.slot] = choice.tracks if choice.is_worth_showing(scene) else []
+        for slot, described in self._described.items():
+            described.follow(scene, robot.base_from_link[self._tools, :3, 3], scene.view.noise)
+            self.tracks += described.tracks
+            shown[slot] = described.tracks
+        self.tracks = [track for track in dict.fromkeys(self.tracks) if track.count]
+        return tuple(self._sample(_points(scene, tracks)) for tracks in shown)
+
+    def _all_in_reach(self, scene: SceneMap, seen: Preprocessed, alignment: Alignment) -> Array:
+        settings, (low, high) = self._settings, self._box
+        self.tracks = [t for t in scene.objects if ((low < t.box[1]) & (t.box[0] < high)).all()]
+        if settings.show == "whole":
+            return alignment.to_base(seen.summary.metric[: settings.points], seen.segmented.camera)
+        if settings.show == "workspace":
+            frame = alignment.correction.frame(seen.segmented)
+            return self._sample(all_in_box(frame, alignment.fit, self._box, settings.table))
+        points = _points(scene, self.tracks)
+        return self._sample(points[((low < points) & (points < high)).all(1)])
+
+    def _sample(self, points: Array) -> Array:
+        return np.asarray(points[farthest_points(columns(points), self._settings.points)])
+
+
+def _points(scene: SceneMap, tracks: Sequence[Track]) -> Array:
+    return np.vstack([_NOTHING, *(scene.points(track) for track in tracks if track.count)])
