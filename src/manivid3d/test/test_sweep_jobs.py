@@ -125,7 +125,7 @@ def test_a_later_releases_shard_is_refused_and_not_played_again(tmp_path):
     adopt_shipped_policy(sweep)
     (job,) = left(sweep)
     Format("shard", [print, print]).write_json(job.product, {})
-    with pytest.raises(InputError, match=r"0-1.json has shard format version 2.*later release"):
+    with pytest.raises(InputError, match=r"0-1.json has shard format version 3.*later release"):
         left(sweep)
 
 
