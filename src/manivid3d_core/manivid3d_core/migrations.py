@@ -16,6 +16,7 @@ _SIZES = {"objects": 0, "object_low": 0.0, "object_high": 2.0, "object_width": 2
 
 _ADDED_TO_AGENTS: dict[str, Any] = {
     "control.guard.clearance": 0.008,  # A safety fix, which applies to old policies too.
+    "control.headings": [],
     "layout.scale": None,
     "layout.others": {},
     "finish.time_limit": 0.0,

@@ -37,6 +37,7 @@ _DIP = 0.002
 # A tool that goes round in circles winds a seven-joint arm's elbow into the joints' limits.
 _FREE_DRIFT = 0.5  # radians of such motion, away from home, that are left alone
 _RETURN = 0.05  # the share of a drift twice as large that each action takes back
+_WIDEST_YAW = 3.0  # radians, short of the half turn at which a yaw changes its sign
 
 
 class _Columns:
@@ -109,6 +110,9 @@ def resting_action(tool: Array) -> Array:
     return action.array
 
 
+_Heading = Annotated[float, Field(ge=-2, le=2)]
+
+
 class ControlSettings(Settings):
     rate: float = Field(10.0, ge=1, le=50)
     """Actions per second. It must divide 50, the rate of the simulators' joint commands."""
@@ -116,8 +120,10 @@ class ControlSettings(Settings):
     """Metres that a full action moves the tool along each axis."""
     turn: float = Field(0.15, ge=0, le=0.5)
     """Radians that a full action turns the tool."""
-    max_yaw: float = Field(0.9, ge=0, le=3)
+    max_yaw: float = Field(0.9, ge=0, le=_WIDEST_YAW)
     """Radians that the tool may turn from its home heading."""
+    headings: Annotated[tuple[_Heading, ...], BeforeValidator(listed)] = Field((), max_length=16)
+    """Radians by which the hand may also be turned, to fit beside things, and still do the task."""
     workspace: ToolBox | None = None
     """The box that actions keep the tool in, as x, y, z twice; by default the robot's own."""
     table: float = Field(0.0, ge=-2, le=2)
@@ -156,7 +162,8 @@ class ToolControl:
         """(arms, 2, 3): the lowest and highest corner of each tool's box, clear of the table."""
         floors = settings.guard.table + settings.guard.clearance + _DIP + hand_depths(robot)
         self.boxes[..., 2] = np.maximum(self.boxes[..., 2], floors[:, None])
-        yaws = np.broadcast_to([[-settings.max_yaw], [settings.max_yaw]], (len(robot.arms), 2, 1))
+        yaw = min(settings.max_yaw + max(map(abs, settings.headings), default=0), _WIDEST_YAW)
+        yaws = np.broadcast_to([[-yaw], [yaw]], (len(robot.arms), 2, 1))
         self._limits = np.append(self.boxes, yaws, axis=2).swapaxes(0, 1)
         self.full_motion = np.array([settings.step] * 3 + [settings.turn])
         """The change in a `ToolState.pose` that a `ToolAction.motion` of ones asks for."""

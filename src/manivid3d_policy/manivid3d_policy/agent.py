@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from manivid3d_core import registry
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
+from manivid3d_motion.actions import ToolState
 from manivid3d_perception.camera import Frame, is_registered
 from manivid3d_perception.io.camera_health import CameraHealth
 from manivid3d_perception.pipeline import Percept, Pipeline
@@ -21,6 +22,9 @@ from manivid3d_perception.scene.occlusion import behind_robot
 from manivid3d_policy.base_agent import BaseAgent
 from manivid3d_policy.bundle import AnyBundle, Bundle, load_agent
 from manivid3d_policy.networks.numpy_actor import NumpyActor
+from manivid3d_policy.observation import Observer
+from manivid3d_policy.steering.forecast import forecast
+from manivid3d_policy.steering.pilot import Pilot
 from manivid3d_policy.supervision.probing import UNCONFIRMED, Probe
 from manivid3d_policy.supervision.scouting import Reach, Scout, scouting_action
 
@@ -41,6 +45,10 @@ class PointCloudAgent(BaseAgent):
         )
         self.observer = bundle.new_observer(settings, bundle.robot)
         self._numpy_actor = NumpyActor(bundle.actor) if NumpyActor.serves(bundle.actor) else None
+        self._pilot = Pilot(bundle.robot, self.control)
+        # Only an actor with no memory, which sees no arm, can be asked what it would do elsewhere.
+        plain = self._numpy_actor is not None and type(self.observer) is Observer
+        self._foresees = plain and len(bundle.robot.arms) == 1 and not settings.control.joints
         self._camera_health = CameraHealth(settings.preprocess.max_depth)
         self.provisional = False
         """That of the frame which `decide` gets next; while it is true, the arm only probes."""
@@ -59,6 +67,7 @@ class PointCloudAgent(BaseAgent):
         self._pipeline.reset(pick, place)
         super().reset()
         self.observer.reset([0])
+        self._pilot.reset()
         boxes, table = self.control.boxes, self.bundle.settings.align.table
         self._scout = Scout(boxes, self._kinds, table, self.rate)
         self._reach = Reach(boxes, self._kinds, self.rate)
@@ -85,31 +94,52 @@ class PointCloudAgent(BaseAgent):
     def decide(self, scene: Scene | None, joints: Array) -> Array:
         """The action for a scene, or a hold for None."""
         supervisor, tool = self.supervisor, self.control.tool_state(joints)
-        previous, objects = supervisor.previous(tool)[None], []
-        probing, choices = None, self._pipeline.choices
+        previous, objects, action = supervisor.previous(tool), [], None
+        choices = self._pipeline.choices
         for refused in (choice for choice in choices if choice.is_refused):
             supervisor.give_up(refused.fault)
         if scene is None:
             fault = (self.percept and self.percept.alignment.reason) or "the frame is not aligned"
         else:
-            scene = self._reach.within(scene)
-            points, body = self.observer.observe([scene], tool[None], previous, joints[None])
+            scene, told = self._reach.within(scene), self._pilot.believed(tool, previous)
+            seen = self.observer.observe([scene], told[0][None], told[1][None], joints[None])
             objects = list(self.observer.memory.scene(0).objects) if self._kinds else []
             fault = next((choice.fault for choice in choices if choice.fault), "")
             fault = fault or self._object_fault(objects, tool)
-            if self.provisional and not fault:
-                probing = self._probe.action(tool, previous[0])
-                fault = UNCONFIRMED if probing is None else ""
-        if not supervisor.permits(fault, tool, objects):
+            if not (fault or supervisor.outcome):
+                self._pilot.see(scene.surroundings, tool, joints, previous)
+                if (wanted := self._wanted(seen, tool, joints, previous)) is None:
+                    fault = UNCONFIRMED
+                elif (action := self._pilot.amended(wanted)) is None:
+                    fault = self._pilot.fault
+        if not supervisor.permits(fault, tool, objects) or action is None:
             action = supervisor.hold(tool, joints)
-        elif probing is not None:
-            action = self.control.from_tool_action(probing, joints)
-        elif self.must_scout:
-            scouting = scouting_action(self.control.boxes[0], tool[None], previous)[0]
-            action = self.control.from_tool_action(scouting, joints)
-        else:
-            action = self._choose(points[0], body[0])
         return supervisor.record(action, tool, joints)
+
+    def _wanted(
+        self, seen: tuple[Array, Array], tool: Array, joints: Array, previous: Array
+    ) -> Array | None:
+        """The action that would serve the task, or None if the test motion has ended in vain."""
+        if self.provisional:
+            probing = self._probe.action(tool, previous)
+            return None if probing is None else self.control.from_tool_action(probing, joints)
+        if self.must_scout:
+            scouting = scouting_action(self.control.boxes[0], tool[None], previous[None])[0]
+            return self.control.from_tool_action(scouting, joints)
+        if self._foresees and (detour := self._pilot.detour(self._forecast)) is not None:
+            return detour
+        return self._pilot.follow(self._choose(seen[0][0], seen[1][0]))
+
+    def _forecast(self, tool: Array, previous: Array) -> Array:
+        """The actor's way from a tool state that it is told, with what it holds coming along."""
+        start, gripping = ToolState(tool, 0).position, bool(self.supervisor.gripping(tool)[0])
+        held = gripping * np.array([k.carried for k in self.bundle.settings.align.sought] or [True])
+
+        def actor(state: Array, before: Array) -> Array:
+            carried = np.outer(held, ToolState(state, 0).position - start)
+            return self._choose(*self.observer.imagine(state, before, carried))
+
+        return forecast(actor, self.control, tool, previous, gripping)
 
     @property
     def must_scout(self) -> bool:

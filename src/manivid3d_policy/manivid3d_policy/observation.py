@@ -59,6 +59,14 @@ class Observer:
         points = self.memory.points.reshape(len(tool), -1, 3) - ToolState(tool, 0).position[:, None]
         return points.astype(np.float32), self._body(tool, previous)
 
+    def imagine(self, tool: Array, previous: Array, carried: Array) -> tuple[Array, Array]:
+        """What `observe` would give for the first camera's (5 × arms,) `tool`, with no new frame.
+
+        `carried` is (slots, 3): how far each object would have moved.
+        """
+        points = self.memory.points[0] + carried[:, None] - ToolState(tool, 0).position
+        return points.reshape(-1, 3).astype(np.float32), self._body(tool[None], previous[None])[0]
+
     def _body(self, tool: Array, previous: Array) -> Array:
         own, seen = ToolState(tool.copy()), self.memory.counts / self.memory.points.shape[2]
         if self._as_trained:

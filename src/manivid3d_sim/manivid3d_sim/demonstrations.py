@@ -25,7 +25,7 @@ from manivid3d_sim.task import Task
 def _from_1(source: dict[str, Any]) -> None:
     """The episode was played without a clearance, and its actions repeat it only without one."""
     add_missing(source, {"control.guard.clearance": 0.0, "layout.scale": None})
-    add_missing(source, {"layout.others": {}})
+    add_missing(source, {"layout.others": {}, "control.headings": []})
 
 
 DEMONSTRATION = Format("demonstration", [_from_1])

@@ -44,8 +44,13 @@ class ButtonPress(Task):
     seconds = 5.0
     props = (BUTTON,)
     tool_starts = (0.26, -0.03, 0.155, 0, SHUT), (0.32, 0.03, 0.17, 0, SHUT)
-    settings = {"algo": "distil", "control.max_yaw": 0.0, "align.reach": 0.08}
-    tuning = {"distil": {"steps": 28_000, "teacher_share": 0.6}}
+    settings = {
+        "algo": "distil",
+        "control.max_yaw": 0.0,
+        "control.headings": shaping.ANY_HEADING,
+        "align.reach": 0.08,
+    }
+    tuning = {"distil": {"steps": 40_000, "teacher_share": 0.6}}
     finish = Finish(aside=0.02, above=(0, 0.019))
     tips = 0.015
     """Metres from the tool down to the shut fingers' tips."""

@@ -17,6 +17,6 @@ class ButtonPressDex(ButtonPress):
     robot = "ur5e-allegro"
     props = (replace(BUTTON, x=(0.48, 0.68), y=(-0.15, 0.15)),)
     tool_starts = (0.5, -0.04, 0.22, 0, SHUT), (0.58, 0.04, 0.27, 0, SHUT)
-    settings = {**ButtonPress.settings, "preprocess.max_depth": 3.0}
+    settings = {**ButtonPress.settings, "preprocess.max_depth": 3.0, "control.headings": ()}
     finish = Finish(aside=0.04, above=(0, 0.015))
     tips = 0.011

@@ -45,6 +45,7 @@ class CubeLift(Task):
         ),
     )
     tool_starts = (0.26, -0.03, 0.13, -0.1, OPEN), (0.32, 0.03, 0.16, 0.1, OPEN)
+    settings = {"control.headings": shaping.SQUARE_HEADINGS}
     tuning = {
         "sac": {"steps": 80_000},
         "distil": {"steps": 100_000, "teacher_share": 0.68, "student_steps_per_update": 2.0},
@@ -77,14 +78,10 @@ class CubeLift(Task):
         return np.asarray((earned - 0.05 * shaping.effort(action)) / 3.2)
 
     def risk(self, state: State) -> Array:
-        """How far the open fingers are under a steep funnel that leads down around the cube."""
         cube = state.props["cube"]
         offset = cube.position - state.gripper.position
         around = self._grasped(state) | (shaping.length(offset) < _AROUND)
-        # A turned cube is wider between the fingers.
-        turned = (1 - shaping.misalignment(cube, state.gripper.yaw).real) / 2
-        funnel = np.clip(6 * (shaping.aside(offset) + 0.006 * turned - 0.008), 0, 0.06)
-        return np.asarray(0.625 * ~around * np.clip((funnel + offset[:, 2]) / 0.03, 0, 1))
+        return np.asarray(0.625 * ~around * shaping.skimming(cube, offset, state.gripper.yaw))
 
     def critic_state(self, state: State) -> Array:
         cube = state.props["cube"]

@@ -56,7 +56,7 @@ class LaptopClose(Task):
         "control.workspace": (0.13, -0.18, 0.03, 0.49, 0.18, 0.16),
         "align.reach": 0.12,
     }
-    tuning = {"distil": {"steps": 40_000, "teacher_share": 0.75}}
+    tuning = {"distil": {"steps": 56_000, "teacher_share": 0.7}}
     finish = Finish(aside=0.1, above=(0, 0.02), flat=0.012)
 
     def achieved(self, state: State) -> Array:

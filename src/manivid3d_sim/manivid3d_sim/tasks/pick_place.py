@@ -64,10 +64,11 @@ class PickPlace(Task):
     settings = {
         "algo": "distil",
         "control.workspace": (0.17, -0.21, 0.017, 0.43, 0.19, 0.17),
+        "control.headings": shaping.SQUARE_HEADINGS,
         "align.reach": 0.08,
         "align.points": 24,
     }
-    tuning = {"distil": {"steps": 90_000, "teacher_share": 0.8, "wander": 0.08}}
+    tuning = {"distil": {"steps": 200_000, "teacher_share": 0.75, "wander": 0.08}}
     finish = Finish(target=1, grip="released", moved=0.05, aside=0.07, above=(0.02, 1))
     slack = 0.008
     """Metres off centre at which this gripper can still come down around the cube."""
@@ -79,6 +80,8 @@ class PickPlace(Task):
     """Metres to the tool's left at which the fingers hold the cube best."""
     shallowest = 0.025
     """Metres over the cube's middle above which fingers that touch it only press on its top."""
+    caution = 0.25
+    """The cost of skimming the cube with the fingers, in the reward's units."""
     floor = 0.75
     """The share of the vessel's half width that its flat bottom covers."""
 
@@ -111,6 +114,11 @@ class PickPlace(Task):
         earned = np.where(low, leaving, np.where(grasped, carrying, reaching))
         earned -= 0.4 * np.tanh(vessel.moved / 0.02) + 0.05 * shaping.effort(action)
         return np.asarray(earned / 6)
+
+    def risk(self, state: State) -> Array:
+        (cube, _), offset = state.props.values(), self._offset(state)
+        there = self._grasped(state) | self._over(state) | (shaping.length(offset) < 0.018)
+        return np.asarray(self.caution * ~there * shaping.skimming(cube, offset, state.gripper.yaw))
 
     def critic_state(self, state: State) -> Array:
         cube, vessel = state.props.values()

@@ -51,6 +51,7 @@ class PickPlaceDex(PickPlace):
     }
     tuning = {"distil": {"steps": 230_000, "teacher_share": 0.88, "wander": 0.08}}
     finish = Finish(target=1, grip="released", moved=0.05, aside=0.13, above=(0.065, 1))
+    caution = 0.0  # The funnel has the shape of a two-fingered gripper.
     slack = 0.01
     rise = 0.08
     tips = 0.022

@@ -22,6 +22,6 @@ class ReachDex(Reach):
         ),
     )
     tool_starts = (0.5, -0.04, 0.22, 0, OPEN), (0.58, 0.04, 0.27, 0, OPEN)
-    settings = {**Reach.settings, "preprocess.max_depth": 3.0}
+    settings = {**Reach.settings, "preprocess.max_depth": 3.0, "control.headings": ()}
     finish = Finish(aside=0.018, above=(0.025, 0.055))
     above = 0.04

@@ -9,6 +9,11 @@ from manivid3d_motion.actions import SHUT as SHUT
 from manivid3d_motion.actions import ToolAction, ToolState
 from manivid3d_sim.task import PropState
 
+ANY_HEADING = (0.4, -0.4, 0.8, -0.8, 1.2, -1.2, 1.57, -1.57)
+"""`control.headings` for a task in which the hand's yaw does not matter."""
+SQUARE_HEADINGS = (0.25, -0.25, 1.32, -1.32, 1.57, -1.57, 1.82, -1.82)
+"""The same for grasping a cube: by its other faces too, and a little askew, which turns it."""
+
 
 def aside(offset: Array) -> Array:
     """(B,): the level length of (B, 3) offsets."""
@@ -71,6 +76,13 @@ def misalignment(cube: PropState, yaw: Array) -> Array:
     rotation = cube.base_from_prop[:, :3, :3]
     edges = (rotation[:, 0] + 1j * rotation[:, 1]) * np.exp(-1j * yaw[:, None])
     return np.asarray((edges**4).sum(1) / 2)
+
+
+def skimming(cube: PropState, offset: Array, yaw: Array) -> Array:
+    """(B,), from 0 to 1: how far open fingers are under a steep funnel down around a cube."""
+    turned = (1 - misalignment(cube, yaw).real) / 2  # A turned cube is wider between the fingers.
+    funnel = np.clip(6 * (aside(offset) + 0.006 * turned - 0.008), 0, 0.06)
+    return np.asarray(np.clip((funnel + offset[:, 2]) / 0.03, 0, 1))
 
 
 def offset_features(offset: Array) -> Array:

@@ -39,14 +39,16 @@ class Episodes(ABC, Generic[M]):
     def __init__(self, task: Task, settings: LearnerSettings, episodes: int, looks: bool) -> None:
         self.episodes, self.looks, self._seed = episodes, looks, settings.seed
         parts = scene_parts(settings.scene + "+delay" * settings.lag)
+        if not looks:  # The agent's steering goes round things, so a teacher knows nothing of them.
+            parts &= PHYSICAL_PARTS - {"clutter"}
         self.sim = BatchSim(
             task,
             settings.worlds,
             settings.views,
-            settings.control,
+            settings.control.updated({"headings": ()}),  # An actor is never told of those.
             backend=settings.backend,
             threads=settings.threads,
-            scene="+".join(["clean", *(parts if looks else parts & PHYSICAL_PARTS)]),
+            scene="+".join(["clean", *parts]),
             clean_share=settings.clean_share * looks,
         )
         self._returns = np.zeros(settings.worlds)

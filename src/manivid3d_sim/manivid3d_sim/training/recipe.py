@@ -68,6 +68,7 @@ def train_settings(
         settings = kind.Settings.parse(stored, str(resume))
     elif not isinstance(settings, TrainSettings):
         suited = {name: value for name, value in own.settings.items() if name.startswith("control")}
+        suited.pop("control.headings", None)  # Only an agent that sees the scene can choose one.
         published = is_published(preset, chosen_for("device", "cpu"))
         settings = settings.updated(suited | ({} if published else dict(settings.small)))
     else:

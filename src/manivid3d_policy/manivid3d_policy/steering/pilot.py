@@ -1,0 +1,130 @@
+"""Decides at each step whether the actor drives, or a detour does."""
+
+from collections import deque
+from collections.abc import Callable
+
+import numpy as np
+
+from manivid3d_core.arrays import Array
+from manivid3d_description.model import Robot
+from manivid3d_motion.actions import ARM_ACTIONS, ToolAction, ToolControl, ToolState, resting_action
+from manivid3d_motion.envelope import hand_depths
+from manivid3d_motion.scene_guard import SceneGuard
+from manivid3d_motion.surroundings import Surroundings
+from manivid3d_policy.steering.detours import Detours
+from manivid3d_policy.steering.sliding import slide
+
+_LOOK_EVERY = 3  # steps between two forecasts
+_PASSED = 1.0  # full actions from a route's state at which the tool heads for the next
+_OVER = 0.03  # metres aside from the end of its way within which the tool is over it
+_HEADROOM = 0.015  # metres by which a route passes over the task's own objects
+_STUCK_SECONDS = 1.5  # for which a hindered tool may stay in one place
+_SAME_PLACE = 0.01  # metres
+
+
+class Pilot:
+    """Follows one robot. Tool states and tool actions are (5 × arms,)."""
+
+    def __init__(self, robot: Robot, control: ToolControl) -> None:
+        self._control, self._guard = control, SceneGuard(robot, control.settings.guard)
+        self._depth = float(hand_depths(robot)[0])
+        self.reset()
+
+    def reset(self) -> None:
+        self.heading = 0.0
+        """Radians by which the first tool is turned from where the actor believes it to be."""
+        self.fault = ""
+        """Why `amended` has last found no action."""
+        self._route = np.empty((0, ARM_ACTIONS))  # the states of a detour that lie ahead
+        self._turns: Array | None = None  # that the actor has just asked for, before `follow`
+        self._steps_to_look, self._rng = 0, np.random.default_rng(0)
+        self._hindered: deque[Array] = deque(
+            maxlen=round(_STUCK_SECONDS * self._control.settings.rate)
+        )
+
+    def believed(self, tool: Array, previous: Array) -> tuple[Array, Array]:
+        """The tool state and the previous action as the actor is told them."""
+        state, before = ToolState(tool.copy()), ToolAction(previous.copy())
+        state.yaw[0] -= self.heading
+        if self._turns is not None:
+            before.turn = self._turns
+        return state.array, before.array
+
+    def see(self, surroundings: Surroundings, tool: Array, joints: Array, previous: Array) -> None:
+        """Begin a step."""
+        self._around, self._tool, self._joints, self._previous = (
+            surroundings,
+            tool,
+            joints,
+            previous,
+        )
+        self._told, self._turns = self.believed(tool, previous), None
+        self._guard.see(surroundings, joints)
+
+    def follow(self, action: Array) -> Array:
+        """The actor's action, which must not use the room that the control has for headings."""
+        settings = self._control.settings
+        if settings.joints or not settings.turn:
+            return action
+        asked, yaw = ToolAction(action.copy()), ToolState(self._told[0]).yaw
+        room = np.subtract.outer((-settings.max_yaw, settings.max_yaw), yaw) / settings.turn
+        self._turns, asked.turn = asked.turn.copy(), asked.turn.clip(*room).clip(-1, 1)
+        return asked.array
+
+    def detour(self, forecast: Callable[[Array, Array], Array]) -> Array | None:
+        """A single arm's action along a detour, or None if the actor is to drive.
+
+        `forecast` gives the actor's (N, 5) way from a tool state and a previous action.
+        """
+        tool, ways = self._tool, Detours(self._control, self._guard, self._joints)
+        if len(self._route) and not ways.is_open(np.vstack([tool, self._route])):
+            self._route, self._steps_to_look = self._route[:0], 0
+        if not len(self._route) and len(self._around.obstacles):
+            self._steps_to_look -= 1
+            if self._steps_to_look < 0:
+                self._steps_to_look = _LOOK_EVERY - 1
+                self._look_ahead(ways, forecast(*self._told))
+        gaps = np.abs(ToolState(self._route - tool, 0).pose / ways.full_motion).max(1)
+        self._route = self._route[np.flatnonzero(gaps < _PASSED).max(initial=-1) + 1 :]
+        if not len(self._route):
+            return None
+        action = ToolAction(self._control.action_towards(self._route[0], tool), 0)
+        action.opening = ToolAction(self._previous, 0).opening
+        return action.array
+
+    def amended(self, action: Array) -> Array | None:
+        """The action itself if the guard allows it, or the most like it; or else None."""
+        control, tool, joints = self._control, self._tool, self._joints
+        target = control.targets(joints, action)
+        if self._guard.allows(joints, target):
+            self._hindered.clear()
+            return action
+        self.fault = f"its way is blocked: {self._guard.reason(joints, target)}"
+        self._hindered.append(ToolState(tool).position.copy())
+        stays = np.ptp(self._hindered, axis=0).max() < _SAME_PLACE
+        if stays and len(self._hindered) == self._hindered.maxlen:
+            return None
+        wanted = control.as_tool_action(action, joints)
+        found = slide(control, self._guard, joints, wanted, resting_action(self._previous))
+        return None if found is None else control.from_tool_action(found, joints)
+
+    def _look_ahead(self, ways: Detours, believed: Array) -> None:
+        """Start a detour, if the actor's own way is blocked and another is open."""
+        path = ToolState(believed.copy(), 0)
+        path.yaw += self.heading
+        if ways.is_open(path.array):
+            return
+        end = ToolState(believed[-1].copy(), 0)
+        end.opening = path.opening.max()
+        is_over = bool(np.linalg.norm((end.position - path.position[0])[:2]) < _OVER)
+        approach = ways.approach(end.array, self.heading, keep=is_over)
+        if approach is None or (is_over and approach.heading == self.heading):
+            return
+        route = ways.route(self._tool, approach.above, self._lowest_crossing(), self._rng)
+        if route is not None:
+            self._route, self.heading = route[1:], approach.heading
+
+    def _lowest_crossing(self) -> float:
+        """The tool's height at which its hand and its load pass over the task's own objects."""
+        below = max([self._depth, *(load[:, 2].max(initial=0) for load in self._around.loads)])
+        return float(self._around.touchable[:, 2].max(initial=-np.inf) + below + _HEADROOM)

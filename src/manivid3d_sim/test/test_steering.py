@@ -1,0 +1,82 @@
+"""Steering round things, for a scripted actor that is shown their true points. MuJoCo judges."""
+
+import numpy as np
+import pytest
+
+from manivid3d_description.layout import Layout
+from manivid3d_motion.actions import OPEN, ToolState, resting_action
+from manivid3d_motion.surroundings import Surroundings
+from manivid3d_policy.steering.forecast import forecast
+from manivid3d_policy.steering.pilot import Pilot
+from manivid3d_sim.batch import BatchSim
+from manivid3d_sim.tasks.reach import Reach
+
+
+class Across(Reach):
+    seconds = 6.0
+    tool_starts = ((0.3, -0.14, 0.1, 0, OPEN),) * 2
+
+
+def can_points(x, y, radius, height):
+    angles, heights = np.meshgrid(np.arange(0, 2 * np.pi, 0.1), np.arange(height, 0, -0.005))
+    wall = np.stack([radius * np.cos(angles), radius * np.sin(angles), heights], -1)
+    top = [wall[0] * (share, share, 1) for share in np.arange(0, 1, 0.15)]
+    return np.vstack([*wall, *top]) + np.array([x, y, 0])
+
+
+def play(cans, sees=True, **control):
+    """Cans are (x, y, radius, height). The actor heads straight for its goal."""
+    others = {
+        f"can{i}": {"like": "can", "size": (2 * r, 2 * r, h), "x": x, "y": y, "mass": 0.05}
+        for i, (x, y, r, h) in enumerate(cans)
+    }
+    task = Across(Layout.parse({"objects": {"cube": {"x": 0.3, "y": 0.12}}, "others": others}))
+    sim = BatchSim(task, 1, control=task.control.updated(control), strict=True, threads=1)
+    sim.reset([0], [np.random.default_rng(0)])
+    points = np.vstack([can_points(*can) for can in cans]).astype(np.float32)
+    pilot, goal = Pilot(sim.robot, sim.control), np.array([0.3, 0.12, 0.06, 0, OPEN])
+
+    def actor(tool, _):
+        return sim.control.action_towards(goal, tool, 0.7)
+
+    action = resting_action(sim.state.tool[0])
+    while not (sim.success[0] or sim.out_of_time[0]):
+        tool, joints = sim.state.tool[0], sim.state.joints[0]
+        pilot.see(Surroundings(points[: sees * len(points)]), tool, joints, action)
+        wanted = pilot.detour(lambda *told: forecast(actor, sim.control, *told, False))
+        if wanted is None:
+            wanted = pilot.follow(actor(*pilot.believed(tool, action)))
+        if (action := pilot.amended(wanted)) is None:
+            action = resting_action(tool)
+        sim.step(action[None])
+    return sim, pilot
+
+
+@pytest.mark.parametrize("height", [0.12, 0.25], ids=["over", "round"])
+def test_the_hand_passes_a_can_that_it_would_have_struck(height):
+    cans = [(0.3, 0.0, 0.025, height)]
+    assert play(cans, sees=False)[0].touched_other[0]
+    sim, _ = play(cans)
+    assert sim.success[0] and not sim.touched_other[0]
+
+
+def test_the_hand_turns_to_fit_beside_a_can_or_else_says_what_blocks_it():
+    cans = [(0.3, 0.19, 0.025, 0.16)]
+    sim, _ = play(cans)
+    assert sim.success[0] and not sim.touched_other[0]
+    assert abs(ToolState(sim.state.tool, 0).yaw[0]) > 0.6
+    sim, pilot = play(cans, headings=())
+    assert not (sim.success[0] or sim.touched_other[0])
+    assert "too near a thing that the camera sees" in pilot.fault
+
+
+def test_an_actor_turns_no_farther_than_it_could_in_training():
+    sim = BatchSim(Reach(), 1, threads=1)
+    sim.reset([0], [np.random.default_rng(0)])
+    pilot, asked = Pilot(sim.robot, sim.control), np.array([0, 0, 0, 1.0, OPEN])
+    for _ in range(5):
+        pilot.see(Surroundings(), sim.state.tool[0], sim.state.joints[0], asked)
+        sim.step((action := pilot.follow(asked))[None])
+    assert abs(sim.state.gripper.yaw[0]) < 0.01
+    # It is told the turn that it asked for, as it was in training.
+    assert pilot.believed(sim.state.tool[0], action)[1][3] == 1
