@@ -61,6 +61,7 @@ class PointCloudAgent(BaseAgent):
     def warm_up(self) -> None:
         super().warm_up()
         self._pipeline.aligner.warm_up()
+        self._pilot.warm_up()
 
     def reset(self, pick: ArrayLike | None = None, place: ArrayLike | None = None) -> None:
         """Also forget the camera and the scene. `Pipeline.reset` explains `pick` and `place`."""

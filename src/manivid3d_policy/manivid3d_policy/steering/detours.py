@@ -53,6 +53,11 @@ class Detours:
         free[leaving] = self._guard.allows(starts[leaving], ends[leaving])
         return np.asarray((free & reached[..., 1:]).all(-1))
 
+    def stays_open(self, route: Array) -> bool:
+        """Whether the rest of a route, (N, 5), is still clear. The tool may be a little off it."""
+        joints, _ = self._solve(route)
+        return bool(self._checker.free(joints[1:]).all())
+
     def approach(self, end: Array, heading: float, keep: bool) -> Approach | None:
         """The roomiest way down to the actor's `end`, or None if the hand fits nowhere.
 
@@ -122,4 +127,4 @@ class Detours:
         near = np.broadcast_to(self._joints, (*states.shape[:-1], len(self._joints)))
         joints = control.solve(states, control.solve(states, near))
         missed = np.abs(ToolState(control.tool_state(joints) - states, 0).pose)
-        return joints, (missed < _MISSED).all(-1)
+        return joints, np.asarray((missed < _MISSED).all(-1))

@@ -42,6 +42,9 @@ class Pilot:
             maxlen=round(_STUCK_SECONDS * self._control.settings.rate)
         )
 
+    def warm_up(self) -> None:
+        self._guard.checker.free(self._control.home)
+
     def believed(self, tool: Array, previous: Array) -> tuple[Array, Array]:
         """The tool state and the previous action as the actor is told them."""
         state, before = ToolState(tool.copy()), ToolAction(previous.copy())
@@ -77,7 +80,7 @@ class Pilot:
         `forecast` gives the actor's (N, 5) way from a tool state and a previous action.
         """
         tool, ways = self._tool, Detours(self._control, self._guard, self._joints)
-        if len(self._route) and not ways.is_open(np.vstack([tool, self._route])):
+        if len(self._route) and not ways.stays_open(self._route):
             self._route, self._steps_to_look = self._route[:0], 0
         if not len(self._route) and len(self._around.obstacles):
             self._steps_to_look -= 1
@@ -106,7 +109,10 @@ class Pilot:
             return None
         wanted = control.as_tool_action(action, joints)
         found = slide(control, self._guard, joints, wanted, resting_action(self._previous))
-        return None if found is None else control.from_tool_action(found, joints)
+        if found is None:
+            self._route, self._steps_to_look = self._route[:0], 0
+            return None
+        return control.from_tool_action(found, joints)
 
     def _look_ahead(self, ways: Detours, believed: Array) -> None:
         """Start a detour, if the actor's own way is blocked and another is open."""
