@@ -4,6 +4,7 @@
 """
 
 import json
+import math
 import os
 import re
 from collections.abc import Mapping
@@ -62,6 +63,7 @@ class Argument(NamedTuple):
 _PATHS = ("policy", "record", "replay", "camera_file", "arm_calibration")
 _SIMULATED_TOPICS = {"depth_topic", "image_topic", "camera_info_topic"}
 _DEPTH_ONLY = ("camera_file", "camera", "depth_topic", "cloud_topic", "record", "replay", "rviz")
+_OBJECTS = ("pick", "place")
 _FLAG = "true|false"
 _NAME = r"/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*"
 _IMAGE_NAME = r"\w+(/compressedDepth|/compressed)?$"  # A transport's topic is below the image's.
@@ -85,7 +87,11 @@ ARGUMENTS = {
     "depth_topic": Argument("", "Any depth images: 16UC1 or 32FC1. Empty: camera/depth.", *_TOPIC),
     "camera_info_topic": Argument("", "Their CameraInfo. Empty: camera_info beside them.", *_TOPIC),
     "cloud_topic": Argument("", "Any PointCloud2, in place of depth images.", *_TOPIC),
-    "image_topic": Argument("", "Any colour images, for a policy that sees those.", *_TOPIC),
+    "image_topic": Argument(
+        "",
+        "Any colour images: registered to the depth, or for a policy that sees only those.",
+        *_TOPIC,
+    ),
     "cloud_axes": Argument("", "That cloud's axes. Empty: optical.", "|optical|x-forward"),
     "camera_qos": Argument("best_effort", "How to subscribe to frames.", "best_effort|reliable"),
     "camera_file": Argument("", "A RealSense recording for camera:=realsense to play."),
@@ -106,6 +112,11 @@ ARGUMENTS = {
     "autostart": Argument(
         "", "Start the task without a goal. Empty: when simulating or replaying.", f"|{_FLAG}"
     ),
+    "pick": Argument("", "For autostart, the task's first object: a pixel U,V or a point X,Y,Z."),
+    "place": Argument("", "The same for its second object."),
+    "blind": Argument(
+        "false", "Let the arm move without a fresh scene, and so into things.", _FLAG
+    ),
     "record": Argument("", "A new file to record to.", r"|.+\.mcap", "a file named *.mcap"),
     "replay": Argument("", "A bag to play in place of the camera, the driver and the arm."),
     "rviz": Argument("false", "Show the clouds, the robot, the camera and the target.", _FLAG),
@@ -119,7 +130,8 @@ ARGUMENTS = {
         "0", "Degrees by which the simulated camera jumps.", f"-?({_NUMBER[0]})", "a number"
     ),
     "cover_lens": Argument("0", "Seconds for which its lens is covered.", *_NUMBER),
-    "disturb_at": Argument("0.6", "Seconds into each episode at which both happen.", *_NUMBER),
+    "box_gap": Argument("0", "Metres ahead of the moving arm at which a box is put.", *_NUMBER),
+    "disturb_at": Argument("0.6", "Seconds into each episode at which these happen.", *_NUMBER),
     "namespace": Argument(
         "", "Of every node and relative topic.", f"({_NAME})?/?", "a ROS name such as left_arm"
     ),
@@ -127,7 +139,7 @@ ARGUMENTS = {
     "params_file": Argument("", "A ROS parameter file. Empty: the installed config/bringup.yaml."),
 }
 
-Parameters = dict[str, str | int | float]
+Parameters = dict[str, str | int | float | list[float]]
 
 
 class Node(NamedTuple):
@@ -200,7 +212,31 @@ def resolve(given: Mapping[str, str]) -> dict[str, str]:
     # A replay keeps to itself, or a live graph would hear its joints and commands.
     values["namespace"] = values["namespace"].strip("/") or ("replay" if replayed else "")
     _check_arm_topics(values)
+    for name in _OBJECTS:
+        if pixel_or_point(name, values[name]) and values["autostart"] != "true":
+            raise InputError(f"{name} is for autostart:=true; or give `manivid3d arm run --{name}`")
+    if _colour_views(values["policy"]) and values["blind"] != "true":
+        if not simulated and values["dry_run"] != "true":
+            raise InputError(
+                "a policy for colour images gives the driver no scene, so nothing keeps the arm "
+                "from hitting things; clear its reach, and add blind:=true"
+            )
+        values["blind"] = "true"
     return values
+
+
+def pixel_or_point(name: str, text: str) -> list[float]:
+    """The numbers of `U,V` or of `X,Y,Z`, with or without brackets. An empty text has none."""
+    try:
+        numbers = [float(part) for part in re.findall(r"[^\s,\[\]()]+", text)]
+    except ValueError:
+        numbers = []
+    if text and not (len(numbers) in (2, 3) and all(map(math.isfinite, numbers))):
+        raise InputError(
+            f"{name} must be a pixel U,V, or a point X,Y,Z in metres in the base frame, "
+            f"not {text!r:.60}"
+        )
+    return numbers
 
 
 def nodes(given: Mapping[str, str], config: Path) -> list[Node]:
@@ -243,6 +279,7 @@ def nodes(given: Mapping[str, str], config: Path) -> list[Node]:
     intake: Parameters = {"frame": f"{namespace}/estimated_camera"} if namespace else {}
     intake |= {"cloud_axes": values["cloud_axes"]} if values["cloud_axes"] else {}
     acting, colour = bundle | {"autostart": "autostart" in on}, _colour_views(values["policy"])
+    acting |= {name: pixel_or_point(name, values[name]) for name in _OBJECTS if values[name]}
     if colour:
         acting |= {"camera_qos": values["camera_qos"]}
         acting |= {"allow_repeats": True} if "sim" in on else {}
@@ -259,6 +296,8 @@ def nodes(given: Mapping[str, str], config: Path) -> list[Node]:
         graph.append(node("manivid3d_driver", "driver", bundle | driver_parameters(values)))
     if "sim" in on:
         shown: Parameters = {"colour": True} if colour else {}
+        if "autostart" in on and not (colour or values["pick"] or values["place"]):
+            shown["clicks"] = True
         graph.append(node("manivid3d_sim", "sim", bundle | _sim(values) | shown))
         if values["arm"] == "ros2_control":
             graph.append(node("manivid3d_driver", "stand_in", bundle))
@@ -309,7 +348,7 @@ def driver_parameters(values: Mapping[str, str]) -> Parameters:
     if offsets := values["joint_offsets"]:
         link["joint_offsets"] = os.path.abspath(os.path.expanduser(offsets))  # noqa: PTH100, PTH111
     # Never false, which would overrule a parameter file that asks for a dry run.
-    return link | {"dry_run": True} if values["dry_run"] == "true" else link
+    return link | {name: True for name in ("dry_run", "blind") if values[name] == "true"}
 
 
 def environment(config: Path) -> dict[str, str]:
@@ -334,13 +373,13 @@ def _colour_views(policy: str) -> str:
 
 def _check_sight(values: Mapping[str, str]) -> None:
     if _colour_views(values["policy"]):
-        for name in (name for name in _DEPTH_ONLY if values[name] != ARGUMENTS[name].default):
+        for name in (
+            name for name in (*_DEPTH_ONLY, *_OBJECTS) if values[name] != ARGUMENTS[name].default
+        ):
             raise InputError(
                 f"{name} is for depth, and {values['policy']} holds a policy for colour images; "
                 "leave it out, and name any camera's topic as image_topic"
             )
-    elif values["image_topic"]:
-        raise InputError("image_topic needs, as policy, the folder of a bundle for colour images")
 
 
 def _check_arm_topics(values: Mapping[str, str]) -> None:
@@ -374,13 +413,15 @@ def _apply_preset(values: dict[str, str]) -> None:
     """Fill in a camera preset's arguments, except the topics that the user named."""
     if values["camera"] and values["camera"] not in CAMERAS:
         raise unknown_name("camera", values["camera"], CAMERAS)
-    images = values["depth_topic"] or values["image_topic"]
+    images = values["image_topic"] if _colour_views(values["policy"]) else values["depth_topic"]
     if images and not values["camera_info_topic"]:
         values["camera_info_topic"] = re.sub(_IMAGE_NAME, "camera_info", images, count=1)
     for name, value in CAMERAS.get(values["camera"], {}).items():
         values[name] = values[name] or value
     if values["cloud_topic"] and (values["depth_topic"] or values["camera"] == "realsense"):
         raise InputError("name depth images or a cloud_topic, not both")
+    if values["cloud_topic"] and values["image_topic"]:
+        raise InputError("image_topic goes with depth images; a cloud carries its own colour")
     if values["cloud_axes"] and not values["cloud_topic"]:
         raise InputError("cloud_axes applies to a cloud_topic; depth images are always optical")
 
@@ -389,7 +430,10 @@ def _sim(values: Mapping[str, str]) -> Parameters:
     return {
         **{name: values[name] for name in ("views", "scene")},
         **{name: int(values[name]) for name in ("seed", "episodes")},
-        **{name: float(values[name]) for name in ("camera_jump", "cover_lens", "disturb_at")},
+        **{
+            name: float(values[name])
+            for name in ("camera_jump", "cover_lens", "box_gap", "disturb_at")
+        },
     }
 
 
@@ -397,5 +441,6 @@ def _play(values: Mapping[str, str], file: str) -> Parameters:
     topics = {
         "frames_topic": values["cloud_topic"] or values["depth_topic"],
         "info_topic": values["camera_info_topic"],
+        "image_topic": values["image_topic"],
     }
     return {"file": file, **{name: topic for name, topic in topics.items() if topic}}

@@ -41,6 +41,19 @@ def test_another_camera_is_a_remapping_and_turns_the_simulator_off():
     assert "sim" not in started
 
 
+def test_colour_beside_a_preset_leaves_the_camera_info_to_the_depth():
+    remappings = nodes(camera="orbbec", image_topic="/camera/color/image_raw")["align"].remappings
+    assert remappings["camera/image"] == "/camera/color/image_raw"
+    assert remappings["camera/camera_info"] == "/camera/depth/camera_info"
+
+
+@pytest.mark.parametrize("typed", ["0.3,-1e-1,0", "[0.3, -0.1, 0]", " 0.3\t-0.1 0\r"])
+def test_a_point_may_be_typed_in_any_usual_way(typed):
+    started = nodes(pick=typed)
+    assert "pick:=[0.3, -0.1, 0.0]" in started["policy"].ros_arguments()
+    assert "clicks" not in started["sim"].parameters
+
+
 def test_compressed_depth_has_the_camera_info_of_its_image():
     remappings = nodes(depth_topic="/cam/depth/image_raw/compressedDepth")["preprocess"].remappings
     assert remappings["camera/camera_info"] == "/cam/depth/camera_info"
@@ -129,6 +142,10 @@ def test_the_containers_run_commands_that_exist():
         ({"arm_preset": "ur", "arm": "topic"}, "is for arm:=ros2_control"),
         ({"arm_preset": "ur", "sim": "true"}, "leave out arm_preset"),
         ({"arm_preset": "xarm", "task": "cube-lift"}, "which model the arm is"),
+        ({"pick": "412"}, "pick must be a pixel U,V, or a point"),
+        ({"place": "0.3,nan,0"}, "place must be a pixel"),
+        ({"pick": "412,260", "arm": "arm_sdk"}, "arm run --pick"),
+        ({"camera": "zed-cloud", "image_topic": "/rgb"}, "carries its own colour"),
         ({"record": "run.bag"}, "a file named"),
         ({"params_file": "absent.yaml"}, "absent.yaml is not a file"),
     ],

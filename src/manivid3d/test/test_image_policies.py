@@ -54,12 +54,14 @@ def test_what_needs_depth_says_so(bundle):
     for given in ({"camera": "zed"}, {"record": "a.mcap"}, {"rviz": "true"}):
         with pytest.raises(InputError, match=f"{min(given)} is for depth"):
             graph.nodes({"policy": str(bundle), **given}, CONFIG)
-    with pytest.raises(InputError, match="image_topic needs"):
-        graph.nodes({"image_topic": "/colour/image_raw"}, CONFIG)
+    with pytest.raises(InputError, match="add blind:=true"):
+        graph.nodes({"policy": str(bundle), "image_topic": "/colour/image_raw"}, CONFIG)
 
 
 def test_an_image_topic_needs_only_the_policy_and_the_driver(bundle):
-    policy, driver = graph.nodes({"policy": str(bundle), "image_topic": "/colour/raw"}, CONFIG)
+    given = {"policy": str(bundle), "image_topic": "/colour/raw", "blind": "true"}
+    policy, driver = graph.nodes(given, CONFIG)
+    assert driver.parameters["blind"] is True
     assert (policy.executable, driver.executable) == ("image_policy", "driver")
     wanted = {"camera/image:=/colour/raw", "camera/camera_info:=/colour/camera_info"}
     assert wanted <= set(policy.ros_arguments())

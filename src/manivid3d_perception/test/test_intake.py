@@ -150,3 +150,30 @@ def test_a_camera_that_leaves_k_at_zero_is_read_by_its_p():
     assert camera.camera is None
     np.testing.assert_array_equal(camera.cloud(image(scene(0))), deproject(scene(0), K))
     np.testing.assert_array_equal(camera.camera.intrinsics, K)
+
+
+@pytest.mark.parametrize(
+    ("changes", "fault"),
+    [
+        ({}, ""),
+        ({"header": Fields(frame_id="colour_optical")}, "not registered"),
+        ({"height": SHAPE[0] // 2}, "not registered"),
+        ({"encoding": "yuv422"}, "unknown colour encoding"),
+    ],
+)
+def test_colour_is_taken_only_if_it_is_registered_and_depth_alone_goes_on(changes, fault):
+    bgr = np.random.default_rng(0).integers(256, size=(*SHAPE, 3), dtype=np.uint8)
+    layout = {"encoding": "bgr8", "step": 3 * SHAPE[1], "data": bgr.tobytes()}
+    frame = (camera := intake()).frame(image(scene(0)), image(scene(0), **layout | changes))
+    assert fault in camera.colour_fault and bool(fault) == (frame.colour is None)
+    assert fault or frame.colour[SHAPE[1] + 2].tolist() == bgr[1, 2, ::-1].tolist()
+
+
+def test_a_cloud_gives_the_colour_that_pcl_packs_into_a_float():
+    points = deproject(scene(0), K)
+    packed = np.full(len(points), 0xC86432, "<u4").view("<f4")
+    names = "x", "y", "z", "rgb"
+    fields = [Fields(name=name, offset=4 * k, datatype=7) for k, name in enumerate(names)]
+    layout = {"fields": fields, "point_step": 16, "row_step": 16 * SHAPE[1]}
+    cloud = image(scene(0), data=np.column_stack([points, packed]).tobytes(), **layout)
+    assert np.unique(intake().frame(cloud).colour, axis=0).tolist() == [[200, 100, 50]]

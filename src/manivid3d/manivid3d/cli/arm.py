@@ -7,7 +7,9 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from manivid3d.cli.arguments import check_simulation
-from manivid3d.cli.common import Json, Policy, Robot, Seed, report
+from manivid3d.cli.common import Json, Pick, Place, Policy, Robot, Seed, report
+from manivid3d.graph import pixel_or_point
+from manivid3d_core.errors import InputError
 
 
 class Order(StrEnum):
@@ -32,10 +34,20 @@ def arm(
         ),
     ] = Order.STATUS,
     seconds: Annotated[float, Option(help="The longest that run lasts; 0 for no limit.")] = 10.0,
+    pick: Pick = "",
+    place: Place = "",
+    blind: Annotated[
+        bool, Option("--blind", help="Let home move without a fresh scene, and so into things.")
+    ] = False,
     namespace: Annotated[str, Option(help="The one given to bringup.")] = "",
     as_json: Json = False,
 ) -> None:
     """Operate a running graph: enable the arm, take it to the start pose, run the task, stop."""
+    objects = pixel_or_point("--pick", pick), pixel_or_point("--place", place)
+    if any(objects) and order is not Order.RUN:
+        raise InputError("--pick and --place are for `arm run`")
+    if blind and order is not Order.HOME:
+        raise InputError("--blind is for `arm home`; for all motion, give bringup blind:=true")
     from manivid3d.nodes.remote import remote
 
     with remote(namespace, moves=order in (Order.HOME, Order.RUN, Order.RELEASE)) as graph:
@@ -48,10 +60,10 @@ def arm(
             ]
             report({"nodes": nodes}, as_json, "\n".join(lines))
         elif order is Order.RUN:
-            result = graph.run(seconds)
+            result = graph.run(seconds, *objects)
             report(result, as_json, "{message}: {steps} steps in {elapsed:.1f} s".format(**result))
         else:
-            special = {Order.HOME: graph.home, Order.RELEASE: graph.release}
+            special = {Order.HOME: lambda: graph.home(blind), Order.RELEASE: graph.release}
             state = special[order]() if order in special else graph.call(order.value)
             report({"state": state}, as_json, state)
 

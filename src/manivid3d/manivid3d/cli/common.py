@@ -39,6 +39,12 @@ Task = Annotated[
 Views = Annotated[str, Option(help="Where the camera stands: paper, orbit, reference or lateral.")]
 
 
+Pick = Annotated[
+    str, Option(help="The task's first object: a pixel U,V, or X,Y,Z metres in the base frame.")
+]
+Place = Annotated[str, Option(help="The same for its second object.")]
+
+
 def report(result: Mapping[str, Any], as_json: bool, text: str) -> None:
     """Print a command's result, for a program or for a person."""
     print(json.dumps(RESULT.stamp(result)) if as_json else text)

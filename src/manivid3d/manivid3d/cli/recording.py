@@ -6,8 +6,9 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 from manivid3d.cli.arguments import existing_file
-from manivid3d.cli.common import Config, Json, Overrides, Task, progress_bar, report
+from manivid3d.cli.common import Config, Json, Overrides, Pick, Place, Task, progress_bar, report
 from manivid3d.cli.tasks import _as_trained
+from manivid3d.graph import pixel_or_point
 from manivid3d_core.errors import InputError
 from manivid3d_core.storage import Format
 
@@ -38,9 +39,12 @@ def replay(
     all_frames: Annotated[
         bool, Option("--all-frames", help="Not only those that the live nodes took.")
     ] = False,
+    pick: Pick = "",
+    place: Place = "",
     frames_topic: Annotated[str, Option(help=f"Of depth images or clouds.{_FOUND}")] = "",
     info_topic: InfoTopic = "",
     joints_topic: JointsTopic = "",
+    image_topic: Annotated[str, Option(help=f"Of colour, registered to the depth.{_NOTED}")] = "",
     out: Annotated[Path | None, Option(help="A .json file for each frame's results.")] = None,
     config: Config = None,
     overrides: Overrides = None,
@@ -49,17 +53,19 @@ def replay(
     """Run a ROS 2 bag through the pipeline, with no need for ROS, and compare the commands."""
     if out and out.suffix != ".json":
         raise InputError(f"--out must be a .json file, not {out}")
+    objects = pixel_or_point("--pick", pick), pixel_or_point("--place", place)
     existing_file(path)
     from manivid3d_perception.bags.bag import Bag
     from manivid3d_perception.bags.topics import Topics, find_topics
 
     bag = Bag(path)
-    topics = find_topics(bag, Topics(frames_topic, info_topic, joints_topic))
+    topics = find_topics(bag, Topics(frames_topic, info_topic, joints_topic, image=image_topic))
 
     from manivid3d.recording.replay import Replay, load_bundle  # PyTorch takes seconds to import
 
     bundle, settings = load_bundle(bag, task, policy)
-    job = Replay(bag, topics, bundle, settings.configured(config, overrides or ()), all_frames)
+    settings = settings.configured(config, overrides or ())
+    job = Replay(bag, topics, bundle, settings, all_frames, *objects)
     with progress_bar(job.frames, "frame", "replaying") as bar:
         outcome = job.run(bar.update)
     if not outcome.steps:
@@ -155,6 +161,7 @@ def _describe(result: dict[str, Any]) -> str:
         gap = result["max_difference"]
         detail = "" if gap is None else f" (largest difference {gap:.2g} rad or m)"
         lines.append(f"they are {verdict} the {result['compared']} recorded ones{detail}")
+    lines += [result["refusal"]] if result["refusal"] else []
     if result["missing"]:
         lines.append(f"{result['missing']} frames that the live graph aligned are lost or unusable")
     if result["cut_short"]:

@@ -36,6 +36,8 @@ class PlaySettings(SourceSettings):
     """The bag's depth images or clouds. Empty: the only likely ones."""
     info_topic: str = ""
     """The bag's CameraInfo. Empty: the one beside the images."""
+    image_topic: str = ""
+    """The bag's colour images. Empty: those that our recorder noted, if any."""
     joints_topic: str = ""
     """The bag's joint states, with commas between several topics. Empty: the only likely ones."""
 
@@ -48,7 +50,12 @@ class PlayNode(Node):
         bag = Bag(Path(settings.file).expanduser())
         if task or policy:
             self._warn_of_another_bundle(bag, {"task": task, "policy": policy})
-        given = Topics(settings.frames_topic, settings.info_topic, settings.joints_topic)
+        given = Topics(
+            settings.frames_topic,
+            settings.info_topic,
+            settings.joints_topic,
+            image=settings.image_topic,
+        )
         topics = find_topics(bag, given)
         kind, topic = settings.frames()
         if bag.topics[topics.frames] == COMPRESSED and settings.source == "depth":
@@ -62,6 +69,8 @@ class PlayNode(Node):
         self._out[topics.frames] = self.create_publisher(kind, topic, qos.NEWEST_RELIABLE)
         for kind, topic in settings.info():
             self._out[topics.info] = self.create_publisher(kind, topic, qos.NEWEST_RELIABLE)
+        for kind, topic in settings.colour() if topics.image else ():
+            self._out[topics.image] = self.create_publisher(kind, topic, qos.NEWEST_RELIABLE)
         self._time = self.create_publisher(ClockMessage, "/clock", 10)
         self._entries = (entry for entry in bag.entries() if entry.topic in self._out)
         self._next = next(self._entries, None)

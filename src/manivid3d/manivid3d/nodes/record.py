@@ -56,6 +56,9 @@ class RecordNode(Node):
         }
         for kind, topic in settings.info():
             topics["info"] = self._record(kind, topic, _ANYONES)
+        for kind, topic in settings.colour():
+            colour = QoSProfile(depth=_FRAMES, reliability=ReliabilityPolicy.BEST_EFFORT)
+            topics["image"] = self._record(kind, topic, colour)
         self._record(JointState, "commanded/joint_states", _ANYONES)
         self._record(DiagnosticArray, "/diagnostics", _ANYONES)
         self._bag.note({"topics": topics})

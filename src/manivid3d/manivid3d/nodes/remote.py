@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -28,7 +28,17 @@ _IN_FLIGHT = 0.3  # seconds in which messages that were sent before an order arr
 _ROUND = 1.5  # seconds in which every node reports
 _QUEUED = 50  # reports that may wait to be read
 _HEARTBEAT = 0.05  # seconds between the signs that `run` is still there
-_SERVICES = ("stop", "disable", "enable", "resume", "home", "release", "freedrive", "reset")
+_SERVICES = (
+    "stop",
+    "disable",
+    "enable",
+    "resume",
+    "home",
+    "home_blind",
+    "release",
+    "freedrive",
+    "reset",
+)
 
 
 class Remote:
@@ -61,13 +71,15 @@ class Remote:
             raise ManividError(f"the driver refused: {reply.message}")
         return str(reply.message)
 
-    def home(self) -> str:
-        return self._own_motion("home", "at the start pose")
+    def home(self, blind: bool = False) -> str:
+        return self._own_motion("home_blind" if blind else "home", "at the start pose")
 
     def release(self) -> str:
         return self._own_motion("release", "the gripper is open")
 
-    def run(self, seconds: float) -> dict[str, Any]:
+    def run(
+        self, seconds: float, pick: Sequence[float] = (), place: Sequence[float] = ()
+    ) -> dict[str, Any]:
         if not 0 <= seconds < math.inf:
             raise InputError(f"--seconds must be 0 or more, not {seconds}")
         if (report := self._driver())["state"] != "holding":
@@ -79,6 +91,9 @@ class Remote:
         def beat() -> None:
             """Without heartbeats, as when this process is killed, the policy ends the goal."""
             heart.publish(String(data=goal_id.hex))
+
+        def is_heard() -> bool:
+            return self._reports.get("policy", {}).get("heartbeat") == goal_id.hex
 
         def show(message: Any) -> None:
             progress, driver = message.feedback, self._reports.get("driver", {}).get("message", "")
@@ -93,13 +108,12 @@ class Remote:
         timer = self._node.create_timer(_HEARTBEAT, beat, clock=steady)
         try:
             self._wait(
-                lambda: runner.server_is_ready() and heart.get_subscription_count(),
+                lambda: runner.server_is_ready() and is_heard(),
                 f"{self._prefix}/policy",
             )
             self._leave_if_interrupted()
-            beat()
-            request, name = RunTask.Goal(seconds=float(seconds)), UUID(uuid=list(goal_id.bytes))
-            sent = runner.send_goal_async(request, show, name)
+            request = RunTask.Goal(seconds=float(seconds), pick=list(pick), place=list(place))
+            sent = runner.send_goal_async(request, show, UUID(uuid=list(goal_id.bytes)))
             if not (goal := self._answer(sent, "the policy")).accepted:
                 raise ManividError(
                     "the policy rejected the goal; is it running already? Its log says why"

@@ -85,6 +85,8 @@ def ros_demo(
                 "episode": result.episode,
                 "success": result.success,
                 "seconds": round(result.duration, 2),
+                "moved_other": result.moved_other,
+                "touched_other": result.touched_other,
                 **attendant.after_episode(),
             }
             rows.append(row | ((witness and witness.judge(result)) or {}))
@@ -127,6 +129,8 @@ def _describe(result: EpisodeResult, row: dict[str, Any]) -> str:
     place = ", ".join(f"{metres:+.2f}" for metres in (at.x, at.y, at.z))
     verdict = "success" if result.success else "failure"
     line = f"episode {result.episode}: {verdict} in {result.duration:.1f} s, camera at ({place}) m"
+    if result.touched_other or result.moved_other:
+        line += f"; another thing was {'moved' if result.moved_other else 'touched'}"
     if row["stopped"]:
         line += f"; the driver stopped: {row['stopped']}"
     if "held" not in row:

@@ -5,7 +5,7 @@ ones they took, so the replay takes the same, and must then arrive at the same c
 """
 
 from collections import Counter, deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,7 +24,8 @@ from manivid3d_core.settings import Settings
 from manivid3d_perception.bags.bag import Bag, Entry
 from manivid3d_perception.bags.readings import Disputes
 from manivid3d_perception.bags.topics import Topics
-from manivid3d_perception.io.intake import Intake, IntakeSettings
+from manivid3d_perception.io.aligned import choice_fault, named, scene_of
+from manivid3d_perception.io.intake import ColourImages, Intake, IntakeSettings
 from manivid3d_perception.io.joints import RobotJoints, check_ranges, plausible, travels
 from manivid3d_perception.pipeline import Pipeline
 from manivid3d_perception.pose.aligner import AlignSettings
@@ -72,6 +73,8 @@ class Outcome:
     """How many messages were unusable, by cause."""
     missing: int = 0
     """Frames that the live graph aligned, and that the bag lacks or that are now unusable."""
+    refusal: str = ""
+    """Why the latest goal that was refused could not be followed."""
 
     def summary(self) -> dict[str, Any]:
         recorded = [step for step in self.steps if step.recorded is not None]
@@ -86,6 +89,7 @@ class Outcome:
             "max_difference": float(max(gaps)) if gaps else None,
             "same": bool(same) if recorded else None,
             "missing": self.missing,
+            "refusal": self.refusal,
             "dropped": dict(self.dropped.most_common(10)),
         }
 
@@ -117,10 +121,20 @@ def _known(parameters: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
 
 
 class Replay:
-    """With `all_frames`, or for a bag without `aligned`, every frame is taken."""
+    """With `all_frames`, or for a bag without `aligned`, every frame is taken.
+
+    `pick` and `place` name the objects in the first frame, in place of all the recorded goals.
+    """
 
     def __init__(
-        self, bag: Bag, topics: Topics, bundle: Bundle, settings: ReplaySettings, all_frames: bool
+        self,
+        bag: Bag,
+        topics: Topics,
+        bundle: Bundle,
+        settings: ReplaySettings,
+        all_frames: bool,
+        pick: Sequence[float] = (),
+        place: Sequence[float] = (),
     ) -> None:
         if (pose := settings.align.pose) != "viewnet":
             raise InputError(f"align.pose={pose} is an ablation, for `manivid3d eval` only")
@@ -129,6 +143,11 @@ class Replay:
         self._robot = bundle.robot
         self._intake = Intake(settings.preprocess)
         self._pipeline = Pipeline(bundle.viewnet, settings.align, settings.preprocess)
+        self._pipeline.choose(*named(pick, place))
+        self._is_named, self._choice_id = bool(len(pick) or len(place)), ""
+        self._inputs: dict[float, tuple[wire.Message, float]] = {}  # a choice, and colour's stamp
+        self._colours, self._coloured = ColourImages(), -np.inf
+        self._images = (entry for entry in bag.entries() if entry.topic == topics.image)
         self._agent = agent_for(bundle)
         self._runner = Runner(self._agent, settings.max_gap)
         self._history = RobotJoints(self._robot, settings.max_skew)
@@ -178,9 +197,16 @@ class Replay:
             state = self._bag.decode(entry)
             check_ranges(self._robot, positions := wire.joint_positions(state, self._robot.drives))
             self._disputes.add(_stamp(state), positions)
-        elif entry.topic == topics.aligned and self._follows:
-            if (frame := self._bag.decode(entry)).joints.name:  # else it never met the aligner
+        elif entry.topic == topics.aligned:
+            if not (frame := self._bag.decode(entry)).joints.name:
+                return  # It never met the aligner.
+            if self._follows:
                 self._taken[_stamp(frame)] = frame
+            if hasattr(frame, "choice"):  # Earlier releases recorded neither.
+                self._inputs[_stamp(frame)] = (
+                    frame.choice,
+                    wire.stamp_to_seconds(frame.colour_stamp),
+                )
         elif entry.topic == topics.commands and self._follows:
             command = self._bag.decode(entry)
             targets = wire.joints_to_vector(command, self._robot.joint_names)
@@ -194,18 +220,38 @@ class Replay:
         stamp = _stamp(message)
         if self._follows and stamp not in self._taken:
             return
-        frame = self._intake.frame(message)
+        frame = self._intake.frame(message, self._colour_at(stamp))
+        if self._intake.colour_fault:
+            self._outcome.dropped[self._intake.colour_fault] += 1
         self._disputes.check(stamp)
         live = self._catch_up(stamp) if self._follows else None
         joints = self._joints(live.joints) if live else self._interpolate(entry.time, stamp)
+        self._choose_as_recorded(stamp)
         found, scene = self._pipeline.process(frame, joints)
+        fault, refused = choice_fault(self._pipeline)
+        self._outcome.refusal = fault if refused else self._outcome.refusal
         self._agent.expect(_provisional(live), self._moved_arm)
-        command = self._decide(stamp, scene, joints)
+        command = self._decide(stamp, None if fault else scene, joints)
         recorded = self._commands[stamp][1] if stamp in self._commands else None
         step = Step(
             stamp, found.reason, found.confidence, found.base_from_camera, command, recorded
         )
         self._outcome.steps.append(step)
+
+    def _choose_as_recorded(self, stamp: float) -> None:
+        choice = self._inputs.get(stamp, (None,))[0]
+        if choice and choice.id != self._choice_id and not self._is_named:
+            self._pipeline.choose(*named(choice.pick, choice.place))
+            self._choice_id = choice.id
+
+    def _colour_at(self, stamp: float) -> wire.Message:
+        """The colour image that the live graph took, or else the nearest. It may come later."""
+        if stamp in self._inputs:
+            stamp = self._inputs[stamp][1]
+        while self._topics.image and self._coloured < stamp and (entry := next(self._images, None)):
+            self._colours.add(image := self._bag.decode(entry))
+            self._coloured = _stamp(image)
+        return self._colours.at(stamp)
 
     def _interpolate(self, arrived: int, stamp: float) -> Array:
         """From the readings that the align node would have had when that frame's wait was over."""
@@ -223,8 +269,7 @@ class Replay:
         while (earlier := next(iter(self._taken))) != stamp:
             frame = self._taken.pop(earlier)
             self._outcome.missing += 1
-            rows, kinds = wire.cloud_to_scene(frame.points), self._settings.align.slots
-            scene = Scene.from_rows(rows, kinds) if frame.aligned else None
+            scene = scene_of(frame, self._settings.align.slots)
             self._agent.expect(_provisional(frame), self._moved_arm)
             self._decide(earlier, scene, self._joints(frame.joints))
         return self._taken.pop(stamp)

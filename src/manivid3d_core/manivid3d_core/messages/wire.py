@@ -21,6 +21,7 @@ MAX_POINTS = 4096 * 4096
 """The most points or pixels that one message may have."""
 SCENE_FIELDS = ("x", "y", "z", "kind")
 
+_LARGEST = 1e4  # no number in a true message of our own types is larger
 _FLOATS = {7: "f4", 8: "f8"}  # PointField.FLOAT32 and FLOAT64
 # Type and metres per count, by REP 118.
 _DEPTH = {"16UC1": ("u2", 0.001), "mono16": ("u2", 0.001), "32FC1": ("f4", 1.0)}
@@ -95,6 +96,31 @@ def cloud_to_scene(message: Message) -> Array:
     """The points of an `AlignedCloud`: (N, 3), or (N, 4) if each has its object's kind."""
     sorted_out = any(field.name == SCENE_FIELDS[3] for field in message.fields)
     return cloud_to_points(message, SCENE_FIELDS[: 3 + sorted_out])
+
+
+def cloud_to_colour(message: Message) -> Array | None:
+    """(N, 3) uint8 RGB, if a cloud has PCL's field for that: 0xRRGGBB in four bytes."""
+    field = next((field for field in message.fields if field.name in ("rgb", "rgba")), None)
+    if field is None or field.offset + 4 > message.point_step or not message.height * message.width:
+        return None
+    points = _grid("cloud", message, np.dtype((np.uint8, message.point_step)), message.row_step)
+    order = np.add((1, 2, 3) if message.is_bigendian else (2, 1, 0), field.offset)
+    return np.asarray(points.take(order, 2)).reshape(-1, 3)
+
+
+def surroundings_to_points(message: Message) -> tuple[Array, Array, tuple[Array, ...]]:
+    """The (N, 3) obstacles, touchable points and loads of a `Surroundings`."""
+    obstacles, touchable, *loads = (
+        np.ascontiguousarray(bounded("a cloud of the surroundings", cloud_to_points(cloud)))
+        for cloud in (message.obstacles, message.touchable, *message.loads)
+    )
+    return obstacles, touchable, tuple(loads)
+
+
+def bounded(name: str, values: Array) -> Array:
+    if not (np.abs(values) <= _LARGEST).all():
+        raise InputError(f"{name} holds NaN, or a number beyond ±{_LARGEST:g}")
+    return values
 
 
 def image_to_depth(message: Message, scale: float = 0.0) -> Array:

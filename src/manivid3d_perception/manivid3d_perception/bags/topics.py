@@ -23,6 +23,8 @@ class Topics(NamedTuple):
     """One topic, or several with commas between them."""
     aligned: str = ""
     commands: str = ""
+    image: str = ""
+    """Colour images that are registered to the depth. They are never guessed."""
 
     @property
     def joint_topics(self) -> list[str]:
@@ -51,12 +53,15 @@ def find_topics(bag: Bag, given: Topics) -> Topics:
     scope = PurePosixPath(joints[0]).parent
     aligned = noted.get("aligned") or str(scope / "aligned")
     commands = commands or noted.get("commands") or str(scope / "joint_command")
+    colour = given.image and _choose(bag, "image", "colour images", [IMAGE], given.image, [])
+    colour = colour or noted.get("image", "")
     return Topics(
         frames,
         info,
         ",".join(joints),
         aligned if bag.topics.get(aligned) == ALIGNED else "",
         commands if bag.topics.get(commands) == JOINTS else "",
+        colour if bag.topics.get(colour) == IMAGE else "",
     )
 
 

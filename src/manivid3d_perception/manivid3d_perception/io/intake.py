@@ -1,5 +1,6 @@
 """Any camera's messages, live or from a bag, to checked frames."""
 
+from collections import deque
 from typing import Literal
 
 import numpy as np
@@ -14,10 +15,19 @@ from manivid3d_perception.preprocess import (
     PreprocessSettings,
 )
 
-OUR_CLOUDS = ("raw/points", "preprocessed/points", "aligned/points")
+OUR_CLOUDS = (
+    "raw/points",
+    "preprocessed/points",
+    "aligned/points",
+    "aligned/obstacles",
+    "aligned/chosen",
+)
 """The topics on which the pipeline shows its work, and which are no camera's."""
 CAMERA_SETTINGS = ("cloud_axes", "depth_scale", "rectified", "allow_repeats")
 """Those of `IntakeSettings` that describe the camera, whichever policy it serves."""
+
+_COLOUR_SKEW = 0.05  # seconds by which a colour image may be older or newer than its depth image
+_COLOUR_IMAGES = 4  # that are kept, since depth may take longer to arrive
 
 
 class IntakeSettings(PreprocessSettings):
@@ -31,6 +41,22 @@ class IntakeSettings(PreprocessSettings):
     """Take identical frames for a still scene, not a frozen camera. For noiseless simulators."""
 
 
+class ColourImages:
+    """A camera's latest colour images."""
+
+    def __init__(self) -> None:
+        self._images: deque[wire.Message] = deque(maxlen=_COLOUR_IMAGES)
+
+    def add(self, image: wire.Message) -> None:
+        self._images.append(image)
+
+    def at(self, seconds: float) -> wire.Message:
+        """The one that was captured nearest to that time, or None if none is near."""
+        gaps = [abs(wire.stamp_to_seconds(image.header.stamp) - seconds) for image in self._images]
+        near = min(gaps, default=np.inf) <= _COLOUR_SKEW
+        return self._images[int(np.argmin(gaps))] if near else None
+
+
 class Intake:
     """Follows one camera. Each method raises `InputError` for a frame that must not go on."""
 
@@ -41,6 +67,8 @@ class Intake:
         """The latest `CameraInfo`, which depth images need."""
         self.camera: Camera | None = None
         """The camera of the latest frame that passed; None if that was a cloud."""
+        self.colour_fault = ""
+        """Why the latest frame's colour image was left out, if it was."""
 
     def cloud(self, message: wire.Message) -> Array:
         """The (N, 3) float32 cloud, in optical axes, of a depth image or a `PointCloud2`."""
@@ -61,16 +89,32 @@ class Intake:
         self.camera = camera
         return cloud
 
-    def frame(self, message: wire.Message) -> Frame:
-        """That cloud, with its camera and its capture time."""
+    def frame(self, message: wire.Message, image: wire.Message = None) -> Frame:
+        """That cloud with its camera, its capture time, and its own colour or that of `image`."""
         points, stamp = self.cloud(message), message.header.stamp
-        return Frame(points, self.camera, stamp.sec * 10**9 + stamp.nanosec)
+        colour, self.colour_fault = None, ""
+        if self.camera is None:
+            colour = wire.cloud_to_colour(message)
+        elif image is not None:
+            try:
+                colour = _registered(image, self.camera, message.header.frame_id)
+            except InputError as error:  # Depth alone is enough.
+                self.colour_fault = f"colour is not used: {error}"
+        return Frame(points, self.camera, stamp.sec * 10**9 + stamp.nanosec, colour)
 
     def _optical(self, points: Array) -> Array:
         if self._settings.cloud_axes == "optical":
             return points
         forward, left, up = points.T
         return np.stack([-left, -up, forward]).T
+
+
+def _registered(image: wire.Message, camera: Camera, frame: str) -> Array:
+    """(N, 3) RGB, if the image shares the size and the optical frame of the depth."""
+    theirs = f"{image.width}x{image.height} in {image.header.frame_id!r}"
+    if theirs != (ours := f"{camera.width}x{camera.height} in {frame!r}"):
+        raise InputError(f"it is {theirs}, and so not registered to the depth, which is {ours}")
+    return wire.image_to_colour(image).reshape(-1, 3)
 
 
 def camera_of(info: wire.Message, frame: str, rectified: bool) -> Camera:

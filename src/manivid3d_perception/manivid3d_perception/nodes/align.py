@@ -1,9 +1,9 @@
-"""The align node: `preprocessed` and `joint_states` in; `aligned` and the camera on `/tf` out."""
+"""The align node: `preprocessed`, `joint_states` and `choice` in; `aligned` and `/tf` out."""
 
 import numpy as np
 import torch
 from geometry_msgs.msg import TransformStamped
-from manivid3d_msgs.msg import AlignedCloud, PreprocessedCloud
+from manivid3d_msgs.msg import AlignedCloud, Choice, PreprocessedCloud, Surroundings
 from rclpy.node import Node
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
@@ -21,10 +21,13 @@ from manivid3d_core.ros.main import run
 from manivid3d_core.ros.parameters import declare
 from manivid3d_core.ros.sensors import points_to_cloud
 from manivid3d_core.warm_up import warm_up
+from manivid3d_perception.io.aligned import choice_fault, named
 from manivid3d_perception.nodes.pairing import Pairing, PairingSettings
 from manivid3d_perception.nodes.preprocessed import unpack
 from manivid3d_perception.pipeline import Pipeline
 from manivid3d_perception.pose.aligner import AlignSettings
+from manivid3d_perception.scene import Scene
+from manivid3d_perception.scene.goal import pointers
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 
 
@@ -51,12 +54,23 @@ class AlignNode(Node):
         self._pipeline.aligner.warm_up()
         self._out = self.create_publisher(AlignedCloud, "aligned", qos.RECORDED)
         self._plain = self.create_publisher(PointCloud2, "aligned/points", qos.NEWEST_RELIABLE)
+        self._obstacles, self._chosen = (
+            self.create_publisher(PointCloud2, f"aligned/{name}", qos.NEWEST_RELIABLE)
+            for name in ("obstacles", "chosen")
+        )
         self._tf = self.create_publisher(TFMessage, "/tf", 100)
         self._health = Health(self, expects="preprocessed")
         self._inbox = Inbox(self, self._health)
         self._pairing = Pairing(self, self._inbox, self._robot, self._settings, self._on_frame)
+        self._choice = self._asked = Choice()
+        self.create_subscription(Choice, "choice", self._on_choice, qos.NEWEST)
         self._inbox.subscribe(PreprocessedCloud, "preprocessed", self._pairing.add)
         self.get_logger().info("ready")
+
+    def _on_choice(self, choice: Choice) -> None:
+        with self._inbox.dropping("a choice"):
+            pointers(self._settings, *named(choice.pick, choice.place))
+            self._asked = choice
 
     def _on_frame(self, frame: PreprocessedCloud) -> None:
         with self._inbox.dropping("a preprocessed cloud"):
@@ -68,9 +82,13 @@ class AlignNode(Node):
         try:
             joints = self._pairing.history.at(seen.seconds)
         except InputError as error:
-            self._publish(AlignedCloud(header=header, reason=str(error)))
+            self._publish(AlignedCloud(header=header, reason=str(error), choice=self._choice))
             return
+        if self._asked.id != self._choice.id:  # Only now, so that a recording shows every change.
+            self._choice = self._asked
+            self._pipeline.choose(*named(self._choice.pick, self._choice.place))
         found, scene = self._pipeline.perceive(seen, joints)
+        fault, refused = choice_fault(self._pipeline)
         message = AlignedCloud(
             header=header,
             aligned=found.aligned,
@@ -80,7 +98,13 @@ class AlignNode(Node):
             base_from_camera=messages.matrix_to_transform(found.base_from_camera),
             points=points_to_cloud(scene.rows() if scene else np.empty((0, 3)), header),
             joints=messages.vector_to_joints(joints, self._robot.joint_names, header),
+            choice=self._choice,
+            choice_fault=fault,
+            choice_refused=refused,
+            colour_stamp=frame.colour.header.stamp,
         )
+        if scene:
+            message.surroundings = self._surroundings(scene, header)
         self._publish(message)
         if found.aligned:
             camera = frame.header.frame_id or "camera"
@@ -90,6 +114,21 @@ class AlignNode(Node):
             if self._plain.get_subscription_count():
                 dense = found.to_base(seen.segmented.dense, seen.segmented.camera)
                 self._plain.publish(points_to_cloud(dense, header))
+            if self._obstacles.get_subscription_count():
+                self._obstacles.publish(message.surroundings.obstacles)
+            if self._chosen.get_subscription_count():
+                self._chosen.publish(message.points)
+
+    def _surroundings(self, scene: Scene, header: Header) -> Surroundings:
+        seen = scene.surroundings
+        return Surroundings(
+            obstacles=points_to_cloud(seen.obstacles, header),
+            touchable=points_to_cloud(seen.touchable, header),
+            loads=[
+                points_to_cloud(load, Header(stamp=header.stamp, frame_id=arm.tool))
+                for load, arm in zip(seen.loads, self._robot.arms, strict=False)
+            ],
+        )
 
     def _publish(self, message: AlignedCloud) -> None:
         self._out.publish(message)

@@ -35,6 +35,10 @@ class SourceSettings(Settings):
         """The same for the calibration, if the frames need one."""
         return [(CameraInfo, "camera/camera_info")] if self.source == "depth" else []
 
+    def colour(self) -> list[tuple[Any, str]]:
+        """The same for colour images, which may be missing. A cloud carries its own colour."""
+        return [(Image, "camera/image")] if self.source == "depth" else []
+
     def profile(self, depth: int = 1) -> QoSProfile:
         return QoSProfile(depth=depth, reliability=ReliabilityPolicy[self.camera_qos.upper()])
 

@@ -22,7 +22,7 @@ from manivid3d_core.ros.main import run
 from manivid3d_core.ros.parameters import declare
 from manivid3d_core.ros.sensors import points_to_cloud
 from manivid3d_core.warm_up import warm_up
-from manivid3d_perception.io.intake import Intake, IntakeSettings
+from manivid3d_perception.io.intake import ColourImages, Intake, IntakeSettings
 from manivid3d_perception.nodes.camera_topics import FrameSubscription, SourceSettings, why_silent
 from manivid3d_perception.nodes.preprocessed import pack
 from manivid3d_perception.preprocess import preprocess
@@ -45,7 +45,7 @@ class PreprocessNode(Node):
         self._settings = settings = declare(
             self, PreprocessNodeSettings.parse(trained, str(folder))
         )
-        self._intake = Intake(settings)
+        self._intake, self._colours = Intake(settings), ColourImages()
         keep_freed_memory()
         warm_up()
         self._out = self.create_publisher(PreprocessedCloud, "preprocessed", qos.NEWEST_RELIABLE)
@@ -56,6 +56,8 @@ class PreprocessNode(Node):
         self._heard, self._logged = self._now(), ""
         for kind, topic in settings.info():
             self.create_subscription(kind, topic, self._on_info, qos.NEWEST)
+        for kind, topic in settings.colour():  # first, so that it is taken before its depth image
+            self.create_subscription(kind, topic, self._colours.add, qos.NEWEST)
         self._frames = FrameSubscription(self, settings, self._on_frame)
         self.create_timer(0.05, self._explain, clock=Clock(clock_type=ClockType.STEADY_TIME))
         self.get_logger().info("ready")
@@ -71,10 +73,16 @@ class PreprocessNode(Node):
             if self._settings.info() and self._intake.info is None:
                 why = self._why_silent(*self._settings.info()[0])
                 raise InputError(f"no camera info on {why}")
-            frame = self._intake.frame(message)
+            image = self._colours.at(stamp_to_seconds(message.header.stamp))
+            frame = self._intake.frame(message, image)
+            if self._intake.colour_fault:
+                self._inbox.warn(self._intake.colour_fault)
             header = Header(stamp=message.header.stamp, frame_id=self._settings.frame)
-            result = pack(preprocess(frame, self._settings), header)
+            result = pack(
+                preprocess(frame, self._settings), header, (image or message).header.stamp
+            )
             self._out.publish(result)
+            self._health.values["colour"] = frame.colour is not None
             self._health.done(stamp_to_seconds(header.stamp))
             if self._plain.get_subscription_count():
                 self._plain.publish(result.dense)

@@ -1,27 +1,32 @@
 """`PreprocessedCloud`, to and from the arrays that it carries."""
 
 import numpy as np
+from builtin_interfaces.msg import Time
 from geometry_msgs.msg import Point
 from manivid3d_msgs.msg import PreprocessedCloud
 from sensor_msgs.msg import CameraInfo
 from shape_msgs.msg import Plane
 from std_msgs.msg import Header
 
-from manivid3d_core.arrays import Array, checked
+from manivid3d_core.arrays import checked
 from manivid3d_core.errors import InputError
-from manivid3d_core.messages.wire import stamp_to_seconds
-from manivid3d_core.ros.sensors import cloud_to_points, points_to_cloud
+from manivid3d_core.messages.wire import bounded, image_to_colour, image_to_depth, stamp_to_seconds
+from manivid3d_core.ros.sensors import (
+    cloud_to_points,
+    colour_to_image,
+    pixels_to_image,
+    points_to_cloud,
+)
 from manivid3d_perception.camera import Camera
 from manivid3d_perception.preprocess import Preprocessed, Segmented, Summary
 
-_LARGEST = 1e4  # no number in a true message is larger
 _MOST_PLANES = 16
 
 
-def pack(seen: Preprocessed, header: Header) -> PreprocessedCloud:
+def pack(seen: Preprocessed, header: Header, colour_stamp: Time) -> PreprocessedCloud:
     segmented, summary = seen.segmented, seen.summary
     (x, y, z), camera = summary.centre.tolist(), segmented.camera
-    return PreprocessedCloud(
+    message = PreprocessedCloud(
         header=header,
         dense=points_to_cloud(segmented.dense, header),
         planes=[Plane(coef=plane) for plane in segmented.planes.tolist()],
@@ -33,6 +38,15 @@ def pack(seen: Preprocessed, header: Header) -> PreprocessedCloud:
         cameras=[_info(each) for each in (camera, camera and camera.other) if each],
         cropped=bool(camera and camera.cropped),
     )
+    shape = (camera.height, camera.width) if camera else (1, len(segmented.frame))
+    if camera:
+        message.depth = pixels_to_image(segmented.frame[:, 2].reshape(shape), "32FC1", header)
+    else:
+        message.cloud = points_to_cloud(segmented.frame, header)
+    if seen.colour is not None:
+        taken = Header(stamp=colour_stamp, frame_id=header.frame_id)
+        message.colour = colour_to_image(seen.colour.reshape(*shape, 3), taken)
+    return message
 
 
 def unpack(message: PreprocessedCloud) -> Preprocessed:
@@ -57,9 +71,15 @@ def unpack(message: PreprocessedCloud) -> Preprocessed:
     for info in message.cameras[:2][::-1]:
         model = np.reshape(info.k, (3, 3)), tuple(info.d), info.distortion_model
         camera = Camera(info.width, info.height, *model, other=camera, cropped=message.cropped)
-    segmented = Segmented(dense, planes, roughness, survey, camera=camera)
+    frame = cloud_to_points(message.cloud) if message.cloud.width else survey
+    if camera and message.depth.width:
+        frame = camera.deproject(image_to_depth(message.depth))
+    colour = image_to_colour(message.colour).reshape(-1, 3) if message.colour.width else None
+    if colour is not None and len(colour) != len(frame):
+        raise InputError(f"the frame has {len(frame)} points, and its colour {len(colour)}")
+    segmented = Segmented(dense, planes, roughness, frame, camera=camera)
     summary = Summary(sample, numbers[:3], scale)
-    return Preprocessed(segmented, lambda: summary, stamp_to_seconds(message.header.stamp))
+    return Preprocessed(segmented, lambda: summary, stamp_to_seconds(message.header.stamp), colour)
 
 
 def _info(camera: Camera) -> CameraInfo:
@@ -70,9 +90,3 @@ def _info(camera: Camera) -> CameraInfo:
         d=[float(value) for value in camera.distortion],
         distortion_model=camera.distortion_model,
     )
-
-
-def bounded(name: str, values: Array) -> Array:
-    if not (np.abs(values) <= _LARGEST).all():
-        raise InputError(f"{name} holds NaN, or a number beyond ±{_LARGEST:g}")
-    return values

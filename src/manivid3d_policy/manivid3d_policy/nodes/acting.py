@@ -1,11 +1,14 @@
 """What every policy node does, whatever it sees: goals in, and `joint_command` out."""
 
+from collections.abc import Sequence
+
 from pydantic import Field
 from rclpy.node import Node
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Header
 
 from manivid3d_core.arrays import Array
+from manivid3d_core.errors import InputError
 from manivid3d_core.messages import wire
 from manivid3d_core.ros import messages, qos
 from manivid3d_core.ros.health import Health
@@ -34,17 +37,38 @@ class ActingNode(Node):
         self._goals.close()
         super().destroy_node()
 
-    def _serve(self, bundle: AnyBundle, runner: BaseRunner, autostart: bool, frames: str) -> None:
-        """Call this once, after declaring the settings. `frames` names the topic to wait for."""
+    def _serve(
+        self,
+        bundle: AnyBundle,
+        runner: BaseRunner,
+        autostart: bool,
+        frames: str,
+        pick: Sequence[float] = (),
+        place: Sequence[float] = (),
+    ) -> None:
+        """Call this once, after declaring the settings.
+
+        `frames` names the topic to wait for. `pick` and `place` are those of `autostart`.
+        """
         self._robot, self._runner, self._starting = bundle.robot, runner, False
         self._commands = self.create_publisher(JointState, "joint_command", qos.RECORDED)
         self._health = Health(self, expects=frames)
         max_hold = max(self.get_parameter("max_hold").value, 2 / bundle.settings.control.rate)
         self._runs = Runs(self, self._health, self._on_start, max_hold)
-        self._autostart = auto = Autostart(self, self._runs) if autostart else None
-        self._goals = Goals(self, bundle.task, self._runs, lambda: bool(auto and auto.due))
+        self._autostart = auto = Autostart(self, self._runs, pick, place) if autostart else None
+        self._goals = Goals(
+            self, self._health, bundle.task, self._runs, lambda: bool(auto and auto.due)
+        )
 
-    def _on_start(self) -> None:
+    def _choose(self, pick: Sequence[float], place: Sequence[float]) -> None:
+        """Take a new run's objects, each of which may be empty, or raise `InputError`."""
+        if len(pick) or len(place):
+            raise InputError(
+                "this policy does not tell objects apart, so it takes no pick or place"
+            )
+
+    def _on_start(self, pick: Sequence[float], place: Sequence[float]) -> None:
+        self._choose(pick, place)
         self._runner.restart()
         self._starting = True
 

@@ -1,5 +1,7 @@
 """`autostart`: a run that begins with no goal, once, when frames come and the driver is ready."""
 
+from collections.abc import Sequence
+
 from rclpy.clock import Clock
 from rclpy.clock_type import ClockType
 from rclpy.node import Node
@@ -17,8 +19,10 @@ class Autostart:
     episodes, in the place of the person who would set the scene and start the task.
     """
 
-    def __init__(self, node: Node, runs: Runs) -> None:
-        self._runs, self._driver = runs, runs.driver
+    def __init__(
+        self, node: Node, runs: Runs, pick: Sequence[float], place: Sequence[float]
+    ) -> None:
+        self._runs, self._driver, self._pick, self._place = runs, runs.driver, pick, place
         self.due = True
         """Whether a run is yet to begin."""
         self._ordered = self._running = self._began_without_arm = self._seen_frames = False
@@ -31,7 +35,7 @@ class Autostart:
         self._seen_frames, driver = True, self._driver
         if self.due and (driver.enabled or not driver.moves):
             self.due, self._running, self._began_without_arm = False, True, not driver.moves
-            self._runs.begin(self._on_end, self._endless)
+            self._runs.begin(self._on_end, self._pick, self._place, self._endless)
 
     def _endless(self) -> bool:
         """A simulated episode has its own time limit for the first step."""

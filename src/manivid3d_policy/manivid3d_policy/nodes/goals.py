@@ -10,6 +10,7 @@ from rclpy.clock_type import ClockType
 from rclpy.node import Node
 from rclpy.task import Future
 
+from manivid3d_core.ros.health import Health
 from manivid3d_policy.nodes.goal_client import GoalClient
 from manivid3d_policy.nodes.runs import TICK, Runs
 
@@ -19,9 +20,11 @@ LONGEST_GOAL = 86_400.0  # seconds
 class Goals:
     """Goals are rejected while there is a run, or while one is `due` to begin."""
 
-    def __init__(self, node: Node, task: str, runs: Runs, due: Callable[[], bool]) -> None:
+    def __init__(
+        self, node: Node, health: Health, task: str, runs: Runs, due: Callable[[], bool]
+    ) -> None:
         self._node, self._task, self._runs, self._due = node, task, runs, due
-        self._client = GoalClient(node)
+        self._client = GoalClient(node, health)
         self._goal: Any = None
         self._accepted = False
         self._server = ActionServer(
@@ -66,7 +69,7 @@ class Goals:
         self._runs.end("a goal has come")  # autostart may have begun since the goal was accepted
         self._goal = goal
         self._client.watch(bytes(goal.goal_id.uuid))
-        self._runs.begin(on_end)
+        self._runs.begin(on_end, goal.request.pick, goal.request.place)
         progress = self._runs.progress
         succeeded, message = await ended
         if goal.is_cancel_requested:

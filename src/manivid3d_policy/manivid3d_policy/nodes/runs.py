@@ -1,12 +1,13 @@
 """One run of the task at a time, which ends for good once it has held for more than a moment."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from manivid3d_msgs.action import RunTask
 from rclpy.clock import Clock
 from rclpy.clock_type import ClockType
 from rclpy.node import Node
 
+from manivid3d_core.errors import InputError
 from manivid3d_core.ros.health import Health
 from manivid3d_policy.nodes.driver_link import DriverLink
 
@@ -18,10 +19,17 @@ _WAITS = "The arm waits for a person: put that right, stand clear, and give `man
 
 
 class Runs:
-    """`on_start` is called as each run begins. One that holds for `max_hold` seconds has failed."""
+    """A run that holds for `max_hold` seconds has failed.
+
+    `on_start` gets each run's `pick` and `place` as it begins, and may refuse it by `InputError`.
+    """
 
     def __init__(
-        self, node: Node, health: Health, on_start: Callable[[], None], max_hold: float
+        self,
+        node: Node,
+        health: Health,
+        on_start: Callable[[Sequence[float], Sequence[float]], None],
+        max_hold: float,
     ) -> None:
         self.progress = RunTask.Feedback()
         """The latest run's progress. The node fills in `confidence`."""
@@ -42,13 +50,21 @@ class Runs:
         return float(self._node.get_clock().now().nanoseconds / 1e9)
 
     def begin(
-        self, on_end: Callable[[bool, str], None], endless: Callable[[], bool] = lambda: False
+        self,
+        on_end: Callable[[bool, str], None],
+        pick: Sequence[float],
+        place: Sequence[float],
+        endless: Callable[[], bool] = lambda: False,
     ) -> None:
         """`on_end` gets whether the run succeeded, and why. While `endless`, no hold ends it."""
         self.progress = RunTask.Feedback()
         self._on_end, self._endless = on_end, endless
         self._seen = self._acted = self.now()
-        self._on_start()
+        try:
+            self._on_start(pick, place)
+        except InputError as error:
+            self.end(str(error), succeeded=False)
+            return
         self._health.hold("waiting for a frame")
         self.progress.holding = self._health.holding
         self.driver.ask()

@@ -31,12 +31,16 @@ from manivid3d_core.settings import Settings
 from manivid3d_description.layout import Layout
 from manivid3d_description.stored import bundle_robot
 from manivid3d_motion.actions import ControlSettings
+from manivid3d_perception.pose.aligner import AlignSettings
+from manivid3d_perception.scene.goal import roles_for
 from manivid3d_sim.backends.base import TICK
 from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
 from manivid3d_sim.intruder import put_box
+from manivid3d_sim.nodes.clicker import Clicker
 from manivid3d_sim.nodes.markers import solids_to_markers
 from manivid3d_sim.sensors.colour import ColourCamera
 from manivid3d_sim.sensors.depth import MAX_SIDE, DepthSensor
+from manivid3d_sim.sensors.pointing import goal_for
 from manivid3d_sim.task import Task, find_task
 
 CAMERA_FRAME = "camera_optical_frame"
@@ -60,6 +64,10 @@ class SimSettings(Settings):
     """The physics engine."""
     colour: bool = False
     """Publish colour images on camera/image, in place of depth."""
+    depth_only: bool = False
+    """Publish no colour images beside the depth, as a camera that has none."""
+    clicks: bool = False
+    """Among other things, click on the task's objects before each episode, for `autostart`."""
     camera_rate: float = Field(30.0, ge=1, le=1 / TICK)
     """Images per second."""
     width: int = Field(240, ge=1, le=MAX_SIDE)
@@ -81,6 +89,8 @@ class SimSettings(Settings):
 
 
 class Phase(Enum):
+    POINTING = auto()
+    """The camera is off until the policy knows which objects the episode is for."""
     STARTING = auto()
     """The scene stands still before the camera until a command shows that the task has begun."""
     RUNNING = auto()
@@ -90,10 +100,13 @@ class Phase(Enum):
     """The camera is off, so that the driver lets go of its target before the arm is teleported."""
 
 
+_STILL = Phase.POINTING, Phase.STARTING
+
+
 class SimNode(Node):
     def __init__(self) -> None:
         super().__init__("sim")
-        task, control = _trained_task(*declare_choice(self))
+        task, control, roles = _trained_task(*declare_choice(self))
         self._settings = settings = declare(self, SimSettings())
         keep_freed_memory()
         self._sim = BatchSim(
@@ -106,18 +119,30 @@ class SimNode(Node):
             strict=True,
             scene=settings.scene + "+intruder" * bool(settings.box_gap),
         )
-        self._colour = ColourCamera(self._sim) if settings.colour else None
+        self._colour = ColourCamera(self._sim)
         self._names = self._sim.robot.joint_names
+        self._roles = roles if settings.clicks else ()
+        self._clicker = Clicker(self, self._sim.robot.links[0].name)
         self._episode = 0
         self._reset()
         self._sim.servo(self._target)  # a trial step loads the kernels before the clock runs
-        self._capture(Header())
+        self._depth_image(Header())
+        self._colour_image(Header())
         self._reset()
-        self._enter(Phase.STARTING)
+        self._enter(Phase.POINTING)
         self._simulated = self._commanded = self._judged = self._now()
         self._frames_due = 1.0
-        topic = "camera/image" if settings.colour else "camera/depth"
-        self._images = self.create_publisher(Image, topic, qos.NEWEST_RELIABLE)
+        # Colour goes out first, so that it is there when its depth image is taken.
+        streams = (
+            {"camera/image": self._colour_image}
+            if settings.colour or not settings.depth_only
+            else {}
+        )
+        streams |= {} if settings.colour else {"camera/depth": self._depth_image}
+        self._streams = [
+            (self.create_publisher(Image, topic, qos.NEWEST_RELIABLE), capture)
+            for topic, capture in streams.items()
+        ]
         self._infos = self.create_publisher(CameraInfo, "camera/camera_info", qos.NEWEST_RELIABLE)
         self._states = self.create_publisher(JointState, "sim/joint_states", qos.RECENT.depth)
         self._results = self.create_publisher(EpisodeResult, "episode_result", RESULTS)
@@ -141,8 +166,9 @@ class SimNode(Node):
     def _reset(self) -> None:
         rngs = [episode_rng(Purpose.EVALUATION, self._settings.seed, self._episode)]
         self._sim.reset([0], rngs)
-        if self._colour:
-            self._colour.reset([0], rngs)
+        self._colour.reset([0], rngs)
+        goal = goal_for(self._sim, 0, self._roles, pixels=False)
+        self._clicker.aim([list(point) for point in goal.values()])
         self._target = self._sim.state.joints.copy()
         size = self._settings.width, self._settings.height
         self._info = camera_info(*size, self._sim.intrinsics(0), Header())
@@ -158,7 +184,7 @@ class SimNode(Node):
     def _tick(self) -> None:
         now, sim = self._now(), self._sim
         ticks = self._ticks_until(now)
-        if self._phase is not Phase.STARTING:
+        if self._phase not in _STILL:
             sim.servo(self._target, ticks)
         if self._phase is Phase.RUNNING and (sim.success[0] or sim.out_of_time[0]):
             self._finish(now)
@@ -169,7 +195,10 @@ class SimNode(Node):
             self._enter(Phase.PAUSED)
         elif self._phase is Phase.PAUSED and abs(now - self._commanded) > self._settings.pause:
             self._reset()
-            self._enter(Phase.RUNNING if self._autostart.service_is_ready() else Phase.STARTING)
+            self._enter(Phase.POINTING)
+        elif self._phase is Phase.POINTING and self._clicker.is_done():
+            runs = self._episode and self._autostart.service_is_ready()
+            self._enter(Phase.RUNNING if runs else Phase.STARTING)
             self._order_task(True)
         elif self._phase is Phase.STARTING and time.monotonic() > self._ordered + _ORDER_AGAIN:
             self._order_task(True)
@@ -180,26 +209,28 @@ class SimNode(Node):
         header = messages.make_header(now, f"scene {self._result.episode}")
         self._states.publish(messages.vector_to_joints(sim.state.joints[0], self._names, header))
         self._frames_due += ticks * TICK * self._settings.camera_rate
-        if self._frames_due >= 1 and self._phase is not Phase.PAUSED:
+        if self._frames_due >= 1 and self._phase not in (Phase.PAUSED, Phase.POINTING):
             self._frames_due %= 1
             self._info.header = Header(stamp=header.stamp, frame_id=CAMERA_FRAME)
             self._infos.publish(self._info)
-            self._images.publish(self._capture(self._info.header))
+            for publisher, capture in self._streams:
+                publisher.publish(capture(self._info.header))
             self._health.count(now)
             if self._objects.get_subscription_count():
                 props = sim.seen(0).only(sim.objects_seen(0) >= 0)
                 self._objects.publish(solids_to_markers(props, sim.robot.links[0].name))
         self._health.values["episode"] = self._episode
-        if self._phase is Phase.STARTING:
+        if self._phase in _STILL:
             self._health.hold("waiting for the first command")
         else:
             self._health.ok("running" if self._phase is Phase.RUNNING else "between episodes")
 
-    def _capture(self, header: Header) -> Image:
-        image = self._colour.capture(0) if self._colour else self._sim.capture(0)
-        if self._covered:  # dark, and nearer than any depth camera measures
-            image[:] = 0
-        return (colour_to_image if self._colour else depth_to_image)(image, header)
+    def _depth_image(self, header: Header) -> Image:
+        """A cover is nearer than any depth camera measures."""
+        return depth_to_image(self._sim.capture(0) * (not self._covered), header)
+
+    def _colour_image(self, header: Header) -> Image:
+        return colour_to_image(self._colour.capture(0) * (not self._covered), header)
 
     def _disturb(self, now: float) -> None:
         sim, settings, stamp = self._sim, self._settings, messages.seconds_to_stamp(now)
@@ -207,7 +238,7 @@ class SimNode(Node):
         if since >= 0 and settings.box_gap and not self._blocked:
             self._blocked = put_box(sim, 0, settings.box_gap) is not None
             if self._blocked:
-                self._health.values["box_put_at"] = now
+                self._health.values["box_put_at"], self._result.box_put = now, stamp
         if since >= 0 and not self._disturbed:
             self._disturbed = True
             if settings.camera_jump:
@@ -236,6 +267,11 @@ class SimNode(Node):
         result.base_from_camera = messages.matrix_to_transform(
             sim.base_from_camera[0, Camera.RANDOM]
         )
+        result.moved_other, result.touched_other = (
+            bool(sim.moved_other[0]),
+            bool(sim.touched_other[0]),
+        )
+        result.touched_itself = bool(sim.touched_itself[0])
         self._results.publish(result)
         verdict = "success" if result.success else "failure"
         self.get_logger().info(f"episode {self._episode}: {verdict} in {result.duration:.1f} s")
@@ -257,20 +293,21 @@ class SimNode(Node):
             return
         fault = (
             "no command has arrived; see what the other nodes are waiting for"
-            if self._phase is Phase.STARTING
+            if self._phase in _STILL
             else "commands have not stopped, so the next episode cannot start"
         )
         raise ManividError(f"after {self._settings.patience:g} s on sim/joint_command, {fault}")
 
 
-def _trained_task(name: str, policy: str) -> tuple[Task, ControlSettings | None]:
-    """With the bundle's robot, table, objects and control. A task without one keeps its own."""
+def _trained_task(name: str, policy: str) -> tuple[Task, ControlSettings | None, tuple[str, ...]]:
+    """With the bundle's robot, table, objects, control and roles, if the task has a bundle."""
     if not policy and (name or DEFAULT_TASK) not in shipped():
-        return find_task(name or DEFAULT_TASK), None
+        return find_task(name or DEFAULT_TASK), None, ()
     bundle = Manifest.read(folder := select(name, policy))
     layout = Layout.parse(bundle.settings.get("layout", {}), str(folder))
     control = ControlSettings.parse(bundle.settings.get("control", {}), str(folder))
-    return find_task(bundle.task, layout, bundle_robot(folder)), control
+    roles = roles_for(AlignSettings.parse(bundle.settings.get("align", {}), str(folder)))
+    return find_task(bundle.task, layout, bundle_robot(folder)), control, roles
 
 
 def main() -> int:
