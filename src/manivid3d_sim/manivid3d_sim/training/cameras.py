@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from manivid3d_core.arrays import Array
-from manivid3d_perception.camera import Frame
+from manivid3d_perception.camera import Camera, Frame
 from manivid3d_perception.pipeline import Percept, Pipeline
 from manivid3d_perception.scene.goal import roles_for
 from manivid3d_perception.viewnet.estimator import PoseEstimator
@@ -42,8 +42,10 @@ class Cameras:
     def _process(self, world: int, clouds: Sequence[Array]) -> list[Percept]:
         sim = self._sim
         now, joints = round(1e9 * sim.seconds[world]), sim.state.joints[world]
+        height, width = sim.stages[world].sensor.shape
+        camera = Camera(width, height, sim.intrinsics(world))
         return [
-            pipeline.process(Frame(cloud, nanoseconds=now), joints, pose)
+            pipeline.process(Frame(cloud, camera, now), joints, pose)
             for pipeline, cloud, pose in zip(
                 self._pipelines[world], clouds, sim.base_from_camera[world], strict=False
             )
