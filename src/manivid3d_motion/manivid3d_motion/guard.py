@@ -2,11 +2,12 @@
 
 The arm takes a step only if it could still brake, in a straight line in joint space, without
 breaking a limit. Otherwise it brakes along the line that was checked one step before. So the limits
-hold for any targets, and for ticks of any length.
+hold for any targets, and for ticks of any length. With a `SceneGuard`, the robot itself and all
+that a camera has shown are limits too.
 """
 
 from collections.abc import Sequence
-from typing import Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -22,9 +23,13 @@ from manivid3d_description.model import Robot
 from manivid3d_motion.envelope import LIMITS, Envelope, envelope, is_short, measure, sweep
 from manivid3d_motion.limits import MotionLimiter
 
+if TYPE_CHECKING:  # Importing it declares the collision kernels, which training has no use for.
+    from manivid3d_motion.scene_guard import SceneGuard
+
 _RANGE = len(LIMITS)  # the index that stands for a joint's range, after the other limits
 _INSET = 1e-9  # keeps a target at the end of a range clear of rounding
 _TRIES = 5  # velocities tried in a tick, each nearer to braking, before the arm brakes
+_AHEAD = 0.5  # the share of the way to its target that must be clear, for an arm to go on
 _ALL = slice(None)
 
 
@@ -90,10 +95,21 @@ class MotionGuard:
     An arm that is placed beyond a limit may only move back towards it. Grippers are held to their
     ranges and rated speeds alone, and move even while the arm is blocked. A hand's targets are
     taken to the nearest opening of its synergy, since only those postures are known to be clear.
+
+    A `scene` guards a single world. It holds back the fingers as well as the arm.
     """
 
-    def __init__(self, robot: Robot, settings: GuardSettings, worlds: int = 1) -> None:
-        self.settings = settings
+    def __init__(
+        self,
+        robot: Robot,
+        settings: GuardSettings,
+        worlds: int = 1,
+        scene: "SceneGuard | None" = None,
+    ) -> None:
+        if scene and worlds != 1:
+            raise InputError(f"a scene belongs to one world, not to {worlds}")
+        self.settings, self.scene = settings, scene
+        self._refused: Array | None = None  # the (2, joints) motion that the scene last held back
         rated, grips = MotionLimiter(robot), Grips(robot)
         self.lower, self.upper = rated.lower, rated.upper
         self.speed = rated.speed * np.where(grips.mask, 1.0, settings.speed)
@@ -124,6 +140,8 @@ class MotionGuard:
 
     def obstacle(self, world: int = 0) -> str | None:
         """The limit that held that arm back in the latest tick, if any did."""
+        if self.scene and self._refused is not None and (met := self.scene.contact(*self._refused)):
+            return f"{met.other} (near {met.part})"
         blocked = int(self._state.blocked[world])
         return None if blocked < 0 else (*LIMITS, "a joint's range")[blocked]
 
@@ -133,6 +151,7 @@ class MotionGuard:
         joints = checked("the joints", joints, (len(ids), len(self.lower)))
         state.commands[ids] = state.targets[ids] = joints
         state.velocities[ids], state.remaining[ids], state.blocked[ids] = 0, 0, -1
+        self._refused = None
         frames = np.empty((len(self._body.slots) + 1, 3, 4))
         for world in ids:
             measure(self._body, state.commands[world], frames, state.margins[world])
@@ -157,12 +176,55 @@ class MotionGuard:
             raise InputError(f"a tick is 1 µs to 1 s and a pace 0 to 1, not {seconds} and {pace}")
         targets = self.admitted(targets)
         out = np.empty((len(targets), ticks, len(self.lower)))
-        _plan(self._rules, self._body, state, targets, float(seconds), float(pace), out)
+        if self.scene and pace > 0:
+            for tick in range(ticks):
+                out[0, tick] = self._step_in(self.scene, targets, float(seconds), float(pace))
+        else:
+            self._refused = None
+            _plan(self._rules, self._body, state, targets, float(seconds), float(pace), out)
         return out
 
     def brake(self, ticks: int, seconds: float) -> Array:
         """As `plan`, but every arm stops within `ramp`, and every gripper keeps its command."""
         return self.plan(self.commands.copy(), ticks, seconds, pace=0.0)
+
+    def _step_in(self, scene: "SceneGuard", targets: Array, seconds: float, pace: float) -> Array:
+        """One tick's (joints,) command. What the scene refuses stays, be it the arm or fingers."""
+        state, fingers = self._state, self._rules.owners >= 0
+        braked = _State(*(part.copy() for part in state))
+        start, out = braked.commands[0].copy(), np.empty((1, 1, len(fingers)))
+        _plan(self._rules, self._body, state, targets, seconds, pace, out)
+        way = np.array([start, *self._step_and_stop(state), state.commands[0]])
+        way[3] += _AHEAD * (state.targets[0] - way[3]) * ~fingers
+        self._refused = _first_refused(scene, way)
+        if self._refused is None:
+            return np.asarray(way[1])
+        fingers_move = (way[1] != start)[fingers].any()
+        if fingers_move and _first_refused(scene, np.where(fingers, start, way)) is None:
+            self.commands[0, fingers] = start[fingers]
+            return np.asarray(self.commands[0])
+        _plan(self._rules, self._body, braked, targets, seconds, 0.0, out)
+        for own, other in zip(state, braked, strict=True):
+            own[:] = other
+        way = np.array([start, *np.where(fingers, way[1], self._step_and_stop(state))])
+        if fingers_move and _first_refused(scene, way) is None:
+            self.commands[0] = way[1]
+        return np.asarray(self.commands[0])
+
+    def _step_and_stop(self, state: _State) -> tuple[Array, Array]:
+        """The first world's command, and where its arm would come to rest from there."""
+        command, velocity = state.commands[0], state.velocities[0]
+        stopping = self._rules.ramp * np.abs(velocity / self.speed).max()
+        return command, command + velocity * (stopping / 2)
+
+
+def _first_refused(scene: "SceneGuard", way: Array) -> Array | None:
+    """Of the motions from a way's first row to its second, and from its second to each other."""
+    starts = way.take([0] + [1] * (len(way) - 2), axis=0)
+    allowed = scene.allows(starts, way[1:])
+    return (
+        None if allowed.all() else np.array([starts[allowed.argmin()], way[1 + allowed.argmin()]])
+    )
 
 
 @kernel

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from manivid3d_core.arrays import Array, checked
+from manivid3d_description.grips import Grips
 from manivid3d_description.model import Robot
-from manivid3d_motion.collision.checker import CollisionChecker, Obstacle
+from manivid3d_motion.collision.checker import CollisionChecker, Contact, Obstacle
 from manivid3d_motion.collision.model import CollisionModel
 from manivid3d_motion.guard import GuardSettings
 from manivid3d_motion.surroundings import Surroundings
@@ -16,10 +17,13 @@ OBSTACLE = "a thing that the camera sees"
 TOUCHABLE = "the task's object"
 
 _LEAST_CLEARANCE = 0.005  # metres; with less, a fingertip could pass between a surface's points
+_WIDER = (
+    0.05  # of the range of openings, -1 to 1, by which a reading must exceed a command to count
+)
 
 
 @lru_cache(maxsize=16)
-def shared_model(robot: Robot, limits: GuardSettings | None = None) -> CollisionModel:
+def _shared_model(robot: Robot, limits: GuardSettings | None) -> CollisionModel:
     """It takes seconds to make from a maker's meshes, so a process makes it once."""
     return CollisionModel(robot, limits, loadable=True)
 
@@ -29,6 +33,7 @@ class SceneGuard:
 
     Joint vectors are in the order of `Robot.joint_names`, fingers included. A motion is the
     straight line between two of them. A part that starts within a clearance may only retreat.
+    Fingers that grip something are wider than their commands, so they are also tested as last read.
     The table and the workspace are left to the `MotionGuard`.
     """
 
@@ -36,34 +41,74 @@ class SceneGuard:
         self.robot, self.settings = robot, settings
         self.clearance = max(settings.clearance, _LEAST_CLEARANCE)
         """Metres that the robot and its loads keep from the points of the surroundings."""
-        self._model = shared_model(robot)
-        self._hands = self._model.hands
+        self._model = _shared_model(robot, None)
+        self._hands, self._grips = self._model.hands, Grips(robot)
         self.see(Surroundings(), np.array(robot.home))
 
     def see(self, surroundings: Surroundings, joints: ArrayLike) -> None:
-        """Replace all that was seen before. `joints` are the robot's readings."""
-        checked("the joints", joints, (len(self.robot.drives),))
-        model = self._model.carrying(surroundings.loads)
-        self._guarding = CollisionChecker(model, self._obstacles(surroundings), lenient=True)
-        self.surroundings = surroundings
+        """Replace all that was seen before. `joints` are the robot's readings in that frame.
+
+        Points that lie inside the robot or its load are ghosts, and are left out.
+        """
+        joints = checked("the joints", joints, (len(self.robot.drives),)).copy()
+        guarding = self._checker(surroundings, joints, self._model, self.clearance, True, True)
+        self.surroundings, self._readings, self._guarding = surroundings, joints, guarding
+        self._narrow = self._grips.openings(joints) - _WIDER
 
     def allows(self, starts: ArrayLike, ends: ArrayLike) -> Array:
         """(...): whether each motion between (..., joints) vectors is safe. They broadcast."""
-        return self._guarding.free(starts, ends)
+        allowed, wide = self._guarding.free(starts, ends), self.widened(ends)
+        if wide is not ends:
+            allowed &= self._guarding.free(self.widened(starts), wide)
+        return allowed
+
+    def contact(self, start: ArrayLike, end: ArrayLike) -> Contact | None:
+        """What would come too near what in one motion, if anything would."""
+        met = self._guarding.contact(start, end)
+        return met or self._guarding.contact(self.widened(start), self.widened(end))
 
     def reason(self, start: ArrayLike, end: ArrayLike) -> str:
         """Why one motion is not allowed, in words for the user; empty if it is allowed."""
-        return str(self._guarding.contact(start, end) or "")
+        return str(self.contact(start, end) or "")
+
+    def widened(self, joints: ArrayLike) -> ArrayLike:
+        """(..., joints) with no gripper narrower than it was read; `joints` itself if none is."""
+        narrow = self._grips.openings(np.asarray(joints)) < self._narrow
+        if not narrow.any():
+            return joints
+        return np.where(narrow[..., self._grips.owners] & self._grips.mask, self._readings, joints)
 
     @property
     def checker(self) -> CollisionChecker:
         """A new one for the planner, which also knows the table and the workspace."""
-        surroundings = self.surroundings
-        model = shared_model(self.robot, self.settings).carrying(surroundings.loads)
-        return CollisionChecker(model, self._obstacles(surroundings))
+        return self.checker_with(self.settings)
 
-    def _obstacles(self, surroundings: Surroundings) -> list[Obstacle]:
-        return [
-            Obstacle(OBSTACLE, surroundings.obstacles, self.clearance),
-            Obstacle(TOUCHABLE, surroundings.touchable, self.clearance, self._hands),
+    def checker_with(
+        self,
+        limits: GuardSettings | None,
+        margin: float = 0.0,
+        hands_touch: bool = True,
+        lenient: bool = False,
+    ) -> CollisionChecker:
+        """A new checker of the surroundings, which keeps `margin` metres more from them."""
+        model, clearance = _shared_model(self.robot, limits), self.clearance + margin
+        return self._checker(
+            self.surroundings, self._readings, model, clearance, hands_touch, lenient
+        )
+
+    def _checker(
+        self,
+        seen: Surroundings,
+        readings: Array,
+        model: CollisionModel,
+        clearance: float,
+        hands_touch: bool,
+        lenient: bool,
+    ) -> CollisionChecker:
+        obstacles = [
+            Obstacle(OBSTACLE, seen.obstacles, clearance),
+            Obstacle(TOUCHABLE, seen.touchable, clearance, self._hands if hands_touch else ()),
         ]
+        checker = CollisionChecker(model.carrying(seen.loads), obstacles, lenient)
+        checker.sift(readings)
+        return checker

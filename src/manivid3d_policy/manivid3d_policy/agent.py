@@ -12,6 +12,7 @@ from manivid3d_core import registry
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
 from manivid3d_motion.actions import ToolState
+from manivid3d_motion.surroundings import Surroundings
 from manivid3d_perception.camera import Frame, is_registered
 from manivid3d_perception.io.camera_health import CameraHealth
 from manivid3d_perception.pipeline import Percept, Pipeline
@@ -156,6 +157,9 @@ class PointCloudAgent(BaseAgent):
         true_pose = obs.get("base_from_camera")
         percept = self._refuse(fault) if fault else self.perceive(frame, joints, true_pose)
         return self.decide(percept.scene, joints)
+
+    def _surroundings(self) -> Surroundings | None:
+        return self.percept.scene.surroundings if self.percept and self.percept.scene else None
 
     def _refuse(self, reason: str) -> Percept:
         last = self.percept.alignment.fit if self.percept else Fit(np.eye(4))

@@ -13,6 +13,7 @@ from manivid3d_core.arrays import Array, checked
 from manivid3d_core.errors import InputError
 from manivid3d_description.offsets import read_offsets
 from manivid3d_motion.actions import control_for, resting_action
+from manivid3d_motion.surroundings import Surroundings
 from manivid3d_perception.io.camera_health import stamp_fault
 from manivid3d_perception.io.joints import plausible
 from manivid3d_perception.scene.objects import ObjectKind
@@ -91,6 +92,8 @@ class BaseAgent(ABC):
                 gripping = self.supervisor.gripping(self.control.tool_state(joints))
                 self._guarded.restart(joints, gripping)
             action = self._step(obs, stamp, joints)
+            if (surroundings := self._surroundings()) is not None:
+                self._guarded.scene.see(surroundings, joints)
             self._targets = self._guarded.next(joints, None if self.holding else action)
         self._stamp = stamp
         return np.asarray(self._targets - self._offsets)
@@ -98,6 +101,10 @@ class BaseAgent(ABC):
     @abstractmethod
     def _act(self, obs: Mapping[str, Any], stamp: float, joints: Array, fault: str) -> Array:
         """The action for an observation, which must be a hold if there is a `fault`."""
+
+    def _surroundings(self) -> Surroundings | None:
+        """Those of the latest frame, or None if it gave none. Colour images show nothing."""
+        return Surroundings()
 
     @cached_property
     def _guarded(self) -> GuardedTargets:

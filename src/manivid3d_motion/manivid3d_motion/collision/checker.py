@@ -13,7 +13,7 @@ from manivid3d_core.errors import InputError
 from manivid3d_core.transforms import from_xyz_rpy
 from manivid3d_description.model import Shape
 from manivid3d_motion.collision import tables as t
-from manivid3d_motion.collision.kernels import check
+from manivid3d_motion.collision.kernels import LENIENT, SIFT, STRICT, check
 from manivid3d_motion.collision.model import ROUNDING, CollisionModel, check_clearance
 from manivid3d_motion.collision.tree import box_tree, leaves
 from manivid3d_motion.envelope import LIMITS
@@ -25,7 +25,7 @@ MAX_POSITION = 100.0
 """Radians or metres. Beyond this, float32 holds a joint's position too coarsely."""
 
 _SLAB = 20.0  # metres; the half size of the box that stands for the table or a wall
-_AT_ORIGIN = Shape("box", (0.0, 0.0, 0.0))  # gives a cloud its pose
+_ONES = np.ones(3, np.float32)
 _RESTING = 0.003  # metres by which an object that stands on the table may seem to be below it
 _GUARDS_SAG = 0.0005  # metres that the guard may want beyond a limit, as it bounds its own sag
 
@@ -71,7 +71,7 @@ class CollisionChecker:
     def __init__(
         self, model: CollisionModel, obstacles: Sequence[Obstacle] = (), lenient: bool = False
     ) -> None:
-        self._lenient = lenient
+        self._mode = LENIENT if lenient else STRICT
         self.model, self._joints = model, len(model.robot.drives)
         placed = [(each, self._meeting(each)) for each in obstacles] + _guards_limits(model)
         self._names, self._roots = [each.name for each, _ in placed], []
@@ -88,14 +88,18 @@ class CollisionChecker:
                 box_tree(items, count) if len(items) > 1 else np.resize(items, (1, t.NODE_SIZE))
             )
             count += len(nodes[-1])
-        shapes = [o.geometry if isinstance(o.geometry, Shape) else _AT_ORIGIN for o, _ in placed]
-        places = np.reshape([(*shape.xyz, *shape.rpy) for shape in shapes], (-1, 6))
-        places = checked("an obstacle's xyz or rpy", places, (None, 6))
-        poses = from_xyz_rpy(places[:, :3], places[:, 3:])
-        bodies[:, :12], bodies[:, t.ROOT] = poses[:, :3].reshape(-1, 12), self._roots
         all_nodes = np.concatenate(nodes)
-        meets = _within_reach(model, poses, all_nodes[self._roots], gaps)
-        meets &= np.array([mask for _, mask in placed], bool).reshape(meets.shape)
+        meets = np.array([mask for _, mask in placed], bool).reshape(-1, len(model.bodies))
+        meets[gaps < 0] = False
+        bodies[:, :12:5], bodies[:, t.ROOT] = 1, self._roots  # A cloud is in the base frame.
+        shapes = {i: o.geometry for i, (o, _) in enumerate(placed) if isinstance(o.geometry, Shape)}
+        if rows := list(shapes):
+            places = [(*shape.xyz, *shape.rpy) for shape in shapes.values()]
+            xyz_rpy = checked("an obstacle's xyz or rpy", places, (None, 6))
+            poses = from_xyz_rpy(xyz_rpy[:, :3], xyz_rpy[:, 3:])
+            bodies[rows, :12] = poses[:, :3].reshape(-1, 12)
+            roots = all_nodes[np.take(self._roots, rows)]
+            meets[rows] &= _within_reach(model, poses, roots, gaps[rows])
         body, other = (each[::-1] for each in np.nonzero(meets.T))  # The hand touches most often.
         pairs = np.column_stack([body, len(model.bodies) + other, body, gaps[other]])
         self.tables: t.Tables = (
@@ -106,6 +110,14 @@ class CollisionChecker:
             model.chains,
             len(model.bodies),
         )
+
+    def sift(self, joints: Array) -> None:
+        """Drop the points that lie inside the robot at (joints,), where nothing can really be.
+
+        Call it before any other thread has the checker.
+        """
+        row = np.array([joints], np.float32)
+        check(self.tables, row, row[:0], SIFT, np.zeros(2, np.int64))
 
     def free(self, joints: ArrayLike, ends: ArrayLike | None = None) -> Array:
         """(...): whether each of (..., joints) is free or, with `ends`, each motion to its end."""
@@ -128,11 +140,12 @@ class CollisionChecker:
             checked("the joints", each, (*each.shape[:-1], self._joints))
             if np.abs(each).max(initial=0) > MAX_POSITION:
                 raise InputError(f"joints must be within ±{MAX_POSITION:g}, in radians or metres")
-        both = list(np.broadcast_arrays(*both))
+        if both[0].shape != both[-1].shape:
+            both = list(np.broadcast_arrays(*both))
         rows = [np.array(each, np.float32, order="C").reshape(-1, self._joints) for each in both]
         touched = np.zeros(2, np.int64)
         last = rows[0][:0] if ends is None else rows[1]
-        free = check(self.tables, rows[0], last, self._lenient, touched)
+        free = check(self.tables, rows[0], last, self._mode, touched)
         return free.reshape(both[0].shape[:-1]), touched
 
     def _meeting(self, obstacle: Obstacle) -> Array:
@@ -148,10 +161,8 @@ class CollisionChecker:
         shape = obstacle.geometry
         if not isinstance(shape, Shape):
             points = checked(f"the points of {obstacle.name}", shape, (None, 3), np.float32, False)
-            bounds = self.model.bounds
-            reach = (np.linalg.norm(bounds[:, :3], axis=1) + bounds[:, 3]).max()
-            near = np.einsum("ni,ni->n", points, points) <= (reach + obstacle.clearance) ** 2
-            points = points.compress(near, axis=0)
+            near = np.square(points) @ _ONES <= (self.model.reach + obstacle.clearance) ** 2
+            points = points if near.all() else points.compress(near, axis=0)
             return leaves(points, points), 0.0
         if shape.mesh or not all(0 <= size <= _SLAB for size in shape.half_size):
             raise InputError(

@@ -52,13 +52,20 @@ _NODE_STACK = 3 * (2 * MAX_DEPTH + 1)
 _LEVELS = 5  # of cutting a step in seven; what is still in doubt then counts as a contact
 _STEP_STACK = 2 * (_LEVELS * _STEPS + 1)
 _FIRST_SAG = 0.02  # metres; a motion is first cut into steps that sag no more than this
-_RETREAT_STEP = 0.002  # metres that any point may go between two measures of an intrusion
+_RETREAT_STEP = 0.002  # metres, or half the gap if that is more, between measures of an intrusion
 _OVERLAP = 1e-6  # metres within which two hulls count as overlapping
 
 # What a test of a pair looks for.
 _EVERY = 0  # lane in which it touches
 _ANY = 1  # such lane
 _INTRUSION = 2  # every such lane, and `Context.intrusions`
+_INSIDE = 3  # the other body's leaves that touch, which are then put out of reach
+_NOWHERE = 1e6  # metres
+
+# What `check` does.
+STRICT = 0
+LENIENT = 1  # the pairs that touch at a motion's start need only retreat
+SIFT = 2  # it takes the obstacles' points that are inside the robot out of the tables
 
 
 class Context(NamedTuple):
@@ -335,7 +342,9 @@ def _trees_touch(
             context.touched[0], context.touched[1] = a, b
             if wanted == _ANY:
                 return found
-            if measure:
+            if wanted == _INSIDE:
+                nodes[b] = nodes[b + t.HIGH] = _NOWHERE
+            elif measure:
                 depth = max(1 - plane[3] / gap, 0.0)
                 # Hulls that overlap have no distance, so their centres must part instead.
                 if plane[3] < _OVERLAP and nodes[b + t.KIND] > 0:
@@ -441,10 +450,22 @@ def _too_near(context: Context, joints: Pointer) -> int:
     pose_between(context, joints, joints, ramp())
     count = 0
     for pair in range(0, context.pair_count * t.PAIR_SIZE, t.PAIR_SIZE):
-        if _trees_touch(context, pair, context.pairs[pair + t.GAP] + 0.0, False, 1, _ANY):
+        if _trees_touch(context, pair, np.float64(context.pairs[pair + t.GAP]), False, 1, _ANY):
             _to_front(context.pairs, pair, 0)
             count += 1
     return count
+
+
+@inlined
+def _sift(context: Context) -> None:
+    """Drop the points inside the posed robot. An obstacle that is one solid shape stays."""
+    short_loops()
+    for pair in range(0, context.pair_count * t.PAIR_SIZE, t.PAIR_SIZE):
+        other = int(context.pairs[pair + t.OTHER])
+        root = int(context.bodies[other * t.BODY_SIZE + t.ROOT]) * t.NODE_SIZE
+        is_cloud = context.nodes[root + t.KIND] == t.BRANCH or _girth(context.nodes, root) == 0
+        if other >= context.robot_bodies and is_cloud:
+            _trees_touch(context, pair, _OVERLAP, False, 1, _INSIDE)
 
 
 @inlined
@@ -453,15 +474,15 @@ def _retreats(context: Context, pair: int, start: Pointer, end: Pointer) -> bool
     short_loops()
     chains, intrusions, travel = context.chains, context.intrusions, 0.0
     chain = int(context.pairs[pair + t.CHAIN]) * context.chain_size
+    gap = np.float64(context.pairs[pair + t.GAP])
     for at in range(chain, chain + context.chain_size, t.ENTRY_SIZE):
         move = abs(end[int(chains[at])] - start[int(chains[at])])
         travel += move * chains[at + t.RATE] * chains[at + t.LEVER]
-    steps, done = int(np.ceil(travel / _RETREAT_STEP)), 0
+    steps, done = int(np.ceil(travel / max(_RETREAT_STEP, gap / 2))), 0
     while done < steps:
         count = min(_STEPS, steps - done) if done else 1  # The first step refuses most motions.
         pose_between(context, start, end, (ramp() + done) * (1 / steps))
         store(intrusions, 0, ramp() * 0)
-        gap = context.pairs[pair + t.GAP] + 0.0
         _trees_touch(context, pair, gap, False, (2 << count) - 1, _INTRUSION)
         for lane in range(count):
             if intrusions[lane + 1] > intrusions[lane]:
@@ -472,12 +493,12 @@ def _retreats(context: Context, pair: int, start: Pointer, end: Pointer) -> bool
 
 @finite_kernel
 def check(
-    tables: Tables, starts: Floats2D, ends: Floats2D, lenient: bool, touched: OutIntegers
+    tables: Tables, starts: Floats2D, ends: Floats2D, mode: int, touched: OutIntegers
 ) -> Array:
     """(N,): whether each of (N, joints) `starts` is free or, if there are `ends`, each motion.
 
-    If `lenient`, the pairs that touch at a motion's start need only retreat. `touched` receives
-    the indices of the two nodes that touched last.
+    `mode` is `STRICT`, `LENIENT` or `SIFT`. `touched` receives the indices of the two nodes that
+    touched last.
     """
     short_loops()
     context, memory = prepared(tables, starts.shape[1])
@@ -487,7 +508,7 @@ def check(
         start, end, is_new = address(starts[row]), address(ends[row]), row == 0
         for j in range(starts.shape[1]):
             is_new |= starts[row, j] != starts[max(row - 1, 0), j]
-        if lenient and is_new:
+        if mode == LENIENT and is_new:
             near = _too_near(context, start)
         free[row] = motion_free(context, start, end, near)
         for pair in range(0, near * t.PAIR_SIZE, t.PAIR_SIZE):
@@ -498,6 +519,8 @@ def check(
             for lane in range(WIDTH):
                 context.joints[j * WIDTH + lane] = starts[first + min(lane, count - 1), j]
         _pose(context)
+        if mode == SIFT:
+            _sift(context)
         lanes = free_lanes(context, (1 << count) - 1, False)
         for lane in range(count):
             free[first + lane] = lanes >> lane & 1

@@ -16,7 +16,7 @@ from manivid3d_core.kernels.lanes import WIDTH
 from manivid3d_core.transforms import apply, from_xyz_rpy, invert
 from manivid3d_description.model import Joint, Link, Robot, Shape
 from manivid3d_motion.collision import tables as t
-from manivid3d_motion.collision.kernels import check
+from manivid3d_motion.collision.kernels import STRICT, check
 from manivid3d_motion.collision.pieces import convex_pieces, hull_around
 from manivid3d_motion.collision.tree import box_tree, leaves
 from manivid3d_motion.envelope import envelope, z_along
@@ -93,6 +93,8 @@ class CollisionModel:
         self.bodies, self.nodes, self.vertices = self._geometry()
         pairs = self._self_pairs({frozenset(pair) for pair in ignored})
         self.chains, self.bounds = self._chains(pairs)
+        self.reach = float((np.linalg.norm(self.bounds[:, :3], axis=1) + self.bounds[:, 3]).max())
+        """Metres from the base's origin, beyond which no part can get."""
         rows = [(*pair, len(self.bodies) + i, clearance + ROUNDING) for i, pair in enumerate(pairs)]
         self.pairs = np.array(rows, np.float32).reshape(-1, t.PAIR_SIZE)
         if robot.arms:
@@ -122,7 +124,8 @@ class CollisionModel:
                 self.pairs = self.pairs[(self.pairs[:, :2] != body).all(1)]
                 continue
             points = apply(self._load_from_tool[arm], checked("a load", loads[arm], (None, 3)))
-            low, high, blocks = points.min(0), points.max(0), _blocks(points)
+            xyz, blocks = points.T.copy(), _blocks(points)
+            low, high = xyz.min(1), xyz.max(1)
             row = self.bodies[body]
             row[t.SPHERE :] = *(low + high) / 2, np.linalg.norm(high - low) / 2
             self.nodes[int(row[t.ROOT])] = *low, len(self.vertices), *high, len(blocks)
@@ -282,7 +285,7 @@ class CollisionModel:
             return True
         tables = self.bodies, self.nodes, self.vertices, pair[None], self.chains, len(self.bodies)
         home = np.array([self.robot.home], np.float32)
-        return bool(check(tables, home, home[:0], False, np.zeros(2, np.int64))[0])
+        return bool(check(tables, home, home[:0], STRICT, np.zeros(2, np.int64))[0])
 
     def _lifts(self, body: int) -> bool:
         row = self.bodies[body if self._bodies[body].joint else self._bodies[body].parent]

@@ -6,6 +6,7 @@ from manivid3d_core.arrays import Array
 from manivid3d_description.model import Robot
 from manivid3d_motion.actions import ToolControl, ToolState
 from manivid3d_motion.guard import MotionGuard
+from manivid3d_motion.scene_guard import SceneGuard
 
 _GUARD_TICK = 0.02  # seconds between the guard's commands, as in training
 _MAX_LAG = 0.2  # seconds of motion at full speed by which an arm may trail its targets
@@ -24,7 +25,9 @@ class GuardedTargets:
 
     def __init__(self, robot: Robot, control: ToolControl) -> None:
         self._control, self._fingers = control, control.grips.mask
-        self._guard = MotionGuard(robot, control.settings.guard)
+        self.scene = SceneGuard(robot, control.settings.guard)
+        """Let it `see` each new scene before `next`."""
+        self._guard = MotionGuard(robot, control.settings.guard, scene=self.scene)
         self._ticks = round(1 / control.settings.rate / _GUARD_TICK)
         self._max_error = np.maximum(_MAX_LAG * self._guard.speed, _MAX_SAG)
         self._readings = control.home
