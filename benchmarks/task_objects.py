@@ -23,6 +23,8 @@ from manivid3d_perception.pipeline import Pipeline
 from manivid3d_perception.scene import Scene
 from manivid3d_perception.scene.goal import roles_for
 from manivid3d_policy.agent import open_bundle
+from manivid3d_policy.supervision.scouting import scouting_action
+from manivid3d_sim.backends.base import TICK
 from manivid3d_sim.batch import BatchSim, Purpose, episode_rng
 from manivid3d_sim.sensors.pointing import goal_for
 from manivid3d_sim.task import find_task
@@ -35,9 +37,10 @@ SEED = 1  # The map was tuned on the seed 0.
 ON = 0.012  # metres from a true surface within which a point lies on it
 OFF = 0.025  # metres from every true surface beyond which a point is a ghost
 BY_ROBOT = 0.04  # metres from the robot within which a ghost may stop it
+AROUND = 0.1  # metres around the workspace within which other ghosts are counted
 FEW = 5  # points below which a piece is not counted
 PURE = 0.7  # the share of a policy's points that must lie on its object
-WAITS = 3  # frames before the expert sets off, as an agent first tries a small motion
+WAIT = 0.3  # seconds before the expert sets off, as an agent first tries a small motion
 
 
 def gaps(solids: Solids | None, points: Array) -> Array:
@@ -58,10 +61,11 @@ def faults(sim: BatchSim, pipeline: Pipeline, scene: Scene) -> dict[str, Array]:
     to_own, to_others = gaps(own, rest), gaps(others, rest)
     ghost = np.min([to_own, to_others, gaps(sim.stages[0].scenery, rest)], axis=0) > OFF
     by_robot = gaps(solids.only(owners < 0), rest) < BY_ROBOT
+    low, high = np.add(sim.robot.workspace, [[-AROUND], [AROUND]])
     pieces = {
         "piece_is_obstacle": rest[(to_own < OFF) & (to_own < to_others)],
         "neighbour_is_taken": chosen[(gaps(others, chosen) < ON) & (gaps(own, chosen) > ON)],
-        "ghost": rest[ghost],
+        "ghost": rest[ghost & ((low < rest) & (rest < high)).all(1)],
         "ghost_by_robot": rest[ghost & by_robot],
     }
     for slot, points in enumerate(scene.objects):
@@ -74,13 +78,20 @@ def faults(sim: BatchSim, pipeline: Pipeline, scene: Scene) -> dict[str, Array]:
 
 def play(sim: BatchSim, pipeline: Pipeline, goal: dict[str, Any]) -> Iterator[dict[str, Array]]:
     pipeline.reset(**goal)
-    frames = 0
+    unseen = set(range(len(sim.task.props)))
     while not (sim.success[0] or sim.out_of_time[0]):
         frame = Frame.from_depth(sim.capture(0), sim.intrinsics(0), sim.seconds[0])
         if scene := pipeline.process(frame, sim.state.joints[0]).scene:
+            unseen -= {slot for slot, points in enumerate(scene.objects) if len(points)}
             yield faults(sim, pipeline, scene)
-        frames += 1
-        sim.step(sim.expert_actions()) if frames > WAITS else sim.servo(sim.state.joints, 5)
+        tool, control = sim.state.tool, sim.control
+        if not scene or sim.seconds[0] < WAIT:
+            sim.servo(sim.state.joints, round(1 / control.settings.rate / TICK))
+        elif unseen:  # as an agent would
+            lap = scouting_action(control.boxes[0], tool, tool)
+            sim.step(control.from_tool_action(lap, sim.state.joints))
+        else:
+            sim.step(sim.expert_actions())
 
 
 def measure(task: str, episodes: range = range(EPISODES), seed: int = SEED) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 
 from manivid3d_core.arrays import Array
+from manivid3d_core.transforms import apply
 from manivid3d_description.surface import Surface
 from manivid3d_perception.frames import columns
 from manivid3d_perception.pose.aligner import Alignment
@@ -121,6 +122,12 @@ class Choice:
         if shows != views.BACKGROUND and place is not None:
             self.at = place
             return self._at_point(scene)
+        if shows == views.BACKGROUND and self._kind and self._kind.is_large:
+            # The bottom of a bowl, or the base of a laptop, may be lost in the table's noise.
+            depth = view.layers[views.DEPTH, pixels[0]]
+            at = apply(view.base_from_camera, ray * depth / ray[0, 2])[0]
+            if track := self._nearest(at, scene, views.SEEN):
+                return track
         if shows == views.ROBOT:
             self._looks = _LOOKS
             return "is on the robot, or too near its outline"
@@ -136,10 +143,7 @@ class Choice:
         """The object, or why there is none; no reason while the point is hidden."""
         at, view = self.at, scene.view
         (verdict,), (pixel,) = view.judge(at.astype(np.float32)[:, None])
-        fits = {t: self._gap_to(t, scene, verdict) for t in scene.objects}
-        if fits and min(fits.values()) < math.inf:
-            track = min(fits, key=lambda track: fits[track])
-            track.anchor = at
+        if track := self._nearest(at, scene, verdict):
             return track
         # A sliver of a thing, or a hole in the depths, may yet turn into the object.
         is_sliver = verdict == views.SEEN and view.shows[pixel] >= views.THING
@@ -147,9 +151,18 @@ class Choice:
             return ""
         return f"has no object in view within {100 * _NEAR:g} cm; give metres in the base frame"
 
-    def _gap_to(self, track: Track, scene: SceneMap, verdict: int) -> float:
-        """Metres from the named point to an object; infinite if the point cannot mean that one."""
-        at, kind = self.at, self._kind
+    def _nearest(self, at: Array, scene: SceneMap, verdict: int) -> Track | None:
+        """The object that a point means, given the view's `verdict` on that point."""
+        gaps = {track: self._gap(at, track, scene, verdict) for track in scene.objects}
+        if min(gaps.values(), default=math.inf) == math.inf:
+            return None
+        track = min(gaps, key=lambda track: gaps[track])
+        track.anchor = at
+        return track
+
+    def _gap(self, at: Array, track: Track, scene: SceneMap, verdict: int) -> float:
+        """Metres from a point to an object; infinite if the point cannot mean that one."""
+        kind = self._kind
         # The middle of a large object may be hollow, or hidden by the rest of it.
         around = max(kind.width / 2, _NEAR) if kind else math.inf
         if not track.encloses(at, around if kind and kind.is_large else _NEAR):
@@ -170,8 +183,8 @@ class Choice:
         if track.is_chosen:
             self._refuse("names the same object as pick does")
             return
-        self.track, track.is_chosen = track, True
-        track.is_jointed = bool(self._kind and self._kind.is_large)
+        self.track = track
+        track.choose(self._kind)
         self._waits_until = scene.seconds + _GLIMPSE
 
 

@@ -34,7 +34,7 @@ class Described:
 
     def forget(self) -> None:
         for track in self._best:
-            track.is_chosen = track.is_jointed = False
+            track.release()
         self._weights, self._best = {}, []
 
     def follow(self, scene: SceneMap, tools: Array, noise: float) -> None:
@@ -52,9 +52,10 @@ class Described:
         self._weights = weights
         ranked = sorted(weights, key=lambda t: -weights[t] * (_LOYALTY if t in self._best else 1))
         best = ranked[: self.kind.count] or [track for track in self._best if not track.count]
-        for track in self._best + best:
-            track.is_chosen = track in best
-            track.is_jointed = track in best and self.kind.is_large
+        for track in self._best:
+            track.release()
+        for track in best:
+            track.choose(self.kind)
         self._best = best
         self.tracks = [part for track in best for part in self._parts.of(track, scene)]
 

@@ -14,6 +14,7 @@ from manivid3d_perception.scene.tracks import Track
 
 _TOUCHING = 0.015  # metres between the nearest points of two pieces that meet
 _SLACK = 0.008  # metres by which the pose's error widens an outline
+_WIDE = 0.5  # the share of a kind's span from which a piece is too wide to be chance clutter
 _MOST_POINTS = 160  # of each piece, among which the nearest pair is sought
 _STEPS = np.linspace(0.2, 0.8, 7, dtype=np.float32)  # shares of the way across a gap
 _ANGLES = np.arange(24) * np.pi / 12
@@ -46,12 +47,19 @@ class Parts:
         for other in sorted(near, key=lambda other: -other.count):
             own, outline = scene.points(other), _outline(points)
             grown = np.maximum(outline, _outline(own))
+            is_within = (grown - outline).max() < _SLACK
             if _diagonal(grown) > max(widest, _diagonal(outline) + _SLACK):
+                self._apart.add(other)
                 continue
             start, end = _nearest(points, own)
-            if np.linalg.norm(end - start) < _TOUCHING and other not in self._apart:
+            touches = np.linalg.norm(end - start) < _TOUCHING
+            if touches and other not in self._apart:
                 scene.join(track, other)
-            elif (grown - outline).max() < _SLACK or self._may_meet(other, start, end, scene):
+            elif (
+                is_within
+                or (touches and not other.is_distinct)
+                or self._may_meet(other, start, end, scene)
+            ):
                 found.append(other)
             else:
                 continue
@@ -59,8 +67,12 @@ class Parts:
         return found
 
     def _may_meet(self, other: Track, start: Array, end: Array, scene: SceneMap) -> bool:
+        """Whether something hides the whole gap from `start` to `end`, and always has."""
+        assert self._kind
         across = start[:, None] + (end - start)[:, None] * _STEPS
-        if (scene.view.judge(across)[0] == views.EMPTY).any():
+        # A small thing whose whole outline shows is no piece. A lid may hide its own hinge.
+        is_whole = not other.is_covered and scene.size(other)[1] < _WIDE * self._kind.span
+        if is_whole or (scene.view.judge(across)[0] == views.EMPTY).any():
             self._apart.add(other)
         return other not in self._apart
 

@@ -49,6 +49,7 @@ _CRUMB = 15  # points up to which a new surface within an object's box belongs t
 _BOX_MARGIN = 0.012  # metres around that box
 _SKIN = 0.006  # metres past the tolerance within which a whole new surface is the robot's own
 _ARM_DEPTH = 0.12  # metres behind the robot's outline within which a point may be inside it
+_HANDLED = 0.04  # metres from a tool within which its hand may move a lid
 _UNCOVERED = 2  # pixels of an object's outline that may be covered while it is in full view
 _DOUBTS = 2  # tests in a row in which a known object must seem to be two
 _CUTS = 4  # the most cuts, one inside another, of a new surface
@@ -142,7 +143,7 @@ class SceneMap:
     def release(self) -> None:
         """Forget which objects a task has chosen."""
         for track in self._tracks.values():
-            track.is_chosen = track.is_jointed = False
+            track.release()
             track.was_held = track.arm is not None
 
     def doubt(self) -> None:
@@ -222,7 +223,11 @@ class SceneMap:
                 stays[label] = False
             elif self.seconds - track.seen > _BLANK and track.arm is None:
                 stays[label] = row[views.NO_DEPTH] < (1 - _MOVED) * sum(row)
-        kept = np.flatnonzero((verdicts >= views.BEHIND_ROBOT) & stays.take(labels))
+        hidden = (verdicts >= views.BEHIND_ROBOT) & stays.take(labels)
+        for label, track in self._tracks.items():
+            if track.folds_above < math.inf and self._is_handled(track):
+                hidden &= (labels != label) | (self._points[2] < self.table + track.folds_above)
+        kept = np.flatnonzero(hidden)
         xyz = self._points[:3].take(kept, axis=1)
         wanted = _first_in_cell(xyz, _MEMORY_CELL)
         # Nothing is where the robot is. It may have pushed a hidden thing aside.
@@ -232,6 +237,10 @@ class SceneMap:
         if len(near):
             wanted[near] &= surface.distances(xyz.take(near, axis=1))[0] > -self._tolerance / 2
         return kept[wanted][:MAX_REMEMBERED], moved
+
+    def _is_handled(self, track: Track) -> bool:
+        tools = self.base_from_tool[:, None, :3, 3]
+        return bool((np.square(self.points(track) - tools).sum(2) < _HANDLED**2).any())
 
     def _name_new(self, found: Segments, surface: Surface) -> tuple[Array, list[int]]:
         """The view's labels with those of its new surfaces settled, and the new objects' labels."""

@@ -9,6 +9,7 @@ import numpy as np
 from manivid3d_core.arrays import Array
 from manivid3d_description.grips import Grips
 from manivid3d_description.model import Robot
+from manivid3d_perception.scene.objects import ObjectKind
 
 _SHRINKING = 0.99  # the share of its size that an object keeps for each frame that shows less
 _LEAP = 0.2  # metres that an object may have gone unseen, and keep its id
@@ -17,6 +18,7 @@ _SMALLER = 0.5  # the least factor on its size at which it is recognised farther
 _LARGER = 1.6  # and the greatest
 _OTHER_HUE = 0.12  # the distance in shares of red, green and blue at which it is another object
 _DISTINCT = 3  # frames in which an object must have stood alone and in full view
+_FOLDING = 2.0  # the factor between a kind's two heights from which it has a lid
 # A gripper's gap is given as a share of its widest.
 _WIDE_OPEN = 0.93  # fingers that are wider hold nothing
 _SHUT = 0.04  # nor do fingers that are narrower
@@ -62,9 +64,11 @@ class Track:
     doubts: int = 0
     """Tests in a row in which it seemed to be two objects."""
     is_chosen: bool = False
-    """A goal names it, so it never takes another's id."""
+    """It is a task's object, so it never takes another's id."""
     is_jointed: bool = False
     """It is known to have parts, so it is never cut."""
+    folds_above: float = math.inf
+    """Metres over the table; what is higher is a lid, which moves when a hand is at it."""
 
     @property
     def centre(self) -> Array:
@@ -74,6 +78,15 @@ class Track:
     def is_distinct(self) -> bool:
         """Whether it is known to be a whole object, and no piece of another."""
         return self.alone >= _DISTINCT or self.was_held
+
+    def choose(self, kind: ObjectKind | None) -> None:
+        """Make it a task's object, of a kind if that is known."""
+        self.is_chosen, self.is_jointed = True, bool(kind and kind.is_large)
+        if kind and self.is_jointed and kind.high > _FOLDING * kind.low:
+            self.folds_above = kind.low + _SLACK
+
+    def release(self) -> None:
+        self.is_chosen, self.is_jointed, self.folds_above = False, False, math.inf
 
     def measure(self, box: Array, colour: Array) -> None:
         self.box, self.colour = box, colour

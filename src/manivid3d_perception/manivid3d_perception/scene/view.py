@@ -33,6 +33,7 @@ from manivid3d_perception.pose.correction import Correction
 from manivid3d_perception.pose.registration import Fit
 from manivid3d_perception.preprocess import Segmented
 from manivid3d_perception.scene.sampling import sample
+from manivid3d_perception.scene.support import refitted
 
 # What a pixel shows.
 BLANK = 0  # no depth, or a flying pixel
@@ -179,7 +180,7 @@ class Viewer:
         depth = _gather(columns(frame.frame)[2], sources.ravel(), scale)
         drawn = render_depth(robot, pose, lens, np.empty(sources.shape, np.float32))
 
-        measured = self._support(correction.frame(frame).planes, fit)
+        measured = self._support(correction.frame(frame).planes, fit, depth, width, lens)
         support = np.array([0, 0, 1.0, -self._table]) if measured is None else measured
         rays = np.column_stack([pose[:3, :3] @ np.linalg.inv(lens), eye])
         slopes = support[:3] @ rays
@@ -206,21 +207,29 @@ class Viewer:
         lasting = min(max(lasting / rougher, _MIN_NOISE), single)
         return _Levels(single, lasting, rougher, self._distance, self._tolerance, least)
 
-    def _support(self, planes: Array, fit: Fit) -> Array | None:
+    def _support(
+        self, planes: Array, fit: Fit, depth: Array, width: int, lens: Array
+    ) -> Array | None:
         """That of a frame's (K, 4) planes which is the table. It is free of the pose's error."""
         pose = fit.base_from_camera
 
         def in_base(plane: Array) -> Array:
             normal = pose[:3, :3] @ plane[:3]
-            return np.append(normal, plane[3] * fit.depth_scale - normal @ pose[:3, 3])
+            return np.append(normal, plane[3] - normal @ pose[:3, 3])
 
-        for plane in planes:
-            found = in_base(plane)
-            if found[2] > _LEVEL and abs(found @ (*self._middle[:2], self._table, 1)) < _OFF_TABLE:
-                # A noisy frame's plane tilts a little, so it is averaged like the depths.
-                known = np.abs(plane - self._plane).max() < _JUMP
-                self._plane = self._plane + (plane - self._plane) / (self._frames if known else 1)
-                return in_base(self._plane)
+        def is_table(plane: Array) -> bool:
+            found, middle = in_base(plane), (*self._middle[:2], self._table, 1)
+            return bool(found[2] > _LEVEL and abs(found @ middle) < _OFF_TABLE)
+
+        for first in filter(is_table, planes * (1, 1, 1, fit.depth_scale)):
+            slopes = refitted(depth, width, np.append(first[:3] @ np.linalg.inv(lens), first[3]))
+            plane = np.append(slopes[:3] @ lens, slopes[3])
+            plane /= np.linalg.norm(plane[:3])
+            plane = plane if is_table(plane) else first
+            # A noisy frame's plane tilts a little, so it is averaged like the depths.
+            known = np.abs(plane - self._plane).max() < _JUMP
+            self._plane = self._plane + (plane - self._plane) / (self._frames if known else 1)
+            return in_base(self._plane)
         return None
 
 
