@@ -5,44 +5,39 @@ from dataclasses import replace
 from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
-from threading import get_ident
 from typing import Any, TypeVar
 
 import numpy as np
 
-from manivid3d_core.arrays import Array, aligned_empty, checked
+from manivid3d_core.arrays import Array, checked
 from manivid3d_core.compute import cores, parallel_map
 from manivid3d_core.errors import InputError
 from manivid3d_description.load.look import with_look
 from manivid3d_description.model import Link, Robot
 from manivid3d_description.robots.assembly import mount
-from manivid3d_description.solids import Figure, Solids
+from manivid3d_description.solids import Solids
 from manivid3d_motion.actions import ControlSettings, ToolState, control_for
 from manivid3d_motion.guard import MotionGuard
 from manivid3d_motion.limits import MotionLimiter
-from manivid3d_perception.frames import deproject
 from manivid3d_sim.arrangement import Arranger
 from manivid3d_sim.backends.base import TICK, Backend, Extras, find_backend
 from manivid3d_sim.backends.self_contact import SelfContact
+from manivid3d_sim.bodies import Bodies
 from manivid3d_sim.clutter import Clutter
 from manivid3d_sim.objects.generator import MAX_THINGS
 from manivid3d_sim.objects.props import Prop
 from manivid3d_sim.scenes import MAX_DELAY, PHYSICAL_PARTS, Stager
-from manivid3d_sim.sensors.depth import DepthSensor, frame_seed
+from manivid3d_sim.sensors.depth import DepthSensor
+from manivid3d_sim.sensors.rig import Camera, CameraRig
 from manivid3d_sim.sensors.views import View, Views, find_views
 from manivid3d_sim.task import DISTURBED, HOLD_SECONDS, Others, PropState, State, Task
 
+__all__ = ["BatchSim", "Camera", "Purpose", "episode_rng"]
+
 R = TypeVar("R")
 
-# Pixels of each camera in one kernel call: enough to keep threads busy, yet within the cache.
-_CHUNK_PIXELS = 250_000
 _FEWEST_SHARED = 64  # worlds whose commands are worth handing to another thread
 _GAIN = 0.7  # the share of an expert's error that an action removes; more overshoots under delay
-
-
-class Camera(IntEnum):
-    RANDOM = 0
-    REFERENCE = 1
 
 
 class Purpose(IntEnum):
@@ -92,12 +87,16 @@ class BatchSim:
         self._share = -(-worlds // (threads or cores()))
         self.robot = task.robot_model
         self.control = control_for(self.robot, control or task.control)
-        self._family = find_views(views) if isinstance(views, str) else views
+        family = find_views(views) if isinstance(views, str) else views
         seen = self.robot if robot_model is None else with_look(self.robot, robot_model)
-        self.stager = Stager(scene, seen, self._family, sensor, clean_share, task)
+        self.stager = Stager(scene, seen, family, sensor, clean_share, task)
         self.sensor = self.stager.plain.sensor
         """The camera of the scenes that have no sensor model."""
-        self.stages = [self.stager.plain] * worlds
+        self._rig = rig = CameraRig(self.robot, family, self.stager, worlds, threads)
+        self.stages, self.views = rig.stages, rig.views
+        """Each world's surroundings, and its random view."""
+        self.base_from_camera = rig.base_from_camera
+        """(B, 2, 4, 4), indexed by `Camera`."""
         engine = find_backend(backend) if isinstance(backend, str) else backend
         self._table = task.layout.table.height
         self.props = props = (*task.props, *task.added)
@@ -121,26 +120,11 @@ class BatchSim:
         """(B,): `touches_itself` has held in this episode. Needs `strict`, and some `extras`."""
         self._limiter = MotionLimiter(self.robot)
         self._guard = MotionGuard(self.robot, self.control.settings.guard, worlds)
-        bodies = [link.visuals for link in seen.links]
-        bodies += [prop.visuals or prop.shapes for prop in props]
-        bodies += [prop.part.shapes for prop in props if prop.part]
-        self._figure = Figure(bodies)
-        self.owners = self._figure.owners
+        self._bodies = Bodies(seen, props, worlds)
+        self.owners = self._bodies.owners
         """(S,): the body of each of `solids`: a link, then a prop, then a prop's part."""
-        self.is_prop = self.owners >= len(self.robot.links)
+        self.is_prop = self._bodies.objects >= 0
         """(S,): which of `solids` are not the robot's."""
-        jointed = [index for index, prop in enumerate(props) if prop.part]
-        self._objects = np.r_[[-1] * len(seen.links), : len(props), jointed].astype(int)[
-            self.owners
-        ]
-        self.views = [View()] * worlds
-        """Each world's random view."""
-        reference = self._family.reference.base_from_camera(self.robot)
-        self.base_from_camera = np.tile(reference, (worlds, 2, 1, 1))
-        """(B, 2, 4, 4), indexed by `Camera`."""
-        self._rngs = [np.random.default_rng(0)] * worlds
-        self._scales = np.ones((worlds, len(bodies)))
-        self._props = slice(len(self.robot.links), len(self.robot.links) + len(props))
         self._starts = np.zeros((worlds, len(props), 3))
         self._sent = np.tile(self.control.home, (worlds, MAX_DELAY, 1))  # the latest comes last
         self._ticks = np.zeros(worlds, int)
@@ -190,16 +174,14 @@ class BatchSim:
         travels = np.array([[place.travel for place in row] for row in placed])
         joints = self.control.solve(np.array([start.tool for start in starts]))
         for row, (world, rng) in enumerate(zip(worlds, rngs, strict=True)):
-            self._rngs[world], view = rng, self._family.draw(rng)
-            self.move_camera(world, view)
             tools = ToolState(starts[row].tool).position
-            self.stages[world] = self.stager.draw(rng, view, tools, poses[row, :own, :3, 3])
+            self._rig.reset(world, rng, tools, poses[row, :own, :3, 3])
         if "dynamics" in self.stager.parts:
             self._physics.vary(ids, np.array([self.stages[world].factors for world in worlds]))
         self._starts[ids] = poses[..., :3, 3]
         added = poses[:, own:].copy()
         poses[..., 2, 3] -= self._table
-        self._scales[ids, self._props] = self._physics.reset(ids, joints, poses, scales, travels)
+        self._bodies.prop_scales[ids] = self._physics.reset(ids, joints, poses, scales, travels)
         if any(self.extras):
             self.clutter.reset(ids, added, things, stood)
         self._guard.reset(ids, joints)
@@ -220,8 +202,7 @@ class BatchSim:
         self._read()
 
     def move_camera(self, world: int, view: View) -> None:
-        self.views[world] = view
-        self.base_from_camera[world, Camera.RANDOM] = view.base_from_camera(self.robot)
+        self._rig.move(world, view)
 
     def step(self, actions: Array) -> Array:
         """Apply (B, `control.size`) actions for one policy period, and return the (B,) rewards."""
@@ -273,10 +254,7 @@ class BatchSim:
                 self.touched_itself |= self.touches_itself
         since = np.minimum(self._achieved_at, self._ticks)
         self._achieved_at = np.where(self.task.achieved(self.state), since, np.inf)
-        if "moving-camera" in self.stager.parts:
-            for world, (stage, now) in enumerate(zip(self.stages, self.seconds, strict=True)):
-                if stage.move and before[world] < stage.move[0] <= now:
-                    self.move_camera(world, stage.move[1])
+        self._rig.elapse(before, self.seconds)
 
     def intrinsics(self, world: int) -> Array:
         """(3, 3), of both of a world's cameras, for as long as its episode lasts."""
@@ -289,24 +267,15 @@ class BatchSim:
 
     def objects_seen(self, world: int) -> Array:
         """(S,): the object of each of `seen`. It counts `props` and then slots; the robot is -1."""
-        return np.append(self._objects, len(self.props) + self.clutter.owners(world))
+        return np.append(self._bodies.objects, len(self.props) + self.clutter.owners(world))
 
     def capture(self, world: int, camera: int = Camera.RANDOM, out: Array | None = None) -> Array:
         """One (H, W) depth image. Different worlds may be captured from different threads."""
-        pose = self.base_from_camera[world, camera]
-        return self.stages[world].capture(self.seen(world), pose, self._rngs[world], out)
+        return self._rig.capture(self.seen(world), world, camera, out)
 
     def render(self, out: Array | None = None) -> Array:
         """(B, 2, H, W) float32 depth: every world from both cameras, on all threads."""
-        shape = (self.worlds, 2, *self.stages[0].sensor.shape)
-        images = np.empty(shape, np.float32) if out is None else out
-
-        def both(world: int) -> None:
-            for camera in Camera:
-                self.capture(world, camera, images[world, camera])
-
-        parallel_map(both, range(self.worlds), self.threads)
-        return images
+        return self._rig.render(self.seen, out)
 
     def look(self, use: Callable[[int, Any], R], paired: int | None = None) -> list[R]:
         """`use(world, clouds)` of every world, on all threads. The clouds last only for that call.
@@ -317,44 +286,14 @@ class BatchSim:
         paired = self.worlds if paired is None else paired
         bare = self.stager.parts <= PHYSICAL_PARTS | {"moving-camera"} and not self._table
         if bare and not self.extras.slots and self.sensor.fuses(self.solids):
-            return self._look_fused(use, paired)
-
-        def look_at(world: int) -> R:
-            images = [self.capture(world, camera) for camera in range(1 + (world < paired))]
-            return use(world, [deproject(image, self.intrinsics(world)) for image in images])
-
-        return parallel_map(look_at, range(self.worlds), self.threads)
-
-    def _look_fused(self, use: Callable[[int, Any], R], paired: int) -> list[R]:
-        """`look` for bare tables, where one kernel call makes the clouds of several worlds."""
-        size = max(min(_CHUNK_PIXELS // int(np.prod(self.sensor.shape)), self._share), 1)
-        groups = range(paired), range(paired, self.worlds)
-        chunks = [group[i : i + size] for group in groups for i in range(0, len(group), size)]
-        # All seeds are drawn first, since Python is slow between frames, which flush the caches.
-        seeds = np.zeros((self.worlds, len(Camera)), np.uint64)
-        for world in range(self.worlds):
-            for camera in range(1 + (world < paired)):
-                seeds[world, camera] = frame_seed(self._rngs[world])
-        # Each thread reuses its own output arrays.
-        buffers: dict[tuple[int, int, int], Array] = {}
-
-        def run(worlds: range) -> list[R]:
-            first, cameras = worlds[0], 1 + (worlds[0] < paired)
-            if (key := (get_ident(), len(worlds), cameras)) not in buffers:
-                buffers[key] = aligned_empty((*key[1:], 3, *self.sensor.shape))
-            out = buffers[key]
-            self.sensor.clouds(
-                self.solids, first, self.base_from_camera[first:], seeds[first:], out
-            )
-            return list(map(use, worlds, out.reshape(len(worlds), cameras, 3, -1).swapaxes(2, 3)))
-
-        return [result for results in parallel_map(run, chunks, self.threads) for result in results]
+            return self._rig.look_fused(self.solids, use, paired)
+        return self._rig.look(self.seen, use, paired)
 
     def _read(self) -> None:
         joints = self._physics.joints()
         poses, velocities, touched = self._physics.props()
         poses[..., 2, 3] += self._table
-        scales, travels = self._scales[:, self._props].copy(), self._physics.travels()
+        scales, travels = self._bodies.prop_scales.copy(), self._physics.travels()
         columns = poses, velocities, scales, touched, travels, self._starts.copy()
         states = [
             PropState(prop, self._table, *(column[:, i] for column in columns))
@@ -366,8 +305,7 @@ class BatchSim:
         props = {state.prop.name: state for state in states[:own]}
         links = self.control.kinematics.forward(joints)
         self.state = State(joints, self.control.tool_state_at(links, joints), props, others)
-        parts = [prop.base_from_part[:, None] for prop in states if prop.prop.part]
-        self.solids = self._figure.place(np.concatenate([links, poses, *parts], 1), self._scales)
+        self.solids = self._bodies.place(links, poses, states)
 
 
 def _on_table(robot: Robot, height: float) -> Robot:
