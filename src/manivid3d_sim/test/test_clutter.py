@@ -275,8 +275,8 @@ def test_a_mesh_is_hollow_at_every_size(backend, trough):
 def test_a_meshs_pieces_are_found_once_and_a_convex_one_is_whole(monkeypatch):
     block, calls = trimesh.creation.box((0.02, 0.03, 0.04)), []
     monkeypatch.setattr(convex, "_decomposed", lambda c: calls.append(c) or [block.vertices] * 2)
-    (whole,) = convex.convex_pieces(block.triangles, "block")
+    (whole,) = convex.convex_decomposition(block.triangles, "block")
     np.testing.assert_allclose(whole.half_size, (0.01, 0.015, 0.02), atol=1e-4)
     two = np.vstack([block.triangles, block.triangles + 0.05])
-    assert [len(convex.convex_pieces(two, "blocks")) for _ in range(2)] == [2, 2]
+    assert [len(convex.convex_decomposition(two, "blocks")) for _ in range(2)] == [2, 2]
     assert len(calls) == 1

@@ -47,7 +47,7 @@ def vertices(shape: Shape) -> Array:
     return apply(shape.link_from_shape, shape.mesh.vertices * shape.half_size)
 
 
-def convex_pieces(corners: Array, name: str) -> tuple[Shape, ...]:
+def convex_decomposition(corners: Array, name: str) -> tuple[Shape, ...]:
     """Convex meshes that together fill (F, 3, 3) triangles, in metres. The result is cached."""
     whole = hull(corners.reshape(-1, 3))
     enclosed = abs(np.linalg.det(corners - whole.xyz).sum()) / 6

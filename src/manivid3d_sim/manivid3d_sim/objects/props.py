@@ -16,7 +16,7 @@ from manivid3d_core.transforms import apply, compose
 from manivid3d_description.layout import LENGTHS, ObjectSettings
 from manivid3d_description.meshes import as_vector, mesh, read_mesh
 from manivid3d_description.model import Shape, Vector
-from manivid3d_sim.objects.convex import convex_pieces
+from manivid3d_sim.objects.convex import convex_decomposition
 
 Range = tuple[float, float]
 USUAL_COLOURS = (0.85, 0.15, 0.12), (0.15, 0.35, 0.85), (0.15, 0.7, 0.25), (0.9, 0.8, 0.15)
@@ -184,7 +184,7 @@ def _simplified(path: Path, written: int, scale: float) -> Shape:
 def _pieces(path: Path, written: int, scale: float) -> tuple[Shape, ...]:
     """Around the middle of the mesh that cameras see."""
     middle = _simplified(path, written, scale).xyz
-    return convex_pieces(read_mesh(path) * scale - middle, str(path))
+    return convex_decomposition(read_mesh(path) * scale - middle, str(path))
 
 
 def scaled_shapes(shapes: tuple[Shape, ...], factor: float) -> tuple[Shape, ...]:
