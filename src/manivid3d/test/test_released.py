@@ -30,7 +30,7 @@ from manivid3d_policy.learning.learner import find_learner
 from manivid3d_sim.demonstrations import read_demonstrations
 from manivid3d_sim.sweep import worker
 from manivid3d_sim.sweep.folder import claim
-from manivid3d_sim.sweep.index import recognise, record
+from manivid3d_sim.sweep.index import INDEX, INDEX_FILE, recognise, record
 from manivid3d_sim.sweep.plan import make_plan
 from manivid3d_sim.sweep.results import SWEEP, gather
 from manivid3d_sim.sweep.schedule import Sweep
@@ -289,6 +289,40 @@ def test_a_stopped_sweep_goes_on_in_its_folders(tmp_path):
     (after,) = gather(plan, out, {})["runs"]
     assert (out / after["policy"], after["started_at_steps"]) == (policy, [0, 24])
     assert Manifest.read(policy).task == "cube-lift"
+
+
+def as_if_hard(file):
+    file.write_text(file.read_text().replace('"scene": "clean"', '"scene": "hard"'))
+
+
+def test_a_sweep_does_anew_what_it_did_among_clutter_without_physics(tmp_path, caplog):
+    out = shutil.copytree(V1 / "sweep", tmp_path / "sweep")
+    as_if_hard(out / INDEX_FILE)
+    options = {"config": POLICY / "config.yaml", "overrides": ["scene=hard"]}
+    plan = recognise(make_plan(["cube-lift"], evaluations=["scene=hard"], **options), out)
+    stored = INDEX.read_json(out / INDEX_FILE)
+    assert plan.runs[0].identity.digest != stored["runs"][0]["digest"]
+    assert plan.evaluations[0].identity.digest != stored["evaluations"][0]["digest"]
+    assert "clutter had no physics" in caplog.text
+
+
+def test_a_report_keeps_clutter_without_physics_apart(tmp_path):
+    out = shutil.copytree(V1 / "sweep", tmp_path / "sweep")
+    (policy,) = out.glob("runs/*/policy")
+    as_if_hard(out / "results.json")
+    as_if_hard(policy / "bundle.json")
+    (row,), _ = read_sources([str(out), str(policy)])
+    assert row.recipe["scene"] == "hard (clutter without physics)"
+    assert [*map(str, row.conditions)] == ["paper, hard, clutter without physics"]
+
+
+def test_a_run_that_began_among_clutter_without_physics_says_so_for_good(tmp_path, caplog):
+    folder = shutil.copytree(POLICY, tmp_path / "run")
+    file = folder / "checkpoint.safetensors"
+    file.write_bytes(file.read_bytes().replace(rb"scene\": \"clean", rb"scene\":  \"hard", 1))
+    train("cube-lift", folder, train_settings({"steps": 28}, resume=folder), resume=True)
+    assert "clutter had no physics" in caplog.text
+    assert Manifest.read(folder).provenance["still_clutter"]
 
 
 def test_a_report_joins_a_sweep_with_its_bundle_and_a_result(monkeypatch):

@@ -7,7 +7,7 @@ from typing import Any
 
 from manivid3d_core import registry
 from manivid3d_core.errors import InputError
-from manivid3d_core.migrations import agent_from_1, training_from_1
+from manivid3d_core.migrations import agent_from_1, has_clutter, training_from_1
 from manivid3d_core.settings import Settings
 from manivid3d_core.storage import Format
 
@@ -16,6 +16,7 @@ def _from_1(manifest: dict[str, Any]) -> None:
     settings, trained = manifest["settings"], manifest["provenance"].get("settings")
     if trained:
         training_from_1(trained, sizes=settings.get("align"))
+        manifest["provenance"]["still_clutter"] = has_clutter(trained.get("scene"))
     # A bundle that is older than `finish` ends as its task's shipped bundle does.
     has_none = "control" in settings and not settings.get("finish", {}).get("time_limit")
     if has_none and (folder := shipped().get(manifest["task"])):

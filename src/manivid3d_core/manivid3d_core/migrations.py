@@ -62,6 +62,11 @@ def add_missing(settings: dict[str, Any], values: Mapping[str, Any]) -> None:
         section.setdefault(leaf, copy.deepcopy(value))
 
 
+def has_clutter(scene: object) -> bool:
+    """Whether a stored scene has clutter. In version 1, that clutter had no physics."""
+    return any(part.strip() in ("hard", "clutter") for part in str(scene).split("+"))
+
+
 def align_from_1(align: dict[str, Any]) -> None:
     """Replace `objects` and the three sizes by the entry of `kinds` that they described."""
     count, low, high, width = (align.pop(name, unstated) for name, unstated in _SIZES.items())

@@ -100,6 +100,8 @@ def alignment_strip(bundle: Bundle, scene: str, index: int) -> Picture:
 
 def animate_failure(bundle: Bundle, case: Case) -> Picture:
     """A failed episode again, at up to `_FRAMES` moments, in real time."""
+    if case.outcome.still_clutter:
+        raise InputError("its clutter had no physics, and this release has no such scene")
     stored, failure = case.outcome.model_dump(), case.failure
     settings = EvalSettings.parse({k: stored[k] for k in EvalSettings.model_fields if k in stored})
     stride, rng = math.ceil(case.frames / _FRAMES), np.random.default_rng(0)

@@ -7,9 +7,12 @@ import numpy as np
 from pydantic import ConfigDict, Field, model_validator
 
 from manivid3d_core.arrays import Array
+from manivid3d_core.migrations import has_clutter
 from manivid3d_core.settings import Settings
 
 Seconds = Annotated[float, Field(ge=0)]
+STILL_CLUTTER = "clutter without physics"
+"""Marks the scenes of an earlier release, which are not pooled with today's."""
 
 
 class _Record(Settings):
@@ -60,6 +63,7 @@ class Outcome(_Record):
     successes: int = Field(ge=0)
     by_yaw: list[Sector]
     failures: list[Failure]
+    moved_other: float | None = None
 
     @model_validator(mode="after")
     def _adds_up(self) -> Self:
@@ -71,9 +75,15 @@ class Outcome(_Record):
         return self
 
     @property
+    def still_clutter(self) -> bool:
+        """Its clutter had no physics, or else the result would say how often that was moved."""
+        return has_clutter(self.scene) and self.moved_other is None
+
+    @property
     def condition(self) -> Condition:
         parts = sorted({part.strip() for part in self.scene.split("+")} - {"clean"})
-        extras = ["+".join(parts), "instances" * self.instances, "blind" * self.blind]
+        extras = ["+".join(parts), STILL_CLUTTER * self.still_clutter]
+        extras += ["instances" * self.instances, "blind" * self.blind]
         extras += [self.backend * (self.backend != "mujoco"), PurePath(self.robot_model or "").name]
         extras += [f"seed {self.seed}" * bool(self.seed)]
         yaw = None if self.yaw is None else abs(self.yaw)  # the camera takes both sides
@@ -89,6 +99,7 @@ class Provenance(_Record):
     settings: dict[str, Any] | None = None
     seconds: Seconds | None = None
     cpu_seconds: Seconds | None = None
+    still_clutter: bool = False
 
 
 class Score(_Record):
@@ -120,6 +131,11 @@ class SweepRun(_Record):
     training_cpu_seconds: Seconds | None = None
     settings: dict[str, Any]
     evaluations: dict[str, Outcome]
+
+    @property
+    def still_clutter(self) -> bool:
+        """It trained among clutter without physics: only settings of that time name no robot."""
+        return has_clutter(self.settings.get("scene")) and "robot" not in self.settings
 
 
 class SweepResults(_Record):

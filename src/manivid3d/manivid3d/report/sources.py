@@ -9,7 +9,7 @@ from typing import Any
 
 from manivid3d.cli.common import RESULT
 from manivid3d.report import check_source
-from manivid3d.report.records import Outcome, Probe, Provenance, SweepResults
+from manivid3d.report.records import STILL_CLUTTER, Outcome, Probe, Provenance, SweepResults
 from manivid3d.report.runs import (
     Row,
     Run,
@@ -138,7 +138,9 @@ class _Reader:
             beside, named = path.parent / one.policy, Path(out, one.policy)
             if one.training_seconds is not None or one.evaluations:
                 times = {"seconds": one.training_seconds, "cpu_seconds": one.training_cpu_seconds}
-                stored = Provenance.parse({"settings": one.settings, **times})
+                stored = Provenance.parse(
+                    {"settings": one.settings, "still_clutter": one.still_clutter, **times}
+                )
                 run = _run(
                     one.task, str(beside if is_bundle(beside) else named), stored, one.variant
                 )
@@ -166,6 +168,8 @@ def _run(task: str, place: str, stored: Provenance, label: str = "") -> Run:
     if stored.settings:
         seed = stored.settings.get("seed")
         run.recipe, run.seed = recipe_of(stored.settings), seed if isinstance(seed, int) else None
+        if stored.still_clutter:
+            run.recipe["scene"] = f"{run.recipe.get('scene')} ({STILL_CLUTTER})"
     with suppress(InputError, ValueError):
         manifest = Manifest.read(Path(place))
         found = Provenance.parse(manifest.provenance)

@@ -4,6 +4,7 @@ A release that adds a setting would give the same work another digest.
 """
 
 import itertools
+import logging
 import os
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,10 +13,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from manivid3d_core.errors import InputError
-from manivid3d_core.migrations import training_from_1
+from manivid3d_core.migrations import has_clutter, training_from_1
 from manivid3d_core.settings import Settings
 from manivid3d_core.storage import Format
-from manivid3d_sim.sweep.plan import Evaluation, Identity, Plan, PlannedRun, digest
+from manivid3d_sim.sweep.plan import PHYSICAL, Evaluation, Identity, Plan, PlannedRun, digest
 
 
 def _from_1(index: dict[str, Any]) -> None:
@@ -39,6 +40,13 @@ class _Index(Settings):
 def recognise(plan: Plan, out: Path) -> Plan:
     """`plan`, under the names that `out` already has for the same work."""
     index = _read(out)
+    stored = *index.runs, *index.evaluations
+    if any(has_clutter(one.settings.get("scene")) and PHYSICAL not in one.inputs for one in stored):
+        logging.getLogger(__name__).warning(
+            "%s holds work from an earlier release, whose clutter had no physics and was easier. "
+            "It is kept, but runs and evaluations among clutter are done anew.",
+            out,
+        )
     return Plan(_renamed(plan.runs, index.runs), _renamed(plan.evaluations, index.evaluations))
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from manivid3d_core.errors import InputError, unknown_name
+from manivid3d_core.migrations import has_clutter
 from manivid3d_core.settings import Settings
 from manivid3d_core.storage import read_bytes
 from manivid3d_description.load.documents import split_arguments
@@ -29,6 +30,8 @@ MAX_EPISODES = 250_000
 """Episodes over all runs and evaluations. The results list each failure, and must stay readable."""
 DEFAULT = "default"
 """The variant or evaluation that changes nothing."""
+PHYSICAL = "+physical"
+"""Ends the `inputs` of work among clutter, so that none from before it had physics is reused."""
 
 
 class Identity(Settings):
@@ -212,6 +215,7 @@ def _runs(
     read = [digest(read_bytes(path, 1 << 32)) for path in settings.inputs()]
     read += [fingerprint(robot)] * bool(settings.robot)
     inputs = digest(task, folder and read_bytes(folder / FILE_NAME, 1 << 28), *shapes, *read)
+    inputs += PHYSICAL * has_clutter(settings.scene)
     seeded = [settings.updated({"seed": seed}, "seeds") for seed in seeds]
     return [PlannedRun(task, label, one, Identity.of(one, inputs)) for one in seeded]
 
@@ -228,7 +232,8 @@ def _evaluation(text: str, episodes: int) -> Evaluation:
     if path := _absolute(changes.get("robot_model", "")):
         settings = settings.updated({"robot_model": path})
         model = read_bytes(split_arguments(Path(path))[0], 1 << 28)
-    return Evaluation(_label(pairs), settings, Identity.of(settings, digest(model)), robot)
+    inputs = digest(model) + PHYSICAL * has_clutter(settings.scene)
+    return Evaluation(_label(pairs), settings, Identity.of(settings, inputs), robot)
 
 
 def _absolute(path: str) -> str:

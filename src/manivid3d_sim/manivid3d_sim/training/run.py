@@ -94,6 +94,7 @@ class Run:
         self.arrays: dict[str, Array] = {}
         """The state that the checkpoint held; empty unless the run had made progress."""
         self.step = self.episodes = 0
+        self._still_clutter = False  # whether the run began among clutter that had no physics
         self._made_by = {"command": command_line(), "commit": commit()}  # before any edit
         self._started = self._saved = time.monotonic()
         self._cpu_started = time.process_time()
@@ -158,6 +159,7 @@ class Run:
         content = {"subject": self._subject, "seconds": self.seconds, "counters": counters}
         content["cpu_seconds"] = time.process_time() - self._cpu_started
         content["settings"] = self._settings.model_dump(mode="json")
+        content["still_clutter"] = self._still_clutter
         CHECKPOINT.write_tensors(self.path, arrays, content)
         self._saved = time.monotonic()
 
@@ -169,6 +171,7 @@ class Run:
             "seconds": round(self.seconds, 1),
             "cpu_seconds": round(time.process_time() - self._cpu_started, 1),
             "settings": self._settings.model_dump(mode="json"),
+            "still_clutter": self._still_clutter,
         }
 
     def _resume(self) -> None:
@@ -187,5 +190,12 @@ class Run:
         if steps < min(done, content["settings"]["steps"]):
             raise InputError(f"{self.folder} has already run {done} steps, more than {steps}")
         self.step, self.episodes = done, content["counters"].get("episodes", 0)
+        self._still_clutter = done > 0 and content.get("still_clutter", False)
+        if self._still_clutter:
+            logging.getLogger(__name__).warning(
+                "%s began in an earlier release, whose clutter had no physics and was easier. It "
+                "goes on in today's scenes, so reports keep it apart from runs that began in them.",
+                self.folder,
+            )
         self._started -= content["seconds"]
         self._cpu_started -= content.get("cpu_seconds", content["seconds"])
