@@ -7,6 +7,8 @@ ROS := $(or $(ROS_DISTRO),wheels)
 # Tests already fill the cores, so idle BLAS and OpenMP threads that spin would only slow them.
 THREADS := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 OMP_WAIT_POLICY=passive
 PYTEST := MUJOCO_GL=osmesa $(THREADS) scripts/ros-env pytest --require-ros
+# The longest files come first as they are collected, so neither worker is left alone at the end.
+WORKERS := -n 2 --dist loadfile --no-loadscope-reorder --durations 40
 KERNELS := $(BIN)/python tools/compile_kernels.py
 PYTHON_INPUTS := pyproject.toml constraints.txt scripts/setup
 WORKSPACE_INPUTS := scripts/colcon_package.py $(wildcard launch/*.* config/*.* \
@@ -21,6 +23,7 @@ ros-demo: workspace
 # Few of the installed modules are ever imported, so each is compiled when it first is, and kept.
 test: export PIP_COMPILE := false
 test: export PYTHONDONTWRITEBYTECODE :=
+test: export PYTHONPATH := $(CURDIR)/tools/test_site$(if $(PYTHONPATH),:$(PYTHONPATH))
 # Installing, building and linting each keep one core busy, so the kernels compile beside them; a
 # second time, if an installation got in the way. Tests of nodes wait much, so the others fill in.
 test: .venv/.base
@@ -29,7 +32,7 @@ test: .venv/.base
 ifdef ARGS
 	$(PYTEST) $(ARGS)
 else
-	nice -n 19 env $(PYTEST) -m 'not nodes' -n 2 --dist loadfile >log/tests.log 2>&1 & rest=$$!; \
+	nice -n 19 env $(PYTEST) -m 'not nodes' $(WORKERS) >log/tests.log 2>&1 & rest=$$!; \
 	  trap 'kill $$rest' INT TERM; \
 	  $(PYTEST) -m nodes; nodes=$$?; wait $$rest; rest=$$?; cat log/tests.log; exit $$((nodes | rest))
 endif

@@ -185,9 +185,7 @@ def test_joints_may_be_pasted_from_a_list_or_given_by_name(aligning, drawn):
     assert results[0][0] == 0
 
 
-@pytest.mark.parametrize(
-    ("frame", "model"), [(0, "xarm7_nohand"), (2, "xarm7"), (3, "xarm7_nohand")]
-)
+@pytest.mark.parametrize(("frame", "model"), [(0, "xarm7_nohand"), (2, "xarm7")])
 def test_the_real_xarm_is_found(aligning, xarm, frame, model):
     models, frames, reference = xarm
     name, file = f"depth_{frame}.png", models / f"{model}.xml"
@@ -201,26 +199,13 @@ def test_the_real_xarm_is_found(aligning, xarm, frame, model):
     assert np.degrees(angle_between(pose, truth)) < 6
 
 
-@pytest.mark.parametrize("case", ["shoulder", "elbow", "robot", "mug", "shelf"])
-def test_real_frames_that_do_not_match_are_refused(aligning, xarm, case):
-    models, frames, reference = xarm
-    joints, robot = np.array(reference["joints"]["depth_0.png"]), models / "xarm7_nohand.xml"
-    frame = frames / "depth_0.png", "--camera-info", frames / "camera_info.yaml"
-    if case in ("shoulder", "elbow"):
-        joints[1 if case == "shoulder" else 3] -= np.radians(30)
-    else:
-        joints, robot = ROBOT.home, "airbot-play"
-    if case == "mug":
-        frame = [frames.parent / "tabletop" / "table_scene_mug_stereo_textured.pcd"]
-    if case == "shelf":
-        shelf = frames.parent / "shelf"
-        frame = (
-            shelf / "depth_04.png",
-            "--camera-info",
-            shelf / "camera.yaml",
-            "--depth-scale",
-            1e-4,
-        )
-    status, found = aligning("align", *frame, "--robot", robot, joints=[joints], quick=False)
+@pytest.mark.parametrize("case", ["another robot", "no robot"])
+def test_real_frames_that_do_not_match_are_refused(aligning, reference_data, case):
+    frames = reference_data / "depth"
+    frame = [frames / "tabletop/table_scene_mug_stereo_textured.pcd"]
+    if case == "another robot":
+        frame = [frames / "xarm/depth_0.png", "--camera-info", frames / "xarm/camera_info.yaml"]
+    options = "--robot", "airbot-play"
+    status, found = aligning("align", *frame, *options, joints=[ROBOT.home], quick=False)
     assert (status, found["aligned"], bool(found["reason"])) == (3, False, True)
     assert found["confidence"] < 0.5

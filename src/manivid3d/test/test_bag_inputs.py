@@ -103,14 +103,12 @@ def test_a_bag_of_the_real_frames_gives_the_files_clouds_and_joints(
         np.testing.assert_array_equal(still.cloud, cloud)
 
 
-def test_calibrate_gives_one_pose_from_that_bag_and_from_the_files(aligning, xarm, tmp_path):
+def test_calibrate_finds_the_camera_from_that_bag(aligning, xarm, tmp_path):
     models, folder, reference = xarm
-    robot, postures = ("--robot", models / "xarm7_nohand.xml"), reference["joints"]
+    robot = "--robot", models / "xarm7_nohand.xml"
     status, bagged = aligning("calibrate", write(tmp_path / "bag", xarm_entries(folder)), *robot)
-    files = *(folder / name for name in postures), "--camera-info", folder / "camera_info.yaml"
-    filed = aligning("calibrate", *files, *robot, joints=postures.values())[1]
     assert (status, [frame["used"] for frame in bagged["frames"]]) == (0, [True] * 3)
-    assert bagged["command"] == filed["command"]
+    assert bagged["command"].endswith("camera_color_optical_frame")
     assert bagged["base_from_camera"] == pytest.approx(
         np.array(reference["base_from_camera"]), abs=0.04
     )

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 
 import numpy as np
@@ -30,6 +31,7 @@ def test_the_benchmarks_run(monkeypatch):
     monkeypatch.setattr(env, "WORLDS", 4)
     monkeypatch.setattr(env, "_PLAIN_WORLDS", 2)
     monkeypatch.setattr(scaling, "_SHARED_WORLDS", 4)
+    monkeypatch.setattr(scaling, "ProcessPoolExecutor", lambda *_, **__: ThreadPoolExecutor(1))
     monkeypatch.setattr(bench, "_in_child", in_this_process)
     results |= bench.run(["env", "inference", "scaling", "kernels"], seconds=0)
     assert "MANIVID3D_DATA" in results["preprocess_real"]["skipped"]

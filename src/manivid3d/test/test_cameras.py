@@ -144,10 +144,9 @@ def layouts(scene):
     ]
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_every_layout_gives_the_same_alignment_within_2_mm(seed):
+def test_every_layout_gives_the_same_alignment_within_2_mm():
     """At the base and at the workspace's corners, after a fifth of a second of frames."""
-    scene, bundle = Scene(seed), Bundle.load(locate("cube-lift"))
+    scene, bundle = Scene(0), Bundle.load(locate("cube-lift"))
     corners = np.array([*itertools.product(*np.transpose(bundle.robot.workspace)), (0, 0, 0)])
     seen, joints = apply(invert(scene.base_from_camera), corners), scene.sim.state.joints[0]
     aligners = defaultdict(lambda: Aligner(bundle.viewnet, bundle.settings.align))

@@ -1,9 +1,7 @@
 import json
 import os
 import signal
-import subprocess
 import sys
-import time
 
 import numpy as np
 import pytest
@@ -11,6 +9,7 @@ from PIL import Image
 
 from manivid3d.cli import main
 from manivid3d_perception.readers import read_cloud
+from manivid3d_sim.training.run import Run
 
 
 @pytest.fixture
@@ -102,15 +101,19 @@ def test_the_demo_writes_a_moving_picture(cli):
 
 
 def test_an_interrupted_training_resumes_and_its_bundle_evaluates(cli, tmp_path, monkeypatch):
-    line = "train cube-lift --scene clean --set worlds=2 --set warmup_steps=8 --json --out"
-    command = [sys.executable, "-m", "manivid3d", *line.split(), tmp_path]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as run:
-        while run.poll() is None and not (tmp_path / "config.yaml").exists():
-            time.sleep(0.05)
-        run.send_signal(signal.SIGINT)
-        stopped = json.loads(run.communicate(timeout=300)[0])
-    assert (run.returncode, stopped["finished"]) == (130, False)
-    monkeypatch.setattr(signal, "signal", lambda *_: None)  # training would take over Ctrl-C
+    handlers, log = {}, Run.log  # Training would take over Ctrl-C for good.
+    monkeypatch.setattr(signal, "signal", handlers.__setitem__)
+
+    def interrupted(run):
+        if callable(handler := handlers[signal.SIGINT]):
+            handler(signal.SIGINT, None)
+        return log(run)
+
+    line = "train cube-lift --scene clean --set worlds=2 --set warmup_steps=8 --out"
+    with monkeypatch.context() as patch:
+        patch.setattr(Run, "log", interrupted)
+        status, stopped = cli(line, tmp_path)
+    assert (status, stopped["finished"]) == (130, False)
     status, result = cli(
         "train cube-lift --resume --out", tmp_path, "--steps", stopped["steps"] + 20
     )

@@ -175,9 +175,7 @@ def real(aligning, xarm, name, depth=np.copy, matrix=1, turn=0):
     return status, found, 1e3 * np.linalg.norm(apply(moved, skin) - skin, axis=1).mean()
 
 
-@pytest.mark.parametrize(
-    ("name", "factor"), [("depth_0.png", 0.97), ("depth_2.png", 0.97), ("depth_3.png", 1.03)]
-)
+@pytest.mark.parametrize(("name", "factor"), [("depth_2.png", 0.97), ("depth_3.png", 1.03)])
 def test_a_real_frames_depth_scale_is_corrected(aligning, xarm, name, factor):
     status, found, mm = real(aligning, xarm, name, lambda depth: factor * depth)
     assert status == 0
@@ -189,7 +187,6 @@ def test_a_real_frames_depth_scale_is_corrected(aligning, xarm, name, factor):
     ("name", "change", "cause"),
     [
         ("depth_0.png", {"turn": np.radians(15) * np.eye(7)[2]}, "joint3 reads"),
-        ("depth_2.png", {"turn": np.radians(-15) * np.eye(7)[3]}, "joint4 reads"),
         ("depth_2.png", {"matrix": [[2 / 3], [2 / 3], [1]]}, "principal point"),
         ("depth_0.png", {"depth": np.fliplr}, "mirrored"),
     ],

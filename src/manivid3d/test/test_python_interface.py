@@ -1,7 +1,5 @@
 import json
 import shutil
-import subprocess
-import sys
 
 import gymnasium
 import pytest
@@ -26,13 +24,6 @@ def test_the_shipped_agent_lifts_the_cube(size):
     while not (terminated or truncated):
         obs, _, terminated, truncated, info = env.step(agent.act(obs))
     assert info["success"]
-
-
-def test_loading_a_policy_imports_neither_the_simulator_nor_ros():
-    code = "import manivid3d, sys; manivid3d.load('cube-lift'); print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "manivid3d_policy" in loaded
-    assert not {"manivid3d_sim", "mujoco", "rclpy"} & set(loaded)
 
 
 def test_the_environment_can_take_a_bundles_action_scale_and_training_seeds(tmp_path):

@@ -31,6 +31,8 @@ REFUSED = {
     "ros-demo --policy missing": "missing is neither",
     "settings sacc": "did you mean 'sac'",
 }
+# One of each robot, with one object or two, and with a jointed one.
+TASKS = ("cube-lift", "drawer-open", "reach-dex", "pick-place-dex", "hand-over-dual")
 RUN_COMMANDS = """
 import contextlib, sys
 from manivid3d.cli import main
@@ -50,29 +52,34 @@ def test_missing_files_and_unknown_names_are_refused_before_the_heavy_imports(tm
         assert words in json.loads(line)["error"]
 
 
-def test_no_action_after_load_waits_for_a_kernel(tmp_path):
+def test_load_imports_no_simulator_and_no_later_action_waits_for_a_kernel(tmp_path):
     """The frames are replayed in a new process, where nothing else has loaded a kernel first."""
     from manivid3d_sim.gym_env import TaskEnv
 
-    for task, folder in shipped().items():
+    for task in TASKS:
         size, steps = ({"width": 640, "height": 480}, 12) if task == "cube-lift" else ({}, 2)
-        env = TaskEnv(task, "paper", "d435+room+clutter", policy=folder, **size)
+        env = TaskEnv(task, "paper", "d435+room+clutter", policy=shipped()[task], **size)
         rise = np.resize([0, 0, 0.3, 0, 1], env.action_space.shape)
         frames = [env.reset(seed=0)[0], *(env.step(rise)[0] for _ in range(steps))]
         np.savez(tmp_path / task, **{key: [obs[key] for obs in frames] for key in frames[0]})
     result = json.loads(subprocess.check_output([sys.executable, __file__, tmp_path]))
     assert result["late"] == []
-    assert result["acted"] > len(shipped())
+    assert result["acted"] > len(TASKS)
 
 
-def odd_frames(obs):
-    """The same view in other types and layouts, then frames that show little or nothing."""
+def other_types(obs):
+    """The same view in other types and layouts."""
     yield {name: np.broadcast_to(value, value.shape) for name, value in obs.items()}  # read-only
     yield {name: value.tolist() for name, value in obs.items()}
     yield {name: np.asfortranarray(value, np.float64) for name, value in obs.items()}
     yield {name: value.astype(np.float32) for name, value in obs.items()}
+    yield obs | {"depth": obs["depth"].astype(np.float16)}
+
+
+def odd_frames(obs):
+    """Frames that show little or nothing."""
     depth, noise = obs["depth"], np.random.default_rng(0).uniform(0.3, 1.9, (120, 160))
-    for other in (depth.astype(np.float16), depth[:, ::-1], noise, depth * 0 + 1, depth * np.nan):
+    for other in (depth[:, ::-1], noise, depth * 0 + 1, depth * np.nan):
         yield obs | {"depth": other}
     for other in (depth[240:241], depth[:, 320:321], depth[240:241, 320:321]):
         yield obs | {"depth": other}
@@ -87,18 +94,21 @@ def replay(folder):
         add_overload(kernel, result)
 
     Kernel.add_overload = note
-    for task in shipped():
+    for task in TASKS:
         agent, stored = manivid3d.load(task), dict(np.load(folder / f"{task}.npz"))
         added.clear()
+        assert not {"manivid3d_sim", "mujoco", "rclpy"} & set(sys.modules)
         frames = [dict(zip(stored, row, strict=True)) for row in zip(*stored.values(), strict=True)]
         for obs in frames:
             agent.act(obs)
             acted += not agent.holding
-        for obs in odd_frames(frames[0]) if task == "cube-lift" else ():
-            agent.reset()
-            agent.act(obs)
-        agent.reset()
-        agent.targets(frames[0])
+        agent.targets(frames[-1])
+        if task == "cube-lift":
+            for obs in other_types(frames[-1]):
+                agent.act(obs)
+            for obs in odd_frames(frames[0]):
+                agent.reset()
+                agent.act(obs)
         late += added
     return {"late": late, "acted": acted}
 

@@ -2,6 +2,7 @@
 
 import ipaddress
 import json
+import re
 import secrets
 import socket
 import tempfile
@@ -79,18 +80,25 @@ def test_a_local_sweep_reports_a_failed_run_and_keeps_the_other(tmp_path, monkey
     with claim(tmp_path):
         bad.mkdir(parents=True)
         (bad / "checkpoint.safetensors").write_bytes(b"damaged")
-    collect = cluster.Cluster.collect
+    collect, refusals = cluster.Cluster.collect, []
 
     def watched(self):
         if ended := collect(self):
             assert_offline()
+        if ended and not self.running and not refusals:  # The idle worker saves starting another.
+            unmounted = self._ticket | {"out": str(tmp_path / "unmounted")}
+            with pytest.raises(InputError) as refusal:
+                cluster.Cluster(self._ray, unmounted).check_machines()
+            refusals.append(str(refusal.value))
         return ended
 
+    monkeypatch.setattr(cluster, "cores", lambda: 1)
     monkeypatch.setattr(cluster.Cluster, "collect", watched)
     command = ["sweep", "cube-lift", "--out", str(tmp_path), "--episodes", "2"]
     command += ["--set", "steps=40", "--set", "worlds=4", "--set", "scene=clean"]
     ran = CliRunner().invoke(app, [*command, "--seeds", "0,1"], catch_exceptions=False)
     assert ran.exit_code == 1
+    assert re.search(r"does not share .* mounts at the same path", refusals[0])
     assert "(1 of 2)" in ran.stdout
     assert "failed: cube-lift, default, seed 1: cannot read" in ran.stdout
     finished, failed = SWEEP.read_json(tmp_path / "results.json")["runs"]
@@ -118,16 +126,6 @@ def two_nodes():
             yield nodes
         finally:
             nodes.shutdown()
-
-
-def test_a_cluster_that_does_not_share_the_folder_is_refused(two_nodes, tmp_path):
-    with claim(tmp_path) as ticket:
-        as_workers_see_it = {**ticket, "out": str(tmp_path / "unmounted")}
-        with (
-            cluster.connect(two_nodes.address, as_workers_see_it) as joined,
-            pytest.raises(InputError, match=r"does not share .* mounts at the same path"),
-        ):
-            joined.check_machines()
 
 
 def test_a_job_that_fits_no_machine_is_refused(two_nodes, tmp_path):

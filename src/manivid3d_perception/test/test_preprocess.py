@@ -75,7 +75,8 @@ def test_shortcuts_keep_coverage_on_simulated_frames(simulated):
 
 
 def test_shortcuts_keep_coverage_on_real_frames(real):
-    ratios = {name: max(coverage(cloud, [1024])) for name, cloud in real.items()}
+    names = MUG, "depth_0.png", "depth_04.png"  # One of each camera, since Open3D takes seconds.
+    ratios = {name: max(coverage(real[name], [1024])) for name in names}
     assert max(ratios.values()) <= 1.25, ratios
 
 

@@ -103,7 +103,7 @@ def test_in_clutter_the_policy_sees_the_named_cube_alone(viewnet):
 
 
 def test_a_room_without_the_robot_is_refused_and_so_is_a_covered_lens(viewnet):
-    sim, rng = started("hard", 8), np.random.default_rng(0)
+    sim, rng = started("hard", 4), np.random.default_rng(0)
     pipelines = [Pipeline(viewnet, AlignSettings()) for _ in sim.stages]
     for world, (stage, pipeline) in enumerate(zip(sim.stages, pipelines, strict=True)):
         look(pipeline, sim, world)

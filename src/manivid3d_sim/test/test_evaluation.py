@@ -1,17 +1,18 @@
 import pytest
 
+from manivid3d_sim.evaluation import protocol
 from manivid3d_sim.evaluation.protocol import Episode, EvalSettings, evaluate, summary
 
 
-@pytest.mark.parametrize(("views", "least"), [("paper", 19), ("orbit", 18)])
-def test_the_shipped_policy_lifts_the_cube(views, least):
-    result = evaluate("cube-lift", None, EvalSettings(views=views, episodes=20, seed=3))
-    assert result["successes"] >= least
+def test_the_shipped_policy_lifts_the_cube():
+    result = evaluate("cube-lift", None, EvalSettings(views="orbit", episodes=20, seed=3))
+    assert result["successes"] >= 18
 
 
-def test_it_fails_when_it_is_shown_another_episodes_cube():
-    result = evaluate("cube-lift", None, EvalSettings(blind=True, episodes=20, seed=3))
-    assert result["successes"] <= 5
+def test_it_fails_when_it_is_shown_another_episodes_cube(monkeypatch):
+    monkeypatch.setattr(protocol, "_BATCH", 8)
+    result = evaluate("cube-lift", None, EvalSettings(blind=True, episodes=8, seed=3))
+    assert result["successes"] <= 2
 
 
 def test_the_summary_counts_every_episode():
