@@ -17,6 +17,7 @@ import numpy as np
 import torch
 from diagnostic_msgs.msg import DiagnosticArray
 from manivid3d_msgs.action import RunTask
+from manivid3d_msgs.msg import AlignedCloud
 from rclpy.action import ActionClient
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CameraInfo, Image, JointState
@@ -59,6 +60,8 @@ class Rig:
         self.elapsed, self.offset = 0.0, 1000.0
         """The ROS clock shows their sum."""
         self.camera, self.readings, self.rival = "working", True, False
+        self.awaits_scenes = False
+        """Whether the clock waits for each frame's scene, also while the policy is idle."""
         self.arm, self.nodes, self.stand_in = "", {}, None
         self.reports = {}
         """By node: (when it came, message, values), oldest first."""
@@ -174,6 +177,11 @@ class Rig:
         self.run(seconds, 0.04)
         return np.ptp([joints for _, joints in self.path], axis=0).max() < 1e-4
 
+    def pixel(self, point):
+        """Where the camera shows a point of the base frame."""
+        u, v, depth = self._lens @ np.linalg.solve(self._pose, (*point, 1))[:3]
+        return [u / depth, v / depth]
+
     def press(self, pressed):
         self._button.publish(Bool(data=pressed))
 
@@ -200,6 +208,7 @@ class Rig:
             self._infos.publish(self._info)
             self._frames.publish(depth_to_image(self._picture(), header))
             if not self.paced:
+                self._wait(lambda: self._heard("aligned"), 5 * self.awaits_scenes)
                 self._wait(lambda: self._heard("joint_command"), patience)
 
     def run(self, seconds, patience=0.5):
@@ -296,16 +305,17 @@ class Rig:
         self._recent = deque([(self.elapsed, self.joints)], maxlen=3)
 
     def _connect(self, node):
-        def note(topic):
+        def note(topic, kind=JointState):
             def receive(message):
                 stamp = wire.stamp_to_seconds(message.header.stamp)
                 self._stamps[topic] = stamp
 
-            node.create_subscription(JointState, topic, receive, 10)
+            node.create_subscription(kind, topic, receive, 10)
 
         if not self.paced:
             for topic in ("commanded/joint_states", "joint_states", "joint_command"):
                 note(topic)
+            note("aligned", AlignedCloud)
         node.create_subscription(DiagnosticArray, "/diagnostics", self._on_report, 100)
         node.create_subscription(JointState, "arm/joint_command", self._on_command, 100)
         self._clock = node.create_publisher(Clock, "/clock", 1)

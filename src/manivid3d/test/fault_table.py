@@ -13,6 +13,7 @@ STILL = 0.003
 """Radians, about a millimetre at the tool, within which the arm counts as at rest."""
 _WATCHED = 0.46
 _SILENCE = "no valid command"
+_NO_SCENE = "no fresh scene"
 
 
 @dataclass(frozen=True)
@@ -37,13 +38,13 @@ def _setting(name, faulty, sound):
 
 def _camera(how, said):
     return Fault(
-        f"camera {how}", *_setting("camera", how, "working"), _SILENCE, {"preprocess": said}
+        f"camera {how}", *_setting("camera", how, "working"), _NO_SCENE, {"preprocess": said}
     )
 
 
-def _killed(name, others):
+def _killed(name, others, reason=_NO_SCENE):
     strike, mend = lambda rig: rig.kill(name), lambda rig: rig.start(name)
-    return Fault(f"{name} killed", strike, mend, _SILENCE, others)
+    return Fault(f"{name} killed", strike, mend, reason, others)
 
 
 def _jump(way, seconds):
@@ -90,7 +91,7 @@ _GENERAL = [
     _camera("covered", "is it covered?"),
     _killed("preprocess", {"align": "waiting for /rig/preprocessed"}),
     _killed("align", {"policy": "waiting for /rig/aligned"}),
-    _killed("policy", {}),
+    _killed("policy", {}, _SILENCE),
     Fault("joint states stop", *_setting("readings", False, True), "no fresh joint state"),
     _jump("forward", 500),
     _jump("back", -500),

@@ -31,7 +31,7 @@ class Cell:
         bundle = Manifest(
             agent="", task=task.name, robot=task.robot, joints=[], settings=settings, provenance={}
         )
-        own = DriverSettings.of_bundle(bundle, task.name)
+        own = DriverSettings.of_bundle(bundle, task.name).updated({"blind": True})
         self.driver = Driver(self, sim.robot, own, lambda: self.now)
         self.driver.enable(blind=True)
 

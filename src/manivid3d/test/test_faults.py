@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +15,15 @@ sys.path.append(str(Path(__file__).parent))
 
 from fault_rig import CUBE, NAMESPACE, Rig
 from fault_table import TESTED, failings, trial
+from geometry_msgs.msg import Point, PointStamped, TransformStamped
+from manivid3d_msgs.msg import AlignedCloud
+from std_msgs.msg import Header
+from tf2_msgs.msg import TFMessage
 
 from manivid3d.nodes.remote import remote
 from manivid3d_core.bundles import Manifest, locate
 from manivid3d_core.errors import ManividError
+from manivid3d_core.ros import messages, qos
 from manivid3d_description.model import find_robot
 from manivid3d_motion.actions import ControlSettings, ToolControl
 
@@ -29,11 +35,9 @@ def rig(ros, tmp_path_factory):
     assert "Traceback" not in rig.logs()
 
 
-def test_an_operator_enables_homes_runs_cancels_and_stops(rig):
-    rig.use("topic")
-    rig.until(lambda: rig.state and rig.idle(), "the nodes", 0.05)
-    assert rig.sent == []
-
+@contextmanager
+def operating(rig):
+    """`manivid3d arm`, and a function that carries out one of its orders while the clock runs."""
     with remote(NAMESPACE, moves=False) as arm, ThreadPoolExecutor(1) as operator:
 
         def do(order, *arguments, meanwhile=lambda: None):
@@ -41,6 +45,21 @@ def test_an_operator_enables_homes_runs_cancels_and_stops(rig):
             rig.until(lambda: meanwhile() or done.done(), order.__name__, 0.05)
             return done.result()
 
+        rig.until(lambda: rig.latest("align")[1] == "running", "a scene", 0.05)
+        rig.awaits_scenes = True
+        try:
+            rig.run(0.2, 0.05)
+            yield arm, do
+        finally:
+            rig.awaits_scenes = False
+
+
+def test_an_operator_enables_homes_runs_cancels_and_stops(rig):
+    rig.use("topic")
+    rig.until(lambda: rig.state and rig.idle(), "the nodes", 0.05)
+    assert rig.sent == []
+
+    with operating(rig) as (arm, do):
         with pytest.raises(ManividError, match="disabled"):
             do(arm.run, 1)
         rig.send_goal()
@@ -95,6 +114,41 @@ def under_way(rig):
     rig.use("topic")
     rig.rewind()
     rig.resume()
+
+
+def test_a_goal_that_names_no_object_moves_nothing_and_a_click_waits_for_a_goal(rig):
+    under_way(rig)  # so that scenes for an earlier goal are at hand
+    rig.call("disable")
+    rig.until(lambda: rig.idle() and rig.speed < 1e-4, "a rest", 0.04)
+    assert rig.call("enable").success
+    node, frames = rig.link.node, []
+    heard = node.create_subscription(AlignedCloud, "aligned", frames.append, 1)
+    clicks = node.create_publisher(PointStamped, "clicked_point", 1)
+    base_from_map = [[0, -1, 0, 1], [1, 0, 0, 0], [0, 0, 1, -0.7], [0, 0, 0, 1]]
+    link = TransformStamped(header=Header(frame_id="map"), child_frame_id="base_link")
+    link.transform = messages.matrix_to_transform(np.linalg.inv(base_from_map))
+    static = node.create_publisher(TFMessage, "/tf_static", qos.LATCHED)
+    static.publish(TFMessage(transforms=[link]))
+
+    with operating(rig) as (arm, do):
+        sent = len(rig.sent)
+        for objects, why in [
+            (([300, 20],), "outside the 240x240 image"),
+            ((rig.pixel((0, 0, 0.05)),), "on the robot"),
+            ((rig.pixel((0.3, 0.2, 0)),), "on the bare table"),
+            (([], [0.39, 0.05, 0.04]), "takes no place"),
+        ]:
+            with pytest.raises(ManividError, match=why):
+                do(arm.run, 1, *objects)
+        clicks.publish(PointStamped(header=link.header, point=Point(x=0.05, y=0.61, z=0.74)))
+        rig.until(lambda: len(frames[-1].choice.pick) == 3, "the click", 0.05)
+        clicked = frames[-1].choice
+        assert list(clicked.pick) == pytest.approx([0.39, 0.05, 0.04])
+        rig.run(0.2, 0.05)
+        assert len(rig.sent) == sent
+        assert do(arm.run, 0.3)["steps"] > 0
+        assert frames[-1].choice == clicked and len(rig.sent) > sent
+    node.destroy_subscription(heard)
 
 
 def waits_for_a_person(rig):

@@ -42,7 +42,7 @@ def server(monkeypatch, tmp_path):
 class Bench:
     def __init__(self, server, kind, **settings):
         self.server, self.now, self.read = server, 100.0, 0.0
-        settings = AirbotSettings(arm=kind, **settings)
+        settings = AirbotSettings(arm=kind, blind=True, **settings)
         self.arm = arms.open_arm(ROBOT, settings, lambda: self.now)
         self.driver = Driver(self.arm, ROBOT, settings, lambda: self.now)
         self.arm.listen(self.observe)

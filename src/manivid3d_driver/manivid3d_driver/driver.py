@@ -13,14 +13,17 @@ from manivid3d_description.model import Robot
 from manivid3d_driver.arm import Arm, ArmError, ArmState
 from manivid3d_driver.commanders import Commanders
 from manivid3d_driver.fingers import resumed, squeezing, unmoved
+from manivid3d_driver.home_motion import HomeMotion
 from manivid3d_driver.homing import Homing
 from manivid3d_driver.interlock import RestartInterlock
 from manivid3d_driver.own_motion import LET_GO, OwnMotion
 from manivid3d_driver.readings import CLOCK_SKEW, Readings
 from manivid3d_driver.settings import DriverSettings
+from manivid3d_driver.sight import Sight
 from manivid3d_driver.tracking import Tracking
 from manivid3d_motion.actions import OPEN, SHUT
 from manivid3d_motion.guard import MotionGuard
+from manivid3d_motion.surroundings import Surroundings
 
 LONGEST_STEP = 0.05
 """Seconds of motion in one command, however late its tick."""
@@ -28,11 +31,13 @@ SETTLING = 0.5
 """Seconds for which commands are refused after the clock has jumped under a moving arm."""
 _RETREAT_PACE = 0.5  # the share of the speed limits at which a blocked arm backs off
 _AT_STOP = 0.01  # radians by which an arm that rests at a joint's stop may read beyond its range
+_STANDING = 0.01  # radians or metres within which a target asks the arm to stay where it is
 _SEVERAL_COMMANDERS = "more than one node is sending commands"
 _WAITS = (
     "it waits for a person: `manivid3d arm run` starts the task, "
     "and `manivid3d arm resume` follows a commander of your own"
 )
+_NO_SCENE = "no command has arrived since the scene was lost"
 _BACKED_OFF = "; the arm was pressing on something, and has backed off"
 
 
@@ -46,7 +51,7 @@ class State(StrEnum):
 
 
 class Driver:
-    """Feed it with `observe` and `command`, and call `tick` at the settings' rate.
+    """Feed it with `observe`, `see` and `command`, and call `tick` at the settings' rate.
 
     To hold, it brakes and then falls silent, so an arm that something else moves in the meantime,
     such as a simulator between episodes, is not dragged back. What it refuses raises `InputError`.
@@ -56,7 +61,8 @@ class Driver:
         self, arm: Arm, robot: Robot, settings: DriverSettings, clock: Callable[[], float]
     ) -> None:
         self.robot = robot
-        self.guard = MotionGuard(robot, settings.guard)
+        self.sight = Sight(robot, settings)
+        self.guard = MotionGuard(robot, settings.guard, scene=self.sight.guard)
         self.state = State.DISABLED
         self.target: Array | None = None
         """Where the arm is going, if anywhere."""
@@ -88,7 +94,12 @@ class Driver:
             return None
         fault = self._readings.fault(self._clock())
         if self.state is State.HOLDING:
-            return (fault or self._reason) + (f"; {_WAITS}" if self._interrupted else "")
+            reasons = (
+                fault or self._reason,
+                self.sight.fault(self._time),
+                _WAITS * self._interrupted,
+            )
+            return "; ".join(filter(None, reasons))
         return f"{self._reason}; {fault}" if fault else self._reason
 
     @property
@@ -105,6 +116,11 @@ class Driver:
 
     def observe(self, state: ArmState) -> None:
         self._readings.latest = state
+
+    def see(self, captured: float, surroundings: Surroundings, joints: Array) -> None:
+        """Take the scene of the frame that was captured at that time, with the joints then."""
+        age = self._read_clock() - captured
+        self.sight.see(self._time, age, surroundings, joints)
 
     def enable(self, blind: bool = False) -> None:
         """Take control, which moves nothing. With `blind`, do not wait for the arm's readings.
@@ -157,13 +173,18 @@ class Driver:
         self.state, self._reason = State.DISABLED, "the driver is disabled"
         self._settle()
 
-    def home(self) -> None:
-        """Go slowly to the start pose, by a way that is checked first, and drop nothing."""
+    def home(self, blind: bool = False) -> None:
+        """Go slowly to the start pose, round what is in the way, and drop nothing.
+
+        With `blind`, go even without a fresh scene.
+        """
         self._refuse_unless_ready(self._read_clock())
         self._refuse_if_moving()
+        if not blind and (fault := self.sight.fault(self._time)):
+            raise InputError(fault)
         start = self._start(self._fingers_at(SHUT))  # a grip lasts until the way says otherwise
-        way = self._homing.way(start)
-        own_motion = OwnMotion(self._grips, way, "going to the start pose", "at the start pose")
+        own_motion = HomeMotion(self._grips, self._homing, self.sight.guard, start)
+        own_motion.needs_scene = not blind
         # If a task that carries nothing has gripped something, that thing is fixed, like a knob,
         # and is safe to let go. A thing that was gripped before our commands could be anything.
         measured, last = self._readings.positions, self.guard.commands[0]
@@ -238,9 +259,13 @@ class Driver:
         if self.waiting:
             self._interrupted = True
             raise InputError(_WAITS)
+        target = self._in_range(target)
+        if (fault := self.sight.fault(self._time)) and self._would_move(target):
+            self._hold(_NO_SCENE)
+            raise InputError(fault)
         self._interlock.extend(self._time)
         self._captured, self._received, self._gripped_by_command = captured, self._time, True
-        self._go(State.FOLLOWING, self._in_range(target))
+        self._go(State.FOLLOWING, target)
 
     def tick(self) -> None:
         """Check the arm and the deadlines, and take one step."""
@@ -260,6 +285,7 @@ class Driver:
             self._step(1 / self._settings.rate)
             self._poll()
         self._settle()
+        self._homing.close()
         self._arm.close()
 
     def _poll(self) -> None:
@@ -286,8 +312,28 @@ class Driver:
             self._hold(f"no command has arrived since this fault: {fault}")
         elif self.state is State.FOLLOWING and self._time - self._received > timeout - 1e-6:
             self._hold(f"no valid command for {timeout} s")
+        self._check_sight()
         self._interrupted |= not waited and self._interlock.engaged(self._time)
         return now
+
+    def _check_sight(self) -> None:
+        """A commander's next target may end a hold. `home` has none, so it waits for a moment."""
+        if self.state is State.FOLLOWING and self.target is not None:
+            if self._is_blinded() and self._would_move(self.target):
+                self._hold(_NO_SCENE)
+        elif self._is_blinded() and self.sight.unseen(self._time) > self._max_hold:
+            self._hold("the scene was lost on the way to the start pose")
+        self.sight.forget_if_stale(self._time)
+
+    def _is_blinded(self) -> bool:
+        """Whether the present work needs a scene, and there is no fresh one."""
+        homing = self.state is State.HOMING and self.own_motion and self.own_motion.needs_scene
+        return bool((homing or self.state is State.FOLLOWING) and self.sight.fault(self._time))
+
+    def _would_move(self, target: Array) -> bool:
+        """A commander that cannot see may go on asking the arm to stay where it is."""
+        here = self.guard.commands[0] if self._driving else self._readings.positions
+        return bool(np.abs(target - here)[~self._grips.mask].max() > _STANDING)
 
     def _after_jump(self, reason: str) -> None:
         if self._driving:
@@ -344,7 +390,13 @@ class Driver:
             return
         guard, target = self.guard, self.target
         own_motion = self.own_motion if self.state is State.HOMING else None
-        if target is None or (own_motion and own_motion.pausing):
+        home = own_motion if isinstance(own_motion, HomeMotion) else None
+        # Opening the fingers and backing off undo a contact, so no scene may prevent them.
+        guarded = self.state is State.FOLLOWING or home
+        guard.scene, blinded = self.sight.guard if guarded else None, self._is_blinded()
+        if home and target is not None and not blinded:
+            home.watch(self._time, guard.commands[0], target, guard.obstacle())
+        if target is None or blinded or (own_motion and own_motion.pausing):
             command = guard.brake(1, seconds)[0, 0]
         else:
             paces = {State.HOMING: self._settings.home_pace, State.FOLLOWING: 1.0}
@@ -357,10 +409,13 @@ class Driver:
             return
         if target is None:
             self._rest()
+        elif blinded:
+            return
         elif own_motion and own_motion.pausing:
             self._take_next_leg(own_motion)
         elif limit := guard.obstacle():
-            self._hold(f"the way is blocked by {limit}")
+            if not home:  # `home` looks for another way.
+                self._hold(f"the way is blocked by {limit}")
         elif np.allclose(command, guard.admitted(target), atol=1e-6):
             if own_motion:
                 self._take_next_leg(own_motion)

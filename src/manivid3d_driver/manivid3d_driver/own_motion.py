@@ -22,6 +22,8 @@ class OwnMotion:
         """Open the fingers where the way says so, whatever they hold."""
         self.ends_if_gripping = False
         """Go no farther with anything in the fingers, since it may be fixed, like a knob."""
+        self.needs_scene = False
+        """Move only while there is a fresh scene."""
         self._paused_at = math.inf
 
     @property

@@ -20,14 +20,16 @@ class DriverSettings(Settings):
     """A file from `calibrate --joint-offsets`. They are added to readings, taken from commands."""
     dry_run: bool = False
     """Read the arm and run the guard, but never take control or send anything."""
+    blind: bool = False
+    """Move without a fresh scene, and so into whatever is there. A fresh one is still obeyed."""
     rate: float = Field(100.0, ge=50, le=250)
     """Commands to the arm per second."""
     command_timeout: float = Field(0.2, gt=0, le=5)
-    """Seconds without a valid command before the arm brakes."""
+    """Seconds without a valid command, or without a scene, before the arm brakes."""
     arm_timeout: float = Field(0.15, gt=0, le=5)
     """Seconds without a reading from the arm before it brakes."""
     max_command_age: float = Field(0.3, gt=0, le=5)
-    """The most seconds from a frame's capture to its command's arrival."""
+    """The most seconds from a frame's capture to the arrival of its command, or of its scene."""
     max_hold: float = Field(1.0, gt=0, le=10)
     """Seconds without a valid command after which the arm waits for a person."""
     max_offset: float = Field(0.003, ge=0.001, le=0.1)

@@ -23,14 +23,17 @@ TICK, RAMP, CUBE = 0.01, 0.08, 0.02
 
 
 class Bench:
-    """The driver, and an arm that follows it exactly, except that a cube stops its fingers."""
+    """The driver, and an arm that follows it exactly, except that a cube stops its fingers.
+
+    It has no camera; test_scenes.py has the rules for those.
+    """
 
     trouble = ""
 
     def __init__(self, start=HOME, enabled=True, **changes):
         self.now, self.positions, self.sent = 100.0, start.copy(), []
         self.blocked = self.halted = self.controlled = False
-        own = DriverSettings().updated(changes)
+        own = DriverSettings(blind=True).updated(changes)
         self.driver = Driver(self, find_robot(own.robot), own, lambda: self.now)
         if enabled:
             self.run(TICK)

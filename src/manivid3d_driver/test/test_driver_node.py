@@ -92,6 +92,7 @@ def test_it_drives_another_arm_by_its_own_names_in_a_namespace(start_node, probe
         "__ns:=/left",
         use_sim_time=True,
         arm="topic",
+        blind=True,
         grip_current=4.0,  # another arm's, as a shared parameter file would hold
         **theirs,
     )
@@ -138,7 +139,12 @@ def test_offsets_are_added_to_readings_and_taken_from_commands(start_node, probe
     file, offsets = tmp_path / "arm.yaml", np.array([0, 0.12, -0.1, 0, 0, 0, 0])
     stored = {"robot": ROBOT.name, "joint_offsets": {"joint2": 0.12, "joint3": -0.1}}
     CALIBRATION.write_json(file, stored)
-    given = {"topic.joint_names": THEIRS, "topic.gripper_scale": 2.0, "joint_offsets": str(file)}
+    given = {
+        "blind": True,
+        "topic.joint_names": THEIRS,
+        "topic.gripper_scale": 2.0,
+        "joint_offsets": str(file),
+    }
     start_node(
         "manivid3d_driver", "driver", "-r", "__ns:=/left", use_sim_time=True, arm="topic", **given
     )

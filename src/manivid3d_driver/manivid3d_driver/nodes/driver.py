@@ -1,4 +1,4 @@
-"""The driver node: `joint_command` in, through the guard, to an arm; `joint_states` out."""
+"""The driver node: `joint_command` and `aligned` in; guarded motion and `joint_states` out."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from geometry_msgs.msg import Point, Pose, PoseStamped
+from manivid3d_msgs.msg import AlignedCloud
 from rclpy.clock import Clock
 from rclpy.clock_type import ClockType
 from rclpy.event_handler import SubscriptionEventCallbacks
@@ -22,12 +23,14 @@ from manivid3d_core.messages.applied_offsets import to_note
 from manivid3d_core.ros import messages, qos
 from manivid3d_core.ros.health import Health, cause
 from manivid3d_core.ros.main import run
+from manivid3d_core.warm_up import warm_up
 from manivid3d_description.kinematics import Kinematics
 from manivid3d_driver.arm import ArmState
 from manivid3d_driver.arms import open_arm
 from manivid3d_driver.arms.corrected import CorrectedArm
 from manivid3d_driver.driver import Driver, State
 from manivid3d_driver.nodes.configuration import configure
+from manivid3d_motion.surroundings import Surroundings
 
 _FLUSH = 0.05  # seconds in which the last command and report can leave the process
 _STOP_BUTTON_QOS = (
@@ -41,6 +44,7 @@ class DriverNode(Node):
     def __init__(self) -> None:
         super().__init__("driver")
         robot, settings = configure(self)
+        warm_up()  # The guard's and the planner's kernels must never compile under a moving arm.
         self._arm = open_arm(robot, settings, self._now, self)  # it may refuse our joint_states
         self._note = to_note(self._arm.offsets) if isinstance(self._arm, CorrectedArm) else ""
         self._states = self.create_publisher(JointState, "joint_states", qos.RECENT.depth)
@@ -52,6 +56,7 @@ class DriverNode(Node):
             "arm": settings.arm,
             "simulated": self._arm.simulated,
             "dry_run": settings.dry_run,
+            "blind": settings.blind,
             "rejected_commands": 0,
             "last_rejection": "",
         }
@@ -63,6 +68,8 @@ class DriverNode(Node):
         )
         self._target = self.create_publisher(PoseStamped, "commanded/target", qos.NEWEST_RELIABLE)
         self._arm.listen(self._on_state)
+        # This comes first, so that a scene is taken before the command that was made from it.
+        self.create_subscription(AlignedCloud, "aligned", self._on_scene, qos.NEWEST)
         # Commands are queued. If only the newest were kept, one node's could hide another's.
         with_info: Any = self._on_command  # rclpy's annotations omit that kind of callback
         self.create_subscription(JointState, "joint_command", with_info, qos.RECENT)
@@ -75,6 +82,7 @@ class DriverNode(Node):
         self._serve("disable", driver.disable)
         self._serve("resume", driver.resume)
         self._serve("home", driver.home)
+        self._serve("home_blind", lambda: driver.home(blind=True))
         self._serve("release", driver.release)
         self._serve("freedrive", driver.freedrive)
         self._serve("stop", lambda: driver.stop("emergency stop"))
@@ -131,6 +139,20 @@ class DriverNode(Node):
         if state.stamp != self._forwarded:
             self._forwarded, header = state.stamp, messages.make_header(state.stamp, self._note)
             self._states.publish(messages.vector_to_joints(state.positions, self._names, header))
+
+    def _on_scene(self, frame: AlignedCloud) -> None:
+        driver, base = self._driver, self._driver.robot.links[0].name
+        try:
+            if not frame.aligned:
+                raise InputError(f"alignment is refused: {frame.reason}")
+            # A publisher that leaves the surroundings out has not shown that the way is clear.
+            if (given := frame.surroundings.obstacles.header.frame_id) != base:
+                raise InputError(f"the obstacles' frame is {given!r}, not {base!r}")
+            seen = Surroundings(*wire.surroundings_to_points(frame.surroundings))
+            joints = wire.joints_to_vector(frame.joints, self._names)
+            driver.see(wire.stamp_to_seconds(frame.header.stamp), seen, joints)
+        except InputError as error:
+            driver.sight.miss(str(error))
 
     def _on_command(self, message: JointState, info: Mapping[str, Any]) -> None:
         number = info.get("publication_sequence_number")  # not every middleware has it

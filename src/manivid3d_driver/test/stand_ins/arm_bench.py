@@ -35,7 +35,7 @@ class Bench:
             self.node.set_parameters([Parameter("use_sim_time", value=True)])
             stand_in.attach(self.node, lambda: self.now, as_process=False)
         stand_in.place(START)
-        given = {"arm": stand_in.arm, **stand_in.parameters, **changes}
+        given = {"arm": stand_in.arm, "blind": True, **stand_in.parameters, **changes}
         settings = find_arm(stand_in.arm).Settings().updated(given)
         self.arm = open_arm(ROBOT, settings, lambda: self.now, self.node)
         self.driver = Driver(self.arm, ROBOT, settings, lambda: self.now)
