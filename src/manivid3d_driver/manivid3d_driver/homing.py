@@ -3,7 +3,6 @@
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
-from manivid3d_motion.planning.route import route
 
 from manivid3d_core.arrays import Array, checked
 from manivid3d_core.errors import InputError
@@ -12,6 +11,7 @@ from manivid3d_driver.settings import DriverSettings
 from manivid3d_motion.actions import ControlSettings, ToolControl, ToolState
 from manivid3d_motion.guard import MotionGuard
 from manivid3d_motion.limits import MotionLimiter
+from manivid3d_motion.planning.route import route
 from manivid3d_motion.scene_guard import SceneGuard, shared_model
 from manivid3d_motion.surroundings import Surroundings
 

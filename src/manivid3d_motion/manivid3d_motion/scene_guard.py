@@ -23,7 +23,7 @@ _WIDER = (
 
 
 @lru_cache(maxsize=16)
-def _shared_model(robot: Robot, limits: GuardSettings | None) -> CollisionModel:
+def shared_model(robot: Robot, limits: GuardSettings | None) -> CollisionModel:
     """It takes seconds to make from a maker's meshes, so a process makes it once."""
     return CollisionModel(robot, limits, loadable=True)
 
@@ -41,7 +41,7 @@ class SceneGuard:
         self.robot, self.settings = robot, settings
         self.clearance = max(settings.clearance, _LEAST_CLEARANCE)
         """Metres that the robot and its loads keep from the points of the surroundings."""
-        self._model = _shared_model(robot, None)
+        self._model = shared_model(robot, None)
         self._hands, self._grips = self._model.hands, Grips(robot)
         self.see(Surroundings(), np.array(robot.home))
 
@@ -91,7 +91,7 @@ class SceneGuard:
         lenient: bool = False,
     ) -> CollisionChecker:
         """A new checker of the surroundings, which keeps `margin` metres more from them."""
-        model, clearance = _shared_model(self.robot, limits), self.clearance + margin
+        model, clearance = shared_model(self.robot, limits), self.clearance + margin
         return self._checker(
             self.surroundings, self._readings, model, clearance, hands_touch, lenient
         )
