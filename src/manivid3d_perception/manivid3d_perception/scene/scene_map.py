@@ -27,6 +27,7 @@ from manivid3d_perception.preprocess import Preprocessed
 from manivid3d_perception.scene import view as views
 from manivid3d_perception.scene.cuts import cut
 from manivid3d_perception.scene.segments import LABELS, STRAY, Segments, segment
+from manivid3d_perception.scene.shadow import Shadow
 from manivid3d_perception.scene.space import FreeSpace
 from manivid3d_perception.scene.tracks import Loads, Track
 from manivid3d_perception.scene.view import Reach, View, Viewer
@@ -42,6 +43,7 @@ OBSTACLE_RADIUS = math.sqrt(3) * OBSTACLE_CELL / 2
 _BEYOND_LINKS = 0.1  # metres by which the hand and its load may reach past the last link's origin
 _POSTURES = 512  # that are tried to find the reach
 _MEMORY_CELL = 0.004  # metres; one hidden point is kept for each such cell
+_GUESS_CELL = 0.006  # the same for guesses
 _MOVED = 0.3  # the share of an object's points whose places must be empty, for it to have moved
 _MIN_POINTS = 5  # of a hidden object, below which it has gone
 _FLEETING = 40  # points that a thing needs to be remembered, if only one frame has shown it
@@ -84,6 +86,7 @@ class SceneMap:
         self.table = table
         self._viewer = Viewer(np.mean(robot.workspace, axis=0), reach, table, tolerance)
         self._space, self._loads = FreeSpace(reach, table), Loads(robot)
+        self._shadow = Shadow()
         self._tracks: dict[int, Track] = {}  # by their labels, which are used again, unlike ids
         self._ids, self._turn, self._is_in_doubt = count(1), 0, False
         self.seconds = 0.0
@@ -96,6 +99,11 @@ class SceneMap:
     @property
     def objects(self) -> list[Track]:
         return [track for track in self._tracks.values() if track.count]
+
+    @property
+    def loads(self) -> list[Array]:
+        """What each gripper holds, as (N, 3) points in its tool's frame."""
+        return self._loads.shapes
 
     def points(self, track: Track) -> Array:
         """An object's points, about 5 mm apart: those in view, then those that are hidden."""
@@ -188,9 +196,22 @@ class SceneMap:
         self._measure()
         for label in moved:
             if track := self._tracks.get(label):
-                track.anchor = track.centre
+                track.anchor, track.beyond = track.centre, track.beyond[:, :0]
         self._follow_lost()
         self._space.update(view)
+        self._guess_beyond(surface)
+        self._loads.measure(self.points, self.view.support)
+
+    def _guess_beyond(self, surface: Surface) -> None:
+        """A guess stays until it is seen, so that an arm cannot creep up to it and into it."""
+        self._shadow.update(self.view)
+        shown = self._points[:3, : len(self._pixels)]
+        places, starts = self._shadow.beyond(self._pixels, shown, surface)
+        for label, track in self._tracks.items():
+            xyz = np.hstack([track.beyond, places.compress(self._labels[starts] == label, axis=1)])
+            if xyz.size:
+                unseen = self.view.judge(xyz)[0] >= views.BEHIND_ROBOT
+                track.beyond = xyz.compress(unseen & _first_in_cell(xyz, _GUESS_CELL), axis=1)
 
     def _label(self, track: Track) -> int:
         return next((label for label, own in self._tracks.items() if own is track), STRAY)

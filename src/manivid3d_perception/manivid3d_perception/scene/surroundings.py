@@ -12,7 +12,6 @@ from manivid3d_core.arrays import Array
 from manivid3d_core.compute import finite_kernel
 from manivid3d_core.kernels.allocation import empty, zeros
 from manivid3d_core.kernels.signatures import Floats2D, Vector
-from manivid3d_core.transforms import apply, invert
 from manivid3d_motion.surroundings import Surroundings
 from manivid3d_perception.scene.scene_map import SceneMap
 from manivid3d_perception.scene.tracks import Track
@@ -20,7 +19,7 @@ from manivid3d_perception.scene.view import BEHIND_ROBOT
 
 _SPACING = 0.007  # metres between the points of a hidden side
 _DEEPEST = 0.12  # metres; a wider thing is deeper than this only if it is seen to be
-_MOST_CELLS = 96  # along either side of a thing; a larger thing gets larger cells
+_MOST_CELLS = 40  # along either side of a thing; a larger thing gets larger cells
 _FEWEST = 12  # points with which a thing gets hidden sides; fewer are often noise
 _NONE = np.float32(-1e3)  # metres; the height of an empty cell
 
@@ -29,26 +28,20 @@ def surroundings_of(scene: SceneMap, touchable: Collection[Track] = ()) -> Surro
     """Whatever a gripper holds is a load. Of the other objects, a hand may touch `touchable`."""
     eye, nothing = scene.view.base_from_camera[:3, 3].copy(), np.empty((3, 0), np.float32)
     seen, hidden, targets = [nothing], [nothing], [nothing]
-    loads = [nothing.T] * len(scene.base_from_tool)
     for track in scene.objects:
-        xyz = np.ascontiguousarray(scene.points(track).T)
         if track.arm is not None:
-            loads[track.arm] = _load(xyz.T, track.centre, scene.base_from_tool[track.arm])
-        elif track in touchable:
+            continue
+        xyz = np.ascontiguousarray(scene.points(track).T)
+        if track in touchable:
             targets.append(xyz)
-        else:
+        elif track.count < _FEWEST:
             seen.append(xyz)
-            if xyz.shape[1] >= _FEWEST:
-                hidden.append(_hidden_sides(xyz, eye, scene.view.support))
+        else:
+            seen.append(xyz := np.hstack([xyz, track.beyond]))
+            hidden.append(_hidden_sides(xyz, eye, scene.view.support))
     guessed = np.hstack(hidden)
     seen.append(guessed.compress(scene.view.judge(guessed)[0] >= BEHIND_ROBOT, axis=1))
-    return Surroundings(np.hstack(seen).T.copy(), np.hstack(targets).T.copy(), tuple(loads))
-
-
-def _load(points: Array, centre: Array, base_from_tool: Array) -> Array:
-    """(2 N, 3) in the tool's frame: the points, and the same turned half round the vertical."""
-    turned = points * (-1, -1, 1) + centre * (2, 2, 0)
-    return apply(invert(base_from_tool), np.vstack([points, turned])).astype(np.float32)
+    return Surroundings(np.hstack(seen).T.copy(), np.hstack(targets).T.copy(), tuple(scene.loads))
 
 
 @finite_kernel

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from manivid3d_core.arrays import Array
+from manivid3d_core.transforms import apply, invert
 from manivid3d_description.grips import Grips
 from manivid3d_description.model import Robot
 from manivid3d_perception.scene.objects import ObjectKind
@@ -27,6 +28,8 @@ _STALLED = 0.04  # the most that fingers which hold something close in one frame
 _THROUGH = 0.5  # the share of a load's least width below which fingers cannot be around it
 _OFF_CENTRE = 0.2  # the share of a load's width that may lie on one side of a grasp at its rim
 _HEADINGS = np.array([[np.cos(a), np.sin(a)] for a in np.arange(8) * np.pi / 8])
+_FOOT = 0.008  # metres over the table in which a thing cannot be told from it
+_NOTHING = np.empty((0, 3), np.float32)
 _SLACK = 0.01  # metres by which what is seen of a load may fall short of the fingers
 
 
@@ -48,6 +51,8 @@ class Track:
     """Its points, in view or remembered. With none, it has left the place where it was."""
     colour: Array = field(default_factory=lambda: np.zeros(3))
     """Its mean RGB, from 0 to 255; zeros without colour."""
+    beyond: Array = field(default_factory=lambda: np.empty((3, 0), np.float32))
+    """(3, N) places behind the robot that it may take up too."""
     size: float = 0.0
     """The diagonal of its box, at about its fullest."""
     was_uncovered: bool = False
@@ -116,6 +121,9 @@ class Loads:
         self._loads: list[Track | None] = [None] * len(robot.arms)
         self._gaps = [math.inf] * len(robot.arms)  # the narrowest since each load was taken
         self._base_from_tool: Array | None = None
+        self.shapes = [_NOTHING] * len(robot.arms)
+        """Each gripper's load as (N, 3) points in its tool's frame. The camera may have lost it."""
+        self._taken_at = [math.inf] * len(robot.arms)  # the gap at which each shape was measured
 
     def update(
         self,
@@ -129,6 +137,8 @@ class Loads:
         moves = []
         for arm, gap in enumerate(((self._grips.openings(joints) + 1) / 2).tolist()):
             load, metres = self._loads[arm], gap * self._widest[arm]
+            if abs(gap - self._taken_at[arm]) > _LET_GO:
+                self.shapes[arm] = _NOTHING
             grips = _SHUT < gap < min(_WIDE_OPEN, self._gaps[arm] + _LET_GO)
             if load and not (grips and load.arm == arm):
                 load.arm, load = None if load.arm == arm else load.arm, None
@@ -144,6 +154,24 @@ class Loads:
                     moves.append((load, self._base_from_tool[arm] @ np.linalg.inv(before[arm])))
             self._loads[arm], self._gaps[arm] = load, min(gap, self._gaps[arm]) if load else gap
         return moves
+
+    def measure(self, points_of: Callable[[Track], Array], support: Array) -> None:
+        """Take the `shapes` of the loads that the map still has, after it has taken in a frame."""
+        assert self._base_from_tool is not None
+        for arm, load in enumerate(self._loads):
+            if load and load.count and load.arm == arm:
+                whole = _completed(points_of(load), load.centre, support)
+                self.shapes[arm] = apply(invert(self._base_from_tool[arm]), whole).astype("f4")
+                self._taken_at[arm] = self._gaps[arm]
+
+
+def _completed(points: Array, centre: Array, support: Array) -> Array:
+    """(N, 3) points, the same turned half round the vertical, and the foot that the table hid."""
+    both = np.vstack([points, points * (-1, -1, 1) + centre * (2, 2, 0)])
+    heights = both @ support[:3] + support[3]
+    low = heights < heights.min() + _FOOT
+    drop = np.clip(heights.min(), 0, _FOOT)
+    return np.vstack([both, both[low] - (0, 0, drop)])
 
 
 def _surrounds(points: Array, tool: Array, gap: float) -> bool:

@@ -16,6 +16,8 @@ from manivid3d_core.kernels.signatures import Integers, Matrices, Matrix, Points
 MOST = 4096
 """The most points or rays among which the nearest is sought."""
 
+_STRIPS = 64
+
 
 def facing(
     points: Array, normals: Array, links: Array, camera_from_link: Array, fattening: float
@@ -65,15 +67,20 @@ def flattened(xyz: Points, distance: float, flatten: float) -> Array:
 def nearest(queries: Points, points: Points) -> Array:
     """The index of each query's nearest among up to `MOST` points.
 
-    The points move at every step, and for so few, trying all is quicker than building a tree.
+    The points move at every step, so a tree would not pay. They are only sorted into level strips.
+    The answer to the query before, which is usually a neighbour, says which strips can matter.
     """
     found, squares = empty(queries.shape[1], np.int64), empty(points.shape[1], np.float32)
-    xs, ys, zs = points[0], points[1], points[2]
+    (xs, ys, zs), order, starts, top, scale = _in_strips(points)
+    j = 0
     for i in range(len(found)):
         x, y, z = queries[0, i], queries[1, i], queries[2, i]
-        for j in range(len(xs)):
-            squares[j] = (xs[j] - x) ** 2 + (ys[j] - y) ** 2 + (zs[j] - z) ** 2
-        found[i] = _least(squares)
+        bound = np.sqrt((xs[j] - x) ** 2 + (ys[j] - y) ** 2 + (zs[j] - z) ** 2)
+        first, last = _strips_near(starts, (y - top) * scale, bound * scale)
+        for k in range(np.uint64(first), np.uint64(last)):
+            squares[k] = (xs[k] - x) ** 2 + (ys[k] - y) ** 2 + (zs[k] - z) ** 2
+        j = first + _least(squares[first:last])
+        found[i] = order[j]
     return found
 
 
@@ -121,20 +128,51 @@ def seen_through(model: Points, rays: Points, spacing: float, margin: float) -> 
     the (3, N) directions towards the nearest rays that did not pass.
     """
     gaps, gradients = zeros(model.shape[1], np.float64), zeros(model.shape, np.float64)
-    xs, ys, zs, squares = rays[0], rays[1], rays[2], empty(rays.shape[1], np.float32)
+    squares = empty(rays.shape[1], np.float32)
+    (xs, ys, zs), _, starts, top, scale = _in_strips(rays)
     for i in range(len(gaps) if len(xs) else 0):
         x, y, limit = model[0, i], model[1, i], model[2, i] + np.float32(margin)
-        for j in range(len(xs)):
-            squares[j] = (xs[j] - x) ** 2 + (ys[j] - y) ** 2
-        j = _least(squares)
-        if zs[j] > limit and squares[j] < spacing**2:
+        first, last = _strips_near(starts, (y - top) * scale, spacing * scale)
+        for k in range(np.uint64(first), np.uint64(last)):
+            squares[k] = (xs[k] - x) ** 2 + (ys[k] - y) ** 2
+        j = first + _least(squares[first:last])
+        if first < last and zs[j] > limit and squares[j] < spacing**2:
             for j in range(len(xs)):
-                squares[j] += np.float32(zs[j] > limit)
+                squares[j] = (xs[j] - x) ** 2 + (ys[j] - y) ** 2 + np.float32(zs[j] > limit)
             j = _least(squares)
             gap = np.sqrt(squares[j]) + 1e-9
             gaps[i] = max(gap - 0.5 * spacing, 0.0)
             gradients[0, i], gradients[1, i] = (xs[j] - x) / gap, (ys[j] - y) / gap
     return gaps, gradients
+
+
+@inlined
+def _in_strips(points: Array) -> tuple[tuple[Array, Array, Array], Array, Array, float, float]:
+    """The points sorted by y, their indices, each strip's start, the least y and strips a metre."""
+    count, top, bottom = points.shape[1], np.float32(1e9), np.float32(-1e9)
+    for k in range(count):
+        top, bottom = min(top, points[1, k]), max(bottom, points[1, k])
+    scale = (_STRIPS - 1) / max(bottom - top, 1e-6)
+    starts, order = zeros(_STRIPS + 2, np.int64), empty(count, np.int64)
+    for k in range(count):
+        starts[int((points[1, k] - top) * scale) + 2] += 1
+    for strip in range(2, len(starts)):
+        starts[strip] += starts[strip - 1]
+    ordered = empty((3, count), np.float32)
+    for k in range(count):
+        strip = int((points[1, k] - top) * scale) + 1
+        order[starts[strip]] = k
+        for axis in range(3):
+            ordered[axis, starts[strip]] = points[axis, k]
+        starts[strip] += 1
+    return (ordered[0], ordered[1], ordered[2]), order, starts, top, scale
+
+
+@inlined
+def _strips_near(starts: Array, at: float, reach: float) -> tuple[int, int]:
+    """The range of the sorted points that holds all within `reach` of `at`, both in strips."""
+    low, high = at - reach - 0.01, at + reach + 1.01  # Rounding must not lose a point.
+    return starts[int(min(max(low, 0), _STRIPS))], starts[int(min(max(high, 0), _STRIPS))]
 
 
 @inlined

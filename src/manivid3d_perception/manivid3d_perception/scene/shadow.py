@@ -1,0 +1,75 @@
+"""Guesses how things go on behind the robot, where the camera has never had a look.
+
+A hand that hides the neck of a bottle is just the one that will hit it. So a thing whose outline
+ends at the robot's is taken to reach farther, until a view shows otherwise.
+"""
+
+import math
+from collections import deque
+from dataclasses import replace
+
+import numpy as np
+
+from manivid3d_core.arrays import Array
+from manivid3d_description.surface import Surface
+from manivid3d_perception.scene.view import BEHIND_ROBOT, EMPTY, ROBOT, View
+
+_PLACES = 3  # of the camera, whose last views are kept
+_ELSEWHERE = 0.03  # metres from its earlier place at which a camera has a new one
+_STEPS = 0.007 * np.arange(1, 7, dtype=np.float32)  # metres by which a thing may go on
+_BORDER = 2  # pixels from the robot's outline within which a thing ends at it
+_MOST_SEEDS = 120  # points on that border from which things go on in one frame
+_OFF_ROBOT = 0.012  # metres around the robot where nothing is guessed, so that it can leave
+
+
+class Shadow:
+    """Follows one camera. Places are (3, N) float32 metres in the base frame."""
+
+    def __init__(self) -> None:
+        self._views: deque[View] = deque(maxlen=_PLACES)
+        self._eye = np.full(3, np.inf)
+
+    def update(self, view: View) -> None:
+        """Where the robot hides a pixel, keep what that pixel last showed."""
+        eye = view.base_from_camera[:3, 3]
+        is_same = not view.is_new and math.dist(eye, self._eye) < _ELSEWHERE
+        if is_same and self._views[-1].shows.shape == view.shows.shape:
+            earlier, hidden = self._views.pop(), np.flatnonzero(view.shows == ROBOT)
+            view = replace(view, layers=view.layers.copy(), shows=view.shows.copy())
+            view.layers[:, hidden] = earlier.layers.take(hidden, axis=1)
+            view.shows[hidden] = earlier.shows.take(hidden)
+        else:
+            self._eye = eye
+        self._views.append(view)
+
+    def beyond(self, pixels: Array, xyz: Array, robot: Surface) -> tuple[Array, Array]:
+        """Places where things may go on, and for each the index of the point that it starts from.
+
+        `pixels` are where the latest view shows the things' points `xyz`.
+        """
+        view = self._views[-1]
+        around = _BORDER * np.array([[-1], [1], [-view.width], [view.width]])
+        seeds = np.flatnonzero((view.shows.take(pixels + around, mode="clip") == ROBOT).any(0))
+        seeds = seeds[:: len(seeds) // _MOST_SEEDS + 1]
+        if not len(seeds):
+            return xyz[:, :0], seeds
+        x, y = xyz[:2, seeds] - view.base_from_camera[:2, 3:]
+        x, y, zero = *(np.array([x, y]) / (np.hypot(x, y) + 1e-9)), np.zeros(len(seeds))
+        # Up, away from the camera, and to its left and its right: (3, ways, seeds).
+        ways = np.array([[zero, x, -y, y], [zero, y, x, -x], [zero + 1, zero, zero, zero]])
+        grid = xyz[:, None, seeds, None] + ways[..., None].astype(np.float32) * _STEPS
+        places = grid.reshape(3, -1)
+        verdicts = view.judge(places)[0].reshape(grid.shape[1:])
+        possible = verdicts == BEHIND_ROBOT
+        some = np.flatnonzero(possible)
+        possible.flat[some] = self._may_be_taken(places.take(some, axis=1), robot)
+        # A thing ends at the first place that is known to be free.
+        ended = (verdicts == EMPTY) | (~possible & (verdicts == BEHIND_ROBOT))
+        kept = np.flatnonzero(possible & ~np.logical_or.accumulate(ended, axis=-1))
+        return places.take(kept, axis=1), seeds[kept // len(_STEPS) % len(seeds)]
+
+    def _may_be_taken(self, places: Array, robot: Surface) -> Array:
+        possible = robot.distances(places)[0] > _OFF_ROBOT
+        for view in list(self._views)[:-1]:
+            possible &= view.judge(places)[0] != EMPTY
+        return np.asarray(possible)
