@@ -181,6 +181,8 @@ class PointCloudAgent(BaseAgent):
             return ""
         hidden = None
         if fit := self._pipeline.aligner.fit:  # A node's agent does not know the camera.
+            if self._pipeline.map.view.is_new:
+                self._scout.look_again()
             hidden = behind_robot(self._pipeline.aligner.surface, fit, self._scout.places)
         return "" if self._scout.goes_on(tool, hidden) else self._scout.missing(objects)
 

@@ -4,9 +4,11 @@ import math
 from itertools import product
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.transforms import apply
+from manivid3d_description.render import render_depth
 from manivid3d_description.surface import Surface
 from manivid3d_perception.frames import columns
 from manivid3d_perception.pose.aligner import Alignment
@@ -25,6 +27,12 @@ _ON = 0.006  # metres within which a point lies on an object
 _CLEAR = 0.015  # metres, without noise, by which a thing must stand off the robot
 _SAMPLES = 400  # depths by which a moved camera is noticed before the object is found
 _SHIFTED = 0.04  # the median change in them, as a share, at which it has moved
+_AROUND = 0.7  # the share of its kind's width within which an object lies round the named point
+_EDGE = 0.03  # metres between neighbouring depths that show a thing's edge
+_LEVEL = 0.1  # the least sine of a ray's slope at which it says where on the table it ends
+_ALONG = 12  # places on a ray
+_INSIDE = 0.008  # metres by which a pixel must lie within the robot's outline, to be surely on it
+_HIDDEN = views.BEHIND_ROBOT, views.BEHIND_THING, views.NO_DEPTH
 _MISSING = 5  # frames for which the object may have left its place before that is a fault
 
 
@@ -35,6 +43,8 @@ class Choice:
         self.pointer, self._kind, self._points = pointer, kind, points
         self.at = pointer.at
         """Where the object is sought. A pixel becomes a point if the arm must first move aside."""
+        self._ray: Array | None = None
+        """(N, 3) places that such a pixel may mean, the nearest to the camera first."""
         self.track: Track | None = None
         self.tracks: list[Track] = []
         """That object with its parts; none while it is not in the map."""
@@ -68,11 +78,10 @@ class Choice:
         if self.is_refused:
             return
         if self.track is None:
-            found = (
-                self._at_point(scene)
-                if len(self.at) == 3
-                else self._at_pixel(scene, frame, alignment, robot)
-            )
+            if len(self.at) == 2:
+                found = self._at_pixel(scene, frame, alignment, robot)
+            else:
+                found = self._at_point(scene) if self._ray is None else self._on_ray(scene)
             if isinstance(found, Track):
                 self._take(found, scene)
             else:
@@ -80,6 +89,7 @@ class Choice:
                 self._looks = self._looks + 1 if found else 0
                 self.is_refused = self._looks >= _LOOKS
         if self.track:
+            self._shed_neighbours(self.track, scene)
             self.tracks = self._parts.of(self.track, scene)
             # A load that was let go may have fallen out of sight, as the task wants it to.
             there = self.track.count or self.track.was_held
@@ -94,6 +104,17 @@ class Choice:
                 return False
             self._waits_until = -math.inf
         return True
+
+    def _shed_neighbours(self, track: Track, scene: SceneMap) -> None:
+        """The map may take a small object and a thing beside it for one. The kind knows better."""
+        if not self._kind or self._kind.is_large or track.was_held or not track.count:
+            return
+        top = scene.table + self._kind.tallest(3 * scene.view.noise)
+        if track.anchor[2] < top and scene.size(track)[1] > track.widest + 3 * scene.view.noise:
+            offsets = (points := scene.points(track)) - track.anchor
+            others = (np.hypot(*offsets.T[:2]) > _AROUND * self._kind.width) | (points[:, 2] > top)
+            if others.any() and not others.all():
+                scene.split(track, others)
 
     def _refuse(self, reason: str) -> None:
         self.fault, self.is_refused = f"{self.pointer} {reason}", True
@@ -113,15 +134,24 @@ class Choice:
         around = np.array(list(product(*zip(np.floor(exact), np.ceil(exact), strict=True))), int)
         pixels = around[np.square(around - exact).sum(1).argsort()] @ (view.width, 1)
         tracks = {track.id: track for track in scene.objects}
+        shows, height = view.shows[pixels[0]], view.layers[views.HEIGHT, pixels[0]]
+        heading = view.base_from_camera[:3, :3] @ ray[0] / ray[0, 2]
         for pixel in pixels:
             if track := tracks.get(ids.flat[pixel]):
-                track.anchor = view.points[:3, np.searchsorted(view.things, pixel)]
+                anchor = view.points[:3, np.searchsorted(view.things, pixel)]
+                if self._may_peep(anchor, pixels, scene) and self._aim(heading, scene):
+                    return self._on_ray(scene)
+                track.anchor = anchor
                 return track
-        shows, height = view.shows[pixels[0]], view.layers[views.HEIGHT, pixels[0]]
         place = _beside_robot(self.at, frame, alignment, robot, view)
         if shows != views.BACKGROUND and place is not None:
             self.at = place
             return self._at_point(scene)
+        is_unclear = shows == views.BLANK or (
+            shows == views.ROBOT and not _is_on_robot(ray[0], view, robot)
+        )
+        if is_unclear and self._aim(heading, scene):
+            return self._on_ray(scene)
         if shows == views.BACKGROUND and self._kind and self._kind.is_large:
             # The bottom of a bowl, or the base of a laptop, may be lost in the table's noise.
             depth = view.layers[views.DEPTH, pixels[0]]
@@ -130,7 +160,7 @@ class Choice:
                 return track
         if shows == views.ROBOT:
             self._looks = _LOOKS
-            return "is on the robot, or too near its outline"
+            return "is on the robot"
         if shows == views.BLANK:
             return no_depth
         if shows >= views.THING:
@@ -138,6 +168,44 @@ class Choice:
         if abs(height) < _NEAR + 3 * view.layers[views.NOISE, pixels[0]]:
             return "is on the bare table, or on something too flat or too far away"
         return "is on something out of the robot's reach"
+
+    def _may_peep(self, anchor: Array, pixels: Array, scene: SceneMap) -> bool:
+        """Whether some `pixels` lie on the edge of a thing that is too tall to be the object."""
+        view = scene.view
+        if not self._kind or anchor[2] < scene.table + self._kind.tallest(3 * view.noise):
+            return False
+        around = pixels[:, None] + np.array([0, -1, 1, -view.width, view.width])
+        depths = view.layers[views.DEPTH].take(around, mode="clip")
+        return bool(np.ptp(depths) > _EDGE + 6 * view.noise)
+
+    def _aim(self, heading: Array, scene: SceneMap) -> bool:
+        """Keep the part of the pixel's ray in which the object can be, if there is such a part."""
+        if not self._kind or heading[2] > -_LEVEL * np.linalg.norm(heading):
+            return False
+        eye = scene.view.base_from_camera[:3, 3]
+        heights = scene.table + np.linspace(self._kind.high, _ON, _ALONG)
+        self._ray = eye + np.outer((heights - eye[2]) / heading[2], heading)
+        self.at = self._ray.mean(0)
+        return True
+
+    def _on_ray(self, scene: SceneMap) -> Track | str:
+        """The first thing of the right size that the ray meets; no reason while it is hidden."""
+        assert self._kind and self._ray is not None
+        met = []
+        for track in scene.objects:
+            near = any(track.encloses(place, _NEAR) for place in self._ray)
+            if near and self._kind.bounds(*scene.size(track)):
+                gaps = cdist(self._ray, scene.points(track)).min(1)
+                met += [(step, track) for step in np.flatnonzero(gaps < 2 * _ON)[:1]]
+        if met:
+            step, track = min(met, key=lambda pair: pair[0])
+            track.anchor = self._ray[step]
+            return track
+        verdicts, pixels = scene.view.judge(columns(self._ray))
+        is_sliver = (verdicts == views.SEEN) & (scene.view.shows[pixels] >= views.THING)
+        if (is_sliver | np.isin(verdicts, _HIDDEN)).any():
+            return ""
+        return "is beside the robot or has no depth, and no object has shown there"
 
     def _at_point(self, scene: SceneMap) -> Track | str:
         """The object, or why there is none; no reason while the point is hidden."""
@@ -147,7 +215,7 @@ class Choice:
             return track
         # A sliver of a thing, or a hole in the depths, may yet turn into the object.
         is_sliver = verdict == views.SEEN and view.shows[pixel] >= views.THING
-        if is_sliver or verdict in (views.BEHIND_ROBOT, views.BEHIND_THING, views.NO_DEPTH):
+        if is_sliver or verdict in _HIDDEN:
             return ""
         return f"has no object in view within {100 * _NEAR:g} cm; give metres in the base frame"
 
@@ -202,6 +270,14 @@ def _beside_robot(
     clear = robot.distances(columns(places))[0] > _CLEAR + 3 * view.noise
     clear &= places @ view.support[:3] + view.support[3] > _ON
     return np.median(places[clear], axis=0) if clear.sum() > len(places) / 2 else None
+
+
+def _is_on_robot(ray: Array, view: views.View, robot: Surface) -> bool:
+    """Whether the robot's model fills all of a small window around a (3,) ray in optical axes."""
+    focal, (x, y) = view.distance / _INSIDE, ray[:2] / ray[2]
+    lens = np.array([[focal, 0, 1 - focal * x], [0, focal, 1 - focal * y], [0, 0, 1]])
+    window = np.empty((3, 3), np.float32)
+    return bool(render_depth(robot.solids, view.base_from_camera, lens, window).all())
 
 
 def _has_shifted(first: Array, depths: Array) -> bool:

@@ -49,6 +49,7 @@ _MIN_POINTS = 5  # of a hidden object, below which it has gone
 _FLEETING = 40  # points that a thing needs to be remembered, if only one frame has shown it
 _CRUMB = 15  # points up to which a new surface within an object's box belongs to that object
 _BOX_MARGIN = 0.012  # metres around that box
+_COMPACT = 0.5  # metres across a box, beyond which it says little of where its object is
 _SKIN = 0.006  # metres past the tolerance within which a whole new surface is the robot's own
 _ARM_DEPTH = 0.12  # metres behind the robot's outline within which a point may be inside it
 _HANDLED = 0.04  # metres from a tool within which its hand may move a lid
@@ -165,6 +166,13 @@ class SceneMap:
         del self._tracks[label]
         piece.count = 0
         self._measure()
+
+    def split(self, track: Track, others: Array) -> None:
+        """Make a new object of those of an object's `points` that a mask picks."""
+        own = np.flatnonzero(self._labels == self._label(track))[others]
+        if label := self._start(self._points[:3].take(own, axis=1)):
+            self._labels[own], track.size = label, 0.0
+            self._measure()
 
     def update(
         self,
@@ -288,12 +296,20 @@ class SceneMap:
 
     def _owner(self, xyz: Array) -> int:
         """The label of the known object of which (3, N) new points show another side, or 0."""
-        middle, any_side = xyz.mean(1), self.view.is_new or xyz.shape[1] <= _CRUMB
+        middle, is_crumb = xyz.mean(1), xyz.shape[1] <= _CRUMB
+
+        def may_own(track: Track) -> bool:
+            if track.arm is not None:
+                return True
+            # The box of a wall that runs askew holds the whole table.
+            if not track.count or math.dist(*track.box.tolist()) > _COMPACT:
+                return False
+            return is_crumb or (self.view.is_new and track.born < self.seconds)
+
         owners = [
             (track.size, label)
             for label, track in self._tracks.items()
-            if (track.arm is not None or (any_side and track.count))
-            and track.encloses(middle, _BOX_MARGIN)
+            if track.encloses(middle, _BOX_MARGIN) and may_own(track)
         ]
         return min(owners, default=(0, 0))[1]
 
@@ -329,7 +345,9 @@ class SceneMap:
         track, other = self._tracks[label], self._tracks.get(int(found.partners[label]))
         if other and _may_be_one(track, other):
             both = (self._labels == label) | (self._labels == found.partners[label])
-            if cut(self._points.compress(both, axis=1), self.view, _LENIENT) is None:
+            points = self._points.compress(both, axis=1)
+            fits = _size(points, self.view.support)[1] < min(track.widest, other.widest)
+            if fits and cut(points, self.view, _LENIENT) is None:
                 self.join(*sorted([track, other], key=lambda t: (not t.is_chosen, t.id)))
                 return
         if track.arm is None and not track.is_jointed:

@@ -19,6 +19,7 @@ _SMALLER = 0.5  # the least factor on its size at which it is recognised farther
 _LARGER = 1.6  # and the greatest
 _OTHER_HUE = 0.12  # the distance in shares of red, green and blue at which it is another object
 _DISTINCT = 3  # frames in which an object must have stood alone and in full view
+_TOO_WIDE = 1.5  # the factor on a kind's width that noise cannot explain
 _FOLDING = 2.0  # the factor between a kind's two heights from which it has a lid
 # A gripper's gap is given as a share of its widest.
 _WIDE_OPEN = 0.93  # fingers that are wider hold nothing
@@ -28,6 +29,8 @@ _STALLED = 0.04  # the most that fingers which hold something close in one frame
 _THROUGH = 0.5  # the share of a load's least width below which fingers cannot be around it
 _OFF_CENTRE = 0.2  # the share of a load's width that may lie on one side of a grasp at its rim
 _HEADINGS = np.array([[np.cos(a), np.sin(a)] for a in np.arange(8) * np.pi / 8])
+_TOP = 85  # the percentile of a load's heights that stands for its top
+_ON_TOP = 0.009  # metres over that top beyond which a tool's fingers are not around it
 _FOOT = 0.008  # metres over the table in which a thing cannot be told from it
 _NOTHING = np.empty((0, 3), np.float32)
 _SLACK = 0.01  # metres by which what is seen of a load may fall short of the fingers
@@ -72,6 +75,8 @@ class Track:
     """It is a task's object, so it never takes another's id."""
     is_jointed: bool = False
     """It is known to have parts, so it is never cut."""
+    widest: float = math.inf
+    """Metres of width beyond which it must include a neighbour, as its kind is smaller."""
     folds_above: float = math.inf
     """Metres over the table; what is higher is a lid, which moves when a hand is at it."""
 
@@ -87,11 +92,13 @@ class Track:
     def choose(self, kind: ObjectKind | None) -> None:
         """Make it a task's object, of a kind if that is known."""
         self.is_chosen, self.is_jointed = True, bool(kind and kind.is_large)
+        self.widest = _TOO_WIDE * kind.width if kind and not kind.is_large else math.inf
         if kind and self.is_jointed and kind.high > _FOLDING * kind.low:
             self.folds_above = kind.low + _SLACK
 
     def release(self) -> None:
-        self.is_chosen, self.is_jointed, self.folds_above = False, False, math.inf
+        self.is_chosen = self.is_jointed = False
+        self.widest = self.folds_above = math.inf
 
     def measure(self, box: Array, colour: Array) -> None:
         self.box, self.colour = box, colour
@@ -185,4 +192,6 @@ def _surrounds(points: Array, tool: Array, gap: float) -> bool:
 def _fills(points: Array, tool: Array, gap: float) -> bool:
     """Whether (N, 3) points lie between fingers that are `gap` apart, and are as wide."""
     near = np.linalg.norm(points - tool, axis=1).min() < gap / 2 + _SLACK
-    return bool(near and np.ptp(points, axis=0)[:2].max() > gap - _SLACK)
+    # Fingers that have landed on top of a thing stall too.
+    is_around = tool[2] < np.percentile(points[:, 2], _TOP) + _ON_TOP
+    return bool(near and is_around and np.ptp(points, axis=0)[:2].max() > gap - _SLACK)

@@ -17,6 +17,7 @@ from manivid3d_policy.steering.sliding import slide
 _LOOK_EVERY = 3  # steps between two forecasts
 _PASSED = 1.0  # full actions from a route's state at which the tool heads for the next
 _OVER = 0.03  # metres aside from the end of its way within which the tool is over it
+_ASTRAY = 0.07  # metres aside from every object of the task, beyond which no way should end
 _HEADROOM = 0.015  # metres by which a route passes over the task's own objects
 _STUCK_SECONDS = 1.5  # for which a hindered tool may stay in one place
 _SAME_PLACE = 0.01  # metres
@@ -122,6 +123,8 @@ class Pilot:
             return
         end = ToolState(believed[-1].copy(), 0)
         end.opening = path.opening.max()
+        if self._strays(end):
+            return
         is_over = bool(np.linalg.norm((end.position - path.position[0])[:2]) < _OVER)
         approach = ways.approach(end.array, self.heading, keep=is_over)
         if approach is None or (is_over and approach.heading == self.heading):
@@ -129,6 +132,11 @@ class Pilot:
         route = ways.route(self._tool, approach.above, self._lowest_crossing(), self._rng)
         if route is not None:
             self._route, self.heading = route[1:], approach.heading
+
+    def _strays(self, end: ToolState) -> bool:
+        """Whether an empty hand's way ends far from all objects, as a confused actor's does."""
+        gaps = np.hypot(*(self._around.touchable - end.position).T[:2])
+        return len(gaps) > 0 and gaps.min() > _ASTRAY and not any(map(len, self._around.loads))
 
     def _lowest_crossing(self) -> float:
         """The tool's height at which its hand and its load pass over the task's own objects."""

@@ -61,6 +61,10 @@ class Scout:
         """(3, N): a grid over the workspace, at the height of the lowest object's top."""
         self._unseen = np.ones(x.shape, bool)
 
+    def look_again(self) -> None:
+        """The camera has moved, so the robot may hide other places now."""
+        self._unseen[:] = True
+
     def goes_on(self, tool: Array, hidden: Array | None) -> bool:
         """Whether another step of `scouting_action` may still uncover an object.
 

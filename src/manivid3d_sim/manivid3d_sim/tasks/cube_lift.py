@@ -48,7 +48,12 @@ class CubeLift(Task):
     settings = {"control.headings": shaping.SQUARE_HEADINGS}
     tuning = {
         "sac": {"steps": 80_000},
-        "distil": {"steps": 100_000, "teacher_share": 0.68, "student_steps_per_update": 2.0},
+        "distil": {
+            "steps": 100_000,
+            "teacher_share": 0.72,
+            "student_steps_per_update": 2.0,
+            "control.turn": shaping.QUICK_TURN,
+        },
     }
     finish = Finish(grip="holding", lifted=0.09)
 
@@ -81,7 +86,7 @@ class CubeLift(Task):
         cube = state.props["cube"]
         offset = cube.position - state.gripper.position
         around = self._grasped(state) | (shaping.length(offset) < _AROUND)
-        return np.asarray(0.625 * ~around * shaping.skimming(cube, offset, state.gripper.yaw))
+        return np.asarray(0.625 * ~around * shaping.hasty(cube, offset, state.gripper))
 
     def critic_state(self, state: State) -> Array:
         cube = state.props["cube"]

@@ -68,7 +68,15 @@ class PickPlace(Task):
         "align.reach": 0.08,
         "align.points": 24,
     }
-    tuning = {"distil": {"steps": 200_000, "teacher_share": 0.75, "wander": 0.08}}
+    tuning = {
+        "distil": {
+            "steps": 200_000,
+            "teacher_share": 0.8,
+            "wander": 0.08,
+            "student_steps_per_update": 2.0,
+            "control.turn": shaping.QUICK_TURN,
+        }
+    }
     finish = Finish(target=1, grip="released", moved=0.05, aside=0.07, above=(0.02, 1))
     slack = 0.008
     """Metres off centre at which this gripper can still come down around the cube."""
@@ -118,7 +126,7 @@ class PickPlace(Task):
     def risk(self, state: State) -> Array:
         (cube, _), offset = state.props.values(), self._offset(state)
         there = self._grasped(state) | self._over(state) | (shaping.length(offset) < 0.018)
-        return np.asarray(self.caution * ~there * shaping.skimming(cube, offset, state.gripper.yaw))
+        return np.asarray(self.caution * ~there * shaping.hasty(cube, offset, state.gripper))
 
     def critic_state(self, state: State) -> Array:
         cube, vessel = state.props.values()

@@ -13,6 +13,8 @@ ANY_HEADING = (0.4, -0.4, 0.8, -0.8, 1.2, -1.2, 1.57, -1.57)
 """`control.headings` for a task in which the hand's yaw does not matter."""
 SQUARE_HEADINGS = (0.25, -0.25, 1.32, -1.32, 1.57, -1.57, 1.82, -1.82)
 """The same for grasping a cube: by its other faces too, and a little askew, which turns it."""
+QUICK_TURN = 0.3
+"""A `control.turn` with which the hand takes such a heading in under a second."""
 
 
 def aside(offset: Array) -> Array:
@@ -83,6 +85,14 @@ def skimming(cube: PropState, offset: Array, yaw: Array) -> Array:
     turned = (1 - misalignment(cube, yaw).real) / 2  # A turned cube is wider between the fingers.
     funnel = np.clip(6 * (aside(offset) + 0.006 * turned - 0.008), 0, 0.06)
     return np.asarray(np.clip((funnel + offset[:, 2]) / 0.03, 0, 1))
+
+
+def hasty(cube: PropState, offset: Array, gripper: ToolState) -> Array:
+    """(B,), from 0 to 2: `skimming`, and fingers that close before they are around the cube.
+
+    A hand that closes on its way down lands on the cube whenever the guard slows it.
+    """
+    return np.asarray(skimming(cube, offset, gripper.yaw) + (1 - gripper.opening.clip(0, 1)))
 
 
 def offset_features(offset: Array) -> Array:
