@@ -190,10 +190,9 @@ class Bench:
     """Without `guarded`, the motion guard keeps only its limits of speed, table and workspace."""
 
     def __init__(self, robot_model: Path | None, guarded: bool) -> None:
-        bundle = open_bundle(locate("cube-lift"))
-        settings, control, task = bundle.settings, bundle.settings.control, find_task("cube-lift")
-        # The audit would double the time. It only corrects or refuses frames, so it hides no touch.
-        self.pipeline = Pipeline(bundle.viewnet, settings.align, settings.preprocess, checks=False)
+        bundle, task = open_bundle(locate("cube-lift")), find_task("cube-lift")
+        control = task.control
+        self.pipeline = Pipeline(bundle.viewnet, bundle.settings.align, bundle.settings.preprocess)
         options: dict[str, Any] = {"threads": 1, "robot_model": robot_model, "strict": True}
         self.sim = BatchSim(task, 1, "orbit", control, scene="hard", **options)
         self.scene = SceneGuard(self.sim.robot, control.guard) if guarded else None

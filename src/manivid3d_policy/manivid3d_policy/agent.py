@@ -132,16 +132,17 @@ class PointCloudAgent(BaseAgent):
             return detour
         return self._pilot.follow(self._choose(seen[0][0], seen[1][0]))
 
-    def _forecast(self, tool: Array, previous: Array) -> Array:
+    def _forecast(self, surroundings: Surroundings, tool: Array, previous: Array) -> Array:
         """The actor's way from a tool state that it is told, with what it holds coming along."""
         start, gripping = ToolState(tool, 0).position, bool(self.supervisor.gripping(tool)[0])
-        held = gripping * np.array([k.carried for k in self.bundle.settings.align.sought] or [True])
+        carried = np.array([kind.carried for kind in self.bundle.settings.align.sought] or [True])
 
         def actor(state: Array, before: Array) -> Array:
-            carried = np.outer(held, ToolState(state, 0).position - start)
-            return self._choose(*self.observer.imagine(state, before, carried))
+            shifts = np.outer(gripping * carried, ToolState(state, 0).position - start)
+            return self._choose(*self.observer.imagine(state, before, shifts))
 
-        return forecast(actor, self.control, tool, previous, gripping)
+        solid = surroundings.touchable[: 0 if carried.any() else None]
+        return forecast(actor, self.control, tool, previous, gripping, solid)
 
     @property
     def must_scout(self) -> bool:

@@ -43,7 +43,9 @@ def play(cans, sees=True, **control):
     while not (sim.success[0] or sim.out_of_time[0]):
         tool, joints = sim.state.tool[0], sim.state.joints[0]
         pilot.see(Surroundings(points[: sees * len(points)]), tool, joints, action)
-        wanted = pilot.detour(lambda *told: forecast(actor, sim.control, *told, False))
+        wanted = pilot.detour(
+            lambda _, *told: forecast(actor, sim.control, *told, False, np.empty((0, 3)))
+        )
         if wanted is None:
             wanted = pilot.follow(actor(*pilot.believed(tool, action)))
         if (action := pilot.amended(wanted)) is None:

@@ -79,6 +79,8 @@ class SceneMap:
 
     view: View
     """The latest, which also gives the `support`."""
+    robot: Surface
+    """As that view shows it."""
 
     def __init__(
         self, robot: Robot, table: float = 0.0, tolerance: float = 0.008, reach: Reach | None = None
@@ -186,6 +188,7 @@ class SceneMap:
         self.seconds, self._latest = seen.seconds, (seen.segmented, fit, correction)
         view = self._viewer.look(seen.segmented, seen.colour, fit, correction, surface.solids)
         self.view, self.base_from_tool = view, surface.base_from_link[self._tools]
+        self.robot = surface
         self._carry(surface, joints)
         verdicts, pixels = view.judge(self._points[:3])
         if self._is_in_doubt and (verdicts == views.EMPTY).sum() > (verdicts == views.SEEN).sum():

@@ -16,7 +16,8 @@ from manivid3d_perception.scene.view import BEHIND_ROBOT, EMPTY, ROBOT, View
 
 _PLACES = 3  # of the camera, whose last views are kept
 _ELSEWHERE = 0.03  # metres from its earlier place at which a camera has a new one
-_STEPS = 0.007 * np.arange(1, 7, dtype=np.float32)  # metres by which a thing may go on
+_STEPS = 0.007 * np.arange(1, 8, dtype=np.float32)  # metres by which a thing may go on
+_UPWARDS = 1.7  # the factor on those for going up, as things are often taller than they are wide
 _BORDER = 2  # pixels from the robot's outline within which a thing ends at it
 _MOST_SEEDS = 120  # points on that border from which things go on in one frame
 _OFF_ROBOT = 0.012  # metres around the robot where nothing is guessed, so that it can leave
@@ -56,7 +57,7 @@ class Shadow:
         x, y = xyz[:2, seeds] - view.base_from_camera[:2, 3:]
         x, y, zero = *(np.array([x, y]) / (np.hypot(x, y) + 1e-9)), np.zeros(len(seeds))
         # Up, away from the camera, and to its left and its right: (3, ways, seeds).
-        ways = np.array([[zero, x, -y, y], [zero, y, x, -x], [zero + 1, zero, zero, zero]])
+        ways = np.array([[zero, x, -y, y], [zero, y, x, -x], [zero + _UPWARDS, zero, zero, zero]])
         grid = xyz[:, None, seeds, None] + ways[..., None].astype(np.float32) * _STEPS
         places = grid.reshape(3, -1)
         verdicts = view.judge(places)[0].reshape(grid.shape[1:])

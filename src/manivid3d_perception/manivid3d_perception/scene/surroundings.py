@@ -7,11 +7,14 @@ wide. That fits what is round or square, and errs on the safe side for a slab th
 from collections.abc import Collection
 
 import numpy as np
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.compute import finite_kernel
 from manivid3d_core.kernels.allocation import empty, zeros
 from manivid3d_core.kernels.signatures import Floats2D, Vector
+from manivid3d_description.surface import Surface
 from manivid3d_motion.surroundings import Surroundings
 from manivid3d_perception.scene.scene_map import SceneMap
 from manivid3d_perception.scene.tracks import Track
@@ -21,6 +24,15 @@ _SPACING = 0.007  # metres between the points of a hidden side
 _DEEPEST = 0.12  # metres; a wider thing is deeper than this only if it is seen to be
 _MOST_CELLS = 40  # along either side of a thing; a larger thing gets larger cells
 _FEWEST = 12  # points with which a thing gets hidden sides; fewer are often noise
+_TOUCHING = 0.002  # metres from the robot within which nothing can be
+_WRONG = 0.025  # metres from the robot within which a guess that touches it is dropped
+_UNNOTICED = 7.0  # deviations of the table's height, up to which some of a thing may be missed
+_GRID = 0.01  # metres between the points of that floor
+_PATCH = _GRID * np.mgrid[-12:13, -12:13].reshape(2, -1).T  # more than a hand crosses in a frame
+_LOW_HAND = 0.2  # metres over the table beyond which a tool cannot reach that floor in a frame
+_ROOM = 0.06  # metres around the task's objects that the floor leaves to the fingers
+_OUTLINE = 48  # points of those objects from which that is measured
+_LOW = 0.06  # metres over the table; a few points that are higher may be a cable on the robot
 _NONE = np.float32(-1e3)  # metres; the height of an empty cell
 
 
@@ -34,14 +46,53 @@ def surroundings_of(scene: SceneMap, touchable: Collection[Track] = ()) -> Surro
         xyz = np.ascontiguousarray(scene.points(track).T)
         if track in touchable:
             targets.append(xyz)
-        elif track.count < _FEWEST:
+        elif track.count < _FEWEST and not _is_sliver(track, scene.table):
             seen.append(xyz)
         else:
             seen.append(xyz := np.hstack([xyz, track.beyond]))
             hidden.append(_hidden_sides(xyz, eye, scene.view.support))
-    guessed = np.hstack(hidden)
-    seen.append(guessed.compress(scene.view.judge(guessed)[0] >= BEHIND_ROBOT, axis=1))
-    return Surroundings(np.hstack(seen).T.copy(), np.hstack(targets).T.copy(), tuple(scene.loads))
+    guessed, own = np.hstack(hidden), np.hstack(targets)
+    guessed = guessed.compress(scene.view.judge(guessed)[0] >= BEHIND_ROBOT, axis=1)
+    seen += [_off_robot(guessed, scene.robot), _noise_floor(scene, own)]
+    return Surroundings(np.hstack(seen).T.copy(), own.T.copy(), tuple(scene.loads))
+
+
+def _is_sliver(track: Track, table: float) -> bool:
+    """Whether a few points may be the edge of a thing that stands behind the robot."""
+    return bool(track.beyond.size and track.born < track.seen and track.box[0, 2] < table + _LOW)
+
+
+def _off_robot(guessed: Array, robot: Surface) -> Array:
+    """A guess that runs through the robot is wrong there, and would lock it in."""
+    low, high = robot.bounds[:, :, None] + np.array([-_WRONG, _WRONG])[:, None, None]
+    near = np.flatnonzero(((low < guessed) & (guessed < high)).all(0))
+    xyz = guessed.take(near, axis=1)
+    gaps = robot.distances(xyz)[0]
+    if not (inside := gaps < _TOUCHING).any():
+        return guessed
+    close = np.flatnonzero(gaps < _WRONG)
+    apart = KDTree(xyz.T[inside]).query(xyz.T[close], distance_upper_bound=2 * _WRONG)[0]
+    return np.delete(guessed, near[close[np.isfinite(apart)]], axis=1)
+
+
+def _noise_floor(scene: SceneMap, targets: Array) -> Array:
+    """(3, N) points under each empty hand, as high as a thing that the table's noise could hide.
+
+    There are none around the task's (3, M) `targets`, since the fingers must get down there.
+    """
+    view, patches = scene.view, [np.empty((3, 0), np.float32)]
+    for tool, load in zip(scene.base_from_tool[:, :3, 3], scene.loads, strict=True):
+        ray = view.base_from_camera[:3, 3] - (*tool[:2], scene.table)
+        distance = float(np.linalg.norm(ray))
+        height = _UNNOTICED * view.noise_at(distance) * ray[2] / distance - _GRID / 2
+        if height > _GRID / 2 and tool[2] - scene.table < _LOW_HAND and not len(load):
+            xy = _PATCH + _GRID * np.round(tool[:2] / _GRID)
+            if targets.size:
+                some = targets[:2, :: targets.shape[1] // _OUTLINE + 1].T
+                xy = xy[cdist(xy, some).min(1) > _ROOM]
+            z = height - (xy @ view.support[:2] + view.support[3]) / view.support[2]
+            patches.append(np.vstack([xy.T, z]).astype(np.float32))
+    return np.hstack(patches)
 
 
 @finite_kernel

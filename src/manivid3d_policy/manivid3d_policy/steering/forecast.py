@@ -14,15 +14,17 @@ _HORIZON = 24  # steps, in which a tool crosses its workspace
 _FOLLOWS = 0.35  # the share of each of its last two actions by which an arm moves in a step
 _FINGERS = 0.35  # the most that an opening changes in a step
 _GRIPS = 0.5  # the change of opening at which the hand has begun to grasp or to let go
+_TIP = 0.01  # metres aside within which a point above the tool means that the tool has met it
 _ARRIVED = 0.002  # metres; a tool that moves less in two steps has arrived
 
 
 def forecast(
-    actor: Actor, control: ToolControl, tool: Array, previous: Array, gripping: bool
+    actor: Actor, control: ToolControl, tool: Array, previous: Array, gripping: bool, fixed: Array
 ) -> Array:
-    """(N, 5) tool states from `tool` on, until the tool rests, grasps or lets go.
+    """(N, 5) tool states from `tool` on, until the tool rests, grasps, lets go or presses.
 
-    What comes after that depends on contact, of which this knows nothing.
+    What comes after that depends on contact, of which this knows nothing. `fixed` has the (M, 3)
+    points of the objects that the tool may press on.
     """
     yaw = control.settings.max_yaw
     low, high = np.column_stack([control.boxes[0], (-yaw, yaw)])
@@ -39,6 +41,8 @@ def forecast(
         after.opening = max(float(after.opening), first if gripping else -1)
         path, previous = [*path, after], asked.array
         rests = len(path) > 2 and np.linalg.norm(after.position - path[-3].position) < _ARRIVED
-        if rests or abs(after.opening - first) > _GRIPS:
+        offsets = fixed - after.position
+        presses = ((np.hypot(*offsets.T[:2]) < _TIP) & (offsets[:, 2] > 0)).any()
+        if rests or presses or abs(after.opening - first) > _GRIPS:
             break
     return np.array([state.array for state in path])

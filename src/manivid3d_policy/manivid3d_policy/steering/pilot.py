@@ -75,10 +75,10 @@ class Pilot:
         self._turns, asked.turn = asked.turn.copy(), asked.turn.clip(*room).clip(-1, 1)
         return asked.array
 
-    def detour(self, forecast: Callable[[Array, Array], Array]) -> Array | None:
+    def detour(self, forecast: Callable[[Surroundings, Array, Array], Array]) -> Array | None:
         """A single arm's action along a detour, or None if the actor is to drive.
 
-        `forecast` gives the actor's (N, 5) way from a tool state and a previous action.
+        `forecast` gives the actor's (N, 5) way, from a tool state and a previous action.
         """
         tool, ways = self._tool, Detours(self._control, self._guard, self._joints)
         if len(self._route) and not ways.stays_open(self._route):
@@ -87,7 +87,7 @@ class Pilot:
             self._steps_to_look -= 1
             if self._steps_to_look < 0:
                 self._steps_to_look = _LOOK_EVERY - 1
-                self._look_ahead(ways, forecast(*self._told))
+                self._look_ahead(ways, forecast(self._around, *self._told))
         gaps = np.abs(ToolState(self._route - tool, 0).pose / ways.full_motion).max(1)
         self._route = self._route[np.flatnonzero(gaps < _PASSED).max(initial=-1) + 1 :]
         if not len(self._route):
