@@ -25,6 +25,7 @@ from manivid3d_policy.bundle import AnyBundle, Bundle, load_agent
 from manivid3d_policy.networks.numpy_actor import NumpyActor
 from manivid3d_policy.observation import Observer
 from manivid3d_policy.steering.forecast import forecast
+from manivid3d_policy.steering.landing import Landing
 from manivid3d_policy.steering.pilot import Pilot
 from manivid3d_policy.supervision.probing import UNCONFIRMED, Probe
 from manivid3d_policy.supervision.scouting import Reach, Scout, scouting_action
@@ -50,6 +51,8 @@ class PointCloudAgent(BaseAgent):
         # Only an actor with no memory, which sees no arm, can be asked what it would do elsewhere.
         plain = self._numpy_actor is not None and type(self.observer) is Observer
         self._foresees = plain and len(bundle.robot.arms) == 1 and not settings.control.joints
+        grasps = settings.finish.grip != "any" and bool(self._kinds) and self._kinds[0].carried
+        self._pinches = self._foresees and grasps and self.control.grips.mask.sum() == 1
         self._camera_health = CameraHealth(settings.preprocess.max_depth)
         self.provisional = False
         """That of the frame which `decide` gets next; while it is true, the arm only probes."""
@@ -74,6 +77,9 @@ class PointCloudAgent(BaseAgent):
         self._scout = Scout(boxes, self._kinds, table, self.rate)
         self._reach = Reach(boxes, self._kinds, self.rate)
         self._probe = Probe(self.control)
+        self._landing = (
+            Landing(self.control, self._pilot.depth, self._kinds[0]) if self._pinches else None
+        )
         self.percept: Percept | None = None
         """Of the latest frame."""
 
@@ -130,9 +136,14 @@ class PointCloudAgent(BaseAgent):
             return self.control.from_tool_action(scouting, joints)
         if self._foresees and (detour := self._pilot.detour(self._forecast)) is not None:
             return detour
-        return self._pilot.follow(self._choose(seen[0][0], seen[1][0]))
+        action = self._pilot.follow(self._choose(seen[0][0], seen[1][0]))
+        if self._landing is None:
+            return action
+        points = self.observer.memory.scene(0).objects[0]
+        is_empty = not any(map(len, self._pilot.surroundings.loads))
+        return self._landing.amended(action, tool, previous, points[: None if is_empty else 0])
 
-    def _forecast(self, surroundings: Surroundings, tool: Array, previous: Array) -> Array:
+    def _forecast(self, tool: Array, previous: Array) -> Array:
         """The actor's way from a tool state that it is told, with what it holds coming along."""
         start, gripping = ToolState(tool, 0).position, bool(self.supervisor.gripping(tool)[0])
         carried = np.array([kind.carried for kind in self.bundle.settings.align.sought] or [True])
@@ -141,7 +152,7 @@ class PointCloudAgent(BaseAgent):
             shifts = np.outer(gripping * carried, ToolState(state, 0).position - start)
             return self._choose(*self.observer.imagine(state, before, shifts))
 
-        solid = surroundings.touchable[: 0 if carried.any() else None]
+        solid = self._pilot.surroundings.touchable[: 0 if carried.any() else None]
         return forecast(actor, self.control, tool, previous, gripping, solid)
 
     @property

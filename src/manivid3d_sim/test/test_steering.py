@@ -44,7 +44,7 @@ def play(cans, sees=True, **control):
         tool, joints = sim.state.tool[0], sim.state.joints[0]
         pilot.see(Surroundings(points[: sees * len(points)]), tool, joints, action)
         wanted = pilot.detour(
-            lambda _, *told: forecast(actor, sim.control, *told, False, np.empty((0, 3)))
+            lambda *told: forecast(actor, sim.control, *told, False, np.empty((0, 3)))
         )
         if wanted is None:
             wanted = pilot.follow(actor(*pilot.believed(tool, action)))

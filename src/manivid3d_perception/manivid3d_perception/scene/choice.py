@@ -22,6 +22,7 @@ from manivid3d_perception.scene.tracks import Track
 
 _LOOKS = 8  # frames in which a low object may yet rise out of the noise, or a hole may close
 _GLIMPSE = 0.8  # seconds for which a policy waits for a fuller first view of a covered object
+_FULL = 0.6  # the share of the policy's number of points that such a view must have
 _NEAR = 0.02  # metres from a named point within which its object must be
 _ON = 0.006  # metres within which a point lies on an object
 _CLEAR = 0.015  # metres, without noise, by which a thing must stand off the robot
@@ -100,7 +101,10 @@ class Choice:
     def is_worth_showing(self, scene: SceneMap) -> bool:
         """With no points, the agent scouts, which uncovers an object that the arm half hides."""
         if self.track and scene.seconds < self._waits_until:
-            if self.track.is_covered and sum(part.count for part in self.tracks) < self._points:
+            if (
+                self.track.is_covered
+                and sum(part.count for part in self.tracks) < _FULL * self._points
+            ):
                 return False
             self._waits_until = -math.inf
         return True

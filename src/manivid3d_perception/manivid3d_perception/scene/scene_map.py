@@ -61,6 +61,7 @@ _LOST = 2.0  # seconds for which an object that has left its place may turn up e
 _ABOVE_TOP = 0.12  # the share of an object's points that may lie above its measured top
 _LEVEL = 0.002  # metres to which that top is measured
 _LEVELS = 1024  # of which there are so many
+_FOOT = 0.006  # metres over the table at which the points of a standing thing begin
 _BLANK = 3.0  # seconds after which an object has gone, if its place gives no depth at all
 
 
@@ -232,9 +233,16 @@ class SceneMap:
         tracks = self._tracks.values()
         for load, motion in self._loads.update(surface.base_from_link, joints, tracks, self.points):
             own = np.flatnonzero(self._labels == self._label(load))
+            # Fingers that sink while they shut slide down a thing that stands on the table.
+            motion[2, 3] = max(motion[2, 3], self._least_rise(load, motion))
             self._points[:3, own] = moved_by(motion, self._points[:3].take(own, axis=1))
             load.anchor = motion[:3] @ (*load.centre, 1)
             load.box = load.box + (load.anchor - load.centre)
+
+    def _least_rise(self, load: Track, motion: Array) -> float:
+        """The upward part of a (4, 4) motion with which a load would come down on the table."""
+        turned = motion[2, :3] @ load.centre - load.centre[2]
+        return float(min(self.table + _FOOT - load.box[0, 2], 0) - turned)
 
     def _still_hidden(
         self, verdicts: Array, pixels: Array, found: Segments, surface: Surface

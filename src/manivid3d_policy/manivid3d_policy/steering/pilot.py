@@ -28,7 +28,8 @@ class Pilot:
 
     def __init__(self, robot: Robot, control: ToolControl) -> None:
         self._control, self._guard = control, SceneGuard(robot, control.settings.guard)
-        self._depth = float(hand_depths(robot)[0])
+        self.depth = float(hand_depths(robot)[0])
+        """Metres from the first tool down to its fingertips."""
         self.reset()
 
     def reset(self) -> None:
@@ -56,12 +57,8 @@ class Pilot:
 
     def see(self, surroundings: Surroundings, tool: Array, joints: Array, previous: Array) -> None:
         """Begin a step."""
-        self._around, self._tool, self._joints, self._previous = (
-            surroundings,
-            tool,
-            joints,
-            previous,
-        )
+        self.surroundings = surroundings
+        self._tool, self._joints, self._previous = tool, joints, previous
         self._told, self._turns = self.believed(tool, previous), None
         self._guard.see(surroundings, joints)
 
@@ -75,7 +72,7 @@ class Pilot:
         self._turns, asked.turn = asked.turn.copy(), asked.turn.clip(*room).clip(-1, 1)
         return asked.array
 
-    def detour(self, forecast: Callable[[Surroundings, Array, Array], Array]) -> Array | None:
+    def detour(self, forecast: Callable[[Array, Array], Array]) -> Array | None:
         """A single arm's action along a detour, or None if the actor is to drive.
 
         `forecast` gives the actor's (N, 5) way, from a tool state and a previous action.
@@ -83,11 +80,11 @@ class Pilot:
         tool, ways = self._tool, Detours(self._control, self._guard, self._joints)
         if len(self._route) and not ways.stays_open(self._route):
             self._route, self._steps_to_look = self._route[:0], 0
-        if not len(self._route) and len(self._around.obstacles):
+        if not len(self._route) and len(self.surroundings.obstacles):
             self._steps_to_look -= 1
             if self._steps_to_look < 0:
                 self._steps_to_look = _LOOK_EVERY - 1
-                self._look_ahead(ways, forecast(self._around, *self._told))
+                self._look_ahead(ways, forecast(*self._told))
         gaps = np.abs(ToolState(self._route - tool, 0).pose / ways.full_motion).max(1)
         self._route = self._route[np.flatnonzero(gaps < _PASSED).max(initial=-1) + 1 :]
         if not len(self._route):
@@ -135,10 +132,10 @@ class Pilot:
 
     def _strays(self, end: ToolState) -> bool:
         """Whether an empty hand's way ends far from all objects, as a confused actor's does."""
-        gaps = np.hypot(*(self._around.touchable - end.position).T[:2])
-        return len(gaps) > 0 and gaps.min() > _ASTRAY and not any(map(len, self._around.loads))
+        gaps = np.hypot(*(self.surroundings.touchable - end.position).T[:2])
+        return len(gaps) > 0 and gaps.min() > _ASTRAY and not any(map(len, self.surroundings.loads))
 
     def _lowest_crossing(self) -> float:
         """The tool's height at which its hand and its load pass over the task's own objects."""
-        below = max([self._depth, *(load[:, 2].max(initial=0) for load in self._around.loads)])
-        return float(self._around.touchable[:, 2].max(initial=-np.inf) + below + _HEADROOM)
+        below = max([self.depth, *(load[:, 2].max(initial=0) for load in self.surroundings.loads)])
+        return float(self.surroundings.touchable[:, 2].max(initial=-np.inf) + below + _HEADROOM)
