@@ -35,7 +35,7 @@ def record(folder: Path) -> None:
     import manivid3d
     from manivid3d_sim.gym_env import TaskEnv
 
-    env = TaskEnv("cube-lift", "paper", SCENE, policy="cube-lift", width=640, height=480)
+    env = TaskEnv("cube-lift", "paper", SCENE, width=640, height=480)
     agent = manivid3d.load("cube-lift")
     for seed in range(EPISODES):
         frames, over = [env.reset(seed=seed)[0]], False

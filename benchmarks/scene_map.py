@@ -126,7 +126,8 @@ def measure(camera: str, gap: float, seeds: range = range(SCENES)) -> dict[str, 
     for seed in seeds:
         names: dict[int, int] = {}
         for moment, truth in episode(camera, gap, seed):
-            ids, obstacles = moment.scene.ids().ravel(), moment.scene.obstacles()
+            ids, tracks = moment.scene.ids().ravel(), moment.scene.objects
+            obstacles = np.vstack([moment.scene.points(track) for track in tracks])
             ghosts = int((moment.truth(obstacles.T)[0] > GHOST).sum())
             sums.update(frames=1, haunted=int(ghosts > 0), ghosts=ghosts, points=len(obstacles))
             for index in np.flatnonzero(np.bincount(truth + 1)[1:] >= SHOWN):

@@ -177,6 +177,8 @@ class MotionGuard:
         targets = self.admitted(targets)
         out = np.empty((len(targets), ticks, len(self.lower)))
         if self.scene and pace > 0:
+            if ticks > 1 and self._all_at_once(self.scene, targets, float(seconds), pace, out):
+                return out
             for tick in range(ticks):
                 out[0, tick] = self._step_in(self.scene, targets, float(seconds), float(pace))
         else:
@@ -188,14 +190,35 @@ class MotionGuard:
         """As `plan`, but every arm stops within `ramp`, and every gripper keeps its command."""
         return self.plan(self.commands.copy(), ticks, seconds, pace=0.0)
 
+    def _all_at_once(
+        self, scene: "SceneGuard", targets: Array, seconds: float, pace: float, out: Array
+    ) -> bool:
+        """Fill `out` if the scene refuses none of its ticks, which one test of them all shows."""
+        state, ways = _State(*(part.copy() for part in self._state)), []
+        for tick in range(out.shape[1]):
+            ways.append(self._try_step(state, targets, seconds, float(pace)))
+            out[0, tick] = ways[-1][1]
+        if not scene.allows(np.take(ways, [0, 1, 1], axis=1), np.array(ways)[:, 1:]).all():
+            return False
+        for own, other in zip(self._state, state, strict=True):
+            own[:] = other
+        self._refused = None
+        return True
+
+    def _try_step(self, state: _State, targets: Array, seconds: float, pace: float) -> Array:
+        """Advance by a tick. The rows are its start, its end, where it stops, and what is ahead."""
+        start, out = state.commands[0].copy(), np.empty((1, 1, len(self.lower)))
+        _plan(self._rules, self._body, state, targets, seconds, pace, out)
+        way = np.array([start, *self._step_and_stop(state), state.commands[0]])
+        way[3] += _AHEAD * (state.targets[0] - way[3]) * (self._rules.owners < 0)
+        return way
+
     def _step_in(self, scene: "SceneGuard", targets: Array, seconds: float, pace: float) -> Array:
         """One tick's (joints,) command. What the scene refuses stays, be it the arm or fingers."""
         state, fingers = self._state, self._rules.owners >= 0
         braked = _State(*(part.copy() for part in state))
         start, out = braked.commands[0].copy(), np.empty((1, 1, len(fingers)))
-        _plan(self._rules, self._body, state, targets, seconds, pace, out)
-        way = np.array([start, *self._step_and_stop(state), state.commands[0]])
-        way[3] += _AHEAD * (state.targets[0] - way[3]) * ~fingers
+        way = self._try_step(state, targets, seconds, pace)
         self._refused = _first_refused(scene, way)
         if self._refused is None:
             return np.asarray(way[1])

@@ -80,8 +80,8 @@ class SceneGuard:
 
     @property
     def checker(self) -> CollisionChecker:
-        """A new one for the planner, which also knows the table and the workspace."""
-        return self.checker_with(self.settings)
+        """The test behind `allows`, but with no leave to retreat, and no thought for fingers."""
+        return self._guarding.strict()
 
     def checker_with(
         self,

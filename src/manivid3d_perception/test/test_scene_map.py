@@ -20,7 +20,7 @@ from manivid3d_perception.readers import read_cloud
 from manivid3d_perception.scene import scene_map
 from manivid3d_perception.scene.description import Described
 from manivid3d_perception.scene.objects import ObjectKind
-from manivid3d_perception.scene.scene_map import OBSTACLE_RADIUS, SceneMap, Space
+from manivid3d_perception.scene.scene_map import SceneMap, Space
 from manivid3d_perception.scene.view import Reach
 from manivid3d_sim.sensors.depth import DepthSensor
 from manivid3d_sim.sensors.depth_models import MODELS, RealSensor
@@ -75,21 +75,17 @@ class Rig:
         return near[0]
 
 
+def all_points(scene):
+    return np.vstack([scene.points(track) for track in scene.objects])
+
+
 @pytest.mark.parametrize(("model", "noise"), [("d435", 0.006), ("l515", 0.004)])
 def test_a_moving_arms_noise_is_no_obstacle_and_a_cube_is(model, noise):
     rig, shapes = Rig(RealSensor(MODELS[model], 424, 240, noise, 1.0)), [cube(0.35, 0.15)]
     for y in np.linspace(-0.2, 0.05, 12):
-        obstacles = rig.show(shapes, (0.3, y, 0.1, 0, 1), yaw=0.5).obstacles()
+        obstacles = all_points(rig.show(shapes, (0.3, y, 0.1, 0, 1), yaw=0.5))
         assert signed_distance(solids_of(shapes), columns(obstacles)).max() < 0.03
     assert np.linalg.norm(obstacles - (0.35, 0.15, 0.04), axis=1).min() < 0.015
-
-
-def test_the_obstacles_balls_cover_the_points_of_all_but_the_target():
-    rig = Rig()
-    scene = rig.show([cube(0.3, 0.1), can(0.35, 0)])
-    obstacles = scene.obstacles(without=(rig.at(0.3, 0.1),))
-    gaps = np.linalg.norm(scene.points(rig.at(0.35, 0))[:, None] - obstacles, axis=2)
-    assert max(gaps.min(0).max(), gaps.min(1).max()) <= OBSTACLE_RADIUS + 1e-6
 
 
 def test_what_the_arm_hides_is_remembered_and_what_has_gone_is_forgotten():
@@ -99,7 +95,7 @@ def test_what_the_arm_hides_is_remembered_and_what_has_gone_is_forgotten():
     scene = rig.show([cube(0.22, 0)], before, frames=40)
     assert not (scene.ids() == track.id).any()
     assert rig.at(0.22, 0) is track and track.count > 0.7 * count
-    assert not len(rig.show([]).obstacles())
+    assert not rig.show([]).objects
 
 
 def test_space_is_unseen_behind_a_thing_until_the_camera_looks_there():
@@ -278,13 +274,13 @@ def too_deep(frame):
 
 
 @pytest.mark.parametrize("change", [as_cloud, through_a_lens, too_deep])
-def test_any_source_gives_an_objects_own_dense_points(change):
+def test_any_source_gives_an_objects_own_points(change):
     rig, shapes = Rig(DepthSensor(640, 480, 0.001)), [can(0.4, 0.3), cube(0.3, 0)]
     known = {"correction": Correction(0.8 * np.eye(3))} if change is too_deep else {}
     scene = rig.show(shapes, change=change, **known)
-    dense = scene.dense_points(track := rig.at(0.4, 0.3))
-    assert len(scene.objects) == 2 and len(dense) > 3 * track.count
-    assert np.abs(signed_distance(solids_of(shapes[:1]), columns(dense))).max() < 0.01
+    points = scene.points(rig.at(0.4, 0.3))
+    assert len(scene.objects) == 2
+    assert np.abs(signed_distance(solids_of(shapes[:1]), columns(points))).max() < 0.01
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,7 @@ class PointCloudAgent(BaseAgent):
         )
         self.observer = bundle.new_observer(settings, bundle.robot)
         self._numpy_actor = NumpyActor(bundle.actor) if NumpyActor.serves(bundle.actor) else None
-        self._pilot = Pilot(bundle.robot, self.control)
+        self._pilot = Pilot(self.control, self._scene)
         # Only an actor with no memory, which sees no arm, can be asked what it would do elsewhere.
         plain = self._numpy_actor is not None and type(self.observer) is Observer
         self._foresees = plain and len(bundle.robot.arms) == 1 and not settings.control.joints
@@ -65,7 +65,6 @@ class PointCloudAgent(BaseAgent):
     def warm_up(self) -> None:
         super().warm_up()
         self._pipeline.aligner.warm_up()
-        self._pilot.warm_up()
 
     def reset(self, pick: ArrayLike | None = None, place: ArrayLike | None = None) -> None:
         """Also forget the camera and the scene. `Pipeline.reset` explains `pick` and `place`."""

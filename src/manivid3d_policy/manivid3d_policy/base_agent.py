@@ -13,6 +13,7 @@ from manivid3d_core.arrays import Array, checked
 from manivid3d_core.errors import InputError
 from manivid3d_description.offsets import read_offsets
 from manivid3d_motion.actions import control_for, resting_action
+from manivid3d_motion.scene_guard import SceneGuard
 from manivid3d_motion.surroundings import Surroundings
 from manivid3d_perception.io.camera_health import stamp_fault
 from manivid3d_perception.io.joints import plausible
@@ -92,8 +93,8 @@ class BaseAgent(ABC):
                 gripping = self.supervisor.gripping(self.control.tool_state(joints))
                 self._guarded.restart(joints, gripping)
             action = self._step(obs, stamp, joints)
-            if (surroundings := self._surroundings()) is not None:
-                self._guarded.scene.see(surroundings, joints)
+            if (seen := self._surroundings()) and seen is not self._scene.surroundings:
+                self._scene.see(seen, joints)
             self._targets = self._guarded.next(joints, None if self.holding else action)
         self._stamp = stamp
         return np.asarray(self._targets - self._offsets)
@@ -107,9 +108,13 @@ class BaseAgent(ABC):
         return Surroundings()
 
     @cached_property
+    def _scene(self) -> SceneGuard:
+        return SceneGuard(self._robot, self.control.settings.guard)
+
+    @cached_property
     def _guarded(self) -> GuardedTargets:
         """Made on demand, because the simulator and the driver have guards of their own."""
-        return GuardedTargets(self._robot, self.control)
+        return GuardedTargets(self._robot, self.control, self._scene)
 
     def _step(self, obs: Mapping[str, Any], stamp: float, joints: Array) -> Array:
         action = self._act(obs, stamp, joints, stamp_fault(self._stamp, stamp))

@@ -5,6 +5,7 @@ import pytest
 
 from manivid3d_description.layout import Layout
 from manivid3d_motion.actions import OPEN, ToolState, resting_action
+from manivid3d_motion.scene_guard import SceneGuard
 from manivid3d_motion.surroundings import Surroundings
 from manivid3d_policy.steering.forecast import forecast
 from manivid3d_policy.steering.pilot import Pilot
@@ -34,7 +35,10 @@ def play(cans, sees=True, **control):
     sim = BatchSim(task, 1, control=task.control.updated(control), strict=True, threads=1)
     sim.reset([0], [np.random.default_rng(0)])
     points = np.vstack([can_points(*can) for can in cans]).astype(np.float32)
-    pilot, goal = Pilot(sim.robot, sim.control), np.array([0.3, 0.12, 0.06, 0, OPEN])
+    pilot, goal = (
+        Pilot(sim.control, SceneGuard(sim.robot, sim.control.settings.guard)),
+        np.array([0.3, 0.12, 0.06, 0, OPEN]),
+    )
 
     def actor(tool, _):
         return sim.control.action_towards(goal, tool, 0.7)
@@ -75,7 +79,10 @@ def test_the_hand_turns_to_fit_beside_a_can_or_else_says_what_blocks_it():
 def test_an_actor_turns_no_farther_than_it_could_in_training():
     sim = BatchSim(Reach(), 1, threads=1)
     sim.reset([0], [np.random.default_rng(0)])
-    pilot, asked = Pilot(sim.robot, sim.control), np.array([0, 0, 0, 1.0, OPEN])
+    pilot, asked = (
+        Pilot(sim.control, SceneGuard(sim.robot, sim.control.settings.guard)),
+        np.array([0, 0, 0, 1.0, OPEN]),
+    )
     for _ in range(5):
         pilot.see(Surroundings(), sim.state.tool[0], sim.state.joints[0], asked)
         sim.step((action := pilot.follow(asked))[None])

@@ -6,6 +6,7 @@ import pytest
 from manivid3d_core.bundles import locate
 from manivid3d_core.errors import InputError
 from manivid3d_motion.actions import ControlSettings, ToolControl
+from manivid3d_motion.scene_guard import SceneGuard
 from manivid3d_policy.agent import PointCloudAgent
 from manivid3d_policy.supervision.targets import GuardedTargets
 from manivid3d_sim.batch import BatchSim, Purpose, episode_rng
@@ -79,7 +80,7 @@ def guarded_at(sim, height, **settings):
     control = ToolControl(sim.robot, ControlSettings())
     joints = control.solve(np.array([0.3, 0, height, 0, 1]))
     control.settings = control.settings.updated(settings)
-    guarded = GuardedTargets(sim.robot, control)
+    guarded = GuardedTargets(sim.robot, control, SceneGuard(sim.robot, control.settings.guard))
     guarded.restart(joints, np.array([False]))
     return guarded, joints, lambda joints: control.tool_state(joints)[2]
 

@@ -2,8 +2,9 @@
 
 from bisect import bisect_right
 from collections.abc import Collection, Sequence
+from copy import copy
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -110,6 +111,12 @@ class CollisionChecker:
             model.chains,
             len(model.bodies),
         )
+
+    def strict(self) -> Self:
+        """The same, but not `lenient`. It shares the obstacles, which cost most to prepare."""
+        other = copy(self)
+        other._mode = STRICT
+        return other
 
     def sift(self, joints: Array) -> None:
         """Drop the points that lie inside the robot at (joints,), where nothing can really be.

@@ -14,32 +14,25 @@ from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 
 from manivid3d_core.arrays import Array, checked
-from manivid3d_core.compute import finite_kernel
-from manivid3d_core.kernels.allocation import empty, zeros
-from manivid3d_core.kernels.signatures import Floats2D, Integers32, Vector
 from manivid3d_description.kinematics import Kinematics
 from manivid3d_description.model import Robot
 from manivid3d_description.surface import Surface
-from manivid3d_perception.frames import columns
 from manivid3d_perception.pose.correction import UNCORRECTED, Correction
-from manivid3d_perception.pose.registration import Fit, inside, moved_by
+from manivid3d_perception.pose.registration import Fit, moved_by
 from manivid3d_perception.preprocess import Preprocessed
 from manivid3d_perception.scene import view as views
 from manivid3d_perception.scene.cuts import cut
 from manivid3d_perception.scene.segments import LABELS, STRAY, Segments, segment
 from manivid3d_perception.scene.shadow import Shadow
 from manivid3d_perception.scene.space import FreeSpace
+from manivid3d_perception.scene.summaries import first_in_cell, tally_labels, upright_size
 from manivid3d_perception.scene.tracks import Loads, Track
 from manivid3d_perception.scene.view import Reach, View, Viewer
-from manivid3d_perception.stages.crop import take
 
 MAX_REMEMBERED = 40_000
 """Hidden points. Past this, those that have been hidden longest are forgotten."""
-OBSTACLE_CELL = 0.01
-"""Metres; `obstacles` gives one point for each such cell."""
-OBSTACLE_RADIUS = math.sqrt(3) * OBSTACLE_CELL / 2
-"""Metres; balls of this radius around the `obstacles` cover every point."""
 
+_OCCUPIED = 0.009  # metres from a point within which space is taken
 _BEYOND_LINKS = 0.1  # metres by which the hand and its load may reach past the last link's origin
 _POSTURES = 512  # that are tried to find the reach
 _MEMORY_CELL = 0.004  # metres; one hidden point is kept for each such cell
@@ -49,7 +42,6 @@ _MIN_POINTS = 5  # of a hidden object, below which it has gone
 _FLEETING = 40  # points that a thing needs to be remembered, if only one frame has shown it
 _CRUMB = 15  # points up to which a new surface within an object's box belongs to that object
 _BOX_MARGIN = 0.012  # metres around that box
-_COMPACT = 0.5  # metres across a box, beyond which it says little of where its object is
 _SKIN = 0.006  # metres past the tolerance within which a whole new surface is the robot's own
 _ARM_DEPTH = 0.12  # metres behind the robot's outline within which a point may be inside it
 _HANDLED = 0.04  # metres from a tool within which its hand may move a lid
@@ -58,9 +50,6 @@ _DOUBTS = 2  # tests in a row in which a known object must seem to be two
 _CUTS = 4  # the most cuts, one inside another, of a new surface
 _LENIENT = 0.7  # the strictness below which two pieces must pass for one, to be joined
 _LOST = 2.0  # seconds for which an object that has left its place may turn up elsewhere
-_ABOVE_TOP = 0.12  # the share of an object's points that may lie above its measured top
-_LEVEL = 0.002  # metres to which that top is measured
-_LEVELS = 1024  # of which there are so many
 _FOOT = 0.006  # metres over the table at which the points of a standing thing begin
 _BLANK = 3.0  # seconds after which an object has gone, if its place gives no depth at all
 
@@ -116,25 +105,12 @@ class SceneMap:
     def size(self, track: Track) -> tuple[float, float]:
         """An object's height over the support and its width. A few strays change neither much."""
         xyz = self._points.compress(self._labels == self._label(track), axis=1)
-        return _size(xyz, self.view.support)
+        return upright_size(xyz, self.view.support)
 
-    def dense_points(self, track: Track) -> Array:
-        """All the latest frame's points on an object, at the camera's resolution and noise."""
-        frame, fit, correction = self._latest
-        valid = frame.frame[np.isfinite(frame.frame).all(1) & (frame.frame[:, 2] > 0)]
-        xyz, pose = columns(correction.points(valid, frame.camera)), fit.base_from_cloud
-        xyz = moved_by(pose, take(xyz, inside(pose, xyz, track.box, _BOX_MARGIN)))
-        verdicts, pixels = self.view.judge(xyz)
-        own = (verdicts == views.SEEN) & (pixels >= 0) & (self.ids().take(pixels) == track.id)
-        return xyz.compress(own, axis=1).T
-
-    def obstacles(self, without: tuple[Track, ...] = ()) -> Array:
-        """The middles of the occupied cells, less some objects'. The support is not among them."""
-        wanted = np.ones(LABELS, bool)
-        wanted[[self._label(track) for track in without if track.count]] = False
-        xyz = self._points[:3].compress(wanted.take(self._labels), axis=1)
-        xyz = xyz.compress(_first_in_cell(xyz, OBSTACLE_CELL), axis=1)
-        return np.asarray((np.floor(xyz / OBSTACLE_CELL) + 0.5) * OBSTACLE_CELL).T
+    def is_handled(self, track: Track, within: float) -> bool:
+        """Whether a tool is within so many metres of an object."""
+        tools = self.base_from_tool[:, None, :3, 3]
+        return bool((np.square(self.points(track) - tools).sum(2) < within**2).any())
 
     def space(self, places: ArrayLike) -> Array:
         """The (N,) `Space` of some places. The support and all under it are occupied."""
@@ -142,7 +118,7 @@ class SceneMap:
         verdicts = self.view.judge(np.ascontiguousarray(places.T, np.float32))[0]
         free = (verdicts == views.EMPTY) | self._space.is_free(places)
         taken = places @ self.view.support[:3] + self.view.support[3] < 0
-        gaps = KDTree(self._points[:3].T).query(places, distance_upper_bound=OBSTACLE_RADIUS)[0]
+        gaps = KDTree(self._points[:3].T).query(places, distance_upper_bound=_OCCUPIED)[0]
         return np.where(taken | np.isfinite(gaps), Space.OCCUPIED, free * Space.FREE)
 
     def ids(self) -> Array:
@@ -186,7 +162,7 @@ class SceneMap:
         correction: Correction = UNCORRECTED,
     ) -> None:
         """`surface` and `joints` are the robot's at the frame's capture, and `fit` the camera's."""
-        self.seconds, self._latest = seen.seconds, (seen.segmented, fit, correction)
+        self.seconds = seen.seconds
         view = self._viewer.look(seen.segmented, seen.colour, fit, correction, surface.solids)
         self.view, self.base_from_tool = view, surface.base_from_link[self._tools]
         self.robot = surface
@@ -219,11 +195,13 @@ class SceneMap:
         self._shadow.update(self.view)
         shown = self._points[:3, : len(self._pixels)]
         places, starts = self._shadow.beyond(self._pixels, shown, surface)
+        owners = self._labels.take(starts)
+        growing = set(owners.tolist())
         for label, track in self._tracks.items():
-            xyz = np.hstack([track.beyond, places.compress(self._labels[starts] == label, axis=1)])
-            if xyz.size:
+            if label in growing or track.beyond.size:
+                xyz = np.hstack([track.beyond, places.compress(owners == label, axis=1)])
                 unseen = self.view.judge(xyz)[0] >= views.BEHIND_ROBOT
-                track.beyond = xyz.compress(unseen & _first_in_cell(xyz, _GUESS_CELL), axis=1)
+                track.beyond = xyz.compress(unseen & first_in_cell(xyz, _GUESS_CELL), axis=1)
 
     def _label(self, track: Track) -> int:
         return next((label for label, own in self._tracks.items() if own is track), STRAY)
@@ -265,11 +243,11 @@ class SceneMap:
                 stays[label] = row[views.NO_DEPTH] < (1 - _MOVED) * sum(row)
         hidden = (verdicts >= views.BEHIND_ROBOT) & stays.take(labels)
         for label, track in self._tracks.items():
-            if track.folds_above < math.inf and self._is_handled(track):
+            if track.folds_above < math.inf and self.is_handled(track, _HANDLED):
                 hidden &= (labels != label) | (self._points[2] < self.table + track.folds_above)
         kept = np.flatnonzero(hidden)
         xyz = self._points[:3].take(kept, axis=1)
-        wanted = _first_in_cell(xyz, _MEMORY_CELL)
+        wanted = first_in_cell(xyz, _MEMORY_CELL)
         # Nothing is where the robot is. It may have pushed a hidden thing aside.
         depths = self.view.pixel_from_base[2]
         behind = depths[:3] @ xyz + depths[3] - self.view.layers[views.DEPTH].take(pixels[kept])
@@ -277,10 +255,6 @@ class SceneMap:
         if len(near):
             wanted[near] &= surface.distances(xyz.take(near, axis=1))[0] > -self._tolerance / 2
         return kept[wanted][:MAX_REMEMBERED], moved
-
-    def _is_handled(self, track: Track) -> bool:
-        tools = self.base_from_tool[:, None, :3, 3]
-        return bool((np.square(self.points(track) - tools).sum(2) < _HANDLED**2).any())
 
     def _name_new(self, found: Segments, surface: Surface) -> tuple[Array, list[int]]:
         """The view's labels with those of its new surfaces settled, and the new objects' labels."""
@@ -312,10 +286,8 @@ class SceneMap:
         def may_own(track: Track) -> bool:
             if track.arm is not None:
                 return True
-            # The box of a wall that runs askew holds the whole table.
-            if not track.count or math.dist(*track.box.tolist()) > _COMPACT:
-                return False
-            return is_crumb or (self.view.is_new and track.born < self.seconds)
+            any_side = is_crumb or (self.view.is_new and track.born < self.seconds)
+            return bool(any_side and track.count and track.is_compact)
 
         owners = [
             (track.size, label)
@@ -357,7 +329,7 @@ class SceneMap:
         if other and _may_be_one(track, other):
             both = (self._labels == label) | (self._labels == found.partners[label])
             points = self._points.compress(both, axis=1)
-            fits = _size(points, self.view.support)[1] < min(track.widest, other.widest)
+            fits = upright_size(points, self.view.support)[1] < min(track.widest, other.widest)
             if fits and cut(points, self.view, _LENIENT) is None:
                 self.join(*sorted([track, other], key=lambda t: (not t.is_chosen, t.id)))
                 return
@@ -365,7 +337,7 @@ class SceneMap:
             self._cut_apart(label, _CUTS, _DOUBTS)
 
     def _measure(self) -> None:
-        counts, boxes, colours = _measure(self._points, self._labels, len(self._pixels))
+        counts, boxes, colours = tally_labels(self._points, self._labels, len(self._pixels))
         for label, track in self._tracks.items():
             total, shown = counts[label].tolist()
             if 0 < total < _MIN_POINTS and not shown:
@@ -406,55 +378,3 @@ def reach_of(robot: Robot) -> Reach:
     height = max(float(origins[..., 2].max() - np.hypot(*origins.T[:2]).max()), 0.0)
     radius = np.linalg.norm(origins - (0, 0, height), axis=-1).max()
     return Reach(height, float(radius + _BEYOND_LINKS))
-
-
-@finite_kernel
-def _first_in_cell(xyz: Floats2D, cell: float) -> Array:
-    """An (N,) mask. Cells that share a slot of its table may keep more than one point."""
-    first, table = empty(xyz.shape[1], np.bool_), zeros(1 << 14, np.uint32)
-    for k in range(len(first)):
-        name = 1 << 30
-        for axis in range(3):
-            name += (int(np.floor(xyz[axis, k] / np.float32(cell))) & 1023) << (10 * axis)
-        slot = np.uint32(name * 0x9E3779B1) >> np.uint32(18)
-        first[k], table[slot] = table[slot] != name, name
-    return first
-
-
-@finite_kernel
-def _measure(points: Floats2D, labels: Integers32, shown: int) -> tuple[Array, Array, Array]:
-    """For each label: its points and those in view, its (2, 3) box, and its mean colour."""
-    counts, boxes = zeros((LABELS, 2), np.int64), empty((LABELS, 2, 3), np.float64)
-    colours = zeros((LABELS, 3), np.float64)
-    for k in range(len(labels)):
-        own = np.uint32(labels[k])
-        for axis in range(3):
-            at = np.float64(points[axis, k])
-            boxes[own, 0, axis] = min(boxes[own, 0, axis], at) if counts[own, 0] else at
-            boxes[own, 1, axis] = max(boxes[own, 1, axis], at) if counts[own, 0] else at
-            colours[own, axis] += points[3 + axis, k]
-        counts[own, 0] += 1
-        counts[own, 1] += k < shown
-    for label in range(LABELS):
-        for axis in range(3):
-            colours[label, axis] /= max(counts[label, 0], 1)
-    return counts, boxes, colours
-
-
-@finite_kernel
-def _size(xyz: Floats2D, support: Vector) -> tuple[float, float]:
-    heights, total = zeros(_LEVELS, np.int32), max(xyz.shape[1], 1)
-    x = y = xx = yy = xy = 0.0
-    for k in range(xyz.shape[1]):
-        a, b = np.float64(xyz[0, k]), np.float64(xyz[1, k])
-        x, y, xx, yy, xy = x + a, y + b, xx + a * a, yy + b * b, xy + a * b
-        height = support[0] * a + support[1] * b + support[2] * xyz[2, k] + support[3]
-        heights[min(max(int(height / _LEVEL), 0), _LEVELS - 1)] += 1
-    level, above = _LEVELS, 0
-    while level and above < _ABOVE_TOP * total:
-        level -= 1
-        above += heights[level]
-    x, y = x / total, y / total
-    xx, yy, xy = xx / total - x * x, yy / total - y * y, xy / total - x * y
-    longest = (xx + yy) / 2 + np.sqrt((xx - yy) ** 2 / 4 + xy * xy)
-    return (level + 0.5) * _LEVEL, np.sqrt(12 * max(longest, 0.0))  # of a bar with that variance

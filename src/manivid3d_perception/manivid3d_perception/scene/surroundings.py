@@ -8,7 +8,6 @@ from collections.abc import Collection
 
 import numpy as np
 from scipy.spatial import KDTree
-from scipy.spatial.distance import cdist
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.compute import finite_kernel
@@ -17,6 +16,7 @@ from manivid3d_core.kernels.signatures import Floats2D, Vector
 from manivid3d_description.surface import Surface
 from manivid3d_motion.surroundings import Surroundings
 from manivid3d_perception.scene.scene_map import SceneMap
+from manivid3d_perception.scene.summaries import first_in_cell
 from manivid3d_perception.scene.tracks import Track
 from manivid3d_perception.scene.view import BEHIND_ROBOT
 
@@ -31,8 +31,10 @@ _GRID = 0.01  # metres between the points of that floor
 _PATCH = _GRID * np.mgrid[-12:13, -12:13].reshape(2, -1).T  # more than a hand crosses in a frame
 _LOW_HAND = 0.2  # metres over the table beyond which a tool cannot reach that floor in a frame
 _ROOM = 0.06  # metres around the task's objects that the floor leaves to the fingers
-_OUTLINE = 48  # points of those objects from which that is measured
+_AT_LID = 0.1  # metres from a tool within which its hand and its wrist may be pushing a lid
 _LOW = 0.06  # metres over the table; a few points that are higher may be a cable on the robot
+_FAR = 0.15  # metres from the box around the robot, which no link crosses in one frame
+_COARSE = 0.03  # metres between the points of a large thing that is farther than that
 _NONE = np.float32(-1e3)  # metres; the height of an empty cell
 
 
@@ -45,16 +47,25 @@ def surroundings_of(scene: SceneMap, touchable: Collection[Track] = ()) -> Surro
             continue
         xyz = np.ascontiguousarray(scene.points(track).T)
         if track in touchable:
-            targets.append(xyz)
+            targets.append(_without_lid(xyz, track, scene))
         elif track.count < _FEWEST and not _is_sliver(track, scene.table):
             seen.append(xyz)
         else:
-            seen.append(xyz := np.hstack([xyz, track.beyond]))
-            hidden.append(_hidden_sides(xyz, eye, scene.view.support))
+            xyz = np.hstack([xyz, track.beyond])
+            sides = _hidden_sides(xyz, eye, scene.view.support)
+            seen.append(xyz if track.is_compact else _thinned(xyz, scene.robot))
+            hidden.append(sides if track.is_compact else _thinned(sides, scene.robot))
     guessed, own = np.hstack(hidden), np.hstack(targets)
     guessed = guessed.compress(scene.view.judge(guessed)[0] >= BEHIND_ROBOT, axis=1)
-    seen += [_off_robot(guessed, scene.robot), _noise_floor(scene, own)]
+    seen += [_off_robot(guessed, scene.robot), _noise_floor(scene, touchable)]
     return Surroundings(np.hstack(seen).T.copy(), own.T.copy(), tuple(scene.loads))
+
+
+def _without_lid(xyz: Array, track: Track, scene: SceneMap) -> Array:
+    """A lid gives way to the hand that shuts it, so the wrist need not keep clear of it then."""
+    if track.folds_above < np.inf and scene.is_handled(track, _AT_LID):
+        return xyz.compress(xyz[2] < scene.table + track.folds_above, axis=1)
+    return xyz
 
 
 def _is_sliver(track: Track, table: float) -> bool:
@@ -62,10 +73,20 @@ def _is_sliver(track: Track, table: float) -> bool:
     return bool(track.beyond.size and track.born < track.seen and track.box[0, 2] < table + _LOW)
 
 
+def _thinned(xyz: Array, robot: Surface) -> Array:
+    """A wall has most of a room's points. Those far from the robot need only stop a whole hand."""
+    kept = first_in_cell(xyz, _COARSE) | _is_near(xyz, robot, _FAR)
+    return xyz.compress(kept, axis=1)
+
+
+def _is_near(xyz: Array, robot: Surface, margin: float) -> Array:
+    low, high = (robot.bounds + np.array([[-margin], [margin]])).astype(np.float32)[..., None]
+    return np.asarray(((low < xyz) & (xyz < high)).all(0))
+
+
 def _off_robot(guessed: Array, robot: Surface) -> Array:
     """A guess that runs through the robot is wrong there, and would lock it in."""
-    low, high = robot.bounds[:, :, None] + np.array([-_WRONG, _WRONG])[:, None, None]
-    near = np.flatnonzero(((low < guessed) & (guessed < high)).all(0))
+    near = np.flatnonzero(_is_near(guessed, robot, _WRONG))
     xyz = guessed.take(near, axis=1)
     gaps = robot.distances(xyz)[0]
     if not (inside := gaps < _TOUCHING).any():
@@ -75,10 +96,10 @@ def _off_robot(guessed: Array, robot: Surface) -> Array:
     return np.delete(guessed, near[close[np.isfinite(apart)]], axis=1)
 
 
-def _noise_floor(scene: SceneMap, targets: Array) -> Array:
+def _noise_floor(scene: SceneMap, targets: Collection[Track]) -> Array:
     """(3, N) points under each empty hand, as high as a thing that the table's noise could hide.
 
-    There are none around the task's (3, M) `targets`, since the fingers must get down there.
+    There are none around the task's `targets`, since the fingers must get down there.
     """
     view, patches = scene.view, [np.empty((3, 0), np.float32)]
     for tool, load in zip(scene.base_from_tool[:, :3, 3], scene.loads, strict=True):
@@ -87,9 +108,8 @@ def _noise_floor(scene: SceneMap, targets: Array) -> Array:
         height = _UNNOTICED * view.noise_at(distance) * ray[2] / distance - _GRID / 2
         if height > _GRID / 2 and tool[2] - scene.table < _LOW_HAND and not len(load):
             xy = _PATCH + _GRID * np.round(tool[:2] / _GRID)
-            if targets.size:
-                some = targets[:2, :: targets.shape[1] // _OUTLINE + 1].T
-                xy = xy[cdist(xy, some).min(1) > _ROOM]
+            for track in targets:
+                xy = xy[np.hypot(*(xy - xy.clip(*track.box[:, :2])).T) > _ROOM]
             z = height - (xy @ view.support[:2] + view.support[3]) / view.support[2]
             patches.append(np.vstack([xy.T, z]).astype(np.float32))
     return np.hstack(patches)

@@ -20,6 +20,7 @@ _LARGER = 1.6  # and the greatest
 _OTHER_HUE = 0.12  # the distance in shares of red, green and blue at which it is another object
 _DISTINCT = 3  # frames in which an object must have stood alone and in full view
 _TOO_WIDE = 1.5  # the factor on a kind's width that noise cannot explain
+_COMPACT = 0.5  # metres across a box, beyond which it is a wall's or a piece of furniture's
 _FOLDING = 2.0  # the factor between a kind's two heights from which it has a lid
 # A gripper's gap is given as a share of its widest.
 _WIDE_OPEN = 0.93  # fingers that are wider hold nothing
@@ -75,6 +76,8 @@ class Track:
     """It is a task's object, so it never takes another's id."""
     is_jointed: bool = False
     """It is known to have parts, so it is never cut."""
+    is_fixed: bool = False
+    """Its task never picks it up, so fingers that stall at it do not hold it."""
     widest: float = math.inf
     """Metres of width beyond which it must include a neighbour, as its kind is smaller."""
     folds_above: float = math.inf
@@ -85,6 +88,11 @@ class Track:
         return np.asarray((self.box[0] + self.box[1]) / 2)
 
     @property
+    def is_compact(self) -> bool:
+        """Whether its box says much of where it is. That of a wall may hold the whole table."""
+        return math.dist(*self.box.tolist()) < _COMPACT
+
+    @property
     def is_distinct(self) -> bool:
         """Whether it is known to be a whole object, and no piece of another."""
         return self.alone >= _DISTINCT or self.was_held
@@ -92,12 +100,13 @@ class Track:
     def choose(self, kind: ObjectKind | None) -> None:
         """Make it a task's object, of a kind if that is known."""
         self.is_chosen, self.is_jointed = True, bool(kind and kind.is_large)
+        self.is_fixed = bool(kind and not kind.carried)
         self.widest = _TOO_WIDE * kind.width if kind and not kind.is_large else math.inf
         if kind and self.is_jointed and kind.high > _FOLDING * kind.low:
             self.folds_above = kind.low + _SLACK
 
     def release(self) -> None:
-        self.is_chosen = self.is_jointed = False
+        self.is_chosen = self.is_jointed = self.is_fixed = False
         self.widest = self.folds_above = math.inf
 
     def measure(self, box: Array, colour: Array) -> None:
@@ -151,7 +160,9 @@ class Loads:
                 load.arm, load = None if load.arm == arm else load.arm, None
             elif before is not None and grips and not load and gap <= self._gaps[arm] + 1e-3:
                 tool = before[arm, :3, 3]
-                near = (t for t in tracks if t.count and t.encloses(tool, _SLACK))
+                near = (
+                    t for t in tracks if t.count and not t.is_fixed and t.encloses(tool, _SLACK)
+                )
                 load = next((t for t in near if _fills(points_of(t), tool, metres)), None)
             if load and before is not None and gap < self._gaps[arm]:
                 load.has_slipped = _surrounds(points_of(load), before[arm, :3, 3], metres)

@@ -3,7 +3,6 @@
 Actions keep the tool pointing down, so routes are sought among tool states, and not among joints.
 """
 
-from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -11,7 +10,6 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_motion.actions import ToolControl, ToolState
-from manivid3d_motion.collision.checker import CollisionChecker
 from manivid3d_motion.scene_guard import SceneGuard
 
 _ABOVE = 0.07  # metres over the end of its way at which the actor takes over again
@@ -40,6 +38,7 @@ class Detours:
 
     def __init__(self, control: ToolControl, guard: SceneGuard, joints: Array) -> None:
         self._control, self._guard, self._joints = control, guard, joints
+        self._checker = guard.checker
 
     def is_open(self, paths: Array) -> Array:
         """(...): whether the arm may follow each of (..., N, 5) paths, which start where it is."""
@@ -112,10 +111,6 @@ class Detours:
     @property
     def full_motion(self) -> Array:
         return np.asarray(np.maximum(self._control.full_motion, 1e-9))
-
-    @cached_property
-    def _checker(self) -> CollisionChecker:
-        return self._guard.checker
 
     @property
     def _box(self) -> Array:

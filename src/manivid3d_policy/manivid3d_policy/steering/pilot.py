@@ -6,7 +6,6 @@ from collections.abc import Callable
 import numpy as np
 
 from manivid3d_core.arrays import Array
-from manivid3d_description.model import Robot
 from manivid3d_motion.actions import ARM_ACTIONS, ToolAction, ToolControl, ToolState, resting_action
 from manivid3d_motion.envelope import hand_depths
 from manivid3d_motion.scene_guard import SceneGuard
@@ -26,9 +25,9 @@ _SAME_PLACE = 0.01  # metres
 class Pilot:
     """Follows one robot. Tool states and tool actions are (5 × arms,)."""
 
-    def __init__(self, robot: Robot, control: ToolControl) -> None:
-        self._control, self._guard = control, SceneGuard(robot, control.settings.guard)
-        self.depth = float(hand_depths(robot)[0])
+    def __init__(self, control: ToolControl, guard: SceneGuard) -> None:
+        self._control, self._guard = control, guard
+        self.depth = float(hand_depths(guard.robot)[0])
         """Metres from the first tool down to its fingertips."""
         self.reset()
 
@@ -43,9 +42,6 @@ class Pilot:
         self._hindered: deque[Array] = deque(
             maxlen=round(_STUCK_SECONDS * self._control.settings.rate)
         )
-
-    def warm_up(self) -> None:
-        self._guard.checker.free(self._control.home)
 
     def believed(self, tool: Array, previous: Array) -> tuple[Array, Array]:
         """The tool state and the previous action as the actor is told them."""

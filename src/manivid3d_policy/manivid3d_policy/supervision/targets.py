@@ -20,14 +20,13 @@ class GuardedTargets:
     """Turns each step's action into the guard's command at the end of that step.
 
     A hold brakes and then repeats its command. Holding at the readings would add a loaded arm's
-    sag to itself at every step. All joint vectors are (joints,).
+    sag to itself at every step. All joint vectors are (joints,). `scene` must see each new frame
+    before `next`.
     """
 
-    def __init__(self, robot: Robot, control: ToolControl) -> None:
+    def __init__(self, robot: Robot, control: ToolControl, scene: SceneGuard) -> None:
         self._control, self._fingers = control, control.grips.mask
-        self.scene = SceneGuard(robot, control.settings.guard)
-        """Let it `see` each new scene before `next`."""
-        self._guard = MotionGuard(robot, control.settings.guard, scene=self.scene)
+        self._guard = MotionGuard(robot, control.settings.guard, scene=scene)
         self._ticks = round(1 / control.settings.rate / _GUARD_TICK)
         self._max_error = np.maximum(_MAX_LAG * self._guard.speed, _MAX_SAG)
         self._readings = control.home
