@@ -25,7 +25,7 @@ from manivid3d_policy.bundle import AnyBundle, Bundle, load_agent
 from manivid3d_policy.networks.numpy_actor import NumpyActor
 from manivid3d_policy.observation import Observer
 from manivid3d_policy.steering.forecast import forecast
-from manivid3d_policy.steering.landing import Landing
+from manivid3d_policy.steering.handling import Handling
 from manivid3d_policy.steering.pilot import Pilot
 from manivid3d_policy.supervision.probing import UNCONFIRMED, Probe
 from manivid3d_policy.supervision.scouting import Reach, Scout, scouting_action
@@ -76,9 +76,7 @@ class PointCloudAgent(BaseAgent):
         self._scout = Scout(boxes, self._kinds, table, self.rate)
         self._reach = Reach(boxes, self._kinds, self.rate)
         self._probe = Probe(self.control)
-        self._landing = (
-            Landing(self.control, self._pilot.depth, self._kinds[0]) if self._pinches else None
-        )
+        self._handling = Handling(self.control, self._pilot.depth, self._kinds)
         self.percept: Percept | None = None
         """Of the latest frame."""
 
@@ -136,11 +134,11 @@ class PointCloudAgent(BaseAgent):
         if self._foresees and (detour := self._pilot.detour(self._forecast)) is not None:
             return detour
         action = self._pilot.follow(self._choose(seen[0][0], seen[1][0]))
-        if self._landing is None:
+        if not self._pinches:
             return action
-        points = self.observer.memory.scene(0).objects[0]
-        is_empty = not any(map(len, self._pilot.surroundings.loads))
-        return self._landing.amended(action, tool, previous, points[: None if is_empty else 0])
+        objects = self.observer.memory.scene(0).objects
+        load = next(iter(self._pilot.surroundings.loads), objects[0][:0])
+        return self._handling.amended(action, tool, previous, objects, load)
 
     def _forecast(self, tool: Array, previous: Array) -> Array:
         """The actor's way from a tool state that it is told, with what it holds coming along."""

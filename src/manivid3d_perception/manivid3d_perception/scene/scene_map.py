@@ -42,6 +42,7 @@ _MIN_POINTS = 5  # of a hidden object, below which it has gone
 _FLEETING = 40  # points that a thing needs to be remembered, if only one frame has shown it
 _CRUMB = 15  # points up to which a new surface within an object's box belongs to that object
 _BOX_MARGIN = 0.012  # metres around that box
+_LOW = 0.06  # metres; no lower surface is taken for a side of an object that is as new as itself
 _SKIN = 0.006  # metres past the tolerance within which a whole new surface is the robot's own
 _ARM_DEPTH = 0.12  # metres behind the robot's outline within which a point may be inside it
 _HANDLED = 0.04  # metres from a tool within which its hand may move a lid
@@ -286,7 +287,9 @@ class SceneMap:
         def may_own(track: Track) -> bool:
             if track.arm is not None:
                 return True
-            any_side = is_crumb or (self.view.is_new and track.born < self.seconds)
+            # A low thing of its own may stand within the box of one that is turned askew.
+            is_known = track.born < self.seconds or xyz[2].max() > self.table + _LOW
+            any_side = is_crumb or (self.view.is_new and is_known)
             return bool(any_side and track.count and track.is_compact)
 
         owners = [

@@ -17,6 +17,8 @@ _LOOK_EVERY = 3  # steps between two forecasts
 _PASSED = 1.0  # full actions from a route's state at which the tool heads for the next
 _OVER = 0.03  # metres aside from the end of its way within which the tool is over it
 _ASTRAY = 0.07  # metres aside from every object of the task, beyond which no way should end
+_STEADY = 0.1  # the most that the opening of fingers at rest changes in a step
+_SLIP = 0.25  # by which fingers that close on a detour have lost their load
 _HEADROOM = 0.015  # metres by which a route passes over the task's own objects
 _STUCK_SECONDS = 1.5  # for which a hindered tool may stay in one place
 _SAME_PLACE = 0.01  # metres
@@ -38,6 +40,7 @@ class Pilot:
         """Why `amended` has last found no action."""
         self._route = np.empty((0, ARM_ACTIONS))  # the states of a detour that lie ahead
         self._turns: Array | None = None  # that the actor has just asked for, before `follow`
+        self._opening, self._fingers_move = np.nan, False
         self._steps_to_look, self._rng = 0, np.random.default_rng(0)
         self._hindered: deque[Array] = deque(
             maxlen=round(_STUCK_SECONDS * self._control.settings.rate)
@@ -56,6 +59,8 @@ class Pilot:
         self.surroundings = surroundings
         self._tool, self._joints, self._previous = tool, joints, previous
         self._told, self._turns = self.believed(tool, previous), None
+        opening = float(ToolState(tool, 0).opening)
+        self._opening, self._fingers_move = opening, abs(opening - self._opening) > _STEADY
         self._guard.see(surroundings, joints)
 
     def follow(self, action: Array) -> Array:
@@ -74,11 +79,13 @@ class Pilot:
         `forecast` gives the actor's (N, 5) way, from a tool state and a previous action.
         """
         tool, ways = self._tool, Detours(self._control, self._guard, self._joints)
-        if len(self._route) and not ways.stays_open(self._route):
+        slipped = len(self._route) and ToolState(self._route[0], 0).opening - self._opening > _SLIP
+        if slipped or (len(self._route) and not ways.stays_open(self._route)):
             self._route, self._steps_to_look = self._route[:0], 0
         if not len(self._route) and len(self.surroundings.obstacles):
             self._steps_to_look -= 1
-            if self._steps_to_look < 0:
+            # Until the fingers rest, nobody knows whether they will hold something.
+            if self._steps_to_look < 0 and not self._fingers_move:
                 self._steps_to_look = _LOOK_EVERY - 1
                 self._look_ahead(ways, forecast(*self._told))
         gaps = np.abs(ToolState(self._route - tool, 0).pose / ways.full_motion).max(1)
