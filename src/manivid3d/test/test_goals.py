@@ -72,14 +72,17 @@ def test_pick_and_place_name_a_tasks_two_objects():
         ("robot", "on the robot"),
         ("table", "bare table"),
         ("hole", "no depth"),
+        ("base", "on the robot"),
+        ("floor", "under the table"),
         ("air", "no object"),
     ],
 )
 def test_a_goal_that_names_nothing_fails_with_its_reason_and_no_motion(agent, env, where, answer):
     obs, _ = env.reset(seed=0)
     sim, home = env.sim, obs["joints"]
-    u, v = map(round, pixel(sim, sim.state.props["cube"].position[0]))
+    u, v = map(round, pixel(sim, (0, 0.35, 0)))
     goals = {"outside": (240, 10), "robot": pixel(sim, (0, 0, 0.05)), "hole": (u, v)}
+    goals |= {"base": (0, 0, 0.08), "floor": (0.3, 0, -0.1)}
     agent.reset(pick=(goals | {"table": pixel(sim, (0.5, 0.2, 0)), "air": (0.4, 0.2, 0.1)})[where])
     for _ in range(10):
         obs = observe(sim) | {"image": obs["image"]}
@@ -104,6 +107,41 @@ def test_a_pixel_on_a_sliver_beside_the_arm_still_names_its_cube(agent):
     while not (done or late):
         obs, _, done, late, _ = env.step(agent.act(obs))
     assert done
+
+
+def test_a_pixel_with_no_depth_names_the_cube_on_its_ray(agent, env):
+    obs, _ = env.reset(seed=0)
+    cube = env.sim.state.props["cube"].position[0]
+    u, v = map(round, pixel(env.sim, cube))
+    obs["depth"][v - 1 : v + 2, u - 1 : u + 2] = 0
+    agent.reset(pick=(u, v))
+    agent.act(obs)
+    assert np.linalg.norm(agent.percept.scene.points.mean(0) - cube) < 0.025
+
+
+@pytest.mark.parametrize("height", [0.03, 0.15])
+def test_a_bottle_is_refused_as_a_cube_wherever_it_is_pointed_at(agent, height):
+    bottle = {"size": (0.06, 0.06, 0.2), "x": 0.36, "y": -0.12}
+    task = find_task("cube-lift", Layout.parse({"others": {"bottle": bottle}}))
+    sim = BatchSim(task, 1, "reference")
+    sim.reset([0], [episode_rng(Purpose.EVALUATION, 0, 0)])
+    agent.reset(pick=pixel(sim, (0.39, -0.12, height)))
+    for _ in range(10):
+        assert agent.targets(observe(sim)) == pytest.approx(sim.state.joints[0], abs=1e-6)
+    assert agent.outcome == "failed" and "at most 4.5 cm" in agent.holding
+
+
+def test_a_point_on_the_table_beside_the_bowl_does_not_name_it():
+    agent, env = manivid3d.load("pick-place"), TaskEnv("pick-place", "reference")
+    obs, _ = env.reset(seed=0)
+    agent.reset(place=env.sim.state.props["bowl"].position[0] + (0.125, 0, 0))
+    agent.act(obs)
+    assert "has no object in view" in agent.holding
+
+
+def test_metres_without_a_height_are_not_taken_for_a_pixel(agent):
+    with pytest.raises(manivid3d.ManividError, match="metres need x, y and z"):
+        agent.reset(pick=(0.3, 0.1))
 
 
 def test_a_pixel_is_void_once_the_camera_has_moved(agent, env):

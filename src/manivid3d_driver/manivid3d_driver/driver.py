@@ -21,7 +21,7 @@ from manivid3d_driver.readings import CLOCK_SKEW, Readings
 from manivid3d_driver.settings import DriverSettings
 from manivid3d_driver.sight import Sight
 from manivid3d_driver.tracking import Tracking
-from manivid3d_motion.actions import OPEN, SHUT
+from manivid3d_motion.actions import AJAR, OPEN, SHUT
 from manivid3d_motion.guard import MotionGuard
 from manivid3d_motion.surroundings import Surroundings
 
@@ -332,8 +332,14 @@ class Driver:
 
     def _would_move(self, target: Array) -> bool:
         """A commander that cannot see may go on asking the arm to stay where it is."""
-        here = self.guard.commands[0] if self._driving else self._readings.positions
-        return bool(np.abs(target - here)[~self._grips.mask].max() > _STANDING)
+        here, gripped = self._readings.positions, self.commanded
+        assert gripped is not None
+        here = gripped if self._driving else here
+        # Fingers that grip stay wider than their command, so theirs is compared with the last.
+        regrips = np.abs(self._grips.openings(target) - self._grips.openings(gripped))
+        return bool(
+            np.abs(target - here)[~self._grips.mask].max() > _STANDING or regrips.max() > AJAR
+        )
 
     def _after_jump(self, reason: str) -> None:
         if self._driving:

@@ -51,6 +51,7 @@ class Sight:
 
     def forget_if_stale(self, at: float) -> None:
         """An arm that moves blind obeys a scene through a short gap, but not for ever."""
-        if self._remembers and self.unseen(at) > self._settings.max_hold:
+        patience = max(self._settings.max_hold, self._settings.command_timeout)
+        if self._remembers and self.unseen(at) > patience:
             self.guard.see(Surroundings(), self._home)
             self._remembers = False

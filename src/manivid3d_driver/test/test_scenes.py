@@ -166,3 +166,20 @@ def test_home_waits_a_moment_for_a_lost_scene(seconds, ending):
     assert (bench.sent[-1] == rest).all()
     bench.scene = NOTHING
     assert ending in bench.until_it_holds()
+
+
+@pytest.mark.parametrize("times", [{"command_timeout": 2.0}, {"max_hold": 0.05}])
+def test_a_scene_is_obeyed_for_as_long_as_it_counts_as_fresh(times):
+    bench = Bench(HOME, Surroundings(BETWEEN), **times)
+    bench.run(0.1, ASIDE)
+    bench.scene = None
+    bench.run(3, ASIDE)
+    assert bench.gap(BETWEEN) > 0.005
+
+
+def test_with_no_scene_a_command_for_the_fingers_alone_is_rejected_too():
+    bench = Bench(HOME, None)
+    bench.driver.command(bench.now, HOME)
+    bench.run(TICK)
+    with pytest.raises(InputError, match="no fresh scene"):
+        bench.driver.command(bench.now, HOME * ([1] * 6 + [0]))

@@ -21,6 +21,7 @@ from manivid3d_perception.scene import scene_map
 from manivid3d_perception.scene.description import Described
 from manivid3d_perception.scene.objects import ObjectKind
 from manivid3d_perception.scene.scene_map import SceneMap, Space
+from manivid3d_perception.scene.surroundings import surroundings_of
 from manivid3d_perception.scene.view import Reach
 from manivid3d_sim.sensors.depth import DepthSensor
 from manivid3d_sim.sensors.depth_models import MODELS, RealSensor
@@ -315,3 +316,35 @@ def test_real_cartons_bottles_and_mugs_come_out_whole(reference_data, name, thin
 
     owners = [sorted({owner(*pixel) for pixel in pixels}) for pixels in things]
     assert sorted(owners) == [[index] for index in range(len(objects))]
+
+
+def nearest_obstacle(scene, place, touchable=()):
+    obstacles = surroundings_of(scene, touchable).obstacles
+    return np.linalg.norm(obstacles - place, axis=1).min(initial=np.inf)
+
+
+def test_a_can_goes_on_behind_the_hand_until_a_view_shows_its_top():
+    hand, top = (0.39, 0, 0.16, 0, -1), (0.32, 0, 0.16)
+    rig, tall, short = Rig(), [can(0.3, 0, 0.025, 0.16)], [can(0.3, 0, 0.025, 0.115)]
+    scene = rig.show(tall, hand, frames=2)
+    assert np.linalg.norm(all_points(scene) - top, axis=1).min() > 0.025
+    assert nearest_obstacle(scene, top) < 0.01
+    rig = Rig()
+    rig.show(short, frames=2)
+    assert nearest_obstacle(rig.show(short, hand, frames=2), top) > 0.03
+
+
+def test_the_hand_keeps_above_what_noise_could_hide_except_at_its_object():
+    rig, hand = Rig(RealSensor(MODELS["d435"], 424, 240, 0.008, 1.0)), (0.3, 0, 0.12, 0, 1)
+    scene = rig.show([cube(0.3, 0.08)], hand, yaw=1.0)
+    target = [max(scene.objects, key=lambda track: track.count)]
+    assert nearest_obstacle(scene, (0.3, -0.08, 0.02), target) < 0.015
+    assert nearest_obstacle(scene, (0.3, 0.08, 0.02), target) > 0.04
+    assert nearest_obstacle(Rig().show([], hand), (0.3, -0.08, 0.02)) == np.inf
+
+
+def test_a_wall_that_runs_askew_does_not_own_what_stands_before_it():
+    wall = box((1.2, 0.02, 0.4), (0.1, 0.35, 0.2), (0, 0, 0.7))
+    rig = Rig()
+    rig.show([wall, cube(0.3, 0.1), can(0.4, 0.05)])
+    assert rig.at(0.3, 0.1) is not rig.at(0.4, 0.05)

@@ -193,7 +193,10 @@ class PointCloudAgent(BaseAgent):
             if self._pipeline.map.view.is_new:
                 self._scout.look_again()
             hidden = behind_robot(self._pipeline.aligner.surface, fit, self._scout.places)
-        return "" if self._scout.goes_on(tool, hidden) else self._scout.missing(objects)
+        if self._scout.goes_on(tool, hidden):
+            return ""
+        sought = [f", at {choice.pointer}" for choice in self._pipeline.choices if not choice.track]
+        return self._scout.missing(objects) + "".join(sought[:1])
 
     def _choose(self, points: Array, body: Array) -> Array:
         """The likeliest action for the observer's (N, 3) points and its body."""

@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 
 from manivid3d_description.layout import Layout
-from manivid3d_motion.actions import OPEN, ToolState, resting_action
+from manivid3d_motion.actions import OPEN, SHUT, ToolState, control_for, resting_action
 from manivid3d_motion.scene_guard import SceneGuard
 from manivid3d_motion.surroundings import Surroundings
 from manivid3d_policy.steering.forecast import forecast
+from manivid3d_policy.steering.handling import Handling
 from manivid3d_policy.steering.pilot import Pilot
 from manivid3d_sim.batch import BatchSim
+from manivid3d_sim.task import find_task
 from manivid3d_sim.tasks.reach import Reach
 
 
@@ -89,3 +91,34 @@ def test_an_actor_turns_no_farther_than_it_could_in_training():
     assert abs(sim.state.gripper.yaw[0]) < 0.01
     # It is told the turn that it asked for, as it was in training.
     assert pilot.believed(sim.state.tool[0], action)[1][3] == 1
+
+
+def handling():
+    task = find_task("pick-place")
+    return Handling(control_for(task.robot_model, task.control), 0.015, task.kinds)
+
+
+CUBE, NO_LOAD = can_points(0.3, 0, 0.02, 0.04), np.empty((0, 3))
+
+
+@pytest.mark.parametrize(("height", "rises"), [(0.055, True), (0.15, False)])
+def test_fingers_stay_open_over_their_cube_and_back_off_if_they_have_landed(height, rises):
+    reflexes, tool = handling(), np.array([0.3, 0, height, 0, OPEN])
+    actions, asked = [resting_action(tool)], np.array([0, 0, -1.0, 0, SHUT])
+    for _ in range(16):
+        actions.append(reflexes.amended(asked, tool, actions[-1], [CUBE, CUBE[:0]], NO_LOAD))
+    steps, openings = np.array(actions)[1:, [2, 4]].T
+    assert (openings == OPEN).all() and (steps > 0).any() == rises
+    assert steps[-2] < 0  # A rise that is blocked does not go on for ever.
+    around = np.array([0.3, 0, 0.03, 0, OPEN])
+    assert handling().amended(asked, around, actions[0], [CUBE, CUBE[:0]], NO_LOAD)[4] == SHUT
+
+
+@pytest.mark.parametrize(
+    ("y", "z", "rises"), [(0.11, 0.06, True), (0.11, 0.12, False), (0.02, 0.06, False)]
+)
+def test_a_load_rises_before_it_crosses_a_rim(y, z, rises):
+    bowl, load = can_points(0.3, 0, 0.073, 0.07), np.array([[0, 0, 0.025]])
+    asked, tool = np.array([0, -1.0, 0, 0, SHUT]), np.array([0.3, y, z, 0, 0])
+    action = handling().amended(asked, tool, asked, [CUBE, bowl], load)
+    assert action.tolist() == ([0, 0, 1, 0, SHUT] if rises else asked.tolist())

@@ -38,10 +38,13 @@ _MISSING = 5  # frames for which the object may have left its place before that 
 
 
 class Choice:
-    """One pointer's object. `kind` is what the policy expects it to be, if it has a notion."""
+    """One pointer's object. `kind` is what the policy expects it to be, if it has a notion.
 
-    def __init__(self, pointer: Pointer, kind: ObjectKind | None, points: int) -> None:
-        self.pointer, self._kind, self._points = pointer, kind, points
+    The policy takes so many `points` of an object, and works within the (2, 3) `box`.
+    """
+
+    def __init__(self, pointer: Pointer, kind: ObjectKind | None, points: int, box: Array) -> None:
+        self.pointer, self._kind, self._points, self._box = pointer, kind, points, box
         self.at = pointer.at
         """Where the object is sought. A pixel becomes a point if the arm must first move aside."""
         self._ray: Array | None = None
@@ -84,6 +87,8 @@ class Choice:
             else:
                 found = self._at_point(scene) if self._ray is None else self._on_ray(scene)
             if isinstance(found, Track):
+                found = self._misfit(found, scene) or found
+            if isinstance(found, Track):
                 self._take(found, scene)
             else:
                 self.fault = found and f"{self.pointer} {found}"
@@ -109,12 +114,27 @@ class Choice:
             self._waits_until = -math.inf
         return True
 
+    def _tallest(self, scene: SceneMap) -> float:
+        """Metres over the table beyond which a thing is surely not of the kind."""
+        return self._kind.tallest(3 * scene.view.noise) + _ON if self._kind else math.inf
+
+    def _misfit(self, track: Track, scene: SceneMap) -> str:
+        """A policy that is given a far taller thing than its own would knock it over."""
+        points = scene.points(track)
+        aside = np.hypot(*(points - track.anchor).T[:2])
+        height = points[aside < aside.min() + _NEAR / 2, 2].max() - scene.table
+        if not self._kind or track.was_held or height < self._tallest(scene):
+            return ""
+        size = f"{100 * scene.size(track)[0]:.0f} cm high"
+        return f"is on a thing {size}, and this policy's is at most {100 * self._kind.high:.3g} cm"
+
     def _shed_neighbours(self, track: Track, scene: SceneMap) -> None:
         """The map may take a small object and a thing beside it for one. The kind knows better."""
         if not self._kind or self._kind.is_large or track.was_held or not track.count:
             return
-        top = scene.table + self._kind.tallest(3 * scene.view.noise)
-        if track.anchor[2] < top and scene.size(track)[1] > track.widest + 3 * scene.view.noise:
+        tallest, (height, width) = self._tallest(scene), scene.size(track)
+        if height > tallest or width > track.widest + 3 * scene.view.noise:
+            top = scene.table + tallest
             offsets = (points := scene.points(track)) - track.anchor
             others = (np.hypot(*offsets.T[:2]) > _AROUND * self._kind.width) | (points[:, 2] > top)
             if others.any() and not others.all():
@@ -188,8 +208,10 @@ class Choice:
             return False
         eye = scene.view.base_from_camera[:3, 3]
         heights = scene.table + np.linspace(self._kind.high, _ON, _ALONG)
-        self._ray = eye + np.outer((heights - eye[2]) / heading[2], heading)
-        self.at = self._ray.mean(0)
+        ray = eye + np.outer((heights - eye[2]) / heading[2], heading)
+        if not ((self._box[0] < ray) & (ray < self._box[1])).all(1).any():
+            return False
+        self._ray, self.at = ray, ray.mean(0)
         return True
 
     def _on_ray(self, scene: SceneMap) -> Track | str:
@@ -214,9 +236,13 @@ class Choice:
     def _at_point(self, scene: SceneMap) -> Track | str:
         """The object, or why there is none; no reason while the point is hidden."""
         at, view = self.at, scene.view
-        (verdict,), (pixel,) = view.judge(at.astype(np.float32)[:, None])
+        (verdict,), (pixel,) = view.judge(xyz := at.astype(np.float32)[:, None])
         if track := self._nearest(at, scene, verdict):
             return track
+        if at[2] < scene.table - _NEAR:
+            return "is under the table; give metres in the base frame"
+        if scene.robot.distances(xyz)[0][0] < _ON:
+            return "is on the robot"
         # A sliver of a thing, or a hole in the depths, may yet turn into the object.
         is_sliver = verdict == views.SEEN and view.shows[pixel] >= views.THING
         if is_sliver or verdict in _HIDDEN:
@@ -242,7 +268,8 @@ class Choice:
         gap = float(np.linalg.norm(scene.points(track) - at, axis=1).min())
         if gap < _ON:
             return gap
-        if kind and kind.is_large and gap < around and kind.admits(*scene.size(track)):
+        is_within = math.dist(at[:2], track.centre[:2]) < around
+        if kind and kind.is_large and is_within and kind.admits(*scene.size(track)):
             return gap
         # What shows beside a hidden point, or in front of it, may be a neighbour.
         if verdict == views.BEHIND_ROBOT and not track.encloses(at, _ON):

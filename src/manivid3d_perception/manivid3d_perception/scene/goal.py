@@ -59,4 +59,6 @@ def _checked(role: str, at: ArrayLike) -> Array:
         raise InputError(
             f"{role} must be a pixel (u, v) or a point (x, y, z) in the base frame, not {at!r:.60}"
         )
+    if len(numbers) == 2 and 0 < np.abs(numbers).max() < 1:
+        raise InputError(f"{role} {at!r:.60} is no pixel's column and row; metres need x, y and z")
     return numbers.copy()

@@ -29,13 +29,13 @@ class Selection:
     ) -> None:
         self._settings, self._box, self._tools = settings, settings.box(robot), robot.tools
         kinds = settings.sought or (None,)
-        self.choices = [Choice(each, kinds[each.slot], settings.points) for each in goal]
+        self.choices = [Choice(each, kinds[each.slot], settings.points, self._box) for each in goal]
         named = {each.slot for each in goal}
         # The smallest first, or a large thing would take one beside it for a piece of itself.
         by_width = sorted(enumerate(settings.sought), key=lambda pair: pair[1].width)
         self._described = {k: Described(kind, self._box) for k, kind in by_width if k not in named}
         self.tracks: list[Track] = []
-        """The task's objects or, for a policy that knows no kinds, all that it is shown."""
+        """The task's objects or, for a policy that knows no kinds, all that stands in its box."""
 
     def describe_anew(self) -> None:
         """Choose again each object that the goal does not name."""
@@ -63,13 +63,16 @@ class Selection:
 
     def _all_in_reach(self, scene: SceneMap, seen: Preprocessed, alignment: Alignment) -> Array:
         settings, (low, high) = self._settings, self._box
-        self.tracks = [t for t in scene.objects if ((low < t.box[1]) & (t.box[0] < high)).all()]
+        shown = [t for t in scene.objects if ((low < t.box[1]) & (t.box[0] < high)).all()]
+        # What only reaches in, as a person's arm does, is not the task's to touch.
+        within = (t for t in shown if ((low < t.centre) & (t.centre < high)).all())
+        self.tracks = [track for track in within if track.is_compact]
         if settings.show == "whole":
             return alignment.to_base(seen.summary.metric[: settings.points], seen.segmented.camera)
         if settings.show == "workspace":
             frame = alignment.correction.frame(seen.segmented)
             return self._sample(all_in_box(frame, alignment.fit, self._box, settings.table))
-        points = _points(scene, self.tracks)
+        points = _points(scene, shown)
         return self._sample(points[((low < points) & (points < high)).all(1)])
 
     def _sample(self, points: Array) -> Array:

@@ -54,8 +54,8 @@ class Shadow:
         seeds = seeds[:: len(seeds) // _MOST_SEEDS + 1]
         if not len(seeds):
             return xyz[:, :0], seeds
-        x, y = xyz[:2, seeds] - view.base_from_camera[:2, 3:]
-        x, y, zero = *(np.array([x, y]) / (np.hypot(x, y) + 1e-9)), np.zeros(len(seeds))
+        away = xyz[:2, seeds] - view.base_from_camera[:2, 3:]
+        (x, y), zero = away / (np.hypot(*away) + 1e-9), np.zeros(len(seeds))
         # Up, away from the camera, and to its left and its right: (3, ways, seeds).
         ways = np.array([[zero, x, -y, y], [zero, y, x, -x], [zero + _UPWARDS, zero, zero, zero]])
         grid = xyz[:, None, seeds, None] + ways[..., None].astype(np.float32) * _STEPS

@@ -17,7 +17,8 @@ from manivid3d_policy.supervision.finish import middle_of
 _TOP = 85  # the percentile of an object's heights that stands for its top
 _NEAR = 0.05  # metres aside from the object within which fingers may land on it
 _CLEAR = 0.002  # metres under its top from which they may close
-_ON_TOP = 0.008  # metres under its top down to which they may be standing on it
+_UNDER_TOP = 0.008  # metres under its top down to which they may be standing on it
+_OVER_TOP = 0.02  # and over it, since the top is measured roughly and the object may be tipped
 _PRESSED_SECONDS = 0.3  # for which a tool must stay at one height though it is told to sink
 _SINKING = -0.3  # the share of a full step down from which it is told to
 _STALLED = 0.005  # metres; such a tool sinks less in all that time
@@ -38,18 +39,19 @@ class Handling:
         self._highest = control.boxes[0, 1, 2] - _STALLED
         steps = max(round(_PRESSED_SECONDS * control.settings.rate), 1)
         self._heights: deque[float] = deque(maxlen=steps + 1)
-        self._back_to = -np.inf
+        self._back_to, self._steps_back = 0.0, 0
 
     def amended(
         self, action: Array, tool: Array, previous: Array, objects: Sequence[Array], load: Array
     ) -> Array:
         """`objects` are each kind's (N, 3) points, and `load` those in the hand, in its frame."""
         place, asked = ToolState(tool, 0).position, ToolAction(action.copy(), 0)
-        if place[2] < self._back_to:
+        self._steps_back -= 1
+        if place[2] < self._back_to and self._steps_back >= 0:
             asked.array[:] = resting_action(previous)
             asked.step, asked.opening = (0, 0, 1), OPEN
             return asked.array
-        self._back_to = -np.inf
+        self._steps_back = 0
         if len(load) or not len(objects[0]) or _aside(objects[0], place).min() > _NEAR:
             self._heights.clear()
         else:
@@ -62,11 +64,12 @@ class Handling:
         tips, top = place[2] - self._depth, max(np.percentile(points[:, 2], _TOP), self._tops[0])
         if tips > top - _CLEAR:
             asked.opening = max(asked.opening, previous.opening)
-        if previous.step[2] > _SINKING or tips < top - _ON_TOP:
+        if previous.step[2] > _SINKING or not -_UNDER_TOP < tips - top < _OVER_TOP:
             self._heights.clear()
         self._heights.append(place[2])
         if len(self._heights) == self._heights.maxlen and self._heights[0] - place[2] < _STALLED:
             self._back_to = min(place[2] + _RISE, self._highest)
+            self._steps_back = 2 * len(self._heights)
             self._heights.clear()
 
     def _would_catch(self, asked: ToolAction, place: Array, load: Array, vessel: Array) -> bool:

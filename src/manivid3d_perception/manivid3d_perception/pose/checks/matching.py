@@ -149,7 +149,7 @@ def seen_through(model: Points, rays: Points, spacing: float, margin: float) -> 
 @inlined
 def _in_strips(points: Array) -> tuple[tuple[Array, Array, Array], Array, Array, float, float]:
     """The points sorted by y, their indices, each strip's start, the least y and strips a metre."""
-    count, top, bottom = points.shape[1], np.float32(1e9), np.float32(-1e9)
+    count, top, bottom = points.shape[1], 1e9, -1e9
     for k in range(count):
         top, bottom = min(top, points[1, k]), max(bottom, points[1, k])
     scale = (_STRIPS - 1) / max(bottom - top, 1e-6)
