@@ -10,6 +10,7 @@
   <exec_depend>manivid3d_core</exec_depend>
   <exec_depend>manivid3d_description</exec_depend>
   <exec_depend>manivid3d_motion</exec_depend>
+  <exec_depend>manivid3d_msgs</exec_depend>
   <exec_depend>action_msgs</exec_depend>
   <exec_depend>control_msgs</exec_depend>
   <exec_depend>controller_manager_msgs</exec_depend>

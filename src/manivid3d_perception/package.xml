@@ -11,6 +11,7 @@
   <exec_depend>manivid3d_description</exec_depend>
   <exec_depend>manivid3d_motion</exec_depend>
   <exec_depend>manivid3d_msgs</exec_depend>
+  <exec_depend>builtin_interfaces</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>rclpy</exec_depend>

@@ -27,8 +27,10 @@ def episode():
         Collector(find_task("cube-lift"), bundle.viewnet, settings),
         agent_for(bundle),
     )
-    sim, capture, look = collector.sim, collector.sim.capture, collector._cameras.look
-    sim.capture = lambda world, camera: latest.setdefault(camera, capture(world, camera).copy())
+    sim, capture, look = collector.sim, collector.sim._rig.capture, collector._cameras.look
+    sim._rig.capture = lambda *asked: latest.setdefault(asked[2], capture(*asked).copy())
+    choose = agent._choose  # The actor's own action, before the agent's steering amends it.
+    agent._choose = lambda *seen: latest.update(chosen=choose(*seen)) or latest["chosen"]
     collector._cameras.look = lambda: latest.setdefault("percepts", look())
     collector._start()
     while len(steps) < STEPS and not collector.over[0]:
@@ -47,7 +49,7 @@ def episode():
                 lens=sim.intrinsics(0),
                 joints=joints.copy(),
                 agent=percept.alignment,
-                action=action,
+                action=latest.get("chosen"),
                 targets=agent.control.targets(joints, action),
                 training=latest["percepts"][0][0].alignment,
                 training_action=mean[0].tanh().numpy(),

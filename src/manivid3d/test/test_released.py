@@ -54,6 +54,13 @@ def run(*words):
     return json.loads(ran.stdout)
 
 
+def without_reflexes(folder):
+    """They amend every policy's actions alike, and would hide its actor's opening."""
+    agent = manivid3d.load(folder)
+    agent._pinches = False
+    return agent
+
+
 def defaulted(settings, prefix=""):
     """The names of the settings that parsing had to take from today's defaults."""
     names = [
@@ -115,15 +122,15 @@ def test_no_bundle_depends_on_a_default(folder):
         ),
     ],
 )
-def test_a_bundle_still_acts_the_same_and_seeks_the_same_object(folder, kind, expected):
-    agent, scene = manivid3d.load(folder), Scene(((0.3, 0.02, 0.02) + 0.02 * CLOUD[:6],))
+def test_a_bundles_actor_still_acts_the_same_and_seeks_the_same_object(folder, kind, expected):
+    agent, scene = without_reflexes(folder), Scene(((0.3, 0.02, 0.02) + 0.02 * CLOUD[:6],))
     actions = [agent.decide(scene, JOINTS) for _ in range(2)]  # The second reads the first.
     np.testing.assert_allclose(actions, expected, atol=2e-5)
     assert agent.bundle.settings.align.kinds == (kind,)
 
 
 def test_a_bundle_of_two_objects_still_acts_the_same_and_keeps_its_layout():
-    agent, points = manivid3d.load(EARLIER / "distil"), (0.3, 0.02, 0.04) + 0.03 * CLOUD[:12]
+    agent, points = without_reflexes(EARLIER / "distil"), (0.3, 0.02, 0.04) + 0.03 * CLOUD[:12]
     actions = [agent.decide(Scene((points[::2], points[1::2])), JOINTS) for _ in range(2)]
     expected = [
         [-0.0837111, -0.0592593, -0.007352, 0.250376, -0.2845832],
@@ -252,8 +259,9 @@ def test_a_recording_replays_with_its_nodes_parameters(tmp_path):
     assert kind == ObjectKind(low=0.035, high=0.05, width=0.064)
     run("replay", V1 / "recording.mcap", "--out", tmp_path / "replay.json")
     before, after = (REPLAY.read_json(folder / "replay.json") for folder in (V1, tmp_path))
-    for key in ("frames", "aligned", "commands", "topics", "joints"):
+    for key in ("frames", "aligned", "commands", "joints"):
         assert after[key] == before[key]
+    assert after["topics"] == before["topics"] | {"image": ""}
     poses = [result["steps"][0]["base_from_camera"] for result in (before, after)]
     np.testing.assert_allclose(*poses, atol=0.005)
 

@@ -102,7 +102,9 @@ def test_a_resumed_run_gives_the_same_bundle_whose_agent_follows_its_plans(tmp_p
     episode = next(read_demonstrations(tmp_path / "demos"))
     actions = [agent.act(episode.observation(step)) for step in range(3)]
     assert len(plans) == 2
-    np.testing.assert_array_equal(actions, [*plans[0][1][0, 1:3], plans[1][1][0, 1]])
+    planned = np.clip([*plans[0][1][0, 1:3], plans[1][1][0, 1]], -1, 1)
+    # Reach allows the actor no turn, so the agent takes that out.
+    np.testing.assert_array_equal(np.delete(actions, 3, axis=1), np.delete(planned, 3, axis=1))
     heights = 0.1 * plans[1][0][0, :, 2].numpy()  # the oldest comes first
     truth = agent.control.tool_state(episode.joints[1:3])[:, 2]
     np.testing.assert_allclose(np.diff(heights), np.diff(truth), atol=1e-6)

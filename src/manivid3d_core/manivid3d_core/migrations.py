@@ -115,7 +115,13 @@ def training_from_1(settings: dict[str, Any], sizes: Mapping[str, Any] | None = 
 
 
 def config_from_1(config: dict[str, Any]) -> None:
-    """A config holds changes to the defaults, by nested or dotted names, so it gains no setting."""
+    """A config holds changes to the defaults, by nested or dotted names, so it gains no setting.
+
+    The exception is one that a run wrote, which holds every setting of its day.
+    """
+    control = config.get("control")
+    if isinstance(control, dict) and control.keys() >= {"rate", "step", "turn", "max_yaw", "guard"}:
+        control.setdefault("headings", [])
     names = {f"align.{name}": name for name in (*_SIZES, "kinds", "show")}
     align = config.get("align") or {}
     if not isinstance(align, dict):

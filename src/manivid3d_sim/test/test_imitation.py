@@ -81,7 +81,7 @@ def test_it_learns_from_what_the_deployed_agent_would_see(episodes, tmp_path):
         shown.append((points, body))
         return episode.actions[len(shown)]
 
-    agent._choose = follow
+    agent._choose, agent._foresees = follow, False
     for step in range(len(episode.actions)):
         # The expert made no test motion, so ask the policy from the first frame on.
         obs = episode.observation(step)

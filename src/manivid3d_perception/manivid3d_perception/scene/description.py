@@ -66,6 +66,8 @@ class Described:
         if not ((self._box[0] < track.centre) & (track.centre < self._box[1])).all():
             return 0.0
         height, width = scene.size(track)
+        # The tip of a pointed object has so few points that `size` takes them for strays.
+        height = max(height, min(track.box[1, 2] - scene.table - 2 * noise, self.kind.low))
         likeness = self.kind.likeness(None if lifted else height, width, noise)
         weight = _FADING * before + min(track.count / _AMPLE, 1) * likeness
         return weight if weight > _FAINT else 0.0

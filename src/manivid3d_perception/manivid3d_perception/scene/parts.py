@@ -13,6 +13,9 @@ from manivid3d_perception.scene.scene_map import SceneMap
 from manivid3d_perception.scene.tracks import Track
 
 _TOUCHING = 0.015  # metres between the nearest points of two pieces that meet
+_STEM = 0.08  # metres of a handle's stem, which may be hidden or too thin to show
+_HANDLE = 0.1  # metres across the box of a handle, at most
+_ALOFT = 0.04  # metres over the table from which a piece may be such a handle
 _SLACK = 0.008  # metres by which the pose's error widens an outline
 _WIDE = 0.5  # the share of a kind's span from which a piece is too wide to be chance clutter
 _MOST_POINTS = 160  # of each piece, among which the nearest pair is sought
@@ -52,11 +55,12 @@ class Parts:
                 self._apart.add(other)
                 continue
             start, end = _nearest(points, own)
-            touches = np.linalg.norm(end - start) < _TOUCHING
+            touches = (gap := np.linalg.norm(end - start)) < _TOUCHING
             if touches and other not in self._apart:
                 scene.join(track, other)
             elif (
                 is_within
+                or (gap < _STEM and _may_be_handle(other, scene.table))
                 or (touches and not other.is_distinct)
                 or self._may_meet(other, start, end, scene)
             ):
@@ -75,6 +79,11 @@ class Parts:
         if is_whole or (scene.view.judge(across)[0] == views.EMPTY).any():
             self._apart.add(other)
         return other not in self._apart
+
+
+def _may_be_handle(track: Track, table: float) -> bool:
+    """Whether a piece is small, and has not been seen to stand on the table."""
+    return bool(track.box[0, 2] > table + _ALOFT and track.size < _HANDLE)
 
 
 def _outline(points: Array) -> Array:

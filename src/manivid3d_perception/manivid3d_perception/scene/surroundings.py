@@ -75,7 +75,7 @@ def _is_sliver(track: Track, table: float) -> bool:
 
 def _thinned(xyz: Array, robot: Surface) -> Array:
     """A wall has most of a room's points. Those far from the robot need only stop a whole hand."""
-    kept = first_in_cell(xyz, _COARSE) | _is_near(xyz, robot, _FAR)
+    kept = first_in_cell(np.ascontiguousarray(xyz), _COARSE) | _is_near(xyz, robot, _FAR)
     return xyz.compress(kept, axis=1)
 
 

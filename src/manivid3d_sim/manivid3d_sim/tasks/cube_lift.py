@@ -45,15 +45,14 @@ class CubeLift(Task):
         ),
     )
     tool_starts = (0.26, -0.03, 0.13, -0.1, OPEN), (0.32, 0.03, 0.16, 0.1, OPEN)
-    settings = {"control.headings": shaping.SQUARE_HEADINGS}
+    settings = {
+        "algo": "distil",
+        "control.headings": shaping.SQUARE_HEADINGS,
+        "control.turn": shaping.QUICK_TURN,
+    }
     tuning = {
         "sac": {"steps": 80_000},
-        "distil": {
-            "steps": 100_000,
-            "teacher_share": 0.72,
-            "student_steps_per_update": 2.0,
-            "control.turn": shaping.QUICK_TURN,
-        },
+        "distil": {"steps": 100_000, "teacher_share": 0.72, "student_steps_per_update": 2.0},
     }
     finish = Finish(grip="holding", lifted=0.09)
 

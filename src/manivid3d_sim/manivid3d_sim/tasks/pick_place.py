@@ -65,6 +65,7 @@ class PickPlace(Task):
         "algo": "distil",
         "control.workspace": (0.17, -0.21, 0.017, 0.43, 0.19, 0.17),
         "control.headings": shaping.SQUARE_HEADINGS,
+        "control.turn": shaping.QUICK_TURN,
         "align.reach": 0.08,
         "align.points": 24,
     }
@@ -74,7 +75,6 @@ class PickPlace(Task):
             "teacher_share": 0.8,
             "wander": 0.08,
             "student_steps_per_update": 2.0,
-            "control.turn": shaping.QUICK_TURN,
         }
     }
     finish = Finish(target=1, grip="released", moved=0.05, aside=0.07, above=(0.02, 1))

@@ -9,6 +9,7 @@ import torch
 
 from manivid3d_core.compute import parallel_map
 from manivid3d_core.cuda import find_card
+from manivid3d_perception.camera import Camera
 from manivid3d_perception.cuda.clouds import deproject
 from manivid3d_perception.cuda.preprocess import segment
 from manivid3d_perception.pipeline import Percept
@@ -47,9 +48,10 @@ class CudaCameras(Cameras):
         depth = capture(sim.sensor, solids, poses[:, None], self._device, self._generator)[:, 0]
         clouds = deproject(depth, sim.sensor.intrinsics)
         segmented = segment(clouds, settings, self._generator).download()
+        model = Camera(*sim.sensor.shape[::-1], sim.sensor.intrinsics)
 
         def perceive(index: int) -> Percept:
-            (world, camera), own = self._frames[index], segmented[index]
+            (world, camera), own = self._frames[index], replace(segmented[index], camera=model)
             summary = partial(summarise, own, settings, np.random.default_rng(0))
             seen = Preprocessed(own, summary, float(sim.seconds[world]))
             pipeline = self._pipelines[world][camera]
