@@ -2,12 +2,10 @@
 
     python benchmarks/chosen_cube.py
 
-It writes results/scene/chosen-cube.json, with the CPU time of a frame beside that of an agent that
-gets the same frames and no goal. The policy was not trained to keep clear of the other cubes.
+It writes results/scene/chosen-cube.json.
 """
 
 import json
-import time
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -26,14 +24,12 @@ from manivid3d_sim.task import Start
 from manivid3d_sim.tasks.cube_lift import CubeLift
 
 ROOT = Path(__file__).resolve().parents[1]
-EPISODES = 20  # in each scene
-SEED = 1  # The map was tuned on the seeds 0 and 7.
+EPISODES = 60  # in each scene
+SEED = 2  # The map was tuned on the seeds 0 and 7.
 SCENES = ("clean", "d435+l515+room+dynamics+delay+moving-camera")
 GAP = 0.01  # metres between the circles around two cubes, at least
 LIFTED = 0.02  # metres off the table at which another cube counts as lifted
 SHOVED = 0.02  # metres after which it counts as moved
-TIMED = 4  # episodes in which the agent with no goal runs too
-SETTLED = 6  # frames after which the camera has been found, and the first small motion is over
 
 
 class ThreeCubes(CubeLift):
@@ -61,37 +57,26 @@ def pointer(sim: BatchSim) -> Array:
 
 
 def measure(scene: str, episodes: range = range(EPISODES), seed: int = SEED) -> dict[str, Any]:
-    agent, plain = manivid3d.load("cube-lift"), manivid3d.load("cube-lift")
-    control, sensor = agent.control.settings, DepthSensor(640, 480)
+    agent, sensor = manivid3d.load("cube-lift"), DepthSensor(640, 480)
+    control = agent.control.settings
     sim = BatchSim(ThreeCubes(), 1, "orbit", control, sensor, threads=1, strict=True, scene=scene)
-    sums, failures, times = Counter[str](), [], []
+    sums, failures = Counter[str](), []
     for episode in episodes:
         sim.reset([0], [episode_rng(Purpose.EVALUATION, seed, episode)])
         agent.reset(pick=(at := pointer(sim)))
-        plain.reset()
-        agents = [agent, plain] if episode in episodes[:TIMED] else [agent]
-        wrong, touched, spent = False, False, []
+        wrong = touched = False
         while not (sim.success[0] or sim.out_of_time[0]):
             obs = {"depth": sim.capture(0), "intrinsics": sim.intrinsics(0)}
-            obs["joints"], actions, row = sim.state.joints[0].copy(), {}, {}
-            for each in agents[:: 1 if len(spent) % 2 else -1]:
-                started = time.thread_time()
-                actions[each] = each.act(obs)
-                row[each] = 1e3 * (time.thread_time() - started)
-            spent.append([row[each] for each in agents])
-            sim.step(actions[agent][None])
+            sim.step(agent.act(obs | {"joints": sim.state.joints[0].copy()})[None])
             _, *others = sim.state.props.values()
             wrong |= any(other.clearance[0] > LIFTED for other in others)
             touched |= any(other.touched.any() for other in others)
         shoved = any(other.moved[0] > SHOVED for other in others)
         sums.update(chosen=int(sim.success[0]), wrong=int(wrong), shoved=int(shoved))
         sums.update(touched=int(touched), by_point=int(len(at) == 3))
-        times += spent[SETTLED:] if plain in agents else []
         if not sim.success[0]:
             failures.append({"episode": episode, "holding": agent.holding, "touched": touched})
-    with_goal, without = np.median(times, axis=0).round(2).tolist()
-    speed = {"with_goal_ms": with_goal, "without_ms": without}
-    return {"scene": scene, "episodes": len(episodes), **sums, **speed, "failures": failures}
+    return {"scene": scene, "episodes": len(episodes), **sums, "failures": failures}
 
 
 if __name__ == "__main__":

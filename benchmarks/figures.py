@@ -3,8 +3,8 @@
     MANIVID3D_DATA=FOLDER scripts/ros-env python benchmarks/figures.py [GROUP[/START OF NAME] ...]
 
 Run it from the repository's root on an idle machine. Trainings go to runs/, which must not hold
-them already; only sweeps and teachers go on from what they find. The groups `tasks`, `arms`
-and `carried-over` need the makers' models unpacked there, as runs/airbot_play and so on.
+them already; only sweeps and teachers go on from what they find. The groups `tasks`, `arms`,
+`clutter` and `carried-over` need the makers' models unpacked there, as runs/airbot_play and so on.
 """
 
 import json
@@ -173,11 +173,13 @@ GROUPS: dict[str, Mapping[str, str] | Iterable[tuple[str, str]]] = {
         for task in RL3D_TASKS
         for name, command in trained(task, task, "--scene hard+robot-shape", PROTOCOL).items()
     },
+    # The steering was tuned on the seeds from 10, and the map on 0 and 7.
+    "clutter": {
+        task: f"eval {task} {ORBIT} --scene hard --robot-model {MESHES} --seed 2"
+        for task in AIRBOT_TASKS
+    },
     "shipped-tasks": {
-        f"{task}.{scene}": f"eval {task} {ORBIT} --scene {scene}"
-        for task in (*ROBOTS, *RL3D_TASKS)
-        for scene in ("clean", "hard")
-        if scene == "clean" or task in ("cube-lift", "pick-place", "laptop-close")
+        f"{task}.clean": f"eval {task} {ORBIT} --episodes 60" for task in (*ROBOTS, *RL3D_TASKS)
     },
     "arms": dict(other_arms()),
     "carried-over": {

@@ -298,7 +298,7 @@ def test_what_cannot_be_imported_is_refused_before_anything_is_written(
     states = [one for one in good if one.kind == JOINTS]
     empty = {"height": 0, "width": 0, "fields": [], "point_step": 0, "row_step": 0}
     empty |= {"is_bigendian": False, "is_dense": False, "data": np.zeros(0, np.uint8)}
-    stray = state("/joint_states", -5, truth.joints[0])._replace(time=good[9].time)
+    stray = state("/joint_states", -5, truth.joints[3])._replace(time=good[9].time)
     first, out = bag(tmp_path / "good.mcap", good), tmp_path / "out"
     for index, (entries, cause) in enumerate(
         [

@@ -55,6 +55,8 @@ def episode():
                 training_action=mean[0].tanh().numpy(),
             )
         )
+        # In training, only the control limits the turn of the actor.
+        action[3] = latest.get("chosen", action)[3]
         latest.clear()
         collector.step(action[None])
     assert sum("the camera has moved" in step.agent.reason for step in steps) == 1

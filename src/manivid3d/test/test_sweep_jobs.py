@@ -21,7 +21,7 @@ from manivid3d_sim.sweep.results import gather, spread, table
 from manivid3d_sim.sweep.schedule import Sweep
 from manivid3d_sim.training import policy
 
-TINY = ["steps=40", "worlds=4", "scene=clean"]
+TINY = ["algo=sac", "steps=40", "worlds=4", "scene=clean"]
 
 
 def tiny(out, overrides=(), **options):

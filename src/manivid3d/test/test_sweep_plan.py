@@ -35,7 +35,7 @@ def test_the_plan_crosses_variants_grid_and_seeds(tmp_path):
     found = [run.settings for run in plan.runs]
     assert [(s.algo, s.worlds, s.losses.beta_max, s.seed, s.steps) for s in found] == [
         (algo, worlds, beta, seed, 500)
-        for algo, worlds in (("sac", 4), ("ppo", 8))
+        for algo, worlds in (("distil", 4), ("ppo", 8))
         for beta in (0, 10)
         for seed in (0, 1)
     ]

@@ -119,6 +119,7 @@ class PointCloudAgent(BaseAgent):
                     fault = self._pilot.fault
         if not supervisor.permits(fault, tool, objects) or action is None:
             action = supervisor.hold(tool, joints)
+            self._pilot.rest()
         return supervisor.record(action, tool, joints)
 
     def _wanted(

@@ -66,7 +66,7 @@ def test_shipped_tasks_pass(name):
         (
             "reach",
             ["preprocess.max_depth=0.6"],
-            {"robot recognised": "max_depth", "cube survives": "max_depth"},
+            {"robot recognised": "max_depth"},
         ),
         ("cube-lift", [f"{CUBE}.size=0.07"], {"cube graspable": "too wide"}),
         ("cube-lift", [f"{CUBE}.mass=20"], {"task expert": "mass"}),

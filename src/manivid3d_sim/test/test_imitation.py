@@ -55,7 +55,9 @@ def demos(episodes, tmp_path_factory):
 
 def settings_for(folder, *overrides):
     tiny = ["algo=bc", f"demonstrations={folder}", "steps=6", "batch_size=8", "worlds=2"]
-    return train_settings(overrides=[*tiny, "views=paper", "scene=clean", *overrides])
+    return train_settings(
+        overrides=[*tiny, "views=paper", "scene=clean", "control.turn=0.3", *overrides]
+    )
 
 
 def dataset(run):

@@ -19,6 +19,7 @@ _NEAR = 0.05  # metres aside from the object within which fingers may land on it
 _CLEAR = 0.002  # metres under its top from which they may close
 _UNDER_TOP = 0.008  # metres under its top down to which they may be standing on it
 _OVER_TOP = 0.02  # and over it, since the top is measured roughly and the object may be tipped
+_NO_TURN = 0.012  # metres over the least height of its kind under which they do not turn
 _PRESSED_SECONDS = 0.3  # for which a tool must stay at one height though it is told to sink
 _SINKING = -0.3  # the share of a full step down from which it is told to
 _STALLED = 0.005  # metres; such a tool sinks less in all that time
@@ -56,6 +57,8 @@ class Handling:
             self._heights.clear()
         else:
             self._land(asked, place, ToolAction(previous, 0), objects[0])
+        if place[2] - self._depth < self._tops[0] + _NO_TURN:
+            asked.turn = 0  # Fingers that twist as they close catch a cube by its corners.
         if len(load) and len(objects) > 1 and self._would_catch(asked, place, load, objects[1]):
             asked.step = 0, 0, 1
         return asked.array

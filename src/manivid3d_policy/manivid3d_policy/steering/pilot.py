@@ -63,6 +63,10 @@ class Pilot:
         self._opening, self._fingers_move = opening, abs(opening - self._opening) > _STEADY
         self._guard.see(surroundings, joints)
 
+    def rest(self) -> None:
+        """The step has ended in a hold, whatever the actor may have asked for."""
+        self._turns = None
+
     def follow(self, action: Array) -> Array:
         """The actor's action, which must not use the room that the control has for headings."""
         settings = self._control.settings

@@ -19,6 +19,7 @@ from manivid3d_perception.preprocess import Segmented, preprocess
 from manivid3d_perception.scene import Scene
 from manivid3d_perception.scene.scene_map import SceneMap
 from manivid3d_perception.scene.selection import Selection
+from manivid3d_perception.scene.view import BEHIND_ROBOT
 from manivid3d_perception.stages.clusters import clusters
 from manivid3d_policy.settings import AgentSettings
 from manivid3d_sim.batch import BatchSim, Camera
@@ -89,6 +90,9 @@ def _look(sim: BatchSim, world: int, settings: AgentSettings) -> _Look:
         pure = count >= _PURITY * len(given) or not (apart and settings.align.sought)
         survives = count >= min(_POINTS, settings.align.points) and pure
         cause = "" if survives else _lost(sim, world, index, settings, last, fit, scene)
+        verdict_on = scene_map.view.judge(columns(state.position[[world]]))[0][0]
+        if cause and verdict_on == BEHIND_ROBOT:  # Its outline is widened, and scouting moves it.
+            look.hidden[index] = look.hidden[index] or _covered("the robot", state.prop.name)
         look.lost.append(cause)
         look.points.append(count)
     return look
@@ -130,13 +134,16 @@ def _hidden(sim: BatchSim, world: int) -> list[str]:
         if (~covered.any(0)).sum() >= max(_PIXELS, _SHOWING * rays.shape[1]):
             causes.append("")
         elif rays.shape[1] >= _PIXELS:
-            cover = names[covered.sum(1).argmax()]
-            causes.append(f"{cover} hides it: change {key}.x and .y, or the task's tool_starts")
+            causes.append(_covered(names[covered.sum(1).argmax()], prop.name))
         elif 0 < x < z * depths.shape[2] and 0 < y < z * depths.shape[1]:
             causes.append(f"it covers fewer than {_PIXELS} pixels: raise {key}.size or .scale")
         else:
             causes.append(f"it is out of the picture: bring {key}.x and .y nearer the workspace")
     return causes
+
+
+def _covered(cover: str, name: str) -> str:
+    return f"{cover} hides it: change layout.objects.{name}.x and .y, or the task's tool_starts"
 
 
 def _lost(
