@@ -22,7 +22,6 @@ from manivid3d_perception.scene.tracks import Track
 
 _LOOKS = 8  # frames in which a low object may yet rise out of the noise, or a hole may close
 _GLIMPSE = 0.8  # seconds for which a policy waits for a fuller first view of a covered object
-_FULL = 0.6  # the share of the policy's number of points that such a view must have
 _NEAR = 0.02  # metres from a named point within which its object must be
 _ON = 0.006  # metres within which a point lies on an object
 _CLEAR = 0.015  # metres, without noise, by which a thing must stand off the robot
@@ -106,10 +105,7 @@ class Choice:
     def is_worth_showing(self, scene: SceneMap) -> bool:
         """With no points, the agent scouts, which uncovers an object that the arm half hides."""
         if self.track and scene.seconds < self._waits_until:
-            if (
-                self.track.is_covered
-                and sum(part.count for part in self.tracks) < _FULL * self._points
-            ):
+            if self.track.is_covered and sum(part.count for part in self.tracks) < self._points:
                 return False
             self._waits_until = -math.inf
         return True
@@ -169,6 +165,9 @@ class Choice:
                 return track
         place = _beside_robot(self.at, frame, alignment, robot, view)
         if shows != views.BACKGROUND and place is not None:
+            # A depth so near an edge may be far off, but the ray is sure.
+            if place[2] < scene.table + self._tallest(scene) and self._aim(heading, scene):
+                return self._on_ray(scene)
             self.at = place
             return self._at_point(scene)
         is_unclear = shows == views.BLANK or (
@@ -228,8 +227,7 @@ class Choice:
             track.anchor = self._ray[step]
             return track
         verdicts, pixels = scene.view.judge(columns(self._ray))
-        is_sliver = (verdicts == views.SEEN) & (scene.view.shows[pixels] >= views.THING)
-        if (is_sliver | np.isin(verdicts, _HIDDEN)).any():
+        if _may_yet_show(verdicts, pixels, scene.view).any():
             return ""
         return "is beside the robot or has no depth, and no object has shown there"
 
@@ -243,9 +241,7 @@ class Choice:
             return "is under the table; give metres in the base frame"
         if scene.robot.distances(xyz)[0][0] < _ON:
             return "is on the robot"
-        # A sliver of a thing, or a hole in the depths, may yet turn into the object.
-        is_sliver = verdict == views.SEEN and view.shows[pixel] >= views.THING
-        if is_sliver or verdict in _HIDDEN:
+        if _may_yet_show(verdict, pixel, view):
             return ""
         return f"has no object in view within {100 * _NEAR:g} cm; give metres in the base frame"
 
@@ -301,6 +297,12 @@ def _beside_robot(
     clear = robot.distances(columns(places))[0] > _CLEAR + 3 * view.noise
     clear &= places @ view.support[:3] + view.support[3] > _ON
     return np.median(places[clear], axis=0) if clear.sum() > len(places) / 2 else None
+
+
+def _may_yet_show(verdicts: Array, pixels: Array, view: views.View) -> Array:
+    """Of judged places. An edge, a sliver of a thing or a hole may yet turn into the object."""
+    is_unclear = (pixels < 0) | (view.shows[pixels] >= views.THING)
+    return np.asarray(np.isin(verdicts, _HIDDEN) | ((verdicts == views.SEEN) & is_unclear))
 
 
 def _is_on_robot(ray: Array, view: views.View, robot: Surface) -> bool:
