@@ -16,6 +16,7 @@ import pytest
 
 from manivid3d.cli import main
 from manivid3d_core import registry
+from manivid3d_sim.training import viewnet
 
 ROOT = Path(__file__).parents[3]
 EXAMPLE = ROOT / "examples" / "own_task"
@@ -23,7 +24,6 @@ PAGE = (ROOT / "docs/how-to/own-task.md").read_text(encoding="utf-8")
 BLOCKS = re.findall(r"```(\w+)\n(.*?)```", PAGE, re.DOTALL)
 SHORTER = {
     "train": "--steps 48 --scene clean --set worlds=4 --set warmup_steps=16",
-    "train-viewnet": "--steps 2 --set scenes=2",
     "eval": "--episodes 1",
     "expert": "--episodes 2",
 }
@@ -41,6 +41,8 @@ def shell(tmp_path, monkeypatch, capsys):
     for name in ("path", "meta_path", "path_hooks"):  # an editable install extends these
         monkeypatch.setattr(sys, name, [*getattr(sys, name)])
     monkeypatch.setattr(signal, "signal", lambda *_: None)  # training would take over Ctrl-C
+
+    monkeypatch.setattr(viewnet, "_FOR_A_NEW_ROBOT", {"steps": 3, "scenes": 2, "batch_size": 4})
 
     def run(line):
         program, *words = shlex.split(line)
