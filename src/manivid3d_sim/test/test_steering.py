@@ -10,6 +10,7 @@ from manivid3d_motion.surroundings import Surroundings
 from manivid3d_policy.steering.forecast import forecast
 from manivid3d_policy.steering.handling import Handling
 from manivid3d_policy.steering.pilot import Pilot
+from manivid3d_policy.steering.sliding import slide
 from manivid3d_sim.batch import BatchSim
 from manivid3d_sim.task import find_task
 from manivid3d_sim.tasks.reach import Reach
@@ -122,3 +123,9 @@ def test_a_load_rises_before_it_crosses_a_rim(y, z, rises):
     asked, tool = np.array([0, -1.0, 0, 0, SHUT]), np.array([0.3, y, z, 0, 0])
     action = handling().amended(asked, tool, asked, [CUBE, bowl], load)
     assert action.tolist() == ([0, 0, 1, 0, SHUT] if rises else asked.tolist())
+
+
+def test_nothing_slides_nearer_to_an_action_that_already_rests():
+    robot, control = (task := Reach()).robot_model, task.control
+    rest, guard = np.array([0, 0, 0, 0, OPEN]), SceneGuard(robot, control.guard)
+    assert slide(control_for(robot, control), guard, np.array(robot.home), rest, rest) is None

@@ -30,9 +30,9 @@ def slide(
     actions = np.vstack([tried.array.reshape(-1, len(wanted)).clip(-1, 1), resting])
     costs = (np.square(ToolAction(actions - wanted).rows) * _COSTS).sum((1, 2))
     order = costs.argsort(kind="stable")[: np.count_nonzero(costs < costs[-1])]
-    for some in np.split(actions[order], [_AT_ONCE] * (len(order) > _AT_ONCE)):
+    for some in filter(len, np.split(actions[order], [_AT_ONCE])):
         starts = np.tile(joints, (len(some), 1))
         targets = control.targets(starts, control.from_tool_action(some, starts))
-        if len(some) and (allowed := guard.allows(starts, targets)).any():
+        if (allowed := guard.allows(starts, targets)).any():
             return np.asarray(some[allowed.argmax()])
     return None
