@@ -39,7 +39,8 @@ class Pipeline:
     """Follows one camera. Joints are the readings at a frame's capture time.
 
     Without `checks`, it takes the readings and the camera's model on trust. Training can do so,
-    since its simulator makes none of the mistakes that the checks look for.
+    since its simulator makes none of the mistakes that the checks look for. Without `guards`,
+    scenes have no surroundings, which only a guard reads.
 
     `period` is the seconds between frames, where those come only with each action. Without
     `retries`, an aligner that has given up waits for `reset`.
@@ -53,9 +54,10 @@ class Pipeline:
         checks: bool = True,
         period: float = 0.0,
         retries: bool = True,
+        guards: bool = True,
     ) -> None:
         self._robot, self._align, self._preprocessing = viewnet.robot, align, preprocessing
-        self._gap, self._retries = max(_GAP, 2 * period), retries
+        self._gap, self._retries, self._guards = max(_GAP, 2 * period), retries, guards
         self.aligner = Aligner(viewnet, align, checks)
         self.map = self._new_map()
         """All that stands in the robot's reach."""
@@ -104,8 +106,9 @@ class Pipeline:
         if is_placed or self._align.show == "objects":
             self.map.update(seen, surface, joints, alignment.fit, alignment.correction)
         objects = self.selection.update(self.map, seen, alignment, surface)
-        if not is_placed:
+        if not (is_placed and self._guards):
             return Percept(alignment, Scene(objects))
+        self.map.guess_beyond()
         return Percept(alignment, Scene(objects, surroundings_of(self.map, self.selection.tracks)))
 
     def _new_map(self) -> SceneMap:

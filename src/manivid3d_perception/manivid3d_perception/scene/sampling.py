@@ -54,11 +54,14 @@ def _of_image(
 ) -> Sampling:
     """Every `stride`th pixel of the undistorted image."""
     intrinsics = np.reshape(matrix, (3, 3))
+    lens = intrinsics / [[stride], [stride], [1]] * [[1, 0, 1], [0, 1, 1], [0, 0, 1]]
+    if not any(distortion):  # Training has more cameras than the cache holds.
+        rows, columns = (np.arange(0, size, stride, dtype=np.int32) for size in (height, width))
+        return Sampling(lens, np.add.outer(width * rows, columns))
     v, u = np.mgrid[:height:stride, :width:stride]
     rays = Camera(width, height, intrinsics).rays(np.column_stack([u.ravel(), v.ravel()]))
     x, y = Camera(width, height, intrinsics, distortion, model).pixels(rays).round().T
     sources = np.where((x >= 0) & (x < width) & (y >= 0) & (y < height), y * width + x, -1)
-    lens = intrinsics / [[stride], [stride], [1]] * [[1, 0, 1], [0, 1, 1], [0, 0, 1]]
     return Sampling(lens, sources.astype(np.int32).reshape(u.shape))
 
 

@@ -188,14 +188,13 @@ class SceneMap:
                 track.anchor, track.beyond = track.centre, track.beyond[:, :0]
         self._follow_lost()
         self._space.update(view)
-        self._guess_beyond(surface)
         self._loads.measure(self.points, self.view.support)
 
-    def _guess_beyond(self, surface: Surface) -> None:
+    def guess_beyond(self) -> None:
         """A guess stays until it is seen, so that an arm cannot creep up to it and into it."""
         self._shadow.update(self.view)
         shown = self._points[:3, : len(self._pixels)]
-        places, starts = self._shadow.beyond(self._pixels, shown, surface)
+        places, starts = self._shadow.beyond(self._pixels, shown, self.robot)
         owners = self._labels.take(starts)
         growing = set(owners.tolist())
         for label, track in self._tracks.items():

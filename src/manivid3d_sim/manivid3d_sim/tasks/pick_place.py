@@ -71,8 +71,8 @@ class PickPlace(Task):
     }
     tuning = {
         "distil": {
-            "steps": 200_000,
-            "teacher_share": 0.8,
+            "steps": 140_000,
+            "teacher_share": 0.85,
             "wander": 0.08,
             "student_steps_per_update": 2.0,
         }
@@ -126,7 +126,11 @@ class PickPlace(Task):
     def risk(self, state: State) -> Array:
         (cube, _), offset = state.props.values(), self._offset(state)
         there = self._grasped(state) | self._over(state) | (shaping.length(offset) < 0.018)
-        return np.asarray(self.caution * ~there * shaping.hasty(cube, offset, state.gripper))
+        # A teacher would twist the cube square with its fingers, which a student cannot copy.
+        twisting = shaping.askew(cube, state.gripper.yaw) * (cube.clearance < 0.005)
+        twisting *= ~self._over(state)
+        hasty = shaping.hasty(cube, offset, state.gripper)
+        return np.asarray(self.caution * np.where(there, twisting, hasty))
 
     def critic_state(self, state: State) -> Array:
         cube, vessel = state.props.values()

@@ -80,9 +80,14 @@ def misalignment(cube: PropState, yaw: Array) -> Array:
     return np.asarray((edges**4).sum(1) / 2)
 
 
+def askew(cube: PropState, yaw: Array) -> Array:
+    """(B,): 0 if the tool is square to a cube's faces, and 1 if it is turned to its corners."""
+    return np.asarray((1 - misalignment(cube, yaw).real) / 2)
+
+
 def skimming(cube: PropState, offset: Array, yaw: Array) -> Array:
     """(B,), from 0 to 1: how far open fingers are under a steep funnel down around a cube."""
-    turned = (1 - misalignment(cube, yaw).real) / 2  # A turned cube is wider between the fingers.
+    turned = askew(cube, yaw)  # A turned cube is wider between the fingers.
     funnel = np.clip(6 * (aside(offset) + 0.006 * turned - 0.008), 0, 0.06)
     return np.asarray(np.clip((funnel + offset[:, 2]) / 0.03, 0, 1))
 

@@ -1,6 +1,7 @@
 """Training's cameras, each followed by the pipeline that the agent deploys."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -19,12 +20,10 @@ class Cameras:
 
     def __init__(self, sim: BatchSim, viewnet: PoseEstimator, settings: TrainSettings) -> None:
         self._sim, self._settings = sim, settings
-        period = 1 / settings.control.rate
+        new = partial(Pipeline, viewnet, settings.align, settings.preprocess, checks=False)
+        new = partial(new, period=1 / settings.control.rate, guards=False)
         self._pipelines = [
-            [
-                Pipeline(viewnet, settings.align, settings.preprocess, checks=False, period=period)
-                for _ in range(1 + (world < settings.paired_worlds))
-            ]
+            [new() for _ in range(1 + (world < settings.paired_worlds))]
             for world in range(sim.worlds)
         ]
 
