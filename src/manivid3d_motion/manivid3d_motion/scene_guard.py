@@ -13,7 +13,7 @@ from manivid3d_motion.collision.model import CollisionModel
 from manivid3d_motion.guard import GuardSettings
 from manivid3d_motion.surroundings import Surroundings
 
-OBSTACLE = "a thing that the camera sees"
+OBSTACLE = "a thing that the camera sees, or a place that it cannot"
 TOUCHABLE = "the task's object"
 
 _LEAST_CLEARANCE = 0.005  # metres; with less, a fingertip could pass between a surface's points

@@ -212,7 +212,7 @@ def described(kind):
 
 
 def chosen(rig, search, shapes, tool=ASIDE, **options):
-    search.follow(rig.show(shapes, tool, **options), np.array([tool[:3]]), 0.001)
+    search.follow(rig.show(shapes, tool, **options))
     return search.tracks
 
 
@@ -340,7 +340,37 @@ def test_the_hand_keeps_above_what_noise_could_hide_except_at_its_object():
     target = [max(scene.objects, key=lambda track: track.count)]
     assert nearest_obstacle(scene, (0.3, -0.08, 0.02), target) < 0.015
     assert nearest_obstacle(scene, (0.3, 0.08, 0.02), target) > 0.04
-    assert nearest_obstacle(Rig().show([], hand), (0.3, -0.08, 0.02)) == np.inf
+    assert nearest_obstacle(Rig().show([], hand), (0.3, -0.08, 0.02)) > 0.05
+
+
+def test_a_can_that_the_arm_has_always_hidden_is_kept_clear_of_until_its_place_shows():
+    hand, hidden = (0.4, 0, 0.1, 0, -1), (0.3, 0, 0.06)
+    for shapes, stays in (([can(0.3, 0, 0.012, 0.06)], True), ([], False)):
+        rig = Rig()
+        assert not rig.show(shapes, hand, frames=2).objects
+        assert nearest_obstacle(rig.map, hidden) < 0.012
+        rig.show(shapes, frames=2)
+        assert (nearest_obstacle(rig.show(shapes, hand), hidden) < 0.02) == stays
+
+
+def test_fingers_that_are_half_shut_at_an_obstacle_do_not_make_it_their_load():
+    shapes, around = [cube(0.3, 0)], (0.3, 0, 0.03, 0, 0.2)
+    for graspable, arm in ((None, 0), ([], None)):
+        rig = Rig()
+        rig.show(shapes, frames=2)
+        track, rig.map.graspable = rig.at(0.3, 0), graspable
+        rig.show(shapes, around, frames=3)
+        assert track.arm == arm
+
+
+def test_an_object_that_was_pushed_under_the_hand_stays_one():
+    rig = Rig()
+    rig.show([cube(0.3, 0)], frames=2)
+    (track := rig.at(0.3, 0)).choose(CUBE)
+    rig.show([cube(0.3, 0)], (0.3, 0, 0.06, 0, 1), frames=2)
+    scene = rig.show([cube(0.3, 0.02), box((0.02, 0.02, 0.06), (0.3, -0.2, 0.03))], frames=6)
+    assert track.was_handled
+    assert [t for t in scene.objects if abs(t.centre[1]) < 0.06] == [track]
 
 
 def test_a_wall_that_runs_askew_does_not_own_what_stands_before_it():

@@ -113,7 +113,7 @@ class PointCloudAgent(BaseAgent):
             fault = fault or self._object_fault(objects, tool)
             if not (fault or supervisor.outcome):
                 self._pilot.see(scene.surroundings, tool, joints, previous)
-                if (wanted := self._wanted(seen, tool, joints, previous)) is None:
+                if (wanted := self._wanted(seen, objects, tool, joints, previous)) is None:
                     fault = UNCONFIRMED
                 elif (action := self._pilot.amended(wanted)) is None:
                     fault = self._pilot.fault
@@ -123,7 +123,12 @@ class PointCloudAgent(BaseAgent):
         return supervisor.record(action, tool, joints)
 
     def _wanted(
-        self, seen: tuple[Array, Array], tool: Array, joints: Array, previous: Array
+        self,
+        seen: tuple[Array, Array],
+        objects: list[Array],
+        tool: Array,
+        joints: Array,
+        previous: Array,
     ) -> Array | None:
         """The action that would serve the task, or None if the test motion has ended in vain."""
         if self.provisional:
@@ -137,7 +142,6 @@ class PointCloudAgent(BaseAgent):
         action = self._pilot.follow(self._choose(seen[0][0], seen[1][0]))
         if not self._pinches:
             return action
-        objects = self.observer.memory.scene(0).objects
         load = next(iter(self._pilot.surroundings.loads), objects[0][:0])
         return self._handling.amended(action, tool, previous, objects, load)
 

@@ -115,6 +115,13 @@ def test_fingers_stay_open_over_their_cube_and_back_off_if_they_have_landed(heig
     assert handling().amended(asked, around, actions[0], [CUBE, CUBE[:0]], NO_LOAD)[4] == SHUT
 
 
+def test_a_hand_rises_only_once_its_fingers_have_met_the_cube():
+    reflexes, asked = handling(), np.array([0, 0, 1.0, 0, SHUT])
+    tools = [np.array([0.3, 0, 0.03, 0, opening]) for opening in (1, 0.6, 0.15, 0.14)]
+    rises = [reflexes.amended(asked, tool, asked, [CUBE, CUBE[:0]], NO_LOAD)[2] for tool in tools]
+    assert rises == [0, 0, 0, 1]
+
+
 @pytest.mark.parametrize(
     ("y", "z", "rises"), [(0.11, 0.06, True), (0.11, 0.12, False), (0.02, 0.06, False)]
 )

@@ -51,7 +51,7 @@ def test_among_pens_each_slot_holds_its_own_object_alone(name):
         for seconds in (0.0, 0.1):
             frame = Frame.from_depth(sim.capture(world), sim.intrinsics(world), seconds)
             scene.update(seen := preprocess(frame, settings.preprocess), surface, joints, Fit(pose))
-            objects = selection.update(scene, seen, aligned, surface)
+            objects = selection.update(scene, seen, aligned)
         props, slots = sim.solids.world(world).only(sim.is_prop), range(len(task.props))
         gaps = [signed_distance(props.only(owners == k), columns(objects[k])) for k in slots]
         right += all(len(gap) >= 5 and np.abs(gap).max() < 0.012 for gap in gaps)

@@ -37,8 +37,9 @@ class Described:
             track.release()
         self._weights, self._best = {}, []
 
-    def follow(self, scene: SceneMap, tools: Array, noise: float) -> None:
-        """Of every aligned frame. `tools` are (arms, 3) places, and `noise` is in metres."""
+    def follow(self, scene: SceneMap) -> None:
+        """Of every aligned frame."""
+        tools, noise = scene.base_from_tool[:, :3, 3], scene.view.noise
         weights, is_lost = {}, not all(track.count for track in self._best)
         for track in scene.objects:
             is_best = track in self._best

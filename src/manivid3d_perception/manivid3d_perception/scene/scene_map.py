@@ -5,6 +5,7 @@ thing that moves leaves no trail, and a thing that is hidden stays as it was las
 """
 
 import math
+from collections.abc import Collection
 from enum import IntEnum
 from functools import cache
 from itertools import count
@@ -21,6 +22,7 @@ from manivid3d_perception.pose.correction import UNCORRECTED, Correction
 from manivid3d_perception.pose.registration import Fit, moved_by
 from manivid3d_perception.preprocess import Preprocessed
 from manivid3d_perception.scene import view as views
+from manivid3d_perception.scene.blind_spots import BlindSpots
 from manivid3d_perception.scene.cuts import cut
 from manivid3d_perception.scene.segments import LABELS, STRAY, Segments, segment
 from manivid3d_perception.scene.shadow import Shadow
@@ -45,7 +47,7 @@ _BOX_MARGIN = 0.012  # metres around that box
 _LOW = 0.06  # metres; no lower surface is taken for a side of an object that is as new as itself
 _SKIN = 0.006  # metres past the tolerance within which a whole new surface is the robot's own
 _ARM_DEPTH = 0.12  # metres behind the robot's outline within which a point may be inside it
-_HANDLED = 0.04  # metres from a tool within which its hand may move a lid
+_HANDLED = 0.04  # metres from a tool within which its hand may move an object
 _UNCOVERED = 2  # pixels of an object's outline that may be covered while it is in full view
 _DOUBTS = 2  # tests in a row in which a known object must seem to be two
 _CUTS = 4  # the most cuts, one inside another, of a new surface
@@ -65,7 +67,8 @@ class SceneMap:
     """Follows one camera's aligned frames. Points are (N, 3) float32 metres in the base frame.
 
     `table` is the height of the table's top, and `tolerance` how far the robot may be from its
-    model. Things count within `reach`, which by default is as far as the robot gets.
+    model. Things count within `reach`, which by default is as far as the robot gets. Only a
+    guard needs the `guesses` at what the robot hides.
     """
 
     view: View
@@ -74,13 +77,20 @@ class SceneMap:
     """As that view shows it."""
 
     def __init__(
-        self, robot: Robot, table: float = 0.0, tolerance: float = 0.008, reach: Reach | None = None
+        self,
+        robot: Robot,
+        table: float = 0.0,
+        tolerance: float = 0.008,
+        reach: Reach | None = None,
+        guesses: bool = True,
     ) -> None:
         reach, self._tolerance = reach or reach_of(robot), tolerance
-        self.table = table
+        self.table, self._guesses = table, guesses
         self._viewer = Viewer(np.mean(robot.workspace, axis=0), reach, table, tolerance)
         self._space, self._loads = FreeSpace(reach, table), Loads(robot)
-        self._shadow = Shadow()
+        self._shadow, self.blind_spots = Shadow(), BlindSpots(robot, table)
+        self.graspable: Collection[Track] | None = None
+        """The objects that a hand may take from now on; by default, all."""
         self._tracks: dict[int, Track] = {}  # by their labels, which are used again, unlike ids
         self._ids, self._turn, self._is_in_doubt = count(1), 0, False
         self.seconds = 0.0
@@ -133,7 +143,7 @@ class SceneMap:
         """Forget which objects a task has chosen."""
         for track in self._tracks.values():
             track.release()
-            track.was_held = track.arm is not None
+            track.was_held = track.was_handled = track.arm is not None
 
     def doubt(self) -> None:
         """Frames were missed. If the next shows that most things have gone, the hidden ones go."""
@@ -187,10 +197,16 @@ class SceneMap:
             if track := self._tracks.get(label):
                 track.anchor, track.beyond = track.centre, track.beyond[:, :0]
         self._follow_lost()
+        for track in self.objects:
+            if track.is_chosen and not track.was_handled:
+                track.was_handled = self.is_handled(track, _HANDLED)
         self._space.update(view)
+        if self._guesses:
+            self._guess_beyond()
+            self.blind_spots.update(view, surface)
         self._loads.measure(self.points, self.view.support)
 
-    def guess_beyond(self) -> None:
+    def _guess_beyond(self) -> None:
         """A guess stays until it is seen, so that an arm cannot creep up to it and into it."""
         self._shadow.update(self.view)
         shown = self._points[:3, : len(self._pixels)]
@@ -208,7 +224,8 @@ class SceneMap:
 
     def _carry(self, surface: Surface, joints: Array) -> None:
         """Move what a gripper holds to where this frame should show it."""
-        tracks = self._tracks.values()
+        # Fingers that are half shut beside an obstacle must not turn it into their load.
+        tracks = self._tracks.values() if self.graspable is None else self.graspable
         for load, motion in self._loads.update(surface.base_from_link, joints, tracks, self.points):
             own = np.flatnonzero(self._labels == self._label(load))
             # Fingers that sink while they shut slide down a thing that stands on the table.
@@ -284,7 +301,7 @@ class SceneMap:
         middle, is_crumb = xyz.mean(1), xyz.shape[1] <= _CRUMB
 
         def may_own(track: Track) -> bool:
-            if track.arm is not None:
+            if track.arm is not None or (track.was_handled and track.count):
                 return True
             # A low thing of its own may stand within the box of one that is turned askew.
             is_known = track.born < self.seconds or xyz[2].max() > self.table + _LOW
@@ -335,7 +352,8 @@ class SceneMap:
             if fits and cut(points, self.view, _LENIENT) is None:
                 self.join(*sorted([track, other], key=lambda t: (not t.is_chosen, t.id)))
                 return
-        if track.arm is None and not track.is_jointed:
+        # What is remembered of an object that was pushed does not fit what shows of it.
+        if track.arm is None and not (track.is_jointed or track.was_handled):
             self._cut_apart(label, _CUTS, _DOUBTS)
 
     def _measure(self) -> None:

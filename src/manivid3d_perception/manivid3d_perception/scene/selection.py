@@ -6,7 +6,6 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_description.model import Robot
-from manivid3d_description.surface import Surface
 from manivid3d_perception.frames import columns
 from manivid3d_perception.pose.aligner import Alignment
 from manivid3d_perception.preprocess import Preprocessed
@@ -27,7 +26,7 @@ class Selection:
     def __init__(
         self, robot: Robot, settings: WorkspaceSettings, goal: Sequence[Pointer] = ()
     ) -> None:
-        self._settings, self._box, self._tools = settings, settings.box(robot), robot.tools
+        self._settings, self._box = settings, settings.box(robot)
         kinds = settings.sought or (None,)
         self.choices = [Choice(each, kinds[each.slot], settings.points, self._box) for each in goal]
         named = {each.slot for each in goal}
@@ -43,7 +42,7 @@ class Selection:
             described.forget()
 
     def update(
-        self, scene: SceneMap, seen: Preprocessed, alignment: Alignment, robot: Surface
+        self, scene: SceneMap, seen: Preprocessed, alignment: Alignment
     ) -> tuple[Array, ...]:
         """Each kind's (N, 3) points, with the hidden ones, once the map has taken in the frame."""
         if not (self.choices or self._described):
@@ -51,11 +50,11 @@ class Selection:
         shown: list[list[Track]] = [[] for _ in range(self._settings.slots)]
         self.tracks = []
         for choice in self.choices:
-            choice.follow(scene, seen.segmented, alignment, robot)
+            choice.follow(scene, seen.segmented, alignment)
             self.tracks += choice.tracks
             shown[choice.pointer.slot] = choice.tracks if choice.is_worth_showing(scene) else []
         for slot, described in self._described.items():
-            described.follow(scene, robot.base_from_link[self._tools, :3, 3], scene.view.noise)
+            described.follow(scene)
             self.tracks += described.tracks
             shown[slot] = described.tracks
         self.tracks = [track for track in dict.fromkeys(self.tracks) if track.count]

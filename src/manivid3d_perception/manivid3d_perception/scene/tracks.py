@@ -64,6 +64,8 @@ class Track:
     arm: int | None = None
     """The arm that holds it."""
     was_held: bool = False
+    was_handled: bool = False
+    """Whether a hand has been at it as a task's object, and so may have pushed it about unseen."""
     has_slipped: bool = False
     """Whether fingers have just closed through the place where it was thought to be."""
     is_covered: bool = True

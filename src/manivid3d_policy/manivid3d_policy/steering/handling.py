@@ -23,6 +23,10 @@ _NO_TURN = 0.012  # metres over the least height of its kind under which they do
 _PRESSED_SECONDS = 0.3  # for which a tool must stay at one height though it is told to sink
 _SINKING = -0.3  # the share of a full step down from which it is told to
 _STALLED = 0.005  # metres; such a tool sinks less in all that time
+_CLOSING = (
+    0.15  # by which the opening of fingers that have yet to meet their object falls in a step
+)
+_WIDE = 0.85  # the opening above which they have yet to start
 _RISE = 0.025  # metres by which a hand that has landed backs off
 _INSIDE = 0.8  # the share of a vessel's radius within which a load is over its opening
 _AHEAD = 0.07  # metres outside that radius from which a load could reach the rim in two steps
@@ -41,6 +45,7 @@ class Handling:
         steps = max(round(_PRESSED_SECONDS * control.settings.rate), 1)
         self._heights: deque[float] = deque(maxlen=steps + 1)
         self._back_to, self._steps_back = 0.0, 0
+        self._opening = OPEN
 
     def amended(
         self, action: Array, tool: Array, previous: Array, objects: Sequence[Array], load: Array
@@ -57,6 +62,11 @@ class Handling:
             self._heights.clear()
         else:
             self._land(asked, place, ToolAction(previous, 0), objects[0])
+        opening = float(ToolState(tool, 0).opening)
+        starts = opening > _WIDE and asked.opening < opening - _CLOSING
+        closes, self._opening = starts or self._opening - opening > _CLOSING, opening
+        if closes and place[2] - self._depth < self._tops[0] and asked.step[2] > 0:
+            asked.step = 0, 0, 0  # A hand that leaves while it closes catches only a corner.
         if place[2] - self._depth < self._tops[0] + _NO_TURN:
             asked.turn = 0  # Fingers that twist as they close catch a cube by its corners.
         if len(load) and len(objects) > 1 and self._would_catch(asked, place, load, objects[1]):

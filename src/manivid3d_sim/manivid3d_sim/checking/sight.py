@@ -80,7 +80,7 @@ def _look(sim: BatchSim, world: int, settings: AgentSettings) -> _Look:
     selection, last = Selection(sim.robot, align), frames[-1].segmented
     for frame in frames:
         scene_map.update(frame, surface, joints, fit)
-        scene = Scene(selection.update(scene_map, frame, Alignment(fit, 1.0, ""), surface))
+        scene = Scene(selection.update(scene_map, frame, Alignment(fit, 1.0, "")))
     look = _Look(verdict.reason and _refused(sim, settings, truth), _hidden(sim, world), [], [])
     states = list(sim.state.props.values())
     apart = settings.align.slots == len(states)
