@@ -179,7 +179,8 @@ GROUPS: dict[str, Mapping[str, str] | Iterable[tuple[str, str]]] = {
         for task in AIRBOT_TASKS
     },
     "shipped-tasks": {
-        f"{task}.clean": f"eval {task} {ORBIT} --episodes 40" for task in (*ROBOTS, *RL3D_TASKS)
+        f"{task}.clean": f"eval {task} {ORBIT} --episodes 40 --seed 3"
+        for task in (*ROBOTS, *RL3D_TASKS)
     },
     "arms": dict(other_arms()),
     "carried-over": {

@@ -24,11 +24,12 @@ from manivid3d_perception.preprocess import Preprocessed
 from manivid3d_perception.scene import view as views
 from manivid3d_perception.scene.blind_spots import BlindSpots
 from manivid3d_perception.scene.cuts import cut
+from manivid3d_perception.scene.loads import Loads
 from manivid3d_perception.scene.segments import LABELS, STRAY, Segments, segment
 from manivid3d_perception.scene.shadow import Shadow
 from manivid3d_perception.scene.space import FreeSpace
 from manivid3d_perception.scene.summaries import first_in_cell, tally_labels, upright_size
-from manivid3d_perception.scene.tracks import Loads, Track
+from manivid3d_perception.scene.tracks import Track
 from manivid3d_perception.scene.view import Reach, View, Viewer
 
 MAX_REMEMBERED = 40_000
@@ -44,6 +45,7 @@ _MIN_POINTS = 5  # of a hidden object, below which it has gone
 _FLEETING = 40  # points that a thing needs to be remembered, if only one frame has shown it
 _CRUMB = 15  # points up to which a new surface within an object's box belongs to that object
 _BOX_MARGIN = 0.012  # metres around that box
+_PUSHED = 0.035, 0.06  # metres by which fingers may push a small and a large object unseen
 _LOW = 0.06  # metres; no lower surface is taken for a side of an object that is as new as itself
 _SKIN = 0.006  # metres past the tolerance within which a whole new surface is the robot's own
 _ARM_DEPTH = 0.12  # metres behind the robot's outline within which a point may be inside it
@@ -308,10 +310,16 @@ class SceneMap:
             any_side = is_crumb or (self.view.is_new and is_known)
             return bool(any_side and track.count and track.is_compact)
 
+        def may_be_pushed(track: Track) -> bool:
+            if not (track.was_handled and track.count) or track.is_fixed:
+                return False
+            margin = float(np.clip(track.size / 2, *_PUSHED))
+            return track.encloses(xyz.min(1), margin) and track.encloses(xyz.max(1), margin)
+
         owners = [
             (track.size, label)
             for label, track in self._tracks.items()
-            if track.encloses(middle, _BOX_MARGIN) and may_own(track)
+            if (track.encloses(middle, _BOX_MARGIN) and may_own(track)) or may_be_pushed(track)
         ]
         return min(owners, default=(0, 0))[1]
 
