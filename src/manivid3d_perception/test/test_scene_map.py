@@ -334,6 +334,13 @@ def test_a_can_goes_on_behind_the_hand_until_a_view_shows_its_top():
     assert nearest_obstacle(rig.show(short, hand, frames=2), top) > 0.03
 
 
+@pytest.mark.parametrize("stood_there", [True, False])
+def test_an_earlier_view_clears_the_back_of_a_slab_only_if_it_showed_the_slab(stood_there):
+    rig, slab = Rig(), [box((0.02, 0.1, 0.15), (0.35, 0.1, 0.075))]
+    rig.show(slab * stood_there, yaw=2.0, frames=2)
+    assert (nearest_obstacle(rig.show(slab, frames=2), (0.29, 0.15, 0.04)) > 0.03) == stood_there
+
+
 def test_the_hand_keeps_above_what_noise_could_hide_except_at_its_object():
     rig, hand = Rig(RealSensor(MODELS["d435"], 424, 240, 0.008, 1.0)), (0.3, 0, 0.12, 0, 1)
     scene = rig.show([cube(0.3, 0.08)], hand, yaw=1.0)

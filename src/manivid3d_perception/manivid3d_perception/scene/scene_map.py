@@ -90,7 +90,7 @@ class SceneMap:
         self.table, self._guesses = table, guesses
         self._viewer = Viewer(np.mean(robot.workspace, axis=0), reach, table, tolerance)
         self._space, self._loads = FreeSpace(reach, table), Loads(robot)
-        self._shadow, self.blind_spots = Shadow(), BlindSpots(robot, table)
+        self.shadow, self.blind_spots = Shadow(), BlindSpots(robot, table)
         self.graspable: Collection[Track] | None = None
         """The objects that a hand may take from now on; by default, all."""
         self._tracks: dict[int, Track] = {}  # by their labels, which are used again, unlike ids
@@ -210,9 +210,9 @@ class SceneMap:
 
     def _guess_beyond(self) -> None:
         """A guess stays until it is seen, so that an arm cannot creep up to it and into it."""
-        self._shadow.update(self.view)
+        self.shadow.update(self.view)
         shown = self._points[:3, : len(self._pixels)]
-        places, starts = self._shadow.beyond(self._pixels, shown, self.robot)
+        places, starts = self.shadow.beyond(self._pixels, shown, self.robot)
         owners = self._labels.take(starts)
         growing = set(owners.tolist())
         for label, track in self._tracks.items():

@@ -20,6 +20,7 @@ _STEPS = 0.007 * np.arange(1, 8, dtype=np.float32)  # metres by which a thing ma
 _UPWARDS = 1.7  # the factor on those for going up, as things are often taller than they are wide
 _BORDER = 2  # pixels from the robot's outline within which a thing ends at it
 _MOST_SEEDS = 120  # points on that border from which things go on in one frame
+_CONTRADICTED = 0.1  # the share of a thing's points that a view may have empty, and still agree
 _OFF_ROBOT = 0.012  # metres around the robot where nothing is guessed, so that it can leave
 
 
@@ -68,6 +69,16 @@ class Shadow:
         ended = (verdicts == EMPTY) | (~possible & (verdicts == BEHIND_ROBOT))
         kept = np.flatnonzero(possible & ~np.logical_or.accumulate(ended, axis=-1))
         return places.take(kept, axis=1), seeds[kept // len(_STEPS) % len(seeds)]
+
+    def never_empty(self, guessed: Array, thing: Array) -> Array:
+        """Those places behind a thing that the camera has not seen empty from its earlier places.
+
+        `thing` is that thing's own points. A view that has them empty too is from before it came.
+        """
+        for view in list(self._views)[:-1]:
+            if (view.judge(thing)[0] == EMPTY).mean() < _CONTRADICTED:
+                guessed = guessed.compress(view.judge(guessed)[0] != EMPTY, axis=1)
+        return guessed
 
     def _may_be_taken(self, places: Array, robot: Surface) -> Array:
         possible = robot.distances(places)[0] > _OFF_ROBOT
