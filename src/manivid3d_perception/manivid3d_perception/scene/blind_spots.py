@@ -4,6 +4,7 @@ A whole cup can stand there, so the guard keeps out of it. Things stand on the t
 is also known to be free once any place under it is. A small move aside uncovers most of it.
 """
 
+from collections.abc import Collection
 from functools import cache
 
 import numpy as np
@@ -13,6 +14,7 @@ from manivid3d_core.transforms import apply, invert
 from manivid3d_description.grips import Grips
 from manivid3d_description.model import Robot
 from manivid3d_description.surface import Surface, body_of
+from manivid3d_perception.scene.tracks import Track, level_gaps
 from manivid3d_perception.scene.view import BEHIND_ROBOT, EMPTY, View
 
 _SPACING = 0.0125  # metres between places, at least
@@ -40,10 +42,13 @@ class BlindSpots:
         self._columns = np.repeat(np.arange(len(x) * len(y)), len(z))
         self._room, self._table, self._hand = _FIRST_ROOM, table, _hand_outline(robot)
 
-    @property
-    def hand_room(self) -> Array:
-        """(N,) metres around an object that a hand needs, at the height of each of the `places`."""
-        return np.asarray(np.interp(self.places[2] - self._table, *self._hand) + _SLACK)
+    def away_from(self, targets: Collection[Track]) -> Array:
+        """The `places`, but for the room that a hand needs around some objects."""
+        return self.places.compress(self._is_away(targets), axis=1)
+
+    def give_up_around(self, target: Track) -> None:
+        """A hand is at that object, and must not be shut in there if the object is lost."""
+        self._keep(self._is_away([target]))
 
     def update(self, view: View, robot: Surface) -> None:
         verdicts = view.judge(self.places)[0]
@@ -53,7 +58,13 @@ class BlindSpots:
         free[hidden], self._room = gaps < self._room, 0.0
         # Each column's places run upwards, so this marks all from its lowest free place on.
         cleared = np.maximum.accumulate(np.where(free, self._columns, -1)) == self._columns
-        kept = hidden & ~cleared
+        self._keep(hidden & ~cleared)
+
+    def _is_away(self, targets: Collection[Track]) -> Array:
+        room = np.interp(self.places[2] - self._table, *self._hand) + _SLACK
+        return np.asarray(level_gaps(self.places, targets) > room)
+
+    def _keep(self, kept: Array) -> None:
         self.places, self._columns = self.places.compress(kept, axis=1), self._columns[kept]
 
 

@@ -200,8 +200,9 @@ class SceneMap:
                 track.anchor, track.beyond = track.centre, track.beyond[:, :0]
         self._follow_lost()
         for track in self.objects:
-            if track.is_chosen and not track.was_handled:
-                track.was_handled = self.is_handled(track, _HANDLED)
+            if track.is_chosen and not track.was_handled and self.is_handled(track, _HANDLED):
+                track.was_handled = True
+                self.blind_spots.give_up_around(track)
         self._space.update(view)
         if self._guesses:
             self._guess_beyond()

@@ -17,7 +17,7 @@ from manivid3d_description.surface import Surface
 from manivid3d_motion.surroundings import Surroundings
 from manivid3d_perception.scene.scene_map import SceneMap
 from manivid3d_perception.scene.summaries import first_in_cell
-from manivid3d_perception.scene.tracks import Track
+from manivid3d_perception.scene.tracks import Track, level_gaps
 from manivid3d_perception.scene.view import BEHIND_ROBOT
 
 _SPACING = 0.007  # metres between the points of a hidden side
@@ -58,8 +58,7 @@ def surroundings_of(scene: SceneMap, touchable: Collection[Track] = ()) -> Surro
     guessed, own = np.hstack(hidden), np.hstack(targets)
     guessed = guessed.compress(scene.view.judge(guessed)[0] >= BEHIND_ROBOT, axis=1)
     seen += [_off_robot(guessed, scene.robot), _noise_floor(scene, touchable)]
-    blind = scene.blind_spots
-    seen.append(blind.places[:, _gaps(blind.places, touchable) > blind.hand_room])
+    seen.append(scene.blind_spots.away_from(touchable))
     return Surroundings(np.hstack(seen).T.copy(), own.T.copy(), tuple(scene.loads))
 
 
@@ -98,12 +97,6 @@ def _off_robot(guessed: Array, robot: Surface) -> Array:
     return np.delete(guessed, near[close[np.isfinite(apart)]], axis=1)
 
 
-def _gaps(places: Array, targets: Collection[Track]) -> Array:
-    """(N,) level metres from (2 or 3, N) places to the task's objects, which a hand must reach."""
-    gaps = [np.hypot(*(places[:2] - places[:2].clip(*t.box[:, :2, None]))) for t in targets]
-    return np.asarray(np.min([np.full(places.shape[1], np.inf), *gaps], axis=0))
-
-
 def _noise_floor(scene: SceneMap, targets: Collection[Track]) -> Array:
     """(3, N) points under each empty hand, as high as a thing that the table's noise could hide."""
     view, patches = scene.view, [np.empty((3, 0), np.float32)]
@@ -113,7 +106,7 @@ def _noise_floor(scene: SceneMap, targets: Collection[Track]) -> Array:
         height = _UNNOTICED * view.noise_at(distance) * ray[2] / distance - _GRID / 2
         if height > _GRID / 2 and tool[2] - scene.table < _LOW_HAND and not len(load):
             xy = _PATCH + _GRID * np.round(tool[:2] / _GRID)
-            xy = xy[_gaps(xy.T, targets) > _ROOM]
+            xy = xy[level_gaps(xy.T, targets) > _ROOM]
             z = height - (xy @ view.support[:2] + view.support[3]) / view.support[2]
             patches.append(np.vstack([xy.T, z]).astype(np.float32))
     return np.hstack(patches)

@@ -1,6 +1,7 @@
 """What is known of one object over time."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -112,3 +113,9 @@ class Track:
             hues = (colour / colour.sum() for colour in (self.colour, later.colour))
             fits &= math.dist(*hues) < _OTHER_HUE
         return gap if fits and gap < (_NEARBY if later.was_uncovered else _LEAP) else math.inf
+
+
+def level_gaps(places: Array, tracks: Collection[Track]) -> Array:
+    """(N,) level metres from (2 or 3, N) places to the nearest of some objects' boxes."""
+    gaps = [np.hypot(*(places[:2] - places[:2].clip(*t.box[:, :2, None]))) for t in tracks]
+    return np.asarray(np.min([np.full(places.shape[1], np.inf), *gaps], axis=0))
