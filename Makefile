@@ -32,7 +32,7 @@ test: .venv/.base
 ifdef ARGS
 	$(PYTEST) $(ARGS)
 else
-	nice -n 19 env $(PYTEST) -m 'not nodes' $(WORKERS) >log/tests.log 2>&1 & rest=$$!; \
+	nice -n 19 env $(PYTEST) -m 'not nodes and not slow' $(WORKERS) >log/tests.log 2>&1 & rest=$$!; \
 	  trap 'kill $$rest' INT TERM; \
 	  $(PYTEST) -m nodes; nodes=$$?; wait $$rest; rest=$$?; cat log/tests.log; exit $$((nodes | rest))
 endif

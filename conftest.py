@@ -49,6 +49,7 @@ def pytest_configure(config):
     if config.getoption("--require-ros") and (reason := _why_no_ros()):
         raise pytest.UsageError(reason)
     config.addinivalue_line("markers", "nodes: uses ROS; set on every test that has its fixture")
+    config.addinivalue_line("markers", "slow: left out of `make test`; run it with `-m slow`")
     stack = contextlib.ExitStack()
     config.add_cleanup(stack.close)
     stack.enter_context(private_domain(Path(__file__).parent / "config" / "fastdds.xml"))

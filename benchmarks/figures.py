@@ -122,7 +122,7 @@ def other_arms() -> Iterator[tuple[str, str]]:
         for arm in arms:
             name, robot = f"{task}.{arm}", f"--robot {ARMS[arm]}"
             # Cube Lift's recipe was chosen while looking at the episodes of seeds 0 and 1.
-            yield from trained(name, task, robot, {"orbit": f"{ORBIT} --seed 2"}, 200).items()
+            yield from trained(name, task, robot, {"orbit": f"{ORBIT} --seed 2"}).items()
 
 
 def imitation(name: str, options: str, views: str = "paper") -> dict[str, str]:

@@ -21,6 +21,7 @@ def in_this_process(name, options, _):
     return import_module(f"manivid3d.bench.{name}").measure(options)
 
 
+@pytest.mark.slow
 def test_the_benchmarks_run(monkeypatch):
     for peer in ("open3d", "fpsample", "OpenGL"):
         pytest.importorskip(peer, reason="needs manivid3d[fpsample,open3d,opengl]")

@@ -20,7 +20,7 @@ def python(*arguments, simulated=False, **variables):
     return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=1800)
 
 
-@pytest.mark.parametrize("where", ["simulator", "gpu"])
+@pytest.mark.parametrize("where", [pytest.param("simulator", marks=pytest.mark.slow), "gpu"])
 def test_kernels_match_the_cpu(where):
     if where == "gpu" and not torch.cuda.is_available():
         pytest.skip("PyTorch sees no CUDA device")

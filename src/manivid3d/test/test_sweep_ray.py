@@ -128,6 +128,7 @@ def two_nodes():
             nodes.shutdown()
 
 
+@pytest.mark.slow
 def test_a_job_that_fits_no_machine_is_refused(two_nodes, tmp_path):
     with pytest.raises(InputError, match="no machine has the 2 cores"):
         Sweep(make_plan(["cube-lift"]), tmp_path, cores=2).run(two_nodes.address)
@@ -140,6 +141,7 @@ def test_an_address_where_nothing_listens_is_refused(tmp_path):
             Sweep(make_plan(["cube-lift"]), tmp_path).run(f"127.0.0.1:{silent.getsockname()[1]}")
 
 
+@pytest.mark.slow
 def test_a_run_on_a_killed_node_goes_on_from_its_checkpoint(two_nodes, tmp_path):
     overrides = ["steps=240", "worlds=4", "warmup_steps=40", "checkpoint_seconds=0", "scene=clean"]
     plan = make_plan(["cube-lift"], "0,1", episodes=2, overrides=overrides)

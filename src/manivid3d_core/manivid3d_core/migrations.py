@@ -93,6 +93,7 @@ def agent_from_1(settings: dict[str, Any]) -> None:
         settings.setdefault("trained_in", None)
     if "align" in settings:
         align_from_1(settings["align"])
+        settings["align"].setdefault("hidden", False)
 
 
 def _is_first(settings: Mapping[str, Any]) -> bool:
@@ -122,6 +123,8 @@ def config_from_1(config: dict[str, Any]) -> None:
     control = config.get("control")
     if isinstance(control, dict) and control.keys() >= {"rate", "step", "turn", "max_yaw", "guard"}:
         control.setdefault("headings", [])
+        if isinstance(config.get("align"), dict):
+            config["align"].setdefault("hidden", False)
     names = {f"align.{name}": name for name in (*_SIZES, "kinds", "show")}
     align = config.get("align") or {}
     if not isinstance(align, dict):

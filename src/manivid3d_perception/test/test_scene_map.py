@@ -96,6 +96,7 @@ def test_what_the_arm_hides_is_remembered_and_what_has_gone_is_forgotten():
     scene = rig.show([cube(0.22, 0)], before, frames=40)
     assert not (scene.ids() == track.id).any()
     assert rig.at(0.22, 0) is track and track.count > 0.7 * count
+    assert len(scene.points(track)) == track.count and not len(scene.points(track, hidden=False))
     assert not rig.show([]).objects
 
 

@@ -111,9 +111,10 @@ class SceneMap:
         """What each gripper holds, as (N, 3) points in its tool's frame."""
         return self._loads.shapes
 
-    def points(self, track: Track) -> Array:
-        """An object's points, about 5 mm apart: those in view, then those that are hidden."""
-        return self._points[:3].compress(self._labels == self._label(track), axis=1).T
+    def points(self, track: Track, hidden: bool = True) -> Array:
+        """An object's points, about 5 mm apart: those in view, then any that are `hidden`."""
+        labels = self._labels if hidden else self._labels[: len(self._pixels)]
+        return self._points[:3].compress(labels == self._label(track), axis=1).T
 
     def size(self, track: Track) -> tuple[float, float]:
         """An object's height over the support and its width. A few strays change neither much."""

@@ -44,7 +44,7 @@ class Selection:
     def update(
         self, scene: SceneMap, seen: Preprocessed, alignment: Alignment
     ) -> tuple[Array, ...]:
-        """Each kind's (N, 3) points, with the hidden ones, once the map has taken in the frame."""
+        """Each kind's (N, 3) points, once the map has taken in the frame."""
         if not (self.choices or self._described):
             return (self._all_in_reach(scene, seen, alignment),)
         shown: list[list[Track]] = [[] for _ in range(self._settings.slots)]
@@ -58,7 +58,7 @@ class Selection:
             self.tracks += described.tracks
             shown[slot] = described.tracks
         self.tracks = [track for track in dict.fromkeys(self.tracks) if track.count]
-        return tuple(self._sample(_points(scene, tracks)) for tracks in shown)
+        return tuple(self._sample(self._points(scene, tracks)) for tracks in shown)
 
     def _all_in_reach(self, scene: SceneMap, seen: Preprocessed, alignment: Alignment) -> Array:
         settings, (low, high) = self._settings, self._box
@@ -71,12 +71,12 @@ class Selection:
         if settings.show == "workspace":
             frame = alignment.correction.frame(seen.segmented)
             return self._sample(all_in_box(frame, alignment.fit, self._box, settings.table))
-        points = _points(scene, shown)
+        points = self._points(scene, shown)
         return self._sample(points[((low < points) & (points < high)).all(1)])
 
     def _sample(self, points: Array) -> Array:
         return np.asarray(points[farthest_points(columns(points), self._settings.points)])
 
-
-def _points(scene: SceneMap, tracks: Sequence[Track]) -> Array:
-    return np.vstack([_NOTHING, *(scene.points(track) for track in tracks if track.count)])
+    def _points(self, scene: SceneMap, tracks: Sequence[Track]) -> Array:
+        clouds = (scene.points(track, self._settings.hidden) for track in tracks if track.count)
+        return np.vstack([_NOTHING, *clouds])

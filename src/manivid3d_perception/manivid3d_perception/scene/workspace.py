@@ -29,6 +29,8 @@ class WorkspaceSettings(Settings):
     """Metres around the tool's workspace that the policy also sees."""
     points: int = Field(32, ge=1, le=4096)
     """Points that the policy gets, of each kind of object."""
+    hidden: bool = True
+    """Those points may be remembered ones, of what is now hidden. False: only those in view."""
     table: float = Field(0.0, ge=-2, le=2)
     """The height of the table's top in the base frame."""
     kinds: tuple[ObjectKind, ...] = Field((), max_length=8)
