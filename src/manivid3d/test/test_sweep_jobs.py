@@ -58,8 +58,8 @@ def adopt_shipped_policy(sweep):
 
 
 def test_shards_in_any_order_equal_one_evaluation(tmp_path, monkeypatch):
-    monkeypatch.setattr(protocol, "_BATCH", 1)
-    sweep = tiny(tmp_path, evaluations=["views=orbit", "blind=true"], episodes=2)
+    monkeypatch.setattr(protocol, "_BATCH", 2)
+    sweep = tiny(tmp_path, evaluations=["views=orbit", "blind=true"], episodes=3)
     folder = adopt_shipped_policy(sweep)
     assert work(sweep, left(sweep)[::-1]) == [None] * 4
     found = gather(sweep.plan, tmp_path, {})["runs"][0]["evaluations"]

@@ -60,7 +60,8 @@ def test_the_named_twin_and_the_bowl_reach_the_policy_and_the_recording_replays(
 
     frame = next(frame for frame in frames if frame.header.stamp == commands[0].header.stamp)
     cloud, obstacles = frame.points, cloud_to_points(frame.surroundings.obstacles)
-    assert np.median(obstacles[:, :2], axis=0) == pytest.approx(CUBE, abs=0.02)
+    gaps = [np.linalg.norm(obstacles[:, :2] - place, axis=1).min() for place in (CUBE, TWIN)]
+    assert gaps[0] < 0.01 and gaps[1] > 0.03
     assert any(frame.colour_stamp == frame.header.stamp for frame in frames)
     assert [field.name for field in cloud.fields] == ["x", "y", "z", "kind"]
     rows = np.frombuffer(cloud.data, "<f4").reshape(-1, 4)

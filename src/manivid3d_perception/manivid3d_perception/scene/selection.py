@@ -78,5 +78,8 @@ class Selection:
         return np.asarray(points[farthest_points(columns(points), self._settings.points)])
 
     def _points(self, scene: SceneMap, tracks: Sequence[Track]) -> Array:
-        clouds = (scene.points(track, self._settings.hidden) for track in tracks if track.count)
-        return np.vstack([_NOTHING, *clouds])
+        clouds = [_NOTHING]
+        for track in (track for track in tracks if track.count):
+            may_have_moved = track.was_handled and not track.is_fixed and track.arm is None
+            clouds.append(scene.points(track, self._settings.hidden or not may_have_moved))
+        return np.vstack(clouds)
