@@ -86,7 +86,7 @@ class Pipeline:
         self._goal = pointers(self._align, pick, place)
         self.selection = Selection(self._robot, self._align, self._goal)
         self.map.release()
-        self._frames = 0  # that were aligned since
+        self.map.graspable = ()
 
     def process(self, frame: Frame, joints: Array, true_pose: Array | None = None) -> Percept:
         """Only the ablation `align.pose=true` reads `true_pose`."""
@@ -106,9 +106,7 @@ class Pipeline:
         if is_placed or self._align.show == "objects":
             self.map.update(seen, self.aligner.surface, joints, alignment.fit, alignment.correction)
         objects = self.selection.update(self.map, seen, alignment)
-        self._frames += 1
-        # At first, the map may also find something that the hand holds already.
-        self.map.graspable = self.selection.tracks if self._frames > 1 else None
+        self.map.graspable = self.selection.tracks
         if not (is_placed and self._guards):
             return Percept(alignment, Scene(objects))
         return Percept(alignment, Scene(objects, surroundings_of(self.map, self.selection.tracks)))
@@ -119,7 +117,7 @@ class Pipeline:
 
     def _forget_what_is_stale(self, now: float) -> None:
         if now <= self._latest - (0 if self._is_reset else self._gap):
-            self.map, self._frames = self._new_map(), 0
+            self.map = self._new_map()
             self.selection = Selection(self._robot, self._align, self._goal)
         elif self._is_reset or now > self._latest + self._gap:
             self.map.doubt()

@@ -18,6 +18,7 @@ from manivid3d_perception.pose.registration import Fit
 from manivid3d_perception.preprocess import PreprocessSettings, preprocess
 from manivid3d_perception.readers import read_cloud
 from manivid3d_perception.scene import scene_map
+from manivid3d_perception.scene.blind_spots import BlindSpots
 from manivid3d_perception.scene.description import Described
 from manivid3d_perception.scene.objects import ObjectKind
 from manivid3d_perception.scene.scene_map import SceneMap, Space
@@ -359,6 +360,26 @@ def test_a_can_that_the_arm_has_always_hidden_is_kept_clear_of_until_its_place_s
         assert nearest_obstacle(rig.map, hidden) < 0.012
         rig.show(shapes, frames=2)
         assert (nearest_obstacle(rig.show(shapes, hand), hidden) < 0.02) == stays
+
+
+@pytest.mark.parametrize("table", [-0.3, 0.2])
+def test_blind_spots_stand_as_high_over_any_table(table):
+    level, other = (np.unique(BlindSpots(ROBOT, z).places[2]) for z in (0.0, table))
+    assert level.max() > 0.1 and other - table == pytest.approx(level, abs=1e-6)
+
+
+def test_a_frame_with_no_depth_there_clears_no_blind_spot():
+    rig, hand = Rig(), (0.4, 0, 0.1, 0, -1)
+    before = rig.show([], hand).blind_spots.places.shape[1]
+    rig.show([], change=lambda frame: replace(frame, points=frame.points * 0))
+    assert rig.map.blind_spots.places.shape[1] > 0.9 * before > 0
+
+
+def test_a_thing_that_first_shows_in_the_hand_is_its_load_whatever_the_task():
+    rig = Rig()
+    rig.map.graspable = ()
+    scene = rig.show([box((0.08, 0.04, 0.06), (0.3, 0, 0.09))], (0.3, 0, 0.1, 0, 0.2), frames=3)
+    assert len(scene.loads[0])
 
 
 def test_fingers_that_are_half_shut_at_an_obstacle_do_not_make_it_their_load():

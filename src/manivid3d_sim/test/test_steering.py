@@ -120,6 +120,8 @@ def test_a_hand_rises_only_once_its_fingers_have_met_the_cube():
     tools = [np.array([0.3, 0, 0.03, 0, opening]) for opening in (1, 0.6, 0.15, 0.14)]
     rises = [reflexes.amended(asked, tool, asked, [CUBE, CUBE[:0]], NO_LOAD)[2] for tool in tools]
     assert rises == [0, 0, 0, 1]
+    wide = [reflexes.amended(asked, tools[0], asked, [CUBE, CUBE[:0]], NO_LOAD) for _ in range(5)]
+    assert [action[2] for action in wide] == [0, 0, 0, 1, 1]
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from manivid3d_description.grips import Grips
 from manivid3d_description.model import Robot
 from manivid3d_description.surface import Surface, body_of
 from manivid3d_perception.scene.tracks import Track, level_gaps
-from manivid3d_perception.scene.view import BEHIND_ROBOT, EMPTY, View
+from manivid3d_perception.scene.view import BEHIND_ROBOT, EMPTY, NO_DEPTH, View
 
 _SPACING = 0.0125  # metres between places, at least
 _MOST_COLUMNS = 80  # along either side; a larger workspace gets a wider spacing
@@ -34,7 +34,8 @@ class BlindSpots:
         boxes = np.reshape([arm.workspace for arm in robot.arms], (-1, 3))
         low, high = boxes.min(0) - _BEYOND, boxes.max(0) + _BEYOND
         spacing = max(_SPACING, (high - low)[:2].max() / _MOST_COLUMNS)
-        top = table + min(_HEIGHT * (boxes[:, 2].max() - table), _TALLEST)
+        # A workspace is measured from the table.
+        top = table + min(_HEIGHT * boxes[:, 2].max(), _TALLEST)
         x, y = (np.arange(low[axis], high[axis], spacing) for axis in (0, 1))
         z = np.arange(top, table + spacing, -spacing)[::-1]
         grid = np.array(np.meshgrid(x, y, z, indexing="ij"), np.float32)
@@ -53,6 +54,8 @@ class BlindSpots:
     def update(self, view: View, robot: Surface) -> None:
         verdicts = view.judge(self.places)[0]
         hidden, free = verdicts == BEHIND_ROBOT, verdicts == EMPTY
+        if not self._room:  # A later frame that has no depth there says nothing new.
+            hidden |= verdicts >= NO_DEPTH
         # Nothing is where the robot is.
         gaps = robot.distances(self.places.compress(hidden, axis=1))[0]
         free[hidden], self._room = gaps < self._room, 0.0

@@ -46,6 +46,7 @@ _FLEETING = 40  # points that a thing needs to be remembered, if only one frame 
 _CRUMB = 15  # points up to which a new surface within an object's box belongs to that object
 _BOX_MARGIN = 0.012  # metres around that box
 _PUSHED = 0.035, 0.06  # metres by which fingers may push a small and a large object unseen
+_ALOFT = 0.02  # metres over the table from which a new thing at a tool may hang in its hand
 _LOW = 0.06  # metres; no lower surface is taken for a side of an object that is as new as itself
 _SKIN = 0.006  # metres past the tolerance within which a whole new surface is the robot's own
 _ARM_DEPTH = 0.12  # metres behind the robot's outline within which a point may be inside it
@@ -92,7 +93,7 @@ class SceneMap:
         self._space, self._loads = FreeSpace(reach, table), Loads(robot)
         self.shadow, self.blind_spots = Shadow(), BlindSpots(robot, table)
         self.graspable: Collection[Track] | None = None
-        """The objects that a hand may take from now on; by default, all."""
+        """The objects that a hand may take; by default, all."""
         self._tracks: dict[int, Track] = {}  # by their labels, which are used again, unlike ids
         self._ids, self._turn, self._is_in_doubt = count(1), 0, False
         self.seconds = 0.0
@@ -229,7 +230,11 @@ class SceneMap:
     def _carry(self, surface: Surface, joints: Array) -> None:
         """Move what a gripper holds to where this frame should show it."""
         # Fingers that are half shut beside an obstacle must not turn it into their load.
-        tracks = self._tracks.values() if self.graspable is None else self.graspable
+        tracks = [
+            track
+            for track in self._tracks.values()
+            if self.graspable is None or track in self.graspable or track.appeared_in_hand
+        ]
         for load, motion in self._loads.update(surface.base_from_link, joints, tracks, self.points):
             own = np.flatnonzero(self._labels == self._label(load))
             # Fingers that sink while they shut slide down a thing that stands on the table.
@@ -315,6 +320,10 @@ class SceneMap:
         def may_be_pushed(track: Track) -> bool:
             if not (track.was_handled and track.count) or track.is_fixed:
                 return False
+            # A neighbour is told by its size.
+            is_taller = xyz[2].max() > track.box[1, 2] + _BOX_MARGIN
+            if is_taller or np.ptp(xyz[:2], axis=1).max() > track.widest:
+                return False
             margin = float(np.clip(track.size / 2, *_PUSHED))
             return track.encloses(xyz.min(1), margin) and track.encloses(xyz.max(1), margin)
 
@@ -329,7 +338,12 @@ class SceneMap:
         """The label of a new object with (3, N) points, or 0 if none is left."""
         if label := next((label for label in range(1, LABELS) if label not in self._tracks), 0):
             box, now = np.array([xyz.min(1), xyz.max(1)]), self.seconds
-            self._tracks[label] = Track(next(self._ids), now, now, box.mean(0), box, len(xyz.T))
+            track = Track(next(self._ids), now, now, box.mean(0), box, len(xyz.T))
+            at_tool = any(
+                track.encloses(tool, _BOX_MARGIN) for tool in self.base_from_tool[:, :3, 3]
+            )
+            track.appeared_in_hand = bool(at_tool and box[0, 2] > self.table + _ALOFT)
+            self._tracks[label] = track
         return label
 
     def _cut_apart(self, label: int, cuts: int, doubts: int = 1) -> None:

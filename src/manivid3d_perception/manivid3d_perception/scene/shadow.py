@@ -12,7 +12,7 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_description.surface import Surface
-from manivid3d_perception.scene.view import BEHIND_ROBOT, EMPTY, ROBOT, View
+from manivid3d_perception.scene.view import BEHIND_ROBOT, EMPTY, ROBOT, SEEN, View
 
 _PLACES = 3  # of the camera, whose last views are kept
 _ELSEWHERE = 0.03  # metres from its earlier place at which a camera has a new one
@@ -21,6 +21,7 @@ _UPWARDS = 1.7  # the factor on those for going up, as things are often taller t
 _BORDER = 2  # pixels from the robot's outline within which a thing ends at it
 _MOST_SEEDS = 120  # points on that border from which things go on in one frame
 _CONTRADICTED = 0.1  # the share of a thing's points that a view may have empty, and still agree
+_SHOWN = 0.02  # and the share that it must show
 _OFF_ROBOT = 0.012  # metres around the robot where nothing is guessed, so that it can leave
 
 
@@ -73,10 +74,11 @@ class Shadow:
     def never_empty(self, guessed: Array, thing: Array) -> Array:
         """Those places behind a thing that the camera has not seen empty from its earlier places.
 
-        `thing` is that thing's own points. A view that has them empty too is from before it came.
+        `thing` is that thing's own points. Only a view that shows it at the same place counts.
         """
         for view in list(self._views)[:-1]:
-            if (view.judge(thing)[0] == EMPTY).mean() < _CONTRADICTED:
+            verdicts = view.judge(thing)[0]
+            if (verdicts == EMPTY).mean() < _CONTRADICTED and (verdicts == SEEN).mean() > _SHOWN:
                 guessed = guessed.compress(view.judge(guessed)[0] != EMPTY, axis=1)
         return guessed
 

@@ -58,7 +58,7 @@ def surroundings_of(scene: SceneMap, touchable: Collection[Track] = ()) -> Surro
     guessed, own = np.hstack(hidden), np.hstack(targets)
     guessed = guessed.compress(scene.view.judge(guessed)[0] >= BEHIND_ROBOT, axis=1)
     seen += [_off_robot(guessed, scene.robot), _noise_floor(scene, touchable)]
-    seen.append(scene.blind_spots.away_from(touchable))
+    seen.append(scene.blind_spots.away_from([t for t in touchable if t.arm is None]))
     return Surroundings(np.hstack(seen).T.copy(), own.T.copy(), tuple(scene.loads))
 
 

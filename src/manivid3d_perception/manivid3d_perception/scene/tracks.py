@@ -49,6 +49,8 @@ class Track:
     arm: int | None = None
     """The arm that holds it."""
     was_held: bool = False
+    appeared_in_hand: bool = False
+    """It first showed in the air at a tool, as a thing does that the hand was given."""
     was_handled: bool = False
     """Whether a hand has been at it as a task's object, and so may have pushed it about unseen."""
     has_slipped: bool = False

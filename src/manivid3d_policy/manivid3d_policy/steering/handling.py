@@ -27,6 +27,7 @@ _CLOSING = (
     0.15  # by which the opening of fingers that have yet to meet their object falls in a step
 )
 _WIDE = 0.85  # the opening above which they have yet to start
+_DELAY = 3  # steps after which fingers that have not started are around a thing that is as wide
 _RISE = 0.025  # metres by which a hand that has landed backs off
 _INSIDE = 0.8  # the share of a vessel's radius within which a load is over its opening
 _AHEAD = 0.07  # metres outside that radius from which a load could reach the rim in two steps
@@ -45,7 +46,7 @@ class Handling:
         steps = max(round(_PRESSED_SECONDS * control.settings.rate), 1)
         self._heights: deque[float] = deque(maxlen=steps + 1)
         self._back_to, self._steps_back = 0.0, 0
-        self._opening = OPEN
+        self._opening, self._steps_due = OPEN, 0
 
     def amended(
         self, action: Array, tool: Array, previous: Array, objects: Sequence[Array], load: Array
@@ -63,7 +64,9 @@ class Handling:
         else:
             self._land(asked, place, ToolAction(previous, 0), objects[0])
         opening = float(ToolState(tool, 0).opening)
-        starts = opening > _WIDE and asked.opening < opening - _CLOSING
+        is_due = opening > _WIDE and asked.opening < opening - _CLOSING
+        self._steps_due = self._steps_due + 1 if is_due else 0
+        starts = 0 < self._steps_due <= _DELAY
         closes, self._opening = starts or self._opening - opening > _CLOSING, opening
         if closes and place[2] - self._depth < self._tops[0] and asked.step[2] > 0:
             asked.step = 0, 0, 0  # A hand that leaves while it closes catches only a corner.
