@@ -127,6 +127,7 @@ def test_a_bundles_actor_still_acts_the_same_and_seeks_the_same_object(folder, k
     actions = [agent.decide(scene, JOINTS) for _ in range(2)]  # The second reads the first.
     np.testing.assert_allclose(actions, expected, atol=2e-5)
     assert agent.bundle.settings.align.kinds == (kind,)
+    assert agent.bundle.settings.align.hidden is False
 
 
 def test_a_bundle_of_two_objects_still_acts_the_same_and_keeps_its_layout():

@@ -48,8 +48,11 @@ class BlindSpots:
         return self.places.compress(self._is_away(targets), axis=1)
 
     def give_up_around(self, target: Track) -> None:
-        """A hand is at that object, and must not be shut in there if the object is lost."""
-        self._keep(self._is_away([target]))
+        """A hand is at that object, and must not be shut in there if the object is lost.
+
+        A long object may itself fill the blind spots as far as its length.
+        """
+        self._keep(self._is_away([target], target.length))
 
     def update(self, view: View, robot: Surface) -> None:
         verdicts = view.judge(self.places)[0]
@@ -63,9 +66,9 @@ class BlindSpots:
         cleared = np.maximum.accumulate(np.where(free, self._columns, -1)) == self._columns
         self._keep(hidden & ~cleared)
 
-    def _is_away(self, targets: Collection[Track]) -> Array:
+    def _is_away(self, targets: Collection[Track], more: float = 0.0) -> Array:
         room = np.interp(self.places[2] - self._table, *self._hand) + _SLACK
-        return np.asarray(level_gaps(self.places, targets) > room)
+        return np.asarray(level_gaps(self.places, targets) > room + more)
 
     def _keep(self, kept: Array) -> None:
         self.places, self._columns = self.places.compress(kept, axis=1), self._columns[kept]

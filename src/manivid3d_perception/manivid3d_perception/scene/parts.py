@@ -15,7 +15,7 @@ from manivid3d_perception.scene.tracks import Track
 _TOUCHING = 0.015  # metres between the nearest points of two pieces that meet
 _STEM = 0.08  # metres of a handle's stem, which may be hidden or too thin to show
 _HANDLE = 0.1  # metres across the box of a handle, at most
-_ALOFT = 0.04  # metres over the table from which a piece may be such a handle
+_ALOFT = 0.04  # metres over the table from which a piece may be a handle, or lifted
 _SLACK = 0.008  # metres by which the pose's error widens an outline
 _WIDE = 0.5  # the share of a kind's span from which a piece is too wide to be chance clutter
 _MOST_POINTS = 160  # of each piece, among which the nearest pair is sought
@@ -39,11 +39,12 @@ class Parts:
         noise, others = scene.view.noise, scene.objects
         self._apart.intersection_update(others)
         widest, top = kind.width + _SLACK + 3 * noise, scene.table + kind.tallest(3 * noise)
+        may_be_lifted = track.was_held or (track.was_handled and kind.carried)
         near = [
             other
             for other in others
             if not (other.is_chosen or other.was_held)
-            and (other.box[1, 2] < top or track.was_held)
+            and (other.box[1, 2] < top or may_be_lifted)
             and np.ptp([*other.box, *track.box], axis=0)[:2].max() < widest + _TOUCHING
         ]
         points = scene.points(track)
@@ -60,6 +61,7 @@ class Parts:
                 scene.join(track, other)
             elif (
                 is_within
+                or (may_be_lifted and other.box[0, 2] > scene.table + _ALOFT)
                 or (gap < _STEM and _may_be_handle(other, scene.table))
                 or (touches and not other.is_distinct)
                 or self._may_meet(other, start, end, scene)

@@ -69,6 +69,8 @@ class Track:
     """Its task never picks it up, so fingers that stall at it do not hold it."""
     widest: float = math.inf
     """Metres of width beyond which it must include a neighbour, as its kind is smaller."""
+    length: float = 0.0
+    """Metres, if it is carried and so long that only one end may show."""
     folds_above: float = math.inf
     """Metres over the table; what is higher is a lid, which moves when a hand is at it."""
 
@@ -90,6 +92,7 @@ class Track:
         """Make it a task's object, of a kind if that is known."""
         self.is_chosen, self.is_jointed = True, bool(kind and kind.is_large)
         self.is_fixed = bool(kind and not kind.carried)
+        self.length = kind.span if kind and kind.is_large and kind.carried else 0.0
         self.widest = _TOO_WIDE * kind.width if kind and not kind.is_large else math.inf
         if kind and self.is_jointed and kind.high > _FOLDING * kind.low:
             self.folds_above = kind.low + _LID
@@ -97,6 +100,7 @@ class Track:
     def release(self) -> None:
         self.is_chosen = self.is_jointed = self.is_fixed = False
         self.widest = self.folds_above = math.inf
+        self.length = 0.0
 
     def measure(self, box: Array, colour: Array) -> None:
         self.box, self.colour = box, colour

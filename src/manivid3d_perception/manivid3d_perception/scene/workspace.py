@@ -30,7 +30,7 @@ class WorkspaceSettings(Settings):
     points: int = Field(32, ge=1, le=4096)
     """Points that the policy gets, of each kind of object."""
     hidden: bool = True
-    """Show the remembered points of a loose object even when a hand may have pushed it."""
+    """False: withhold a loose object's hidden points, once a hand may have pushed it."""
     table: float = Field(0.0, ge=-2, le=2)
     """The height of the table's top in the base frame."""
     kinds: tuple[ObjectKind, ...] = Field((), max_length=8)
