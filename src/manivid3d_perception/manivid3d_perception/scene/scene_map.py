@@ -199,7 +199,7 @@ class SceneMap:
         self._measure()
         for label in moved:
             if track := self._tracks.get(label):
-                track.anchor, track.beyond = track.centre, track.beyond[:, :0]
+                track.move(self.seconds)
         self._follow_lost()
         for track in self.objects:
             if track.is_chosen and not track.was_handled and self.is_handled(track, _HANDLED):
@@ -213,9 +213,11 @@ class SceneMap:
 
     def _guess_beyond(self) -> None:
         """A guess stays until it is seen, so that an arm cannot creep up to it and into it."""
-        self.shadow.update(self.view)
-        shown = self._points[:3, : len(self._pixels)]
-        places, starts = self.shadow.beyond(self._pixels, shown, self.robot)
+        self.shadow.update(self.view, self.seconds)
+        shown, arrivals = slice(len(self._pixels)), np.full(LABELS, -np.inf)
+        arrivals[list(self._tracks)] = [track.arrived for track in self._tracks.values()]
+        xyz, since = self._points[:3, shown], arrivals.take(self._labels[shown])
+        places, starts = self.shadow.beyond(self._pixels, xyz, since, self.robot)
         owners = self._labels.take(starts)
         growing = set(owners.tolist())
         for label, track in self._tracks.items():
@@ -301,7 +303,9 @@ class SceneMap:
                 if label:
                     # The cells that touch the table are seldom seen to be free.
                     free = self._space.is_free(xyz.T + np.array([0, 0, self._space.cell / 2]))
-                    self._tracks[label].was_uncovered = bool(free.mean() < 0.5)
+                    track = self._tracks[label]
+                    track.was_uncovered = bool(free.mean() < 0.5)
+                    track.arrived = -math.inf if track.was_uncovered else self.seconds
                     new.append(label)
         return labels, new
 
@@ -355,7 +359,7 @@ class SceneMap:
             piece ^= piece[np.square(points[:3].T - track.anchor).sum(1).argmin()]
             track.doubts, track.size = 0, 0.0
             if other := self._start(points[:3, piece]):
-                self._labels[own[piece]] = other
+                self._labels[own[piece]], self._tracks[other].arrived = other, track.arrived
                 self._cut_apart(label, cuts - 1)
                 self._cut_apart(other, cuts - 1)
 
@@ -400,7 +404,7 @@ class SceneMap:
         for gap, old, new in sorted(pairs, key=lambda pair: pair[0]):
             if gap < math.inf and new.count and not old.count:
                 self.join(old, new)
-                old.anchor = old.centre
+                old.move(new.born)
         for track in lost:
             patience = _LOST if track.born < track.seen or track.is_chosen else 0
             if not track.count and track.arm is None and abs(self.seconds - track.seen) > patience:

@@ -1,12 +1,14 @@
 """Guesses how things go on behind the robot, where the camera has never had a look.
 
 A hand that hides the neck of a bottle is just the one that will hit it. So a thing whose outline
-ends at the robot's is taken to reach farther, until a view shows otherwise.
+ends at the robot's is taken to reach farther, until a view shows otherwise. A view from before the
+thing came there shows nothing about it.
 """
 
 import math
 from collections import deque
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,34 +27,51 @@ _SHOWN = 0.02  # and the share that it must show
 _OFF_ROBOT = 0.012  # metres around the robot where nothing is guessed, so that it can leave
 
 
+class _Memory(NamedTuple):
+    view: View
+    times: Array
+    """(pixels,): the capture time of what each pixel shows."""
+
+    def judge(self, places: Array, since: Array) -> tuple[Array, Array]:
+        """The verdicts on some places, and which of them date from before their times."""
+        verdicts, pixels = self.view.judge(places)
+        return verdicts, (self.times.take(pixels) < since) & (pixels >= 0)
+
+
 class Shadow:
     """Follows one camera. Places are (3, N) float32 metres in the base frame."""
 
     def __init__(self) -> None:
-        self._views: deque[View] = deque(maxlen=_PLACES)
+        self._memories: deque[_Memory] = deque(maxlen=_PLACES)
         self._eye = np.full(3, np.inf)
 
-    def update(self, view: View) -> None:
+    def update(self, view: View, seconds: float) -> None:
         """Where the robot hides a pixel, keep what that pixel last showed."""
-        eye = view.base_from_camera[:3, 3]
+        eye, times = view.base_from_camera[:3, 3], np.full(len(view.shows), seconds)
+        self._latest = view
         is_same = not view.is_new and math.dist(eye, self._eye) < _ELSEWHERE
-        if is_same and self._views[-1].shows.shape == view.shows.shape:
-            earlier, hidden = self._views.pop(), np.flatnonzero(view.shows == ROBOT)
+        if is_same and self._memories[-1].times.shape == times.shape:
+            (earlier, shown), hidden = self._memories.pop(), np.flatnonzero(view.shows == ROBOT)
             view = replace(view, layers=view.layers.copy(), shows=view.shows.copy())
             view.layers[:, hidden] = earlier.layers.take(hidden, axis=1)
-            view.shows[hidden] = earlier.shows.take(hidden)
+            view.shows[hidden], times[hidden] = earlier.shows.take(hidden), shown.take(hidden)
         else:
             self._eye = eye
-        self._views.append(view)
+        self._memories.append(_Memory(view, times))
 
-    def beyond(self, pixels: Array, xyz: Array, robot: Surface) -> tuple[Array, Array]:
+    def beyond(
+        self, pixels: Array, xyz: Array, arrivals: Array, robot: Surface
+    ) -> tuple[Array, Array]:
         """Places where things may go on, and for each the index of the point that it starts from.
 
-        `pixels` are where the latest view shows the things' points `xyz`.
+        `pixels` are where the latest view shows the things' points `xyz`, and `arrivals` the times
+        since which those things have been there.
         """
-        view = self._views[-1]
+        view, memory = self._latest, self._memories[-1]
         around = _BORDER * np.array([[-1], [1], [-view.width], [view.width]])
-        seeds = np.flatnonzero((view.shows.take(pixels + around, mode="clip") == ROBOT).any(0))
+        is_unknown = memory.view.shows.take(pixels + around, mode="clip") == ROBOT
+        is_unknown |= memory.times.take(pixels + around, mode="clip") < arrivals
+        seeds = np.flatnonzero(is_unknown.any(0))
         seeds = seeds[:: len(seeds) // _MOST_SEEDS + 1]
         if not len(seeds):
             return xyz[:, :0], seeds
@@ -62,10 +81,13 @@ class Shadow:
         ways = np.array([[zero, x, -y, y], [zero, y, x, -x], [zero + _UPWARDS, zero, zero, zero]])
         grid = xyz[:, None, seeds, None] + ways[..., None].astype(np.float32) * _STEPS
         places = grid.reshape(3, -1)
-        verdicts = view.judge(places)[0].reshape(grid.shape[1:])
+        since = np.broadcast_to(arrivals[seeds, None], grid.shape[1:]).ravel()
+        verdicts, is_stale = memory.judge(places, since)
+        verdicts[is_stale] = view.judge(places.compress(is_stale, axis=1))[0]
+        verdicts = verdicts.reshape(grid.shape[1:])
         possible = verdicts == BEHIND_ROBOT
         some = np.flatnonzero(possible)
-        possible.flat[some] = self._may_be_taken(places.take(some, axis=1), robot)
+        possible.flat[some] = self._may_be_taken(places.take(some, axis=1), since[some], robot)
         # A thing ends at the first place that is known to be free.
         ended = (verdicts == EMPTY) | (~possible & (verdicts == BEHIND_ROBOT))
         kept = np.flatnonzero(possible & ~np.logical_or.accumulate(ended, axis=-1))
@@ -76,14 +98,15 @@ class Shadow:
 
         `thing` is that thing's own points. Only a view that shows it at the same place counts.
         """
-        for view in list(self._views)[:-1]:
+        for view, _ in list(self._memories)[:-1]:
             verdicts = view.judge(thing)[0]
             if (verdicts == EMPTY).mean() < _CONTRADICTED and (verdicts == SEEN).mean() > _SHOWN:
                 guessed = guessed.compress(view.judge(guessed)[0] != EMPTY, axis=1)
         return guessed
 
-    def _may_be_taken(self, places: Array, robot: Surface) -> Array:
+    def _may_be_taken(self, places: Array, since: Array, robot: Surface) -> Array:
         possible = robot.distances(places)[0] > _OFF_ROBOT
-        for view in list(self._views)[:-1]:
-            possible &= view.judge(places)[0] != EMPTY
+        for memory in list(self._memories)[:-1]:
+            verdicts, is_stale = memory.judge(places, since)
+            possible &= (verdicts != EMPTY) | is_stale
         return np.asarray(possible)

@@ -46,6 +46,8 @@ class Track:
     """The diagonal of its box, at about its fullest."""
     was_uncovered: bool = False
     """It first showed where the camera had not looked, so it may have stood there all along."""
+    arrived: float = -math.inf
+    """The capture time since which it has been in its place, if it was seen to come there."""
     arm: int | None = None
     """The arm that holds it."""
     was_held: bool = False
@@ -101,6 +103,10 @@ class Track:
         self.is_chosen = self.is_jointed = self.is_fixed = False
         self.widest = self.folds_above = math.inf
         self.length = 0.0
+
+    def move(self, seconds: float) -> None:
+        """It has been in a new place since that time, so the guesses at its old one are void."""
+        self.anchor, self.beyond, self.arrived = self.centre, self.beyond[:, :0], seconds
 
     def measure(self, box: Array, colour: Array) -> None:
         self.box, self.colour = box, colour
