@@ -407,3 +407,23 @@ def test_a_wall_that_runs_askew_does_not_own_what_stands_before_it():
     rig = Rig()
     rig.show([wall, cube(0.3, 0.1), can(0.4, 0.05)])
     assert rig.at(0.3, 0.1) is not rig.at(0.4, 0.05)
+
+
+def test_a_newcomer_goes_on_behind_the_hand_though_that_place_was_seen_empty():
+    rig, hand, top = Rig(), (0.39, 0, 0.16, 0, -1), (0.32, 0, 0.16)
+    rig.show([], frames=9)
+    rig.show([], hand)
+    scene = rig.show([can(0.3, 0, 0.025, 0.16)], hand, frames=2)
+    assert np.linalg.norm(all_points(scene) - top, axis=1).min() > 0.025
+    assert nearest_obstacle(scene, top) < 0.01
+
+
+def test_a_load_that_is_lost_between_frames_does_not_stay_in_the_air():
+    rig, still = Rig(), [can(0.3, 0.2, 0.04, 0.15)]
+    rig.show([*still, cube(0.25, 0)], frames=2)
+    track = rig.at(0.25, 0)
+    for z in (0.025, 0.025, 0.025, 0.06, 0.1):
+        rig.show([*still, cube(0.25, 0, z - 0.005)], (0.25, 0, z, 0, 0.15))
+    assert track.arm == 0
+    rig.map.doubt()
+    assert track not in rig.show(still, (0.36, 0, 0.08, 0, 1)).objects

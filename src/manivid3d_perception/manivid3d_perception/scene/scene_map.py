@@ -183,9 +183,8 @@ class SceneMap:
         self.robot = surface
         self._carry(surface, joints)
         verdicts, pixels = view.judge(self._points[:3])
-        if self._is_in_doubt and (verdicts == views.EMPTY).sum() > (verdicts == views.SEEN).sum():
-            verdicts[verdicts != views.SEEN] = views.EMPTY
-        self._is_in_doubt = False
+        if self._is_in_doubt:
+            verdicts[self._gone_meanwhile(verdicts)], self._is_in_doubt = views.EMPTY, False
         found = segment(view, self._labels, verdicts, pixels)
         kept, moved = self._still_hidden(verdicts, pixels, found, surface)
         labels, new = self._name_new(found, surface)
@@ -249,6 +248,18 @@ class SceneMap:
         """The upward part of a (4, 4) motion with which a load would come down on the table."""
         turned = motion[2, :3] @ load.centre - load.centre[2]
         return float(min(self.table + _FOOT - load.box[0, 2], 0) - turned)
+
+    def _gone_meanwhile(self, verdicts: Array) -> Array:
+        """A mask of the points that cannot be trusted, in the first view after missed frames."""
+        if (verdicts == views.EMPTY).sum() > (verdicts == views.SEEN).sum():
+            return np.asarray(verdicts != views.SEEN)
+        # A load that was let go in the air has not stayed there.
+        dropped = [
+            label
+            for label, track in self._tracks.items()
+            if track.was_held and track.arm is None and track.box[0, 2] > self.table + _ALOFT
+        ]
+        return np.asarray(np.isin(self._labels, dropped) & (verdicts != views.SEEN))
 
     def _still_hidden(
         self, verdicts: Array, pixels: Array, found: Segments, surface: Surface
