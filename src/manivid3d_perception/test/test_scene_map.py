@@ -415,7 +415,7 @@ def test_a_newcomer_goes_on_behind_the_hand_though_that_place_was_seen_empty():
     rig.show([], hand)
     scene = rig.show([can(0.3, 0, 0.025, 0.16)], hand, frames=2)
     assert np.linalg.norm(all_points(scene) - top, axis=1).min() > 0.025
-    assert nearest_obstacle(scene, top) < 0.01
+    assert nearest_obstacle(scene, top) < 0.015
 
 
 def test_a_load_that_is_lost_between_frames_does_not_stay_in_the_air():

@@ -15,6 +15,8 @@ _HANDFUL = 0.064  # metres of width beyond which that distance grows
 _AMPLE = 25  # points with which a sighting has its full weight
 _FADING = 0.9  # the share of its weight that a thing keeps from frame to frame
 _LOYALTY = 1.5  # the factor by which a rival must outweigh the thing that is chosen
+_END = 0.3  # the share of a long object that must show, where the rest may be covered
+_MOSTLY = 0.8  # the share that it is then taken to have, so that a whole one still outweighs it
 _FAINT = 1e-3  # the likeness below which a thing is not considered
 
 
@@ -69,6 +71,8 @@ class Described:
         height, width = scene.size(track)
         # The tip of a pointed object has so few points that `size` takes them for strays.
         height = max(height, min(track.box[1, 2] - scene.table - 2 * noise, self.kind.low))
+        if self.kind.length and track.is_covered and width > _END * self.kind.length:
+            width = max(width, _MOSTLY * self.kind.length)
         likeness = self.kind.likeness(None if lifted else height, width, noise)
         weight = _FADING * before + min(track.count / _AMPLE, 1) * likeness
         return weight if weight > _FAINT else 0.0

@@ -14,7 +14,7 @@ from manivid3d_perception.scene.tracks import Track
 # A gripper's gap is given as a share of its widest.
 _WIDE_OPEN = 0.93  # fingers that are wider hold nothing
 _SHUT = 0.04  # nor do fingers that are narrower
-_LET_GO = 0.05  # fingers that have opened by so much no longer hold their load
+_LET_GO = 0.1  # fingers that have opened by so much have let go; a hard grip springs back by less
 _STALLED = 0.04  # the most that fingers which hold something close in one frame
 _THROUGH = 0.5  # the share of a load's least width below which fingers cannot be around it
 _OFF_CENTRE = 0.2  # the share of a load's width that may lie on one side of a grasp at its rim

@@ -44,6 +44,11 @@ class ObjectKind(Settings):
         """Whether it may show as several pieces."""
         return self.span > 0 and self.width > _LARGE
 
+    @property
+    def length(self) -> float:
+        """Metres, if it is carried and so long that only one end may show; otherwise 0."""
+        return self.span * (self.is_large and self.carried)
+
     def tallest(self, noise: float) -> float:
         """The greatest height that it may seem to have, with `noise` metres of depth noise."""
         return _HIGHER * self.high + noise

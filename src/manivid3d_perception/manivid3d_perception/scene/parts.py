@@ -30,6 +30,7 @@ class Parts:
     def __init__(self, kind: ObjectKind | None) -> None:
         self._kind = kind if kind and kind.is_large else None
         self._apart: set[Track] = set()
+        self._found: list[Track] = []
 
     def of(self, track: Track, scene: SceneMap) -> list[Track]:
         """The object and its likely parts. Those that touch it are joined to it for good."""
@@ -43,7 +44,8 @@ class Parts:
         near = [
             other
             for other in others
-            if not (other.is_chosen or other.was_held)
+            # A second hand may have taken hold of a part.
+            if not (other.is_chosen or (other.was_held and other not in self._found))
             and (other.box[1, 2] < top or may_be_lifted)
             and np.ptp([*other.box, *track.box], axis=0)[:2].max() < widest + _TOUCHING
         ]
@@ -70,6 +72,7 @@ class Parts:
             else:
                 continue
             points = np.vstack([points, own])
+        self._found = found
         return found
 
     def _may_meet(self, other: Track, start: Array, end: Array, scene: SceneMap) -> bool:

@@ -94,7 +94,7 @@ class Track:
         """Make it a task's object, of a kind if that is known."""
         self.is_chosen, self.is_jointed = True, bool(kind and kind.is_large)
         self.is_fixed = bool(kind and not kind.carried)
-        self.length = kind.span if kind and kind.is_large and kind.carried else 0.0
+        self.length = kind.length if kind else 0.0
         self.widest = _TOO_WIDE * kind.width if kind and not kind.is_large else math.inf
         if kind and self.is_jointed and kind.high > _FOLDING * kind.low:
             self.folds_above = kind.low + _LID
