@@ -18,10 +18,12 @@ from manivid3d_perception.scene.view import BEHIND_ROBOT, EMPTY, ROBOT, SEEN, Vi
 
 _PLACES = 3  # of the camera, whose last views are kept
 _ELSEWHERE = 0.03  # metres from its earlier place at which a camera has a new one
-_STEPS = 0.007 * np.arange(1, 8, dtype=np.float32)  # metres by which a thing may go on
-_UPWARDS = 1.7  # the factor on those for going up, as things are often taller than they are wide
+_STEPS = np.arange(1, 15, dtype=np.float32)  # by which a thing may go on, in each way
+_SIDEWAYS = 0.0035  # metres in each of them
+_UPWARDS = 0.012  # the same for going up, as things are often taller than they are wide
+_NECK = 0.025  # metres behind a thing's front at which it may rise too, as a bottle does
 _BORDER = 2  # pixels from the robot's outline within which a thing ends at it
-_MOST_SEEDS = 120  # points on that border from which things go on in one frame
+_MOST_SEEDS = 80  # points on that border from which things go on in one frame
 _CONTRADICTED = 0.1  # the share of a thing's points that a view may have empty, and still agree
 _SHOWN = 0.02  # and the share that it must show
 _OFF_ROBOT = 0.012  # metres around the robot where nothing is guessed, so that it can leave
@@ -77,9 +79,12 @@ class Shadow:
             return xyz[:, :0], seeds
         away = xyz[:2, seeds] - view.base_from_camera[:2, 3:]
         (x, y), zero = away / (np.hypot(*away) + 1e-9), np.zeros(len(seeds))
-        # Up, away from the camera, and to its left and its right: (3, ways, seeds).
-        ways = np.array([[zero, x, -y, y], [zero, y, x, -x], [zero + _UPWARDS, zero, zero, zero]])
-        grid = xyz[:, None, seeds, None] + ways[..., None].astype(np.float32) * _STEPS
+        # Up, up from farther back, away from the camera, and to either side: (3, ways, seeds).
+        ways = _SIDEWAYS * np.array([[zero, zero, x, -y, y], [zero, zero, y, x, -x], [zero] * 5])
+        ways[2, :2] = _UPWARDS
+        starts = np.repeat(xyz[:, None, seeds], 5, axis=1)
+        starts[:2, 1] += _NECK * np.array([x, y])
+        grid = starts[..., None] + ways[..., None].astype(np.float32) * _STEPS
         places = grid.reshape(3, -1)
         since = np.broadcast_to(arrivals[seeds, None], grid.shape[1:]).ravel()
         verdicts, is_stale = memory.judge(places, since)
