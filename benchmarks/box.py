@@ -21,14 +21,17 @@ from manivid3d_core.messages.wire import stamp_to_seconds
 from manivid3d_core.provenance import command_line, commit
 from manivid3d_core.ros.domain import private_domain
 from manivid3d_description.model import find_robot
+from manivid3d_driver.settings import DriverSettings
 
 ROOT = Path(__file__).resolve().parents[1]
-DEADLINE = 0.3  # seconds from the disturbance to the arm's rest
+DEADLINE = 0.3  # seconds from the box's arrival, or the end of the wait for a scene, to rest
 _STRUCK_AT = 0.25  # seconds into the episode, by when the arm has reached its full speed
 _PATIENCE = 600.0  # seconds, in which a slow machine can compile every kernel
 
 
-def run(episodes: int, seed: int, disturbance: str, stamp: str, words: str) -> list[dict[str, Any]]:
+def run(
+    episodes: int, seed: int, disturbance: str, stamp: str, words: str, wait: float = 0.0
+) -> list[dict[str, Any]]:
     """`stamp` is the field of an episode's result that says when the disturbance came."""
     from box_trial import Commander
 
@@ -44,7 +47,7 @@ def run(episodes: int, seed: int, disturbance: str, stamp: str, words: str) -> l
         if struck := stamp_to_seconds(getattr(result, stamp)):
             row |= commander.judge(struck, words)
         row["ok"] = bool(
-            struck and row["hold_s"] <= DEADLINE and row["reason"] and not row["touched"]
+            struck and row["hold_s"] <= wait + DEADLINE and row["reason"] and not row["touched"]
         )
         rows.append(row)
         print(disturbance, row, flush=True)
@@ -62,7 +65,8 @@ def main(
     with tempfile.TemporaryDirectory() as folder, private_domain(ROOT / "config" / "fastdds.xml"):
         os.environ["ROS_LOG_DIR"] = folder
         box = run(boxes, seed, f"box_gap:={gap}", "box_put", "a thing that the camera sees")
-        lost = run(covers, seed, "cover_lens:=2", "covered", "no fresh scene")
+        wait = DriverSettings().command_timeout
+        lost = run(covers, seed, "cover_lens:=2", "covered", "no fresh scene", wait)
     passed = sum(row["ok"] for row in box + lost) == boxes + covers
     about = {"command": command_line(), "commit": commit(), "cores": cores(), "gap_m": gap}
     trials = {"box": box, "lost_scene": lost}

@@ -75,7 +75,7 @@ class PointCloudAgent(BaseAgent):
         boxes, table = self.control.boxes, self.bundle.settings.align.table
         self._scout = Scout(boxes, self._kinds, table, self.rate)
         self._reach = Reach(boxes, self._kinds, self.rate)
-        self._probe = Probe(self.control)
+        self._probe = Probe(self.control, self._pilot.allows)
         self._handling = Handling(self.control, self._pilot.depth, self._kinds)
         self.percept: Percept | None = None
         """Of the latest frame."""

@@ -41,7 +41,7 @@ class BlindSpots:
         grid = np.array(np.meshgrid(x, y, z, indexing="ij"), np.float32)
         self.places = grid.reshape(3, -1)
         self._columns = np.repeat(np.arange(len(x) * len(y)), len(z))
-        self._room, self._table, self._hand = _FIRST_ROOM, table, _hand_outline(robot)
+        self._is_first, self._table, self._hand = True, table, _hand_outline(robot)
 
     def away_from(self, targets: Collection[Track]) -> Array:
         """The `places`, but for the room that a hand needs around some objects."""
@@ -57,11 +57,11 @@ class BlindSpots:
     def update(self, view: View, robot: Surface) -> None:
         verdicts = view.judge(self.places)[0]
         hidden, free = verdicts == BEHIND_ROBOT, verdicts == EMPTY
-        if not self._room:  # A later frame that has no depth there says nothing new.
+        if not self._is_first:  # A later frame that has no depth there says nothing new.
             hidden |= verdicts >= NO_DEPTH
         # Nothing is where the robot is.
         gaps = robot.distances(self.places.compress(hidden, axis=1))[0]
-        free[hidden], self._room = gaps < self._room, 0.0
+        free[hidden], self._is_first = gaps < _FIRST_ROOM * self._is_first, False
         # Each column's places run upwards, so this marks all from its lowest free place on.
         cleared = np.maximum.accumulate(np.where(free, self._columns, -1)) == self._columns
         self._keep(hidden & ~cleared)

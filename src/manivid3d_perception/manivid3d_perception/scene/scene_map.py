@@ -25,6 +25,7 @@ from manivid3d_perception.scene import view as views
 from manivid3d_perception.scene.blind_spots import BlindSpots
 from manivid3d_perception.scene.cuts import cut
 from manivid3d_perception.scene.loads import Loads
+from manivid3d_perception.scene.ownership import owner_of
 from manivid3d_perception.scene.segments import LABELS, STRAY, Segments, segment
 from manivid3d_perception.scene.shadow import Shadow
 from manivid3d_perception.scene.space import FreeSpace
@@ -43,11 +44,8 @@ _GUESS_CELL = 0.006  # the same for guesses
 _MOVED = 0.3  # the share of an object's points whose places must be empty, for it to have moved
 _MIN_POINTS = 5  # of a hidden object, below which it has gone
 _FLEETING = 40  # points that a thing needs to be remembered, if only one frame has shown it
-_CRUMB = 15  # points up to which a new surface within an object's box belongs to that object
-_BOX_MARGIN = 0.012  # metres around that box
-_PUSHED = 0.035, 0.06  # metres by which fingers may push a small and a large object unseen
+_AT_TOOL = 0.012  # metres around a thing's box within which a tool is at it
 _ALOFT = 0.02  # metres over the table from which a new thing at a tool may hang in its hand
-_LOW = 0.06  # metres; no lower surface is taken for a side of an object that is as new as itself
 _SKIN = 0.006  # metres past the tolerance within which a whole new surface is the robot's own
 _ARM_DEPTH = 0.12  # metres behind the robot's outline within which a point may be inside it
 _HANDLED = 0.04  # metres from a tool within which its hand may move an object
@@ -302,13 +300,14 @@ class SceneMap:
         for each in LABELS + np.argsort(-sizes):  # A crumb may then join a new object.
             own = np.flatnonzero(labels == each)
             xyz = self.view.points[:3].take(own, axis=1)
+            known = (t for t in self._tracks.values() if t.count or t.arm is not None)
             gaps = np.sort(
                 surface.distances(np.ascontiguousarray(xyz[:, :: len(own) // 64 + 1]))[0]
             )
             if gaps[len(gaps) * 9 // 10] < self._tolerance + _SKIN + 2 * self.view.noise:
                 labels[own] = STRAY
-            elif label := self._owner(xyz):
-                labels[own] = label
+            elif owner := owner_of(xyz, known, self.view, self.table, self.seconds):
+                labels[own] = self._label(owner)
             else:
                 labels[own] = label = self._start(xyz)
                 if label:
@@ -320,43 +319,12 @@ class SceneMap:
                     new.append(label)
         return labels, new
 
-    def _owner(self, xyz: Array) -> int:
-        """The label of the known object of which (3, N) new points show another side, or 0."""
-        middle, is_crumb = xyz.mean(1), xyz.shape[1] <= _CRUMB
-
-        def may_own(track: Track) -> bool:
-            if track.arm is not None or (track.was_handled and track.count):
-                return True
-            # A low thing of its own may stand within the box of one that is turned askew.
-            is_known = track.born < self.seconds or xyz[2].max() > self.table + _LOW
-            any_side = is_crumb or (self.view.is_new and is_known)
-            return bool(any_side and track.count and track.is_compact)
-
-        def may_be_pushed(track: Track) -> bool:
-            if not (track.was_handled and track.count) or track.is_fixed:
-                return False
-            # A neighbour is told by its size.
-            is_taller = xyz[2].max() > track.box[1, 2] + _BOX_MARGIN
-            if is_taller or np.ptp(xyz[:2], axis=1).max() > track.widest:
-                return False
-            margin = float(np.clip(track.size / 2, *_PUSHED))
-            return track.encloses(xyz.min(1), margin) and track.encloses(xyz.max(1), margin)
-
-        owners = [
-            (track.size, label)
-            for label, track in self._tracks.items()
-            if (track.encloses(middle, _BOX_MARGIN) and may_own(track)) or may_be_pushed(track)
-        ]
-        return min(owners, default=(0, 0))[1]
-
     def _start(self, xyz: Array) -> int:
         """The label of a new object with (3, N) points, or 0 if none is left."""
         if label := next((label for label in range(1, LABELS) if label not in self._tracks), 0):
             box, now = np.array([xyz.min(1), xyz.max(1)]), self.seconds
             track = Track(next(self._ids), now, now, box.mean(0), box, len(xyz.T))
-            at_tool = any(
-                track.encloses(tool, _BOX_MARGIN) for tool in self.base_from_tool[:, :3, 3]
-            )
+            at_tool = any(track.encloses(tool, _AT_TOOL) for tool in self.base_from_tool[:, :3, 3])
             track.appeared_in_hand = bool(at_tool and box[0, 2] > self.table + _ALOFT)
             self._tracks[label] = track
         return label

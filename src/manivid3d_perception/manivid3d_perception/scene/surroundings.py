@@ -51,8 +51,8 @@ def surroundings_of(scene: SceneMap, touchable: Collection[Track] = ()) -> Surro
         elif track.count < _FEWEST and not _is_sliver(track, scene.table):
             seen.append(xyz)
         else:
-            own, xyz = xyz, np.hstack([xyz, track.beyond])
-            sides = scene.shadow.never_empty(_hidden_sides(xyz, eye, scene.view.support), own)
+            shown, xyz = xyz, np.hstack([xyz, track.beyond])
+            sides = scene.shadow.never_empty(_hidden_sides(xyz, eye, scene.view.support), shown)
             seen.append(xyz if track.is_compact else _thinned(xyz, scene.robot))
             hidden.append(sides if track.is_compact else _thinned(sides, scene.robot))
     guessed, own = np.hstack(hidden), np.hstack(targets)

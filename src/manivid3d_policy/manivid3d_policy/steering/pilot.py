@@ -21,6 +21,8 @@ _STEADY = 0.1  # the most that the opening of fingers at rest changes in a step
 _SLIP = 0.25  # by which fingers that close on a detour have lost their load
 _HEADROOM = 0.015  # metres by which a route passes over the task's own objects
 _STUCK_SECONDS = 1.5  # for which a hindered tool may stay in one place
+_ASKEW = 3  # hindered steps in a row after which a hand tries its approach again
+_RETRIES = 2  # of those in one task
 _SAME_PLACE = 0.01  # metres
 
 
@@ -41,6 +43,7 @@ class Pilot:
         self._route = np.empty((0, ARM_ACTIONS))  # the states of a detour that lie ahead
         self._turns: Array | None = None  # that the actor has just asked for, before `follow`
         self._opening, self._fingers_move = np.nan, False
+        self._retries = _RETRIES
         self._steps_to_look, self._rng = 0, np.random.default_rng(0)
         self._hindered: deque[Array] = deque(
             maxlen=round(_STUCK_SECONDS * self._control.settings.rate)
@@ -100,6 +103,11 @@ class Pilot:
         action.opening = ToolAction(self._previous, 0).opening
         return action.array
 
+    def allows(self, tool_action: Array) -> bool:
+        control, joints = self._control, self._joints
+        target = control.targets(joints, control.from_tool_action(tool_action, joints))
+        return bool(self._guard.allows(joints, target))
+
     def amended(self, action: Array) -> Array | None:
         """The action itself if the guard allows it, or the most like it; or else None."""
         control, tool, joints = self._control, self._tool, self._joints
@@ -131,8 +139,13 @@ class Pilot:
             return
         is_over = bool(np.linalg.norm((end.position - path.position[0])[:2]) < _OVER)
         approach = ways.approach(end.array, self.heading, keep=is_over)
-        if approach is None or (is_over and approach.heading == self.heading):
+        if approach is None:
             return
+        if is_over and approach.heading == self.heading:
+            # A hand that came down askew cannot turn there, so it rises and comes down again.
+            if len(self._hindered) < _ASKEW or not self._retries:
+                return
+            self._retries -= 1
         route = ways.route(self._tool, approach.above, self._lowest_crossing(), self._rng)
         if route is not None:
             self._route, self.heading = route[1:], approach.heading

@@ -4,7 +4,7 @@ The tool goes sideways and back while the wrist turns and returns. The actions d
 readings, since a reading with the wrong sign would then drive the tool away.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -25,10 +25,13 @@ _ROUNDS = 4  # of going and returning, before the probe gives up
 
 
 class Probe:
-    """One episode's motion. Tool states and tool actions are (5 × arms,)."""
+    """One episode's motion. Tool states and tool actions are (5 × arms,).
 
-    def __init__(self, control: ToolControl) -> None:
-        self._control = control
+    It goes to the side, and turns the way, that `allows` has room for.
+    """
+
+    def __init__(self, control: ToolControl, allows: Callable[[Array], bool]) -> None:
+        self._control, self._allows = control, allows
         self._ticks = max(round(_PHASE * control.settings.rate), 1)
         self._places = np.empty((0, 3))
         self._steps = self._script()
@@ -36,11 +39,13 @@ class Probe:
     def action(self, tool: Array, previous: Array) -> Array | None:
         """The next tool action, with the grip of the `previous` one; None once it has given up."""
         self._places = ToolState(tool).position
-        if (step := next(self._steps, None)) is None:
-            return None
-        settings, action = self._control.settings, ToolAction(resting_action(previous))
-        action.step[:, :2] = step[0] * min(_STEP / settings.step, 1)
-        action.turn = step[1] * min(_TURN / max(settings.turn, 1e-9), 1)
+        self._resting = resting_action(previous)
+        return None if (step := next(self._steps, None)) is None else self._action(*step)
+
+    def _action(self, way: Array, turn: float) -> Array:
+        settings, action = self._control.settings, ToolAction(self._resting.copy())
+        action.step[:, :2] = way * min(_STEP / settings.step, 1)
+        action.turn = turn * min(_TURN / max(settings.turn, 1e-9), 1)
         return action.array
 
     def _script(self) -> Iterator[tuple[Array, float]]:
@@ -51,6 +56,8 @@ class Probe:
         across *= np.where((across * inwards).sum(1, keepdims=True) < 0, -1, 1)
         for round_ in range(_ROUNDS):
             turn, start, phases = (-1.0) ** round_, self._places.copy(), 0
+            ways = [(side * across, sense * turn) for sense in (1, -1) for side in (1, -1)]
+            across, turn = next((way for way in ways if self._allows(self._action(*way))), ways[0])
             while phases < _LONGEST_PHASES and not self._has_left(start):
                 # The readings lag the actions, so pause before judging how far the tool has gone.
                 yield from [(across, turn * (phases == 0))] * self._ticks
