@@ -149,6 +149,7 @@ def trial(rig, fault, delay=0.0):
         moving = np.abs(joints - joints[-1])[:, :-1].max(1) > STILL
         at_rest = times[np.flatnonzero(moving)[-1] + 1] if moving.any() else struck
         reason = said("driver", fault.reason)
+        instead = [text for _, text, _ in rig.reports["driver"][heard["driver"] :] if not reason]
         rig.until(lambda: all(said(*pair) for pair in fault.others.items()), fault.others, 0.04)
     finally:
         count = len(rig.sent)
@@ -166,6 +167,7 @@ def trial(rig, fault, delay=0.0):
         "hold_s": float(at_rest - struck),
         "reason_s": reason and reason[0] - struck,
         "reason": reason and reason[1],
+        "said_instead": instead,
         "kept_grip": bool(sent[:, -1].max() < CUBE - 0.003),
         "waited_for_operator": bool(waited),
         "largest_step_rad": float(steps.max()),

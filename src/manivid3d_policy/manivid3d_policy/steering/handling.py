@@ -23,9 +23,8 @@ _NO_TURN = 0.012  # metres over the least height of its kind under which they do
 _PRESSED_SECONDS = 0.3  # for which a tool must stay at one height though it is told to sink
 _SINKING = -0.3  # the share of a full step down from which it is told to
 _STALLED = 0.005  # metres; such a tool sinks less in all that time
-_CLOSING = (
-    0.15  # by which the opening of fingers that have yet to meet their object falls in a step
-)
+_SHUTTING = 0.15  # by which a command must be under the opening, to ask the fingers to close
+_CLOSING = 0.06  # the least by which their opening then falls in a step, even as they set off
 _WIDE = 0.85  # the opening above which they have yet to start
 _DELAY = 3  # steps after which fingers that have not started are around a thing that is as wide
 _RISE = 0.025  # metres by which a hand that has landed backs off
@@ -64,7 +63,7 @@ class Handling:
         else:
             self._land(asked, place, ToolAction(previous, 0), objects[0])
         opening = float(ToolState(tool, 0).opening)
-        is_due = opening > _WIDE and asked.opening < opening - _CLOSING
+        is_due = opening > _WIDE and asked.opening < opening - _SHUTTING
         self._steps_due = self._steps_due + 1 if is_due else 0
         starts = 0 < self._steps_due <= _DELAY
         closes, self._opening = starts or self._opening - opening > _CLOSING, opening
