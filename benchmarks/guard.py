@@ -37,7 +37,7 @@ from manivid3d_sim.sensors.pointing import goal_for
 from manivid3d_sim.task import find_task
 
 ROOT = Path(__file__).resolve().parents[1]
-SEED = 17  # The guard was tuned on the seeds 0 to 3, and 16.
+SEED = 18  # The guard was tuned on the seeds 0 to 3, 16 and 17.
 STEPS = 30  # of 0.1 s in an episode, after any grasp
 GRASP_STEPS = 30  # the most that a grasp may take
 VISIBLE = 4e-4  # square metres of a thing that one frame must show, for the thing to be visible
