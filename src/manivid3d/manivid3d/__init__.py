@@ -82,8 +82,9 @@ def load(
     from manivid3d_core.warm_up import warming_up
 
     # These bring in most of the kernels, which can then compile while PyTorch is imported.
+    import_module("manivid3d_motion.scene_guard")
     import_module("manivid3d_perception.pose.checks.audit")
-    import_module("manivid3d_motion.guard")
+    import_module("manivid3d_perception.scene.surroundings")
     with warming_up():
         from manivid3d_policy.bundle import load_agent
         from manivid3d_policy.retarget import bundle_for
