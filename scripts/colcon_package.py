@@ -22,7 +22,15 @@ def setup_package(name: str, nodes: Sequence[str] = (), shared: Sequence[str] = 
         version=project["version"],
         license=project["license"],
         packages=find_packages(include=[name, f"{name}.*"]),
-        package_data={name: ["py.typed", "viewnets/**/*", "bundles/**/*", "report/*.html"]},
+        package_data={
+            name: [
+                "py.typed",
+                "viewnets/**/*",
+                "bundles/**/*",
+                "pick/*.safetensors",
+                "report/*.html",
+            ]
+        },
         data_files=[
             ("share/ament_index/resource_index/packages", [f"resource/{name}"]),
             (f"share/{name}", ["package.xml"]),

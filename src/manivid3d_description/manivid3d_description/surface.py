@@ -65,7 +65,7 @@ class Body:
     @cached_property
     def skin(self) -> Skin:
         """In each link's own frame."""
-        found = {link: _scan(part, self.spacing) for link, part in self._parts.items()}
+        found = {link: scan(part, self.spacing) for link, part in self._parts.items()}
         links = np.concatenate([np.full(len(part[0]), link) for link, part in found.items()])
         points, normals = map(np.concatenate, zip(*found.values(), strict=True))
         return Skin(points, normals, links)
@@ -135,7 +135,7 @@ def pooled(points: Array, values: Array, cell: float) -> tuple[Array, Array]:
     return means[:, :3].copy(), means[:, 3:].copy()
 
 
-def _scan(solids: Solids, spacing: float) -> tuple[Array, Array]:
+def scan(solids: Solids, spacing: float) -> tuple[Array, Array]:
     """Points and normals of what shows from 14 directions, so that inner faces are left out."""
     box = bounding_box(solids)
     middle, radius = box.mean(0), float(np.linalg.norm(box[1] - box[0]) / 2 + 2 * spacing)

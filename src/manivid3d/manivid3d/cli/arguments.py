@@ -31,6 +31,11 @@ def installed_task(name: str | None) -> str | None:
     return name if name is None else registry.known("task", name)
 
 
+def trainable(name: str) -> str | None:
+    """A task, or `pick` for the grasp model."""
+    return name if name == "pick" else installed_task(name)
+
+
 def existing_robot(robot: str | None) -> str | None:
     """An installed robot's name, or a file. The loader tells apart two files that `+` joins."""
     if robot is not None and robot not in registry.names("robot") and "+" not in robot:

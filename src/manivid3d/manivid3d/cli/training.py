@@ -2,26 +2,25 @@
 
 import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Exit, Option
+from typer import Argument, Exit, Option
 
-from manivid3d.cli.arguments import check_preset, check_resumable, check_simulation
+from manivid3d.cli.arguments import check_preset, check_resumable, check_simulation, trainable
 from manivid3d.cli.common import (
     Config,
     Json,
     Overrides,
     Robot,
     RobotArgument,
-    Task,
     progress_bar,
     report,
 )
 from manivid3d_core import registry
-from manivid3d_core.errors import unknown_name
+from manivid3d_core.errors import InputError, unknown_name
 
 if TYPE_CHECKING:
     from manivid3d_sim.training.run import Progress
@@ -35,7 +34,14 @@ _SHOWN = ("success", "return", "viewnet", "rendered", "error_mm")
 
 
 def train(
-    task: Task,
+    task: Annotated[
+        str,
+        Argument(
+            metavar="TASK",
+            callback=trainable,
+            help="A task from `manivid3d list`, or pick for the grasp model.",
+        ),
+    ],
     out: Out,
     robot: Robot = None,
     preset: Annotated[str, Option(help="fast, paper or paper-small.")] = "fast",
@@ -57,6 +63,14 @@ def train(
     if algo is not None:
         registry.known("learner", algo)
     check_resumable(out, resume)
+    if task == "pick":
+        if robot or algo or backend or scene or preset != "fast":
+            raise InputError(
+                "one grasp model serves every gripper, and is trained one way; `train pick` takes "
+                "no --robot, --preset, --algo, --backend or --scene"
+            )
+        given = {"seed": seed, "steps": steps, "device": device}
+        return _train_grasps(out, resume, given, config, overrides or (), as_json)
     check_preset(preset)
     check_simulation(scene=scene, backend=backend)
     from manivid3d_sim.training import diagnosis, policy, recipe
@@ -77,6 +91,26 @@ def train(
     report(
         result | {"learned": None if why is None else not why, "reason": why or ""}, as_json, text
     )
+
+
+def _train_grasps(
+    out: Path,
+    resume: bool,
+    options: dict[str, Any],
+    config: Path | None,
+    overrides: Sequence[str],
+    as_json: bool,
+) -> None:
+    from manivid3d_sim.grasping.training import GraspRunSettings, train_grasps
+    from manivid3d_sim.training.run import stored_settings
+
+    stored = stored_settings(out, "random_share") if resume else {}
+    given = {name: value for name, value in options.items() if value is not None}
+    settings = GraspRunSettings.parse(stored, str(out)).configured(config)
+    settings = settings.updated(given, "options").configured(None, overrides)
+    run = partial(train_grasps, out, settings, resume)
+    result = watch(run, settings.steps, "pick", out, as_json)
+    report(result, as_json, f"Trained in {result['seconds']:.0f} s. Give `pick` --model {out}")
 
 
 def train_viewnet(

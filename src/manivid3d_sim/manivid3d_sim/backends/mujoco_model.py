@@ -33,13 +33,10 @@ _MEMORY = 1 << 18  # bytes for the contacts of each further object
 _HIDDEN_GROUP = 3  # the first group of geoms that MuJoCo does not draw
 
 
-def build_spec(
-    robot: Robot, props: Sequence[Prop], visuals: bool = False, extras: Extras = NO_EXTRAS
-) -> mujoco.MjSpec:
-    """The scene. Our renderer needs no `visuals` in it; MuJoCo's own does."""
+def table_spec() -> mujoco.MjSpec:
+    """A bare table, with the physics that every scene has."""
     spec = mujoco.MjSpec()
     spec.compiler.degree = False
-    spec.compiler.fusestatic = True
     spec.option.timestep = TIMESTEP
     # With implicitfast, one cube in 60 that is pinched by its edges shoots out of the fingers.
     spec.option.integrator = mujoco.mjtIntegrator.mjINT_DISCRETE
@@ -47,15 +44,24 @@ def build_spec(
     spec.option.cone = mujoco.mjtCone.mjCONE_ELLIPTIC
     spec.option.impratio = 10
     spec.option.tolerance = 1e-6
-    # A prop that lies still costs nothing until something touches it.
-    spec.option.enableflags |= mujoco.mjtEnableBit.mjENBL_SLEEP.value
-    spec.option.sleep_tolerance = 1e-3
     spec.memory = 1 << 20  # each world has its own
     # Props change size between episodes, which their bounding-volume trees would not follow.
     spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_MIDPHASE.value
     spec.default.geom.solref = _STIFF
     spec.default.geom.solimp[:2] = (0.95, 0.99)
     spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 1), friction=(0.6, 0, 0))
+    return spec
+
+
+def build_spec(
+    robot: Robot, props: Sequence[Prop], visuals: bool = False, extras: Extras = NO_EXTRAS
+) -> mujoco.MjSpec:
+    """The scene. Our renderer needs no `visuals` in it; MuJoCo's own does."""
+    spec = table_spec()
+    spec.compiler.fusestatic = True
+    # A prop that lies still costs nothing until something touches it.
+    spec.option.enableflags |= mujoco.mjtEnableBit.mjENBL_SLEEP.value
+    spec.option.sleep_tolerance = 1e-3
     for link in robot.links:
         if any(shape.mesh for shape in link.collisions):
             raise InputError(f"{link.name} must collide as primitives; meshes are only for cameras")

@@ -24,17 +24,21 @@ class View:
     """As a multiple of the reference camera's."""
     aim_offset: tuple[float, float, float] = (0.0, 0.0, 0.0)
 
-    def base_from_camera(self, robot: Robot) -> Array:
-        """(4, 4), with optical axes."""
+    @property
+    def rotation(self) -> Array:
+        """(3, 3): the camera's optical axes in the base frame."""
         cos, sin, flat = np.cos(self.yaw), np.sin(self.yaw), np.cos(self.elevation)
         ahead = -np.array([flat * cos, flat * sin, np.sin(self.elevation)])
         level = np.array([-sin, cos, 0.0])
         below = np.array([-ahead[2] * cos, -ahead[2] * sin, -flat])
         right = np.cos(self.roll) * level + np.sin(self.roll) * below
         down = np.cos(self.roll) * below - np.sin(self.roll) * level
-        aim = np.mean(robot.workspace, axis=0) + self.aim_offset
-        rotation = np.array([right, down, ahead]).T
-        return compose(rotation, aim - ahead * self.distance * robot.camera_distance)
+        return np.array([right, down, ahead]).T
+
+    def base_from_camera(self, robot: Robot) -> Array:
+        """(4, 4), with optical axes."""
+        aim, rotation = np.mean(robot.workspace, axis=0) + self.aim_offset, self.rotation
+        return compose(rotation, aim - rotation[:, 2] * self.distance * robot.camera_distance)
 
 
 @dataclass(frozen=True)

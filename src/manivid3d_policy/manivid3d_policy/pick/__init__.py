@@ -1,0 +1,1 @@
+"""Grasps for any object, from one partial view, and the way to them."""

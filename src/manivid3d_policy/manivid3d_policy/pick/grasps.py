@@ -1,0 +1,142 @@
+"""Proposes grasps on the points that a camera shows of one object.
+
+The proposals are many and loose. They only make sure that the fingers straddle some points and meet
+none; the model tells which would hold.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from manivid3d_core.arrays import Array
+from manivid3d_core.compute import finite_kernel
+from manivid3d_core.kernels.allocation import zeros
+from manivid3d_core.kernels.signatures import Matrices, Matrix
+from manivid3d_core.transforms import compose
+from manivid3d_policy.pick.gripper import PALM, Gripper
+
+_MOST_POINTS = 512  # of an object that are looked at
+_UPRIGHT = 0.45  # the share of the grasps that come straight down
+_LEVEL = 0.7  # the share of the others whose fingers close about level
+_SHALLOWEST = 0.006  # metres by which fingertips pass the point that they are aimed at
+_SLACK = 0.004  # metres between a finger and the nearest point, at least
+_BIN = 0.0025  # metres along the closing axis to which the points' places are rounded
+_BINS = 160
+_FEWEST = 4  # points between the fingers
+
+
+class Target(NamedTuple):
+    """What a camera shows of one object, in a frame whose z is up."""
+
+    points: Array
+    """(N, 3) metres, in random order."""
+    eye: Array
+    """(3,): the camera's place."""
+    table: float
+    """The height of what it stands on."""
+    noise: float
+    """Metres: the deviation of the camera's depths there."""
+
+    @classmethod
+    def of(
+        cls, points: Array, eye: Array, table: float, noise: float, rng: np.random.Generator
+    ) -> "Target":
+        return cls(rng.permutation(points)[:_MOST_POINTS].astype(np.float64), eye, table, noise)
+
+
+class Grasps(NamedTuple):
+    poses: Array
+    """(N, 4, 4): the grasps' frames in the target's."""
+    openings: Array
+    """(N,) metres between the fingertips as they come."""
+
+    def take(self, indices: Array) -> "Grasps":
+        return Grasps(self.poses[indices], self.openings[indices])
+
+
+def propose(
+    target: Target, gripper: Gripper, count: int, clearance: float, rng: np.random.Generator
+) -> Grasps:
+    """Those of `count` random grasps that fit, with fingers `clearance` metres over the table."""
+    anchors = target.points[rng.integers(len(target.points), size=count)]
+    turns = _turns(anchors, rng)
+    origins = anchors + turns[..., 2] * rng.uniform(_SHALLOWEST, gripper.depth, (count, 1))
+    # Raising a grasp that is too low, and not dropping it, leaves some for flat things.
+    corner = gripper.width / 2, gripper.opening / 2 + gripper.thickness
+    lowest = target.table + clearance + np.abs(turns[:, 2, :2]) @ corner
+    origins[:, 2] = np.maximum(origins[:, 2], lowest)
+    poses = compose(turns, origins)
+    size = gripper.depth, gripper.width, gripper.thickness
+    low, high, left, right = _spans(target.points, poses, *size).T
+    # The fingers may stand anywhere from just beside the points to just short of other points.
+    narrowest = high - low + 2 * _SLACK
+    widest = np.minimum(right - left - 2 * (gripper.thickness + _SLACK), gripper.opening)
+    openings = narrowest + (widest - narrowest) * np.sqrt(rng.random(count))
+    inner, outer = openings / 2 - _SLACK, openings / 2 + gripper.thickness + _SLACK
+    first, last = np.maximum(high - inner, left + outer), np.minimum(low + inner, right - outer)
+    poses[:, :3, 3] += turns[..., 1] * (first + (last - first) * rng.beta(3, 3, count))[:, None]
+    fingers = np.abs(turns[:, 2, 0]) * corner[0]
+    fingers += np.abs(turns[:, 2, 1]) * (openings / 2 + gripper.thickness)
+    palm = np.abs(turns[:, 2, :2]) @ (PALM, corner[1]) + turns[:, 2, 2] * gripper.depth
+    is_clear = poses[:, 2, 3] - np.maximum(fingers, palm) >= target.table + clearance - 1e-9
+    return Grasps(poses, openings).take((low < high) & (narrowest <= widest) & is_clear)
+
+
+def _turns(anchors: Array, rng: np.random.Generator) -> Array:
+    """(N, 3, 3) rotations of grasps at (N, 3) points."""
+    count = len(anchors)
+    tilts = rng.uniform(0, np.pi / 2, count) * (rng.random(count) > _UPRIGHT)
+    # An arm of five joints can tilt its hand only away from its base, or towards it.
+    outwards = np.arctan2(anchors[:, 1], anchors[:, 0])
+    headings = np.where(rng.random(count) < 0.5, outwards, rng.uniform(-np.pi, np.pi, count))
+    is_level = (tilts > 0) & (rng.random(count) < _LEVEL)
+    rolls = np.where(is_level, rng.normal(0, 0.1, count), rng.uniform(-np.pi, np.pi, count))[
+        :, None
+    ]
+    cos, sin = np.cos(headings), np.sin(headings)
+    z = np.column_stack([np.sin(tilts) * cos, np.sin(tilts) * sin, -np.cos(tilts)])
+    level = np.column_stack([-sin, cos, np.zeros(count)])
+    y = np.cos(rolls) * level + np.sin(rolls) * np.cross(z, level)
+    return np.stack([np.cross(y, z), y, z], axis=-1)
+
+
+@finite_kernel
+def _spans(points: Matrix, poses: Matrices, depth: float, width: float, thickness: float) -> Array:
+    """(N, 4) metres along each grasp's y: the ends of what it straddles, and the nearest beyond.
+
+    It straddles the points around its origin that leave no gap wide enough for a finger. A row is
+    all zeros if there are too few, or if the palm would meet a point.
+    """
+    spans, counts = zeros((len(poses), 4), np.float64), zeros(_BINS, np.int64)
+    room, middle = int((thickness + 3 * _SLACK) / _BIN) + 1, _BINS // 2
+    for n in range(len(poses)):
+        pose, is_blocked = poses[n], False
+        for k in range(_BINS):
+            counts[k] = 0
+        for i in range(len(points)):
+            a, b, c = (
+                points[i, 0] - pose[0, 3],
+                points[i, 1] - pose[1, 3],
+                points[i, 2] - pose[2, 3],
+            )
+            x = abs(a * pose[0, 0] + b * pose[1, 0] + c * pose[2, 0])
+            y = a * pose[0, 1] + b * pose[1, 1] + c * pose[2, 1]
+            z = a * pose[0, 2] + b * pose[1, 2] + c * pose[2, 2]
+            is_blocked |= x < PALM and abs(y) < 2 * PALM and z < _SLACK - depth
+            if x < width / 2 + _SLACK and z < _SLACK:
+                counts[min(max(int(y / _BIN + middle + 0.5), 0), _BINS - 1)] += 1
+        total = 0
+        for side in range(2):
+            step, end, beyond = 2 * side - 1, middle, middle * side * 2 - side
+            for away in range(side, middle):
+                k = middle + step * away
+                if counts[k] and abs(k - end) > room:
+                    beyond = k
+                    break
+                end, total = k if counts[k] else end, total + counts[k]
+            spans[n, side] = (end - middle + step / 2) * _BIN
+            spans[n, 2 + side] = (beyond - middle - step / 2) * _BIN
+        if is_blocked or total < _FEWEST:
+            for k in range(4):
+                spans[n, k] = 0.0
+    return spans

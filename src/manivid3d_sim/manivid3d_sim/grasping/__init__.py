@@ -1,0 +1,1 @@
+"""Teaches the grasp model from what happens when a simulated gripper tries."""
