@@ -427,3 +427,12 @@ def test_a_load_that_is_lost_between_frames_does_not_stay_in_the_air():
     assert track.arm == 0
     rig.map.doubt()
     assert track not in rig.show(still, (0.36, 0, 0.08, 0, 1)).objects
+
+
+def test_a_load_stays_held_while_the_fingers_spring_back():
+    rig = Rig()
+    rig.show([cube(0.3, 0)], frames=2)
+    track = rig.at(0.3, 0)
+    for opening in (0.2, 0.15, 0.02, 0.15):
+        rig.show([cube(0.3, 0)], (0.3, 0, 0.025, 0, opening))
+    assert track.arm == 0

@@ -11,6 +11,7 @@ from manivid3d_policy.steering.forecast import forecast
 from manivid3d_policy.steering.handling import Handling
 from manivid3d_policy.steering.pilot import Pilot
 from manivid3d_policy.steering.sliding import slide
+from manivid3d_policy.supervision.probing import Probe
 from manivid3d_sim.batch import BatchSim
 from manivid3d_sim.task import find_task
 from manivid3d_sim.tasks.reach import Reach
@@ -115,9 +116,10 @@ def test_fingers_stay_open_over_their_cube_and_back_off_if_they_have_landed(heig
     assert handling().amended(asked, around, actions[0], [CUBE, CUBE[:0]], NO_LOAD)[4] == SHUT
 
 
-def test_a_hand_rises_only_once_its_fingers_have_met_the_cube():
+@pytest.mark.parametrize("openings", [(1, 0.6, 0.15, 0.14), (0.94, 0.82, 0.5, 0.49)])
+def test_a_hand_rises_only_once_its_fingers_have_met_the_cube(openings):
     reflexes, asked = handling(), np.array([0, 0, 1.0, 0, SHUT])
-    tools = [np.array([0.3, 0, 0.03, 0, opening]) for opening in (1, 0.6, 0.15, 0.14)]
+    tools = [np.array([0.3, 0, 0.03, 0, opening]) for opening in openings]
     rises = [reflexes.amended(asked, tool, asked, [CUBE, CUBE[:0]], NO_LOAD)[2] for tool in tools]
     assert rises == [0, 0, 0, 1]
     wide = [reflexes.amended(asked, tools[0], asked, [CUBE, CUBE[:0]], NO_LOAD) for _ in range(5)]
@@ -138,3 +140,10 @@ def test_nothing_slides_nearer_to_an_action_that_already_rests():
     robot, control = (task := Reach()).robot_model, task.control
     rest, guard = np.array([0, 0, 0, 0, OPEN]), SceneGuard(robot, control.guard)
     assert slide(control_for(robot, control), guard, np.array(robot.home), rest, rest) is None
+
+
+@pytest.mark.parametrize("side", [-1, 1])
+def test_the_test_motion_goes_to_the_side_that_has_room(side):
+    control, tool = control_for(Reach().robot_model, Reach().control), np.array([0.3, 0, 0.1, 0, 1])
+    probe = Probe(control, lambda action: action[1] * side > 0)
+    assert probe.action(tool, resting_action(tool))[1] * side > 0

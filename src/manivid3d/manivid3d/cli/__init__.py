@@ -15,6 +15,7 @@ from manivid3d.cli import (
     calibration,
     frames,
     images,
+    picking,
     policies,
     recording,
     robots,
@@ -70,6 +71,7 @@ app.command()(frames.preprocess)
 app.command()(alignment.align)
 app.command()(calibration.calibrate)
 app.command()(alignment.inspect)
+app.command()(picking.pick)
 app.command()(system.bench)
 app.command()(system.doctor)
 app.command()(system.bringup)

@@ -1,4 +1,4 @@
-"""What `align`, `calibrate` and `inspect` share: finding the robot, and reporting the pose."""
+"""What the commands that read frames share: finding the robot, and reporting the pose."""
 
 import os
 import sys
@@ -41,6 +41,7 @@ class Finder:
         config: Path | None,
         overrides: Sequence[str] | None,
         offsets: Path | None,
+        physics: bool = False,
     ) -> None:
         from manivid3d_description.load.joint_lists import JointList
         from manivid3d_description.load.robot_files import load_robot
@@ -49,7 +50,7 @@ class Finder:
         from manivid3d_perception.pose.checks.chain import chain_of
 
         self.settings = LocateSettings().configured(config, overrides or ())
-        model = load_robot(robot, physics=False)
+        model = load_robot(robot, physics)
         self.joint_list, self._chain, self._seed = JointList(model), chain_of(model), seed
         self.robot_name, self._has_file = model.name, offsets is not None
         self.offsets = read_offsets(offsets, model) if offsets else self._vector({})

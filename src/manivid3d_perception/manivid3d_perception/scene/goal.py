@@ -19,6 +19,11 @@ class Pointer:
     at: Array
     """(2,): a column and a row of the next frame. Or (3,): metres in the base frame."""
 
+    @classmethod
+    def of(cls, role: str, at: ArrayLike) -> "Pointer":
+        """From what a user gave."""
+        return cls(role, _checked(role, at))
+
     @property
     def slot(self) -> int:
         return ROLES.index(self.role)
@@ -39,7 +44,7 @@ def pointers(
 ) -> tuple[Pointer, ...]:
     """Those that are given, if a policy with these settings can follow them."""
     given = [(role, at) for role, at in zip(ROLES, (pick, place), strict=True) if at is not None]
-    found = tuple(Pointer(role, _checked(role, at)) for role, at in given)
+    found = tuple(Pointer.of(role, at) for role, at in given)
     for pointer in found:
         if not roles_for(settings):
             raise InputError(

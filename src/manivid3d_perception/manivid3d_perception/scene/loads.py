@@ -82,7 +82,7 @@ class Loads:
             height = float(support @ tool[:, 3])
             self._depths[arm] = min(self._depths[arm], height) if load else math.inf
             if load and load.count and load.arm == arm:
-                whole = _completed(points_of(load), load.centre, support)
+                whole = completed(points_of(load), load.centre, support)
                 if self._depths[arm] < _STANDING:
                     core = _core(self._gaps[arm] * self._widest[arm], self._depths[arm])
                     whole = np.vstack([whole, apply(tool, core)])
@@ -90,7 +90,7 @@ class Loads:
                 self._taken_at[arm] = self._gaps[arm]
 
 
-def _completed(points: Array, centre: Array, support: Array) -> Array:
+def completed(points: Array, centre: Array, support: Array) -> Array:
     """(N, 3) points, the same turned half round the vertical, and the foot that the table hid."""
     both = np.vstack([points, points * (-1, -1, 1) + centre * (2, 2, 0)])
     heights = both @ support[:3] + support[3]

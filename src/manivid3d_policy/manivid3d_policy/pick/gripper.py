@@ -50,7 +50,9 @@ class Jaws:
                 f"picking needs one arm with a two-fingered gripper, and {robot.name} has "
                 f"{len(robot.arms)} with {len(robot.fingers)} fingers"
             )
-        self._robot, self._grips = robot, Grips(robot)
+        self._grips = Grips(robot)
+        self.fingers = self._grips.mask
+        """(joints,): which are the gripper's."""
         hands = _hands(robot)
         tips = [[_tip(finger) for finger in fingers] for *fingers, _ in hands]
         middle = len(tips) // 2

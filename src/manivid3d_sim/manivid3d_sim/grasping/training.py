@@ -85,7 +85,7 @@ def fit(tries: dict[str, Array], settings: GraspRunSettings, epochs: int) -> Gra
             mirrored = (each[rows].float() * signs.to(device) for each in (points, vectors))
             logits = model(*mirrored, numbers[rows].float())
             optimiser.zero_grad()
-            binary_cross_entropy_with_logits(logits, held[rows].float()).backward()  # type: ignore[no-untyped-call]
+            binary_cross_entropy_with_logits(logits, held[rows].float()).backward()
             optimiser.step()
             schedule.step()
     return model.cpu()
