@@ -20,7 +20,7 @@ from manivid3d_sim.task import find_task
 
 THINGS = {
     "can": {"size": (0.04, 0.04, 0.08), "x": 0.3, "y": 0.14, "mass": 0.1},
-    "far": {"like": "can", "size": (0.04, 0.04, 0.08), "x": 0.3, "y": -0.69},
+    "far": {"like": "can", "size": (0.04, 0.04, 0.08), "x": 0.3, "y": -0.78},
     "crate": {"like": "box", "size": (0.13, 0.13, 0.06), "x": 0.2, "y": -0.24},
     "bottle": {"size": (0.05, 0.05, 0.2), "x": 0.2, "y": 0.25},
 }
@@ -48,13 +48,18 @@ def planned(sim, at, to=None, depth=None):
     return picker.plan(preprocess(frame, PreprocessSettings()), alignment, sim.state.joints[0])
 
 
-def test_a_can_is_carried_to_the_place_and_nothing_else_is_touched(sim):
-    pick = planned(sim, point_at(sim, 0, "can")[0], pixel(sim, PLACE)).pick
+@pytest.mark.parametrize(
+    "place", [PLACE, (0.2, -0.24, 0.06), (0.315, 0.14, 0.0)], ids=["table", "crate", "own place"]
+)
+def test_a_can_is_carried_to_the_place_and_nothing_else_is_touched(sim, place):
+    pick = planned(
+        sim, point_at(sim, 0, "can")[0], pixel(sim, place) if place == PLACE else place
+    ).pick
     assert pick.path[0] == pytest.approx(sim.state.joints[0])
     assert Kinematics(sim.robot).tool(pick.path[-1]) == pytest.approx(pick.base_from_tool)
     assert follow(sim, pick).tolist() == [True, False, False, False]
     x, y, z = sim.state.others.base_from_thing[0, 0, :3, 3]
-    assert np.hypot(x - PLACE[0], y - PLACE[1]) < 0.02 and z == pytest.approx(0.045, abs=0.01)
+    assert np.hypot(x - place[0], y - place[1]) < 0.02 and 0.04 < z - place[2] < 0.065
     assert sim.state.props["cube"].moved[0] < 0.001
 
 
@@ -68,8 +73,9 @@ def test_what_cannot_be_picked_gets_the_cause(sim):
         ("on the robot", pixel(sim, sim.state.gripper.position[0] + (0, 0, 0.15))),
         ("has no depth", can, None, holed),
         ("the fingers open 7.2 cm", point_at(sim, 0, "crate")[0]),
-        ("cannot reach", point_at(sim, 0, "far")[0]),
+        ("reach", point_at(sim, 0, "far")[0]),
         ("the place pixel (500, 10) is outside", can, (500, 10)),
+        ("is on no surface", can, (*PLACE[:2], 0.25)),
         ("the place will not do: the arm cannot reach it", can, (1.5, 0, 0)),
     ):
         outcome = planned(sim, *goal)

@@ -45,7 +45,7 @@ class FramePicker:
         scene.update(seen, surface, joints, alignment.fit, alignment.correction)
         try:
             track = object_at(self._at, scene, frame, alignment)
-            place = place_at(self._to, scene, frame, alignment) if self._to else None
+            place = place_at(self._to, track, scene, frame, alignment) if self._to else None
             return Outcome(scene, track, self._planner.plan(scene, track, joints, place, seed), "")
         except NoPlanError as fault:
             return Outcome(scene, track, None, str(fault))

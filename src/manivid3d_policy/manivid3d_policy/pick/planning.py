@@ -1,18 +1,18 @@
 """From an object in the scene's map to a grasp that this arm can make, and the way there."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import ManividError
 from manivid3d_core.transforms import apply, compose, from_xyz_rpy, invert
 from manivid3d_description.inverse_kinematics import InverseKinematics
+from manivid3d_description.kinematics import Kinematics
 from manivid3d_description.model import Robot
-from manivid3d_motion.collision.checker import CollisionChecker
+from manivid3d_motion.collision.checker import CollisionChecker, Obstacle
 from manivid3d_motion.guard import GuardSettings
 from manivid3d_motion.planning.planner import Planner
 from manivid3d_motion.scene_guard import SceneGuard
@@ -35,15 +35,17 @@ LIFT = 0.1
 
 _TRIED = 150  # of the likeliest grasps, which are tested against the arm and the scene
 _PATHS = 6  # searches for a path, before the way counts as blocked
-_BACK = 0.06  # metres before a grasp from which the hand comes straight
+_BACK = 0.06  # metres before a grasp from which the hand comes straight, at least
 _STEP = 0.02  # metres between the corners of a straight motion of the tool
 _MISSED = 0.002, 0.1  # metres and radians by which an arm of five joints may miss a pose
 _JUMP = 0.6  # radians between two such corners, beyond which the arm would change its posture
 _SAMPLES = 10_000  # of each search
 _ROOM = 0.003  # metres that the fingers keep from the guard's table, for the arm's sag
 _DROP = 0.005  # metres over its place at which an object is let go
+_OVER = 0.04  # metres over that from which it comes straight down
 _TURNS = np.radians([0, 45, -45, 90, -90])  # about the vertical, with which it may be set down
 _LEEWAY = 0.02  # metres around the arm as it stands, in which only what is seen counts
+_SNUG = 0.001  # metres that the open hand keeps from what shows of its object
 _HALF_TURN = np.diag([-1.0, -1.0, 1.0, 1.0])
 _OUT_OF_REACH = "the arm cannot reach it"
 
@@ -66,7 +68,7 @@ class Pick:
     path: Array
     """From where the arm is to the grasp. The fingers then close."""
     carry: Array
-    """From the grasp up into the air, or to where the fingers open again. Their joints stay."""
+    """From the grasp up into the air, or to where they may open. They are told to shut fully."""
 
 
 class PickPlanner:
@@ -76,40 +78,44 @@ class PickPlanner:
         self._jaws, self._model = jaws_of(robot), model
         self._limits = limits.updated({"margin": 2.0})
         self._guard, self._inverse = SceneGuard(robot, self._limits), InverseKinematics(robot)
+        self._kinematics = Kinematics(robot)
         self._planner, self._home = Planner(robot, samples=_SAMPLES), np.array(robot.home)
 
     def plan(
         self, scene: SceneMap, track: Track, joints: Array, place: Array | None, seed: int = 0
     ) -> Pick:
         """The likeliest grasp that works, or `NoPlanError`. `place` is (3,) in the base frame."""
-        around = _around(scene, track)
+        whole = completed(scene.points(track), track.centre, scene.view.support)
+        around = Surroundings(_obstacles(scene, track), whole.astype(np.float32))
         self._guard.see(around, joints)
         near = self._guard.checker_with(self._limits)
         clear = self._guard.checker_with(self._limits, hands_touch=False)
+        snug = CollisionChecker(near.model, [Obstacle("the object", scene.points(track), _SNUG)])
         if contact := clear.contact(joints):
             raise NoPlanError(f"the arm cannot set off, since {contact}")
-        whole = completed(scene.points(track), track.centre, scene.view.support)
         faults: Counter[str] = Counter()
         searches = 0
         for goal, opening, chance in self._grasps(scene, track, np.random.default_rng(seed)):
             try:
-                approach = self._approach(goal, self._jaws.opened(joints, opening), near, clear)
-                tool = self._inverse.solve(goal, approach[-1]).base_from_tool
+                approach = self._approach(goal, joints, opening, near, clear, snug)
+                tool = self._kinematics.tool(approach[-1])
                 load = apply(invert(tool), whole)
-                self._guard.see(replace(around, touchable=load[:0], loads=(load,)), approach[-1])
+                self._guard.see(Surroundings(around.obstacles, loads=(load,)), approach[-1])
                 laden = self._guard.checker_with(self._limits, lenient=True)
-                carry = self._line(approach[-1], tool, (0, 0, LIFT), laden, "as it is lifted")
+                carry = self._line(approach[-1], tool, np.array([0, 0, LIFT]))
+                _check(carry, laden, "it is boxed in: as it is lifted")
                 searches += 1
                 way = self._way(joints, approach[0], clear, seed)
                 if place is not None:
-                    shift = place + np.array([0, 0, _DROP]) - (*track.centre[:2], whole[:, 2].min())
-                    carry = np.vstack([carry, self._set_down(carry[-1], tool, shift, place, laden)])
+                    foot = np.append(track.centre[:2], whole[:, 2].min())
+                    carry = np.vstack([carry, self._set_down(carry[-1], tool, foot, place, laden)])
             except NoPlanError as fault:
                 faults[str(fault)] += 1
                 if searches == _PATHS:
                     raise
             else:
-                return Pick(tool, opening, chance, np.vstack([way, approach[1:]]), carry)
+                path = np.vstack([way, approach[1:]])
+                return Pick(tool, opening, chance, path, self._jaws.opened(carry, 0.0))
         # A grasp that the arm can reach says more about the object than the many that it cannot.
         raise NoPlanError(max(faults, key=lambda text: (text != _OUT_OF_REACH, faults[text])))
 
@@ -128,9 +134,7 @@ class PickPlanner:
             raise NoPlanError(f"no part of it fits between the fingers: {size}")
         chances = self._model.chances(Sights.of(target, gripper, grasps))
         if chances.max() < LEAST_CHANCE:
-            raise NoPlanError(
-                f"its best grasp would hold only {chances.max():.0%} of times: {size}"
-            )
+            raise NoPlanError(f"its best grasp has a chance of only {chances.max():.0%}: {size}")
         best = np.argsort(-chances)[: min(_TRIED, (chances >= LEAST_CHANCE).sum())]
         return [
             (
@@ -143,16 +147,28 @@ class PickPlanner:
         ]
 
     def _approach(
-        self, goal: Array, joints: Array, near: CollisionChecker, clear: CollisionChecker
+        self,
+        goal: Array,
+        joints: Array,
+        opening: float,
+        near: CollisionChecker,
+        clear: CollisionChecker,
+        snug: CollisionChecker,
     ) -> Array:
-        """(N, joints) from `_BACK` before a tool's pose straight to it."""
-        end = self._solve(goal, joints)
-        if contact := near.contact(end):
-            raise NoPlanError(f"it is boxed in: at a grasp, {contact}")
-        back = self._line(end, goal, -_BACK * goal[:3, 2], near, "as the hand comes")
-        if contact := clear.contact(back[-1]):
-            raise NoPlanError(f"it is boxed in: before a grasp, {contact}")
-        return back[::-1]
+        """(N, joints) straight to a tool's pose, from where the fingers are clear of the object.
+
+        `near` lets the hand touch the object, `clear` does not, and `snug` knows only the object.
+        """
+        end = self._solve(goal, self._jaws.opened(joints, opening))
+        _check(
+            np.array([end, self._jaws.opened(end, opening / 2)]), near, "it is boxed in: at a grasp"
+        )
+        back = max(self._jaws.gripper.depth + _STEP, _BACK)
+        line = self._line(end, goal, -back * goal[:3, 2])[::-1]
+        _check(line, near, "it is boxed in: as the hand comes")
+        _check(line, snug, "the hand does not fit round it")
+        _check(line[[0, 0]], clear, "it is boxed in: before a grasp")
+        return line
 
     def _solve(self, goal: Array, joints: Array) -> Array:
         """The posture for a tool's pose that is nearest to `joints`, with the same fingers."""
@@ -163,25 +179,19 @@ class PickPlanner:
             raise NoPlanError(_OUT_OF_REACH)
         return np.asarray(min(found.joints[good], key=lambda each: np.abs(each - joints).max()))
 
-    def _line(
-        self, start: Array, pose: Array, shift: ArrayLike, checker: CollisionChecker, when: str
-    ) -> Array:
+    def _line(self, start: Array, pose: Array, shift: Array) -> Array:
         """(N, joints) from `start`, where the tool has a pose, as it moves straight by (3,)."""
         corners = [start]
-        for share in np.linspace(0, 1, round(float(np.linalg.norm(np.asarray(shift))) / _STEP) + 1)[
-            1:
-        ]:
-            goal = compose(np.eye(3), share * np.asarray(shift)) @ pose
-            found = self._inverse.converge(goal, corners[-1][None])
+        for share in np.linspace(0, 1, round(float(np.linalg.norm(shift)) / _STEP) + 1)[1:]:
+            found = self._inverse.converge(
+                compose(np.eye(3), share * shift) @ pose, corners[-1][None]
+            )
             is_steady = np.abs(found.joints - corners[-1]).max() < _JUMP
             # Towards the edge of its reach, an arm tilts its hand a little.
             is_near = found.position_error < _MISSED[0] and found.orientation_error < 3 * _MISSED[1]
             if not (is_steady and is_near):
                 raise NoPlanError(_OUT_OF_REACH)
             corners.append(found.joints[0])
-        for first, second in pairwise(corners):
-            if contact := checker.contact(first, second):
-                raise NoPlanError(f"it is boxed in: {when}, {contact}")
         return np.array(corners)
 
     def _way(self, start: Array, end: Array, checker: CollisionChecker, seed: int) -> Array:
@@ -190,33 +200,37 @@ class PickPlanner:
         return plan.joints
 
     def _set_down(
-        self, start: Array, tool: Array, shift: Array, place: Array, laden: CollisionChecker
+        self, start: Array, tool: Array, foot: Array, place: Array, laden: CollisionChecker
     ) -> Array:
-        """(N, joints) after `start`, which take a load from where `tool` grasped it by `shift`."""
-        reason = ""
+        """(N, joints) after `start`, which bring a load's (3,) `foot` over a place.
+
+        `tool` and `foot` are as they were at the grasp.
+        """
+        # A load keeps the guard's clearance from a thing, even from the one that it is put on.
+        drop = _DROP + self._guard.clearance * (place[2] > self._limits.table)
         # The hand turns with the arm, as far as it can.
-        swing = np.arctan2(place[1], place[0]) - np.arctan2(tool[1, 3], tool[0, 3])
+        swing, reason = np.arctan2(place[1], place[0]) - np.arctan2(foot[1], foot[0]), ""
         for yaw in swing + _TURNS:
-            turn = from_xyz_rpy(place, (0, 0, yaw)) @ compose(np.eye(3), shift - place)
+            there = from_xyz_rpy(place + np.array([0, 0, drop]), (0, 0, yaw))
+            goal = there @ compose(np.eye(3), -foot) @ tool
             try:
-                end = self._solve(turn @ tool, start)
-                if contact := laden.contact(end):
-                    raise NoPlanError(str(contact))
-                down = self._line(end, turn @ tool, (0, 0, LIFT), laden.strict(), "over it")[::-1]
+                down = self._line(self._solve(goal, start), goal, np.array([0, 0, _OVER]))[::-1]
+                _check(down, laden.strict(), "over it")
                 return np.vstack([self._way(start, down[0], laden, 0)[1:], down[1:]])
             except NoPlanError as fault:
                 reason = reason or str(fault)
         raise NoPlanError(f"the place will not do: {reason}")
 
 
-def _around(scene: SceneMap, target: Track) -> Surroundings:
-    """A planner cannot start beside a guess at what the arm hides, and a noisy frame has many."""
-    around = surroundings_of(scene, [target])
-    seen = np.vstack(
-        [around.obstacles[:0], *(scene.points(t) for t in scene.objects if t is not target)]
-    )
-    all_gaps, seen_gaps = (
-        scene.robot.distances(columns(each))[0] for each in (around.obstacles, seen)
-    )
-    kept = around.obstacles[all_gaps > _LEEWAY], seen[seen_gaps <= _LEEWAY]
-    return replace(around, obstacles=np.vstack(kept))
+def _check(path: Array, checker: CollisionChecker, where: str) -> None:
+    for first, second in pairwise(path):
+        if contact := checker.contact(first, second):
+            raise NoPlanError(f"{where}, {contact}")
+
+
+def _obstacles(scene: SceneMap, target: Track) -> Array:
+    """(N, 3), but for the guesses just beside the arm, from which no path could start."""
+    every = surroundings_of(scene, [target]).obstacles
+    seen = np.vstack([every[:0], *(scene.points(t) for t in scene.objects if t is not target)])
+    all_gaps, seen_gaps = (scene.robot.distances(columns(each))[0] for each in (every, seen))
+    return np.vstack([every[all_gaps > _LEEWAY], seen[seen_gaps <= _LEEWAY]])

@@ -15,7 +15,7 @@ from manivid3d_policy.pick.planning import NoPlanError
 
 _ANYWHERE = np.array([[-np.inf] * 3, [np.inf] * 3])
 _AROUND = 0.015  # metres from a place within which the surface under an object is measured
-_ON_TABLE = 0.02  # metres from the table within which a pixel that shows no thing lies on it
+_ON = 0.02  # metres from a surface within which a place lies on it
 
 
 def object_at(pointer: Pointer, scene: SceneMap, frame: Segmented, alignment: Alignment) -> Track:
@@ -28,8 +28,10 @@ def object_at(pointer: Pointer, scene: SceneMap, frame: Segmented, alignment: Al
     return found
 
 
-def place_at(pointer: Pointer, scene: SceneMap, frame: Segmented, alignment: Alignment) -> Array:
-    """(3,): on the table, or on top of what the camera shows there."""
+def place_at(
+    pointer: Pointer, picked: Track, scene: SceneMap, frame: Segmented, alignment: Alignment
+) -> Array:
+    """(3,): on the table, or on top of whatever else the camera shows there."""
     place, view = pointer.at, scene.view
     if len(place) == 2:
         if fault := Finder(place, None, _ANYWHERE).pixel_fault(frame):
@@ -47,9 +49,12 @@ def place_at(pointer: Pointer, scene: SceneMap, frame: Segmented, alignment: Ali
             is_robot = pixel >= 0 and view.shows[pixel] == views.ROBOT
             raise NoPlanError(f"{pointer} {'is on the robot' if is_robot else 'has no depth'}")
         place = apply(view.base_from_camera, ray * view.layers[views.DEPTH, pixel] / ray[0, 2])[0]
-        is_level = abs(place[2] - scene.table) < _ON_TABLE + 3 * view.layers[views.NOISE, pixel]
+        is_level = abs(place[2] - scene.table) < _ON + 3 * view.layers[views.NOISE, pixel]
         if view.shows[pixel] == views.BACKGROUND and not is_level:
             raise NoPlanError(f"{pointer} is off the table, or out of the robot's reach")
-    things = view.points[:3].T
+    things = view.points[:3].T[scene.ids().flat[view.things] != picked.id]
     under = things[np.hypot(*(things - place).T[:2]) < _AROUND, 2]
-    return np.append(place[:2], under.max(initial=scene.table))
+    height = under.max(initial=scene.table)
+    if len(pointer.at) == 3 and abs(place[2] - height) > _ON:
+        raise NoPlanError(f"{pointer} is on no surface; the camera shows one at z = {height:.3f}")
+    return np.append(place[:2], height)

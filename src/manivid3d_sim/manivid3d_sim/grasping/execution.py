@@ -54,10 +54,9 @@ def pick_thing(sim: BatchSim, model: GraspModel, slot: int) -> dict[str, Any]:
 
 
 def follow(sim: BatchSim, pick: Pick) -> Array:
-    """Follow both paths, shutting the fingers between them. (others,): which the robot touched."""
-    guard, grips = MotionGuard(sim.robot, GuardSettings()), sim.control.grips
+    """Follow both paths, with a pause after each. (others,): which things the robot touched."""
+    guard = MotionGuard(sim.robot, GuardSettings())
     path, carry = (timed(each, guard, 1 / TICK) for each in (pick.path, pick.carry))
-    carry = grips.opened(carry, np.array([-1.0]))
     touched = np.zeros_like(sim.state.others.touched[0])
     for part in (path, [path[-1]] * _PAUSE, [carry[0]] * _PAUSE, carry, [carry[-1]] * _PAUSE):
         for target in part:

@@ -12,7 +12,7 @@ from manivid3d_core.arrays import Array
 from manivid3d_core.compute import keep_freed_memory, parallel_map
 from manivid3d_core.settings import RunSettings
 from manivid3d_core.weights import find_device, load_weights, nest, part, weights_of
-from manivid3d_policy.pick.model import FILE_NAME, GraspModel, Sights
+from manivid3d_policy.pick.model import FILE_NAME, GRASP_MODEL, GraspModel, Sights
 from manivid3d_sim.batch import Purpose, episode_rng
 from manivid3d_sim.grasping.scenes import draw_scene
 from manivid3d_sim.training.run import Cancelled, OnProgress, Progress, Run
@@ -61,7 +61,7 @@ def train_grasps(
             played = parallel_map(play, range(step, step + _SCENES), settings.threads)
             batches.append(_joined(played))
             run.metrics["success"] = round(float(batches[-1]["held"].mean()), 2)
-        if run.must_export((folder / FILE_NAME).exists()):
+        if run.must_export(_has_model(folder, settings)):
             fit(_joined(batches), settings, settings.epochs).save(folder, run.provenance())
         return run.log()
 
@@ -89,6 +89,13 @@ def fit(tries: dict[str, Array], settings: GraspRunSettings, epochs: int) -> Gra
             optimiser.step()
             schedule.step()
     return model.cpu()
+
+
+def _has_model(folder: Path, settings: GraspRunSettings) -> bool:
+    """A run that was extended, and then killed during its last fit, has only an earlier one."""
+    if not (path := folder / FILE_NAME).exists():
+        return False
+    return bool(GRASP_MODEL.read_content(path)["provenance"]["settings"]["steps"] == settings.steps)
 
 
 def _try(seed: int, chooser: GraspModel | None, index: int) -> dict[str, Array]:
