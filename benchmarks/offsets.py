@@ -159,8 +159,9 @@ def real(draws: int, seed: int) -> Iterator[Row]:
 def play(env: TaskEnv, agent: manivid3d.Agent, offsets: Array, seed: int) -> bool:
     """One episode of an arm that reads `offsets` too little, and so moves that much too far."""
     sim, ticks = env.sim, round(1 / agent.rate / TICK)
-    last = env.reset(seed=seed)[0]["joints"]
-    agent.reset()
+    first, info = env.reset(seed=seed)
+    last = first["joints"]
+    agent.reset(**info["goal"])
     while not (sim.success[0] or sim.out_of_time[0] or agent.outcome == "failed"):
         obs = {"depth": sim.capture(0), "intrinsics": sim.intrinsics(0)}
         targets = agent.targets(obs | {"joints": sim.state.joints[0] - offsets}) + offsets

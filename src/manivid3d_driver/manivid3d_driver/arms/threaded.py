@@ -12,6 +12,7 @@ from manivid3d_driver.arm import Arm, ArmError, ArmState
 from manivid3d_driver.arms.sdk import Sdk
 
 _RETRY = 1.0  # seconds between attempts to connect
+_JUMP = 1.0  # seconds between two polls that mean a jump of the clock, and no slow SDK
 _TIMEOUT = 5.0  # seconds to wait for the SDK, where the caller has to wait
 
 
@@ -35,7 +36,7 @@ class SdkArm(Arm):
         self._failure: str | None = None
         self._asked: float | None = None
         self._sending = self._connected = self._closed = False
-        self._retry = 0.0
+        self._retry = self._polled = 0.0
         # A daemon, since a call that never returns must not keep the process alive.
         self._thread = threading.Thread(target=self._work, name="sdk", daemon=True)
         self._thread.start()
@@ -45,7 +46,8 @@ class SdkArm(Arm):
 
     def poll(self) -> None:
         now, asked = self._clock(), self._asked
-        if asked is None:
+        has_jumped, self._polled = abs(now - self._polled) > _JUMP, now
+        if asked is None or has_jumped:
             self._asked = now
         elif self._command is not None and now - asked > self._stall:
             self._fail(f"the SDK has not answered for {self._stall} s")
