@@ -199,7 +199,9 @@ def test_the_real_xarm_is_found(aligning, xarm, frame, model):
     assert np.degrees(angle_between(pose, truth)) < 6
 
 
-@pytest.mark.parametrize("case", ["another robot", "no robot"])
+@pytest.mark.parametrize(
+    "case", [pytest.param("another robot", marks=pytest.mark.slow), "no robot"]
+)
 def test_real_frames_that_do_not_match_are_refused(aligning, reference_data, case):
     frames = reference_data / "depth"
     frame = [frames / "tabletop/table_scene_mug_stereo_textured.pcd"]

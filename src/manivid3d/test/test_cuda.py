@@ -40,6 +40,7 @@ def test_every_kernel_compiles_once_and_in_float32():
     assert {"render", "segment", "summarise", "env"} <= set(result["stages"])
 
 
+@pytest.mark.slow
 def test_the_check_says_what_it_needs():
     child = python(HERE.parents[2] / "tools" / "check_cuda.py", CUDA_VISIBLE_DEVICES="")
     assert (child.returncode, child.stdout) == (2, "")

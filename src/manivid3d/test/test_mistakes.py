@@ -175,7 +175,10 @@ def real(aligning, xarm, name, depth=np.copy, matrix=1, turn=0):
     return status, found, 1e3 * np.linalg.norm(apply(moved, skin) - skin, axis=1).mean()
 
 
-@pytest.mark.parametrize(("name", "factor"), [("depth_2.png", 0.97), ("depth_3.png", 1.03)])
+@pytest.mark.parametrize(
+    ("name", "factor"),
+    [pytest.param("depth_2.png", 0.97, marks=pytest.mark.slow), ("depth_3.png", 1.03)],
+)
 def test_a_real_frames_depth_scale_is_corrected(aligning, xarm, name, factor):
     status, found, mm = real(aligning, xarm, name, lambda depth: factor * depth)
     assert status == 0

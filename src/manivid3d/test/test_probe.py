@@ -57,6 +57,7 @@ def test_chance_is_the_training_mean(scores):
     assert scores["chance"]["yaw"]["median_degrees"] > 60
 
 
+@pytest.mark.slow
 def test_every_policy_is_shown_the_same_states_in_any_batch():
     bundle = open_bundle(locate("reach"))
     torch.manual_seed(0)

@@ -141,6 +141,7 @@ def test_rows_follow_settings_and_not_labels(report):
     assert rows[0]["orbit, %"].endswith("1 of 2 seeds")
 
 
+@pytest.mark.slow
 def test_yaw_and_the_reference_view(report):
     lost = {"reach": {0: 0, 75: 4, 180: 50}, "cube-lift": {0: 2, 75: 4, 180: 10, 30: 9}}
     files = [
