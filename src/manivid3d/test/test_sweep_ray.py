@@ -74,6 +74,7 @@ def assert_offline():
     assert [address for address in parsed if not address.is_loopback] == []
 
 
+@pytest.mark.slow
 def test_a_local_sweep_reports_a_failed_run_and_keeps_the_other(tmp_path, monkeypatch):
     plan = make_plan(["cube-lift"], "0,1", overrides=["steps=40", "worlds=4", "scene=clean"])
     good, bad = (RunFolder.of(tmp_path, run).policy for run in plan.runs)
