@@ -1,6 +1,7 @@
 """Pictures of solids and of clouds, as (H, W, 3) bytes, with no graphics driver."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.transforms import apply, invert
@@ -23,6 +24,14 @@ def shade(
     nearest = nearest_solid(solids.kinds, solids.world_from_solid, solids.half_sizes, xyz)[1]
     light = 0.62 + 0.38 * np.clip(_LIGHT @ surface_normals(solids, xyz)[1], -1, 1)
     picture[depth > 0] = colours[nearest] * light[:, None]
+
+
+def outline(
+    picture: Array, solids: Solids, colour: ArrayLike, base_from_eye: Array, lens: Array
+) -> None:
+    """Draw the edge of the solids' silhouette."""
+    drawn = render_depth(solids, base_from_eye, lens, np.empty(picture.shape[:2], np.float32)) > 0
+    picture[(drawn != np.roll(drawn, 1, 0)) | (drawn != np.roll(drawn, 1, 1))] = colour
 
 
 def table(base_from_eye: Array, lens: Array, size: int, scale: float = 1.0) -> Array:

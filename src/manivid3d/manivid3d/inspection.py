@@ -6,10 +6,9 @@ import textwrap
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from manivid3d.drawing import BACKGROUND, ramp, splat
+from manivid3d.drawing import BACKGROUND, outline, ramp, splat
 from manivid3d_core.arrays import Array
 from manivid3d_core.transforms import apply, invert
-from manivid3d_description.render import render_depth
 from manivid3d_perception.frames import columns
 from manivid3d_perception.pose.calibration import Sighting
 from manivid3d_perception.preprocess import Stages
@@ -111,9 +110,7 @@ def _alignment(sighting: Sighting, camera: _CameraView) -> list[Panel]:
     overlay = camera.draw(
         (dense, _GREY, 2), (apply(invert(fit.base_from_camera), near[on_robot]), _GREEN, 2)
     )
-    depth = np.empty((_SIZE, _SIZE), np.float32)
-    drawn = render_depth(surface.solids, fit.base_from_camera, camera.lens, depth) > 0
-    overlay[(drawn != np.roll(drawn, 1, 0)) | (drawn != np.roll(drawn, 1, 1))] = _ORANGE
+    outline(overlay, surface.solids, _ORANGE, fit.base_from_camera, camera.lens)
     verdict = f"Refused: {said.reason}" if said.reason else "Aligned"
     figures = (
         f"confidence: {said.confidence:.2f}\nrobot seen: {found.seen:.0%}\n"

@@ -6,10 +6,9 @@ import textwrap
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from manivid3d.drawing import BACKGROUND, project, ramp
+from manivid3d.drawing import BACKGROUND, outline, project, ramp
 from manivid3d_core.arrays import Array
 from manivid3d_description.model import Robot
-from manivid3d_description.render import render_depth
 from manivid3d_description.surface import body_of
 from manivid3d_perception.scene import view as views
 from manivid3d_perception.scene.scene_map import SceneMap
@@ -35,9 +34,7 @@ def draw_pick(
     pixels = colours.astype(np.uint8).reshape(-1, view.width, 3).repeat(zoom, 0).repeat(zoom, 1)
     lens = np.array([[zoom, 0, (zoom - 1) / 2], [0, zoom, (zoom - 1) / 2], [0, 0, 1]]) @ view.lens
     if pick:
-        arm = np.empty(pixels.shape[:2], np.float32)
-        drawn = render_depth(body.at(pick.path[-1]).solids, view.base_from_camera, lens, arm) > 0
-        pixels[(drawn != np.roll(drawn, 1, 0)) | (drawn != np.roll(drawn, 1, 1))] = _ARM
+        outline(pixels, body.at(pick.path[-1]).solids, _ARM, view.base_from_camera, lens)
     height, width = pixels.shape[:2]
     sheet = Image.new("RGB", (width, height + _CAPTION), tuple(BACKGROUND.tolist()))
     sheet.paste(Image.fromarray(pixels))

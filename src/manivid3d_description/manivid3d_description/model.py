@@ -208,6 +208,10 @@ class Robot:
                 found.append(link.name)
         return found
 
+    def moved_with(self, name: str) -> list[str]:
+        """The links from the last joint that moves the named one. For a tool, that is its hand."""
+        return self.carried_by(self.links[self.chain(name)[-1]].name)
+
     def chain(self, name: str) -> list[int]:
         """The indices of the links whose joints move the named link, from the base on."""
         index = self.link_index(name)

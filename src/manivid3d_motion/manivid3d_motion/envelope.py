@@ -150,8 +150,7 @@ def hand_depths(robot: Robot) -> Array:
     depths = np.zeros(len(robot.arms))
     for index, arm in enumerate(robot.arms):
         tool_from_link = invert(base_from_link[:, robot.tools[index], None]) @ base_from_link
-        wrist = robot.links[robot.chain(arm.tool)[-1]]
-        for link in map(robot.link_index, robot.carried_by(wrist.name)):
+        for link in map(robot.link_index, robot.moved_with(arm.tool)):
             for shape in robot.links[link].visuals + robot.links[link].collisions:
                 down = (tool_from_link[:, link] @ shape.link_from_shape)[:, 2]
                 depth = (down[:, :3] @ corners_around(shape).T + down[:, 3:]).max()

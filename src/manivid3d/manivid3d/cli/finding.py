@@ -50,7 +50,7 @@ class Finder:
         from manivid3d_perception.pose.checks.chain import chain_of
 
         self.settings = LocateSettings().configured(config, overrides or ())
-        model = load_robot(robot, physics)
+        self.robot = model = load_robot(robot, physics)
         self.joint_list, self._chain, self._seed = JointList(model), chain_of(model), seed
         self.robot_name, self._has_file = model.name, offsets is not None
         self.offsets = read_offsets(offsets, model) if offsets else self._vector({})

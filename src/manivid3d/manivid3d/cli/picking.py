@@ -54,7 +54,6 @@ def pick(
     check_frames([file], camera_info, robot)
     existing_file(model and model / "grasps.safetensors")
     from manivid3d.pick_picture import draw_pick
-    from manivid3d_description.load.robot_files import load_robot
     from manivid3d_perception.pose.aligner import Alignment
     from manivid3d_perception.preprocess import Preprocessed
     from manivid3d_perception.readers import read_frame
@@ -62,9 +61,9 @@ def pick(
     from manivid3d_policy.pick.model import GraspModel
     from manivid3d_policy.pick.planning import NoPlanError
 
-    arm = load_robot(robot)
-    picker = FramePicker(arm, GraspModel.load(model), table, goal[0], goal[1] or None)
     finder = Finder(robot, seed, config, overrides, offsets, physics=True)
+    arm = finder.robot
+    picker = FramePicker(arm, GraspModel.load(model), table, goal[0], goal[1] or None)
     (posture,) = finder.postures([joints])
     stages, sighting = finder.find(*read_frame(file, camera_info, depth_scale, rectified), posture)
     said, audit = sighting.verdict, sighting.audit

@@ -80,8 +80,7 @@ def _hand_outline(robot: Robot) -> tuple[Array, Array]:
     surface = body_of(robot).at(Grips(robot).opened(np.array(robot.home), np.ones(len(robot.arms))))
     heights, radii = np.linspace(0, _TALLEST, 13), np.zeros(13)
     for arm, tool in zip(robot.arms, robot.tools, strict=True):
-        wrist = robot.links[robot.chain(arm.tool)[-1]].name
-        own = np.isin(surface.skin.links, [robot.link_index(n) for n in robot.carried_by(wrist)])
+        own = np.isin(surface.skin.links, [robot.link_index(n) for n in robot.moved_with(arm.tool)])
         x, y, down = apply(invert(surface.base_from_link[tool]), surface.skin.points[own]).T
         is_lower = down.max(initial=0) - down <= heights[:, None]
         radii = np.maximum(radii, (np.hypot(x, y) * is_lower).max(1, initial=0))

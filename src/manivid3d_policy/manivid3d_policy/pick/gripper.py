@@ -91,9 +91,9 @@ def jaws_of(robot: Robot) -> Jaws:
 def _hands(robot: Robot) -> list[tuple[Array, Array, Array]]:
     """At each opening, (N, 3) points in the tool's frame: each finger's, and the whole hand's."""
     body, grips, (arm,) = body_of(robot), Grips(robot), robot.arms
-    hand = _moved_with(robot, arm.tool)
+    hand = set(robot.moved_with(arm.tool))
     # A fixed jaw is a part of the wrist, which carries the moving one.
-    first, second = (_moved_with(robot, finger) for finger in arm.fingers)
+    first, second = (set(robot.moved_with(finger)) for finger in arm.fingers)
     groups = (first - second or first), (second - first or second), hand
     shapes = body.figure.place(np.tile(np.eye(4), (len(robot.links), 1, 1)))
     skins = {
@@ -109,11 +109,6 @@ def _hands(robot: Robot) -> list[tuple[Array, Array, Array]]:
         near, far, whole = (np.vstack([placed[n] for n in placed if n in each]) for each in groups)
         hands.append((near, far, whole))
     return hands
-
-
-def _moved_with(robot: Robot, link: str) -> set[str]:
-    """The links beyond the last joint that moves one."""
-    return set(robot.carried_by(robot.links[robot.chain(link)[-1]].name))
 
 
 def _tip(finger: Array) -> Array:

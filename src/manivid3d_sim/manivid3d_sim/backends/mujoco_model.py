@@ -175,10 +175,10 @@ def _add_prop(spec: mujoco.MjSpec, robot: Robot, prop: Prop) -> None:
     if prop.pieces:
         _add_pieces(spec, body, prop)
     else:
-        _add_solid(body, prop.shapes, prop.mass, prop.friction)
+        add_solid(body, prop.shapes, prop.mass, prop.friction)
     if part := prop.part:
         moving = body.add_body(name=part_name(prop), pos=part.xyz)
-        _add_solid(moving, part.shapes, part.mass, prop.friction)
+        add_solid(moving, part.shapes, part.mass, prop.friction)
         joint = moving.add_joint(name=part_name(prop), type=_JOINTS[part.kind], axis=part.axis)
         joint.range, joint.frictionloss, joint.springref = (0, part.travel), part.drag, part.rest
         joint.damping[0], joint.stiffness[0] = part.damping, part.stiffness
@@ -236,10 +236,13 @@ def _add_extras(
             _sense_contact(spec, toucher, other)
 
 
-def _add_solid(body: Any, shapes: Sequence[Shape], mass: float, friction: float) -> None:
+def add_solid(
+    body: Any, shapes: Sequence[Shape], mass: float, friction: float, **options: Any
+) -> None:
+    """Primitives that share a mass."""
     volumes = np.array([np.prod(shape.half_size) for shape in shapes])
     for shape, share in zip(shapes, volumes / volumes.sum(), strict=True):
-        add_shape(body, shape, mass=mass * share, friction=(friction, 0, 0))
+        add_shape(body, shape, mass=mass * share, friction=(friction, 0, 0), **options)
 
 
 def _list_pairs(spec: mujoco.MjSpec, apart: Sequence[set[str]]) -> None:

@@ -14,7 +14,7 @@ from manivid3d_core.transforms import (
 from manivid3d_description.model import box
 from manivid3d_description.solids import Figure, Solids, bounding_box
 from manivid3d_policy.pick.gripper import PALM, Gripper
-from manivid3d_sim.backends.mujoco_model import TIMESTEP, add_shape, table_spec
+from manivid3d_sim.backends.mujoco_model import TIMESTEP, add_shape, add_solid, table_spec
 from manivid3d_sim.objects.props import Prop
 
 _SETTLING = 0.8  # seconds for which a thing that is laid on its side may roll
@@ -99,9 +99,7 @@ def _spec(thing: Prop, gripper: Gripper, force: float) -> mujoco.MjSpec:
     spec, slide = table_spec(), mujoco.mjtJoint.mjJNT_SLIDE
     body = spec.worldbody.add_body()
     body.add_freejoint(align=False)
-    volumes = np.prod([shape.half_size for shape in thing.shapes], axis=1)
-    for shape, mass in zip(thing.shapes, thing.mass * volumes / volumes.sum(), strict=True):
-        add_shape(body, shape, mass=mass, friction=(thing.friction, 0, 0), priority=1)
+    add_solid(body, thing.shapes, thing.mass, thing.friction, priority=1)
     opening, depth, width, thickness = gripper
     hand = spec.worldbody.add_body(name="hand", gravcomp=1)
     palm = box((2 * PALM, opening + 2 * thickness, 0.04), (0, 0, -depth - 0.02))
