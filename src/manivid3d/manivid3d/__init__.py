@@ -68,12 +68,14 @@ def load(
     policy: str | PathLike[str],
     robot: str | PathLike[str] | None = None,
     joint_offsets: str | PathLike[str] | None = None,
+    table: float | None = None,
 ) -> Agent:
-    """The shipped agent of a task, or the agent in a bundle's folder.
+    """`"pick"`, the shipped agent of a task, or the agent in a bundle's folder.
 
     With `robot`, a name or a file as in `--robot`, a policy of another arm is carried over to it.
     With `joint_offsets`, a file from `calibrate --joint-offsets`, the agent takes the arm's own
     uncorrected readings, and `targets` gives commands in those same terms.
+    For `pick`, `table` is the height of the table's top in the base frame, if that is not 0.
     The first call after an install compiles the agent's kernels, and says so on standard error.
     """
     from manivid3d_core.bundles import locate
@@ -90,6 +92,10 @@ def load(
         from manivid3d_policy.retarget import bundle_for
 
         agent: Agent = load_agent(bundle_for(folder, fspath(robot or "")))
+    if table is not None:
+        if not (apply_table := getattr(agent, "apply_table", None)):
+            raise InputError(f"the agent in {folder} was trained for its table, so it takes none")
+        apply_table(table)
     if joint_offsets is not None:
         if not (apply_offsets := getattr(agent, "apply_offsets", None)):
             raise InputError(f"the agent in {folder} takes no joint_offsets")

@@ -72,7 +72,7 @@ _COUNT = r"\d{1,18}", "a whole number, 0 or more"
 _NUMBER = r"\d{1,9}(\.\d*)?|\.\d+", "a number, 0 or more"
 
 ARGUMENTS = {
-    "task": Argument("", "The task to perform. Empty: the policy's, or else cube-lift."),
+    "task": Argument("", "The task to perform, or pick. Empty: the policy's, or else cube-lift."),
     "policy": Argument("", "A bundle's folder. Empty: the one shipped for the task."),
     "robot": Argument(
         "", "Another arm: its name, its file, or a robot_description topic. Empty: the policy's."
@@ -203,6 +203,10 @@ def resolve(given: Mapping[str, str]) -> dict[str, str]:
     simulated, replayed = values["sim"] == "true", bool(values["replay"])
     if replayed and (values["arm"] or values["camera_file"]):
         raise InputError("replay takes the place of the camera and the arm; name neither")
+    if replayed and _picks(values):
+        raise InputError(
+            "pick goes by what its arm does, so it has no replay; use `manivid3d pick`"
+        )
     if replayed and values["joint_offsets"]:
         raise InputError("the driver applies joint_offsets, and a replay has no driver")
     if values["camera_file"] and values["dry_run"] != "true":
@@ -284,6 +288,11 @@ def nodes(given: Mapping[str, str], config: Path) -> list[Node]:
         acting |= {"camera_qos": values["camera_qos"]}
         acting |= {"allow_repeats": True} if "sim" in on else {}
         graph = [node("manivid3d_baselines", "image_policy", acting)]
+    elif _picks(values):
+        graph = [
+            node("manivid3d_perception", "preprocess", bundle | source | intake),
+            node("manivid3d_policy", "pick", acting),
+        ]
     else:
         graph = [
             node("manivid3d_perception", "preprocess", bundle | source | intake),
@@ -363,12 +372,24 @@ def _colour_views(policy: str) -> str:
     If the bundle is unreadable, the nodes report that themselves.
     """
     try:
-        manifest = json.loads(Path(policy, "bundle.json").expanduser().read_bytes())
+        manifest = json.loads(_manifest(policy).read_bytes())
         colour = policy and "image" in manifest["settings"]
         trained = manifest["provenance"].get("settings", {})
         return str(trained.get("views", "reference")) if colour else ""
     except (OSError, ValueError, LookupError, TypeError, AttributeError, RuntimeError):
         return ""
+
+
+def _picks(values: Mapping[str, str]) -> bool:
+    try:
+        task = values["task"] or json.loads(_manifest(values["policy"]).read_bytes())["task"]
+    except (OSError, ValueError, LookupError, TypeError, RuntimeError):
+        return False
+    return bool(task == "pick")
+
+
+def _manifest(policy: str) -> Path:
+    return Path(policy, "bundle.json").expanduser()
 
 
 def _check_sight(values: Mapping[str, str]) -> None:

@@ -11,9 +11,7 @@ from manivid3d_core.arrays import Array
 from manivid3d_description.model import Robot
 from manivid3d_description.surface import body_of
 from manivid3d_perception.scene import view as views
-from manivid3d_perception.scene.scene_map import SceneMap
-from manivid3d_perception.scene.tracks import Track
-from manivid3d_policy.pick.planning import Pick
+from manivid3d_policy.pick.frame import Outcome
 
 _WIDTH = 960  # pixels, at least
 _CAPTION = 48  # pixels under the picture, for two lines
@@ -21,10 +19,9 @@ _OBJECT, _ARM, _PATH, _CARRY = (255, 170, 60), (255, 255, 255), (255, 90, 200), 
 _LEGEND = "orange: the object; white: the arm at the grasp; pink: the way there; green: the way on"
 
 
-def draw_pick(
-    scene: SceneMap, robot: Robot, track: Track | None, pick: Pick | None, words: str
-) -> bytes:
+def draw_pick(outcome: Outcome, robot: Robot, words: str) -> bytes:
     """A PNG file's content. Things and the robot are bright, and all else is dim."""
+    scene, track, pick, carry, _ = outcome
     view, body = scene.view, body_of(robot)
     depth, zoom = view.layers[views.DEPTH], -(-_WIDTH // view.width)
     colours = ramp(depth, *np.percentile(depth[depth > 0], (2, 98)))
@@ -39,7 +36,7 @@ def draw_pick(
     sheet = Image.new("RGB", (width, height + _CAPTION), tuple(BACKGROUND.tolist()))
     sheet.paste(Image.fromarray(pixels))
     pen = ImageDraw.Draw(sheet)
-    for path, colour in ((pick.path, _PATH), (pick.carry, _CARRY)) if pick else ():
+    for path, colour in ((pick.path, _PATH), (carry, _CARRY)) if pick else ():
         places = body.frames(_finely(path))[:, robot.tools[0], :3, 3]
         pen.line(project(places, view.base_from_camera, lens)[:, :2].ravel().tolist(), colour, 3)
     caption = f"{words}\n{_LEGEND}" if pick else textwrap.fill(words, 125)

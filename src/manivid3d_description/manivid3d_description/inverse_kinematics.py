@@ -116,12 +116,14 @@ class InverseKinematics:
         return Solution(joints, goals, self._kinematics, arm, tilts)
 
     def converge(self, base_from_goal: Array, starts: Array, arm: int = 0) -> Solution:
-        """Bring an arm's tool to one (4, 4) goal of any direction, from (N, joints) far `starts`.
+        """Bring an arm's tool to ([N,] 4, 4) goals of any direction, from (N, joints) far `starts`.
 
         An arm of five joints gets the goal's position, and the nearest orientation that it can.
         """
         joints, tool = np.array(starts, np.float64, order="C"), self._tools[arm]
-        goals = np.tile(base_from_goal.astype(np.float64), (len(joints), 1, 1))
+        goals = np.array(
+            np.broadcast_to(base_from_goal, (len(joints), 4, 4)), np.float64, order="C"
+        )
         aims = goals.copy()
         for turn in range(2 * _ROUNDS if self._tilts[arm] else _ROUNDS):
             if turn >= _ROUNDS:  # Least squares gave up some position, so aim that much beyond.

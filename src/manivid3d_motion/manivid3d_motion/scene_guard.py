@@ -15,8 +15,9 @@ from manivid3d_motion.surroundings import Surroundings
 
 OBSTACLE = "a thing that the camera sees, or a place that it cannot"
 TOUCHABLE = "the task's object"
+LEAST_CLEARANCE = 0.005
+"""Metres; with less, a fingertip could pass between a surface's points."""
 
-_LEAST_CLEARANCE = 0.005  # metres; with less, a fingertip could pass between a surface's points
 _WIDER = (
     0.05  # of the range of openings, -1 to 1, by which a reading must exceed a command to count
 )
@@ -39,10 +40,10 @@ class SceneGuard:
 
     def __init__(self, robot: Robot, settings: GuardSettings) -> None:
         self.robot, self.settings = robot, settings
-        self.clearance = max(settings.clearance, _LEAST_CLEARANCE)
+        self.clearance = max(settings.clearance, LEAST_CLEARANCE)
         """Metres that the robot and its loads keep from the points of the surroundings."""
         self._model = shared_model(robot, None)
-        self._hands, self._grips = self._model.hands, Grips(robot)
+        self._grips = Grips(robot)
         self.see(Surroundings(), np.array(robot.home))
 
     def see(self, surroundings: Surroundings, joints: ArrayLike) -> None:
@@ -51,7 +52,7 @@ class SceneGuard:
         Points that lie inside the robot or its load are ghosts, and are left out.
         """
         joints = checked("the joints", joints, (len(self.robot.drives),)).copy()
-        guarding = self._checker(surroundings, joints, self._model, self.clearance, True, True)
+        guarding = checker_of(surroundings, joints, self._model, self.clearance, True, True)
         self.surroundings, self._readings, self._guarding = surroundings, joints, guarding
         self._narrow = self._grips.openings(joints) - _WIDER
 
@@ -92,23 +93,22 @@ class SceneGuard:
     ) -> CollisionChecker:
         """A new checker of the surroundings, which keeps `margin` metres more from them."""
         model, clearance = shared_model(self.robot, limits), self.clearance + margin
-        return self._checker(
-            self.surroundings, self._readings, model, clearance, hands_touch, lenient
-        )
+        return checker_of(self.surroundings, self._readings, model, clearance, hands_touch, lenient)
 
-    def _checker(
-        self,
-        seen: Surroundings,
-        readings: Array,
-        model: CollisionModel,
-        clearance: float,
-        hands_touch: bool,
-        lenient: bool,
-    ) -> CollisionChecker:
-        obstacles = [
-            Obstacle(OBSTACLE, seen.obstacles, clearance),
-            Obstacle(TOUCHABLE, seen.touchable, clearance, self._hands if hands_touch else ()),
-        ]
-        checker = CollisionChecker(model.carrying(seen.loads), obstacles, lenient)
-        checker.sift(readings)
-        return checker
+
+def checker_of(
+    seen: Surroundings,
+    readings: Array,
+    model: CollisionModel,
+    clearance: float,
+    hands_touch: bool,
+    lenient: bool,
+) -> CollisionChecker:
+    """Points that lie inside the robot or its load at its `readings` are left out."""
+    obstacles = [
+        Obstacle(OBSTACLE, seen.obstacles, clearance),
+        Obstacle(TOUCHABLE, seen.touchable, clearance, model.hands if hands_touch else ()),
+    ]
+    checker = CollisionChecker(model.carrying(seen.loads), obstacles, lenient)
+    checker.sift(readings)
+    return checker

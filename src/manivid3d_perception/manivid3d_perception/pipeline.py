@@ -46,6 +46,8 @@ class Pipeline:
     `retries`, an aligner that has given up waits for `reset`.
     """
 
+    _bears_with = False  # See `Aligner`.
+
     def __init__(
         self,
         viewnet: PoseEstimator,
@@ -58,7 +60,7 @@ class Pipeline:
     ) -> None:
         self._robot, self._align, self._preprocessing = viewnet.robot, align, preprocessing
         self._gap, self._retries, self._guards = max(_GAP, 2 * period), retries, guards
-        self.aligner = Aligner(viewnet, align, checks)
+        self.aligner = Aligner(viewnet, align, checks, self._bears_with)
         self.map = self._new_map()
         """All that stands in the robot's reach."""
         self._latest = -math.inf
@@ -78,6 +80,9 @@ class Pipeline:
         The map keeps what the arm hides, unless the frames' clock starts again too.
         """
         self.choose(pick, place)
+        self.forget_camera()
+
+    def forget_camera(self) -> None:
         self.aligner.reset()
         self._trusted, self._is_reset = -math.inf, True
 
@@ -98,6 +103,9 @@ class Pipeline:
         """The rest of `process`, for a frame that another node or a GPU has preprocessed."""
         self._forget_what_is_stale(seen.seconds)
         alignment = self.aligner.align(seen, joints, true_pose)
+        return self._percept(seen, joints, alignment)
+
+    def _percept(self, seen: Preprocessed, joints: Array, alignment: Alignment) -> Percept:
         for choice in self.choices:
             choice.check(seen.segmented)
         if not alignment.aligned:

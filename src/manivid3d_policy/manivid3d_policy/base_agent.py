@@ -3,48 +3,32 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from os import PathLike
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from manivid3d_core.arrays import Array, checked
+from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
-from manivid3d_description.offsets import read_offsets
 from manivid3d_motion.actions import control_for, resting_action
 from manivid3d_motion.scene_guard import SceneGuard
 from manivid3d_motion.surroundings import Surroundings
 from manivid3d_perception.io.camera_health import stamp_fault
-from manivid3d_perception.io.joints import plausible
 from manivid3d_perception.scene.objects import ObjectKind
 from manivid3d_policy.bundle import AnyBundle
+from manivid3d_policy.reading import ReadingAgent
 from manivid3d_policy.supervision.schedule import Schedule
 from manivid3d_policy.supervision.supervisor import Supervisor
 from manivid3d_policy.supervision.targets import GuardedTargets
 
-_LATEST_STAMP = 1e10  # seconds; Unix time is below this, and above it in any smaller unit
 
-
-class BaseAgent(ABC):
+class BaseAgent(ReadingAgent, ABC):
     """See `manivid3d.Agent`. `kinds` are those of the objects whose places the agent knows."""
 
-    needs: tuple[str, ...] = ("depth", "intrinsics", "joints")
-    """The keys of every observation."""
-
     def __init__(self, bundle: AnyBundle, kinds: Sequence[ObjectKind] = ()) -> None:
-        self._robot = bundle.robot
+        super().__init__(bundle.robot, bundle.settings.control.rate)
         self.control = control_for(bundle.robot, bundle.settings.control)
         self.supervisor = Supervisor(self.control, bundle.settings.finish, kinds)
-        self._offsets = np.zeros(len(self._robot.drives))
-
-    @property
-    def joint_names(self) -> list[str]:
-        return list(self._robot.joint_names)
-
-    @property
-    def rate(self) -> float:
-        return self.control.settings.rate
 
     @property
     def holding(self) -> str:
@@ -57,10 +41,6 @@ class BaseAgent(ABC):
     @property
     def done(self) -> bool:
         return self.outcome == "succeeded"
-
-    def apply_offsets(self, file: str | PathLike[str]) -> None:
-        """Add a calibration's joint offsets to all readings, and take them from all targets."""
-        self._offsets = read_offsets(file, self._robot)
 
     def warm_up(self) -> None:
         """Prepare the guard and the controller now, so that no step waits for them."""
@@ -95,7 +75,8 @@ class BaseAgent(ABC):
             action = self._step(obs, stamp, joints)
             if (seen := self._surroundings()) and seen is not self._scene.surroundings:
                 self._scene.see(seen, joints)
-            self._targets = self._guarded.next(joints, None if self.holding else action)
+            wanted = None if self.holding else self.control.targets(joints, action)
+            self._targets = self._guarded.next(joints, wanted)
         self._stamp = stamp
         return np.asarray(self._targets - self._offsets)
 
@@ -120,22 +101,3 @@ class BaseAgent(ABC):
         action = self._act(obs, stamp, joints, stamp_fault(self._stamp, stamp))
         self._stamp, self._steps = stamp, self._steps + 1
         return action
-
-    def _read(self, obs: Mapping[str, Any]) -> tuple[float, Array]:
-        """The stamp in seconds, and the true joints in the order of `joint_names`."""
-        if missing := [key for key in self.needs if key not in obs]:
-            advice = "; give Gymnasium this bundle as policy=" * ("image" in missing)
-            raise InputError(f"the observation lacks {', '.join(missing)}{advice}")
-        if "depth" in self.needs and np.asarray(obs["depth"]).dtype.kind in "iu":
-            raise InputError("depth must be floats in metres; multiply counts by the depth scale")
-        stamp = float(checked("stamp", obs.get("stamp", self._steps / self.rate), ()))
-        if abs(stamp) > _LATEST_STAMP:
-            raise InputError(f"stamp must be in seconds, and {stamp:.3g} is over 300 years")
-        readings, names = obs["joints"], self.joint_names
-        if isinstance(readings, Mapping):
-            if missing := [name for name in names if name not in readings]:
-                given = ", ".join(map(str, readings)) or "none"
-                raise InputError(f"the joints lack {', '.join(missing)}; they name {given}")
-            readings = [readings[name] for name in names]
-        joints = plausible(self._robot, checked("joints", readings, (len(names),)))
-        return stamp, joints + self._offsets

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from manivid3d_core.bundles import is_bundle
+from manivid3d_core.bundles import PICK, Manifest, is_bundle
 from manivid3d_core.cache import cache_folder, locked
 from manivid3d_core.errors import InputError
 from manivid3d_description.model import Robot
@@ -20,6 +20,7 @@ from manivid3d_description.workspace_map import WorkspaceMap, require_like_hands
 from manivid3d_perception.viewnet.estimator import PoseEstimator, share_viewnet
 from manivid3d_policy.agent import open_policy
 from manivid3d_policy.bundle import ACTOR_FILE, Bundle
+from manivid3d_policy.pick.bundle import MODEL_FILE, PickBundle
 from manivid3d_policy.settings import AgentSettings
 
 
@@ -31,9 +32,11 @@ def bundle_for(folder: Path, robot: str | None) -> Path:
 
     if fingerprint(model := load_robot(robot)) == fingerprint(bundle_robot(folder)):
         return folder
-    bundle = _retargeted(folder, model)
+    is_pick = Manifest.read(folder).agent == PICK
+    bundle = PickBundle.load(folder).for_robot(model) if is_pick else _retargeted(folder, model)
+    weights = (folder / (MODEL_FILE if is_pick else ACTOR_FILE)).read_bytes()
     parts = bundle.settings, bundle.provenance, bundle.viewnet.provenance, fingerprint(model)
-    key = hashlib.sha256(repr(parts).encode() + (folder / ACTOR_FILE).read_bytes()).hexdigest()
+    key = hashlib.sha256(repr(parts).encode() + weights).hexdigest()
     with locked(copy := cache_folder("bundles", key[:16])):
         if not is_bundle(copy):
             bundle.save(copy)

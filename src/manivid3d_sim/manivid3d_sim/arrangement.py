@@ -29,8 +29,6 @@ _NEAR = 0.05  # metres around the workspace that count as near it
 _TABLE = 0.15  # metres that every table reaches beyond the workspace and the robot's base
 _GAP = 0.01  # metres between any two bodies
 _OWN_GAP = 0.03  # metres around a task's own objects; any nearer, and a push is already done
-_PLACES = 3  # that are tested at once, which costs little more than one
-_ROUNDS = 20  # of such tests, before an object is taken to have no room
 _STARTS = 200  # that are drawn before a layout is taken to be impossible
 
 
@@ -121,7 +119,7 @@ class Arranger:
                     return prop.name
                 placed[prop.name] = found
             taken.append(self._spans(prop, placed[prop.name])[None])
-        for prop in task.added:
+        for prop in (prop for prop in task.added if prop.name not in placed):
             stated = task.others[prop.name]
             twin = None if stated.sizes else placed.get(stated.like)
             place = task.draw_placement(rng, prop, twin.scale if twin else None)
@@ -149,7 +147,9 @@ class Arranger:
         """The placement at a free place in the area, if there is one."""
         pose = place.base_from_prop.copy()
         pose[:2, 3] = 0
-        at = _free_place(rng, self._spans(prop, Placement(pose, place.scale)), area, taken, gap)
+        at = spans.free_place(
+            rng, self._spans(prop, Placement(pose, place.scale)), area, taken, gap
+        )
         if at is None:
             return None
         pose[:3, 3] += at
@@ -184,25 +184,12 @@ class Arranger:
             row, slot = divmod(int(index), self._things)
             area = (self._near if rngs[row].random() < _NEAR_SHARE else self._whole).clip(low, high)
             fits = low[0] <= high[0] and low[1] <= high[1]
-            at = _free_place(rngs[row], body, area, taken[row], _GAP) if fits else None
+            at = spans.free_place(rngs[row], body, area, taken[row], _GAP) if fits else None
             if at is None:
                 things[row][slot] = None
             else:
                 poses[row, slot, :3, 3] = at + lift
                 taken[row].append(spans.moved(body, at)[None])
-
-
-def _free_place(
-    rng: np.random.Generator, body: Array, area: Array, taken: list[Array], gap: float
-) -> Array | None:
-    """A (3,) level translation within the area that puts a body's spans clear of those taken."""
-    others, places = np.concatenate(taken), np.zeros((_PLACES, 3))
-    for _ in range(_ROUNDS):
-        places[:, :2] = area[0] + (area[1] - area[0]) * rng.random((_PLACES, 2))
-        free = spans.gaps(spans.moved(body, places), others) >= gap
-        if free.any():
-            return np.asarray(places[free.argmax()])
-    return None
 
 
 def _stated(area: Array, x: tuple[float, float] | None, y: tuple[float, float] | None) -> Array:

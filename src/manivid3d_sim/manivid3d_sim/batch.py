@@ -231,6 +231,13 @@ class BatchSim:
             commands.append(self._limiter.advance(commands[-1], targets, TICK))
         self._run(np.stack(commands[1:], axis=1))
 
+    def glide(self, targets: Array, ticks: int) -> None:
+        """As `servo`, but evenly, as a controller does that is to arrive after so many `TICK`s."""
+        commands = [self._sent[:, -1]]
+        for between in np.linspace(commands[0], targets, ticks + 1)[1:]:
+            commands.append(self._limiter.advance(commands[-1], between, TICK))
+        self._run(np.stack(commands[1:], axis=1))
+
     def _run(self, commands: Array) -> None:
         """Send (B, ticks, joints) commands, which reach each world's servos after its delay."""
         ticks, line = commands.shape[1], np.concatenate([self._sent, commands], axis=1)

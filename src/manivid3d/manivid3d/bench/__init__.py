@@ -44,8 +44,7 @@ def run(
     for name in names or ():
         if name not in NAMES:
             raise unknown_name("benchmark", name, NAMES)
-    if not 1 <= threads <= cores():
-        raise InputError(f"threads must be from 1 to this machine's {cores()}, not {threads}")
+    check_threads(threads)
     if not 0 <= seconds <= 3600:
         raise InputError(f"seconds must be from 0 to 3600, not {seconds}")
     bench, results = Bench(threads, seconds, cpu_time), Results()
@@ -58,6 +57,11 @@ def run(
         )
     machine = {"threads": threads, "hardware": hardware()}
     return {key: machine | result for key, result in results.items()}
+
+
+def check_threads(threads: int) -> None:
+    if not 1 <= threads <= cores():
+        raise InputError(f"threads must be from 1 to this machine's {cores()}, not {threads}")
 
 
 def describe(results: Results) -> str:

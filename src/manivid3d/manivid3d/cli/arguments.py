@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from manivid3d_core import registry
+from manivid3d_core.bundles import PICK
 from manivid3d_core.errors import unknown_name
 from manivid3d_core.storage import read_bytes
 
@@ -31,9 +32,8 @@ def installed_task(name: str | None) -> str | None:
     return name if name is None else registry.known("task", name)
 
 
-def trainable(name: str) -> str | None:
-    """A task, or `pick` for the grasp model."""
-    return name if name == "pick" else installed_task(name)
+def task_or_pick(name: str) -> str | None:
+    return name if name == PICK else installed_task(name)
 
 
 def existing_robot(robot: str | None) -> str | None:

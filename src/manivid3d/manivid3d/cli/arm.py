@@ -36,6 +36,9 @@ def arm(
     seconds: Annotated[float, Option(help="The longest that run lasts; 0 for no limit.")] = 10.0,
     pick: Pick = "",
     place: Place = "",
+    clear: Annotated[
+        bool, Option("--clear", help="For pick: put every thing into the box at --place.")
+    ] = False,
     blind: Annotated[
         bool, Option("--blind", help="Let home move without a fresh scene, and so into things.")
     ] = False,
@@ -44,8 +47,8 @@ def arm(
 ) -> None:
     """Operate a running graph: enable the arm, take it to the start pose, run the task, stop."""
     objects = pixel_or_point("--pick", pick), pixel_or_point("--place", place)
-    if any(objects) and order is not Order.RUN:
-        raise InputError("--pick and --place are for `arm run`")
+    if (any(objects) or clear) and order is not Order.RUN:
+        raise InputError("--pick, --place and --clear are for `arm run`")
     if blind and order is not Order.HOME:
         raise InputError("--blind is for `arm home`; for all motion, give bringup blind:=true")
     from manivid3d.nodes.remote import remote
@@ -60,7 +63,7 @@ def arm(
             ]
             report({"nodes": nodes}, as_json, "\n".join(lines))
         elif order is Order.RUN:
-            result = graph.run(seconds, *objects)
+            result = graph.run(seconds, *objects, clear)
             report(result, as_json, "{message}: {steps} steps in {elapsed:.1f} s".format(**result))
         else:
             special = {Order.HOME: lambda: graph.home(blind), Order.RELEASE: graph.release}

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from manivid3d.cli.arguments import existing_file, existing_robot, installed_task
+from manivid3d.cli.arguments import existing_file, existing_robot, installed_task, task_or_pick
 from manivid3d_core.storage import Format
 
 RESULT = Format("result")
@@ -35,6 +35,10 @@ Scene = Annotated[str, Option(help="clean, hard, or parts of scenes joined by +.
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The same seed gives the same result.")]
 Task = Annotated[
     str, Argument(metavar="TASK", callback=installed_task, help="A task from `manivid3d list`.")
+]
+TaskOrPick = Annotated[
+    str,
+    Argument(metavar="TASK", callback=task_or_pick, help="pick, or a task from `manivid3d list`."),
 ]
 Views = Annotated[str, Option(help="Where the camera stands: paper, orbit, reference or lateral.")]
 

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
 
-from manivid3d.cli.arguments import check_frames, existing_file
-from manivid3d.cli.common import Config, Json, Overrides, Seed, report
+from manivid3d.cli.arguments import check_frames
+from manivid3d.cli.common import Config, Json, Overrides, Policy, Seed, report
 from manivid3d.cli.finding import JOINTS, Finder, Offsets, Robot, check_out, finish, pose_result
 from manivid3d.cli.frames import CameraInfo, DepthScale, Frame, Rectified, refuse_overwrite
 from manivid3d.graph import pixel_or_point
+from manivid3d_core.bundles import PICK, locate_for
 from manivid3d_core.errors import InputError
 from manivid3d_core.storage import write_atomically
 
@@ -29,9 +30,7 @@ def pick(
         float, Option(min=-2, max=0.05, help="Metres from the base up to the table's top.")
     ] = 0.0,
     out: Annotated[Path | None, Option(help="A picture of the plan to write.")] = None,
-    model: Annotated[
-        Path | None, Option(help="A folder from `train pick`.  [default: the shipped model]")
-    ] = None,
+    policy: Policy = None,
     camera_info: CameraInfo = None,
     depth_scale: DepthScale = None,
     rectified: Rectified = False,
@@ -52,18 +51,19 @@ def pick(
         check_out(out, ".png")
         refuse_overwrite([out], [file])
     check_frames([file], camera_info, robot)
-    existing_file(model and model / "grasps.safetensors")
+    locate_for(PICK, policy)
     from manivid3d.pick_picture import draw_pick
     from manivid3d_perception.pose.aligner import Alignment
     from manivid3d_perception.preprocess import Preprocessed
     from manivid3d_perception.readers import read_frame
+    from manivid3d_policy.pick.bundle import PickBundle
     from manivid3d_policy.pick.frame import FramePicker
-    from manivid3d_policy.pick.model import GraspModel
-    from manivid3d_policy.pick.planning import NoPlanError
+    from manivid3d_policy.pick.moves import NoPlanError
 
     finder = Finder(robot, seed, config, overrides, offsets, physics=True)
-    arm = finder.robot
-    picker = FramePicker(arm, GraspModel.load(model), table, goal[0], goal[1] or None)
+    arm, bundle = finder.robot, PickBundle.load(policy)
+    limits = bundle.settings.on_table(table).control.guard
+    picker = FramePicker(arm, bundle.model, limits, goal[0], goal[1] or None)
     (posture,) = finder.postures([joints])
     stages, sighting = finder.find(*read_frame(file, camera_info, depth_scale, rectified), posture)
     said, audit = sighting.verdict, sighting.audit
@@ -82,7 +82,7 @@ def pick(
         100 * result["opening"], *(row[3] for row in result["base_from_tool"][:3]), result["score"]
     )
     if out:
-        write_atomically(out, draw_pick(outcome.scene, arm, outcome.track, outcome.pick, text))
+        write_atomically(out, draw_pick(outcome, arm, text))
         result["out"] = str(out)
     report(result, as_json, ("no plan" if outcome.reason else text) + f"\nwrote {out}" * bool(out))
     if outcome.reason:
@@ -101,5 +101,5 @@ def _described(outcome: "Outcome", offsets: "Array") -> dict[str, Any]:
         "opening": found.opening,
         "score": found.chance,
         "path": (found.path - offsets).tolist(),
-        "carry": (found.carry - offsets).tolist(),
+        "carry": (outcome.carry - offsets).tolist(),
     }

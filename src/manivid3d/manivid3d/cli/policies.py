@@ -1,5 +1,6 @@
 """`demo`, `eval` and `eval-viewnet`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -15,20 +16,24 @@ from manivid3d.cli.common import (
     RobotArgument,
     Scene,
     Seed,
-    Task,
+    TaskOrPick,
     Views,
     progress_bar,
     report,
 )
+from manivid3d.cli.pick_evaluation import evaluate_pick
+from manivid3d_core.bundles import PICK
 from manivid3d_core.errors import InputError
 
 
 def demo(
-    task: Task = "cube-lift",
+    task: TaskOrPick = PICK,
     out: Annotated[Path, Option(help="The animation to write.")] = Path("demo.gif"),
     policy: Policy = None,
     robot: Robot = None,
-    episodes: Annotated[int, Option(min=1, max=50, help="Episodes to show.")] = 4,
+    episodes: Annotated[
+        int | None, Option(min=1, max=50, help="Episodes to show.  [default: 4; for pick, 1]")
+    ] = None,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
@@ -39,16 +44,24 @@ def demo(
 
     folder = locate_for(task, policy)
     from manivid3d.demo import make_demo
+    from manivid3d.demo.clearing import make_clearing
     from manivid3d_policy.retarget import bundle_for
 
     policy = bundle_for(folder, robot)
+    episodes = episodes or (1 if task == PICK else 4)
+    make = make_clearing if task == PICK else partial(make_demo, task)
     with progress_bar(episodes, "episode", task) as bar:
-        result = make_demo(task, policy, out, episodes, seed, bar.update)
-    report(result, as_json, f"{result['successes']} of {episodes} episodes succeeded; wrote {out}")
+        result = make(policy, out, episodes, seed, bar.update)
+    text = (
+        "{cleared} of {things} things are in the box"
+        if task == PICK
+        else "{successes} of {episodes} episodes succeeded"
+    )
+    report(result, as_json, f"{text.format(**result)}; wrote {out}")
 
 
 def evaluate(
-    task: Task,
+    task: TaskOrPick,
     policy: Policy = None,
     robot: Robot = None,
     views: Annotated[
@@ -73,6 +86,12 @@ def evaluate(
     blind: Annotated[
         bool, Option("--blind", help="The control: show the policy another episode's objects.")
     ] = False,
+    objects: Annotated[
+        Path | None, Option(help="For pick: a folder of meshes.  [default: generated things]")
+    ] = None,
+    payload: Annotated[
+        float | None, Option(min=0.001, help="For pick: kilograms under which a target weighs.")
+    ] = None,
     episodes: Annotated[int, Option(help="Episodes to run.")] = 100,
     seed: Seed = 0,
     backend: Annotated[str | None, Option(help="mujoco or maniskill.  [default: mujoco]")] = None,
@@ -87,6 +106,16 @@ def evaluate(
     """
     from manivid3d_core.bundles import locate_for
 
+    if task == PICK:
+        given = views, yaw, scene, occlude, robot_model, backend, config
+        if any(each is not None for each in given) or instances or clutter or blind or overrides:
+            raise InputError(
+                "`eval pick` has one protocol; it takes only --policy, --robot, --objects, "
+                "--payload, --episodes and --seed"
+            )
+        return evaluate_pick(policy, robot, objects, payload, episodes, seed, as_json)
+    if objects or payload:
+        raise InputError("--objects and --payload are for `eval pick`; a task has its own objects")
     if policy:
         locate_for(task, policy)
     existing_robot_file(robot_model)

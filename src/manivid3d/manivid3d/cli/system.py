@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from manivid3d.cli.common import Json, report
+from manivid3d.cli.common import Json, progress_bar, report
 from manivid3d_core import registry
 from manivid3d_core.errors import InputError, unknown_name
 
@@ -31,21 +31,22 @@ def list_installed(as_json: Json = False) -> None:
 
 def settings(
     name: Annotated[
-        str, Argument(help="A learner, viewnet, pretrain, preprocess or align.")
+        str, Argument(help="A learner, viewnet, pick, pretrain, preprocess or align.")
     ] = "sac",
     as_json: Json = False,
 ) -> None:
     """List what --set and --config can change, with defaults and meanings."""
-    choices = ["viewnet", "preprocess", "align", "pretrain", *registry.names("learner")]
+    choices = ["viewnet", "pick", "preprocess", "align", "pretrain", *registry.names("learner")]
     if name not in choices:
         raise unknown_name("kind of settings", name, choices)
     from manivid3d_perception.pose.calibration import LocateSettings
     from manivid3d_perception.preprocess import PreprocessSettings
     from manivid3d_policy.learning.learner import find_learner
+    from manivid3d_sim.grasping.training import GraspRunSettings
     from manivid3d_sim.training.viewnet import ViewNetRunSettings
 
     kinds: dict[str, Any] = {"viewnet": ViewNetRunSettings, "preprocess": PreprocessSettings}
-    kinds["align"] = LocateSettings
+    kinds |= {"align": LocateSettings, "pick": GraspRunSettings}
     kinds["pretrain"] = lambda: registry.find("learner", "rl3d").Pretraining()
     leaves = list((kinds.get(name) or find_learner(name).Settings)().listing())
     result = {key: {"default": value, "meaning": field.description} for key, value, field in leaves}
@@ -58,7 +59,7 @@ def bench(
         list[str] | None,
         Argument(
             help="render, preprocess, env, inference (the default); scaling, kernels, paper, "
-            "plan; or alone, cuda or latency."
+            "plan; or alone, grasp, cuda or latency."
         ),
     ] = None,
     threads: Annotated[int, Option(help="For each side.")] = 1,
@@ -69,11 +70,24 @@ def bench(
             "[default: 4; for latency, 60]"
         ),
     ] = None,
+    rounds: Annotated[int, Option(min=1, max=10_000, help="For grasp: of each seed.")] = 100,
+    seeds: Annotated[int, Option(min=1, max=100, help="For grasp: how many.")] = 3,
     as_json: Json = False,
 ) -> None:
-    """Time our kernels against MuJoCo's renderer, Open3D, fpsample and OMPL, on equal threads."""
+    """Time our kernels against MuJoCo's renderer, Open3D, fpsample and OMPL, on equal threads.
+
+    `grasp` is the VGN benchmark in PyBullet, on as many processes as there are threads.
+    """
     from manivid3d import bench
 
+    if names == ["grasp"]:
+        bench.check_threads(threads)
+        from manivid3d.bench import grasp
+
+        with progress_bar(4 * rounds * seeds, "round", "grasp") as bar:
+            cleared = grasp.measure(rounds, list(range(seeds)), threads, bar.update)
+        report({"grasp": cleared}, as_json, grasp.describe(cleared))
+        return
     if names == ["cuda"]:
         from manivid3d.bench import cuda
 
@@ -87,7 +101,7 @@ def bench(
         timed = measure(60.0 if seconds is None else seconds, partial(print, file=sys.stderr))
         report({"latency": timed}, as_json, latency.describe(timed))
         return
-    for alone in {"cuda", "latency"}.intersection(names or ()):
+    for alone in {"grasp", "cuda", "latency"}.intersection(names or ()):
         raise InputError(f"{alone} has no peer, so run it alone: manivid3d bench {alone}")
     seconds = 4.0 if seconds is None else seconds
     result = bench.run(names, threads, seconds, on_start=partial(print, "timing", file=sys.stderr))

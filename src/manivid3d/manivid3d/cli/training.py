@@ -7,15 +7,16 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Exit, Option
 
-from manivid3d.cli.arguments import check_preset, check_resumable, check_simulation, trainable
+from manivid3d.cli.arguments import check_preset, check_resumable, check_simulation
 from manivid3d.cli.common import (
     Config,
     Json,
     Overrides,
     Robot,
     RobotArgument,
+    TaskOrPick,
     progress_bar,
     report,
 )
@@ -34,14 +35,7 @@ _SHOWN = ("success", "return", "viewnet", "rendered", "error_mm")
 
 
 def train(
-    task: Annotated[
-        str,
-        Argument(
-            metavar="TASK",
-            callback=trainable,
-            help="A task from `manivid3d list`, or pick for the grasp model.",
-        ),
-    ],
+    task: TaskOrPick,
     out: Out,
     robot: Robot = None,
     preset: Annotated[str, Option(help="fast, paper or paper-small.")] = "fast",
@@ -104,13 +98,17 @@ def _train_grasps(
     from manivid3d_sim.grasping.training import GraspRunSettings, train_grasps
     from manivid3d_sim.training.run import stored_settings
 
-    stored = stored_settings(out, "random_share") if resume else {}
+    stored = stored_settings(out, "scenes_at_once") if resume else {}
     given = {name: value for name, value in options.items() if value is not None}
     settings = GraspRunSettings.parse(stored, str(out)).configured(config)
     settings = settings.updated(given, "options").configured(None, overrides)
     run = partial(train_grasps, out, settings, resume)
     result = watch(run, settings.steps, "pick", out, as_json)
-    report(result, as_json, f"Trained in {result['seconds']:.0f} s. Give `pick` --model {out}")
+    report(
+        result,
+        as_json,
+        f"Trained in {result['seconds']:.0f} s. Try: manivid3d eval pick --policy {out}",
+    )
 
 
 def train_viewnet(

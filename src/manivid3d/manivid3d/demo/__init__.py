@@ -1,32 +1,19 @@
 """The demo: a policy at work while its only camera circles the table, as an animation."""
 
-import io
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from PIL.Image import Image
 
 from manivid3d.demo.colour import colour_episode
-from manivid3d.demo.panels import Painter
+from manivid3d.demo.panels import Painter, circling, write_gif
 from manivid3d_core.bundles import locate_for
-from manivid3d_core.storage import write_atomically
 from manivid3d_policy.agent import agent_for, open_policy
 from manivid3d_policy.bundle import Bundle
 from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
-from manivid3d_sim.sensors.views import View
 from manivid3d_sim.task import find_task
-
-_SECONDS_PER_LAP = 6.5
-
-
-def circling(seconds: float) -> View:
-    """A path through the `orbit` views that also rises, falls and rolls."""
-    turn = 2 * np.pi * seconds / _SECONDS_PER_LAP
-    elevation, roll = 36 + 12 * np.sin(2 * turn), 12 * np.sin(3 * turn)
-    return View(turn, np.radians(elevation), np.radians(roll), distance=1.05)
 
 
 def make_demo(
@@ -55,11 +42,7 @@ def make_demo(
             frames += colour_episode(sim, bundle, rng, successes, episode)
         successes += bool(sim.success[0])
         on_episode(1)
-    gif = io.BytesIO()
-    frames[0].save(
-        gif, "GIF", save_all=True, append_images=frames[1:], duration=1000 / control.rate, loop=0
-    )
-    write_atomically(out, gif.getvalue())
+    write_gif(out, frames, control.rate)
     return {"out": str(out), "episodes": episodes, "successes": successes, "frames": len(frames)}
 
 

@@ -1,10 +1,14 @@
-"""One frame of the demo: the scene, the raw cloud and the aligned cloud."""
+"""The demos' animation: the camera's path, and the scene beside its raw and aligned clouds."""
+
+import io
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from manivid3d import drawing
 from manivid3d_core.arrays import Array
+from manivid3d_core.storage import write_atomically
 from manivid3d_core.transforms import angle_between, apply, from_xyz_rpy
 from manivid3d_description.model import box, cylinder
 from manivid3d_description.render import pinhole
@@ -27,6 +31,22 @@ _TITLES = (
     "Raw cloud, in the camera's frame",
     "Aligned, without calibration",
 )
+_SECONDS_PER_LAP = 6.5
+
+
+def circling(seconds: float) -> View:
+    """A path through the `orbit` views that also rises, falls and rolls."""
+    turn = 2 * np.pi * seconds / _SECONDS_PER_LAP
+    elevation, roll = 36 + 12 * np.sin(2 * turn), 12 * np.sin(3 * turn)
+    return View(turn, np.radians(elevation), np.radians(roll), distance=1.05)
+
+
+def write_gif(out: Path, frames: list[Image.Image], rate: float) -> None:
+    gif = io.BytesIO()
+    frames[0].save(
+        gif, "GIF", save_all=True, append_images=frames[1:], duration=1000 / rate, loop=0
+    )
+    write_atomically(out, gif.getvalue())
 
 
 def solid_colours(sim: BatchSim, arm: tuple[int, int, int]) -> Array:
@@ -36,10 +56,10 @@ def solid_colours(sim: BatchSim, arm: tuple[int, int, int]) -> Array:
 
 
 class Painter:
-    """Draws world 0 of a simulation."""
+    """Draws world 0 of a simulation. Its props may have their `own_colours`, if each states one."""
 
-    def __init__(self, sim: BatchSim) -> None:
-        self._sim = sim
+    def __init__(self, sim: BatchSim, own_colours: bool = False) -> None:
+        self._sim, self._own_colours = sim, own_colours
         self._camera = Figure([[box((0.11, 0.04, 0.04), (0, 0, -0.04)), cylinder(0.016, 0.04)]])
         self._lens = pinhole(_SIZE, _SIZE, np.radians(30))
         reach = sim.robot.camera_distance
@@ -84,6 +104,9 @@ class Painter:
     def _scene(self, base_from_camera: Array) -> Array:
         world, camera = self._sim.seen(0), self._camera.place(base_from_camera[None])
         colours = [*solid_colours(self._sim, _ARM), _CAMERA, _CAMERA]
+        for index, prop in enumerate(self._sim.objects_seen(0) if self._own_colours else ()):
+            if prop >= 0:
+                colours[index] = 70 + 185 * np.array(self._sim.props[prop].colour)
         picture = self._far_table.copy()
         drawing.shade(picture, world.joined(camera), np.array(colours), self._far, self._lens)
         sight = apply(base_from_camera, np.linspace(0.04, 0.4, 10)[:, None] * (0, 0, 1))

@@ -78,7 +78,11 @@ class Remote:
         return self._own_motion("release", "the gripper is open")
 
     def run(
-        self, seconds: float, pick: Sequence[float] = (), place: Sequence[float] = ()
+        self,
+        seconds: float,
+        pick: Sequence[float] = (),
+        place: Sequence[float] = (),
+        clear: bool = False,
     ) -> dict[str, Any]:
         if not 0 <= seconds < math.inf:
             raise InputError(f"--seconds must be 0 or more, not {seconds}")
@@ -112,7 +116,9 @@ class Remote:
                 f"{self._prefix}/policy",
             )
             self._leave_if_interrupted()
-            request = RunTask.Goal(seconds=float(seconds), pick=list(pick), place=list(place))
+            request = RunTask.Goal(
+                seconds=float(seconds), pick=list(pick), place=list(place), clear=clear
+            )
             sent = runner.send_goal_async(request, show, UUID(uuid=list(goal_id.bytes)))
             if not (goal := self._answer(sent, "the policy")).accepted:
                 raise ManividError(

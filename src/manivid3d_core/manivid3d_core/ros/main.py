@@ -44,6 +44,7 @@ def run(node_factory: Callable[[], "Node"]) -> int:
     """Spin a node until it is stopped, and return the exit status.
 
     `destroy_node` is called while publishing still works, so a node may say its last words there.
+    Any nodes that it lists as its `companions` spin with it.
     """
     require_ros()
     from rclpy.logging import get_logger
@@ -89,6 +90,7 @@ def _spin(node: "Node") -> None:
     from rclpy.executors import SingleThreadedExecutor
 
     executor = SingleThreadedExecutor()
-    executor.add_node(node)
+    for each in (node, *getattr(node, "companions", ())):
+        executor.add_node(each)
     while not stop_requested():
         executor.spin_once(timeout_sec=0.1)  # Python sees signals only between waits

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import combinations, product
 from typing import Literal
 
@@ -131,7 +132,7 @@ class CollisionModel:
             self.nodes[int(row[t.ROOT])] = *low, len(self.vertices), *high, len(blocks)
             self.vertices = np.concatenate([self.vertices, blocks.ravel()])
 
-    @property
+    @cached_property
     def hands(self) -> list[str]:
         """The links from each arm's last joint on, and `CARRIED`."""
         wrists = {self._body_of[arm.tool] for arm in self.robot.arms}

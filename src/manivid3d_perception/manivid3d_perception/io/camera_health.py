@@ -14,6 +14,7 @@ from manivid3d_core.errors import InputError
 from manivid3d_core.kernels.signatures import Floats2D
 
 FROZEN = "the camera is frozen"
+REPEATED = f"{FROZEN}: it repeats a frame exactly, though the arm was told to move"
 GARBAGE = "the camera sends garbage"
 
 _SPOTS = np.sort(np.random.default_rng(0).random(4096))

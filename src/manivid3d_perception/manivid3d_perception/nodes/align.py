@@ -1,14 +1,18 @@
 """The align node: `preprocessed`, `joint_states` and `choice` in; `aligned` and `/tf` out."""
 
+from collections.abc import Collection
+
 import numpy as np
 import torch
 from geometry_msgs.msg import TransformStamped
 from manivid3d_msgs.msg import AlignedCloud, Choice, PreprocessedCloud, Surroundings
+from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.node import Node
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 from tf2_msgs.msg import TFMessage
 
+from manivid3d_core.arrays import Array
 from manivid3d_core.bundles import Manifest
 from manivid3d_core.compute import keep_freed_memory
 from manivid3d_core.errors import InputError
@@ -18,13 +22,13 @@ from manivid3d_core.ros.bundle import declare_bundle
 from manivid3d_core.ros.health import Health
 from manivid3d_core.ros.inbox import Inbox
 from manivid3d_core.ros.main import run
-from manivid3d_core.ros.parameters import declare
+from manivid3d_core.ros.parameters import declare, undeclared
 from manivid3d_core.ros.sensors import points_to_cloud
 from manivid3d_core.warm_up import warm_up
 from manivid3d_perception.io.aligned import choice_fault, named
 from manivid3d_perception.nodes.pairing import Pairing, PairingSettings
 from manivid3d_perception.nodes.preprocessed import unpack
-from manivid3d_perception.pipeline import Pipeline
+from manivid3d_perception.pipeline import Percept, Pipeline
 from manivid3d_perception.pose.aligner import AlignSettings
 from manivid3d_perception.scene import Scene
 from manivid3d_perception.scene.goal import pointers
@@ -36,9 +40,13 @@ class AlignNodeSettings(PairingSettings, AlignSettings):
 
 
 class AlignNode(Node):
-    def __init__(self) -> None:
+    """`foreign` are the parameters of another node in the same process."""
+
+    def __init__(self, foreign: Collection[str] = ()) -> None:
         super().__init__("align")
         folder = declare_bundle(self)
+        for name in undeclared(self).keys() & foreign:
+            self.declare_parameter(name, descriptor=ParameterDescriptor(dynamic_typing=True))
         stored = Manifest.read(folder).settings.get("align", {})
         trained = AlignNodeSettings.parse(stored, str(folder)).for_arm()
         self._settings = declare(self, trained)
@@ -49,7 +57,7 @@ class AlignNode(Node):
         torch.set_num_threads(1)
         keep_freed_memory()
         viewnet = PoseEstimator.load(folder)
-        self._pipeline, self._robot = Pipeline(viewnet, self._settings), viewnet.robot
+        self._pipeline, self._robot = self._new_pipeline(viewnet), viewnet.robot
         warm_up()
         self._pipeline.aligner.warm_up()
         self._out = self.create_publisher(AlignedCloud, "aligned", qos.RECORDED)
@@ -66,6 +74,12 @@ class AlignNode(Node):
         self.create_subscription(Choice, "choice", self._on_choice, qos.NEWEST)
         self._inbox.subscribe(PreprocessedCloud, "preprocessed", self._pairing.add)
         self.get_logger().info("ready")
+
+    def _new_pipeline(self, viewnet: PoseEstimator) -> Pipeline:
+        return Pipeline(viewnet, self._settings)
+
+    def _after(self, header: Header, percept: Percept, joints: Array) -> None:
+        """For a subclass, once all that a frame gave has been published."""
 
     def _on_choice(self, choice: Choice) -> None:
         with self._inbox.dropping("a choice"):
@@ -118,6 +132,7 @@ class AlignNode(Node):
                 self._obstacles.publish(message.surroundings.obstacles)
             if self._chosen.get_subscription_count():
                 self._chosen.publish(message.points)
+        self._after(header, Percept(found, scene), joints)
 
     def _surroundings(self, scene: Scene, header: Header) -> Surroundings:
         seen = scene.surroundings

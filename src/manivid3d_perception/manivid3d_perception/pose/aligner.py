@@ -44,6 +44,9 @@ _STILL = 0.0015  # metres; a smaller change of the pose is noise
 _STILL_SIGMAS = 2.5  # the same, as a multiple of the pose's uncertainty
 _TUG = 0.006  # metres by which a large object against the hand can pull a still camera's fit
 _SLUMP = 0.2  # a fall in confidence that starts a search
+_GLIMPSED = 0.12  # the share of the robot that must show, for a pose to be kept
+_AGREES = 0.85  # and of the rays towards it that must agree
+_IN_PLACE = 0.55  # and of the rays towards each link
 _JUMP = 0.05  # metres between two poses, beyond which the camera has been moved
 _MOVED = "the camera has moved; waiting for a second frame from its new place"
 # Of a camera that faces the robot from about 37° up.
@@ -95,14 +98,23 @@ class Aligner:
     """Follows one camera. Joints are the readings at the frame's capture time.
 
     Without `checks`, it takes the readings and the camera's model on trust, as training can.
+    If it `bears_with` the arm, it keeps a pose that still fits while little of the arm shows, or
+    while a load hides the hand. A pose that it has to find must convince as ever.
     """
 
     def __init__(
-        self, estimator: PoseEstimator, settings: AlignSettings, checks: bool = True
+        self,
+        estimator: PoseEstimator,
+        settings: AlignSettings,
+        checks: bool = True,
+        bears_with: bool = False,
     ) -> None:
         self.estimator, self.settings = estimator, settings
         judges = settings.refine and settings.min_confidence and settings.pose == "viewnet"
         self._checks = checks and bool(judges)
+        robot = estimator.robot
+        hands = (link for arm in robot.arms for link in robot.moved_with(arm.tool))
+        self._excused = set(hands) if bears_with else None
         self._body = body_of(estimator.robot)
         self._chain = chain_of(estimator.robot)
         self.surface = self._body.at(np.zeros(len(self._chain.names)))
@@ -168,7 +180,20 @@ class Aligner:
         frames = min(self._frames + 1, _FUSED)
         mean = last.towards(fit, 1 / frames)
         verdict = judge(surface, segmented, mean, self.settings, tracked=True)
-        return self._conclude(surface, verdict, frames) if self._holds(verdict) else None
+        if self._holds(verdict):
+            return self._conclude(surface, verdict, frames)
+        return (
+            Alignment(last, self._confidence, "", self.correction)
+            if self._excuses(verdict)
+            else None
+        )
+
+    def _excuses(self, verdict: Verdict) -> bool:
+        """Whether all that is wrong with a tracked pose is how little shows, or the hand."""
+        found = verdict.evidence
+        if self._excused is None or found.seen < _GLIMPSED or found.consistent < _AGREES:
+            return False
+        return found.weakest > _IN_PLACE or found.link in self._excused
 
     def _search(self, segmented: Segmented, summary: Summary, joints: Array) -> Alignment:
         """Find the camera anew in an uncorrected frame, and audit the pose.

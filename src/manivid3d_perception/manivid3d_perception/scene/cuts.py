@@ -14,6 +14,9 @@ from manivid3d_core.kernels.allocation import empty, zeros
 from manivid3d_core.kernels.signatures import Floats2D, Matrix, Points, Vector
 from manivid3d_perception.scene.view import View
 
+CUTS = 4
+"""The most cuts, one inside another, of a new surface."""
+
 _ANGLES = np.arange(24) * np.pi / 12
 _HEADINGS = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])  # The second half is reversed.
 _MAX_POINTS = 1500  # that are looked at

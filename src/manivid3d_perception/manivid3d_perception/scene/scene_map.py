@@ -23,7 +23,7 @@ from manivid3d_perception.pose.registration import Fit, moved_by
 from manivid3d_perception.preprocess import Preprocessed
 from manivid3d_perception.scene import view as views
 from manivid3d_perception.scene.blind_spots import BlindSpots
-from manivid3d_perception.scene.cuts import cut
+from manivid3d_perception.scene.cuts import CUTS, cut
 from manivid3d_perception.scene.loads import Loads
 from manivid3d_perception.scene.ownership import owner_of
 from manivid3d_perception.scene.segments import LABELS, STRAY, Segments, segment
@@ -51,7 +51,6 @@ _ARM_DEPTH = 0.12  # metres behind the robot's outline within which a point may 
 _HANDLED = 0.04  # metres from a tool within which its hand may move an object
 _UNCOVERED = 2  # pixels of an object's outline that may be covered while it is in full view
 _DOUBTS = 2  # tests in a row in which a known object must seem to be two
-_CUTS = 4  # the most cuts, one inside another, of a new surface
 _LENIENT = 0.7  # the strictness below which two pieces must pass for one, to be joined
 _LOST = 2.0  # seconds for which an object that has left its place may turn up elsewhere
 _FOOT = 0.006  # metres over the table at which the points of a standing thing begin
@@ -69,7 +68,8 @@ class SceneMap:
 
     `table` is the height of the table's top, and `tolerance` how far the robot may be from its
     model. Things count within `reach`, which by default is as far as the robot gets. Only a
-    guard needs the `guesses` at what the robot hides.
+    guard needs the `guesses` at what the robot hides. Unless it is given other `loads`, it
+    tells from the joints what the grippers hold.
     """
 
     view: View
@@ -84,11 +84,13 @@ class SceneMap:
         tolerance: float = 0.008,
         reach: Reach | None = None,
         guesses: bool = True,
+        acuity: views.Acuity = views.QUICK,
+        loads: Loads | None = None,
     ) -> None:
         reach, self._tolerance = reach or reach_of(robot), tolerance
-        self.table, self._guesses = table, guesses
-        self._viewer = Viewer(np.mean(robot.workspace, axis=0), reach, table, tolerance)
-        self._space, self._loads = FreeSpace(reach, table), Loads(robot)
+        self.table, self.reach, self._guesses = table, reach, guesses
+        self._viewer = Viewer(np.mean(robot.workspace, axis=0), reach, table, tolerance, acuity)
+        self._space, self._loads = FreeSpace(reach, table), loads or Loads(robot)
         self.shadow, self.blind_spots = Shadow(), BlindSpots(robot, table)
         self.graspable: Collection[Track] | None = None
         """The objects that a hand may take; by default, all."""
@@ -114,6 +116,10 @@ class SceneMap:
         """An object's points, about 5 mm apart: those in view, then any that are `hidden`."""
         labels = self._labels if hidden else self._labels[: len(self._pixels)]
         return self._points[:3].compress(labels == self._label(track), axis=1).T
+
+    def knows(self, track: Track) -> bool:
+        """Whether it still follows an object, though that may have no points just now."""
+        return self._label(track) != STRAY
 
     def size(self, track: Track) -> tuple[float, float]:
         """An object's height over the support and its width. A few strays change neither much."""
@@ -159,6 +165,14 @@ class SceneMap:
         piece.count = 0
         self._measure()
 
+    def forget(self, track: Track) -> None:
+        """It is not where it was thought to be. What shows of it next is a new object."""
+        kept = self._labels != (label := self._label(track))
+        self._pixels = self._pixels[kept[: len(self._pixels)]]
+        self._points, self._labels = self._points.compress(kept, axis=1), self._labels[kept]
+        self._tracks.pop(label, None)
+        track.count = 0
+
     def split(self, track: Track, others: Array) -> None:
         """Make a new object of those of an object's `points` that a mask picks."""
         own = np.flatnonzero(self._labels == self._label(track))[others]
@@ -191,7 +205,7 @@ class SceneMap:
         self._points = np.hstack([view.points.take(shown, axis=1), self._points.take(kept, axis=1)])
         self._labels = np.concatenate([labels.take(shown), self._labels.take(kept)])
         for label in new:
-            self._cut_apart(label, _CUTS)
+            self._cut_apart(label, CUTS)
         self._review(found)
         self._measure()
         for label in moved:
@@ -361,7 +375,7 @@ class SceneMap:
                 return
         # What is remembered of an object that was pushed does not fit what shows of it.
         if track.arm is None and not (track.is_jointed or track.was_handled):
-            self._cut_apart(label, _CUTS, _DOUBTS)
+            self._cut_apart(label, CUTS, _DOUBTS)
 
     def _measure(self) -> None:
         counts, boxes, colours = tally_labels(self._points, self._labels, len(self._pixels))

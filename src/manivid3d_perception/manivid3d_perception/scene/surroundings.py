@@ -38,8 +38,13 @@ _COARSE = 0.03  # metres between the points of a large thing that is farther tha
 _NONE = np.float32(-1e3)  # metres; the height of an empty cell
 
 
-def surroundings_of(scene: SceneMap, touchable: Collection[Track] = ()) -> Surroundings:
-    """Whatever a gripper holds is a load. Of the other objects, a hand may touch `touchable`."""
+def surroundings_of(
+    scene: SceneMap, touchable: Collection[Track] = (), floor: bool = True
+) -> Surroundings:
+    """Whatever a gripper holds is a load. Of the other objects, a hand may touch `touchable`.
+
+    The `floor` keeps an empty hand as high as what the table's noise could hide.
+    """
     eye, nothing = scene.view.base_from_camera[:3, 3].copy(), np.empty((3, 0), np.float32)
     seen, hidden, targets = [nothing], [nothing], [nothing]
     for track in scene.objects:
@@ -57,7 +62,7 @@ def surroundings_of(scene: SceneMap, touchable: Collection[Track] = ()) -> Surro
             hidden.append(sides if track.is_compact else _thinned(sides, scene.robot))
     guessed, own = np.hstack(hidden), np.hstack(targets)
     guessed = guessed.compress(scene.view.judge(guessed)[0] >= BEHIND_ROBOT, axis=1)
-    seen += [_off_robot(guessed, scene.robot), _noise_floor(scene, touchable)]
+    seen += [_off_robot(guessed, scene.robot), _noise_floor(scene, touchable) if floor else nothing]
     seen.append(scene.blind_spots.away_from([t for t in touchable if t.arm is None]))
     return Surroundings(np.hstack(seen).T.copy(), own.T.copy(), tuple(scene.loads))
 

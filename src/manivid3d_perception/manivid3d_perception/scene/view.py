@@ -61,11 +61,9 @@ _LEVEL = math.cos(math.radians(5))  # of the tilt up to which a plane may be the
 _OFF_TABLE = 0.03  # metres from the stated height, beyond which a plane is not that table
 _WIDEST_OUTLINE = 4  # pixels by which the robot's outline may be widened
 _MIN_NOISE = 0.0007  # metres; rounding and sampling leave so much
-_MIN_HEIGHT = 0.006  # metres over the support at which a thing begins, without noise
-_MIN_GUESSED = 0.015  # the same over a table that is not seen as a plane, but only stated
+_MIN_GUESSED = 0.015  # `Acuity.lowest` over a table that is only stated, and not seen as a plane
 _POSE_ERROR = 0.006  # metres by which one surface may move between two frames' poses
-_BLEND = 0.25  # the least weight of a new depth in its pixel's average
-_STEADY = 6.0  # frames after which an average gets no better
+_BLEND = 1.5  # the factor by which a new depth outweighs the others, once its average is full
 _NOISE_STEP = 0.0002  # metres to which the noise is measured
 _NOISE_STEPS = 300  # a larger error is another surface
 _NOISE_SAMPLES = 20  # pixels that a measure of the noise needs
@@ -83,6 +81,18 @@ class Reach(NamedTuple):
     radius: float
 
 
+class Acuity(NamedTuple):
+    """With more frames, a view shows lower things, but is slower to show a small motion."""
+
+    frames: int
+    """After which an average gets no better."""
+    lowest: float
+    """Metres over the support at which a thing begins, without noise."""
+
+
+QUICK = Acuity(6, 0.006)
+
+
 class _Levels(NamedTuple):
     single: float
     """Metres: the deviation of one frame's depths, at `distance`."""
@@ -94,6 +104,7 @@ class _Levels(NamedTuple):
     tolerance: float
     least: float
     """Metres over the support at which a thing begins, without noise."""
+    averaged: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +134,8 @@ class View:
     """Whether the camera is where it was in the view before."""
     is_new: bool
     """Whether the camera has jumped, or this is the first view."""
+    frames: int
+    """That its averages hold."""
 
     @property
     def focal(self) -> float:
@@ -137,6 +150,10 @@ class View:
     def noise_at(self, distance: float) -> float:
         return self.noise * max(distance / self.distance, (distance / self.distance) ** 2)
 
+    def support_at(self, place: Array) -> float:
+        """The height of the support under a (2 or 3,) place."""
+        return float(-(self.support[:2] @ place[:2] + self.support[3]) / self.support[2])
+
     def judge(self, xyz: Array) -> tuple[Array, Array]:
         """For (3, N) float32 places in the base frame: the (N,) verdicts, and the (N,) pixels."""
         return _judge(xyz, self.pixel_from_base, self.layers, self.shows, self.width)
@@ -148,7 +165,10 @@ class Viewer:
     `middle` is where the robot works, and `tolerance` how far it may be from its model, in metres.
     """
 
-    def __init__(self, middle: Array, reach: Reach, table: float, tolerance: float) -> None:
+    def __init__(
+        self, middle: Array, reach: Reach, table: float, tolerance: float, acuity: Acuity = QUICK
+    ) -> None:
+        self._averaged, self._lowest = float(acuity.frames), acuity.lowest
         self._middle, self._reach, self._table, self._tolerance = middle, reach, table, tolerance
         self._eye = self._aim = np.full(3, np.inf)
         self._distance, self._lens, self._frames = 1.0, np.zeros((3, 3)), 0.0
@@ -174,7 +194,7 @@ class Viewer:
         lens, sources = sample(frame, correction, self._distance / _PIXEL)
         if is_new or sources.size != self._averages.shape[1] or (lens != self._lens).any():
             self._averages, self._frames = np.zeros((2, sources.size), np.float32), 0.0
-        self._lens, self._frames = lens, min(self._frames + 1, _STEADY)
+        self._lens, self._frames = lens, min(self._frames + 1, self._averaged)
         width, focal = sources.shape[1], float(lens[0, 0])
         scale = fit.depth_scale * correction.depth_factor
         depth = _gather(columns(frame.frame)[2], sources.ravel(), scale)
@@ -186,7 +206,7 @@ class Viewer:
         slopes = support[:3] @ rays
         slopes[3] += support[3]
         levels = self._levels(
-            depth, drawn, slopes, _MIN_GUESSED if measured is None else _MIN_HEIGHT
+            depth, drawn, slopes, _MIN_GUESSED if measured is None else self._lowest
         )
         margin = max(self._tolerance, fit.uncertainty) * focal / self._distance
         outline = _widened(drawn, min(math.ceil(margin), _WIDEST_OUTLINE))
@@ -195,7 +215,7 @@ class Viewer:
         if colour is not None:
             points[3:] = colour.take(sources.take(things), axis=0).T
         noise = max(levels.single / math.sqrt(self._frames), levels.lasting)
-        camera = self._distance, shift < _STILL, is_new
+        camera = self._distance, shift < _STILL, is_new, int(self._frames)
         return View(width, lens, pose, layers, shows, things, points, support, noise, *camera)
 
     def _levels(self, depth: Array, robot: Array, slopes: Array, least: float) -> _Levels:
@@ -205,7 +225,8 @@ class Viewer:
         single = max(min(table or arm, _ROUGHER * arm or table), _MIN_NOISE)
         rougher = max(table / single, 1.0)
         lasting = min(max(lasting / rougher, _MIN_NOISE), single)
-        return _Levels(single, lasting, rougher, self._distance, self._tolerance, least)
+        fixed = self._distance, self._tolerance, least, self._averaged
+        return _Levels(single, lasting, rougher, *fixed)
 
     def _support(
         self, planes: Array, fit: Fit, depth: Array, width: int, lens: Array
@@ -321,6 +342,7 @@ def _average(
     per_metre, tolerance = np.float32(1 / levels.distance), np.float32(levels.tolerance)
     across, eye, rougher = np.float32(slopes[0]), np.float32(slopes[3]), np.float32(levels.rougher)
     zero, one, least = np.float32(0), np.float32(1), np.float32(levels.least)
+    averaged, blend = np.float32(levels.averaged), np.float32(_BLEND / levels.averaged)
     height, width = robot.shape
     for v in range(height):
         level, start = np.float32(slopes[1] * v + slopes[2]), np.uint64(v * width)
@@ -331,8 +353,8 @@ def _average(
             ahead, error = arm - tolerance - z, single * growth
             hidden = (arm < _FAR) & ((z == 0) | (ahead < _LIKELY * error))
             same = abs(z - mean) < _SAME * rougher * error
-            count = min(frames + one, np.float32(_STEADY)) if same else one
-            z = mean + (z - mean) * max(one / count, np.float32(_BLEND)) if z > 0 else zero
+            count = min(frames + one, averaged) if same else one
+            z = mean + (z - mean) * max(one / count, blend) if z > 0 else zero
             averages[0, i] = z if z > 0 else mean
             averages[1, i] = zero if hidden else count if z > 0 else max(frames - one, zero)
             noise = max(single / np.sqrt(count), lasting) * growth

@@ -1,6 +1,7 @@
 """What every policy node does, whatever it sees: goals in, and `joint_command` out."""
 
 from collections.abc import Sequence
+from typing import Any, Protocol
 
 from pydantic import Field
 from rclpy.node import Node
@@ -17,7 +18,21 @@ from manivid3d_policy.bundle import AnyBundle
 from manivid3d_policy.nodes.autostart import Autostart
 from manivid3d_policy.nodes.goals import Goals
 from manivid3d_policy.nodes.runs import Runs
-from manivid3d_policy.runner import BaseRunner
+from manivid3d_policy.pick.bundle import PickBundle
+
+
+class Running(Protocol):
+    """See `BaseRunner`."""
+
+    @property
+    def done(self) -> bool: ...
+
+    @property
+    def holding(self) -> str: ...
+
+    def restart(self) -> None: ...
+
+    def targets(self, stamp: float, scene: Any, joints: Array) -> Array | None: ...
 
 
 class PolicyNodeSettings(Settings):
@@ -39,8 +54,8 @@ class ActingNode(Node):
 
     def _serve(
         self,
-        bundle: AnyBundle,
-        runner: BaseRunner,
+        bundle: AnyBundle | PickBundle,
+        runner: Running,
         autostart: bool,
         frames: str,
         pick: Sequence[float] = (),
@@ -67,7 +82,9 @@ class ActingNode(Node):
                 "this policy does not tell objects apart, so it takes no pick or place"
             )
 
-    def _on_start(self, pick: Sequence[float], place: Sequence[float]) -> None:
+    def _on_start(self, pick: Sequence[float], place: Sequence[float], clear: bool) -> None:
+        if clear:
+            raise InputError("only the pick policy clears a table; give bringup task:=pick")
         self._choose(pick, place)
         self._runner.restart()
         self._starting = True

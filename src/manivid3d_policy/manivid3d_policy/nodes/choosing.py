@@ -10,21 +10,30 @@ from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
 from manivid3d_core.ros import qos
 from manivid3d_perception.io.aligned import named
-from manivid3d_perception.scene.goal import ROLES, pointers, roles_for
-from manivid3d_perception.scene.workspace import WorkspaceSettings
+from manivid3d_perception.scene.goal import ROLES
 from manivid3d_policy.nodes.clicks import Clicks
 
 
 class Choosing:
-    """A run that names no object takes what was clicked, which `align` has followed since."""
+    """A run that names no object takes what was clicked, which `align` has followed since.
+
+    Clicks name so many `roles` in turn. `check` raises `InputError` at a pick and a place that the
+    policy cannot take.
+    """
 
     def __init__(
-        self, node: Node, settings: WorkspaceSettings, base: str, running: Callable[[], bool]
+        self,
+        node: Node,
+        roles: int,
+        check: Callable[..., object],
+        base: str,
+        running: Callable[[], bool],
     ) -> None:
-        self._settings, self._running, self._log = settings, running, node.get_logger()
+        self._roles, self._check, self._running = roles, check, running
+        self._log = node.get_logger()
         self._out = node.create_publisher(Choice, "choice", qos.NEWEST_RELIABLE)
         self._clicks = Clicks(node, base, self._on_click)
-        self._choice = Choice()
+        self.choice = Choice()
         self._clicked: list[list[float]] = []  # since the latest run began
         self._click_fault = ""
         self.keeps = False
@@ -44,23 +53,23 @@ class Choosing:
 
     def is_answered_by(self, frame: AlignedCloud) -> bool:
         """Whether a frame was made for the present choice. If not, that is sent again."""
-        if frame.choice.id == self._choice.id:
+        if frame.choice.id == self.choice.id:
             return True
         if self._running() or self.keeps:
-            self._out.publish(self._choice)
+            self._out.publish(self.choice)
         # A frame with no id was made for no run at all, perhaps by another program than `align`.
-        return not (frame.choice.id or self._choice.pick or self._choice.place)
+        return not (frame.choice.id or self.choice.pick or self.choice.place)
 
     def _ask(self, pick: Sequence[float], place: Sequence[float] = ()) -> None:
-        pointers(self._settings, *named(pick, place))
-        self._choice = Choice(id=uuid.uuid4().hex, pick=list(pick), place=list(place))
-        self._out.publish(self._choice)
+        self._check(*named(pick, place))
+        self.choice = Choice(id=uuid.uuid4().hex, pick=list(pick), place=list(place))
+        self._out.publish(self.choice)
 
     def _on_click(self, point: Array | str) -> None:
         if self._running():
             self._log.warning("ignored a click, since a task is running")
             return
-        earlier = self._clicked if len(self._clicked) < len(roles_for(self._settings)) else []
+        earlier = self._clicked if len(self._clicked) < self._roles else []
         try:
             if isinstance(point, str):
                 raise InputError(point)

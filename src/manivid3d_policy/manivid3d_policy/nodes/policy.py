@@ -1,6 +1,7 @@
 """The policy node: `aligned` in; `joint_command` out, with the frame's capture stamp."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -15,7 +16,7 @@ from manivid3d_core.ros.parameters import declare
 from manivid3d_perception.io.aligned import named, scene_of
 from manivid3d_perception.io.joints import plausible
 from manivid3d_perception.scene import Scene
-from manivid3d_perception.scene.goal import pointers
+from manivid3d_perception.scene.goal import pointers, roles_for
 from manivid3d_policy.agent import agent_for, open_bundle
 from manivid3d_policy.nodes.acting import ActingNode, PolicyNodeSettings
 from manivid3d_policy.nodes.choosing import Choosing
@@ -54,7 +55,9 @@ class PolicyNode(ActingNode):
             place,
         )
         base = self._robot.links[0].name
-        self._choosing = Choosing(self, align, base, lambda: self._runs.running)
+        self._choosing = Choosing(
+            self, len(roles_for(align)), partial(pointers, align), base, lambda: self._runs.running
+        )
         Inbox(self, self._health).subscribe(AlignedCloud, "aligned", self._on_frame)
         self.get_logger().info("ready")
 

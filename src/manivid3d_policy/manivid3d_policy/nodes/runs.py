@@ -21,14 +21,14 @@ _WAITS = "The arm waits for a person: put that right, stand clear, and give `man
 class Runs:
     """A run that holds for `max_hold` seconds has failed.
 
-    `on_start` gets each run's `pick` and `place` as it begins, and may refuse it by `InputError`.
+    `on_start` gets each run's `pick`, `place` and `clear`, and may refuse it by `InputError`.
     """
 
     def __init__(
         self,
         node: Node,
         health: Health,
-        on_start: Callable[[Sequence[float], Sequence[float]], None],
+        on_start: Callable[[Sequence[float], Sequence[float], bool], None],
         max_hold: float,
     ) -> None:
         self.progress = RunTask.Feedback()
@@ -55,13 +55,14 @@ class Runs:
         pick: Sequence[float],
         place: Sequence[float],
         endless: Callable[[], bool] = lambda: False,
+        clear: bool = False,
     ) -> None:
         """`on_end` gets whether the run succeeded, and why. While `endless`, no hold ends it."""
         self.progress = RunTask.Feedback()
         self._on_end, self._endless = on_end, endless
         self._seen = self._acted = self.now()
         try:
-            self._on_start(pick, place)
+            self._on_start(pick, place, clear)
         except InputError as error:
             self.end(str(error), succeeded=False)
             return

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from manivid3d_core.arrays import Array
@@ -14,8 +15,12 @@ from manivid3d_perception.scene.goal import Pointer
 from manivid3d_perception.scene.scene_map import SceneMap
 from manivid3d_perception.scene.tracks import Track
 from manivid3d_policy.pick.model import GraspModel
-from manivid3d_policy.pick.planning import NoPlanError, Pick, PickPlanner
-from manivid3d_policy.pick.pointing import object_at, place_at
+from manivid3d_policy.pick.moves import Moves, NoPlanError, Room, finished
+from manivid3d_policy.pick.pipeline import around
+from manivid3d_policy.pick.placing import set_down
+from manivid3d_policy.pick.planning import Pick, PickPlanner, seen_beside
+from manivid3d_policy.pick.pointing import Spot
+from manivid3d_policy.pick.whole import make_whole
 
 
 class Outcome(NamedTuple):
@@ -23,29 +28,48 @@ class Outcome(NamedTuple):
     track: Track | None
     """The object that was pointed at, if there is one."""
     pick: Pick | None
+    carry: Array
+    """(N, joints) from the grasp into the air, or to where the fingers may open. They are shut."""
     reason: str
     """Why there is no `pick`; empty if there is one."""
 
 
 class FramePicker:
-    """`at` and `to` are pixels or points. `table` is the height of its top in the base frame."""
+    """`at` and `to` are pixels or points."""
 
     def __init__(
-        self, robot: Robot, model: GraspModel, table: float, at: ArrayLike, to: ArrayLike | None
+        self,
+        robot: Robot,
+        model: GraspModel,
+        limits: GuardSettings,
+        at: ArrayLike,
+        to: ArrayLike | None,
     ) -> None:
         self._at, self._to = Pointer.of("pick", at), None if to is None else Pointer.of("place", to)
-        self._robot, self._table = robot, table
-        self._planner = PickPlanner(robot, model, GuardSettings(table=table))
+        self._robot, self._model, self._moves = robot, model, Moves(robot, limits)
 
     def plan(
         self, seen: Preprocessed, alignment: Alignment, joints: Array, seed: int = 0
     ) -> Outcome:
-        scene, frame, track = SceneMap(self._robot, self._table), seen.segmented, None
-        surface = body_of(self._robot).at(joints)
+        moves, track = self._moves, None
+        scene, surface = SceneMap(self._robot, moves.limits.table), body_of(self._robot).at(joints)
         scene.update(seen, surface, joints, alignment.fit, alignment.correction)
+        at, to = Spot(self._at), Spot(self._to) if self._to else None
+        for spot in filter(None, (at, to)):
+            spot.watch(seen.segmented, alignment, scene)
         try:
-            track = object_at(self._at, scene, frame, alignment)
-            place = place_at(self._to, track, scene, frame, alignment) if self._to else None
-            return Outcome(scene, track, self._planner.plan(scene, track, joints, place, seed), "")
+            make_whole(scene, track := at.track(scene))
+            place = to.place(scene, seen_beside(scene, track)) if to else None
+            room = Room(moves, around(scene, track), joints)
+            pick = finished(
+                PickPlanner(moves, self._model, seed).plan(scene, track, room, joints, place)
+            )
+            carry, laden = pick.lift, room.carrying(pick.load.whole, pick.lift[0])
+            if place:
+                down = finished(set_down(moves, pick.load, carry[-1], place, laden))
+                carry = np.vstack(
+                    [carry, finished(moves.way(carry[-1], down[0], laden))[1:], down[1:]]
+                )
         except NoPlanError as fault:
-            return Outcome(scene, track, None, str(fault))
+            return Outcome(scene, track, None, np.empty((0, len(joints))), str(fault))
+        return Outcome(scene, track, pick, moves.jaws.opened(carry, 0.0), "")

@@ -12,10 +12,16 @@ from manivid3d_core.arrays import Array
 from manivid3d_core.compute import finite_kernel
 from manivid3d_core.kernels.allocation import zeros
 from manivid3d_core.kernels.signatures import Matrices, Matrix
-from manivid3d_core.transforms import compose
+from manivid3d_core.transforms import compose, from_xyz_rpy
+from manivid3d_perception.scene.view import View
 from manivid3d_policy.pick.gripper import PALM, Gripper
 
-_MOST_POINTS = 512  # of an object that are looked at
+_MOST_POINTS = 640  # of an object that are looked at, and of its neighbours
+_NEIGHBOURING = 0.04  # metres around an object's box in which other things' points are kept
+_TOO_WIDE = 0.004  # metres by which an object may seem wider than it is, without noise
+_NUDGE = 0.004, 0.003, 0.004, 0.12, 0.005  # along x, y and z, about z, and of the opening
+_COLUMN = 0.008  # metres across the columns of which an object is taken to consist
+_NARROWEST = 0.015  # metres of opening
 _UPRIGHT = 0.45  # the share of the grasps that come straight down
 _LEVEL = 0.7  # the share of the others whose fingers close about level
 _SHALLOWEST = 0.006  # metres by which fingertips pass the point that they are aimed at
@@ -30,6 +36,8 @@ class Target(NamedTuple):
 
     points: Array
     """(N, 3) metres, in random order."""
+    others: Array
+    """(M, 3): those of the things beside it, likewise."""
     eye: Array
     """(3,): the camera's place."""
     table: float
@@ -38,10 +46,14 @@ class Target(NamedTuple):
     """Metres: the deviation of the camera's depths there."""
 
     @classmethod
-    def of(
-        cls, points: Array, eye: Array, table: float, noise: float, rng: np.random.Generator
-    ) -> "Target":
-        return cls(rng.permutation(points)[:_MOST_POINTS].astype(np.float64), eye, table, noise)
+    def of(cls, points: Array, others: Array, view: View, rng: np.random.Generator) -> "Target":
+        """From all of an object's points, and all of the other things'."""
+        low, high = points.min(0) - _NEIGHBOURING, points.max(0) + _NEIGHBOURING
+        both = points, others[((low < others) & (others < high)).all(1)]
+        own, near = (rng.permutation(each)[:_MOST_POINTS].astype(np.float64) for each in both)
+        eye, middle = view.base_from_camera[:3, 3], (low + high) / 2
+        noise = view.noise_at(float(np.linalg.norm(eye - middle)))
+        return cls(own, near, eye, view.support_at(middle), noise)
 
 
 class Grasps(NamedTuple):
@@ -50,8 +62,18 @@ class Grasps(NamedTuple):
     openings: Array
     """(N,) metres between the fingertips as they come."""
 
-    def take(self, indices: Array) -> "Grasps":
+    def take(self, indices: Array | slice) -> "Grasps":
         return Grasps(self.poses[indices], self.openings[indices])
+
+    def joined(self, more: "Grasps") -> "Grasps":
+        return Grasps(*map(np.concatenate, zip(self, more, strict=True)))
+
+
+def weight_of(target: Target) -> Array:
+    """(2,): over its centre of mass, if it is solid from its top down to the table."""
+    points = target.points[np.argsort(-target.points[:, 2])]
+    tops = points[np.unique((points[:, :2] // _COLUMN) @ (1, 1e4), return_index=True)[1]]
+    return np.asarray(np.average(tops[:, :2], 0, np.maximum(tops[:, 2] - target.table, 1e-3)))
 
 
 def propose(
@@ -67,19 +89,38 @@ def propose(
     origins[:, 2] = np.maximum(origins[:, 2], lowest)
     poses = compose(turns, origins)
     size = gripper.depth, gripper.width, gripper.thickness
-    low, high, left, right = _spans(target.points, poses, *size).T
+    low, high, left, right = _spans(np.vstack([target.points, target.others]), poses, *size).T
     # The fingers may stand anywhere from just beside the points to just short of other points.
-    narrowest = high - low + 2 * _SLACK
+    fits = (low < high) & (high - low < gripper.opening + _TOO_WIDE + target.noise)
+    narrowest = np.minimum(high - low + 2 * _SLACK, gripper.opening)
     widest = np.minimum(right - left - 2 * (gripper.thickness + _SLACK), gripper.opening)
-    openings = narrowest + (widest - narrowest) * np.sqrt(rng.random(count))
+    openings = narrowest + (widest - narrowest) * np.minimum(1.5 * rng.random(count), 1)
     inner, outer = openings / 2 - _SLACK, openings / 2 + gripper.thickness + _SLACK
     first, last = np.maximum(high - inner, left + outer), np.minimum(low + inner, right - outer)
     poses[:, :3, 3] += turns[..., 1] * (first + (last - first) * rng.beta(3, 3, count))[:, None]
-    fingers = np.abs(turns[:, 2, 0]) * corner[0]
-    fingers += np.abs(turns[:, 2, 1]) * (openings / 2 + gripper.thickness)
-    palm = np.abs(turns[:, 2, :2]) @ (PALM, corner[1]) + turns[:, 2, 2] * gripper.depth
-    is_clear = poses[:, 2, 3] - np.maximum(fingers, palm) >= target.table + clearance - 1e-9
-    return Grasps(poses, openings).take((low < high) & (narrowest <= widest) & is_clear)
+    grasps = Grasps(poses, openings)
+    is_clear = _lowest(grasps, gripper) >= target.table + clearance - 1e-9
+    return grasps.take(fits & (narrowest <= widest) & is_clear)
+
+
+def nudged(
+    grasps: Grasps, gripper: Gripper, floor: float, scale: float, rng: np.random.Generator
+) -> Grasps:
+    """Each a little changed at random, and over the height `floor`. It comes the same way."""
+    changes = rng.normal(0, scale, (len(grasps.openings), len(_NUDGE))) * _NUDGE
+    poses = grasps.poses @ from_xyz_rpy(changes[:, :3], changes[:, 3:4] * (0, 0, 1))
+    moved = Grasps(poses, (grasps.openings + changes[:, 4]).clip(_NARROWEST, gripper.opening))
+    poses[:, 2, 3] += np.maximum(floor - _lowest(moved, gripper), 0)
+    return moved
+
+
+def _lowest(grasps: Grasps, gripper: Gripper) -> Array:
+    """(N,): the height of each hand's lowest corner."""
+    up = grasps.poses[:, 2]
+    x, y = np.abs(up[:, :2]).T
+    fingers = x * gripper.width / 2 + y * (grasps.openings / 2 + gripper.thickness)
+    palm = x * PALM + y * (gripper.opening / 2 + gripper.thickness) + up[:, 2] * gripper.depth
+    return np.asarray(up[:, 3] - np.maximum(fingers, palm))
 
 
 def _turns(anchors: Array, rng: np.random.Generator) -> Array:

@@ -18,6 +18,8 @@ from manivid3d_description.surface import body_of, scan
 
 _SPACING = 0.002  # metres between the points on which a hand is measured
 _TIP = 0.015  # metres at the end of a finger that count as its tip
+_COARSE = 0.015  # metres between the points of its body
+_FINGERS = 0.07  # metres from its tips beyond which all counts as that body
 _OPENINGS = np.linspace(-1, 1, 9)  # at which it is measured
 
 
@@ -71,16 +73,28 @@ class Jaws:
         opening = min(self._gaps[-1], robot.arms[0].max_opening)
         palm = hand[(np.abs(hand[:, :2]) < (width, opening / 4)).all(1), 2]
         depth = -palm.max(initial=-LARGEST.depth)
+        _, firsts = np.unique((hand // _COARSE).astype(int), axis=0, return_index=True)
+        self.body = hand[firsts][hand[firsts, 2] < -min(depth, _FINGERS)]
+        """(N, 3) points on the open hand in a grasp's frame, but for its fingers."""
         self.gripper = Gripper(*map(float, (opening, depth, width, thickness)))
 
-    def tool_from_grasp(self, gap: float) -> Array:
-        """(4, 4), with the fingertips so many metres apart."""
-        centre = np.interp(gap, self._gaps, self._centres)
-        return compose(self._turn, self._turn @ (self._across, centre, self._reach))
+    def tool_from_grasp(self, gap: Array | float) -> Array:
+        """(..., 4, 4), with the fingertips (...) metres apart."""
+        middle = np.broadcast_arrays(
+            self._across, np.interp(gap, self._gaps, self._centres), self._reach
+        )
+        return compose(self._turn, np.stack(middle, -1) @ self._turn.T)
 
-    def opened(self, joints: Array, gap: float) -> Array:
-        """(..., joints) with the fingertips so many metres apart."""
-        return self._grips.opened(joints, np.interp([gap], self._gaps, _OPENINGS))
+    def opened(self, joints: Array, gap: Array | float) -> Array:
+        """(..., joints) with the fingertips (...) metres apart. At 0, they are fully shut."""
+        openings = np.where(np.equal(gap, 0), -1, np.interp(gap, self._gaps, _OPENINGS))
+        return self._grips.opened(joints, openings[..., None])
+
+    def gap(self, joints: Array) -> float:
+        """Metres by which the fingertips are farther apart than when they are shut."""
+        return float(
+            np.interp(self._grips.openings(joints)[0], _OPENINGS, self._gaps - self._gaps[0])
+        )
 
 
 @cache

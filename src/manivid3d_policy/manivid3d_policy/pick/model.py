@@ -3,8 +3,7 @@
 The network sees the object from the grasp's own frame, so it knows no viewpoint and no arm.
 """
 
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,19 +11,19 @@ from torch import Tensor, nn
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.compute import finite_kernel
-from manivid3d_core.kernels.allocation import empty
+from manivid3d_core.kernels.allocation import empty, zeros
 from manivid3d_core.kernels.signatures import Matrices, Matrix, Vector
-from manivid3d_core.storage import Format
-from manivid3d_core.weights import load_weights, weights_of
 from manivid3d_policy.pick.grasps import Grasps, Target
 from manivid3d_policy.pick.gripper import LARGEST, SMALLEST, Gripper
 
-GRASP_MODEL = Format("grasp-model")
-FILE_NAME = "grasps.safetensors"
-
-_NEAR, _FAR = 48, 16  # points from around the fingers, and from all of the object
+_NEAR, _BESIDE, _FAR = 32, 8, 16  # points: from around the fingers, of other things, and of all
 _AROUND = 0.025  # metres from the space between the fingers within which a point is near
 _UNIT = 0.03  # metres in one unit of the network's input
+_ACROSS, _ALONG = 5, 8  # cells of a finger's face, along x and along z
+_CELL = 0.008  # metres along each side of one
+_PAST = 0.006  # metres behind a finger's face within which a point is still in its way
+_CLOSE = 0.015  # metres of a gap at which it matters less and less
+_NO_GAP = 1.5  # what a cell holds that faces no point
 _VECTORS, _NUMBERS = 3, 8
 
 
@@ -32,7 +31,12 @@ class Sights(NamedTuple):
     """The network's input for N grasps, as float32. Lengths are in `_UNIT`s."""
 
     points: Array
-    """(N, 64, 3) in the grasp's frame."""
+    """(N, 56, 3) in the grasp's frame. Zeros stand in for other things' where none is near."""
+    gaps: Array
+    """(N, 2, 5, 8): from each cell of each finger's face to the first point that it would meet.
+
+    So few `points` miss the very edges, which decide whether a wide thing fits.
+    """
     vectors: Array
     """(N, 3, 3) in that frame: up, the way to the camera, and the middle of the object."""
     numbers: Array
@@ -40,9 +44,10 @@ class Sights(NamedTuple):
 
     @classmethod
     def of(cls, target: Target, gripper: Gripper, grasps: Grasps) -> "Sights":
-        poses, points = grasps.poses, target.points
+        poses, points = np.ascontiguousarray(grasps.poses), target.points
         _, depth, width, thickness = np.clip(gripper, SMALLEST, LARGEST).tolist()
-        near = _neighbourhoods(points, poses, grasps.openings, depth)
+        both = np.vstack([points, target.others])
+        near = _neighbourhoods(both, len(points), poses, grasps.openings, depth, thickness)
         low, high = np.percentile(points, (2, 98), axis=0)
         middle, origins = (low + high) / 2, poses[:, :3, 3]
         ray = (target.eye - middle) / np.linalg.norm(target.eye - middle)
@@ -51,65 +56,81 @@ class Sights(NamedTuple):
         sizes = depth, 3 * width, 3 * thickness, (high[2] - target.table) / 2, across / 2
         own = grasps.openings, (origins[:, 2] - target.table) / 2
         numbers = np.column_stack(np.broadcast_arrays(*own, *sizes, 5 * target.noise)) / _UNIT
-        return cls(near, (vectors @ poses[:, :3, :3]).astype("f4"), numbers.astype("f4"))
+        return cls(*near, (vectors @ poses[:, :3, :3]).astype("f4"), numbers.astype("f4"))
 
 
 class GraspModel(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.points = nn.Sequential(nn.Linear(4, 32), nn.ReLU(), nn.Linear(32, 64), nn.ReLU())
-        inputs = 3 * 64 + 3 * _VECTORS + _NUMBERS
+        self.points = nn.Sequential(nn.Linear(4, 32), nn.ReLU(), nn.Linear(32, 48), nn.ReLU())
+        inputs = 4 * 48 + 2 * _ACROSS * _ALONG + 3 * _VECTORS + _NUMBERS
         self.head = nn.Sequential(
-            nn.Linear(inputs, 192), nn.ReLU(), nn.Linear(192, 128), nn.ReLU(), nn.Linear(128, 1)
+            nn.Linear(inputs, 256), nn.ReLU(), nn.Linear(256, 128), nn.ReLU(), nn.Linear(128, 1)
         )
 
-    def forward(self, points: Tensor, vectors: Tensor, numbers: Tensor) -> Tensor:
+    def forward(self, points: Tensor, gaps: Tensor, vectors: Tensor, numbers: Tensor) -> Tensor:
         """(N,) logits, from `Sights` as tensors."""
         to_finger = points[..., 1:2].abs() - numbers[:, None, :1] / 2
         features = self.points(torch.cat([points, 2 * to_finger], -1))
-        near, far = features[:, :_NEAR], features[:, _NEAR:]
-        pooled = near.max(1).values, near.mean(1), far.mean(1)
-        logits: Tensor = self.head(torch.cat([*pooled, vectors.flatten(1), numbers], 1))
+        near, beside, far = features.split([_NEAR, _BESIDE, _FAR], 1)
+        pooled = near.max(1).values, near.mean(1), beside.mean(1), far.mean(1)
+        inputs = torch.cat([*pooled, gaps.flatten(1) - 1, vectors.flatten(1), numbers], 1)
+        logits: Tensor = self.head(inputs)
         return logits[:, 0]
 
-    def chances(self, sights: Sights) -> Array:
+    def chances(self, target: Target, gripper: Gripper, grasps: Grasps) -> Array:
         """(N,), from 0 to 1."""
         with torch.inference_mode():
-            return np.asarray(self(*map(torch.from_numpy, sights)).sigmoid())
-
-    def save(self, folder: Path, provenance: dict[str, Any]) -> None:
-        GRASP_MODEL.write_tensors(folder / FILE_NAME, weights_of(self), {"provenance": provenance})
-
-    @classmethod
-    def load(cls, folder: Path | None = None) -> "GraspModel":
-        """From a folder that `train pick` wrote, or else the shipped one."""
-        model, path = cls(), (folder or Path(__file__).parent) / FILE_NAME
-        load_weights(model, GRASP_MODEL.read_tensors(path)[0], path)
-        return model
+            sights = map(torch.from_numpy, Sights.of(target, gripper, grasps))
+            return np.asarray(self(*sights).sigmoid())
 
 
 @finite_kernel
-def _neighbourhoods(points: Matrix, poses: Matrices, openings: Vector, depth: float) -> Array:
-    """`Sights.points`. Where too few are near, they repeat."""
-    seen = empty((len(poses), _NEAR + _FAR, 3), np.float32)
-    local = empty(3, np.float64)
+def _neighbourhoods(
+    points: Matrix, own: int, poses: Matrices, openings: Vector, depth: float, thickness: float
+) -> tuple[Array, Array]:
+    """`Sights.points` and `gaps`. The first `own` points are the object's. Too few repeat."""
+    seen = zeros((len(poses), _NEAR + _BESIDE + _FAR, 3), np.float32)
+    gaps = empty((len(poses), 2, _ACROSS, _ALONG), np.float32)
+    flat, counts = gaps.reshape(-1), zeros(2, np.int64)
+    for k in range(len(flat)):
+        flat[k] = _NO_GAP
     for n in range(len(poses)):
-        pose, count = poses[n], 0
-        for i in range(max(len(points), _FAR)):
-            at = i % len(points)
+        pose, half = poses[n], openings[n] / 2
+        counts[0] = counts[1] = 0
+        for i in range(len(points) + _FAR):
+            at = i if i < len(points) else (i - len(points)) % own
+            a = points[at, 0] - pose[0, 3]
+            b = points[at, 1] - pose[1, 3]
+            c = points[at, 2] - pose[2, 3]
+            x = a * pose[0, 0] + b * pose[1, 0] + c * pose[2, 0]
+            y = a * pose[0, 1] + b * pose[1, 1] + c * pose[2, 1]
+            z = a * pose[0, 2] + b * pose[1, 2] + c * pose[2, 2]
+            slot = _NEAR + _BESIDE + i - len(points)
+            if i < len(points):
+                if (
+                    abs(x) > _AROUND
+                    or abs(y) > half + _AROUND
+                    or not -depth - _AROUND < z < _AROUND
+                ):
+                    continue
+                across, along = x / _CELL + _ACROSS / 2, 1 - z / _CELL
+                if (
+                    0 <= across < _ACROSS
+                    and 0 <= along < _ALONG
+                    and abs(y) < half + thickness + _PAST
+                ):
+                    for side in range(2):
+                        gap = half - (2 * side - 1) * y
+                        cell = n, side, int(across), int(along)
+                        gaps[cell] = min(gaps[cell], gap / (abs(gap) + _CLOSE))
+                other = int(i >= own)
+                if counts[other] == (_BESIDE if other else _NEAR):
+                    continue
+                slot = _NEAR * other + counts[other]
+                counts[other] += 1
+            seen[n, slot, 0], seen[n, slot, 1], seen[n, slot, 2] = x / _UNIT, y / _UNIT, z / _UNIT
+        for i in range(counts[0], _NEAR):
             for axis in range(3):
-                local[axis] = 0.0
-                for k in range(3):
-                    local[axis] += (points[at, k] - pose[k, 3]) * pose[k, axis]
-            is_near = abs(local[0]) < _AROUND and abs(local[1]) < openings[n] / 2 + _AROUND
-            is_near = is_near and -depth - _AROUND < local[2] < _AROUND and count < _NEAR
-            for axis in range(3):
-                if i < _FAR:
-                    seen[n, _NEAR + i, axis] = local[axis] / _UNIT
-                if is_near:
-                    seen[n, count, axis] = local[axis] / _UNIT
-            count += is_near
-        for i in range(count, _NEAR):
-            for axis in range(3):
-                seen[n, i, axis] = seen[n, i % count if count else _NEAR, axis]
-    return seen
+                seen[n, i, axis] = seen[n, i % counts[0] if counts[0] else _NEAR + _BESIDE, axis]
+    return seen, gaps

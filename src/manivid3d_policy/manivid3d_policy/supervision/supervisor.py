@@ -7,7 +7,7 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_motion.actions import ToolAction, ToolControl, ToolState, resting_action
-from manivid3d_perception.io.camera_health import FROZEN, Repeats
+from manivid3d_perception.io.camera_health import REPEATED, Repeats
 from manivid3d_perception.scene.objects import ObjectKind
 from manivid3d_policy.supervision.finish import SQUEEZE, Finish, FinishMonitor
 
@@ -55,9 +55,7 @@ class Supervisor:
 
     def frozen(self, sample: Array, joints: Array) -> str:
         """The fault, if this sample of a frame repeats an earlier one although it should not."""
-        if self._repeats.is_frozen(sample, joints, self._moving):
-            return f"{FROZEN}: it repeats a frame exactly, though the arm was told to move"
-        return ""
+        return REPEATED if self._repeats.is_frozen(sample, joints, self._moving) else ""
 
     def previous(self, tool: Array) -> Array:
         """The latest tool action or, before the first, the one that keeps the arm as it is."""

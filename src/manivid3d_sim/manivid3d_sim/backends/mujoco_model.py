@@ -29,6 +29,9 @@ GEOMS = {
 }
 _JOINTS = {"revolute": mujoco.mjtJoint.mjJNT_HINGE, "prismatic": mujoco.mjtJoint.mjJNT_SLIDE}
 _STIFF = (2 * TIMESTEP, 1.0)  # the hardest constraint that is stable at this time step
+# MuJoCo's contacts give more the lighter a body is. Fingers would sink between a light mesh's
+# pieces, and stick there.
+_RIGID = (0.995, 0.9995)
 _MEMORY = 1 << 18  # bytes for the contacts of each further object
 _HIDDEN_GROUP = 3  # the first group of geoms that MuJoCo does not draw
 
@@ -66,6 +69,8 @@ def build_spec(
         if any(shape.mesh for shape in link.collisions):
             raise InputError(f"{link.name} must collide as primitives; meshes are only for cameras")
     _add_robot(spec, robot, visuals)
+    if any(prop.pieces for prop in props):
+        _damp_fingers(spec, robot)
     own = len(props) - extras.added
     for prop in props[:own]:
         _add_prop(spec, robot, prop)
@@ -169,11 +174,21 @@ def _add_joint(spec: mujoco.MjSpec, body: Any, joint: Joint) -> None:
     servo.forcerange = (-drive.effort, drive.effort)
 
 
+def _damp_fingers(spec: mujoco.MjSpec, robot: Robot) -> None:
+    """Hold fingers to twice their rated speed at full force.
+
+    A mesh's contacts come and go. A finger that lost its own for one step would leap into the mesh.
+    """
+    for grip in (grip for arm in robot.arms for grip in arm.grip):
+        drive = robot.drives[grip.joint]
+        spec.joint(grip.joint).damping[0] = drive.effort / (2 * drive.speed)
+
+
 def _add_prop(spec: mujoco.MjSpec, robot: Robot, prop: Prop) -> None:
     body = spec.worldbody.add_body(name=prop.name)
     body.add_freejoint(name=prop.name)
     if prop.pieces:
-        _add_pieces(spec, body, prop)
+        add_pieces(spec, body, prop)
     else:
         add_solid(body, prop.shapes, prop.mass, prop.friction)
     if part := prop.part:
@@ -201,7 +216,7 @@ def _sense_contact(spec: mujoco.MjSpec, first: str, second: str) -> None:
     )
 
 
-def _add_pieces(spec: mujoco.MjSpec, body: Any, prop: Prop) -> None:
+def add_pieces(spec: mujoco.MjSpec, body: Any, prop: Prop) -> None:
     """The geoms have the prop's own size, and the model holds their meshes at every size."""
     volumes = np.array([ConvexHull(vertices(piece)).volume for piece in prop.pieces])
     for index, piece in enumerate(prop.pieces):
@@ -209,7 +224,8 @@ def _add_pieces(spec: mujoco.MjSpec, body: Any, prop: Prop) -> None:
             name = piece_name(prop, index, size)
             spec.add_mesh(name=name, uservert=factor * vertices(piece).ravel())
         options = {"mass": prop.mass * volumes[index] / volumes.sum(), "meshname": name}
-        body.add_geom(type=mujoco.mjtGeom.mjGEOM_MESH, friction=(prop.friction, 0, 0), **options)
+        geom = body.add_geom(type=mujoco.mjtGeom.mjGEOM_MESH, **options)
+        geom.friction, geom.solimp[:2] = (prop.friction, 0, 0), _RIGID
 
 
 def _add_extras(
@@ -257,6 +273,7 @@ def _list_pairs(spec: mujoco.MjSpec, apart: Sequence[set[str]]) -> None:
                 spec.add_pair(geomname1=a.name, geomname2=b.name),
                 max(a.friction[0], b.friction[0]),
             )
-            pair.friction[:2], pair.solref, pair.solimp = grip, a.solref, a.solimp
+            pair.friction[:2], pair.solref = grip, a.solref
+            pair.solimp = np.maximum(a.solimp, b.solimp)
     for geom in geoms:
         geom.contype = geom.conaffinity = 0

@@ -15,7 +15,7 @@ from std_msgs.msg import Header
 from std_srvs.srv import SetBool
 from visualization_msgs.msg import MarkerArray
 
-from manivid3d_core.bundles import Manifest, shipped
+from manivid3d_core.bundles import PICK, Manifest, shipped
 from manivid3d_core.compute import keep_freed_memory
 from manivid3d_core.errors import ManividError
 from manivid3d_core.messages import wire
@@ -32,12 +32,14 @@ from manivid3d_description.layout import Layout
 from manivid3d_description.stored import bundle_robot
 from manivid3d_motion.actions import ControlSettings
 from manivid3d_perception.pose.aligner import AlignSettings
-from manivid3d_perception.scene.goal import roles_for
+from manivid3d_perception.scene.goal import ROLES, roles_for
 from manivid3d_sim.backends.base import TICK
 from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
+from manivid3d_sim.grasping.episodes import PickTask, Stock, give_order
 from manivid3d_sim.intruder import put_box
 from manivid3d_sim.nodes.clicker import Clicker
 from manivid3d_sim.nodes.markers import solids_to_markers
+from manivid3d_sim.scenes import scene_parts
 from manivid3d_sim.sensors.colour import ColourCamera
 from manivid3d_sim.sensors.depth import MAX_SIDE, DepthSensor
 from manivid3d_sim.sensors.pointing import goal_for
@@ -109,21 +111,13 @@ class SimNode(Node):
         task, control, roles = _trained_task(*declare_choice(self))
         self._settings = settings = declare(self, SimSettings())
         keep_freed_memory()
-        self._sim = BatchSim(
-            task,
-            1,
-            settings.views,
-            control,
-            DepthSensor(settings.width, settings.height),
-            backend=settings.backend,
-            strict=True,
-            scene=settings.scene + "+intruder" * bool(settings.box_gap),
-        )
-        self._colour = ColourCamera(self._sim)
-        self._names = self._sim.robot.joint_names
+        self._task, self._control = task, control
+        self._names = task.robot_model.joint_names
         self._roles = roles if settings.clicks else ()
-        self._clicker = Clicker(self, self._sim.robot.links[0].name)
+        self._clicker = Clicker(self, task.robot_model.links[0].name)
         self._episode = 0
+        if not isinstance(task, PickTask):
+            self._build(settings.scene)
         self._reset()
         self._sim.servo(self._target)  # a trial step loads the kernels before the clock runs
         self._depth_image(Header())
@@ -163,12 +157,39 @@ class SimNode(Node):
     def _enter(self, phase: Phase) -> None:
         self._phase, self._give_up = phase, time.monotonic() + self._settings.patience
 
+    def _build(self, scene: str) -> None:
+        settings = self._settings
+        self._sim = BatchSim(
+            self._task,
+            1,
+            settings.views,
+            self._control,
+            DepthSensor(settings.width, settings.height),
+            backend=settings.backend,
+            strict=True,
+            scene=scene + "+intruder" * bool(settings.box_gap),
+        )
+        self._colour = ColourCamera(self._sim)
+
     def _reset(self) -> None:
-        rngs = [episode_rng(Purpose.EVALUATION, self._settings.seed, self._episode)]
+        rngs, task = (
+            [episode_rng(Purpose.EVALUATION, self._settings.seed, self._episode)],
+            self._task,
+        )
+        if isinstance(
+            task, PickTask
+        ):  # Each of its episodes has other things, and so another model.
+            task.arrange(Stock(task.robot_model).draw(rngs[0]), rngs[0])
+            self._build(
+                "+".join(scene_parts(self._settings.scene) - {"clutter", "anywhere"}) or "clean"
+            )
         self._sim.reset([0], rngs)
         self._colour.reset([0], rngs)
-        goal = goal_for(self._sim, 0, self._roles, pixels=False)
-        self._clicker.aim([list(point) for point in goal.values()])
+        if isinstance(task, PickTask):
+            goal = give_order(self._sim, task, rngs[0], pixels=False)
+        else:
+            goal = goal_for(self._sim, 0, self._roles, pixels=False)
+        self._clicker.aim([list(map(float, goal[role])) for role in self._roles if role in goal])
         self._target = self._sim.state.joints.copy()
         size = self._settings.width, self._settings.height
         self._info = camera_info(*size, self._sim.intrinsics(0), Header())
@@ -306,6 +327,9 @@ def _trained_task(name: str, policy: str) -> tuple[Task, ControlSettings | None,
     bundle = Manifest.read(folder := select(name, policy))
     layout = Layout.parse(bundle.settings.get("layout", {}), str(folder))
     control = ControlSettings.parse(bundle.settings.get("control", {}), str(folder))
+    if bundle.task == PICK:
+        table = Layout.parse({"table": {"height": control.table}})
+        return PickTask(table, bundle_robot(folder)), control, ROLES
     roles = roles_for(AlignSettings.parse(bundle.settings.get("align", {}), str(folder)))
     return find_task(bundle.task, layout, bundle_robot(folder)), control, roles
 

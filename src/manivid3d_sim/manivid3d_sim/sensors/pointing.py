@@ -38,9 +38,11 @@ def point_at(sim: BatchSim, world: int, name: str = "") -> tuple[tuple[int, int]
     return point_on(sim, world, names.index(name) if name else 0)
 
 
-def point_on(sim: BatchSim, world: int, index: int) -> tuple[tuple[int, int], Array] | None:
-    """`point_at`, for any object as `BatchSim.objects_seen` counts them."""
-    depth = visible_depth(sim, world, sim.objects_seen(world) == index)
+def point_on(
+    sim: BatchSim, world: int, index: int, among: Array | bool = True
+) -> tuple[tuple[int, int], Array] | None:
+    """`point_at`, for any object as `BatchSim.objects_seen` counts them, `among` (H, W) pixels."""
+    depth = visible_depth(sim, world, sim.objects_seen(world) == index) * among
     if not depth.any():
         return None
     inside = distance_transform_edt(np.pad(depth > 0, 1))[1:-1, 1:-1]

@@ -10,7 +10,7 @@ from typing import Any
 from unittest.mock import patch
 
 from manivid3d_core.compute import cores
-from manivid3d_core.errors import InputError, MissingDependencyError
+from manivid3d_core.errors import InputError, ManividError, MissingDependencyError
 from manivid3d_sim.sweep import worker
 
 RETRIES = 5
@@ -33,7 +33,7 @@ def import_ray() -> Any:
         with patch.dict(os.environ, _OFFLINE):  # Ray reads these as it is imported
             import ray
     except ImportError:
-        raise MissingDependencyError("sweeps need Ray; install the extra manivid3d[ray]") from None
+        raise MissingDependencyError("this needs Ray; install the extra manivid3d[ray]") from None
     return ray
 
 
@@ -114,6 +114,21 @@ class Cluster:
 
 @contextmanager
 def connect(address: str | None, ticket: dict[str, str]) -> Iterator[Cluster]:
+    with session(address) as ray:
+        yield Cluster(ray, ticket)
+
+
+def gathered(ray: Any, answers: list[Any]) -> list[Any]:
+    """The results of some tasks, or an error that says why one has none."""
+    try:
+        return list(ray.get(answers))
+    except ray.exceptions.RayError as error:
+        last = str(error).strip().splitlines()[-1]
+        raise ManividError(f"a worker failed ({last}); is this release on every machine?") from None
+
+
+@contextmanager
+def session(address: str | None) -> Iterator[Any]:
     """The cluster at `address`, or else a Ray of our own on this machine's cores."""
     with offline() as ray:
         if ray.is_initialized():
@@ -130,7 +145,7 @@ def connect(address: str | None, ticket: dict[str, str]) -> Iterator[Cluster]:
             except Exception as error:  # Ray raises a plain Exception when its start times out.
                 what = f"join Ray at {address} from this machine" if address else "start Ray"
                 raise InputError(f"cannot {what}: {error}") from None
-            yield Cluster(ray, ticket)
+            yield ray
         finally:
             ray.shutdown()
 
@@ -141,7 +156,7 @@ def check_address(address: str) -> None:
         return
     host, _, port = address.rpartition(":")
     if not (host and "/" not in host and port.isdecimal() and int(port[:9]) < 2**16):
-        raise InputError(f"--address takes the head node's HOST:PORT or 'auto', not {address!r}")
+        raise InputError(f"Ray's address is the head node's HOST:PORT or 'auto', not {address!r}")
     try:
         socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
     except (OSError, UnicodeError) as error:

@@ -19,7 +19,13 @@ from manivid3d_sim.training.migrations import checkpoint_from_1
 
 CHECKPOINT = Format("checkpoint", [checkpoint_from_1])
 _CHECKPOINT_FILE = "checkpoint.safetensors"
-_FREE = ("steps", "device", "threads", "checkpoint_seconds")  # a resumed run may change these
+_FREE = (
+    "steps",
+    "device",
+    "threads",
+    "ray",
+    "checkpoint_seconds",
+)  # a resumed run may change these
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,54 @@
+"""What the camera and the fingers say of a pick: has a thing moved, is it held, has it arrived."""
+
+import numpy as np
+
+from manivid3d_core.arrays import Array
+from manivid3d_core.transforms import apply
+from manivid3d_perception.frames import columns
+from manivid3d_perception.scene import view as views
+from manivid3d_perception.scene.scene_map import SceneMap
+from manivid3d_perception.scene.tracks import Track
+from manivid3d_policy.pick.load import Load
+from manivid3d_policy.pick.placing import Place
+
+_GONE = 0.3  # the share of a thing's points in view whose places must be empty, if it has moved
+_FEWEST = 6  # such points
+_STALLED = 0.0025  # metres by which fingers that hold something are wider than they are told to be
+_NEAR = 0.042  # metres from its place within which a thing has arrived
+
+
+def has_moved(scene: SceneMap, points: Array, fewest: int = _FEWEST) -> bool:
+    """Whether the camera now sees through the (N, 3) points at which a thing was."""
+    counts = _verdicts(scene, points)
+    empty, shown = counts[views.EMPTY], counts[views.EMPTY] + counts[views.SEEN]
+    return bool(empty >= fewest and empty > _GONE * shown and empty > _GONE / 3 * len(points))
+
+
+def share_hidden(scene: SceneMap, points: Array) -> float:
+    """Of (N, 3) places, those of which the view says nothing."""
+    return float(_verdicts(scene, points)[views.BEHIND_ROBOT :].sum() / len(points))
+
+
+def share_behind_robot(scene: SceneMap, points: Array) -> float:
+    return float(_verdicts(scene, points)[views.BEHIND_ROBOT] / len(points))
+
+
+def is_held(scene: SceneMap, load: Load, squeeze: float) -> bool:
+    """The fingers are `squeeze` metres wider than their command. Only the camera tells a rim."""
+    if squeeze > _STALLED:
+        return True
+    counts = _verdicts(scene, apply(scene.base_from_tool[0], load.seen))
+    shown = counts[views.SEEN] + counts[views.EMPTY]
+    return bool(counts[views.SEEN] > 0.6 * shown if shown >= _FEWEST else squeeze > _STALLED / 4)
+
+
+def is_at(scene: SceneMap, track: Track, place: Place) -> bool:
+    points = scene.points(track)
+    if place.container:
+        return bool(place.container.holds(points[::4]).mean() > 0.5)
+    middle = np.percentile(points, (1, 99), axis=0).mean(0)
+    return bool(np.hypot(*(middle - place.at)[:2]) < _NEAR)
+
+
+def _verdicts(scene: SceneMap, points: Array) -> Array:
+    return np.bincount(scene.view.judge(columns(points))[0], minlength=views.VERDICTS)

@@ -1,0 +1,195 @@
+"""The arm's work with one thing: to take it up by a plan, and to put it down at a place."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from manivid3d_core.arrays import Array
+from manivid3d_core.transforms import apply, invert
+from manivid3d_policy.pick import evidence
+from manivid3d_policy.pick.following import End, Follower, Steps
+from manivid3d_policy.pick.load import Hand, Load
+from manivid3d_policy.pick.looking import HAND_ROOM, Looking
+from manivid3d_policy.pick.moves import Moves, NoPlanError
+from manivid3d_policy.pick.placing import Place, set_down
+from manivid3d_policy.pick.planning import LIFT, Pick
+from manivid3d_policy.pick.quarry import Quarry
+
+_NEAR, _AWAY = 0.1, 0.2  # metres a second of the tool: towards a thing or the table, and away
+_CLEAR = 0.03  # metres beyond its fingers' depth by which the hand leaves what it has put down
+_ALMOST = 0.012  # metres over its place at which a load that gets no lower is let go
+_THINNEST = 0.0003  # metres of a rim that the fingers can feel
+_WAYS = 4  # to a place that are planned, before it is given up
+
+
+class Handling:
+    def __init__(self, moves: Moves, arm: Follower, hand: Hand, eyes: Looking) -> None:
+        self._moves, self._jaws, self._arm, self._hand, self._eyes = (
+            moves,
+            moves.jaws,
+            arm,
+            hand,
+            eyes,
+        )
+        self._squeeze = 0.0  # when the load was first seen to be held
+        self.grasps = 0
+        """How often the fingers have closed."""
+
+    def come_near(self, pick: Pick, quarry: Quarry) -> Steps[End]:
+        yield from self._eyes.confirm()
+        self._arm.doing = "reaching"
+        return (yield from self._arm.travel(pick.way, lambda: not quarry.has_moved()))
+
+    def reach_in(self, pick: Pick, quarry: Quarry) -> Steps[End]:
+        """If it does not arrive, it backs out."""
+        arm = self._arm
+        end = yield from arm.slide(pick.approach, _NEAR, lambda: not quarry.has_moved())
+        if (end := (yield from arm.settle()) if end == End.ARRIVED else end) != End.ARRIVED:
+            yield from self._back_to(pick.approach[0], _AWAY)
+        return end
+
+    def take(self, pick: Pick, quarry: Quarry) -> Steps[str]:
+        """Close the fingers, and lift. Why the thing is not in the air; empty if it is."""
+        arm, lying = self._arm, quarry.points
+        arm.doing, self.grasps = "grasping", self.grasps + 1
+        yield from arm.grip(0.0)
+        # A jaw that swings has pushed the thing against the other.
+        gap = self._jaws.gap(arm.readings)
+        before, now = self._jaws.tool_from_grasp(np.array([pick.opening, gap]))
+        load = pick.load.shifted(now @ invert(before)).held_at(gap)
+        # The plan has found the way up free. What shows at the load now is noise, or its own piece.
+        self._hand.take(replace(load, whole=load.whole[:0]), quarry.track)
+        arm.doing, arm.is_laden = "lifting", True
+        end = yield from arm.slide(pick.lift, _AWAY)
+        for height in (LIFT, LIFT / 2) if end != End.ARRIVED else ():
+            with suppress(NoPlanError):
+                left = height + pick.base_from_tool[2, 3] - self._moves.tool(arm.command)[2, 3]
+                rise = self._moves.rise(arm.posture, max(left, 0.01), self._eyes.room())
+                if (end := (yield from arm.slide(rise, _AWAY))) == End.ARRIVED:
+                    break
+        if end != End.ARRIVED:
+            yield from self._back_to(pick.approach[-1], _NEAR)
+            yield from self._let_go(pick.opening)
+            yield from self._back_to(pick.approach[0], _AWAY)
+            quarry.expect(lying)
+            return f"its way up was blocked by {arm.obstacle}"
+        if self._hand.track:
+            self._hand.take(load, self._hand.track)
+        yield from arm.settle()
+        yield from self._eyes.look(self._moves.tool(arm.command)[:3, 3], 2, 5)
+        self._squeeze = self._squeeze_now()
+        has_left = self._squeeze > 3 * _THINNEST and evidence.has_moved(self._eyes.scene, lying)
+        if not (has_left or evidence.is_held(self._eyes.scene, load, self._squeeze)):
+            quarry.expect(lying)
+            yield from self._let_go(pick.opening)
+            return "the fingers did not hold it"
+        # In the air, a thin end shows that lay too flat on the table.
+        scene, hand = self._eyes.scene, self._hand
+        assert hand.load is not None and hand.track is not None
+        points = apply(invert(scene.base_from_tool[0]), scene.points(hand.track, hidden=False))
+        hand.take(hand.load.completed_by(points, scene.table), hand.track)
+        return ""
+
+    def put(self, quarry: Quarry, place_of: Callable[[], Place]) -> Steps[bool]:
+        """Carry the load to a place, let it go and leave; False if it fell on the way.
+
+        If the place will not do, it puts the thing back where it stood, and raises `NoPlanError`.
+        """
+        load = self._hand.load
+        assert load is not None
+        try:
+            return (yield from self._put(load, quarry, place_of))
+        except NoPlanError as fault:
+            stood = Place(apply(load.base_from_tool, load.foot[None])[0])
+            try:
+                yield from self._put(load, quarry, lambda: stood)
+            except NoPlanError:
+                raise NoPlanError(f"{fault}; it still holds the thing") from None
+            raise NoPlanError(f"{fault}; it has put the thing back") from None
+
+    def _put(self, load: Load, quarry: Quarry, place_of: Callable[[], Place]) -> Steps[bool]:
+        arm, moves = self._arm, self._moves
+        is_down = yield from self._lower(load, quarry, place_of)
+        tool = moves.tool(arm.readings)
+        points = apply(tool, load.seen)
+        if not is_down:
+            quarry.expect(points - np.array([0, 0, points[:, 2].min() - self._eyes.scene.table]))
+            yield from self._let_go(load.opening)
+            return False
+        yield from self._let_go(load.opening)
+        arm.doing, back = "withdrawing", -(self._jaws.gripper.depth + _CLEAR) * tool[:3, 2]
+        (path,), (reached,) = moves.lines(arm.command[None], back)
+        if reached.sum() < 2 or (yield from arm.slide(path[reached], _AWAY)) != End.ARRIVED:
+            with suppress(NoPlanError):
+                yield from arm.slide(moves.rise(arm.command, LIFT / 2, self._eyes.room()), _AWAY)
+        quarry.expect(points, is_sure=True)
+        self._eyes.vouch(None)
+        return True
+
+    def _lower(self, load: Load, quarry: Quarry, place_of: Callable[[], Place]) -> Steps[bool]:
+        arm, moves, eyes, fault = self._arm, self._moves, self._eyes, NoPlanError("")
+
+        def holds() -> bool:
+            return self._holds(quarry)
+
+        for tries in range(_WAYS):
+            arm.doing, arm.is_laden, place = "carrying", True, place_of()
+            if (
+                tries == _WAYS // 2
+            ):  # No view has cleared the guesses there, but a person did point.
+                eyes.vouch(
+                    place.at, float(np.linalg.norm(load.whole - load.foot, axis=1).max()) + _CLEAR
+                )
+            room = eyes.room()
+            try:
+                down = yield from set_down(moves, load, arm.posture, place, room)
+                if len(load.hanging) and not tries:
+                    room = room.carrying(np.vstack([load.whole, load.hanging]), arm.readings)
+                way = yield from moves.way(arm.posture, down[0], room)
+            except NoPlanError as error:
+                fault = error
+                near = place.at if tries % 2 == 0 else moves.tool(arm.command)[:3, 3]
+                if not (yield from eyes.reveal_near(near)) and not (
+                    tries or (yield from eyes.reveal(near, HAND_ROOM / 2))
+                ):
+                    yield from eyes.look(near)
+                continue
+            yield from eyes.confirm()
+            arm.doing = "carrying"
+            if (end := (yield from arm.travel(way, holds))) == End.ARRIVED:
+                arm.doing = "placing"
+                end = yield from arm.slide(down, _NEAR, holds)
+                left = np.linalg.norm((moves.tool(arm.command) - moves.tool(down[-1]))[:3, 3])
+                if end in (End.ARRIVED, End.PRESSING) or left < _ALMOST:
+                    yield from arm.settle()
+                    return True
+            if end == End.CALLED_OFF:
+                return False
+            fault = NoPlanError(f"the way to the place is blocked by {arm.obstacle}")
+        raise fault
+
+    def _let_go(self, opening: float) -> Steps[None]:
+        self._arm.is_laden = False
+        self._hand.let_go()
+        yield from self._arm.grip(opening)
+        if self._jaws.gap(self._arm.readings) < opening / 2:
+            raise NoPlanError("the fingers do not open")
+
+    def _back_to(self, posture: Array, speed: float) -> Steps[None]:
+        """Straight to where the tool is in a posture, with the fingers as they are."""
+        start = self._arm.command
+        shift = (self._moves.tool(posture) - self._moves.tool(start))[:3, 3]
+        yield from self._arm.slide(self._moves.lines(start[None], shift)[0][0], speed)
+
+    def _holds(self, quarry: Quarry) -> bool:
+        """To open the fingers by mistake would drop it, so they must agree that it has gone."""
+        load, scene, squeeze = self._hand.load, self._eyes.scene, self._squeeze_now()
+        quarry.passed(scene.base_from_tool[0, :3, 3])
+        is_as_before = squeeze > max(self._squeeze / 2, _THINNEST)
+        return load is not None and (is_as_before or evidence.is_held(scene, load, squeeze))
+
+    def _squeeze_now(self) -> float:
+        """Metres by which the fingers are wider than they are told to be."""
+        return self._jaws.gap(self._arm.readings) - self._jaws.gap(self._arm.command)

@@ -1,0 +1,83 @@
+"""The frames' path for `pick`, which knows no kinds of object and is told what the hand holds."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from manivid3d_core.arrays import Array
+from manivid3d_motion.surroundings import Surroundings
+from manivid3d_perception.pipeline import Percept, Pipeline
+from manivid3d_perception.pose.aligner import Alignment, AlignSettings
+from manivid3d_perception.preprocess import Preprocessed
+from manivid3d_perception.scene import Scene
+from manivid3d_perception.scene.goal import ROLES, Pointer
+from manivid3d_perception.scene.scene_map import SceneMap
+from manivid3d_perception.scene.surroundings import surroundings_of
+from manivid3d_perception.scene.tracks import Track
+from manivid3d_perception.scene.view import Acuity
+from manivid3d_perception.viewnet.estimator import PoseEstimator
+from manivid3d_policy.pick.load import Hand
+from manivid3d_policy.pick.planning import seen_beside
+from manivid3d_policy.pick.pointing import Spot
+
+ACUITY = Acuity(24, 0.0045)
+"""The arm waits for a good look, so it can average more than a policy that never rests."""
+
+_SHOWN = 64  # points of the chosen object in a scene, which is only for a person to see
+
+
+class PickPipeline(Pipeline):
+    _bears_with = True  # The arm goes anywhere in its reach, and so partly out of the picture.
+
+    def __init__(self, viewnet: PoseEstimator, align: AlignSettings, retries: bool) -> None:
+        self.hand = Hand(viewnet.robot)
+        super().__init__(viewnet, align, retries=retries)
+
+    def choose(self, pick: ArrayLike | None = None, place: ArrayLike | None = None) -> None:
+        self.pick, self.place = spots(pick, place)
+        super().choose()
+        self.target: Track | None = None
+        """The object that the hand may touch."""
+        self.vouched: tuple[Array, float] | None = None
+        """A (3,) place that a person has called free, and metres around it that hold no guesses."""
+
+    def around(self) -> Surroundings:
+        seen = around(self.map, self.target)
+        if self.vouched is None:
+            return seen
+        shown = seen_beside(self.map, self.target)
+        is_near = [
+            np.hypot(*(each - self.vouched[0]).T[:2]) < self.vouched[1]
+            for each in (seen.obstacles, shown)
+        ]
+        return replace(seen, obstacles=np.vstack([seen.obstacles[~is_near[0]], shown[is_near[1]]]))
+
+    def _percept(self, seen: Preprocessed, joints: Array, alignment: Alignment) -> Percept:
+        scene = self.map
+        if alignment.aligned:
+            scene.graspable = [self.hand.track] if self.hand.track else []
+            scene.update(seen, self.aligner.surface, joints, alignment.fit, alignment.correction)
+            self.hand.gather(scene)
+        for spot in filter(None, (self.pick, self.place)):
+            spot.watch(seen.segmented, alignment, scene)
+        if not alignment.aligned:
+            return Percept(alignment)
+        chosen = [self.target] if self.target else []
+        points = np.vstack([np.empty((0, 3), np.float32), *map(scene.points, chosen)])
+        shown = points[:: len(points) // _SHOWN + 1]
+        return Percept(alignment, Scene((shown,), self.around()))
+
+    def _new_map(self) -> SceneMap:
+        table, tolerance = self._align.table, self._align.tolerance
+        return SceneMap(self._robot, table, tolerance, acuity=ACUITY, loads=self.hand)
+
+
+def spots(pick: ArrayLike | None, place: ArrayLike | None) -> list[Spot | None]:
+    given = zip(ROLES, (pick, place), strict=True)
+    return [None if at is None else Spot(Pointer.of(role, at)) for role, at in given]
+
+
+def around(scene: SceneMap, target: Track | None) -> Surroundings:
+    """The hand comes down only at its object and at the place, so it needs no floor of noise."""
+    return surroundings_of(scene, [target] if target else [], floor=False)

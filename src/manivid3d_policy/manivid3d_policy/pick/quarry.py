@@ -1,0 +1,106 @@
+"""Keeps hold of which object is the chosen one, while it is hidden, moved, dropped or put down.
+
+The map's ids do not suffice. A low thing flickers in the noise, and its id may pass to another.
+"""
+
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
+
+from manivid3d_core.arrays import Array
+from manivid3d_perception.scene.scene_map import SceneMap
+from manivid3d_perception.scene.tracks import Track
+from manivid3d_policy.pick.evidence import has_moved, share_hidden
+from manivid3d_policy.pick.pipeline import PickPipeline
+from manivid3d_policy.pick.whole import make_whole
+
+_FEWEST = 5  # points of an object
+_SAME = 0.012  # metres from its last points within which a thing that has stayed shows again
+_STAYED = 0.3  # the share of its points, or of the last ones, that must be so near
+_NEAR = 0.04  # metres from its way within which any new object is a thing that fell
+_LEAP = 0.3  # metres that it may have gone unseen, if it is of the same size
+_ALIKE = 0.45, 1.8  # the range of the factor on that size
+_SURE = 25  # points with which a flat thing elsewhere is no noise
+
+
+class Quarry:
+    def __init__(self, pipeline: PickPipeline, track: Track) -> None:
+        self._pipeline = pipeline
+        self._choose(track)
+
+    @property
+    def middle(self) -> Array:
+        """(3,), of where it should be."""
+        return np.asarray((self.points.min(0) + self.points.max(0)) / 2)
+
+    @property
+    def radius(self) -> float:
+        return float(np.ptp(self.points[:, :2], axis=0).max() / 2)
+
+    def has_moved(self) -> bool:
+        return has_moved(self._pipeline.map, self.points)
+
+    def passed(self, place: Array) -> None:
+        """It was carried over a (3,) place, and may have fallen there."""
+        self._trail.append(place)
+
+    def expect(self, points: Array, is_sure: bool = False) -> None:
+        """It was let go at (N, 3) points. Unless that `is_sure`, the map is to find it anew."""
+        if not is_sure:
+            self._pipeline.map.forget(self.track)
+        self.points, self._was_handled = points, True
+
+    def find(self) -> Track | None:
+        """Where it was, or else where it has gone. None while the camera does not show that."""
+        scene = self._pipeline.map
+        things = [t for t in scene.objects if t.count >= _FEWEST and t.is_compact]
+        if found := self._in_place(scene, things) or self._elsewhere(scene, things):
+            self._choose(found)
+        return found
+
+    def _choose(self, track: Track) -> None:
+        scene = self._pipeline.map
+        scene.release()
+        track.choose(None)
+        make_whole(scene, track)
+        self._pipeline.target = self.track = track
+        self.points = scene.points(track)
+        """(N, 3): where it should be."""
+        self._others = {each for each in scene.objects if each is not track}
+        self._trail, self._was_handled, self._chosen_at = [self.middle], False, scene.seconds
+
+    def _is_new(self, track: Track) -> bool:
+        return track not in self._others or track.arrived > self._chosen_at
+
+    def _in_place(self, scene: SceneMap, things: list[Track]) -> Track | None:
+        tree, counts = KDTree(self.points), {}
+        for track in (t for t in things if t.encloses(self.middle, self.radius + _SAME)):
+            near = int((tree.query(scene.points(track))[0] < _SAME + scene.view.noise).sum())
+            if near > _STAYED * (
+                track.count if track in self._others else min(track.count, len(self.points))
+            ):
+                counts[track] = near
+        best = max(counts, key=counts.__getitem__, default=None)
+        if best:
+            own = scene.points(best)
+            best.anchor = own[tree.query(own)[0].argmin()]
+        return best
+
+    def _elsewhere(self, scene: SceneMap, things: list[Track]) -> Track | None:
+        has_left = self._was_handled or self.has_moved()
+        if not has_left and share_hidden(scene, self.points) > 0.5:
+            return None
+        size, trail = (
+            np.linalg.norm(np.ptp(self.points, axis=0)),
+            np.array([*self._trail, self.middle]),
+        )
+        gaps = {}
+        for track in (t for t in things if self._is_new(t) and (has_left or t.count >= _SURE)):
+            gap = float(cdist(scene.points(track)[:, :2], trail[:, :2]).min())
+            # What the arm has only uncovered stood there all along, and may be the thing's twin.
+            is_alike = _ALIKE[0] * size < track.size < _ALIKE[1] * size and (
+                track is self.track or not track.was_uncovered
+            )
+            if gap < (_LEAP if is_alike else _NEAR):
+                gaps[track] = gap
+        return max(gaps, key=lambda track: track.count / (_NEAR + gaps[track]), default=None)

@@ -1,0 +1,260 @@
+"""What the arm does for one goal, as one script that pauses at every tick.
+
+It looks, plans, takes the thing, carries it, and looks again. Whatever goes wrong on the way, it
+comes back to the look. It moves only for a plan, or to uncover what it hides.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from manivid3d_core.arrays import Array
+from manivid3d_perception.scene.tracks import Track
+from manivid3d_policy.pick import evidence
+from manivid3d_policy.pick.following import End, Follower, Steps
+from manivid3d_policy.pick.handling import Handling
+from manivid3d_policy.pick.looking import HAND_ROOM, Looking
+from manivid3d_policy.pick.moves import PLANNING, Moves, NoPlanError
+from manivid3d_policy.pick.pipeline import PickPipeline
+from manivid3d_policy.pick.placing import Place
+from manivid3d_policy.pick.planning import Pick, PickPlanner, seen_beside
+from manivid3d_policy.pick.pointing import Spot
+from manivid3d_policy.pick.quarry import Quarry
+
+_GRASPS = 4  # that may fail on one thing
+_PLANS = 12  # that are made for one thing, since a plan is also dropped when the scene changes
+_SECOND_LOOKS = 2  # after which a thing with no plan is given up
+_LONGER = 10  # frames of such a look, at least
+_WORSE = 0.15  # the loss of chance at which a grasp is planned anew, from just before it
+_DOUBTS = 2  # plans of which that is asked; later ones are followed through
+_BORDER = 0.015  # metres around a thing that must show, for all of it to be known
+_REGION = 0.15  # metres around the workspace in which it chooses things by itself
+_SMALLEST = 12  # points of such a thing
+_WITNESS = 20  # points of another thing that must have gone, for it to have moved
+_AJAR = 0.003  # metres from both their ends at which fingers may be holding something
+_ENDS = {End.PRESSING: "the hand landed on something", End.CALLED_OFF: "it was moved"}
+
+
+class Script:
+    """`Looking` explains `is_confirmed`."""
+
+    def __init__(
+        self,
+        pipeline: PickPipeline,
+        moves: Moves,
+        planner: PickPlanner,
+        arm: Follower,
+        is_confirmed: Callable[[], bool],
+    ) -> None:
+        self._pipeline, self._moves, self._planner, self._arm = pipeline, moves, planner, arm
+        self._eyes = Looking(pipeline, moves, arm, is_confirmed)
+        self.handling = Handling(moves, arm, pipeline.hand, self._eyes)
+        self.pick: Pick | None = None
+        """The latest plan."""
+        self.moved = 0
+        """How many things have been put in their place."""
+        self._bystanders: list[Array] | None = None  # the other things' points, before any motion
+        self._filling: Place | None = None
+        self._given_up: list[Array] = []  # the middles of things that it chose, and could not move
+
+    def run(self, clear: bool) -> Steps[None]:
+        """It ends when the goal is seen to be reached, or else raises `NoPlanError`."""
+        pick, place, hand = self._pipeline.pick, self._pipeline.place, self._pipeline.hand
+        self._arm.doing, self._arm.is_laden = "looking", hand.load is not None
+        yield from self._eyes.look(pick.at if pick else None)
+        if hand.track:
+            if pick or not place:
+                raise NoPlanError("the gripper holds a thing; give only a place, to put it down")
+            quarry = Quarry(self._pipeline, hand.track)
+            if not (yield from self._deliver(quarry)):
+                yield from self._move(quarry)
+        elif self._is_something_in_hand():
+            raise NoPlanError("there is a thing between the fingers; take it out")
+        elif pick:
+            yield from self._move(Quarry(self._pipeline, (yield from self._find(pick))))
+        elif not clear:
+            yield from self._move_easiest()
+        if clear:
+            yield from self._clear()
+        elif any(
+            evidence.has_moved(self._eyes.scene, each, _WITNESS) for each in self._bystanders or ()
+        ):
+            raise NoPlanError("it has moved the thing, but another has moved too")
+
+    def _is_something_in_hand(self) -> bool:
+        jaws, things = self._moves.jaws, self._eyes.scene.objects
+        is_ajar = _AJAR < jaws.gap(self._arm.readings) < jaws.gripper.opening - _AJAR
+        return is_ajar and any(t.appeared_in_hand and t.count > _SMALLEST for t in things)
+
+    def _clear(self) -> Steps[None]:
+        """Move every thing into the container, the easiest first."""
+        if not self._place().container:
+            yield from self._eyes.reveal(self._place().at, HAND_ROOM)
+        if not self._place().container:
+            raise NoPlanError(
+                "the camera shows no box or bowl at the place, to clear the table into"
+            )
+        reason = ""
+        while (yield from self._loose()):
+            try:
+                yield from self._move_easiest()
+            except NoPlanError as fault:
+                if self._pipeline.hand.load:
+                    raise
+                reason = str(fault)
+        self._given_up.clear()
+        if left := len((yield from self._loose())):
+            raise NoPlanError(f"it has moved {self.moved} and left {left}: {reason}")
+
+    def _move_easiest(self) -> Steps[None]:
+        chances, fault = {}, NoPlanError("it sees no thing in or near the workspace")
+        for track in (yield from self._loose()):
+            if track.count:
+                chances[track] = self._planner.best_chance(self._eyes.scene, track)
+                yield PLANNING
+        for track in sorted(chances, key=chances.__getitem__, reverse=True):
+            if not track.count:  # It was a piece of another.
+                continue
+            grasps, quarry = self.handling.grasps, Quarry(self._pipeline, track)
+            try:
+                yield from self._move(quarry)
+            except NoPlanError as error:
+                self._given_up.append(quarry.middle)
+                if self.handling.grasps > grasps:
+                    raise
+                fault = error
+            else:
+                self._given_up.clear()  # It may have stood in their way.
+                return
+        raise fault
+
+    def _loose(self) -> Steps[list[Track]]:
+        """The things that it may choose by itself. If none shows, it looks behind the arm."""
+        low, high = np.add(self._moves.model.robot.workspace, [[-_REGION], [_REGION]])[:, :2]
+        for is_last in (False, True):
+            scene, place = self._eyes.scene, self._place() if self._pipeline.place else None
+            things = [
+                track
+                for track in scene.objects
+                if track.is_compact
+                and track.count >= _SMALLEST
+                and ((low < track.centre[:2]) & (track.centre[:2] < high)).all()
+                and not any(track.encloses(middle, _BORDER / 2) for middle in self._given_up)
+                and not (place and evidence.is_at(scene, track, place))
+            ]
+            if things or is_last or not (blind := scene.blind_spots.places).size:
+                break
+            yield from self._eyes.reveal(np.median(blind, axis=1), HAND_ROOM)
+        return things
+
+    def _find(self, spot: Spot) -> Steps[Track]:
+        for _ in range(_SECOND_LOOKS):
+            try:
+                return spot.track(self._eyes.scene)
+            except NoPlanError:
+                if spot.fault:
+                    raise
+            hidden = spot.hidden_place(self._eyes.scene)
+            if hidden is None or not (yield from self._eyes.reveal(hidden, HAND_ROOM / 2)):
+                yield from self._eyes.look(spot.at, _LONGER)
+        return spot.track(self._eyes.scene)
+
+    def _move(self, quarry: Quarry) -> Steps[None]:
+        """To the place, or else into the air."""
+        eyes, failed, reason, looks = self._eyes, list[Array](), "", 0
+        for plans in range(_PLANS):
+            track, self._arm.doing = (yield from self._in_sight(quarry)), "planning"
+            place = self._place() if self._pipeline.place else None
+            try:
+                start, effort = self._arm.posture, 1 + looks
+                plan = self._planner.plan(
+                    eyes.scene, track, eyes.room(), start, place, failed, effort
+                )
+                self.pick = pick = yield from plan
+            except NoPlanError:
+                if (looks := looks + 1) > _SECOND_LOOKS:
+                    raise
+                if not (yield from eyes.reveal_near(quarry.middle)):
+                    yield from eyes.look(quarry.middle, _LONGER)
+                continue
+            if not (reason := (yield from self._try(pick, quarry, failed, plans < _DOUBTS))):
+                return
+            if len(failed) >= _GRASPS:
+                break
+            yield from eyes.look(quarry.middle, most=_LONGER)
+        raise NoPlanError(f"it has tried {max(len(failed), 1)} times, and the last time {reason}")
+
+    def _try(self, pick: Pick, quarry: Quarry, failed: list[Array], may_doubt: bool) -> Steps[str]:
+        """Follow a plan; why that failed, or nothing. `failed` gains a grasp that is to blame."""
+        scene, handling = self._eyes.scene, self.handling
+        if self._bystanders is None:
+            others = (t for t in scene.objects if t is not quarry.track and t.is_compact)
+            self._bystanders = [
+                scene.points(t) for t in others if t.box[0, 2] < scene.table + HAND_ROOM
+            ]
+        if (end := (yield from handling.come_near(pick, quarry))) == End.ARRIVED:
+            # The camera may have seen the thing from another side by now.
+            track = quarry.find()
+            if (
+                track
+                and may_doubt
+                and self._planner.chance_of(pick, self._eyes.scene, track) < pick.chance - _WORSE
+            ):
+                return "it was not as it had seemed"
+            end = yield from handling.reach_in(pick, quarry)
+        if end != End.ARRIVED:
+            failed += [pick.base_from_tool] * (end == End.PRESSING)
+            return _ENDS.get(end, f"the way was blocked by {self._arm.obstacle}")
+        own = KDTree(
+            quarry.points
+        )  # Some that seemed to be others have turned out to be its pieces.
+        self._bystanders = [
+            each for each in self._bystanders if np.median(own.query(each)[0]) > 2 * _BORDER
+        ]
+        reason = yield from handling.take(pick, quarry)
+        if not reason and self._pipeline.place and not (yield from self._deliver(quarry)):
+            reason = "it fell, or did not stay at its place"
+        failed += [pick.base_from_tool] * bool(reason)
+        return reason
+
+    def _in_sight(self, quarry: Quarry) -> Steps[Track]:
+        """The chosen thing, wherever it now is, with the arm out of the camera's way."""
+        for _ in range(_SECOND_LOOKS):
+            if not (track := quarry.find()):
+                if not (yield from self._eyes.reveal(quarry.middle, HAND_ROOM)):
+                    yield from self._eyes.look(quarry.middle, _LONGER)
+            elif (track.is_distinct and track.arrived <= track.born) or not (
+                yield from self._eyes.reveal(quarry.middle, quarry.radius + _BORDER)
+            ):  # It was once in full view.
+                return track
+        if track := quarry.find():
+            return track
+        raise NoPlanError("the thing has gone")
+
+    def _deliver(self, quarry: Quarry) -> Steps[bool]:
+        """Put the load in its place; whether it is then there, as far as the camera can tell."""
+        if not (yield from self.handling.put(quarry, self._place)):
+            return False
+        eyes, place, put = self._eyes, self._place(), quarry.points
+        self._arm.doing = "checking"
+        if (
+            place.container
+            or evidence.share_behind_robot(eyes.scene, put) < 0.25
+            or not (yield from eyes.reveal(quarry.middle, quarry.radius, _LONGER))
+        ):
+            yield from eyes.look(place.at, most=_LONGER)
+        if track := quarry.find():
+            is_there = evidence.is_at(eyes.scene, track, place)
+        else:  # The fingers held it all the way down, and a wall or another thing now hides it.
+            is_there = bool(place.container) or not evidence.has_moved(eyes.scene, put)
+        self.moved += is_there
+        return is_there
+
+    def _place(self) -> Place:
+        spot, scene = self._pipeline.place, self._eyes.scene
+        assert spot is not None
+        # What has been put into a container may later fill it, or hide its wall.
+        place = self._filling or spot.place(scene, seen_beside(scene, self._pipeline.target))
+        self._filling = place if place.container else None
+        return place

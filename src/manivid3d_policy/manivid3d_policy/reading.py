@@ -1,0 +1,53 @@
+"""Checks the observations that a user's loop gives to an agent."""
+
+from collections.abc import Mapping
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from manivid3d_core.arrays import Array, checked
+from manivid3d_core.errors import InputError
+from manivid3d_description.model import Robot
+from manivid3d_description.offsets import read_offsets
+from manivid3d_perception.io.joints import plausible
+
+_LATEST_STAMP = 1e10  # seconds; Unix time is below this, and above it in any smaller unit
+
+
+class ReadingAgent:
+    """The part of `manivid3d.Agent` that faces the user's arm and clock."""
+
+    needs: tuple[str, ...] = ("depth", "intrinsics", "joints")
+    """The keys of every observation."""
+
+    def __init__(self, robot: Robot, rate: float) -> None:
+        self._robot, self.rate = robot, rate
+        self._offsets, self._steps = np.zeros(len(robot.drives)), 0
+
+    @property
+    def joint_names(self) -> list[str]:
+        return list(self._robot.joint_names)
+
+    def apply_offsets(self, file: str | PathLike[str]) -> None:
+        """Add a calibration's joint offsets to all readings, and take them from all targets."""
+        self._offsets = read_offsets(file, self._robot)
+
+    def _read(self, obs: Mapping[str, Any]) -> tuple[float, Array]:
+        """The stamp in seconds, and the true joints in the order of `joint_names`."""
+        if missing := [key for key in self.needs if key not in obs]:
+            advice = "; give Gymnasium this bundle as policy=" * ("image" in missing)
+            raise InputError(f"the observation lacks {', '.join(missing)}{advice}")
+        if "depth" in self.needs and np.asarray(obs["depth"]).dtype.kind in "iu":
+            raise InputError("depth must be floats in metres; multiply counts by the depth scale")
+        stamp = float(checked("stamp", obs.get("stamp", self._steps / self.rate), ()))
+        if abs(stamp) > _LATEST_STAMP:
+            raise InputError(f"stamp must be in seconds, and {stamp:.3g} is over 300 years")
+        readings, names = obs["joints"], self.joint_names
+        if isinstance(readings, Mapping):
+            if missing := [name for name in names if name not in readings]:
+                given = ", ".join(map(str, readings)) or "none"
+                raise InputError(f"the joints lack {', '.join(missing)}; they name {given}")
+            readings = [readings[name] for name in names]
+        joints = plausible(self._robot, checked("joints", readings, (len(names),)))
+        return stamp, joints + self._offsets
