@@ -4,6 +4,7 @@ import manivid3d
 from manivid3d_core.bundles import locate
 
 if __name__ == "__main__":
+    manivid3d.load("pick")
     manivid3d.load("cube-lift")
     from manivid3d_policy.bundle import Bundle
     from manivid3d_sim.evaluation.protocol import EvalSettings, run_episodes

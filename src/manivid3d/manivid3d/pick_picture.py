@@ -7,7 +7,6 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from manivid3d.drawing import BACKGROUND, outline, project, ramp
-from manivid3d_core.arrays import Array
 from manivid3d_description.model import Robot
 from manivid3d_description.surface import body_of
 from manivid3d_perception.scene import view as views
@@ -37,15 +36,13 @@ def draw_pick(outcome: Outcome, robot: Robot, words: str) -> bytes:
     sheet.paste(Image.fromarray(pixels))
     pen = ImageDraw.Draw(sheet)
     for path, colour in ((pick.path, _PATH), (carry, _CARRY)) if pick else ():
-        places = body.frames(_finely(path))[:, robot.tools[0], :3, 3]
+        # A straight line in joint space takes the tool in an arc.
+        places = body.frames(
+            np.linspace(path[:-1], path[1:], 12, axis=1).reshape(-1, path.shape[1])
+        )[:, robot.tools[0], :3, 3]
         pen.line(project(places, view.base_from_camera, lens)[:, :2].ravel().tolist(), colour, 3)
     caption = f"{words}\n{_LEGEND}" if pick else textwrap.fill(words, 125)
     pen.multiline_text((10, height + 6), caption, "white", ImageFont.load_default(15))
     file = io.BytesIO()
     sheet.save(file, "PNG", compress_level=3)
     return file.getvalue()
-
-
-def _finely(path: Array) -> Array:
-    """A straight line in joint space takes the tool in an arc."""
-    return np.asarray(np.linspace(path[:-1], path[1:], 12, axis=1).reshape(-1, path.shape[1]))

@@ -94,7 +94,7 @@ def test_bad_input_is_named_and_leaves_nothing_behind(cli, tmp_path, line, words
 
 
 def test_the_demo_writes_a_moving_picture(cli):
-    status, result = cli("demo --episodes 1")
+    status, result = cli("demo cube-lift --episodes 1")
     assert (status, result["successes"]) == (0, 1)
     with Image.open("demo.gif") as gif:
         assert gif.n_frames == result["frames"] > 10  # Pillow merges frames that are alike

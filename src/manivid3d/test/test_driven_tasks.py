@@ -78,7 +78,7 @@ def test_the_driver_lets_the_expert_succeed_keeps_its_result_and_goes_home_clear
                 assert prop.travel == pytest.approx(before[key].travel, abs=0.01), key
 
 
-@pytest.mark.parametrize("name", sorted(shipped()))
+@pytest.mark.parametrize("name", sorted(shipped().keys() - {"pick"}))
 def test_a_shipped_bundle_sends_a_real_arm_home_to_where_its_episodes_start(name):
     bundle = Manifest.read(shipped()[name])
     settings = DriverSettings.of_bundle(bundle, name)

@@ -1,21 +1,19 @@
-"""`pick`, on rendered frames. MuJoCo judges the plans, by following them."""
+"""The `pick` agent and the `pick` command, on rendered frames. MuJoCo says what came of them."""
 
 import numpy as np
 import pytest
 from PIL import Image
 
+import manivid3d
+from manivid3d_core.kernels.dispatch import Kernel
 from manivid3d_description.kinematics import Kinematics
 from manivid3d_description.layout import Layout
-from manivid3d_perception.camera import Frame
-from manivid3d_perception.pose.aligner import Alignment
-from manivid3d_perception.pose.registration import Fit
-from manivid3d_perception.preprocess import PreprocessSettings, preprocess
-from manivid3d_policy.pick.frame import FramePicker
-from manivid3d_policy.pick.model import GraspModel
+from manivid3d_policy.pick.containers import container_at
 from manivid3d_sim.batch import BatchSim, Camera
-from manivid3d_sim.grasping.execution import follow
+from manivid3d_sim.grasping.clearing import in_box, table_to_clear
 from manivid3d_sim.sensors.depth import DepthSensor
 from manivid3d_sim.sensors.pointing import point_at
+from manivid3d_sim.sensors.views import View
 from manivid3d_sim.task import find_task
 
 THINGS = {
@@ -41,45 +39,130 @@ def pixel(sim, point):
     return round(u / depth), round(v / depth)
 
 
-def planned(sim, at, to=None, depth=None):
-    frame = Frame.from_depth(sim.capture(0) if depth is None else depth, sim.intrinsics(0))
-    alignment = Alignment(Fit(sim.base_from_camera[0, Camera.RANDOM]), 1.0, "")
-    picker = FramePicker(sim.robot, GraspModel.load(), 0.0, at, to)
-    return picker.plan(preprocess(frame, PreprocessSettings()), alignment, sim.state.joints[0])
+@pytest.fixture(scope="module")
+def agent():
+    return manivid3d.load("pick")
 
 
-@pytest.mark.parametrize(
-    "place", [PLACE, (0.2, -0.24, 0.06), (0.315, 0.14, 0.0)], ids=["table", "crate", "own place"]
-)
-def test_a_can_is_carried_to_the_place_and_nothing_else_is_touched(sim, place):
-    pick = planned(
-        sim, point_at(sim, 0, "can")[0], pixel(sim, place) if place == PLACE else place
-    ).pick
-    assert pick.path[0] == pytest.approx(sim.state.joints[0])
-    assert Kinematics(sim.robot).tool(pick.path[-1]) == pytest.approx(pick.base_from_tool)
-    assert follow(sim, pick).tolist() == [True, False, False, False]
-    x, y, z = sim.state.others.base_from_thing[0, 0, :3, 3]
-    assert np.hypot(x - place[0], y - place[1]) < 0.02 and 0.04 < z - place[2] < 0.065
+def run(agent, sim, each_tick=lambda: None, spoil=lambda depth: depth):
+    """A user's loop. It gives which of the others the robot touched, and how far any joint went."""
+    start, touched, farthest = sim.state.joints[0].copy(), np.zeros(len(sim.task.added), bool), 0.0
+    for _ in range(400):
+        obs = {"depth": spoil(sim.capture(0)), "intrinsics": sim.intrinsics(0)}
+        targets = agent.targets(obs | {"joints": sim.state.joints[0]})
+        farthest = max(farthest, np.abs(targets - start).max())
+        sim.glide(targets[None], 5)
+        touched |= sim.state.others.touched[0]
+        if agent.outcome:
+            return touched.tolist(), farthest
+        each_tick()
+    pytest.fail(f"it has not ended: {agent.holding}")
+
+
+def can(sim):
+    return sim.state.others.base_from_thing[0, 0, :3, 3]
+
+
+def move_can(sim, x, y):
+    physics = sim._physics
+    physics._qpos[0, physics._poses[1]] = x, y, 0.04, 1, 0, 0, 0
+    physics._qvel[0, physics._velocities[1]] = 0
+
+
+def once(agent, stage, act):
+    """For `run`: act at the third tick of a stage."""
+    ticks = []
+
+    def each_tick():
+        ticks.append(agent.picker.arm.doing == stage)
+        if ticks[-1] and sum(ticks) == 3:
+            act()
+
+    return each_tick
+
+
+@pytest.mark.parametrize("place", [PLACE, (0.2, -0.24, 0.06)], ids=["table", "crate"])
+def test_a_can_is_put_in_its_place_though_the_camera_is_moved(agent, sim, place, monkeypatch):
+    agent.reset(pick=point_at(sim, 0, "can")[0], place=pixel(sim, place))
+    sim.glide(sim.state.joints, 1)
+    sim.capture(0)  # The simulator's own kernels may compile.
+    monkeypatch.setattr(Kernel, "add_overload", lambda kernel, _: pytest.fail(f"{kernel} is late"))
+    touched, _ = run(agent, sim, once(agent, "reaching", lambda: sim.move_camera(0, View(-0.8))))
+    assert (agent.outcome, touched) == ("succeeded", [True, False, False, False])
+    assert can(sim) == pytest.approx(np.add(place, (0, 0, 0.04)), abs=0.02)
     assert sim.state.props["cube"].moved[0] < 0.001
 
 
-def test_what_cannot_be_picked_gets_the_cause(sim):
-    can, depth = point_at(sim, 0, "can")[0], sim.capture(0)
-    holed = depth.copy()
-    holed[can[1] - 4 : can[1] + 5, can[0] - 4 : can[0] + 5] = 0
-    for words, *goal in (
-        ("outside the 424x240 image", (500, 10)),
-        ("on the bare table", pixel(sim, PLACE)),
-        ("on the robot", pixel(sim, sim.state.gripper.position[0] + (0, 0, 0.15))),
-        ("has no depth", can, None, holed),
-        ("the fingers open 7.2 cm", point_at(sim, 0, "crate")[0]),
-        ("reach", point_at(sim, 0, "far")[0]),
-        ("the place pixel (500, 10) is outside", can, (500, 10)),
-        ("is on no surface", can, (*PLACE[:2], 0.25)),
-        ("the place will not do: the arm cannot reach it", can, (1.5, 0, 0)),
+@pytest.mark.parametrize(("stage", "grasps"), [("reaching", 1), ("carrying", 2)])
+def test_it_follows_a_can_that_is_moved_and_takes_up_one_that_falls(agent, sim, stage, grasps):
+    agent.reset(pick=point_at(sim, 0, "can")[0], place=PLACE)
+    to = (0.36, 0.18) if stage == "reaching" else (0.31, 0.12)
+    run(agent, sim, once(agent, stage, lambda: move_can(sim, *to)))
+    assert (agent.outcome, agent.picker.script.handling.grasps) == ("succeeded", grasps)
+    assert can(sim)[:2] == pytest.approx(PLACE[:2], abs=0.03)
+
+
+def test_without_a_place_it_holds_the_thing_until_it_is_given_one(agent, sim):
+    agent.reset(pick=(0.3, 0.14, 0.04))
+    run(agent, sim)
+    assert agent.done and can(sim)[2] == pytest.approx(0.14, abs=0.01)
+    agent.reset(pick=point_at(sim, 0)[0])
+    run(agent, sim)
+    assert "holds a thing" in agent.holding and can(sim)[2] > 0.13
+    agent.reset(place=PLACE)
+    run(agent, sim)
+    assert agent.done and can(sim) == pytest.approx((*PLACE[:2], 0.04), abs=0.025)
+
+
+def test_a_covered_lens_stops_the_arm_for_good(agent, sim):
+    agent.reset(pick=(0.3, 0.14, 0.04), place=PLACE)
+    stood = []
+    cover = once(agent, "reaching", lambda: stood.append(sim.state.gripper.position[0]))
+    run(agent, sim, cover, lambda depth: depth * (not stood))
+    assert agent.outcome == "failed" and "is it covered?" in agent.holding
+    assert np.linalg.norm(sim.state.gripper.position[0] - stood[0]) < 0.04
+
+
+def test_what_cannot_be_picked_gets_the_cause_and_no_motion(agent, sim):
+    at = point_at(sim, 0, "can")[0]
+
+    def holed(depth):
+        depth[at[1] - 2 : at[1] + 3, at[0] - 2 : at[0] + 3] = 0
+        return depth
+
+    for words, pick, place in (
+        ("outside the 424x240 image", (500, 10), None),
+        ("on the bare table", pixel(sim, PLACE), None),
+        ("on the robot", pixel(sim, sim.state.gripper.position[0] + (0, 0, 0.15)), None),
+        ("has no depth", at, None),
+        ("the fingers open 7.2 cm", point_at(sim, 0, "crate")[0], None),
+        ("reach", point_at(sim, 0, "far")[0], None),
+        ("the place pixel (500, 10) is outside", at, (500, 10)),
+        ("is on no surface", at, (*PLACE[:2], 0.25)),
+        ("the place will not do: the arm cannot reach it", at, (1.5, 0, 0)),
     ):
-        outcome = planned(sim, *goal)
-        assert outcome.pick is None and words in outcome.reason
+        agent.reset(pick, place)
+        _, farthest = run(agent, sim, spoil=holed if "depth" in words else lambda depth: depth)
+        assert agent.outcome == "failed" and words in agent.holding and farthest < 1e-3, words
+
+
+def test_it_clears_a_table_into_a_box(agent):
+    sim = table_to_clear(agent.bundle.robot, 2, DepthSensor(320, 240), np.random.default_rng(2))
+    agent.reset(place=sim.state.props["0-box"].position[0] * (1, 1, 0), clear=True)
+    assert not in_box(sim).any()
+    run(agent, sim)
+    assert agent.done and in_box(sim).all(), agent.holding
+    with pytest.raises(manivid3d.ManividError, match="give the box as the place"):
+        agent.reset(clear=True)
+
+
+def test_a_container_is_a_closed_wall_around_the_place():
+    turns = np.linspace(0, 2 * np.pi, 200)
+    rim = np.column_stack([0.4 + 0.08 * np.cos(turns), 0.08 * np.sin(turns), 0 * turns + 0.05])
+    for at in ((0.42, 0.01, 0.0), (0.48, 0.0, 0.05)):
+        assert container_at(np.array(at), rim, 0.0).middle == pytest.approx((0.4, 0), abs=0.006)
+    assert container_at(np.array([0.55, 0, 0]), rim, 0.0) is None
+    assert container_at(np.array([0.4, 0, 0]), rim[:170], 0.0) is None
 
 
 def test_the_command_reports_draws_and_has_a_status_for_each_refusal(sim, aligning, tmp_path):
@@ -90,7 +173,7 @@ def test_the_command_reports_draws_and_has_a_status_for_each_refusal(sim, aligni
         words = "depth.npy", "--camera-info=camera.txt", "--robot=airbot-play", *more
         return aligning("pick", *words, "--at={},{}".format(*at), joints=[joints])
 
-    status, found = pick(can := point_at(sim, 0, "can")[0], sim.state.joints[0], "--out=pick.png")
+    status, found = pick(at := point_at(sim, 0, "can")[0], sim.state.joints[0], "--out=pick.png")
     assert (status, found["aligned"], found["planned"]) == (0, True, True)
     assert found["object_centre"] == pytest.approx((0.3, 0.14, 0.04), abs=0.015)
     assert 0.04 < found["opening"] <= 0.072 and found["score"] > 0.8
@@ -99,6 +182,6 @@ def test_the_command_reports_draws_and_has_a_status_for_each_refusal(sim, aligni
     assert (np.asarray(Image.open(tmp_path / "pick.png")) == (255, 90, 200)).all(-1).any()
     status, found = pick(pixel(sim, PLACE))
     assert (status, found["aligned"], found["planned"]) == (4, True, False)
-    status, found = pick(can, (0, 1.5, 0, 0, 0, 0, 0))
+    status, found = pick(at, (0, 1.5, 0, 0, 0, 0, 0))
     assert (status, found["aligned"], found["planned"]) == (3, False, False)
     assert pick((0.3, 0.1))[0] == 2

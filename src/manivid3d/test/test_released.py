@@ -28,6 +28,7 @@ from manivid3d_perception.scene import Scene
 from manivid3d_perception.scene.objects import ObjectKind
 from manivid3d_policy.learning.learner import find_learner
 from manivid3d_sim.demonstrations import read_demonstrations
+from manivid3d_sim.grasping.training import GraspRunSettings
 from manivid3d_sim.sweep import worker
 from manivid3d_sim.sweep.folder import claim
 from manivid3d_sim.sweep.index import INDEX, INDEX_FILE, recognise, record
@@ -97,7 +98,8 @@ def test_no_bundle_depends_on_a_default(folder):
     acting = registry.find("agent", manifest.agent).load(folder).bundle.settings
     trained = manifest.provenance["settings"]
     assert not defaulted(type(acting).parse(manifest.settings)), STATE_IT
-    assert not defaulted(find_learner(trained["algo"]).Settings.parse(trained)), STATE_IT
+    kind = GraspRunSettings if manifest.agent == "pick" else find_learner(trained["algo"]).Settings
+    assert not defaulted(kind.parse(trained)), STATE_IT
     assert acting.control.guard.clearance > 0  # Safety fixes apply to old policies.
 
 

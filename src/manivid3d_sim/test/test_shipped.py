@@ -5,14 +5,16 @@ from importlib.resources import files
 import pytest
 
 from manivid3d_core import registry
-from manivid3d_core.bundles import shipped
+from manivid3d_core.bundles import PICK, shipped
 from manivid3d_perception.viewnet.estimator import FILE_NAME, PoseEstimator
 from manivid3d_policy.bundle import Bundle
+from manivid3d_policy.pick.bundle import PickBundle, PickSettings
 from manivid3d_sim.evaluation.alignment_error import measure_alignment
 from manivid3d_sim.evaluation.protocol import EvalSettings, run_episodes
 from manivid3d_sim.task import find_task
 
 BUNDLES = shipped()
+TASKS = sorted(BUNDLES.keys() - {PICK})
 VIEWNETS = sorted(
     folder.name
     for folder in (files("manivid3d_perception") / "viewnets").iterdir()
@@ -27,10 +29,10 @@ def size(folder):
 def test_all_bundles_together_are_small_and_their_robots_have_viewnets():
     assert BUNDLES.keys() >= set(registry.names("task"))
     assert sum(map(size, BUNDLES.values())) < 40e6
-    assert {find_task(name).robot for name in BUNDLES} <= set(VIEWNETS)
+    assert {find_task(name).robot for name in TASKS} <= set(VIEWNETS)
 
 
-@pytest.mark.parametrize("name", sorted(BUNDLES))
+@pytest.mark.parametrize("name", TASKS)
 def test_a_bundle_is_small_fits_its_task_and_says_what_made_it(name):
     bundle, task = Bundle.load(BUNDLES[name]), find_task(name)
     settings = bundle.settings
@@ -42,6 +44,12 @@ def test_a_bundle_is_small_fits_its_task_and_says_what_made_it(name):
     assert settings.finish == task.finish.updated({"time_limit": task.seconds})
     assert bundle.provenance["command"].startswith((f"manivid3d train {name} ", "manivid3d sweep "))
     assert bundle.provenance["commit"]
+
+
+def test_the_pick_bundle_is_small_and_has_todays_settings():
+    bundle = PickBundle.load()
+    assert size(BUNDLES[PICK]) < 3e6 and bundle.settings == PickSettings()
+    assert bundle.provenance["command"].startswith("manivid3d train pick ")
 
 
 @pytest.mark.parametrize("robot", VIEWNETS)

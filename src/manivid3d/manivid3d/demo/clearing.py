@@ -16,7 +16,7 @@ from manivid3d_sim.sensors.depth import DepthSensor
 
 _THINGS = 4
 _SLOWER = 4  # than the other demos' camera, since a look is better from one place
-_FASTER = 3  # than real time, at which the animation plays
+_FASTER = 4  # than real time, at which the animation plays
 _LONGEST = 100.0  # seconds of an episode
 
 

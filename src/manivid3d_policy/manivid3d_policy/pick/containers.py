@@ -16,7 +16,6 @@ _LOWEST = 0.02  # metres over the table of a rim
 _LEVELS = 0.01  # metres between the heights at which one is sought
 _WALL = 3  # cells outside a basin that its wall may take
 _SMALLEST = 6  # cells of a basin
-_SQUARE = np.ones((3, 3), bool)
 
 
 class Container(NamedTuple):
@@ -42,13 +41,17 @@ class Container(NamedTuple):
         return np.array(spots)
 
 
-def container_at(place: Array, points: Array, table: float) -> Container | None:
-    """That whose inside or whose wall is at a (3,) place, among all things' (N, 3) points."""
+def container_at(place: Array, points: Array, table: float, gap: float = 0.0) -> Container | None:
+    """That whose inside or whose wall is at a (3,) place, among all things' (N, 3) points.
+
+    So many metres of `gap` in its wall may be unseen.
+    """
     cells = np.rint((points[:, :2] - place[:2]) / _CELL).astype(int) + _CELLS
     near = ((cells >= 0) & (cells <= 2 * _CELLS)).all(1)
     tops = np.full((2 * _CELLS + 1,) * 2, table)
     np.maximum.at(tops, tuple(cells[near].T), points[near, 2])
-    tops = ndimage.grey_dilation(tops, footprint=_SQUARE)  # Depth has holes.
+    more = round(gap / _CELL / 2)
+    tops = ndimage.grey_dilation(tops, 3 + 2 * more)  # Depth has holes.
     around = slice(_CELLS - _WALL, _CELLS + _WALL + 1)
     for rim in np.arange(
         tops.max() - _LEVELS / 2, max(table + _LOWEST, place[2] - 3 * _LEVELS), -_LEVELS
@@ -57,5 +60,10 @@ def container_at(place: Array, points: Array, table: float) -> Container | None:
         basins, _ = ndimage.label(ndimage.binary_fill_holes(walls) & ~walls)
         own = basins[around, around].max() if walls[_CELLS, _CELLS] else basins[_CELLS, _CELLS]
         if own and (basins == own).sum() >= _SMALLEST:
-            return Container(place[:2] + _CELL * (np.argwhere(basins == own) - _CELLS), float(rim))
+            return Container(
+                place[:2]
+                + _CELL
+                * (np.argwhere(ndimage.maximum_filter(basins == own, 1 + 2 * more)) - _CELLS),
+                float(rim),
+            )
     return None

@@ -1,6 +1,7 @@
 """What the camera and the fingers say of a pick: has a thing moved, is it held, has it arrived."""
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.transforms import apply
@@ -13,6 +14,7 @@ from manivid3d_policy.pick.placing import Place
 
 _GONE = 0.3  # the share of a thing's points in view whose places must be empty, if it has moved
 _FEWEST = 6  # such points
+_SAME = 0.01  # metres within which a thing that has stayed shows again
 _STALLED = 0.0025  # metres by which fingers that hold something are wider than they are told to be
 _NEAR = 0.042  # metres from its place within which a thing has arrived
 
@@ -22,6 +24,14 @@ def has_moved(scene: SceneMap, points: Array, fewest: int = _FEWEST) -> bool:
     counts = _verdicts(scene, points)
     empty, shown = counts[views.EMPTY], counts[views.EMPTY] + counts[views.SEEN]
     return bool(empty >= fewest and empty > _GONE * shown and empty > _GONE / 3 * len(points))
+
+
+def shows_at(scene: SceneMap, points: Array) -> bool:
+    """Whether the camera sees a thing at (N, 3) points, as far as it sees those places."""
+    verdicts = scene.view.judge(columns(points))[0]
+    shown = points[verdicts <= views.EMPTY]
+    gaps = KDTree(scene.view.points[:3].T).query(shown)[0]
+    return bool(len(shown) >= _FEWEST and (gaps < _SAME + scene.view.noise).mean() > 1 - _GONE)
 
 
 def share_hidden(scene: SceneMap, points: Array) -> float:

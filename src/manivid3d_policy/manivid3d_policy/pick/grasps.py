@@ -103,6 +103,13 @@ def propose(
     return grasps.take(fits & (narrowest <= widest) & is_clear)
 
 
+def straddled(target: Target, gripper: Gripper, grasps: Grasps) -> Array:
+    """(N,) metres of what each has between its fingers, as far as that shows."""
+    size = 1.0, gripper.width, gripper.thickness
+    low, high, *_ = _spans(target.points, np.ascontiguousarray(grasps.poses), *size).T
+    return np.asarray(high - low)
+
+
 def nudged(
     grasps: Grasps, gripper: Gripper, floor: float, scale: float, rng: np.random.Generator
 ) -> Grasps:

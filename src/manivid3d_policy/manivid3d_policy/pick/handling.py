@@ -121,9 +121,15 @@ class Handling:
         yield from self._let_go(load.opening)
         arm.doing, back = "withdrawing", -(self._jaws.gripper.depth + _CLEAR) * tool[:3, 2]
         (path,), (reached,) = moves.lines(arm.command[None], back)
-        if reached.sum() < 2 or (yield from arm.slide(path[reached], _AWAY)) != End.ARRIVED:
+        yield from arm.slide(path[reached], _AWAY)
+        # Whatever comes next starts best from over the thing, and over the walls around it.
+        box = place_of().container
+        top = max(points[:, 2].max(), box.rim if box else -np.inf) + _CLEAR
+        if (low := top - moves.tool(arm.command)[2, 3]) > _ALMOST:
             with suppress(NoPlanError):
-                yield from arm.slide(moves.rise(arm.command, LIFT / 2, self._eyes.room()), _AWAY)
+                yield from arm.slide(
+                    moves.rise(arm.command, low, self._eyes.room(), low / 2), _AWAY
+                )
         quarry.expect(points, is_sure=True)
         self._eyes.vouch(None)
         return True

@@ -169,8 +169,7 @@ class Hand(Loads):
             return
         self._since = min(self._since, scene.seconds - 1e-6)
         new = [t for t in scene.objects if t.born > self._since and t is not self.track]
-        # What the load has just uncovered on the table stood there all along.
-        new = [t for t in new if not t.was_uncovered or t.box[0, 2] > scene.table + _ALOFT]
+        new = [t for t in new if t.box[0, 2] > scene.table + _ALOFT]  # Others stand on the table.
         if not new:
             return
         seen = apply(scene.base_from_tool[0], self.load.seen)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.special import expit, logit
 from torch import Tensor, nn
 
 from manivid3d_core.arrays import Array
@@ -67,6 +68,8 @@ class GraspModel(nn.Module):
         self.head = nn.Sequential(
             nn.Linear(inputs, 256), nn.ReLU(), nn.Linear(256, 128), nn.ReLU(), nn.Linear(128, 1)
         )
+        self.calibration = nn.Parameter(torch.tensor([1.0, 0.0]), requires_grad=False)
+        """The slope and the offset with which `calibrated` takes a logit."""
 
     def forward(self, points: Tensor, gaps: Tensor, vectors: Tensor, numbers: Tensor) -> Tensor:
         """(N,) logits, from `Sights` as tensors."""
@@ -83,6 +86,11 @@ class GraspModel(nn.Module):
         with torch.inference_mode():
             sights = map(torch.from_numpy, Sights.of(target, gripper, grasps))
             return np.asarray(self(*sights).sigmoid())
+
+    def calibrated(self, chance: float) -> float:
+        """For the best grasp of a search, which is so partly because the network overrates it."""
+        slope, offset = self.calibration.tolist()
+        return float(expit(slope * logit(np.clip(chance, 1e-6, 1 - 1e-6)) + offset))
 
 
 @finite_kernel

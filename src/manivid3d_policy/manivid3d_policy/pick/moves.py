@@ -191,22 +191,22 @@ class Moves:
             for a, b in product(range(len(ups[0])), range(len(ups[1])))
         ]
         ways.sort(key=lambda way: self.seconds(way[:-1], way[1:]).sum() + 0.2 * len(way))
-        for margin in (*_WIDE[not room.seen.loads or not len(room.seen.loads[0]) :], ROOMY, TIGHT):
-            checker = room.checker(margin, hands_touch=False)
-            for way in ways:
-                if _is_clear(way, checker) and _is_clear(way, room.checker(hands_touch=False), 0):
-                    return way
-        strict, reason = checker.strict(), "the arm is too near a thing to set off"
-        free = [
-            [up for up in each if _is_clear(np.array([each[0], up]), checker) and strict.free(up)]
-            for each in ups
-        ]
-        for seed in range(3 * all(free)):
-            yield PLANNING
-            plan = self._planner.to_joints(strict, free[0][-1], free[1][-1], seed)
-            reason = plan.reason or "it would swing far out"
-            if plan and self._stays_near(plan.joints):
-                return np.vstack([start, plan.joints, end])
+        is_laden, reason = any(map(len, room.seen.loads)), "the arm is too near a thing to set off"
+        near = room.checker(hands_touch=False)
+        for margins in (_WIDE[not is_laden :], (ROOMY,), (TIGHT,)):
+            for checker in (room.checker(margin, hands_touch=False) for margin in margins):
+                for way in ways:
+                    if _is_clear(way, checker) and _is_clear(way, near, False):
+                        return way
+            # A search comes as near to things as it may, so it too is first asked to keep away.
+            strict = checker.strict()
+            free = [each[strict.free(each) & near.free(each[0], each)] for each in ups]
+            for seed in range(2 * all(map(len, free))):
+                yield PLANNING
+                plan = self._planner.to_joints(strict, free[0][0], free[1][0], seed)
+                reason = plan.reason or "it would swing far out"
+                if plan and self._stays_near(plan.joints):
+                    return np.vstack([start, plan.joints, end])
         raise NoPlanError(f"the way is blocked: {reason}")
 
     def aside(self, start: Array, eye: Array, place: Array, radius: float, room: Room) -> Array:
@@ -252,7 +252,7 @@ def first_contact(path: Array, checker: CollisionChecker) -> str:
     return str(checker.contact(path[free.argmin()], path[free.argmin() + 1]))
 
 
-def _is_clear(way: Array, checker: CollisionChecker, backwards: int = 1) -> bool:
+def _is_clear(way: Array, checker: CollisionChecker, backwards: bool = True) -> bool:
     """The end may be nearer to things than the rest, so the last edge may be tested `backwards`."""
     free = checker.free(way[:-1], way[1:])
     return bool(free[:-1].all() and (free[-1] or (backwards and checker.free(way[-1], way[-2]))))

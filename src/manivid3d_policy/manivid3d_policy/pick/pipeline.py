@@ -18,6 +18,7 @@ from manivid3d_perception.scene.tracks import Track
 from manivid3d_perception.scene.view import Acuity
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_policy.pick.load import Hand
+from manivid3d_policy.pick.placing import Place
 from manivid3d_policy.pick.planning import seen_beside
 from manivid3d_policy.pick.pointing import Spot
 
@@ -32,6 +33,7 @@ class PickPipeline(Pipeline):
 
     def __init__(self, viewnet: PoseEstimator, align: AlignSettings, retries: bool) -> None:
         self.hand = Hand(viewnet.robot)
+        self._whole: dict[Track, float] = {}  # those seen in full, and since when they stood there
         super().__init__(viewnet, align, retries=retries)
 
     def choose(self, pick: ArrayLike | None = None, place: ArrayLike | None = None) -> None:
@@ -39,6 +41,8 @@ class PickPipeline(Pipeline):
         super().choose()
         self.target: Track | None = None
         """The object that the hand may touch."""
+        self.filling: Place | None = None
+        """The place, once it is known to be in a container, which what is put there may hide."""
         self.vouched: tuple[Array, float] | None = None
         """A (3,) place that a person has called free, and metres around it that hold no guesses."""
 
@@ -59,6 +63,7 @@ class PickPipeline(Pipeline):
             scene.graspable = [self.hand.track] if self.hand.track else []
             scene.update(seen, self.aligner.surface, joints, alignment.fit, alignment.correction)
             self.hand.gather(scene)
+            self._drop_guesses()
         for spot in filter(None, (self.pick, self.place)):
             spot.watch(seen.segmented, alignment, scene)
         if not alignment.aligned:
@@ -67,6 +72,17 @@ class PickPipeline(Pipeline):
         points = np.vstack([np.empty((0, 3), np.float32), *map(scene.points, chosen)])
         shown = points[:: len(points) // _SHOWN + 1]
         return Percept(alignment, Scene((shown,), self.around()))
+
+    def _drop_guesses(self) -> None:
+        """A thing that has once been in full view does not go on behind the arm.
+
+        The map forgets that when the camera keeps moving, and its guesses then shut the hand in.
+        """
+        things = self.map.objects
+        self._whole = {t: self._whole[t] for t in things if self._whole.get(t) == t.arrived}
+        self._whole |= {t: t.arrived for t in things if not t.is_covered and t.born < t.seen}
+        for track in self._whole:
+            track.beyond = track.beyond[:, :0]
 
     def _new_map(self) -> SceneMap:
         table, tolerance = self._align.table, self._align.tolerance

@@ -22,12 +22,14 @@ BAD_PLACE = "the place will not do"
 
 _DROP = 0.002  # metres over its place at which a load is let go
 _OVER = 0.06  # metres over that from which it comes straight down, if the arm reaches so high
-_HIGHER = 0.02  # metres by which it may be let go higher, over a thing that is not level
+_HIGHER = 0.02  # metres by which it may be let go higher, over a thing or a rim
 # About the vertical, after the arm's own swing. A tilted hand of five joints needs the small ones.
 _TURNS = np.radians([0, 8, -8, 20, -20, 40, -40, 65, -65, 90, -90, 120, -120, 150, -150, 180])
 _EASED = 0.0008  # metres higher at each further spot, since five joints tilt a wide load a little
 _RING = np.array([(np.cos(a), np.sin(a)) for a in np.arange(6) * np.pi / 3])
-_BESIDE = np.vstack([(0, 0), 0.015 * _RING, 0.03 * _RING[:, ::-1]])  # metres from the place
+_BESIDE = np.vstack(
+    [(0, 0), 0.015 * _RING, 0.027 * _RING[:, ::-1], 0.037 * _RING]
+)  # metres from the place
 # Metres of room, and what it costs to have no more. A thin end of a load may not have shown.
 _MARGINS = {0.03: 0.0, 0.015: 0.8, 0.005: 2.5, TIGHT: 4.0}
 _SPOTS = 13  # in a container that are tried
@@ -46,7 +48,7 @@ def set_down(moves: Moves, load: Load, start: Array, place: Place, room: Room) -
     spots, bottom, slack = place.at[:2] + _BESIDE, place.at[2] + _DROP, 0.0
     if box := place.container:
         spots = box.spots(place.at, _SPOTS)
-        slack = max(box.rim - bottom - _DROP, 0.0)
+        slack = box.rim - bottom + _HIGHER
     elif place.at[2] > moves.limits.table:
         # A load keeps the guard's clearance from a thing, even from the one that it is put on.
         bottom, slack = bottom + moves.clearance, _HIGHER

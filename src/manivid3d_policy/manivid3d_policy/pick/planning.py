@@ -12,7 +12,7 @@ from manivid3d_core.transforms import angle_between
 from manivid3d_motion.surroundings import Surroundings
 from manivid3d_perception.scene.scene_map import SceneMap
 from manivid3d_perception.scene.tracks import Track
-from manivid3d_policy.pick.grasps import Grasps, Target, weight_of
+from manivid3d_policy.pick.grasps import Grasps, Target, straddled, weight_of
 from manivid3d_policy.pick.gripper import Gripper
 from manivid3d_policy.pick.load import Load
 from manivid3d_policy.pick.model import GraspModel
@@ -26,11 +26,11 @@ from manivid3d_policy.pick.moves import (
     Work,
 )
 from manivid3d_policy.pick.placing import BAD_PLACE, Place, set_down
-from manivid3d_policy.pick.search import Search, ranked
+from manivid3d_policy.pick.search import REFINED, Search, ranked
 from manivid3d_policy.pick.sieve import Sieve
 
-LEAST_CHANCE = 0.25
-"""Of holding, below which a grasp is not tried."""
+LEAST_SCORE = 0.25
+"""The network's own chance, below which a grasp is not tried."""
 LIFT = 0.1
 """Metres by which an object is lifted."""
 
@@ -39,7 +39,6 @@ _PROMISING = 0.02  # the chance from which a nudge may yet make a grasp good
 _GLANCE = 400  # grasps that are drawn to tell which thing is the easiest
 _CHUNK = 48  # grasps that are tested against the arm and the scene at once
 _MOST_CHUNKS = 10
-_KEPT = 20  # grasps that pass, which are enough to refine
 _TRIED = 24  # of the best, for which the whole pick is planned
 _ROOM = 0.001  # metres that the fingers keep from the guard's table
 _MISPLACED = 0.002  # metres by which alignment alone may make the table seem too high
@@ -47,6 +46,7 @@ _LEVER = 0.02  # metres beside a thing's weight at which a grasp has lost half o
 _OFF_WEIGHT = 0.5  # which is this share of its chance
 _OVER = 0.003, 0.01  # metres beside a point and above it, at which another lies over it
 _PINNING = 0.1  # the share of a thing's points that others must lie over
+_THIN = (0.012, 0.025), (0.82, 1.0)  # metres between the fingers, and the factors on the chance
 _CRAMPED = 0.8  # the factor on the worth of a grasp that leaves the neighbours little room
 _TILT_COST, _TIME_COST = 0.1, 0.03  # in chance: of coming level, and of each second on the way
 _SAME = 0.015, 0.35  # metres and radians within which a grasp repeats one that has failed
@@ -84,21 +84,19 @@ class PickPlanner:
         target = Target.of(points, seen_beside(scene, track), scene.view, self._rng)
         floor = max(limits.table, target.table - _MISPLACED) + limits.clearance + _ROOM
         gripper = self._moves.jaws.gripper
-        return Search(target, gripper, self._balanced, floor - target.table, self._rng)
+        return Search(target, gripper, self._worth, floor - target.table, self._rng)
 
-    def _balanced(self, target: Target, gripper: Gripper, grasps: Grasps) -> Array:
-        """The model's chances, less for grasps beside the weight.
+    def _worth(self, target: Target, gripper: Gripper, grasps: Grasps) -> Array:
+        """The model's chances, less for what its floating gripper never met.
 
-        The model's own things were lifted once, and pads grip a rounded real one less well. Carried
-        so, it would swing down between the fingers and sweep the table.
+        On a long way, a thing that is held beside its weight swings down and sweeps the table. And
+        a servo that is told to shut squeezes a thin rim only weakly.
         """
-        lever = (
-            (weight_of(target) - grasps.poses[:, :2, 3])[:, ::-1] * (1, -1) * grasps.poses[:, :2, 1]
-        )
-        balance = 1 / (1 + np.square(lever.sum(1) / _LEVER))
-        return np.asarray(
-            self._model.chances(target, gripper, grasps) * (1 - _OFF_WEIGHT * (1 - balance))
-        )
+        x, y = (weight_of(target) - grasps.poses[:, :2, 3]).T
+        lever = x * grasps.poses[:, 1, 1] - y * grasps.poses[:, 0, 1]
+        balanced = 1 - _OFF_WEIGHT * lever**2 / (lever**2 + _LEVER**2)
+        firm = np.interp(straddled(target, gripper, grasps), *_THIN)
+        return np.asarray(self._model.chances(target, gripper, grasps) * balanced * firm)
 
     def best_chance(self, scene: SceneMap, track: Track) -> float:
         """Roughly, and for a hand with no arm."""
@@ -108,7 +106,7 @@ class PickPlanner:
         """As the thing shows now."""
         pose = pick.base_from_tool @ self._moves.jaws.tool_from_grasp(pick.opening)
         search, grasp = self.search(scene, track), Grasps(pose[None], np.array([pick.opening]))
-        return float(self._model.chances(search.target, search.gripper, grasp)[0])
+        return self._model.calibrated(self._model.chances(search.target, search.gripper, grasp)[0])
 
     def plan(
         self,
@@ -146,15 +144,16 @@ class PickPlanner:
             if chunk % 2:
                 yield PLANNING
             some = left[chunk * _CHUNK :][:_CHUNK]
-            kept = np.append(kept, some[np.unique(sieve(grasps.take(some))[0])])[:_KEPT]
-            if len(kept) == _KEPT:
+            kept = np.append(kept, some[np.unique(sieve(grasps.take(some))[0])])[:REFINED]
+            if len(kept) == REFINED:
                 break
         yield PLANNING
         better, more = search.refined(grasps.take(kept), chances[kept])
         grasps, chances = better.joined(grasps.take(kept)), np.append(more, chances[kept])
-        if (best := max(best, chances.max(initial=0))) < LEAST_CHANCE:
-            raise NoPlanError(f"its best grasp has a chance of only {best:.0%}: {size}")
-        grasps, chances = grasps.take(chances >= LEAST_CHANCE), chances[chances >= LEAST_CHANCE]
+        if (best := max(best, chances.max(initial=0))) < LEAST_SCORE:
+            chance = self._model.calibrated(best)
+            raise NoPlanError(f"its best grasp has a chance of only {chance:.0%}: {size}")
+        grasps, chances = grasps.take(chances >= LEAST_SCORE), chances[chances >= LEAST_SCORE]
         rows, ends = sieve(grasps)
         worth = chances[rows] * np.where(room.checker(ROOMY).strict().free(ends), 1, _CRAMPED)
         for tool in failed:
@@ -184,7 +183,9 @@ class PickPlanner:
                 own = self._model.chances(
                     search.target, search.gripper, grasps.take(rows[k : k + 1])
                 )
-                return Pick(tool, opening, float(own[0]), way, approach, lift, load)
+                return Pick(
+                    tool, opening, self._model.calibrated(own[0]), way, approach, lift, load
+                )
         # A grasp that the arm can reach says more about the object than the many that it cannot.
         faults = faults or sieve.faults
         raise NoPlanError(max(faults, key=lambda text: (text != OUT_OF_REACH, faults[text])))

@@ -101,15 +101,18 @@ class Spot:
         is_free = self._off_robot(scene, self.at[None]) > 0.004
         return self.at if is_free and is_behind_robot(scene, self.at, 2 * _AROUND) else None
 
-    def place(self, scene: SceneMap, things: Array) -> Place:
-        """On the table, in a container, or on top of some of the (N, 3) points of `things`."""
+    def place(self, scene: SceneMap, things: Array, gap: float = 0.0) -> Place:
+        """On the table, in a container, or on top of some of the (N, 3) points of `things`.
+
+        `container_at` explains `gap`.
+        """
         at = self._known()
         if self._is_on_robot:
             raise NoPlanError(f"{self.pointer} is on the robot")
         if self._is_pixel and self._is_level(scene) and not self._nearest(scene):
             at = at + self._ray * (scene.view.support_at(at) - at[2]) / self._ray[2]
             at[2] = scene.table
-        if container := container_at(at, things, scene.table):
+        if container := container_at(at, things, scene.table, gap):
             is_inside = container.holds(at[None], walls=False)[0]
             return Place(
                 np.append(at[:2] if is_inside else container.middle, scene.table), container

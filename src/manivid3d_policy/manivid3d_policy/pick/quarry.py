@@ -51,18 +51,23 @@ class Quarry:
         self.points, self._was_handled = points, True
 
     def find(self) -> Track | None:
+        """Make what is `sighted` the chosen object."""
+        if found := self.sighted():
+            self._choose(found)
+        return found
+
+    def sighted(self) -> Track | None:
         """Where it was, or else where it has gone. None while the camera does not show that."""
         scene = self._pipeline.map
         things = [t for t in scene.objects if t.count >= _FEWEST and t.is_compact]
-        if found := self._in_place(scene, things) or self._elsewhere(scene, things):
-            self._choose(found)
-        return found
+        return self._in_place(scene, things) or self._elsewhere(scene, things)
 
     def _choose(self, track: Track) -> None:
         scene = self._pipeline.map
         scene.release()
         track.choose(None)
-        make_whole(scene, track)
+        place = self._pipeline.filling
+        make_whole(scene, track, place.container if place else None)
         self._pipeline.target = self.track = track
         self.points = scene.points(track)
         """(N, 3): where it should be."""

@@ -26,13 +26,15 @@ _GRASPS = 4  # that may fail on one thing
 _PLANS = 12  # that are made for one thing, since a plan is also dropped when the scene changes
 _SECOND_LOOKS = 2  # after which a thing with no plan is given up
 _LONGER = 10  # frames of such a look, at least
-_WORSE = 0.15  # the loss of chance at which a grasp is planned anew, from just before it
+_WORSE = 0.3  # the loss of chance at which a grasp is planned anew, from just before it
 _DOUBTS = 2  # plans of which that is asked; later ones are followed through
 _BORDER = 0.015  # metres around a thing that must show, for all of it to be known
 _REGION = 0.15  # metres around the workspace in which it chooses things by itself
 _SMALLEST = 12  # points of such a thing
 _WITNESS = 20  # points of another thing that must have gone, for it to have moved
+_UNSEEN_WALL = 0.0, 0.04, 0.1  # metres
 _AJAR = 0.003  # metres from both their ends at which fingers may be holding something
+_GONE = "the thing has gone"
 _ENDS = {End.PRESSING: "the hand landed on something", End.CALLED_OFF: "it was moved"}
 
 
@@ -55,7 +57,6 @@ class Script:
         self.moved = 0
         """How many things have been put in their place."""
         self._bystanders: list[Array] | None = None  # the other things' points, before any motion
-        self._filling: Place | None = None
         self._given_up: list[Array] = []  # the middles of things that it chose, and could not move
 
     def run(self, clear: bool) -> Steps[None]:
@@ -63,6 +64,8 @@ class Script:
         pick, place, hand = self._pipeline.pick, self._pipeline.place, self._pipeline.hand
         self._arm.doing, self._arm.is_laden = "looking", hand.load is not None
         yield from self._eyes.look(pick.at if pick else None)
+        if place:  # A place that will not do is refused before anything is tried.
+            self._place()
         if hand.track:
             if pick or not place:
                 raise NoPlanError("the gripper holds a thing; give only a place, to put it down")
@@ -90,21 +93,22 @@ class Script:
     def _clear(self) -> Steps[None]:
         """Move every thing into the container, the easiest first."""
         if not self._place().container:
-            yield from self._eyes.reveal(self._place().at, HAND_ROOM)
-        if not self._place().container:
+            yield from self._eyes.reveal(self._place().at, 1.5 * HAND_ROOM)
+        # A person says that there is a box, so more of its wall may be taken on trust.
+        if not any(self._place(gap).container for gap in _UNSEEN_WALL):
             raise NoPlanError(
                 "the camera shows no box or bowl at the place, to clear the table into"
             )
-        reason = ""
+        reason, lost = "", 0
         while (yield from self._loose()):
             try:
                 yield from self._move_easiest()
             except NoPlanError as fault:
                 if self._pipeline.hand.load:
                     raise
-                reason = str(fault)
-        self._given_up.clear()
-        if left := len((yield from self._loose())):
+                reason, lost = str(fault), lost + (str(fault) == _GONE)
+        given_up, self._given_up = len(self._given_up), []
+        if left := max(len((yield from self._loose())), given_up, lost):
             raise NoPlanError(f"it has moved {self.moved} and left {left}: {reason}")
 
     def _move_easiest(self) -> Steps[None]:
@@ -230,7 +234,7 @@ class Script:
                 return track
         if track := quarry.find():
             return track
-        raise NoPlanError("the thing has gone")
+        raise NoPlanError(_GONE)
 
     def _deliver(self, quarry: Quarry) -> Steps[bool]:
         """Put the load in its place; whether it is then there, as far as the camera can tell."""
@@ -244,17 +248,22 @@ class Script:
             or not (yield from eyes.reveal(quarry.middle, quarry.radius, _LONGER))
         ):
             yield from eyes.look(place.at, most=_LONGER)
-        if track := quarry.find():
+        if not place.container and evidence.shows_at(eyes.scene, put):
+            is_there = True
+        elif track := quarry.sighted():
             is_there = evidence.is_at(eyes.scene, track, place)
         else:  # The fingers held it all the way down, and a wall or another thing now hides it.
             is_there = bool(place.container) or not evidence.has_moved(eyes.scene, put)
-        self.moved += is_there
+        if is_there:
+            self.moved, self._pipeline.target = self.moved + 1, None
+            eyes.scene.release()
         return is_there
 
-    def _place(self) -> Place:
+    def _place(self, gap: float = 0.0) -> Place:
         spot, scene = self._pipeline.place, self._eyes.scene
         assert spot is not None
-        # What has been put into a container may later fill it, or hide its wall.
-        place = self._filling or spot.place(scene, seen_beside(scene, self._pipeline.target))
-        self._filling = place if place.container else None
+        place = self._pipeline.filling or spot.place(
+            scene, seen_beside(scene, self._pipeline.target), gap
+        )
+        self._pipeline.filling = place if place.container else None
         return place

@@ -11,6 +11,8 @@ from manivid3d_policy.pick.gripper import Gripper
 
 PROPOSALS = 1500
 """Grasps that are drawn on an object."""
+REFINED = 20
+"""Of the best of them, which are then nudged."""
 
 _SCALES = 1.0, 0.5  # of the nudges, in each round
 _NUDGES = 8  # of each grasp, in each round
@@ -34,6 +36,12 @@ class Search:
         """Those that fit, the best first. There may be none."""
         grasps = propose(self.target, self.gripper, count, self.clearance, self.rng)
         return ranked(grasps, self.score(self.target, self.gripper, grasps))
+
+    def best(self) -> Scored:
+        """For a hand with no arm: one grasp, or none."""
+        grasps, scores = self.proposed()
+        grasps, scores = self.refined(grasps.take(slice(REFINED)), scores[:REFINED])
+        return grasps.take(slice(1)), scores[:1]
 
     def refined(self, grasps: Grasps, scores: Array) -> Scored:
         """The best that is found near each, and the best of those first."""

@@ -13,6 +13,7 @@ from scipy.spatial import KDTree
 from manivid3d_core.arrays import Array
 from manivid3d_perception.scene.scene_map import SceneMap
 from manivid3d_perception.scene.tracks import Track
+from manivid3d_policy.pick.containers import Container
 
 _TOUCHING = 0.0085  # metres between two surfaces that are one, without noise
 _BRIDGED = 0.02  # metres more by which the two ends of a long, low thing may lie apart
@@ -42,8 +43,8 @@ class _Piece(NamedTuple):
         return cls((low + high)[:2] / 2, low[2] - table, high[2] - table, length)
 
 
-def make_whole(scene: SceneMap, track: Track) -> None:
-    """Take its neighbours out of an object, and join its other pieces to it."""
+def make_whole(scene: SceneMap, track: Track, box: Container | None = None) -> None:
+    """Take its neighbours out of an object, and join its pieces to it, but no `box`."""
     points, eye = scene.points(track), scene.view.base_from_camera[:3, 3]
     noise = scene.view.noise_at(float(np.linalg.norm(eye - track.centre)))
     pairs = KDTree(points).query_pairs(_TOUCHING + noise, output_type="ndarray").T
@@ -58,24 +59,28 @@ def make_whole(scene: SceneMap, track: Track) -> None:
     ]
     if apart:
         scene.split(track, np.isin(parts, apart))
-    while piece := _attached(scene, track, noise):
+    while piece := _attached(scene, track, noise, box):
         scene.join(track, piece)
     track.is_jointed = True
 
 
-def _attached(scene: SceneMap, track: Track, noise: float) -> Track | None:
+def _attached(scene: SceneMap, track: Track, noise: float, box: Container | None) -> Track | None:
     """Another object that is a piece of this one, if any is."""
     points, reach = scene.points(track), _TOUCHING + noise
     for other in (each for each in scene.objects if each is not track and each.is_compact):
         both, tops = np.array([*other.box, *track.box]), np.sort([other.box[1, 2], track.box[1, 2]])
         is_level = np.ptp(tops) < _RIM + 2 * noise and np.ptp(both, axis=0).max() < _WIDEST
+        if box and box.holds(scene.points(other)[::8]).mean() > 0.5:
+            continue
         if is_level and _is_ring(points, scene.points(other), noise):
             return other
         apart = np.maximum(other.box[0] - track.box[1], track.box[0] - other.box[1])
         if apart[:2].max() > reach + _BRIDGED:
             continue
         # A tall thing's neck may not show, and two views may show different heights of it.
-        axes, theirs = 2 if tops[0] > scene.table + _TALL else 3, scene.points(other)
+        theirs, is_aloft = scene.points(other), other.box[0, 2] > scene.table + _FOOT
+        is_tip = is_aloft and len(theirs) < 3 * _CRUMB and tops[1] < tops[0] + _TALL / 2
+        axes = 2 if is_tip or tops[0] > scene.table + _TALL else 3
         gaps = KDTree(points[:, :axes]).query(theirs[:, :axes])[0]
         meets = (gaps < reach).sum() > min(2, len(theirs) // _CRUMB)
         if not meets and tops[1] < scene.table + _TALL and gaps.min() < reach + _BRIDGED:

@@ -69,7 +69,7 @@ def build_spec(
         if any(shape.mesh for shape in link.collisions):
             raise InputError(f"{link.name} must collide as primitives; meshes are only for cameras")
     _add_robot(spec, robot, visuals)
-    if any(prop.pieces for prop in props):
+    if any(prop.pieces or prop.delicate for prop in props):
         _damp_fingers(spec, robot)
     own = len(props) - extras.added
     for prop in props[:own]:
@@ -191,6 +191,8 @@ def _add_prop(spec: mujoco.MjSpec, robot: Robot, prop: Prop) -> None:
         add_pieces(spec, body, prop)
     else:
         add_solid(body, prop.shapes, prop.mass, prop.friction)
+    for geom in body.geoms if prop.pieces or prop.delicate else ():
+        geom.solimp[:2] = _RIGID
     if part := prop.part:
         moving = body.add_body(name=part_name(prop), pos=part.xyz)
         add_solid(moving, part.shapes, part.mass, prop.friction)
@@ -224,8 +226,7 @@ def add_pieces(spec: mujoco.MjSpec, body: Any, prop: Prop) -> None:
             name = piece_name(prop, index, size)
             spec.add_mesh(name=name, uservert=factor * vertices(piece).ravel())
         options = {"mass": prop.mass * volumes[index] / volumes.sum(), "meshname": name}
-        geom = body.add_geom(type=mujoco.mjtGeom.mjGEOM_MESH, **options)
-        geom.friction, geom.solimp[:2] = (prop.friction, 0, 0), _RIGID
+        body.add_geom(type=mujoco.mjtGeom.mjGEOM_MESH, friction=(prop.friction, 0, 0), **options)
 
 
 def _add_extras(

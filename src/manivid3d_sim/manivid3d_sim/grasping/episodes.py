@@ -73,7 +73,10 @@ class PickTask(Task):
         arm = Figure([link.collisions for link in solid_all_over(robot).links])
         solids = arm.place(control.kinematics.forward(control.solve(tool)))
         taken = [spans.spans(solids.kinds, solids.world_from_solid, solids.half_sizes)]
-        named = [replace(thing, name=f"{k}-{thing.name}") for k, thing in enumerate(things)]
+        named = [
+            replace(thing, name=f"{k}-{thing.name}", delicate=True)
+            for k, thing in enumerate(things)
+        ]
         placed: dict[str, Placement] = {}
         for thing in named:
             pose = from_xyz_rpy(np.zeros(3), (0, 0, rng.uniform(*thing.yaw)))

@@ -1,26 +1,30 @@
 """`train pick`: try grasps, fit the model to their outcomes, and try again what it then likes."""
 
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 from pydantic import Field
+from scipy.optimize import minimize
+from scipy.special import logit
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.bundles import PICK, Manifest, is_bundle
-from manivid3d_core.compute import keep_freed_memory
+from manivid3d_core.compute import keep_freed_memory, parallel_map
 from manivid3d_core.settings import RunSettings
 from manivid3d_core.weights import find_device, nest, part, weights_of
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_policy.pick.bundle import PickBundle, PickSettings
 from manivid3d_policy.pick.model import GraspModel
-from manivid3d_sim.grasping.tries import COLUMNS, Tries, joined, on_ray, on_threads
+from manivid3d_sim.grasping.tries import COLUMNS, Tries, joined, on_ray, on_threads, try_best
 from manivid3d_sim.training.run import Cancelled, OnProgress, Progress, Run
 
 _ROBOT = "airbot-play"  # that a new bundle carries, until it is given another
 _CHOOSERS = 0.15, 0.45  # the shares of the scenes after which a model is fitted to choose the tries
+_CALIBRATING = 0.05  # scenes on which the last model is calibrated, for each that it is fitted to
 _BATCH = 256
 
 
@@ -66,6 +70,7 @@ def train_grasps(
                 fit(joined(batches), settings, settings.epochs),
                 PoseEstimator.find(_ROBOT),
             )
+            calibrate(model, settings)
             PickBundle(PickSettings(), viewnet, model, run.provenance()).save(folder)
         return run.log()
 
@@ -89,6 +94,25 @@ def fit(tries: Tries, settings: GraspRunSettings, epochs: int) -> GraspModel:
             optimiser.step()
             schedule.step()
     return model.cpu()
+
+
+def calibrate(model: GraspModel, settings: GraspRunSettings) -> None:
+    """By Platt's method, on scenes that come after those that it was fitted to."""
+    first = settings.steps + settings.scenes_at_once
+    scenes = range(first, first + round(_CALIBRATING * settings.steps) + 1)
+    tried = np.array(
+        parallel_map(partial(try_best, settings.seed, model), scenes, settings.threads)
+    )
+    chances, held = tried[tried[:, 0] > 0].T
+    inputs = np.column_stack([logit(chances.clip(1e-6, 1 - 1e-6)), np.ones(len(held))])
+
+    def loss(line: Array) -> float:
+        """A few scenes leave the line near where it changes nothing."""
+        return float(
+            np.logaddexp(0, (1 - 2 * held) * (inputs @ line)).sum() + np.square(line - (1, 0)).sum()
+        )
+
+    model.calibration.copy_(torch.tensor(minimize(loss, (1, 0)).x))
 
 
 def _mirrored(*sights: torch.Tensor) -> tuple[torch.Tensor, ...]:

@@ -54,6 +54,17 @@ def joined(batches: list[Tries]) -> Tries:
     return {name: np.concatenate([batch[name] for batch in full]) for name in COLUMNS if full}
 
 
+def try_best(seed: int, model: GraspModel, index: int) -> tuple[float, bool]:
+    """The network's chance for the best grasp that a full search finds, and whether that held."""
+    _, trial, gripper, target, clearance = draw_scene(
+        rng := episode_rng(Purpose.TRAINING, seed, index)
+    )
+    if target is None:
+        return 0.0, False
+    grasps, chances = Search(target, gripper, model.chances, clearance, rng).best()
+    return float(chances.sum()), any(map(trial.holds, *grasps))
+
+
 def _work(seed: int, chooser: dict[str, Array], scenes: range) -> Tries:
     torch.set_num_threads(1)
     return _play(seed, chooser, scenes, 1)

@@ -86,6 +86,8 @@ class Prop:
     """Metres that its origin keeps inside the tool's box, in scenes that put it anywhere."""
     pieces: tuple[Shape, ...] = ()
     """Convex meshes that collide instead of `shapes`, which then only give its size."""
+    delicate: bool = False
+    """It is so thin or so light that fingers would sink into it, and needs stiffer contacts."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[\w-]+", self.name):  # it becomes a part of settings' dotted names

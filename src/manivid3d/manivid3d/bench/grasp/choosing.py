@@ -14,7 +14,7 @@ from manivid3d_perception.scene import view as views
 from manivid3d_perception.scene.separation import lone_view, things_in
 from manivid3d_policy.pick.grasps import Grasps, Target
 from manivid3d_policy.pick.gripper import Gripper
-from manivid3d_policy.pick.search import Score, Search
+from manivid3d_policy.pick.search import Score, Search, geometric
 
 HAND = Gripper(OPENING, 0.046, 0.018, 0.0145)
 
@@ -53,7 +53,9 @@ def choose(
             if len(kept):
                 break
         if len(kept):
-            better, more = search.refined(grasps.take(kept), scores[kept])
+            better, more = grasps.take(kept), scores[kept]
+            if score is not geometric:  # That would nudge the fingers onto the thing.
+                better, more = search.refined(better, more)
             grasps = better.joined(grasps.take(kept))
             scores = np.append(more, scores[kept]) - _costs(grasps, every, view)
             best = scores.argmax()

@@ -20,6 +20,7 @@ from manivid3d_perception.preprocess import Segmented
 
 _WINDOW = 32  # frames
 _MIN_FRAMES = 5
+_NOISY, _NOISY_FRAMES = 0.005, 9  # metres of noise from which so many are needed to find a fault
 _STILL = 0.001  # metres of tool travel under which the arm has not moved
 _MIN_SWING = 0.006  # metres of travel to and fro, as a root sum of squares, that are worth fitting
 _POSE_NOISE = 0.0005  # metres by which one frame misplaces the tool sideways, at best
@@ -128,8 +129,10 @@ class MotionCheck:
         if len(self._samples) < _MIN_FRAMES:
             return
         shares = [self._share_not_seen(joint, noise) for joint in self._chain.first]
+        # A noisy camera's poses may swing in step with a few frames by chance.
+        has_enough = noise < _NOISY or len(self._samples) >= _NOISY_FRAMES
         for joint, (share, error) in zip(self._chain.first, shares, strict=True):
-            if share > max(0.55, (_SIGMAS + 1) * error):
+            if has_enough and share > max(0.55, (_SIGMAS + 1) * error):
                 name = self._chain.names[joint]
                 self.reason = reasons.reversed_joint(name) if share > 1.5 else reasons.twin(name)
         self._follows = not self.reason and any(
