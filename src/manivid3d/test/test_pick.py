@@ -8,7 +8,7 @@ import manivid3d
 from manivid3d_core.kernels.dispatch import Kernel
 from manivid3d_description.kinematics import Kinematics
 from manivid3d_description.layout import Layout
-from manivid3d_policy.pick.containers import container_at
+from manivid3d_policy.pick.containers import container_around, container_at
 from manivid3d_sim.batch import BatchSim, Camera
 from manivid3d_sim.grasping.clearing import in_box, table_to_clear
 from manivid3d_sim.sensors.depth import DepthSensor
@@ -147,7 +147,7 @@ def test_what_cannot_be_picked_gets_the_cause_and_no_motion(agent, sim):
 
 
 def test_it_clears_a_table_into_a_box(agent):
-    sim = table_to_clear(agent.bundle.robot, 2, DepthSensor(320, 240), np.random.default_rng(2))
+    sim = table_to_clear(agent.bundle.robot, 2, DepthSensor(320, 240), np.random.default_rng(3))
     agent.reset(place=sim.state.props["0-box"].position[0] * (1, 1, 0), clear=True)
     assert not in_box(sim).any()
     run(agent, sim)
@@ -163,6 +163,8 @@ def test_a_container_is_a_closed_wall_around_the_place():
         assert container_at(np.array(at), rim, 0.0).middle == pytest.approx((0.4, 0), abs=0.006)
     assert container_at(np.array([0.55, 0, 0]), rim, 0.0) is None
     assert container_at(np.array([0.4, 0, 0]), rim[:170], 0.0) is None
+    assert container_around(np.array([0.4, 0, 0]), rim[:170], 0.0).rim == pytest.approx(0.05)
+    assert container_around(np.array([0.55, 0, 0]), rim, 0.0) is None
 
 
 def test_the_command_reports_draws_and_has_a_status_for_each_refusal(sim, aligning, tmp_path):

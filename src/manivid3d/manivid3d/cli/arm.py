@@ -33,7 +33,10 @@ def arm(
             "opens the gripper; freedrive lets you move it by hand, and makes an SO-101 limp."
         ),
     ] = Order.STATUS,
-    seconds: Annotated[float, Option(help="The longest that run lasts; 0 for no limit.")] = 10.0,
+    seconds: Annotated[
+        float | None,
+        Option(help="The longest that run lasts; 0 for no limit.", show_default="10; 0 for pick"),
+    ] = None,
     pick: Pick = "",
     place: Place = "",
     clear: Annotated[

@@ -28,6 +28,7 @@ _IN_FLIGHT = 0.3  # seconds in which messages that were sent before an order arr
 _ROUND = 1.5  # seconds in which every node reports
 _QUEUED = 50  # reports that may wait to be read
 _HEARTBEAT = 0.05  # seconds between the signs that `run` is still there
+_TASK_SECONDS = 10.0
 _SERVICES = (
     "stop",
     "disable",
@@ -79,12 +80,12 @@ class Remote:
 
     def run(
         self,
-        seconds: float,
+        seconds: float | None,
         pick: Sequence[float] = (),
         place: Sequence[float] = (),
         clear: bool = False,
     ) -> dict[str, Any]:
-        if not 0 <= seconds < math.inf:
+        if seconds is not None and not 0 <= seconds < math.inf:
             raise InputError(f"--seconds must be 0 or more, not {seconds}")
         if (report := self._driver())["state"] != "holding":
             raise ManividError(f"the driver is not ready for a task; it is {report['message']}")
@@ -116,6 +117,8 @@ class Remote:
                 f"{self._prefix}/policy",
             )
             self._leave_if_interrupted()
+            if seconds is None:  # A pick ends by itself, and a time limit could strand its load.
+                seconds = 0 if self._reports["policy"].get("task") == "pick" else _TASK_SECONDS
             request = RunTask.Goal(
                 seconds=float(seconds), pick=list(pick), place=list(place), clear=clear
             )

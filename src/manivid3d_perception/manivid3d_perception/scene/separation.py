@@ -9,9 +9,9 @@ from manivid3d_perception.pose.registration import Fit
 from manivid3d_perception.preprocess import Segmented
 from manivid3d_perception.scene.cuts import CUTS, cut
 from manivid3d_perception.scene.segments import LABELS, segment
-from manivid3d_perception.scene.view import Acuity, Reach, View, Viewer
+from manivid3d_perception.scene.view import QUICK, Reach, View, Viewer
 
-_ACUITY = Acuity(1, 0.004)
+_ACUITY = QUICK._replace(lowest=0.004)
 
 
 def lone_view(frame: Segmented, fit: Fit, middle: Array, reach: float) -> View:

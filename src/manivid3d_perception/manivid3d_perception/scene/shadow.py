@@ -106,7 +106,7 @@ class Shadow:
         for view, _ in list(self._memories)[:-1]:
             verdicts = view.judge(thing)[0]
             if (verdicts == EMPTY).mean() < _CONTRADICTED and (verdicts == SEEN).mean() > _SHOWN:
-                guessed = guessed.compress(view.judge(guessed)[0] != EMPTY, axis=1)
+                guessed = guessed.compress(view.judge(np.ascontiguousarray(guessed))[0] != EMPTY, 1)
         return guessed
 
     def _may_be_taken(self, places: Array, since: Array, robot: Surface) -> Array:

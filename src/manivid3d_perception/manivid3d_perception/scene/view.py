@@ -85,7 +85,7 @@ class Acuity(NamedTuple):
     """With more frames, a view shows lower things, but is slower to show a small motion."""
 
     frames: int
-    """After which an average gets no better."""
+    """Two or more, after which an average gets no better."""
     lowest: float
     """Metres over the support at which a thing begins, without noise."""
 

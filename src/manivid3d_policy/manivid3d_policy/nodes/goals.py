@@ -10,6 +10,7 @@ from rclpy.clock_type import ClockType
 from rclpy.node import Node
 from rclpy.task import Future
 
+from manivid3d_core.bundles import PICK
 from manivid3d_core.ros.health import Health
 from manivid3d_policy.nodes.goal_client import GoalClient
 from manivid3d_policy.nodes.runs import TICK, Runs
@@ -91,6 +92,8 @@ class Goals:
             runs.fail("the goal's client is gone")
         elif not 0 < goal.request.seconds <= progress.elapsed:
             goal.publish_feedback(progress)
+        elif self._task == PICK:  # A pick that is half done has done no good.
+            runs.fail("the time is up")
         elif progress.steps:
             runs.end("the time is up")
         else:

@@ -88,6 +88,7 @@ class PickNode(ActingNode):
         self._picker.warm_up()
         goal = settings.pick, settings.place
         self._serve(bundle, _Runner(self._picker), settings.autostart, "preprocessed", *goal)
+        self._health.values["task"] = bundle.task
         base = self._robot.links[0].name
         self._choosing = Choosing(self, len(ROLES), spots, base, lambda: self._runs.running)
         self._markers = self.create_publisher(MarkerArray, "pick/markers", qos.NEWEST_RELIABLE)

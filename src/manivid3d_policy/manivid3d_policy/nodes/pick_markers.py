@@ -1,6 +1,5 @@
 """A pick's grasp, path and place, for rviz."""
 
-import numpy as np
 from geometry_msgs.msg import Point, Vector3
 from rclpy.duration import Duration
 from std_msgs.msg import ColorRGBA, Header
@@ -8,10 +7,9 @@ from visualization_msgs.msg import Marker, MarkerArray
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.transforms import apply
+from manivid3d_policy.pick.grasps import fork
 from manivid3d_policy.pick.picker import Picker
 
-# A gripper's two fingers, its palm and its wrist, as lines' ends, in half openings and depths.
-_FORK = np.array([(-1, 0), (-1, -1), (1, 0), (1, -1), (-1, -1), (1, -1), (0, -1), (0, -1.6)])
 _ORANGE, _PINK, _GREEN = (1.0, 0.65, 0.2), (1.0, 0.35, 0.8), (0.35, 0.9, 0.5)
 
 
@@ -33,9 +31,14 @@ def markers_of(picker: Picker, base: str) -> MarkerArray:
         markers.append(marker)
 
     if pick := script.pick:
-        fork = np.insert(_FORK * (pick.opening / 2, moves.jaws.gripper.depth), 0, 0, axis=1)
         grasp = pick.base_from_tool @ moves.jaws.tool_from_grasp(pick.opening)
-        add("grasp", Marker.LINE_LIST, 0.004, _ORANGE, apply(grasp, fork))
+        add(
+            "grasp",
+            Marker.LINE_LIST,
+            0.004,
+            _ORANGE,
+            apply(grasp, fork(pick.opening, moves.jaws.gripper)),
+        )
     if len(picker.arm.path):
         add("path", Marker.LINE_STRIP, 0.003, _PINK, moves.trace(picker.arm.path))
     if (spot := picker.pipeline.place) and spot.at is not None:

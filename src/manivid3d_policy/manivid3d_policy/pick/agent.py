@@ -47,7 +47,7 @@ class PickAgent(ReadingAgent):
         return self.outcome == "succeeded"
 
     def apply_table(self, height: float) -> None:
-        """The table's top is at that height in the base frame."""
+        """For `manivid3d.load`: start afresh, with the table's top at that height."""
         self._use(replace(self.bundle, settings=self.bundle.settings.on_table(height)))
 
     def warm_up(self) -> None:

@@ -69,6 +69,12 @@ class Grasps(NamedTuple):
         return Grasps(*map(np.concatenate, zip(self, more, strict=True)))
 
 
+def fork(opening: float, gripper: Gripper) -> Array:
+    """(8, 3) ends of four lines that draw a grasp in its frame: two fingers, a palm and a wrist."""
+    ends = np.array([(-1, 0), (-1, -1), (1, 0), (1, -1), (-1, -1), (1, -1), (0, -1), (0, -1.6)])
+    return np.asarray(np.insert(ends * (opening / 2, gripper.depth), 0, 0, axis=1))
+
+
 def weight_of(target: Target) -> Array:
     """(2,): over its centre of mass, if it is solid from its top down to the table."""
     points = target.points[np.argsort(-target.points[:, 2])]

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 
@@ -21,6 +20,7 @@ _NEAR, _AWAY = 0.1, 0.2  # metres a second of the tool: towards a thing or the t
 _CLEAR = 0.03  # metres beyond its fingers' depth by which the hand leaves what it has put down
 _ALMOST = 0.012  # metres over its place at which a load that gets no lower is let go
 _THINNEST = 0.0003  # metres of a rim that the fingers can feel
+_STUCK = "the fingers do not open"
 _WAYS = 4  # to a place that are planned, before it is given up
 
 
@@ -60,7 +60,7 @@ class Handling:
         before, now = self._jaws.tool_from_grasp(np.array([pick.opening, gap]))
         load = pick.load.shifted(now @ invert(before)).held_at(gap)
         # The plan has found the way up free. What shows at the load now is noise, or its own piece.
-        self._hand.take(replace(load, whole=load.whole[:0]), quarry.track)
+        self._hand.take(load, quarry.track, has_shape=False)
         arm.doing, arm.is_laden = "lifting", True
         end = yield from arm.slide(pick.lift, _AWAY)
         for height in (LIFT, LIFT / 2) if end != End.ARRIVED else ():
@@ -81,13 +81,15 @@ class Handling:
         yield from self._eyes.look(self._moves.tool(arm.command)[:3, 3], 2, 5)
         self._squeeze = self._squeeze_now()
         has_left = self._squeeze > 3 * _THINNEST and evidence.has_moved(self._eyes.scene, lying)
-        if not (has_left or evidence.is_held(self._eyes.scene, load, self._squeeze)):
+        scene, hand = self._eyes.scene, self._hand
+        # Fingers that read wrongly seem to hold something, so the camera must not say otherwise.
+        has_stayed = evidence.shows_at(scene, lying[lying[:, 2] < lying[:, 2].min() + _CLEAR])
+        is_held = not has_stayed and (has_left or evidence.is_held(scene, load, self._squeeze))
+        if not (is_held and hand.load and hand.track):
             quarry.expect(lying)
             yield from self._let_go(pick.opening)
             return "the fingers did not hold it"
         # In the air, a thin end shows that lay too flat on the table.
-        scene, hand = self._eyes.scene, self._hand
-        assert hand.load is not None and hand.track is not None
         points = apply(invert(scene.base_from_tool[0]), scene.points(hand.track, hidden=False))
         hand.take(hand.load.completed_by(points, scene.table), hand.track)
         return ""
@@ -102,12 +104,15 @@ class Handling:
         try:
             return (yield from self._put(load, quarry, place_of))
         except NoPlanError as fault:
+            if str(fault) == _STUCK or not self._hand.load:
+                raise
             stood = Place(apply(load.base_from_tool, load.foot[None])[0])
             try:
-                yield from self._put(load, quarry, lambda: stood)
+                is_back = yield from self._put(load, quarry, lambda: stood)
             except NoPlanError:
                 raise NoPlanError(f"{fault}; it still holds the thing") from None
-            raise NoPlanError(f"{fault}; it has put the thing back") from None
+            end = "it has put the thing back" if is_back else "the thing fell on its way back"
+            raise NoPlanError(f"{fault}; {end}") from None
 
     def _put(self, load: Load, quarry: Quarry, place_of: Callable[[], Place]) -> Steps[bool]:
         arm, moves = self._arm, self._moves
@@ -168,26 +173,43 @@ class Handling:
                 arm.doing = "placing"
                 end = yield from arm.slide(down, _NEAR, holds)
                 left = np.linalg.norm((moves.tool(arm.command) - moves.tool(down[-1]))[:3, 3])
-                if end in (End.ARRIVED, End.PRESSING) or left < _ALMOST:
+                # It may land early, on a container's contents or on its own end that hangs.
+                early = (
+                    _CLEAR
+                    + load.droop
+                    + (place.container.rim - place.at[2] if place.container else 0)
+                )
+                if end == End.ARRIVED or left < (early if end == End.PRESSING else _ALMOST):
                     yield from arm.settle()
                     return True
             if end == End.CALLED_OFF:
                 return False
-            fault = NoPlanError(f"the way to the place is blocked by {arm.obstacle}")
+            obstacle = "something unseen" if end == End.PRESSING else arm.obstacle
+            fault = NoPlanError(f"the way to the place is blocked by {obstacle}")
         raise fault
 
     def _let_go(self, opening: float) -> Steps[None]:
-        self._arm.is_laden = False
+        load, track, self._arm.is_laden = self._hand.load, self._hand.track, False
         self._hand.let_go()
         yield from self._arm.grip(opening)
         if self._jaws.gap(self._arm.readings) < opening / 2:
-            raise NoPlanError("the fingers do not open")
+            if load and track:
+                self._hand.take(load, track)
+            raise NoPlanError(_STUCK)
 
     def _back_to(self, posture: Array, speed: float) -> Steps[None]:
         """Straight to where the tool is in a posture, with the fingers as they are."""
         start = self._arm.command
         shift = (self._moves.tool(posture) - self._moves.tool(start))[:3, 3]
         yield from self._arm.slide(self._moves.lines(start[None], shift)[0][0], speed)
+
+    def forget_lost_load(self) -> None:
+        """Somebody may have taken it out of the fingers since the last goal."""
+        if (load := self._hand.load) and not evidence.is_held(
+            self._eyes.scene, load, self._squeeze_now()
+        ):
+            self._hand.let_go()
+            self._arm.is_laden = False
 
     def _holds(self, quarry: Quarry) -> bool:
         """To open the fingers by mistake would drop it, so they must agree that it has gone."""

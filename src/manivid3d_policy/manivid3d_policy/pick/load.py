@@ -1,5 +1,6 @@
 """The thing that the hand takes: its shape, and how the scene's map follows it in the hand."""
 
+from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
@@ -48,6 +49,8 @@ class Load:
     """(4, 4) at the grasp, which says how it stood."""
     opening: float = 0.0
     """Metres between the fingertips at which they let it go."""
+    gap: float = np.inf
+    """And at which they hold it."""
     hanging: Array = field(default_factory=lambda: _NOTHING)
     """(K, 3): what has swung lower than it stood."""
 
@@ -79,7 +82,7 @@ class Load:
 
     def held_at(self, gap: float) -> "Load":
         """Fingers that open no wider than they must need less room at the place."""
-        return replace(self, opening=min(self.opening, gap + _LOOSE))
+        return replace(self, opening=min(self.opening, gap + _LOOSE), gap=gap)
 
     def completed_by(self, points: Array, table: float) -> "Load":
         """With those of (N, 3) points, seen in the air, that the table's noise had hidden."""
@@ -126,23 +129,26 @@ class Hand(Loads):
         self.load: Load | None = None
         self.track: Track | None = None
         self._since = -np.inf  # the time of the last frame without a load
-        self._gap, self._narrowest = jaws_of(robot).gap, np.inf
+        self._gap, self._gaps_read = jaws_of(robot).gap, deque[float](maxlen=3)
 
-    def take(self, load: Load, track: Track) -> None:
-        self.load, self.track, self.shapes = load, track, [load.whole]
+    def take(self, load: Load, track: Track, has_shape: bool = True) -> None:
+        """Unless it `has_shape`, the guard knows of no load."""
+        if not self.load:
+            self._gaps_read.clear()
+        self.load, self.track, self.shapes = load, track, [load.whole if has_shape else _NOTHING]
         track.arm, track.was_held = 0, True
 
     def let_go(self) -> None:
         if self.track:
             self.track.arm = None
-        self.load, self.track, self.shapes, self._narrowest = None, None, [_NOTHING], np.inf
+        self.load, self.track, self.shapes = None, None, [_NOTHING]
 
-    def feel(self, joints: Array) -> None:
-        """Somebody else may have opened the fingers."""
-        if self.load:
-            self._narrowest = min(self._narrowest, self._gap(joints))
-            if self._gap(joints) > self._narrowest + _OPENED:
-                self.let_go()
+    def feel(self, joints: Array, is_sure: bool = False) -> None:
+        """Somebody else may have opened the fingers. One reading counts only if it `is_sure`."""
+        self._gaps_read.append(self._gap(joints))
+        gap = self._gaps_read[-1] if is_sure else float(np.median(self._gaps_read))
+        if self.load and gap > self.load.gap + _OPENED:
+            self.let_go()
 
     def update(
         self,

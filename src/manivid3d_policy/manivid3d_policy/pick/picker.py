@@ -87,7 +87,9 @@ class Picker:
     def _take_over(self, joints: Array) -> None:
         """What the gripper holds, it keeps."""
         hand = self.pipeline.hand
-        hand.feel(joints)
+        hand.feel(joints, is_sure=True)
+        if hand.load and hand.track:
+            hand.take(hand.load, hand.track)  # A lift that was cut short has left it no shape.
         self._guarded.restart(joints, np.array([hand.load is not None]))
         self._has_begun = True
 
@@ -109,6 +111,9 @@ class Picker:
                 self._stop("succeeded", DONE)
             except NoPlanError as fault:
                 self._stop("failed", str(fault))
+            except BaseException as error:  # The script has ended, which must not pass for success.
+                self._stop("failed", f"it was interrupted by {error!r}")
+                raise
             else:
                 if not isinstance(wanted, str):
                     self._has_moved = True

@@ -76,7 +76,12 @@ def set_down(moves: Moves, load: Load, start: Array, place: Place, room: Room) -
                 low = int(np.flatnonzero(~clear[:top]).max(initial=-1)) + 1
                 if low + 1 < top and heights[low] <= slack + 1e-6:
                     away = np.hypot(*(spot - place.at[:2])) * (not box)
-                    cost = 100 * heights[low] + 50 * away + moves.seconds(start, path[top - 1]) / 2
+                    cost = (
+                        100 * heights[low]
+                        + 50 * away
+                        + 3000 * max(away - 0.02, 0) ** 2
+                        + moves.seconds(start, path[top - 1]) / 2
+                    )
                     if (cost := cost + cramped) < cheapest:
                         best, cheapest = path[low:top][::-1], cost
         if cheapest < 1.5 + 0.5 * tries:

@@ -7,6 +7,7 @@ frame, any later view may show what is there.
 import numpy as np
 
 from manivid3d_core.arrays import Array
+from manivid3d_core.transforms import apply
 from manivid3d_perception.frames import columns
 from manivid3d_perception.pose.aligner import Alignment
 from manivid3d_perception.preprocess import Segmented
@@ -22,7 +23,7 @@ from manivid3d_policy.pick.placing import Place
 _NO_DEPTH = "has no depth; point at another part of it"
 _ANYWHERE = np.array([[-np.inf] * 3, [np.inf] * 3])
 _MOST_FRAMES = 30  # whose depths at a pixel are kept
-_SHIFTED = 0.015  # metres by which a pixel's ray moves, if the camera has been moved
+_SHIFTED = 0.015  # metres by which what is in view moves, if the camera has been moved
 _ACROSS = 0.008  # metres from that ray within which its object shows, without noise
 _NEAR = 0.02  # the same for a point, or for a pixel that surely shows something
 _DEVIATIONS = 3.5  # of the noise by which a pixel's depth may be off
@@ -54,10 +55,7 @@ class Spot:
         if self._first is not None and not fault:
             if not alignment.aligned:
                 return
-            ahead = (0, 0, scene.view.distance, 1)
-            self.is_settled = bool(
-                np.linalg.norm((pose - self._first) @ ahead) > _SHIFTED + scene.view.noise
-            )
+            self.is_settled = _has_moved(self._first, pose, scene.view)
         if fault or self.is_settled:
             self.is_settled = True
             self.fault = (
@@ -101,18 +99,15 @@ class Spot:
         is_free = self._off_robot(scene, self.at[None]) > 0.004
         return self.at if is_free and is_behind_robot(scene, self.at, 2 * _AROUND) else None
 
-    def place(self, scene: SceneMap, things: Array, gap: float = 0.0) -> Place:
-        """On the table, in a container, or on top of some of the (N, 3) points of `things`.
-
-        `container_at` explains `gap`.
-        """
+    def place(self, scene: SceneMap, things: Array) -> Place:
+        """On the table, in a container, or on top of some of the (N, 3) points of `things`."""
         at = self._known()
         if self._is_on_robot:
             raise NoPlanError(f"{self.pointer} is on the robot")
         if self._is_pixel and self._is_level(scene) and not self._nearest(scene):
             at = at + self._ray * (scene.view.support_at(at) - at[2]) / self._ray[2]
             at[2] = scene.table
-        if container := container_at(at, things, scene.table, gap):
+        if container := container_at(at, things, scene.table):
             is_inside = container.holds(at[None], walls=False)[0]
             return Place(
                 np.append(at[:2] if is_inside else container.middle, scene.table), container
@@ -177,6 +172,13 @@ class Spot:
     @staticmethod
     def _off_robot(scene: SceneMap, places: Array) -> float:
         return float(scene.robot.distances(columns(places))[0].min())
+
+
+def _has_moved(before: Array, now: Array, view: views.View) -> bool:
+    """Of a camera's two poses. One that circles the workspace keeps only its middle in place."""
+    corners = view.distance * np.array([(0.3, 0.3, 1), (-0.3, 0.3, 1), (0, -0.3, 1)])
+    shifts = np.linalg.norm(apply(before, corners) - apply(now, corners), axis=1)
+    return bool(shifts.max() > _SHIFTED + 2 * view.noise)
 
 
 def is_behind_robot(scene: SceneMap, place: Array, radius: float) -> bool:

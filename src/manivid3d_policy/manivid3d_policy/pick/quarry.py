@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from manivid3d_core.arrays import Array
+from manivid3d_core.transforms import apply
 from manivid3d_perception.scene.scene_map import SceneMap
 from manivid3d_perception.scene.tracks import Track
 from manivid3d_policy.pick.evidence import has_moved, share_hidden
@@ -67,9 +68,10 @@ class Quarry:
         scene.release()
         track.choose(None)
         place = self._pipeline.filling
-        make_whole(scene, track, place.container if place else None)
+        if not (load := self._pipeline.hand.load):
+            make_whole(scene, track, place.container if place else None)
         self._pipeline.target = self.track = track
-        self.points = scene.points(track)
+        self.points = apply(scene.base_from_tool[0], load.seen) if load else scene.points(track)
         """(N, 3): where it should be."""
         self._others = {each for each in scene.objects if each is not track}
         self._trail, self._was_handled, self._chosen_at = [self.middle], False, scene.seconds

@@ -12,6 +12,7 @@ from scipy.spatial import KDTree
 from manivid3d_core.arrays import Array
 from manivid3d_perception.scene.tracks import Track
 from manivid3d_policy.pick import evidence
+from manivid3d_policy.pick.containers import container_around
 from manivid3d_policy.pick.following import End, Follower, Steps
 from manivid3d_policy.pick.handling import Handling
 from manivid3d_policy.pick.looking import HAND_ROOM, Looking
@@ -32,7 +33,6 @@ _BORDER = 0.015  # metres around a thing that must show, for all of it to be kno
 _REGION = 0.15  # metres around the workspace in which it chooses things by itself
 _SMALLEST = 12  # points of such a thing
 _WITNESS = 20  # points of another thing that must have gone, for it to have moved
-_UNSEEN_WALL = 0.0, 0.04, 0.1  # metres
 _AJAR = 0.003  # metres from both their ends at which fingers may be holding something
 _GONE = "the thing has gone"
 _ENDS = {End.PRESSING: "the hand landed on something", End.CALLED_OFF: "it was moved"}
@@ -66,6 +66,7 @@ class Script:
         yield from self._eyes.look(pick.at if pick else None)
         if place:  # A place that will not do is refused before anything is tried.
             self._place()
+        self.handling.forget_lost_load()
         if hand.track:
             if pick or not place:
                 raise NoPlanError("the gripper holds a thing; give only a place, to put it down")
@@ -94,12 +95,12 @@ class Script:
         """Move every thing into the container, the easiest first."""
         if not self._place().container:
             yield from self._eyes.reveal(self._place().at, 1.5 * HAND_ROOM)
-        # A person says that there is a box, so more of its wall may be taken on trust.
-        if not any(self._place(gap).container for gap in _UNSEEN_WALL):
+        scene, (at, box) = self._eyes.scene, self._place()
+        if not (box := box or container_around(at, seen_beside(scene, None), scene.table)):
             raise NoPlanError(
                 "the camera shows no box or bowl at the place, to clear the table into"
             )
-        reason, lost = "", 0
+        self._pipeline.filling, reason, lost = Place(np.append(at[:2], scene.table), box), "", 0
         while (yield from self._loose()):
             try:
                 yield from self._move_easiest()
@@ -253,17 +254,19 @@ class Script:
         elif track := quarry.sighted():
             is_there = evidence.is_at(eyes.scene, track, place)
         else:  # The fingers held it all the way down, and a wall or another thing now hides it.
-            is_there = bool(place.container) or not evidence.has_moved(eyes.scene, put)
+            is_there = not evidence.has_moved(eyes.scene, put) or bool(
+                place.container and place.container.holds(put[::4], walls=False).mean() > 0.5
+            )
         if is_there:
             self.moved, self._pipeline.target = self.moved + 1, None
             eyes.scene.release()
         return is_there
 
-    def _place(self, gap: float = 0.0) -> Place:
+    def _place(self) -> Place:
         spot, scene = self._pipeline.place, self._eyes.scene
         assert spot is not None
         place = self._pipeline.filling or spot.place(
-            scene, seen_beside(scene, self._pipeline.target), gap
+            scene, seen_beside(scene, self._pipeline.target)
         )
         self._pipeline.filling = place if place.container else None
         return place

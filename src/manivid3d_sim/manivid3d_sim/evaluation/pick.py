@@ -40,6 +40,8 @@ class PickEpisode:
     target: str
     noise: float
     """Metres of the camera's error at 1 m."""
+    by_pixels: bool
+    """False if a point had to name the target or the place, since no pixel showed it."""
     success: bool
     outcome: str | None
     """The agent's own, if it had one within the time."""
@@ -72,7 +74,7 @@ def staged(agent: PickAgent, stock: Stock, rng: np.random.Generator) -> tuple[Ba
     table = Layout.parse({"table": {"height": agent.bundle.settings.align.table}})
     task = PickTask(table, agent.bundle.robot)
     task.arrange(stock.draw(rng), rng)
-    sim = BatchSim(task, 1, "orbit", sensor=DepthSensor(*SIZE), threads=1, scene=SCENE)
+    sim = BatchSim(task, 1, "orbit", sensor=DepthSensor(*SIZE), threads=1, strict=True, scene=SCENE)
     sim.reset([0], [rng])
     return sim, task
 
@@ -85,7 +87,9 @@ def run_episode(
     on_tick: Callable[[BatchSim], object] = lambda _: None,
 ) -> PickEpisode:
     sim, task = staged(agent, stock, rng := episode_rng(Purpose.EVALUATION, seed, index))
-    agent.reset(**give_order(sim, task, rng))  # type: ignore[arg-type]
+    order = give_order(sim, task, rng)
+    agent.picker.pipeline.hand.let_go()  # The last episode may have ended with a load.
+    agent.reset(order["pick"], order["place"])
     ticks, script = round(1 / agent.rate / TICK), agent.picker.script
     costs: list[float] = []
     planning, planned = 0, 0
@@ -109,6 +113,7 @@ def run_episode(
         index,
         task.props[0].name.partition("-")[2],
         round(sim.stages[0].sensor.noise, 4),
+        len(order["pick"]) == len(order["place"]) == 2,
         bool(sim.success[0]),
         agent.outcome,
         agent.picker.reason or agent.picker.arm.doing,
@@ -141,6 +146,7 @@ def summary(episodes: Sequence[PickEpisode]) -> dict[str, Any]:
         "successes": len(won),
         "success_rate": len(won) / len(episodes),
         "ci95": [round(float(bound), 4) for bound in interval],
+        "by_point": share(lambda e: not e.by_pixels),
         "first_try": share(lambda e: e.success and e.grasps == 1),
         "touched_other": share(lambda e: e.touched_other),
         "moved_other": share(lambda e: e.moved_other),

@@ -25,6 +25,7 @@ _CLEARANCE = 0.002  # metres over the table
 _PROPOSALS, _TESTED, _REFINED = 5000, 150, 10  # in all, and of those for each thing
 _FEWEST = 8  # points of a thing
 _BEHIND = 0.06  # metres behind a surface in which the thing that it belongs to may be
+_HIGH = 2.0  # the gain for each metre of a thing's height, as one at the bottom flings others
 _UNSEEN = 0.03  # the cost, in chance, of each point of the hand's face that is there
 
 
@@ -59,7 +60,13 @@ def choose(
             grasps = better.joined(grasps.take(kept))
             scores = np.append(more, scores[kept]) - _costs(grasps, every, view)
             best = scores.argmax()
-            offers.append((grasps.poses[best], float(grasps.openings[best]), float(scores[best])))
+            offers.append(
+                (
+                    grasps.poses[best],
+                    float(grasps.openings[best]),
+                    float(scores[best]) + _HIGH * float(points[:, 2].max()),
+                )
+            )
     return max(offers, key=lambda offer: offer[2], default=None)
 
 
