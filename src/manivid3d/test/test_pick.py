@@ -1,5 +1,7 @@
 """The `pick` agent and the `pick` command, on rendered frames. MuJoCo says what came of them."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -9,6 +11,7 @@ from manivid3d_core.kernels.dispatch import Kernel
 from manivid3d_description.kinematics import Kinematics
 from manivid3d_description.layout import Layout
 from manivid3d_policy.pick.containers import container_around, container_at
+from manivid3d_policy.pick.following import End, Follower
 from manivid3d_sim.batch import BatchSim, Camera
 from manivid3d_sim.grasping.clearing import in_box, table_to_clear
 from manivid3d_sim.sensors.depth import DepthSensor
@@ -154,6 +157,20 @@ def test_it_clears_a_table_into_a_box(agent):
     assert agent.done and in_box(sim).all(), agent.holding
     with pytest.raises(manivid3d.ManividError, match="give the box as the place"):
         agent.reset(clear=True)
+
+
+@pytest.mark.parametrize("yields", [0, 0.1], ids=["hard", "soft"])
+def test_a_hand_that_lands_early_is_not_driven_on_down(agent, yields):
+    moves, start = agent.picker.moves, np.array(agent.bundle.robot.home)
+    guard = SimpleNamespace(commands=[start], obstacle=lambda: None)
+    arm, leads = Follower(moves, guard, 10), []
+    steps = arm.slide(moves.lines(start[None], np.array([0, 0, -0.08]))[0][0], 0.1)
+    with pytest.raises(StopIteration) as end:
+        for _ in range(100):
+            guard.commands = [target := next(steps)]
+            arm.readings = arm.readings + (target - arm.readings) * yields * (len(leads) < 8)
+            leads.append((moves.tool(arm.readings) - moves.tool(target))[2, 3])
+    assert end.value.value == End.PRESSING and max(leads) < 0.035
 
 
 def test_a_container_is_a_closed_wall_around_the_place():

@@ -23,6 +23,7 @@ _SETTLING = 0.6  # seconds that the arm gets to catch up with its last command
 _STILL = 0.001  # metres that a tool at rest moves in a tick
 _SHORT = 0.006  # metres by which a tool at rest trails its command, if something stops it
 _PRESSES = 0.3  # seconds of that, which no delay explains
+_FARTHEST = 0.02  # metres by which a command may lead a tool that is coming down
 _FINGERS_STILL = 0.0004  # metres that fingers at rest move in a tick
 _FINGERS_TIME = 3.0  # seconds that they get
 
@@ -126,10 +127,12 @@ class Follower:
                 if not goes_on():
                     return End.CALLED_OFF
                 now = self._place(self.readings)
-                trails = (now - self._place(command))[2] > _SHORT and may_land
-                pressing = (pressing + 1) * bool(trails and np.linalg.norm(now - before) < _STILL)
-                if pressing >= _PRESSES * self._rate:
+                above = (now - self._place(command))[2] * may_land
+                is_stopped = above > _SHORT and np.linalg.norm(now - before) < _STILL
+                if (pressing := (pressing + 1) * bool(is_stopped)) >= _PRESSES * self._rate:
                     return End.PRESSING
+                if is_stopped or above > _FARTHEST:  # To go on down would only press harder.
+                    continue
                 obstacle = self._guard.obstacle()
                 if moves.seconds(self.command, target) < (_ARRIVED if obstacle else near):
                     break
