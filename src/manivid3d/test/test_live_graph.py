@@ -89,7 +89,8 @@ def check_the_display(probe):
     displays = [d.get("Topic") or d.get("Description Topic") for d in shown["Displays"]]
     for topic in filter(None, displays):
         name = f"/left/{topic['Value']}"
-        probe.until(lambda name=name: probe.node.count_publishers(name), name)
+        if name != "/left/pick/markers":  # test_pick_graph.py runs the policy that has it.
+            probe.until(lambda name=name: probe.node.count_publishers(name), name)
     kept = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
     model = probe.record(String, "/left/robot_description", kept)
     markers, tf = probe.record(MarkerArray, "/left/markers"), probe.record(TFMessage, "/tf")

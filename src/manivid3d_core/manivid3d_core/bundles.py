@@ -27,8 +27,6 @@ def _from_1(manifest: dict[str, Any]) -> None:
 
 
 BUNDLE = Format("bundle", [_from_1])
-PICK = "pick"
-"""The task and the agent of a bundle that picks up any thing. No `Task` has that name."""
 _MANIFEST = "bundle.json"
 
 

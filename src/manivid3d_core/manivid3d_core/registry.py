@@ -9,6 +9,9 @@ from manivid3d_core.errors import InputError, unknown_name
 
 Kind = Literal["robot", "task", "learner", "agent", "bundle", "arm"]
 
+PICK = "pick"
+"""The task and the agent of a bundle that picks up any thing. No `Task` has that name."""
+
 
 @cache
 def _entries(kind: Kind) -> dict[str, dict[str, EntryPoint]]:

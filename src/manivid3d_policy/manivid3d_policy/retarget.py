@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from manivid3d_core.bundles import PICK, Manifest, is_bundle
+from manivid3d_core.bundles import Manifest, is_bundle
 from manivid3d_core.cache import cache_folder, locked
 from manivid3d_core.errors import InputError
+from manivid3d_core.registry import PICK
 from manivid3d_description.model import Robot
 from manivid3d_description.stored import bundle_robot, fingerprint
 from manivid3d_description.workspace_map import WorkspaceMap, require_like_hands

@@ -5,7 +5,8 @@ from importlib.resources import files
 import pytest
 
 from manivid3d_core import registry
-from manivid3d_core.bundles import PICK, shipped
+from manivid3d_core.bundles import shipped
+from manivid3d_core.registry import PICK
 from manivid3d_perception.viewnet.estimator import FILE_NAME, PoseEstimator
 from manivid3d_policy.bundle import Bundle
 from manivid3d_policy.pick.bundle import PickBundle, PickSettings

@@ -82,36 +82,40 @@ def guarded_at(sim, height, **settings):
     control.settings = control.settings.updated(settings)
     guarded = GuardedTargets(sim.robot, control, SceneGuard(sim.robot, control.settings.guard))
     guarded.restart(joints, np.array([False]))
-    return guarded, joints, lambda joints: control.tool_state(joints)[2]
+
+    def step(joints, action):
+        return guarded.next(joints, None if action is None else control.targets(joints, action))
+
+    return step, joints, lambda joints: control.tool_state(joints)[2]
 
 
 def test_targets_stop_above_the_guards_table(sim):
-    guarded, joints, height = guarded_at(sim, 0.15, **{"guard.table": 0.05})
+    step, joints, height = guarded_at(sim, 0.15, **{"guard.table": 0.05})
     for _ in range(15):
-        joints = guarded.next(joints, DOWN)
+        joints = step(joints, DOWN)
     assert 0.058 < height(joints) < 0.09
 
 
 def test_a_hold_does_not_follow_a_sagging_arm(sim):
-    guarded, target, height = guarded_at(sim, 0.15)
+    step, target, height = guarded_at(sim, 0.15)
     sag = guarded_at(sim, 0.14)[1] - target
     readings = target + sag
     for _ in range(6):  # A policy makes up for the sag.
-        readings = (target := guarded.next(readings, DOWN * [1, 1, -1 / 3, 1, 1])) + sag
+        readings = (target := step(readings, DOWN * [1, 1, -1 / 3, 1, 1])) + sag
     before = height(target)
     for _ in range(10):
-        readings = (target := guarded.next(readings, None)) + sag
+        readings = (target := step(readings, None)) + sag
     assert height(target) == pytest.approx(before, abs=0.001)
 
 
 def test_a_hold_stops_pressing_on_what_blocks_the_arm(sim):
-    guarded, blocked, height = guarded_at(sim, 0.15)
-    assert [height(guarded.next(blocked, DOWN)) for _ in range(5)][-1] < 0.13
-    assert guarded.next(blocked, None).tolist() == blocked.tolist()
+    step, blocked, height = guarded_at(sim, 0.15)
+    assert [height(step(blocked, DOWN)) for _ in range(5)][-1] < 0.13
+    assert step(blocked, None).tolist() == blocked.tolist()
 
 
 def test_an_arm_that_was_moved_away_is_not_snapped_back(sim):
-    guarded, joints, _ = guarded_at(sim, 0.15)
-    guarded.next(joints, None)
+    step, joints, _ = guarded_at(sim, 0.15)
+    step(joints, None)
     joints[0] += 1
-    assert guarded.next(joints, None).tolist() == joints.tolist()
+    assert step(joints, None).tolist() == joints.tolist()

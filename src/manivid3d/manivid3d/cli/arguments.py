@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from manivid3d_core import registry
-from manivid3d_core.bundles import PICK
 from manivid3d_core.errors import unknown_name
+from manivid3d_core.registry import PICK
 from manivid3d_core.storage import read_bytes
 
 _IMAGE_SUFFIXES = (".png", ".tif", ".tiff", ".exr")

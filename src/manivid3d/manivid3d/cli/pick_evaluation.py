@@ -4,8 +4,8 @@ import math
 from pathlib import Path
 
 from manivid3d.cli.common import progress_bar, report
-from manivid3d_core.bundles import PICK, locate_for
 from manivid3d_core.errors import InputError
+from manivid3d_core.registry import PICK
 
 _MOST_EPISODES = 1_000_000
 _LINES = """\
@@ -29,6 +29,8 @@ def evaluate_pick(
         raise InputError(f"--episodes must be from 1 to {_MOST_EPISODES:,}, not {episodes}")
     if objects and not objects.is_dir():
         raise InputError(f"--objects must be a folder, and {objects} is none; unpack an archive")
+    from manivid3d_core.bundles import locate_for
+
     folder = locate_for(PICK, policy)
     import torch
 

@@ -11,8 +11,8 @@ from manivid3d.cli.common import Config, Json, Overrides, Policy, Seed, report
 from manivid3d.cli.finding import JOINTS, Finder, Offsets, Robot, check_out, finish, pose_result
 from manivid3d.cli.frames import CameraInfo, DepthScale, Frame, Rectified, refuse_overwrite
 from manivid3d.graph import pixel_or_point
-from manivid3d_core.bundles import PICK, locate_for
 from manivid3d_core.errors import InputError
+from manivid3d_core.registry import PICK
 from manivid3d_core.storage import write_atomically
 
 if TYPE_CHECKING:
@@ -51,6 +51,8 @@ def pick(
         check_out(out, ".png")
         refuse_overwrite([out], [file])
     check_frames([file], camera_info, robot)
+    from manivid3d_core.bundles import locate_for
+
     locate_for(PICK, policy)
     from manivid3d.pick_picture import draw_pick
     from manivid3d_perception.pose.aligner import Alignment

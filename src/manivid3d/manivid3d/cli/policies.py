@@ -22,8 +22,8 @@ from manivid3d.cli.common import (
     report,
 )
 from manivid3d.cli.pick_evaluation import evaluate_pick
-from manivid3d_core.bundles import PICK
 from manivid3d_core.errors import InputError
+from manivid3d_core.registry import PICK
 
 
 def demo(

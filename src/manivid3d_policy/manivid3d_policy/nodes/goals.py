@@ -10,7 +10,7 @@ from rclpy.clock_type import ClockType
 from rclpy.node import Node
 from rclpy.task import Future
 
-from manivid3d_core.bundles import PICK
+from manivid3d_core.registry import PICK
 from manivid3d_core.ros.health import Health
 from manivid3d_policy.nodes.goal_client import GoalClient
 from manivid3d_policy.nodes.runs import TICK, Runs

@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from manivid3d_core.bundles import PICK, Manifest, locate_for
+from manivid3d_core.bundles import Manifest, locate_for
 from manivid3d_core.errors import InputError
+from manivid3d_core.registry import PICK
 from manivid3d_core.settings import Settings
 from manivid3d_core.storage import Format
 from manivid3d_core.weights import load_weights, weights_of

@@ -7,8 +7,8 @@ from functools import cache, cached_property
 import numpy as np
 
 from manivid3d_core.arrays import Array
-from manivid3d_core.bundles import PICK
 from manivid3d_core.errors import InputError
+from manivid3d_core.registry import PICK
 from manivid3d_core.transforms import apply, compose, from_xyz_rpy, invert
 from manivid3d_description.inverse_kinematics import levelled
 from manivid3d_description.layout import Layout

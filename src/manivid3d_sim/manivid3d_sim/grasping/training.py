@@ -12,8 +12,9 @@ from scipy.special import logit
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from manivid3d_core.arrays import Array
-from manivid3d_core.bundles import PICK, Manifest, is_bundle
+from manivid3d_core.bundles import Manifest, is_bundle
 from manivid3d_core.compute import keep_freed_memory, parallel_map
+from manivid3d_core.registry import PICK
 from manivid3d_core.settings import RunSettings
 from manivid3d_core.weights import find_device, nest, part, weights_of
 from manivid3d_perception.viewnet.estimator import PoseEstimator

@@ -15,10 +15,11 @@ from std_msgs.msg import Header
 from std_srvs.srv import SetBool
 from visualization_msgs.msg import MarkerArray
 
-from manivid3d_core.bundles import PICK, Manifest, shipped
+from manivid3d_core.bundles import Manifest, shipped
 from manivid3d_core.compute import keep_freed_memory
 from manivid3d_core.errors import ManividError
 from manivid3d_core.messages import wire
+from manivid3d_core.registry import PICK
 from manivid3d_core.ros import messages, qos
 from manivid3d_core.ros.bundle import declare_choice
 from manivid3d_core.ros.health import Health
