@@ -19,6 +19,7 @@ from manivid3d_policy.pick.quarry import Quarry
 _NEAR, _AWAY = 0.1, 0.2  # metres a second of the tool: towards a thing or the table, and away
 _CLEAR = 0.03  # metres beyond its fingers' depth by which the hand leaves what it has put down
 _ALMOST = 0.012  # metres over its place at which a load that gets no lower is let go
+_RELEASE = 0.025  # metres by which the fingers open to let go
 _THINNEST = 0.0003  # metres of a rim that the fingers can feel
 _STUCK = "the fingers do not open"
 _WAYS = 4  # to a place that are planned, before it is given up
@@ -123,7 +124,8 @@ class Handling:
             quarry.expect(points - np.array([0, 0, points[:, 2].min() - self._eyes.scene.table]))
             yield from self._let_go(load.opening)
             return False
-        yield from self._let_go(load.opening)
+        # Fingers that open wider could wedge in a handle, and take the thing up again.
+        yield from self._let_go(min(load.opening, self._jaws.gap(arm.readings) + _RELEASE))
         arm.doing, back = "withdrawing", -(self._jaws.gripper.depth + _CLEAR) * tool[:3, 2]
         (path,), (reached,) = moves.lines(arm.command[None], back)
         yield from arm.slide(path[reached], _AWAY)
@@ -191,8 +193,9 @@ class Handling:
     def _let_go(self, opening: float) -> Steps[None]:
         load, track, self._arm.is_laden = self._hand.load, self._hand.track, False
         self._hand.let_go()
+        least = min(self._jaws.gap(self._arm.readings) + _RELEASE / 4, opening - _RELEASE / 2)
         yield from self._arm.grip(opening)
-        if self._jaws.gap(self._arm.readings) < opening / 2:
+        if self._jaws.gap(self._arm.readings) < least:
             if load and track:
                 self._hand.take(load, track)
             raise NoPlanError(_STUCK)

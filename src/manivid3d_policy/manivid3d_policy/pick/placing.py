@@ -28,7 +28,7 @@ _TURNS = np.radians([0, 8, -8, 20, -20, 40, -40, 65, -65, 90, -90, 120, -120, 15
 _EASED = 0.0008  # metres higher at each further spot, since five joints tilt a wide load a little
 _RING = np.array([(np.cos(a), np.sin(a)) for a in np.arange(6) * np.pi / 3])
 _BESIDE = np.vstack(
-    [(0, 0), 0.015 * _RING, 0.027 * _RING[:, ::-1], 0.037 * _RING]
+    [(0, 0), 0.015 * _RING, 0.026 * _RING[:, ::-1], 0.034 * _RING]
 )  # metres from the place
 # Metres of room, and what it costs to have no more. A thin end of a load may not have shown.
 _MARGINS = {0.03: 0.0, 0.015: 0.8, 0.005: 2.5, TIGHT: 4.0}

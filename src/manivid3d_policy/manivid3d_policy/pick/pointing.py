@@ -107,13 +107,14 @@ class Spot:
         if self._is_pixel and self._is_level(scene) and not self._nearest(scene):
             at = at + self._ray * (scene.view.support_at(at) - at[2]) / self._ray[2]
             at[2] = scene.table
+        is_raised = at[2] > scene.table + _ACROSS
         if container := container_at(at, things, scene.table):
-            is_inside = container.holds(at[None], walls=False)[0]
-            return Place(
-                np.append(at[:2] if is_inside else container.middle, scene.table), container
-            )
+            if container.holds(at[None], walls=False)[0]:
+                return Place(np.append(at[:2], scene.table), container)
+            if is_raised:  # Otherwise it is the table beside the wall, or under the rim.
+                return Place(np.append(container.middle, scene.table), container)
         under = things[np.hypot(*(things - at).T[:2]) < _AROUND, 2]
-        height = under.max(initial=scene.table) if at[2] > scene.table + _ACROSS else scene.table
+        height = under.max(initial=scene.table) if is_raised else scene.table
         if self._is_pixel and not len(under) and abs(at[2] - height) > _NEAR:
             raise NoPlanError(f"{self.pointer} is off the table, or out of the robot's reach")
         if not self._is_pixel and abs(at[2] - height) > _NEAR:

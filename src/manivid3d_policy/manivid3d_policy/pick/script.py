@@ -34,6 +34,7 @@ _REGION = 0.15  # metres around the workspace in which it chooses things by itse
 _SMALLEST = 12  # points of such a thing
 _WITNESS = 20  # points of another thing that must have gone, for it to have moved
 _AJAR = 0.003  # metres from both their ends at which fingers may be holding something
+_RISEN = 0.03  # metres over its top at which a thing that was let go has come up with the hand
 _GONE = "the thing has gone"
 _ENDS = {End.PRESSING: "the hand landed on something", End.CALLED_OFF: "it was moved"}
 
@@ -253,6 +254,9 @@ class Script:
             is_there = True
         elif track := quarry.sighted():
             is_there = evidence.is_at(eyes.scene, track, place)
+            heights = eyes.scene.points(track, hidden=False)[:, 2]
+            if is_there and (heights > put[:, 2].max() + _RISEN).sum() > len(heights) / 4:
+                raise NoPlanError("the thing hangs on the open fingers; take it off")
         else:  # The fingers held it all the way down, and a wall or another thing now hides it.
             is_there = not evidence.has_moved(eyes.scene, put) or bool(
                 place.container and place.container.holds(put[::4], walls=False).mean() > 0.5

@@ -29,7 +29,7 @@ _CAUSES = {
     "The place would not do": "place will not do|way to the place|place pixel|place point",
     "It was boxed in, or the way was blocked": "boxed in|blocked",
     "It was out of reach": "cannot reach",
-    "Every grasp failed": "has tried|do not open",
+    "Every grasp failed": "has tried|do not open|open fingers",
     "The thing was lost from sight": "has gone",
 }
 
