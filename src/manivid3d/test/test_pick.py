@@ -159,6 +159,17 @@ def test_it_clears_a_table_into_a_box(agent):
         agent.reset(clear=True)
 
 
+def test_the_table_under_a_bowls_rim_is_not_in_the_bowl(agent, sim):
+    agent.reset(place=PLACE)
+    seen = {"depth": sim.capture(0), "intrinsics": sim.intrinsics(0)}
+    agent.targets(seen | {"joints": sim.state.joints[0]})
+    pipeline, turn = agent.picker.pipeline, np.linspace(0, 2 * np.pi, 200)
+    rim = PLACE + np.column_stack([0.07 * np.cos(turn), 0.07 * np.sin(turn), np.full(200, 0.05)])
+    assert pipeline.place.place(pipeline.map, rim).container
+    beside = pipeline.place.place(pipeline.map, rim + np.array([0.07, 0, 0]))
+    assert beside.container is None and beside.at == pytest.approx(PLACE)
+
+
 @pytest.mark.parametrize("yields", [0, 0.1], ids=["hard", "soft"])
 def test_a_hand_that_lands_early_is_not_driven_on_down(agent, yields):
     moves, start = agent.picker.moves, np.array(agent.bundle.robot.home)
