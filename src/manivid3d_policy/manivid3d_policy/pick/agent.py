@@ -54,10 +54,17 @@ class PickAgent(ReadingAgent):
         self.picker.warm_up()
 
     def reset(
-        self, pick: ArrayLike | None = None, place: ArrayLike | None = None, clear: bool = False
+        self,
+        pick: ArrayLike | None = None,
+        place: ArrayLike | None = None,
+        clear: bool = False,
+        ask: bool = False,
     ) -> None:
-        """With `clear`, every thing in or near the workspace goes into the box at `place`."""
-        self.picker.begin(pick, place, clear)
+        """With `clear`, every thing in or near the workspace goes into the box at `place`.
+
+        With `ask`, the arm stays still until `picker.confirm()`.
+        """
+        self.picker.begin(pick, place, clear, ask)
         self.picker.pipeline.forget_camera()
         self._schedule, self._repeats = Schedule(self.rate), Repeats(self._tool_shift)
         self._stamp: float | None = None

@@ -20,6 +20,8 @@ from manivid3d_policy.pick.script import Script
 from manivid3d_policy.supervision.supervisor import DONE, Supervisor
 from manivid3d_policy.supervision.targets import GuardedTargets
 
+ASKING = "it waits for its plan to be confirmed"
+
 _TIME_LIMIT = 90.0  # seconds for each thing
 
 
@@ -39,9 +41,13 @@ class Picker:
         self.begin()
 
     def begin(
-        self, pick: ArrayLike | None = None, place: ArrayLike | None = None, clear: bool = False
+        self,
+        pick: ArrayLike | None = None,
+        place: ArrayLike | None = None,
+        clear: bool = False,
+        ask: bool = False,
     ) -> None:
-        """Take a new goal, from the next frame on."""
+        """Take a new goal, from the next frame on. With `ask`, nothing moves before `confirm`."""
         if clear and (pick is not None or place is None):
             raise InputError("to clear the table, give the box as the place, and no pick")
         self.pipeline.choose(pick, place)
@@ -59,6 +65,17 @@ class Picker:
         """For the outcome."""
         self.is_moving = self._has_moved = self._has_begun = False
         self._faults = self._ticks = 0
+        self._must_ask = ask
+        self._first_motion: Array | None = None  # that waits to be confirmed
+
+    @property
+    def is_asking(self) -> bool:
+        """`script.pick` is then the plan, or None if the arm must first move aside to see."""
+        return self._must_ask and self._first_motion is not None and not self.outcome
+
+    def confirm(self) -> None:
+        """Allow the motion that it asks about. Before it asks, there is nothing to allow."""
+        self._must_ask &= not self.is_asking
 
     def warm_up(self) -> None:
         """Do now what would else make the first plan late."""
@@ -95,7 +112,8 @@ class Picker:
 
     def _wanted(self, percept: Percept) -> Array | None:
         self.holding = self.fault = percept.alignment.reason
-        self._faults, self._ticks = (self._faults + 1) * bool(self.fault), self._ticks + 1
+        self._faults = (self._faults + 1) * bool(self.fault)
+        self._ticks += not self.is_asking
         patience = self.max_hold if self._has_moved else self.max_wait
         spots = filter(None, (self.pipeline.pick, self.pipeline.place))
         if refused := next((spot.fault for spot in spots if spot.fault), ""):
@@ -106,7 +124,7 @@ class Picker:
             self._stop("failed", f"the time is up: it has had {_TIME_LIMIT:g} s for each thing")
         elif not self.fault:
             try:
-                wanted = next(self._steps)
+                wanted = self._next()
             except StopIteration:
                 self._stop("succeeded", DONE)
             except NoPlanError as fault:
@@ -120,6 +138,11 @@ class Picker:
                     return wanted
                 self.holding = wanted
         return None
+
+    def _next(self) -> Array | str:
+        wanted = next(self._steps) if self._first_motion is None else self._first_motion
+        self._first_motion = wanted if self._must_ask and not isinstance(wanted, str) else None
+        return ASKING if self.is_asking else wanted
 
     def _stop(self, outcome: Literal["succeeded", "failed"], reason: str) -> None:
         self.outcome, self.reason = outcome, reason
