@@ -1,16 +1,20 @@
 """Bags written from simulated experts, whose true actions are known. Nothing here needs ROS."""
 
+import io
 import json
 from typing import NamedTuple
 
+import av
 import numpy as np
 import pytest
+from PIL import Image
+from pyarrow import parquet
 from rosbags.typesys import Stores, get_typestore
 from scipy.spatial.transform import Rotation
 from typer.testing import CliRunner
 
 from manivid3d.cli import app
-from manivid3d.recording import importing, survey
+from manivid3d.recording import episodes, survey
 from manivid3d.recording.motion import Motion, Track, intended_openings
 from manivid3d.recording.pictures import Pictures
 from manivid3d_core.errors import InputError
@@ -321,9 +325,56 @@ def test_what_cannot_be_imported_is_refused_before_anything_is_written(
     ]:
         with pytest.raises(InputError, match=cause):
             invoke(first, *arguments)
-    monkeypatch.setattr(importing, "MAX_BYTES", 2 * 24 * 32 * 3)
+    monkeypatch.setattr(episodes, "MAX_BYTES", 2 * 24 * 32 * 3)
     assert "record shorter episodes" in invoke(first, "--out", out).stdout
     monkeypatch.setattr(survey, "MAX_STATES", 29)
     with pytest.raises(InputError, match="more than 29 messages"):
         invoke(first, "--out", out)
     assert not out.exists()
+
+
+def exported(folder, entries, *options):
+    """The result of `export-lerobot`, and its rows."""
+    source, out = bag(folder / "bag.mcap", entries), folder / "set"
+    words = [source, "--out", out, "--robot", ROBOT.name, "--instruction", "Put it in", *options]
+    ran = CliRunner().invoke(
+        app, ["export-lerobot", *map(str, words), "--json"], catch_exceptions=False
+    )
+    rows = parquet.read_table(out / "data/chunk-000/file-000.parquet").to_pydict()
+    return json.loads(ran.stdout), rows
+
+
+def test_a_policys_bag_keeps_its_actions_through_a_lerobot_data_set(truth, tmp_path):
+    result, rows = exported(tmp_path, stream(truth.joints) + commands(truth))
+    assert (result["fps"], result["episodes"]) == (10, 1)
+    np.testing.assert_allclose(rows["action"][:-1], truth.targets, atol=1e-6)
+    np.testing.assert_allclose(rows["observation.state"], truth.joints[::5], atol=1e-5)
+    words = ["import-lerobot", TASK.name, str(tmp_path / "set"), "--out", str(tmp_path / "out")]
+    assert CliRunner().invoke(app, words, catch_exceptions=False).exit_code == 0
+    (shown,) = read_demonstrations(tmp_path / "out")
+    assert len(shown.actions) >= len(truth.actions) - 2
+    np.testing.assert_allclose(shown.actions, truth.actions[: len(shown.actions)], atol=0.02)
+    assert shown.depth[:, 0, 5, 5].tolist() == [500 + 10 * i for i in range(len(shown.joints))]
+
+
+def test_a_bags_export_keeps_its_rate_colour_and_lens_and_fills_in_a_lost_frame(truth, tmp_path):
+    def colour(seconds):
+        pixels = np.full((18, 26, 3), (round(400 * seconds), 100, 30), np.uint8)
+        layout = {"height": 18, "width": 26, "step": 78, "is_bigendian": 0, "encoding": "rgb8"}
+        return entry("/cam/colour", IMAGE, seconds, data=pixels.ravel(), **layout)
+
+    entries = stream(truth.joints[:26])[:-1]
+    del entries[26 + 6]
+    entries += [info(0, distortion=(0.01, 0, 0, 0, 0)), *map(colour, np.arange(16) / 30)]
+    result, rows = exported(tmp_path, entries, "--image-topic", "/cam/colour", "--fps", 30)
+    assert result["sources"][0]["notes"] == ["repeated 1 frames in place of lost ones"]
+    assert (result["frames"], result["sources"][0]["actions_from"]) == (16, "motion")
+    times = np.array([0, 1, 2, 3, 4, 5, 5, *range(7, 16)]) / 30
+    walls = [Image.open(io.BytesIO(cell["bytes"])) for cell in rows["observation.images.depth"]]
+    assert [wall.getpixel((0, 0)) for wall in walls] == (500 + np.rint(100 * times)).tolist()
+    np.testing.assert_allclose(np.ravel(rows["camera.stamp"]), times, atol=1e-5)
+    np.testing.assert_allclose(rows["action"][2], rows["observation.state"][3], atol=1e-5)
+    np.testing.assert_allclose(rows["camera.distortion"][0], [0.01, *[0] * 7])
+    with av.open(tmp_path / "set/videos/observation.images.colour/chunk-000/file-000.mp4") as file:
+        seen = [frame.to_ndarray(format="rgb24")[9, 13] for frame in file.decode(video=0)]
+    np.testing.assert_allclose(seen, [(400 * time, 100, 30) for time in times], atol=5)

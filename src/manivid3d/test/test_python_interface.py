@@ -6,11 +6,24 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import manivid3d
+from manivid3d_core import registry
 from manivid3d_core.bundles import locate
 
+OTHER_TASKS = [task for task in registry.names("task") if task != "cube-lift"]
 
-def test_the_environment_keeps_gymnasiums_contract():
-    check_env(gymnasium.make("manivid3d/cube-lift-v0").unwrapped, skip_render_check=True)
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize(
+    ("task", "options"),
+    [
+        ("cube-lift", {}),
+        pytest.param("cube-lift", {"scene": "hard", "colour": True}, marks=pytest.mark.slow),
+        *(pytest.param(task, {}, marks=pytest.mark.slow) for task in OTHER_TASKS),
+    ],
+)
+def test_the_environment_keeps_gymnasiums_contract(task, options):
+    env = gymnasium.make(f"manivid3d/{task}-v0", render_mode="rgb_array", **options)
+    check_env(env.unwrapped)
 
 
 @pytest.mark.parametrize("size", [{}, {"width": 640, "height": 480}])

@@ -28,6 +28,9 @@ REFUSED = {
     "report missing": "missing is neither",
     "replay missing.mcap": "cannot read missing.mcap",
     "import-demos reach missing.mcap --out demos": "cannot read missing.mcap",
+    "import-lerobot reach missing --out demos": "missing is not a folder",
+    "export-lerobot missing --out set": "cannot read missing",
+    "export missing --out policy.onnx": "missing is neither",
     "ros-demo --policy missing": "missing is neither",
     "settings sacc": "did you mean 'sac'",
 }

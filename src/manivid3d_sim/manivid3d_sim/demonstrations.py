@@ -110,6 +110,8 @@ class Demonstration:
 
 def read_demonstrations(folder: Path) -> Iterator[Demonstration]:
     """A folder's episodes in order, each read only when it is asked for."""
+    if (folder / "meta" / "info.json").is_file():
+        raise InputError(f"{folder} is a LeRobot data set; `manivid3d import-lerobot` converts it")
     if not (paths := sorted(folder.glob("episode-*.safetensors"))):
         raise InputError(
             f"{folder} holds no demonstrations; `manivid3d expert --out` records them, and "

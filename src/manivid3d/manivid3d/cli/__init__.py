@@ -13,6 +13,7 @@ from manivid3d.cli import (
     alignment,
     arm,
     calibration,
+    exchange,
     frames,
     images,
     picking,
@@ -23,6 +24,7 @@ from manivid3d.cli import (
     system,
     tasks,
     training,
+    view,
 )
 from manivid3d.cli import report as reports
 from manivid3d.cli.common import RESULT
@@ -53,6 +55,7 @@ def _options(
 
 
 app.command()(policies.demo)
+app.command()(view.view)
 app.command("list")(system.list_installed)
 app.command()(system.settings)
 app.command()(robots.robot)
@@ -78,6 +81,9 @@ app.command()(system.bringup)
 app.command()(arm.arm)
 app.command()(recording.replay)
 app.command()(recording.import_demos)
+app.command()(exchange.import_lerobot)
+app.command()(exchange.export_lerobot)
+app.command()(exchange.export)
 app.command()(arm.ros_demo)
 
 

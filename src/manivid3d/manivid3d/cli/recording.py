@@ -116,6 +116,8 @@ def import_demos(
     """Turn ROS 2 bags of a teleoperated or hand-guided arm into demonstrations."""
     for bag in bags:
         existing_file(bag)
+        if (bag / "meta" / "info.json").is_file():
+            raise InputError(f"{bag} is a LeRobot data set, which `import-lerobot` takes")
     from manivid3d.recording.importing import ImportSettings, import_demonstrations
     from manivid3d_perception.bags.topics import Topics
     from manivid3d_policy.settings import for_clouds
@@ -138,12 +140,19 @@ def _describe_import(result: dict[str, Any]) -> str:
         lines.append("{bag}: {frames} frames, actions from the {actions_from}".format(**bag))
         lines += ["  the file was cut short; all that it holds was read"] * bag["cut_short"]
         lines += [f"  dropped {count}: {cause}" for cause, count in bag["dropped"].items()]
-        for one in bag["episodes"]:
-            fate = one["file"] or f"left out: {one['left_out']}"
-            lines.append("  at {start:.1f} s, {steps} steps: {}".format(fate, **one))
-            lines += [f"    {n} steps {_MISFITS[cause]}" for cause, n in one["misfits"].items()]
+        lines += describe_episodes(bag["episodes"], "at {start:.1f} s")
     total = "{episodes} episodes of {steps} steps in all are in {out}; {left_out} left out"
     return "\n".join([*lines, total.format(**result)])
+
+
+def describe_episodes(episodes: list[dict[str, Any]], title: str) -> list[str]:
+    """What became of imported episodes. `title` is a template, which each one fills."""
+    lines = []
+    for one in episodes:
+        fate = one["file"] or f"left out: {one['left_out']}"
+        lines.append(f"  {title.format(**one)}, {one['steps']} steps: {fate}")
+        lines += [f"    {n} steps {_MISFITS[cause]}" for cause, n in one["misfits"].items()]
+    return lines
 
 
 def _plain(value: Any) -> Any:

@@ -1,17 +1,17 @@
 """Bags of a real arm to demonstrations. All are surveyed before the first file is written."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pydantic import Field
 
+from manivid3d.recording.episodes import Episode, fitted_episode
 from manivid3d.recording.motion import Motion
 from manivid3d.recording.pictures import Lens, Pictures
-from manivid3d.recording.survey import Shot, Survey
+from manivid3d.recording.survey import Survey
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
 from manivid3d_core.settings import Settings
@@ -26,12 +26,8 @@ from manivid3d_sim.demonstrations import (
     require_empty,
     shared_source,
 )
-from manivid3d_sim.task import HOLD_SECONDS, Task
+from manivid3d_sim.task import Task
 
-MAX_BYTES = 512 << 20
-"""Of one episode's images, which are in memory together."""
-
-_UNFIT = 0.1  # the share of an episode's steps that one kind of misfit may take
 _CAMERA = {"depth_scale", "rectified", "allow_repeats"}
 
 
@@ -46,13 +42,10 @@ class ImportSettings(Settings):
     """Like the two before it, None for what our recorder noted, or else the node's default."""
 
 
-@dataclass(frozen=True)
-class _Episode:
-    shot: Shot
-    joints: Array
-    actions: Array
-    about: dict[str, Any]
-    """Its entry in the result."""
+def noted_intake(bag: Bag, defaults: Mapping[str, Any], given: Mapping[str, Any]) -> IntakeSettings:
+    """With what our recorder noted of the camera, where the user has not `given` otherwise."""
+    noted = {k: v for k, v in bag.notes.get("preprocess", {}).items() if k in _CAMERA}
+    return IntakeSettings.parse({**defaults, **noted, **given}, "options")
 
 
 class _Recording:
@@ -76,21 +69,25 @@ class _Recording:
             )
         if topics.commands in topics.joint_topics:
             raise InputError(f"{topics.commands} cannot be both the readings and the commands")
-        noted = {k: v for k, v in bag.notes.get("preprocess", {}).items() if k in _CAMERA}
-        camera = noted | settings.model_dump(include=_CAMERA, exclude_none=True)
-        self._intake = IntakeSettings.parse(training.preprocess.model_dump() | camera, "options")
-        robot, self._settings = task.robot_model, settings
+        camera = settings.model_dump(include=_CAMERA, exclude_none=True)
+        self._intake = noted_intake(bag, training.preprocess.model_dump(), camera)
+        robot = task.robot_model
         if training.control.joints:
             raise InputError("only tool increments can be imported; leave control.joints empty")
-        self._motion = Motion(robot, training.control, settings.lead)
+        motion = Motion(robot, training.control, settings.lead)
         pictures = Pictures(bag, topics, self._intake)
         survey = Survey(bag, topics, pictures, robot, settings.max_gap, on_frame)
         commanded = len(survey.commands.stamps) > 0 and not settings.from_motion
-        shots = list(survey.shots(self._motion.period, commanded))
+        shots = list(survey.shots(motion.period, commanded))
         if not shots:
             causes = "".join(f"; dropped: {cause}" for cause, _ in survey.dropped.most_common(2))
             raise InputError(f"{path} has no two usable frames in a row{causes}")
-        self.episodes = [self._episode(survey, shot, commanded) for shot in shots]
+        tracks = survey.readings, survey.commands if commanded else None
+        paced = commanded and survey.paced(motion.period)
+        self.episodes = [
+            fitted_episode(motion, shot, *tracks, paced, survey.pixels, settings.keep_unfit)
+            for shot in shots
+        ]
         self.about = {
             "bag": str(path),
             "topics": topics._asdict(),
@@ -101,36 +98,7 @@ class _Recording:
             "episodes": [episode.about for episode in self.episodes],
         }
 
-    def _episode(self, survey: Survey, shot: Shot, commanded: bool) -> _Episode:
-        motion, readings, stamps = self._motion, survey.readings, shot.stamps
-        joints = readings.at(stamps)
-        about: dict[str, Any] = {"file": None, "left_out": "", "steps": 0, "misfits": {}}
-        about["start"] = round(float(stamps[0] - readings.stamps[0]), 2)
-        if not len(moving := motion.moving(joints)):
-            return _Episode(shot, joints, joints[:0], about | {"left_out": "the arm stands still"})
-        actions = (
-            motion.from_commands(stamps, readings, survey.commands, survey.paced(motion.period))
-            if commanded
-            else motion.from_readings(stamps, readings)
-        )
-        # Some of the rest at the end stays, since a policy must also learn to stop.
-        first, last = moving[0], moving[-1] + 1 + round(HOLD_SECONDS / motion.period)
-        seen = slice(first, last + 1)
-        shot, joints = Shot(stamps[seen], shot.numbers[seen]), joints[seen]
-        actions = actions[first:last]
-        misfits = motion.misfits(shot.stamps, joints, actions)
-        about["start"] = round(float(shot.stamps[0] - readings.stamps[0]), 2)
-        about |= {"steps": len(actions), "misfits": misfits}
-        if 2 * survey.pixels * len(joints) > MAX_BYTES:
-            about["left_out"] = f"its images exceed {MAX_BYTES >> 20} MiB; record shorter episodes"
-        elif (
-            max(misfits.values(), default=0) > _UNFIT * len(actions)
-            and not self._settings.keep_unfit
-        ):
-            about["left_out"] = "it does not fit the action space; --keep-unfit clips it"
-        return _Episode(shot, joints, motion.clipped(actions), about)
-
-    def filmed(self, on_frame: Callable[[], object]) -> Iterator[tuple[_Episode, Lens, Array]]:
+    def filmed(self, on_frame: Callable[[], object]) -> Iterator[tuple[Episode, Lens, Array]]:
         """Each episode that is kept, with its (T + 1, 1, H, W) images, as soon as it has them."""
         kept = [episode for episode in self.episodes if not episode.about["left_out"]]
         places = {

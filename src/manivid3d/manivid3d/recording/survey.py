@@ -96,13 +96,25 @@ class Survey:
         answered = np.isin(stamps, self._frames.stamps).sum() > len(stamps) / 2
         return bool(answered and abs(self._interval(stamps) / period - 1) < 0.25)
 
-    def shots(self, period: float, commanded: bool) -> Iterator[Shot]:
-        """With `commanded`, only the frames that a command was in force for."""
+    def rate(self) -> float:
+        """Frames a second: those that a policy answered, if one did, or else the camera's."""
+        period = self._interval(self.commands.stamps)
+        if not (period and self.paced(period)):
+            period = self._interval(self._frames.stamps)
+        return max(round(1 / period), 1) if period else 1
+
+    def shots(
+        self, period: float, commanded: bool, setting: str = "control.rate"
+    ) -> Iterator[Shot]:
+        """With `commanded`, only the frames that a command was in force for.
+
+        `setting` is the name by which the user knows the rate.
+        """
         stamps, numbers = self._frames.stamps, self._frames.joints[:, 0].astype(int)
         if (interval := self._interval(stamps)) > 1.1 * period:
             raise InputError(
                 f"{self._bag.path} has {1 / interval:.1f} usable frames a second, and actions come "
-                f"at {1 / period:g}; record faster, or lower control.rate"
+                f"at {1 / period:g}; record faster, or lower {setting}"
                 + "".join(f" (dropped: {cause})" for cause, _ in self.dropped.most_common(1))
             )
         usable = np.array([self._has_joints(stamp) for stamp in stamps.tolist()])
@@ -118,7 +130,7 @@ class Survey:
         gaps = np.flatnonzero(np.diff(stamps[kept]) > max(self._max_gap, 2 * period)) + 1
         for run in np.split(kept, np.union1d(gaps, stamps[kept].searchsorted(self._starts))):
             if len(run) > 1:
-                chosen = run if paced else run[_nearest_to_ticks(stamps[run], period)]
+                chosen = run if paced else run[nearest_to_ticks(stamps[run], period)]
                 yield Shot(stamps[chosen], numbers[chosen])
 
     def _state(self, entry: Entry) -> tuple[float, dict[str, float]]:
@@ -169,7 +181,7 @@ class Survey:
         return float(steps.mean()) if len(steps) else 0.0
 
 
-def _nearest_to_ticks(stamps: Array, period: float) -> Array:
+def nearest_to_ticks(stamps: Array, period: float) -> Array:
     """The index of the stamp nearest to each period. Where frames were lost, none counts twice."""
     since = stamps - stamps[0]
     ticks = period * np.arange(int(since[-1] / period + 0.25) + 1)

@@ -1,0 +1,1 @@
+"""A bundle's networks as ONNX files. Only `writer` and `runtime` need the extra `onnx`."""

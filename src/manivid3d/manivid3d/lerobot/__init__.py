@@ -1,0 +1,1 @@
+"""LeRobot's data sets, version 3, in local folders. Neither LeRobot nor a hub is needed."""
