@@ -34,7 +34,7 @@ ifdef ARGS
 else
 	nice -n 19 env $(PYTEST) -m 'not nodes and not slow' $(WORKERS) >log/tests.log 2>&1 & rest=$$!; \
 	  trap 'kill $$rest' INT TERM; \
-	  $(PYTEST) -m nodes; nodes=$$?; wait $$rest; rest=$$?; cat log/tests.log; exit $$((nodes | rest))
+	  $(PYTEST) -m 'nodes and not slow'; nodes=$$?; wait $$rest; rest=$$?; cat log/tests.log; exit $$((nodes | rest))
 endif
 
 prepare: .venv/.dev .venv/.ros-$(ROS)

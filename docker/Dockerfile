@@ -26,7 +26,7 @@ RUN apt-get update \
 ENV PIP_NO_CACHE_DIR=1
 WORKDIR /opt/manivid3d
 COPY . .
-ARG EXTRAS=realsense
+ARG EXTRAS=realsense,view
 SHELL ["/bin/bash", "-o", "pipefail", "-c"]
 # tf_transformations needs a transforms3d that knows NumPy 2, which Ubuntu's does not.
 # The arm's SDK comes last and unconstrained, because it pins a gRPC of its own.

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from manivid3d import graph
+from manivid3d.view import require_viser
 from manivid3d_core.errors import InputError, MissingDependencyError
 from manivid3d_core.ros import processes
 from manivid3d_core.selection import select
@@ -59,6 +60,8 @@ def running_graph(arguments: Sequence[str]) -> Iterator[RunningGraph]:
     nodes = graph.nodes(given, config)
     if any(node.package == "rviz2" for node in nodes):
         require_rviz()
+    if any(node.executable == "view" for node in nodes):
+        require_viser()
     try:
         for node in nodes:
             ros_arguments = [*node.ros_arguments(), "--", *node.arguments]

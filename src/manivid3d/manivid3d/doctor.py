@@ -15,6 +15,7 @@ from pathlib import Path
 from manivid3d import graph
 from manivid3d.bringup import bundle_of, require_rviz
 from manivid3d.findings import Finding, check
+from manivid3d.view import require_viser
 from manivid3d_core import registry
 from manivid3d_core.bundles import Manifest
 from manivid3d_core.errors import InputError, MissingDependencyError
@@ -32,6 +33,7 @@ def examine(given: Mapping[str, str], seconds: float) -> Iterator[Finding]:
     if ros.status == "ok":
         yield check("install", "dds", _dds)
         yield check("install", "rviz", _rviz, needed=values["rviz"] == "true")
+    yield check("install", "view", _view, needed=values["view"] == "true")
     yield (bundle := check("install", "policy", lambda: _policy(values)))
     ours = values["camera"] == "realsense"
     yield check("camera", "realsense", lambda: _realsense(values, seconds, ours), needed=ours)
@@ -88,6 +90,11 @@ def _dds() -> str:
 def _rviz() -> str:
     require_rviz()
     return "rviz2 is installed"
+
+
+def _view() -> str:
+    require_viser()
+    return f"viser {version('viser')} is installed, for the live page"
 
 
 def _realsense(values: Mapping[str, str], seconds: float, stream: bool) -> str:

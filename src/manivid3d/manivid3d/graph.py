@@ -50,6 +50,8 @@ ROS_ARMS = ("sim", "topic", "ros2_control")
 """The arms that the driver reaches through topics. Importing their plug-ins needs ROS."""
 ARM_PRESETS = ("franka", "ur", "ur-2f85", "xarm")
 """Each is a parameter file in the config folder."""
+WATCHER = "view_watcher"
+"""The node that subscribes for the live page, and exists only while one is open."""
 
 
 class Argument(NamedTuple):
@@ -62,7 +64,16 @@ class Argument(NamedTuple):
 
 _PATHS = ("policy", "record", "replay", "camera_file", "arm_calibration")
 _SIMULATED_TOPICS = {"depth_topic", "image_topic", "camera_info_topic"}
-_DEPTH_ONLY = ("camera_file", "camera", "depth_topic", "cloud_topic", "record", "replay", "rviz")
+_DISPLAYS = ("rviz", "view")
+_DEPTH_ONLY = (
+    "camera_file",
+    "camera",
+    "depth_topic",
+    "cloud_topic",
+    "record",
+    "replay",
+    *_DISPLAYS,
+)
 _OBJECTS = ("pick", "place")
 _FLAG = "true|false"
 _NAME = r"/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*"
@@ -110,7 +121,9 @@ ARGUMENTS = {
     "joint_offsets": Argument("", "A file from `calibrate --joint-offsets`, for the driver."),
     "dry_run": Argument("false", "Do everything but send to the arm.", _FLAG),
     "autostart": Argument(
-        "", "Start the task without a goal. Empty: when simulating or replaying.", f"|{_FLAG}"
+        "",
+        "Start the task without a goal. Empty: when replaying, or simulating without view.",
+        f"|{_FLAG}",
     ),
     "pick": Argument("", "For autostart, the task's first object: a pixel U,V or a point X,Y,Z."),
     "place": Argument("", "The same for its second object."),
@@ -120,6 +133,10 @@ ARGUMENTS = {
     "record": Argument("", "A new file to record to.", r"|.+\.mcap", "a file named *.mcap"),
     "replay": Argument("", "A bag to play in place of the camera, the driver and the arm."),
     "rviz": Argument("false", "Show the clouds, the robot, the camera and the target.", _FLAG),
+    "view": Argument("false", "Serve the live page, and print its link.", _FLAG),
+    "view_port": Argument(
+        "", "Its port on 127.0.0.1; 0 for any. Empty: 8765.", r"\d{0,5}", "a port such as 8765"
+    ),
     "views": Argument(
         "", "Where the simulated camera may stand. Empty: orbit, or an image policy's own."
     ),
@@ -212,7 +229,12 @@ def resolve(given: Mapping[str, str]) -> dict[str, str]:
     if values["camera_file"] and values["dry_run"] != "true":
         raise InputError("a recorded camera cannot see the arm that it moves; add dry_run:=true")
     values["arm"] = values["arm"] or ("sim" if simulated else "topic")
-    values["autostart"] = values["autostart"] or json.dumps(simulated or replayed)
+    viewed = values["view"] == "true"
+    if values["view_port"] and not viewed:
+        raise InputError("view_port is for view:=true")
+    if int(values["view_port"] or 0) > 65535:
+        raise InputError(f"view_port must be at most 65535, not {values['view_port']}")
+    values["autostart"] = values["autostart"] or json.dumps((simulated and not viewed) or replayed)
     # A replay keeps to itself, or a live graph would hear its joints and commands.
     values["namespace"] = values["namespace"].strip("/") or ("replay" if replayed else "")
     _check_arm_topics(values)
@@ -307,6 +329,8 @@ def nodes(given: Mapping[str, str], config: Path) -> list[Node]:
         shown: Parameters = {"colour": True} if colour else {}
         if "autostart" in on and not (colour or values["pick"] or values["place"]):
             shown["clicks"] = True
+        if "view" in on and "autostart" not in on and values["episodes"] == "0":
+            shown["endless"] = True  # A person at the page is given no time limit.
         graph.append(node("manivid3d_sim", "sim", bundle | _sim(values) | shown))
         if values["arm"] == "ros2_control":
             graph.append(node("manivid3d_driver", "stand_in", bundle))
@@ -315,6 +339,11 @@ def nodes(given: Mapping[str, str], config: Path) -> list[Node]:
         graph.append(node("manivid3d_perception", "camera", played))
     if path["record"]:
         graph.append(node("manivid3d", "record", source | {"file": path["record"]}))
+    if "view" in on:
+        page: Parameters = {"port": int(values["view_port"])} if values["view_port"] else {}
+        page |= {"replay": True} if replayed else {}
+        # It is not optional, so the graph never runs on behind a page whose stop button is dead.
+        graph.append(Node("manivid3d", "view", bundle | page, remappings, files))
     if "rviz" in on:
         window = node("rviz2", "rviz2", {})._replace(arguments=("-d", f"{config}/manivid3d.rviz"))
         graph += [node("manivid3d", "display", bundle), window]
@@ -463,5 +492,6 @@ def _play(values: Mapping[str, str], file: str) -> Parameters:
         "frames_topic": values["cloud_topic"] or values["depth_topic"],
         "info_topic": values["camera_info_topic"],
         "image_topic": values["image_topic"],
+        "awaits": WATCHER if values["view"] == "true" else "",
     }
     return {"file": file, **{name: topic for name, topic in topics.items() if topic}}

@@ -103,6 +103,16 @@ class Driver:
         return f"{self._reason}; {fault}" if fault else self._reason
 
     @property
+    def doing(self) -> str:
+        """What the arm does while it is not `holding`, and any limit that holds it back."""
+        own_motion = self.own_motion if self.state is State.HOMING else None
+        doing, limit = (
+            own_motion.doing if own_motion else "following commands",
+            self.guard.obstacle(),
+        )
+        return f"{doing}, but held back by {limit}" if limit else doing
+
+    @property
     def waiting(self) -> bool:
         """Whether it has control, and refuses commands until a person's `resume`."""
         return self.state is State.HOLDING and self._interlock.engaged(self._time)
@@ -203,6 +213,12 @@ class Driver:
         own_motion = OwnMotion(self._grips, way, "opening the gripper", "the gripper is open")
         own_motion.lets_go = True
         self._start_own_motion(start, own_motion)
+
+    def cancel(self) -> None:
+        """End a `home` or a `release` under way. The arm brakes, and keeps control and its grip."""
+        if self.state is State.HOMING:
+            self._hold("its motion was cancelled")
+            self._end_work()
 
     def freedrive(self) -> None:
         """Let a person move the arm, until `enable` or `disable`."""

@@ -40,6 +40,8 @@ class PlaySettings(SourceSettings):
     """The bag's colour images. Empty: those that our recorder noted, if any."""
     joints_topic: str = ""
     """The bag's joint states, with commas between several topics. Empty: the only likely ones."""
+    awaits: str = ""
+    """A node that must appear before the bag starts. The live page's does when a page opens."""
 
 
 class PlayNode(Node):
@@ -87,8 +89,11 @@ class PlayNode(Node):
     def _tick(self) -> None:
         now = time.monotonic()
         if self._due is None:
-            self._health.hold("waiting for preprocess, align and policy")
-            if self._pipeline_is_up():
+            if not self._pipeline_is_up():
+                self._health.hold("waiting for preprocess, align and policy")
+            elif (awaited := self._settings.awaits) and not self._is_up(awaited):
+                self._health.hold(f"waiting for the node {awaited}")
+            else:
                 self._due = now + _SETTLE
             return
         while now >= self._due:
@@ -105,6 +110,9 @@ class PlayNode(Node):
             else:
                 gap = min(max((self._next.time - entry.time) / 1e9, 0.0), _LONGEST_GAP)
                 self._due = max(self._due, now - _MOST_LATE) + gap / self._settings.speed
+
+    def _is_up(self, name: str) -> bool:
+        return (name, self.get_namespace()) in self.get_node_names_and_namespaces()
 
     def _pipeline_is_up(self) -> bool:
         # Each node advertises its output once it is ready.

@@ -84,6 +84,7 @@ class DriverNode(Node):
         self._serve("home", driver.home)
         self._serve("home_blind", lambda: driver.home(blind=True))
         self._serve("release", driver.release)
+        self._serve("cancel", driver.cancel)
         self._serve("freedrive", driver.freedrive)
         self._serve("stop", lambda: driver.stop("emergency stop"))
         self._serve("reset", self._reset)
@@ -206,10 +207,8 @@ class DriverNode(Node):
                 self._logged = cause(reason)
                 self.get_logger().warning(reason)
         else:
-            self._logged, limit = "", driver.guard.obstacle()
-            own_motion = driver.own_motion if driver.state is State.HOMING else None
-            doing = own_motion.doing if own_motion else "following commands"
-            health.ok(f"{doing}, but held back by {limit}" if limit else doing)
+            self._logged = ""
+            health.ok(driver.doing)
         if changed:
             health.publish()
 

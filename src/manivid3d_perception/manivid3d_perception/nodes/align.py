@@ -102,6 +102,10 @@ class AlignNode(Node):
             self._choice = self._asked
             self._pipeline.choose(*named(self._choice.pick, self._choice.place))
         found, scene = self._pipeline.perceive(seen, joints)
+        self._health.values |= {
+            "depth_correction": f"{found.fit.depth_scale * found.correction.depth_factor:.4f}",
+            "focal_correction": f"{found.correction.focal_factor:.4f}",
+        }
         fault, refused = choice_fault(self._pipeline)
         message = AlignedCloud(
             header=header,

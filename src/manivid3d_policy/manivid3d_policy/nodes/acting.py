@@ -85,6 +85,8 @@ class ActingNode(Node):
     def _on_start(self, pick: Sequence[float], place: Sequence[float], clear: bool) -> None:
         if clear:
             raise InputError("only the pick policy clears a table; give bringup task:=pick")
+        if self._runs.is_unconfirmed:
+            raise InputError("only the pick policy has a plan to ask about; leave out `ask`")
         self._choose(pick, place)
         self._runner.restart()
         self._starting = True
@@ -100,9 +102,8 @@ class ActingNode(Node):
         captured, runner = wire.stamp_to_seconds(header.stamp), self._runner
         if (targets := runner.targets(captured, scene, joints)) is None:
             return
-        if self._starting:  # so that a recording shows where the agent forgot the scene
-            self._starting, header = False, Header(stamp=header.stamp, frame_id="start")
-        self._commands.publish(messages.vector_to_joints(targets, self._robot.joint_names, header))
+        if not self._runs.is_unconfirmed:
+            self._publish(header, targets)
         if scene is None:
             return
         self._health.count(captured)
@@ -114,3 +115,8 @@ class ActingNode(Node):
         else:
             self._health.ok()
             self._runs.acted()
+
+    def _publish(self, header: Header, targets: Array) -> None:
+        if self._starting:  # so that a recording shows where the agent forgot the scene
+            self._starting, header = False, Header(stamp=header.stamp, frame_id="start")
+        self._commands.publish(messages.vector_to_joints(targets, self._robot.joint_names, header))

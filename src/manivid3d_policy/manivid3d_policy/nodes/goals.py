@@ -70,7 +70,8 @@ class Goals:
         self._runs.end("a goal has come")  # autostart may have begun since the goal was accepted
         self._goal = goal
         self._client.watch(bytes(goal.goal_id.uuid))
-        self._runs.begin(on_end, goal.request.pick, goal.request.place, clear=goal.request.clear)
+        asked = goal.request
+        self._runs.begin(on_end, asked.pick, asked.place, clear=asked.clear, ask=asked.ask)
         progress = self._runs.progress
         succeeded, message = await ended
         if goal.is_cancel_requested:

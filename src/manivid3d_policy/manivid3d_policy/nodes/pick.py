@@ -3,8 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+import numpy as np
 from manivid3d_msgs.msg import Choice, PreprocessedCloud
 from std_msgs.msg import Header
+from std_srvs.srv import Trigger
 from visualization_msgs.msg import MarkerArray
 
 from manivid3d_core.arrays import Array
@@ -26,6 +28,8 @@ from manivid3d_policy.pick.bundle import PickBundle
 from manivid3d_policy.pick.picker import Picker
 from manivid3d_policy.pick.pipeline import PickPipeline, spots
 from manivid3d_policy.supervision.schedule import Schedule
+
+_STRAYED = 0.05  # radians by which a joint may move before a plan that waits is void
 
 
 class _Align(AlignNode):
@@ -92,6 +96,8 @@ class PickNode(ActingNode):
         base = self._robot.links[0].name
         self._choosing = Choosing(self, len(ROLES), spots, base, lambda: self._runs.running)
         self._markers = self.create_publisher(MarkerArray, "pick/markers", qos.NEWEST_RELIABLE)
+        self._planned_from: Array | None = None
+        self.create_service(Trigger, "run_task/confirm", self._on_confirm)
         self.get_logger().info("ready")
 
     def destroy_node(self) -> None:
@@ -104,16 +110,31 @@ class PickNode(ActingNode):
         # To clear a table, the one click is on the box.
         is_box = clear and self._choosing.by_click and not choice.place
         goal = named((), choice.pick) if is_box else named(choice.pick, choice.place)
-        self._picker.begin(goal[0], goal[1], clear)
-        self._starting = True
+        self._picker.begin(goal[0], goal[1], clear, self._runs.is_unconfirmed)
+        self._starting, self._planned_from = True, None
+
+    def _on_confirm(self, _: Trigger.Request, reply: Trigger.Response) -> Trigger.Response:
+        reply.success = self._runs.running and self._picker.is_asking
+        if reply.success:
+            self._picker.confirm()
+            self._runs.confirm()
+        else:
+            reply.message = "no plan waits to be confirmed"
+        return reply
 
     def _on_frame(self, header: Header, percept: Percept, joints: Array) -> None:
         if self._idles():
             return
+        if self._planned_from is None:
+            self._planned_from = joints
+        if self._runs.is_unconfirmed and np.abs(joints - self._planned_from).max() > _STRAYED:
+            self._runs.end("the arm was moved while its plan waited", succeeded=False)
+            return
         picker, progress = self._picker, self._runs.progress
         progress.confidence = float(percept.alignment.confidence)
         self._command(header, percept, joints)
-        progress.doing = picker.arm.doing
+        progress.doing, progress.asking = picker.arm.doing, picker.is_asking
+        progress.chance = float(picker.script.pick.chance) if picker.script.pick else 0.0
         if self._markers.get_subscription_count():
             self._markers.publish(markers_of(picker, header.frame_id))
         if picker.outcome == "failed":

@@ -1,4 +1,4 @@
-"""A pick's grasp, path and place, for rviz."""
+"""A pick's grasp, path and place, for rviz and the live page."""
 
 from geometry_msgs.msg import Point, Vector3
 from rclpy.duration import Duration
@@ -6,16 +6,15 @@ from std_msgs.msg import ColorRGBA, Header
 from visualization_msgs.msg import Marker, MarkerArray
 
 from manivid3d_core.arrays import Array
-from manivid3d_core.transforms import apply
-from manivid3d_policy.pick.grasps import fork
 from manivid3d_policy.pick.picker import Picker
+from manivid3d_policy.plan_sketch import sketch_of
 
 _ORANGE, _PINK, _GREEN = (1.0, 0.65, 0.2), (1.0, 0.35, 0.8), (0.35, 0.9, 0.5)
 
 
 def markers_of(picker: Picker, base: str) -> MarkerArray:
     """They last a second, so that those of a run that has ended go away."""
-    script, moves, markers = picker.script, picker.moves, []
+    sketch, markers = sketch_of(picker), []
 
     def add(name: str, kind: int, size: float, colour: tuple[float, ...], points: Array) -> None:
         red, green, blue = colour
@@ -30,17 +29,10 @@ def markers_of(picker: Picker, base: str) -> MarkerArray:
         )
         markers.append(marker)
 
-    if pick := script.pick:
-        grasp = pick.base_from_tool @ moves.jaws.tool_from_grasp(pick.opening)
-        add(
-            "grasp",
-            Marker.LINE_LIST,
-            0.004,
-            _ORANGE,
-            apply(grasp, fork(pick.opening, moves.jaws.gripper)),
-        )
-    if len(picker.arm.path):
-        add("path", Marker.LINE_STRIP, 0.003, _PINK, moves.trace(picker.arm.path))
-    if (spot := picker.pipeline.place) and spot.at is not None:
-        add("place", Marker.SPHERE_LIST, 0.02, _GREEN, spot.at[None])
+    if len(sketch.grasp):
+        add("grasp", Marker.LINE_LIST, 0.004, _ORANGE, sketch.grasp)
+    if len(sketch.path):
+        add("path", Marker.LINE_STRIP, 0.003, _PINK, sketch.path)
+    if len(sketch.place):
+        add("place", Marker.SPHERE_LIST, 0.02, _GREEN, sketch.place)
     return MarkerArray(markers=markers)

@@ -34,6 +34,8 @@ class Runs:
         self.progress = RunTask.Feedback()
         """The latest run's progress. The node fills in `confidence`."""
         self.max_hold = max_hold
+        self.is_unconfirmed = False
+        """The run may plan, but sends no command and needs no driver, until `confirm`."""
         self.driver = DriverLink(node, self._on_refusal)
         self._node, self._health, self._on_start = node, health, on_start
         self._on_end: Callable[[bool, str], None] | None = None
@@ -56,10 +58,11 @@ class Runs:
         place: Sequence[float],
         endless: Callable[[], bool] = lambda: False,
         clear: bool = False,
+        ask: bool = False,
     ) -> None:
         """`on_end` gets whether the run succeeded, and why. While `endless`, no hold ends it."""
         self.progress = RunTask.Feedback()
-        self._on_end, self._endless = on_end, endless
+        self._on_end, self._endless, self.is_unconfirmed = on_end, endless, ask
         self._seen = self._acted = self.now()
         try:
             self._on_start(pick, place, clear)
@@ -68,6 +71,12 @@ class Runs:
             return
         self._health.hold("waiting for a frame")
         self.progress.holding = self._health.holding
+        if not ask:
+            self.driver.ask()
+
+    def confirm(self) -> None:
+        self.is_unconfirmed = self.progress.asking = False
+        self._acted = self.now()
         self.driver.ask()
 
     def may_act(self) -> bool:
@@ -75,6 +84,8 @@ class Runs:
         if not self.running:
             self._health.hold(self._idle, error=self._failed)
             return False
+        if self.is_unconfirmed:
+            return True
         if not self.driver.permits:
             self._health.hold("waiting for the driver's answer")
         elif self._endless():
@@ -84,8 +95,9 @@ class Runs:
 
     def acted(self) -> None:
         """The policy has taken a step that was not a hold."""
-        self.progress.steps += 1
-        if not self.driver.waiting and (self.driver.enabled or not self.driver.moves):
+        self.progress.steps += not self.is_unconfirmed
+        is_followed = not self.driver.waiting and (self.driver.enabled or not self.driver.moves)
+        if is_followed or self.is_unconfirmed:
             self._acted = self.now()
 
     def finish(self) -> None:
@@ -116,7 +128,7 @@ class Runs:
         on_end(succeeded, message)
 
     def _why_holding(self) -> str:
-        return self._health.holding or self.driver.holding
+        return self._health.holding or ("" if self.is_unconfirmed else self.driver.holding)
 
     def _check_hold(self) -> None:
         if abs(self.now() - self._acted) > self.max_hold:

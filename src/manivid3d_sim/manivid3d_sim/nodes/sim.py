@@ -12,7 +12,7 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import CameraInfo, Image, JointState
 from std_msgs.msg import Header
-from std_srvs.srv import SetBool
+from std_srvs.srv import SetBool, Trigger
 from visualization_msgs.msg import MarkerArray
 
 from manivid3d_core.bundles import Manifest, shipped
@@ -63,6 +63,8 @@ class SimSettings(Settings):
     """The episodes are those of `manivid3d eval` with this seed."""
     episodes: int = Field(0, ge=0)
     """Stop after this many. 0: never."""
+    endless: bool = False
+    """Keep each scene, with no verdict and no time limit, until a call of `~/shuffle`."""
     backend: str = "mujoco"
     """The physics engine."""
     colour: bool = False
@@ -146,6 +148,8 @@ class SimNode(Node):
         self._autostart = self.create_client(SetBool, "policy/autostart")
         self._ordered = time.monotonic()
         Inbox(self).subscribe(JointState, "sim/joint_command", self._on_command)
+        if settings.endless:
+            self.create_service(Trigger, "~/shuffle", self._on_shuffle)
         self.create_timer(TICK, self._tick)
 
     def destroy_node(self) -> None:
@@ -203,12 +207,19 @@ class SimNode(Node):
         if self._phase is Phase.STARTING:
             self._enter(Phase.RUNNING)
 
+    def _on_shuffle(self, _: Trigger.Request, reply: Trigger.Response) -> Trigger.Response:
+        if self._phase is not Phase.PAUSED:
+            self._episode, self._commanded = self._episode + 1, self._now()
+            self._enter(Phase.PAUSED)
+        reply.success = True
+        return reply
+
     def _tick(self) -> None:
-        now, sim = self._now(), self._sim
+        now, sim, is_judged = self._now(), self._sim, not self._settings.endless
         ticks = self._ticks_until(now)
         if self._phase not in _STILL:
             sim.servo(self._target, ticks)
-        if self._phase is Phase.RUNNING and (sim.success[0] or sim.out_of_time[0]):
+        if is_judged and self._phase is Phase.RUNNING and (sim.success[0] or sim.out_of_time[0]):
             self._finish(now)
         elif self._phase is Phase.ENDING and (
             abs(now - self._commanded) > _SILENCE or abs(now - self._judged) > _LONGEST_ENDING
@@ -310,7 +321,7 @@ class SimNode(Node):
             self._autostart.call_async(SetBool.Request(data=run))
 
     def _check_patience(self) -> None:
-        awaits_a_goal = self._phase is Phase.STARTING and self._episode > 0
+        awaits_a_goal = self._phase is Phase.STARTING and (self._episode or self._settings.endless)
         if self._phase is Phase.RUNNING or awaits_a_goal or time.monotonic() < self._give_up:
             return
         fault = (
