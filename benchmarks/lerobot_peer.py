@@ -1,6 +1,7 @@
 """LeRobot's own side of `lerobot_round_trip.py`. It runs in LeRobot's environment, not in ours.
 
     python lerobot_peer.py load DATASET DEMONSTRATIONS EDITED
+    python lerobot_peer.py describe DATASET
     python lerobot_peer.py record DATASET OUT
     python lerobot_peer.py normalise CALIBRATION
     python lerobot_peer.py sample src/manivid3d/test/lerobot_sample

@@ -137,6 +137,7 @@ def stated(**changes):
 REFUSED = [
     ("has no depth, only observation.images.top", lambda: edit_info(only_colour), {"depth": ""}),
     ("several depth cameras", None, {"depth": ""}),
+    ("did you mean 'video'", feature(VIDEO, dtype="Video"), {}),
     ("coloured picture", feature(VIDEO, shape=[32, 48, 3]), {}),
     ("does not say how it encodes depth", feature(VIDEO, info={"is_depth_map": True}), {}),
     ("depth_unit must be", feature(VIDEO, info={"depth_unit": ["cm"]}), {}),

@@ -89,6 +89,10 @@ def export_lerobot(
         str, Option(help="Of target positions, as JointState.  [default: joint_command, if any]")
     ] = "",
     image_topic: Annotated[str, Option(help="Of colour.  [default: as our recorder noted]")] = "",
+    colour: Annotated[bool, Option(help="Add a bag's colour images, as video.")] = True,
+    rectified: Annotated[
+        bool | None, Option("--rectified", help="A bag's images are undistorted already.")
+    ] = None,
     depth_scale: Annotated[
         float | None, Option(help="A bag's metres per count.  [default: as our recorder noted]")
     ] = None,
@@ -107,10 +111,9 @@ def export_lerobot(
 
     units = {"joint_units": joint_units, "calibration": calibration, "gripper": gripper or None}
     options = {"robot": robot, "instruction": instruction, "with_reference": with_reference}
-    bags = {"fps": fps, "depth_scale": depth_scale, "allow_repeats": allow_repeats}
-    settings = ExportSettings.parse(
-        units | options | bags | {"from_motion": from_motion}, "options"
-    )
+    bags = {"fps": fps, "from_motion": from_motion, "colour": colour}
+    camera = {"depth_scale": depth_scale, "rectified": rectified, "allow_repeats": allow_repeats}
+    settings = ExportSettings.parse(units | options | bags | camera, "options")
     topics = Topics(frames_topic, info_topic, joints_topic, "", commands_topic, image_topic)
     with progress_bar(0, "frame", "exporting") as bar:
         result = export_data_set(sources, topics, settings, out, bar.update)
@@ -188,9 +191,8 @@ def import_lerobot(
     )
     total = "{episodes} episodes of {steps} steps in all are in {out}; {left_out} left out"
     lines = describe_episodes(result["details"], "episode {index}")
-    lines += [
-        "  {missing} more episodes are listed, but their files are absent".format(**result)
-    ] * bool(result["missing"])
+    if result["missing"]:
+        lines.append(f"  {result['missing']} more episodes are listed, but their files are absent")
     report(result, as_json, "\n".join([head.format(**result), *lines, total.format(**result)]))
     raise Exit(int(not result["episodes"]))
 

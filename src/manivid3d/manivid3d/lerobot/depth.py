@@ -14,11 +14,12 @@ from pydantic import ConfigDict, Field, model_validator
 from manivid3d.lerobot.info import INFO_FILE, Info
 from manivid3d.lerobot.tables import Rows, numbers_of, read_cells, read_clips, reading
 from manivid3d_core.arrays import Array
-from manivid3d_core.errors import InputError
+from manivid3d_core.errors import InputError, unknown_name
 from manivid3d_core.settings import Settings
 from manivid3d_perception.frames import check_size
 
 _METRES = {"m": 1.0, "mm": 0.001}
+_KINDS = ("video", "image", "uint16", "int16", "uint32", "int32", "int64", "float32", "float64")
 _PIXELS = "gray12le"
 _TOP = 4095  # the highest code of a depth video
 
@@ -62,6 +63,8 @@ class Depth:
         source, unit = f"{info.root / INFO_FILE}: {key}", feature.facts.get("depth_unit")
         if unit not in (None, *_METRES):
             raise InputError(f"{source}: depth_unit must be m or mm, not {unit!r:.40}")
+        if feature.dtype not in _KINDS:
+            raise InputError(f"{source}: {unknown_name('dtype', feature.dtype, _KINDS)}")
         self._stated, self._given, self._counts = _METRES.get(unit or ""), scale, counts_scale
         self._kind, self._table = feature.dtype, np.empty(0, np.float32)
         self.scale = scale or self._stated or 1.0
@@ -139,7 +142,7 @@ def _video_frames(path: Path, times: Array, tolerance: float) -> Iterator[Array]
                 yield np.minimum(frame.to_ndarray(), _TOP)
                 if (done := done + 1) == len(times):
                     return
-    except (av.FFmpegError, OSError, IndexError) as error:
+    except (av.FFmpegError, OSError, IndexError, TypeError) as error:
         cause = getattr(error, "strerror", None) or "it holds no video"
         raise InputError(f"cannot read {path}: {cause}; was its download finished?") from None
     raise InputError(f"{path} has no frame at {times[done]:.3f} s")

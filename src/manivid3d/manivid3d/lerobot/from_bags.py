@@ -31,7 +31,8 @@ _OVERTAKEN = 32  # messages that are kept, for stamps that were recorded out of 
 class BagSource(Source):
     def __init__(self, path: Path, given: Topics, settings: ExportSettings) -> None:
         self._bag = bag = Bag(path)
-        self._topics = topics = find_topics(bag, given)
+        topics = find_topics(bag, given)
+        self._topics = topics if settings.colour else topics._replace(image="")
         if bag.topics[topics.frames] == CLOUD:
             raise InputError(
                 f"{topics.frames} in {path} holds clouds, and LeRobot stores depth images; name "
@@ -42,7 +43,9 @@ class BagSource(Source):
         robot = settings.robot or str(_recorded_bundle(bag, settings))
         super().__init__(path, load_robot(robot), settings)
         self._task = settings.instruction or Manifest.read(_recorded_bundle(bag, settings)).task
-        chosen = settings.model_dump(include={"depth_scale", "allow_repeats"}, exclude_none=True)
+        chosen = settings.model_dump(
+            include={"depth_scale", "rectified", "allow_repeats"}, exclude_none=True
+        )
         self._intake = noted_intake(bag, {"max_depth": _MAX_DEPTH}, chosen)
         pictures = Pictures(bag, topics, self._intake)
         self._survey = survey = Survey(bag, topics, pictures, self.robot, _MAX_GAP, lambda: None)
@@ -76,7 +79,8 @@ class BagSource(Source):
                     if gaps[nearest] > _MAX_GAP:
                         raise InputError(
                             f"{topics.image} in {self.path} has no image within {_MAX_GAP:g} s of "
-                            f"the depth at {stamp - survey.readings.stamps[0]:.1f} s"
+                            f"the depth at {stamp - survey.readings.stamps[0]:.1f} s; --no-colour "
+                            "exports the rest"
                         )
                     frame[COLOUR] = wire.image_to_colour(colours.at(nearest))
                 yield frame

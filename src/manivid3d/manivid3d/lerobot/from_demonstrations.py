@@ -28,7 +28,7 @@ class DemonstrationSource(Source):
     paced = True
 
     def __init__(self, path: Path, settings: ExportSettings) -> None:
-        self._files, shapes = sorted(path.glob("episode-*.safetensors")), []
+        self._files = sorted(path.glob("episode-*.safetensors"))
         made = [
             demonstrations.Source.parse(DEMONSTRATION.read_content(file), str(file))
             for file in self._files
@@ -47,12 +47,7 @@ class DemonstrationSource(Source):
                 )
             if settings.with_reference and source.seed is None:
                 raise InputError(f"{file} has one camera, so leave out --with-reference")
-            with safetensors.safe_open(file, framework="numpy") as tensors:
-                has_depth = "depth" in tensors.keys()  # noqa: SIM118 (it is no mapping)
-                shapes.append(
-                    [0, 0, *tensors.get_slice("depth").get_shape()][-2:] if has_depth else [0, 0]
-                )
-        height, width = np.max(shapes, axis=0).tolist()
+        height, width = np.max([_depth_shape(file) for file in self._files], axis=0).tolist()
         self.shape = height, width
 
     def takes(self, shape: tuple[int, int], paced: bool) -> Iterator[Take]:
@@ -87,3 +82,13 @@ class DemonstrationSource(Source):
             for cameras in shown.depth
         )
         return Take(settings.instruction or shown.source.task, columns, images)
+
+
+def _depth_shape(file: Path) -> list[int]:
+    """The height and the width of an episode's images, from its header alone."""
+    with safetensors.safe_open(file, framework="numpy") as tensors:
+        names = tensors.keys()
+        shape: list[int] = tensors.get_slice("depth").get_shape() if "depth" in names else []
+    if len(shape) != 4:
+        raise InputError(f"{file} lacks depth images")
+    return shape[2:]

@@ -7,7 +7,16 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field
 
-from manivid3d.lerobot.info import ACTION, DISTORTION, INTRINSICS, NOTE, SIZE, STATE, Note
+from manivid3d.lerobot.info import (
+    ACTION,
+    DISTORTION,
+    INTRINSICS,
+    NOTE,
+    SIZE,
+    STATE,
+    JointUnits,
+    Note,
+)
 from manivid3d.lerobot.units import Units, UnitSettings
 from manivid3d.lerobot.writer import Column, Take
 from manivid3d_core.arrays import Array
@@ -18,12 +27,15 @@ _TERMS = ["k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6"]
 
 
 class ExportSettings(UnitSettings):
+    joint_units: JointUnits = "radians"
     robot: str | None = None
     instruction: str = ""
     with_reference: bool = False
     from_motion: bool = False
     fps: int | None = Field(None, ge=1)
     depth_scale: float | None = Field(None, gt=0, le=1)
+    colour: bool = True
+    rectified: bool | None = None
     allow_repeats: bool | None = None
 
 

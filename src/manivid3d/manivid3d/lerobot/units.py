@@ -1,7 +1,7 @@
 """Between a data set's joint values, whose units LeRobot does not record, and the robot's."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import BeforeValidator
@@ -19,10 +19,16 @@ _BEYOND = 0.15  # the share of its travel by which a reading may lie outside a j
 _FULL = 100  # a normalised joint's value at the end of its calibrated range
 
 
+def _two(text: Any) -> Any:
+    if len(ends := listed(text)) != 2:
+        raise ValueError("must be two numbers, SHUT,OPEN")
+    return ends
+
+
 class UnitSettings(Settings):
     joint_units: JointUnits | None = None
     calibration: Path | None = None
-    gripper: Annotated[tuple[float, float], BeforeValidator(listed)] | None = None
+    gripper: Annotated[tuple[float, float], BeforeValidator(_two)] | None = None
 
 
 class Units:
