@@ -2,6 +2,7 @@
 
 import io
 import json
+import tarfile
 from typing import NamedTuple
 
 import av
@@ -18,6 +19,7 @@ from manivid3d.recording import episodes, survey
 from manivid3d.recording.motion import Motion, Track, intended_openings
 from manivid3d.recording.pictures import Pictures
 from manivid3d_core.errors import InputError
+from manivid3d_description.load.robot_files import load_robot
 from manivid3d_description.model import find_robot
 from manivid3d_motion.actions import ToolControl
 from manivid3d_perception.bags.bag import CLOUD, IMAGE, INFO, JOINTS, Bag, BagWriter, Entry
@@ -250,6 +252,22 @@ def test_each_way_to_leave_the_action_space_is_named(cause, start, end, seconds)
     assert "".join(motion.misfits(stamps, seen, motion.from_readings(stamps, track))) == cause
 
 
+@pytest.mark.slow
+def test_an_arm_of_five_joints_may_lean_as_its_controller_does(reference_data, tmp_path):
+    with tarfile.open(reference_data / "robots" / "so101.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    robot = load_robot(str(tmp_path / "so101" / "so101_new_calib.urdf"))
+    control, motion = ToolControl(robot, TASK.control), Motion(robot, TASK.control, None)
+    states = np.tile(control.tool_state(control.home), (21, 1))
+    states[:, 2] = np.linspace(states[0, 2], 0.03, 21)
+    joints, stamps, actions = control.solve(states), np.arange(21) / 10, np.zeros((20, 5))
+    up = control.kinematics.tool(joints)[:, 2, :3]
+    assert np.degrees(np.arccos(up[0] @ up[-1])) > 12
+    assert "tilted" not in motion.misfits(stamps, joints, actions)
+    joints[:, robot.joint_names.index("wrist_flex")] -= np.radians(35)
+    assert motion.misfits(stamps, joints, actions)["tilted"] > 10
+
+
 def test_an_unfit_episode_is_left_out_unless_it_is_asked_for(tmp_path):
     entries = stream(line((0.25, -0.1, 0.1, 0, 1), (0.35, 0.1, 0.1, 0, 1), 0.6))
     ran = invoke(bag(tmp_path / "fast.mcap", entries), "--out", tmp_path / "none")
@@ -378,3 +396,5 @@ def test_a_bags_export_keeps_its_rate_colour_and_lens_and_fills_in_a_lost_frame(
     with av.open(tmp_path / "set/videos/observation.images.colour/chunk-000/file-000.mp4") as file:
         seen = [frame.to_ndarray(format="rgb24")[9, 13] for frame in file.decode(video=0)]
     np.testing.assert_allclose(seen, [(400 * time, 100, 30) for time in times], atol=5)
+    result, _ = exported(tmp_path / "plain", entries, "--image-topic", "/cam/colour", "--no-colour")
+    assert "observation.images.colour" not in result["features"]

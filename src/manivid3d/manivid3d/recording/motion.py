@@ -97,15 +97,17 @@ class Motion:
         """How many steps lie outside the action space, for each cause that any does."""
         control, settings, tools = self._control, self._settings, self._robot.tools
         states, motions = self._states(joints[1:]), ToolAction(actions).motion
-        # The base's z axis, as each tool sees it.
-        up = control.kinematics.forward(np.vstack([control.home, joints[1:]]))[:, tools, 2, :3]
+        # The base's z axis, as each tool sees it. An arm of five joints must lean in some places,
+        # so a tool may also be tilted as our controller would tilt it there.
+        postures = joints[1:], control.home, control.solve(states.array)
+        up, *allowed = (control.kinematics.forward(one)[..., tools, 2, :3] for one in postures)
         shares = np.abs(np.diff(joints, axis=0)) / np.diff(stamps)[:, None] / self._speeds
         hasty = shares[:, ~control.grips.mask].max(1, keepdims=True) / settings.guard.speed
         lowest, highest = control.boxes.swapaxes(0, 1)
         beyond = np.maximum(lowest - states.position, states.position - highest).max(-1)
         flags = {
             "too_fast": np.maximum(np.abs(motions).max(-1), hasty) > _OVERSPEED,
-            "tilted": (up[1:] * up[0]).sum(-1) < np.cos(_TILT),
+            "tilted": np.maximum(*((up * one).sum(-1) for one in allowed)) < np.cos(_TILT),
             "outside": beyond > _OVERSHOOT,
             "turned": np.abs(states.yaw) > settings.max_yaw + _OVERTURN,
         }
