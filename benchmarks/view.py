@@ -237,7 +237,7 @@ def memory(minutes: int) -> dict[str, Any]:
                 button(page, "Confirm and move").click(timeout=15_000)
             page.wait_for_timeout(1e3 * max(start + 60 * minute - time.monotonic(), 0))
             expect(headline).not_to_have_text("Not connected")
-            endings.append(headline.inner_text())
+            endings.append(" ".join(page.get_by_role("status").inner_text().split()))
             samples["at_s"].append(round(time.monotonic() - start))
             samples["server_mib"].append(round(memory_of(server), 1))
             samples["browser_mib"].append(round(sum(memory_of(p.pid) for p in browser_processes())))

@@ -533,7 +533,7 @@ def test_calibrate_finds_a_wrong_offset_from_the_captures(rig, tmp_path, monkeyp
 @pytest.mark.slow
 def test_dragging_the_handle_moves_the_camera(rig, tab):
     page, stand = with_scene(rig, tab), rig.cell.stand
-    grip, before = stand.position + np.array([0, 0, 0.12]), stand.wanted.elevation
+    grip, before = stand.position + np.array([0, 0, 0.1]), stand.wanted.elevation
     page.mouse.move(*in_scene(rig, page, grip))
     page.mouse.down()
     page.mouse.move(*in_scene(rig, page, grip - (0, 0, 0.2)), steps=3)

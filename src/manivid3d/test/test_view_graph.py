@@ -158,6 +158,10 @@ def test_the_page_plans_moves_once_confirmed_and_stops_the_real_nodes(probe, cap
             button(page, name).click()
         expect(page.locator("#headline")).to_have_text("Going to the start pose")
         assert probe.until(lambda: commands)
+        page.get_by_role("tab", name="Simulation").click()
+        button(page, "Shuffle the table").click()
+        states = probe.record(JointState, "sim/joint_states")
+        probe.until(lambda: states and states[-1].header.frame_id == "scene 1")
 
 
 @pytest.mark.slow

@@ -56,7 +56,7 @@ class Scene:
         self._handle, self._is_dragged = None, False
         if cell.stand:
             self._handle = scene.add_transform_controls(
-                "/handle", 0.2, disable_rotations=True, depth_test=False
+                "/handle", 0.16, disable_rotations=True, depth_test=False
             )
             self._handle.on_update(self._on_drag)
         self._links: dict[int, viser.MeshHandle] = {}
@@ -105,8 +105,8 @@ class Scene:
         self._pose_robot(Sight(joints=np.array(robot.home)))
         self._middle, far = np.mean(robot.workspace, axis=0), robot.camera_distance
         self._cloud.point_size = 0.006 * far
-        look_at = self._middle + far * np.array([0.17, 0.1, 0.17])
-        eye = look_at + far * np.array([0.25, -1.2, 0.6])
+        look_at = self._middle + far * np.array([0.22, 0.1, 0.2])
+        eye = look_at + far * np.array([0.3, -1.3, 0.6])
         server.initial_camera.position, server.initial_camera.look_at = eye, look_at
         server.initial_camera.fov = np.radians(55)
         for client in server.get_clients().values():
