@@ -38,6 +38,8 @@ _FIXES = {
     "fixes the pose only": "Bring the camera nearer, or bend the arm.",
     "two places": "Move one of the two like robots to another posture.",
     "would lean": "Check the shoulder's angle. For a tilted base, raise align's max_tilt.",
+    "stamp|clock": "The camera and the arm must both stamp with this machine's clock.",
+    "align node": "Wait for it to load. The terminal shows its log.",
     "camera has moved": "Hold the camera still for a moment.",
     "": "Point the camera at the whole arm and the table, from about a metre. A folded arm is hard "
     "to find: clear its reach, and give `manivid3d arm home --blind`.",

@@ -102,7 +102,7 @@ class Scene:
                 self._links[index] = server.scene.add_mesh_simple(
                     f"/link{index}", mesh.vertices, mesh.faces, color=_ROBOT, flat_shading=True
                 )
-        self._pose_robot(Sight(joints=np.array(robot.home)))
+        self._pose_robot(Sight())
         self._middle, far = np.mean(robot.workspace, axis=0), robot.camera_distance
         self._cloud.point_size = 0.006 * far
         look_at = self._middle + far * np.array([0.22, 0.1, 0.2])
@@ -114,6 +114,8 @@ class Scene:
 
     def _pose_robot(self, sight: Sight) -> list[Array]:
         """Returns what each hand holds, as (N, 3) points in the base frame."""
+        for link in self._links.values():
+            link.visible = sight.joints is not None
         if sight.joints is None:
             return []
         robot = self._outfit.robot
