@@ -19,13 +19,16 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
+from importlib.metadata import version
 from pathlib import Path
-from threading import Event
+from threading import Event, Thread
 from typing import Any
+from urllib.parse import urlsplit
 
 import numpy as np
 import psutil
+from websockets.sync.client import connect
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.append(str(ROOT / "src/manivid3d/test"))
@@ -33,9 +36,9 @@ sys.path.append(str(ROOT / "src/manivid3d/test"))
 from playwright.sync_api import Error, expect  # noqa: E402
 from view_browser import button, chromium, click_pixel, open_page  # noqa: E402
 
-CONDITIONS = ("no page", "page", "page, drawn in software", "stuck page")
+CONDITIONS = ("no page", "page elsewhere", "stuck page", "page", "page, drawn in software")
 ROUNDS = 4
-SECONDS = 8.0  # of each condition in a round, on the graph
+SECONDS = 6.0  # of each condition in a round, on the graph
 SMALL = 320, 240  # the camera's pixels in the run for memory
 WINDOW = {"width": 1280, "height": 720}
 # The 3D view takes every message, but is drawn once a second. That stands in for a graphics card,
@@ -48,23 +51,50 @@ SELDOM = """if (window !== top) {
 
 @contextmanager
 def watching(browser: Any, link: str, condition: str, window: Any = WINDOW) -> Iterator[Any]:
-    """A stuck page's processes are suspended, so that it neither answers nor reads its sockets."""
     if condition == "no page":
         yield None
-        return
-    with browser.new_context(viewport=window) as context, ExitStack() as thaw:
-        context.set_default_timeout(120_000)
-        if condition != "page, drawn in software":
-            context.add_init_script(SELDOM)
-        page = open_page(context, link, has_scene=True)
-        page.locator("#picture[src]").wait_for()
-        page.frame_locator("#scene").locator("canvas").first.wait_for(state="attached")
-        page.wait_for_timeout(4000)
-        for process in browser_processes() if condition == "stuck page" else ():
-            with suppress(psutil.NoSuchProcess):
-                process.suspend()
-                thaw.callback(process.resume)
-        yield page
+    elif condition in ("page elsewhere", "stuck page"):
+        command = [sys.executable, __file__, "listen", condition]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as own:
+            own.stdin.write(f"{link}\n".encode())
+            own.stdin.flush()
+            assert own.stdout.readline()
+            yield None
+    else:
+        with browser.new_context(viewport=window) as context:
+            context.set_default_timeout(120_000)
+            if condition == "page":
+                context.add_init_script(SELDOM)
+            page = open_page(context, link, has_scene=True)
+            page.locator("#picture[src]").wait_for()
+            page.frame_locator("#scene").locator("canvas").first.wait_for(state="attached")
+            page.wait_for_timeout(4000)
+            yield page
+
+
+def listen(condition: str) -> None:
+    """In a browser's place, it takes both streams and draws nothing, until its input ends.
+
+    A stuck one neither answers nor reads.
+    """
+    address = input().replace("http", "ws")
+    options = {"origin": f"http://{urlsplit(address).netloc}", "proxy": None, "max_size": None}
+    protocol = f"viser-v{version('viser')}"
+
+    def follow(stream: Any) -> None:
+        for message in stream:
+            if isinstance(message, str):
+                stream.send("seen")
+
+    streams = [
+        connect(f"{address}control", **options),
+        connect(f"{address}scene", subprotocols=[protocol], **options),
+    ]
+    for stream in streams if condition != "stuck page" else ():
+        Thread(target=follow, args=[stream], daemon=True).start()
+    print("connected", flush=True)
+    sys.stdin.read()
+    os._exit(0)  # A stuck one could not finish a closing handshake.
 
 
 def browser_processes() -> list[psutil.Process]:
@@ -264,6 +294,8 @@ if __name__ == "__main__":
             publish("simulation", simulation)
         case ["memory", *minutes]:
             publish("memory", lambda: memory(int(*minutes or ["30"])))
+        case ["listen", condition]:
+            listen(condition)
         case ["serve", width, height]:
             serve(width, height)
         case _:

@@ -324,10 +324,22 @@ def test_a_click_in_the_cloud_marks_the_thing(rig, tab):
     page.mouse.click(*in_scene(rig, page, thing))
     rig.wait(lambda: rig.desk.marks or rig.cell.notice)
     assert np.linalg.norm(rig.desk.marks[0].point - thing) < 0.04
-    page.evaluate("document.getElementById('scene').remove()")
     rig.press(page, "Just lift it")
     rig.run(lambda: rig.cell.status.phase == "asking")
     assert np.linalg.norm(rig.cell._player.sketch().path[-1] - thing) < 0.05
+
+
+@pytest.mark.slow
+def test_escape_stops_from_the_3d_view_and_the_button_works_while_that_view_hangs(rig, tab):
+    page = with_scene(rig, tab)
+    page.frame_locator("#scene").locator("body").press("Escape")
+    rig.obey()
+    assert rig.cell.status.driver == "stopped"
+    rig.press(page, "Reset")
+    page.frames[1].evaluate("() => { setTimeout(() => { while (true); }) }")
+    button(page, "STOP").dispatch_event("pointerdown")
+    rig.obey()
+    expect(headline(page)).to_have_text("Stopped")
 
 
 def test_names_stay_text_and_a_failed_step_names_its_fix(rig, tab, monkeypatch):

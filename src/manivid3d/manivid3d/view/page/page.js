@@ -123,9 +123,9 @@ function openTab(chosen) {
   document.body.classList.toggle("guided", chosen === tabs[1]);
 }
 
-const stopOnEscape = (event) => event.key === "Escape" && send("stop");
-addEventListener("keydown", stopOnEscape);
-$("scene").onload = () => $("scene").contentWindow.addEventListener("keydown", stopOnEscape);
+addEventListener("keydown", ({ key }) => key === "Escape" && send("stop"));
+// The 3D view passes that key on while it has the focus.
+addEventListener("message", ({ source, data }) => source === $("scene").contentWindow && data === "stop" && send("stop"));
 // A press that slides off the button before it ends must stop the arm too.
 $("stop").onpointerdown = $("stop").onclick = () => send("stop");
 // A page that the browser keeps for its Back button must count as gone.
