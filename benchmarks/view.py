@@ -2,9 +2,9 @@
 
     scripts/ros-env python benchmarks/view.py graph    # `bringup view:=true`
     python benchmarks/view.py simulation               # `manivid3d view`
-    python benchmarks/view.py memory [MINUTES]
+    python benchmarks/view.py memory 30                 # minutes
 
-Each writes results/view/NAME.json. The conditions take turns, so a busy machine slows all alike.
+Each writes to results/view. The conditions take turns, so a busy machine slows all alike.
 The browser is a headless Chromium on the same machine, with no graphics card.
 """
 
@@ -66,7 +66,7 @@ def watching(browser: Any, link: str, condition: str, window: Any = WINDOW) -> I
             if condition == "page":
                 context.add_init_script(SELDOM)
             page = open_page(context, link, has_scene=True)
-            page.locator("#picture[src]").wait_for()
+            page.locator("#picture[width]").wait_for()
             page.frame_locator("#scene").locator("canvas").first.wait_for(state="attached")
             page.wait_for_timeout(4000)
             yield page
@@ -267,7 +267,8 @@ def memory(minutes: int) -> dict[str, Any]:
                 button(page, "Confirm and move").click(timeout=15_000)
             page.wait_for_timeout(1e3 * max(start + 60 * minute - time.monotonic(), 0))
             expect(headline).not_to_have_text("Not connected")
-            endings.append(" ".join(page.get_by_role("status").inner_text().split()))
+            said = page.locator("#headline, #detail, #prompt, #notice").all_inner_texts()
+            endings.append(" | ".join(filter(None, said)))
             samples["at_s"].append(round(time.monotonic() - start))
             samples["server_mib"].append(round(memory_of(server), 1))
             samples["browser_mib"].append(round(sum(memory_of(p.pid) for p in browser_processes())))
@@ -292,8 +293,8 @@ if __name__ == "__main__":
             publish("graph", graph)
         case ["simulation"]:
             publish("simulation", simulation)
-        case ["memory", *minutes]:
-            publish("memory", lambda: memory(int(*minutes or ["30"])))
+        case ["memory", minutes]:
+            publish(f"memory-{minutes}", lambda: memory(int(minutes)))
         case ["listen", condition]:
             listen(condition)
         case ["serve", width, height]:

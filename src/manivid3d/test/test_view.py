@@ -354,7 +354,7 @@ def test_names_stay_text_and_a_failed_step_names_its_fix(rig, tab, monkeypatch):
         expect(page.locator(shown)).to_contain_text(MARKUP)
     expect(page.locator("#steps .fail em")).to_be_visible()
     expect(page.locator("#steps .fail em")).to_contain_text("manivid3d doctor")
-    assert page.locator("img").count() == 1 and not page.evaluate("window.ran")
+    assert not page.locator("img").count() and not page.evaluate("window.ran")
 
 
 def test_another_site_in_the_same_browser_is_refused_even_with_the_link(shared, browser, tmp_path):

@@ -173,7 +173,7 @@ def test_a_replay_waits_for_the_page_and_offers_no_orders(probe, capfd):
         probe.until(lambda: any(graph.WATCHER in each.status[0].message for each in reports))
         with chromium() as browser:
             page = open_page(browser.new_context(), link)
-            expect(page.locator("#picture")).to_have_attribute("src", re.compile("blob:"))
+            expect(page.locator("#picture[width]")).to_be_visible()
             expect(page.locator("#subject")).to_contain_text("recording")
             expect(button(page, "Home")).to_be_hidden()
             assert running.wait().status == 0

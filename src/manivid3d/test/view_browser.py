@@ -47,7 +47,7 @@ def button(page, name):
 
 def click_pixel(page, pixel, size):
     """Click a (u, v) pixel of the camera's image, whose width and height are `size`."""
-    page.locator("#picture[src]").evaluate("image => image.decode().catch(() => null)")
+    page.locator("#picture[width]").wait_for()
     box = page.locator("#picture").bounding_box()
     scale = min(box["width"] / size[0], box["height"] / size[1])
     page.mouse.click(

@@ -28,7 +28,7 @@ _CONTROL, _SCENE = "/control", "/scene"
 _LONGEST = 16 << 10  # bytes of a message from a browser
 _TYPES = {"html": "text/html", "js": "text/javascript", "css": "text/css", "txt": "text/plain"}
 _OWN_POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src blob: data:; "
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src data:; "
     "connect-src 'self'; frame-src 'self'; frame-ancestors 'none'; base-uri 'none'; "
     "form-action 'none'"
 )

@@ -58,10 +58,12 @@ function freeze(headline, detail) {
   for (const button of buttons) button.disabled = true;
 }
 
-function showPicture(jpeg) {
-  const earlier = $("picture").src;
-  $("picture").src = URL.createObjectURL(new Blob([jpeg], { type: "image/jpeg" }));
-  URL.revokeObjectURL(earlier);
+// An image element would load each picture as a resource, which a browser may keep.
+async function showPicture(jpeg) {
+  const bitmap = await createImageBitmap(jpeg);
+  const canvas = Object.assign($("picture"), { width: bitmap.width, height: bitmap.height });
+  canvas.getContext("2d").drawImage(bitmap, 0, 0);
+  bitmap.close();
 }
 
 function show(next) {
@@ -139,11 +141,11 @@ for (const button of buttons) {
 }
 $("picture").onclick = ({ offsetX, offsetY, target, detail }) => {
   // The image is fitted into its element, and may not fill it.
-  const { clientWidth, clientHeight, naturalWidth, naturalHeight } = target;
-  const scale = Math.min(clientWidth / naturalWidth, clientHeight / naturalHeight);
+  const { clientWidth, clientHeight, width, height } = target;
+  const scale = Math.min(clientWidth / width, clientHeight / height);
   const at = [
-    0.5 + (offsetX - clientWidth / 2) / (scale * naturalWidth),
-    0.5 + (offsetY - clientHeight / 2) / (scale * naturalHeight),
+    0.5 + (offsetX - clientWidth / 2) / (scale * width),
+    0.5 + (offsetY - clientHeight / 2) / (scale * height),
   ];
   if (detail < 2 && at.every((share) => share >= 0 && share <= 1)) send("click", { at });
 };
