@@ -49,8 +49,12 @@ class Manifest(Settings):
         return "image" in self.settings
 
     @classmethod
-    def read(cls, folder: Path) -> "Manifest":
-        return cls.parse(BUNDLE.read_json(folder / _MANIFEST), str(folder / _MANIFEST))
+    def read(cls, folder: Path, agent: str | None = None) -> "Manifest":
+        """With `agent`, a bundle of any other kind is refused."""
+        manifest = cls.parse(BUNDLE.read_json(folder / _MANIFEST), str(folder / _MANIFEST))
+        if agent and manifest.agent != agent:
+            raise InputError(f"{folder} holds a {manifest.agent} agent, not a {agent} one")
+        return manifest
 
     def write(self, folder: Path) -> None:
         BUNDLE.write_json(folder / _MANIFEST, self.model_dump())

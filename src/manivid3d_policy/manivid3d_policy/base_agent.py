@@ -38,10 +38,6 @@ class BaseAgent(ReadingAgent, ABC):
     def outcome(self) -> Literal["succeeded", "failed"] | None:
         return self.supervisor.outcome
 
-    @property
-    def done(self) -> bool:
-        return self.outcome == "succeeded"
-
     def warm_up(self) -> None:
         """Prepare the guard and the controller now, so that no step waits for them."""
         home = self.control.home

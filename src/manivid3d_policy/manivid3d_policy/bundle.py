@@ -9,7 +9,6 @@ from torch import nn
 
 from manivid3d_core import registry
 from manivid3d_core.bundles import Manifest, locate
-from manivid3d_core.errors import InputError
 from manivid3d_core.storage import Format
 from manivid3d_core.weights import load_weights, weights_of
 from manivid3d_description.model import Robot
@@ -72,9 +71,7 @@ class Bundle:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        manifest = Manifest.read(folder)
-        if manifest.agent != cls.agent:
-            raise InputError(f"{folder} holds a {manifest.agent} agent, not a {cls.agent} one")
+        manifest = Manifest.read(folder, cls.agent)
         viewnet = PoseEstimator.load(folder)
         settings = cls.Settings.parse(manifest.settings, str(folder))
         settings.check()

@@ -1,8 +1,9 @@
 """Checks the observations that a user's loop gives to an agent."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from os import PathLike
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from manivid3d_perception.io.joints import plausible
 _LATEST_STAMP = 1e10  # seconds; Unix time is below this, and above it in any smaller unit
 
 
-class ReadingAgent:
+class ReadingAgent(ABC):
     """The part of `manivid3d.Agent` that faces the user's arm and clock."""
 
     needs: tuple[str, ...] = ("depth", "intrinsics", "joints")
@@ -28,6 +29,14 @@ class ReadingAgent:
     @property
     def joint_names(self) -> list[str]:
         return list(self._robot.joint_names)
+
+    @property
+    @abstractmethod
+    def outcome(self) -> Literal["succeeded", "failed"] | None: ...
+
+    @property
+    def done(self) -> bool:
+        return self.outcome == "succeeded"
 
     def apply_offsets(self, file: str | PathLike[str]) -> None:
         """Add a calibration's joint offsets to all readings, and take them from all targets."""

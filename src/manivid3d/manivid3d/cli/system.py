@@ -36,7 +36,14 @@ def settings(
     as_json: Json = False,
 ) -> None:
     """List what --set and --config can change, with defaults and meanings."""
-    choices = ["viewnet", "pick", "preprocess", "align", "pretrain", *registry.names("learner")]
+    choices = [
+        "viewnet",
+        registry.PICK,
+        "preprocess",
+        "align",
+        "pretrain",
+        *registry.names("learner"),
+    ]
     if name not in choices:
         raise unknown_name("kind of settings", name, choices)
     from manivid3d_perception.pose.calibration import LocateSettings
@@ -46,7 +53,7 @@ def settings(
     from manivid3d_sim.training.viewnet import ViewNetRunSettings
 
     kinds: dict[str, Any] = {"viewnet": ViewNetRunSettings, "preprocess": PreprocessSettings}
-    kinds |= {"align": LocateSettings, "pick": GraspRunSettings}
+    kinds |= {"align": LocateSettings, registry.PICK: GraspRunSettings}
     kinds["pretrain"] = lambda: registry.find("learner", "rl3d").Pretraining()
     leaves = list((kinds.get(name) or find_learner(name).Settings)().listing())
     result = {key: {"default": value, "meaning": field.description} for key, value, field in leaves}

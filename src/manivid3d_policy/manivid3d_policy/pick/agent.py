@@ -42,10 +42,6 @@ class PickAgent(ReadingAgent):
     def outcome(self) -> Literal["succeeded", "failed"] | None:
         return self.picker.outcome
 
-    @property
-    def done(self) -> bool:
-        return self.outcome == "succeeded"
-
     def apply_table(self, height: float) -> None:
         """For `manivid3d.load`: start afresh, with the table's top at that height."""
         self._use(replace(self.bundle, settings=self.bundle.settings.on_table(height)))

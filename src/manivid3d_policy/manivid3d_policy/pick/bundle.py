@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from manivid3d_core.bundles import Manifest, locate_for
-from manivid3d_core.errors import InputError
 from manivid3d_core.registry import PICK
 from manivid3d_core.settings import Settings
 from manivid3d_core.storage import Format
@@ -73,9 +72,7 @@ class PickBundle:
     @classmethod
     def load(cls, policy: Path | None = None) -> Self:
         """From a folder that `train pick` wrote, or else the shipped one."""
-        manifest = Manifest.read(folder := locate_for(PICK, policy))
-        if manifest.agent != PICK:
-            raise InputError(f"{folder} holds a {manifest.agent} agent, not a {PICK} one")
+        manifest = Manifest.read(folder := locate_for(PICK, policy), PICK)
         model, path = GraspModel(), folder / MODEL_FILE
         load_weights(model, GRASP_MODEL.read_tensors(path)[0], path)
         settings = PickSettings.parse(manifest.settings, str(folder))
