@@ -28,9 +28,9 @@ _INPUTS = [
     ),
     Port(
         "vectors",
-        ("grasps", 3, 3),
+        ("grasps", 4, 3),
         "In the grasp's frame: the unit vector up; the unit vector from the object to the camera; "
-        "the middle of the object, in units of 0.03 m.",
+        "the middle of the object, and its centre of mass if it is solid, in units of 0.03 m.",
         _AXES,
     ),
     Port(

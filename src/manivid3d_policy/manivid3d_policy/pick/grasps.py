@@ -78,7 +78,8 @@ def fork(opening: float, gripper: Gripper) -> Array:
 def weight_of(target: Target) -> Array:
     """(2,): over its centre of mass, if it is solid from its top down to the table."""
     points = target.points[np.argsort(-target.points[:, 2])]
-    tops = points[np.unique((points[:, :2] // _COLUMN) @ (1, 1e4), return_index=True)[1]]
+    columns = (points[:, :2] - points[:, :2].mean(0)) // _COLUMN
+    tops = points[np.unique(columns @ (1, 1e4), return_index=True)[1]]
     return np.asarray(np.average(tops[:, :2], 0, np.maximum(tops[:, 2] - target.table, 1e-3)))
 
 

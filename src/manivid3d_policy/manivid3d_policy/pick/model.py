@@ -14,7 +14,7 @@ from manivid3d_core.arrays import Array
 from manivid3d_core.compute import finite_kernel
 from manivid3d_core.kernels.allocation import empty, zeros
 from manivid3d_core.kernels.signatures import Matrices, Matrix, Vector
-from manivid3d_policy.pick.grasps import Grasps, Target
+from manivid3d_policy.pick.grasps import Grasps, Target, weight_of
 from manivid3d_policy.pick.gripper import LARGEST, SMALLEST, Gripper
 
 _NEAR, _BESIDE, _FAR = 32, 8, 16  # points: from around the fingers, of other things, and of all
@@ -25,7 +25,7 @@ _CELL = 0.008  # metres along each side of one
 _PAST = 0.006  # metres behind a finger's face within which a point is still in its way
 _CLOSE = 0.015  # metres of a gap at which it matters less and less
 _NO_GAP = 1.5  # what a cell holds that faces no point
-_VECTORS, _NUMBERS = 3, 8
+_VECTORS, _NUMBERS = 4, 8
 
 
 class Sights(NamedTuple):
@@ -39,7 +39,7 @@ class Sights(NamedTuple):
     So few `points` miss the very edges, which decide whether a wide thing fits.
     """
     vectors: Array
-    """(N, 3, 3) in that frame: up, the way to the camera, and the middle of the object."""
+    """(N, 4, 3) in that frame: up, the way to the camera, the object's middle and its weight's."""
     numbers: Array
     """(N, 8): the opening and the grasp's height, and the gripper's, object's and noise's sizes."""
 
@@ -52,7 +52,9 @@ class Sights(NamedTuple):
         low, high = np.percentile(points, (2, 98), axis=0)
         middle, origins = (low + high) / 2, poses[:, :3, 3]
         ray = (target.eye - middle) / np.linalg.norm(target.eye - middle)
-        vectors = np.stack(np.broadcast_arrays((0, 0, 1.0), ray, (middle - origins) / _UNIT), 1)
+        weight = np.append(weight_of(target), (high[2] + target.table) / 2)
+        places = ((each - origins) / _UNIT for each in (middle, weight))
+        vectors = np.stack(np.broadcast_arrays((0, 0, 1.0), ray, *places), 1)
         across = 2 * np.percentile(np.hypot(*(points - middle).T[:2]), 95)
         sizes = depth, 3 * width, 3 * thickness, (high[2] - target.table) / 2, across / 2
         own = grasps.openings, (origins[:, 2] - target.table) / 2

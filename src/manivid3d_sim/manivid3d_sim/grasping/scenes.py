@@ -19,6 +19,7 @@ from manivid3d_perception.scene.separation import things_in
 from manivid3d_perception.scene.view import BEHIND_ROBOT, Reach, View, Viewer
 from manivid3d_policy.pick.grasps import Target
 from manivid3d_policy.pick.gripper import LARGEST, SMALLEST, Gripper
+from manivid3d_sim.grasping.compounds import compound
 from manivid3d_sim.grasping.trials import Trial
 from manivid3d_sim.objects import spans
 from manivid3d_sim.objects.generator import generate
@@ -29,6 +30,8 @@ from manivid3d_sim.sensors.views import VIEWS
 _FORCES = 12.0, 40.0  # newtons of each finger
 _SCALES = 0.6, 1.25  # the range of a factor on a thing's size, which is then held to 1
 _LAYOUTS = {"standing": 0.42, "laid": 0.3, "packed": 0.1, "heap": 0.18}  # and their shares
+_COMPOUNDS = 0.35  # the share of the things that have several parts
+_CROWDED = 0.6  # the factor on their size among other things
 _CROWD = 4  # things that are packed, or in a heap
 _PACKED = 0.07, 0.002  # metres from the middle within which they stand, and between them
 _STREWN = 0.035  # metres from the middle over which they are dropped
@@ -59,18 +62,20 @@ class GraspScene(NamedTuple):
 def draw_scene(rng: np.random.Generator) -> GraspScene:
     layout = str(rng.choice(list(_LAYOUTS), p=list(_LAYOUTS.values())))
     is_crowd, at = layout in ("packed", "heap"), rng.uniform((0.2, -0.2, 0), (0.5, 0.2, 0))
-    things = [_thing(rng) for _ in range(_CROWD if is_crowd else 1)]
+    things = [_thing(rng, is_crowd) for _ in range(_CROWD if is_crowd else 1)]
     things, poses = (_heaped if layout == "heap" else _stood)(things, layout == "laid", rng)
     gripper = Gripper(*rng.uniform(SMALLEST, LARGEST).tolist())
     trial = Trial(things, gripper, rng.uniform(*_FORCES))
-    trial.lay(compose(np.eye(3), at) @ poses, {"laid": 0.8, "heap": 1.5}.get(layout, 0.05))
+    trial.lay(compose(np.eye(3), at) @ poses, {"laid": 0.8, "heap": 1.5}.get(layout, 0.15))
     target = (_one_of_many if is_crowd else _lone)(trial.solids, trial.poses[0, :3, 3], rng)
     kind = layout if is_crowd else things[0].name
     return GraspScene(kind, trial, gripper, target, rng.uniform(*_CLEARANCES))
 
 
-def _thing(rng: np.random.Generator) -> Prop:
-    thing, scale = generate(rng), min(rng.uniform(*_SCALES), 1.0)
+def _thing(rng: np.random.Generator, is_crowd: bool) -> Prop:
+    is_compound, scale = rng.random() < _COMPOUNDS, min(rng.uniform(*_SCALES), 1.0)
+    thing = compound(rng) if is_compound else generate(rng)
+    scale *= _CROWDED if is_compound and is_crowd else 1
     return replace(thing, shapes=scaled_shapes(thing.shapes, scale), mass=thing.mass * scale**2)
 
 

@@ -30,7 +30,7 @@ _BATCH = 256
 
 
 class GraspRunSettings(RunSettings):
-    steps: int = Field(16_000, ge=2, le=200_000)
+    steps: int = Field(20_000, ge=2, le=200_000)
     """Scenes, in each of which twelve grasps are tried."""
     scenes_at_once: int = Field(64, ge=1, le=20_000)
     """Those that are played side by side. On Ray, give each core at least eight."""
