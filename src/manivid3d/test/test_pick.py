@@ -8,10 +8,19 @@ from PIL import Image
 
 import manivid3d
 from manivid3d_core.kernels.dispatch import Kernel
+from manivid3d_core.transforms import apply, compose, from_xyz_rpy
+from manivid3d_description.inverse_kinematics import pointing_down
 from manivid3d_description.kinematics import Kinematics
 from manivid3d_description.layout import Layout
+from manivid3d_description.model import box
+from manivid3d_description.solids import Figure
+from manivid3d_description.surface import scan
+from manivid3d_motion.surroundings import Surroundings
+from manivid3d_policy.pick import swing
 from manivid3d_policy.pick.containers import container_around, container_at
 from manivid3d_policy.pick.following import End, Follower
+from manivid3d_policy.pick.load import Load, middle_of
+from manivid3d_policy.pick.moves import Room
 from manivid3d_sim.batch import BatchSim, Camera
 from manivid3d_sim.grasping.clearing import in_box, table_to_clear
 from manivid3d_sim.sensors.depth import DepthSensor
@@ -182,6 +191,89 @@ def test_a_hand_that_lands_early_is_not_driven_on_down(agent, yields):
             arm.readings = arm.readings + (target - arm.readings) * yields * (len(leads) < 8)
             leads.append((moves.tool(arm.readings) - moves.tool(target))[2, 3])
     assert end.value.value == End.PRESSING and max(leads) < 0.035
+
+
+def test_a_plan_that_must_be_confirmed_moves_nothing_until_then(agent, sim):
+    agent.reset(pick=(0.3, 0.14, 0.04), ask=True)
+    agent.picker.confirm()  # Nobody has seen a plan yet.
+    start, asked = sim.state.joints[0].copy(), []
+
+    def each_tick():
+        if asked.count(True) < 5:
+            asked.append(agent.picker.is_asking)
+            assert sim.state.joints[0] == pytest.approx(start, abs=1e-3)
+        else:
+            agent.picker.confirm()
+
+    run(agent, sim, each_tick)
+    assert agent.done and asked.count(True) == 5
+
+
+def test_fingers_that_are_to_open_are_waited_for_though_their_load_shifts(agent):
+    moves, home = agent.picker.moves, np.array(agent.bundle.robot.home)
+    guard = SimpleNamespace(commands=[moves.jaws.opened(home, 0.0)])
+    arm = Follower(moves, guard, 10)
+    arm.readings = moves.jaws.opened(home, 0.05)
+    for tick, _ in enumerate(arm.grip(0.07), 1):
+        told = min(0.01 * tick, 0.07)
+        guard.commands = [moves.jaws.opened(home, told)]
+        arm.readings = moves.jaws.opened(home, max(told, 0.049))
+    assert moves.jaws.gap(arm.readings) > 0.065
+
+
+def test_the_first_motion_finds_room_beside_a_thing(agent):
+    moves, home = agent.picker.moves, np.array(agent.bundle.robot.home)
+    changes = np.outer((0.04, -0.04), np.eye(len(home))[0])[None]
+    post = moves.tool(home)[:3, 3] + np.linspace((0, 0, -0.1), (0, 0, -0.01), 30)
+    for side in np.arange(0, 0.1, 0.002):
+        room = Room(moves, Surroundings(post + np.array([0, side, 0.02])), home)
+        checker = room.checker(0.0).strict()
+        if side > 0.03 and checker.free(home):
+            break
+    assert not checker.free(*(home + changes[0]))
+    ends = moves.wiggle(home, changes, room)
+    assert checker.free(*ends) and ends[0, 0] - ends[1, 0] == pytest.approx(0.08)
+
+
+def held_bar(length):
+    """It lies along x, and the tool has it by its middle."""
+    points = scan(Figure([[box((length, 0.03, 0.03))]]).place(np.eye(4)[None]), 0.006)[0]
+    points = (points + np.array([0.3, 0, 0.015])).astype(np.float32)
+    tool = compose(pointing_down(np.array(0.0)), (0.3, 0, 0.015))
+    lying = Load(points, points, np.array([0.3, 0, 0]), np.eye(4))
+    return lying.taken(tool, 0.06).held_at(0.03, np.eye(4)), tool
+
+
+@pytest.mark.parametrize("angle", [-0.98, 0.0, 0.56])
+def test_the_swing_of_a_long_load_is_measured(angle):
+    load, tool = held_bar(0.24)
+    tool[2, 3] += 0.15
+    shown = apply(tool @ swing.turn(load, angle), load.seen).T
+    view = SimpleNamespace(points=shown, noise=0.001, judge=lambda xyz: [np.zeros(xyz.shape[1])])
+    scene = SimpleNamespace(view=view, base_from_tool=tool[None], table=0.0)
+    assert swing.measure(scene, load) == pytest.approx(angle, abs=0.08)
+
+
+def test_a_load_that_hangs_is_laid_down_about_its_low_end():
+    load, tool = held_bar(0.24)
+    assert swing.may_swing(load) and not swing.may_swing(held_bar(0.05)[0])
+    shifts, ends = swing.arc(load, 1.2, tool), []
+    for shift, angle in zip(shifts, np.linspace(1.2, 0, len(shifts)), strict=True):
+        points = apply(tool @ swing.turn(load, angle), load.whole) + shift
+        assert points[:, 2].min() == pytest.approx(0, abs=0.001)
+        ends.append(points[points[:, 2] < 0.003, 0])
+    assert abs(ends[0].mean() - 0.3) == pytest.approx(0.12, abs=0.005)
+    assert shifts[-1] == pytest.approx(0, abs=1e-6)
+    fan = apply(tool, swing.swept(load, -swing.WIDEST, swing.WIDEST))
+    assert fan[:, 2].min() == pytest.approx(-0.1, abs=0.01)
+
+
+def test_a_things_middle_does_not_depend_on_how_it_is_turned():
+    corner = np.vstack([np.linspace((0, 0, 0), end, 200) for end in ((0.2, 0, 0), (0, 0.2, 0))])
+    for yaw in (0.3, 0.8, 2.0):
+        turn = from_xyz_rpy((0.4, 0.1, 0), (0, 0, yaw))
+        expected = apply(turn, np.append(middle_of(corner), 0)[None])[0, :2]
+        assert middle_of(apply(turn, corner)) == pytest.approx(expected, abs=0.003)
 
 
 def test_a_container_is_a_closed_wall_around_the_place():

@@ -206,7 +206,7 @@ def _guards_limits(model: CollisionModel) -> list[tuple[Obstacle, Array]]:
     gap = guard.clearance + _GUARDS_SAG
     limits = [(table(guard.table, gap), model.with_role("envelope"))]
     if (carried := model.with_role("carried") & model.solid).any():
-        limits.append((table(guard.table - _RESTING, 0.0), carried))
+        limits.append((table(guard.table - _RESTING - model.sink, 0.0), carried))
     boxes = tool_boxes(model.robot, guard.workspace, guard.margin)
     for tool, box in zip(np.flatnonzero(model.with_role("tool")), boxes, strict=True):
         for wall, (name, level) in enumerate(zip(LIMITS[1:7], box.ravel(), strict=True)):

@@ -10,6 +10,7 @@ from typing import Literal
 import numpy as np
 from numpy.polynomial import Polynomial
 from numpy.typing import ArrayLike
+from scipy.spatial import ConvexHull
 
 from manivid3d_core.arrays import Array, checked
 from manivid3d_core.errors import InputError, unknown_name
@@ -29,6 +30,7 @@ ROUNDING = 2e-5
 """Metres added to every gap: several times what float32 kinematics can be out by."""
 
 _SPINS = np.radians(np.arange(0, 90, 7.5))  # about a joint's axis, tried for the tightest box
+_MANY = 1500  # points of a load, beyond which finding their hull costs less than testing them all
 _VERTICAL = 1e-4  # radians by which a file that rounds π may tilt a vertical axis
 _LOAD_ROOM = Shape("box", (0.2, 0.2, 0.2))  # around a tool; it stands for a load until one is known
 
@@ -78,7 +80,7 @@ class CollisionModel:
         loadable: bool = False,
     ) -> None:
         check_clearance(clearance)
-        self.robot, self.guard = robot, guard
+        self.robot, self.guard, self.sink = robot, guard, 0.0
         self._bodies, self._body_of, self._frames = _rigid_bodies(robot)
         self._add_collision_shapes()
         self._carry(carried, arm)
@@ -115,6 +117,12 @@ class CollisionModel:
         model._load(loads)
         return model
 
+    def sinking(self, metres: float) -> "CollisionModel":
+        """A copy whose loads may reach so far into the table, as what trails over it seems to."""
+        model = copy(self)
+        model.sink = metres
+        return model
+
     def _load(self, loads: Sequence[Array]) -> None:
         """The collision tests need a hull's corners among its vertices, but not only those."""
         bodies, nodes, self.vertices, self.pairs, solid = self._unloaded
@@ -125,6 +133,8 @@ class CollisionModel:
                 self.pairs = self.pairs[(self.pairs[:, :2] != body).all(1)]
                 continue
             points = apply(self._load_from_tool[arm], checked("a load", loads[arm], (None, 3)))
+            if len(points) > _MANY:
+                points = points[ConvexHull(points, qhull_options="QJ").vertices]
             xyz, blocks = points.T.copy(), _blocks(points)
             low, high = xyz.min(1), xyz.max(1)
             row = self.bodies[body]

@@ -47,6 +47,7 @@ _SLUMP = 0.2  # a fall in confidence that starts a search
 _GLIMPSED = 0.12  # the share of the robot that must show, for a pose to be kept
 _AGREES = 0.85  # and of the rays towards it that must agree
 _IN_PLACE = 0.55  # and of the rays towards each link
+_NOISY = 0.12  # the share of the rays that may agree less, with a noisy camera
 _JUMP = 0.05  # metres between two poses, beyond which the camera has been moved
 _MOVED = "the camera has moved; waiting for a second frame from its new place"
 # Of a camera that faces the robot from about 37° up.
@@ -175,7 +176,7 @@ class Aligner:
             verdict = settle(surface, segmented, fit.base_from_cloud, self.settings)
             if self._holds(verdict):
                 return self._conclude(surface, verdict)
-            if gap > _TUG:
+            if gap > _TUG and not (self._is_noisy(last) and gap < last.noise):
                 return None
         frames = min(self._frames + 1, _FUSED)
         mean = last.towards(fit, 1 / frames)
@@ -190,10 +191,14 @@ class Aligner:
 
     def _excuses(self, verdict: Verdict) -> bool:
         """Whether all that is wrong with a tracked pose is how little shows, or the hand."""
-        found = verdict.evidence
-        if self._excused is None or found.seen < _GLIMPSED or found.consistent < _AGREES:
+        found, lower = verdict.evidence, _NOISY * self._is_noisy(verdict.fit)
+        if self._excused is None or found.seen < _GLIMPSED or found.consistent < _AGREES - lower:
             return False
-        return found.weakest > _IN_PLACE or found.link in self._excused
+        return found.weakest > _IN_PLACE - 2 * lower or found.link in self._excused
+
+    def _is_noisy(self, fit: Fit) -> bool:
+        """Whether it bears with a camera whose noise alone makes many rays contradict a pose."""
+        return self._excused is not None and fit.noise > self.settings.tolerance
 
     def _search(self, segmented: Segmented, summary: Summary, joints: Array) -> Alignment:
         """Find the camera anew in an uncorrected frame, and audit the pose.

@@ -9,13 +9,14 @@ from manivid3d_perception.frames import columns
 from manivid3d_perception.scene import view as views
 from manivid3d_perception.scene.scene_map import SceneMap
 from manivid3d_perception.scene.tracks import Track
-from manivid3d_policy.pick.load import Load
+from manivid3d_policy.pick.load import Load, middle_of
 from manivid3d_policy.pick.placing import Place
 
 _GONE = 0.3  # the share of a thing's points in view whose places must be empty, if it has moved
 _FEWEST = 6  # such points
 _SAME = 0.01  # metres within which a thing that has stayed shows again
 _STALLED = 0.0025  # metres by which fingers that hold something are wider than they are told to be
+_BEYOND = 0.045  # metres, which is more than the unseen side of a thing adds
 _NEAR = 0.042  # metres from its place within which a thing has arrived
 
 
@@ -56,8 +57,13 @@ def is_at(scene: SceneMap, track: Track, place: Place) -> bool:
     points = scene.points(track)
     if place.container:
         return bool(place.container.holds(points[::4]).mean() > 0.5)
-    middle = np.percentile(points, (1, 99), axis=0).mean(0)
-    return bool(np.hypot(*(middle - place.at)[:2]) < _NEAR)
+    return bool(np.hypot(*(middle_of(points) - place.at[:2])) < _NEAR)
+
+
+def is_larger(scene: SceneMap, track: Track, points: Array) -> bool:
+    """Whether an object reaches well beyond the (N, 3) points that it was thought to have."""
+    gaps = KDTree(points[:, :2]).query(scene.points(track)[:, :2])[0]
+    return bool((gaps > _BEYOND).sum() >= 2 * _FEWEST)
 
 
 def _verdicts(scene: SceneMap, points: Array) -> Array:

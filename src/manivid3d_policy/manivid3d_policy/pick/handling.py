@@ -7,11 +7,12 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.transforms import apply, invert
-from manivid3d_policy.pick import evidence
+from manivid3d_policy.pick import evidence, swing
 from manivid3d_policy.pick.following import End, Follower, Steps
-from manivid3d_policy.pick.load import Hand, Load
+from manivid3d_policy.pick.hand import Hand
+from manivid3d_policy.pick.load import Load
 from manivid3d_policy.pick.looking import HAND_ROOM, Looking
-from manivid3d_policy.pick.moves import Moves, NoPlanError
+from manivid3d_policy.pick.moves import Moves, NoPlanError, Room, Work, first_contact
 from manivid3d_policy.pick.placing import Place, set_down
 from manivid3d_policy.pick.planning import LIFT, Pick
 from manivid3d_policy.pick.quarry import Quarry
@@ -23,6 +24,10 @@ _RELEASE = 0.025  # metres by which the fingers open to let go
 _THINNEST = 0.0003  # metres of a rim that the fingers can feel
 _STUCK = "the fingers do not open"
 _WAYS = 4  # to a place that are planned, before it is given up
+
+
+class NotDeliveredError(NoPlanError):
+    """The thing is on the table again, and another grasp may yet get it to its place."""
 
 
 class Handling:
@@ -59,7 +64,7 @@ class Handling:
         # A jaw that swings has pushed the thing against the other.
         gap = self._jaws.gap(arm.readings)
         before, now = self._jaws.tool_from_grasp(np.array([pick.opening, gap]))
-        load = pick.load.shifted(now @ invert(before)).held_at(gap)
+        load = pick.load.shifted(now @ invert(before)).held_at(gap, now)
         # The plan has found the way up free. What shows at the load now is noise, or its own piece.
         self._hand.take(load, quarry.track, has_shape=False)
         arm.doing, arm.is_laden = "lifting", True
@@ -91,7 +96,8 @@ class Handling:
             yield from self._let_go(pick.opening)
             return "the fingers did not hold it"
         # In the air, a thin end shows that lay too flat on the table.
-        points = apply(invert(scene.base_from_tool[0]), scene.points(hand.track, hidden=False))
+        swung = scene.base_from_tool[0] @ swing.turn(load, swing.measure(scene, load))
+        points = apply(invert(swung), scene.points(hand.track, hidden=False))
         hand.take(hand.load.completed_by(points, scene.table), hand.track)
         return ""
 
@@ -113,7 +119,7 @@ class Handling:
             except NoPlanError:
                 raise NoPlanError(f"{fault}; it still holds the thing") from None
             end = "it has put the thing back" if is_back else "the thing fell on its way back"
-            raise NoPlanError(f"{fault}; {end}") from None
+            raise NotDeliveredError(f"{fault}; {end}") from None
 
     def _put(self, load: Load, quarry: Quarry, place_of: Callable[[], Place]) -> Steps[bool]:
         arm, moves = self._arm, self._moves
@@ -155,12 +161,10 @@ class Handling:
                 eyes.vouch(
                     place.at, float(np.linalg.norm(load.whole - load.foot, axis=1).max()) + _CLEAR
                 )
-            room = eyes.room()
+            room, angle = eyes.room(), swing.measure(eyes.scene, load)
             try:
                 down = yield from set_down(moves, load, arm.posture, place, room)
-                if len(load.hanging) and not tries:
-                    room = room.carrying(np.vstack([load.whole, load.hanging]), arm.readings)
-                way = yield from moves.way(arm.posture, down[0], room)
+                way = yield from self._way(load, angle, down[0], room)
             except NoPlanError as error:
                 fault = error
                 near = place.at if tries % 2 == 0 else moves.tool(arm.command)[:3, 3]
@@ -169,16 +173,19 @@ class Handling:
                 ):
                     yield from eyes.look(near)
                 continue
+            last = np.diff(moves.tool(way[-2:])[:, :3, 3], axis=0)[0]
+            if angle and len(way) > 2 and np.hypot(*last[:2]) < _ALMOST:
+                way, down = way[:-1], np.vstack([way[-2], down])  # It hangs from that height.
             yield from eyes.confirm()
             arm.doing = "carrying"
             if (end := (yield from arm.travel(way, holds))) == End.ARRIVED:
                 arm.doing = "placing"
-                end = yield from arm.slide(down, _NEAR, holds)
+                end = yield from arm.slide((yield from self._laid(load, down)), _NEAR, holds)
                 left = np.linalg.norm((moves.tool(arm.command) - moves.tool(down[-1]))[:3, 3])
                 # It may land early, on a container's contents or on its own end that hangs.
                 early = (
                     _CLEAR
-                    + load.droop
+                    + swing.droop(load, angle)
                     + (place.container.rim - place.at[2] if place.container else 0)
                 )
                 if end == End.ARRIVED or left < (early if end == End.PRESSING else _ALMOST):
@@ -189,6 +196,37 @@ class Handling:
             obstacle = "something unseen" if end == End.PRESSING else arm.obstacle
             fault = NoPlanError(f"the way to the place is blocked by {obstacle}")
         raise fault
+
+    def _way(self, load: Load, angle: float, end: Array, room: Room) -> Work[Array]:
+        """With room for a long load to swing either way, or at least as it has swung."""
+        arm, ranges = self._arm, [(-swing.WIDEST, swing.WIDEST)] * swing.may_swing(load)
+        ranges += [(0.0, float(np.sign(angle) * swing.WIDEST))] * bool(angle)
+        for first, last in ranges:
+            shape = swing.swept(load, first, last)
+            lowest, own = (
+                apply(load.base_from_tool, each)[:, 2].min() for each in (shape, load.whole)
+            )
+            try:
+                wide = room.carrying(shape, arm.readings, own - lowest)
+                return (yield from self._moves.way(arm.posture, end, wide))
+            except NoPlanError:
+                if not first and abs(angle) > swing.SLIDES:
+                    raise
+        return (yield from self._moves.way(arm.posture, end, room))
+
+    def _laid(self, load: Load, down: Array) -> Steps[Array]:
+        """The path `down`, or for a load that hangs, an arc about its low end to the same place."""
+        moves, eyes = self._moves, self._eyes
+        if not swing.may_swing(load):
+            return down
+        yield from eyes.look(moves.tool(down[0])[:3, 3], 2, 2)
+        if abs(angle := swing.measure(eyes.scene, load)) < swing.SLIDES:
+            return down
+        shifts = swing.arc(load, angle, moves.tool(down[-1]))
+        shifts = np.vstack([shifts[0] + (0, 0, _ALMOST), shifts])
+        paths, reached = moves.lines(np.tile(down[-1], (len(shifts), 1)), shifts)
+        path = np.vstack([down[0], paths[reached[:, -1], -1]])
+        return down if first_contact(path, eyes.room().checker(0.0)) else path
 
     def _let_go(self, opening: float) -> Steps[None]:
         load, track, self._arm.is_laden = self._hand.load, self._hand.track, False

@@ -1,6 +1,8 @@
 """What the arm does in order to see: it waits, moves aside, and makes a first small motion."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from itertools import product
 
 import numpy as np
 
@@ -18,8 +20,12 @@ HAND_ROOM = 0.12
 
 _QUIET = 0.0015  # metres of noise to which a look averages the depths, if the frames allow
 _FRAMES = 4, 16  # the fewest and the most frames of a look
+_ELSEWHERE = 0.1  # seconds from a posture at which the arm hides other places
 _BEYOND = 0.02  # metres by which the arm goes farther aside than it must
 _SWING, _TURN = 0.012, 0.12  # metres of the tool and radians of the wrist, to each side, in a probe
+# The two ends of a probe, in swings and in turns: to both sides if there is room, or else to one.
+_SIDES = (1, -1), (-1, 1), (2, 0), (-2, 0)
+_PROBES = np.array(list(product(_SIDES, repeat=2)))
 _PROBING = 32  # ticks, after which the probe gives up
 
 
@@ -74,6 +80,17 @@ class Looking:
         yield from self.look(place, most=most)
         return True
 
+    def go_back(self, posture: Array, place: Array) -> Steps[None]:
+        """Look at a (3,) place from a posture that the arm had before, if it finds a way there."""
+        arm = self._arm
+        if self._moves.seconds(arm.posture, posture) > _ELSEWHERE:
+            with suppress(NoPlanError):
+                posture = np.where(self._moves.jaws.fingers, arm.posture, posture)
+                way = yield from self._moves.way(arm.posture, posture, self.room())
+                arm.doing = "moving aside"
+                yield from arm.travel(way)
+        yield from self.look(place)
+
     def reveal_near(self, place: Array) -> Steps[bool]:
         """Uncover what has only been guessed at near a (3,) place, since that counts as taken."""
         scene = self.scene
@@ -86,15 +103,17 @@ class Looking:
 
         It does not steer by the readings, since one with the wrong sign would drive the arm away.
         """
+        if self._is_confirmed():
+            return
         start, (first, *_, last) = self._arm.command, self._moves.chain
-        change = np.zeros(len(start))
-        change[first] = _SWING / max(float(np.hypot(*self._moves.tool(start)[:2, 3])), 0.15)
-        change[last] = _TURN
+        changes = np.zeros((len(_PROBES), 2, len(start)))
+        swing = _SWING / max(float(np.hypot(*self._moves.tool(start)[:2, 3])), 0.15)
+        changes[..., first], changes[..., last] = swing * _PROBES[:, 0], _TURN * _PROBES[:, 1]
+        ends, self._arm.doing = self._moves.wiggle(start, changes, self.room()), "probing"
         for tick in range(_PROBING):
+            yield ends[tick // 2 % 2]
             if self._is_confirmed():
-                yield from [start] * bool(tick)
+                yield start
                 return
-            self._arm.doing = "probing"
-            yield start + change * (-1) ** (tick // 2)
         yield start
         raise NoPlanError(UNCONFIRMED)

@@ -68,22 +68,28 @@ def finished(work: Work[T]) -> T:
 class Room:
     """Checkers of one frame's surroundings. Each is made once, when it is first needed."""
 
-    def __init__(self, moves: "Moves", seen: Surroundings, readings: Array) -> None:
+    def __init__(
+        self, moves: "Moves", seen: Surroundings, readings: Array, sink: float = 0.0
+    ) -> None:
         self.seen, self._moves, self._readings = seen, moves, readings
+        self._model = moves.model.sinking(sink)
         self._checkers: dict[tuple[float, bool], CollisionChecker] = {}
 
     def checker(self, margin: float = TIGHT, hands_touch: bool = True) -> CollisionChecker:
         """A lenient one, so that what starts too near may leave."""
         if (key := (margin, hands_touch)) not in self._checkers:
-            model, clearance = self._moves.model, self._moves.clearance + margin
+            model, clearance = self._model, self._moves.clearance + margin
             made = checker_of(self.seen, self._readings, model, clearance, hands_touch, True)
             self._checkers[key] = made
         return self._checkers[key]
 
-    def carrying(self, load: Array, readings: Array) -> "Room":
-        """With (N, 3) points in the tool's frame, in place of what the hand might touch."""
+    def carrying(self, load: Array, readings: Array, sink: float = 0.0) -> "Room":
+        """With (N, 3) points in the tool's frame, in place of what the hand might touch.
+
+        They may `sink` so many metres into the table.
+        """
         seen = replace(self.seen, touchable=self.seen.touchable[:0], loads=(load,))
-        return Room(self._moves, seen, readings)
+        return Room(self._moves, seen, readings, sink)
 
 
 class Moves:
@@ -226,6 +232,18 @@ class Moves:
         costs = 4 * hidden + self.seconds(start, ups) + self.seconds(ups, ends)
         best = np.where(checker.free(ups, ends), costs, np.inf).argmin()
         return np.array([first, start, ups[best], ends[best]])
+
+    def wiggle(self, start: Array, changes: Array, room: Room) -> Array:
+        """(2, joints) between which the arm can go to and fro, by the best of (N, 2, joints).
+
+        A hand that is too near a thing for any of them first moves a little away.
+        """
+        lines, reached = self.lines(np.tile(start, (len(_ESCAPES), 1)), _ESCAPE / 2 * _ESCAPES)
+        ends = np.vstack([start, lines.swapaxes(0, 1)[1:][reached.T[1:]]])[:, None, None] + changes
+        checker = room.checker(0.0)
+        free = checker.strict().free(ends[..., 0, :], ends[..., 1, :])
+        free &= checker.free(start, ends[..., 0, :])
+        return np.asarray(ends.reshape(-1, 2, len(start))[free.argmax()])
 
     def _from_sight(self, joints: Array, eye: Array, place: Array) -> Array:
         """(N,) metres from the robot in each posture to the line from the eye to the place."""

@@ -17,7 +17,7 @@ from manivid3d_perception.scene.surroundings import surroundings_of
 from manivid3d_perception.scene.tracks import Track
 from manivid3d_perception.scene.view import Acuity
 from manivid3d_perception.viewnet.estimator import PoseEstimator
-from manivid3d_policy.pick.load import Hand
+from manivid3d_policy.pick.hand import Hand
 from manivid3d_policy.pick.placing import Place
 from manivid3d_policy.pick.planning import seen_beside
 from manivid3d_policy.pick.pointing import Spot

@@ -53,7 +53,7 @@ def set_down(moves: Moves, load: Load, start: Array, place: Place, room: Room) -
         # A load keeps the guard's clearance from a thing, even from the one that it is put on.
         bottom, slack = bottom + moves.clearance, _HIGHER
     near = moves.over(np.append(place.at[:2], bottom + load.base_from_tool[2, 3] - stood[2]), start)
-    over = slack + _OVER + load.droop
+    over = slack + _OVER
     best, cheapest, reason = None, np.inf, OUT_OF_REACH
     for tries, spot in enumerate(spots):
         if tries % 3 == 2:

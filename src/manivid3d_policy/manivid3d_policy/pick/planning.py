@@ -47,6 +47,7 @@ _OFF_WEIGHT = 0.5  # which is this share of its chance
 _OVER = 0.003, 0.01  # metres beside a point and above it, at which another lies over it
 _PINNING = 0.1  # the share of a thing's points that others must lie over
 _THIN = (0.012, 0.025), (0.82, 1.0)  # metres between the fingers, and the factors on the chance
+_LOW = (0.5, 1.0), (0.65, 1.0)  # shares of the lift that the arm reaches, and the same factors
 _CRAMPED = 0.8  # the factor on the worth of a grasp that leaves the neighbours little room
 _TILT_COST, _TIME_COST = 0.1, 0.03  # in chance: of coming level, and of each second on the way
 _SAME = 0.015, 0.35  # metres and radians within which a grasp repeats one that has failed
@@ -159,6 +160,8 @@ class PickPlanner:
         for tool in failed:
             is_near = np.linalg.norm(moves.tool(ends)[:, :3, 3] - tool[:3, 3], axis=1) < _SAME[0]
             worth *= np.where(is_near & (angle_between(moves.tool(ends), tool) < _SAME[1]), 0.6, 1)
+        rises = moves.lines(ends, np.array([0, 0, LIFT]))[1].mean(1) if len(ends) else 1
+        worth *= np.interp(rises, *_LOW)
         worth -= _TILT_COST * grasps.poses[rows, 2, 2] + _TIME_COST * moves.seconds(start, ends)
         faults: Counter[str] = Counter()
         for tries, k in enumerate(np.argsort(-worth)[:_TRIED]):
@@ -171,7 +174,7 @@ class PickPlanner:
                 lift = moves.rise(ends[k], LIFT, room, _LEAST_LIFT if place else LIFT)
                 if place:  # By then the arm has moved, and the camera has seen what it now hides.
                     there = Room(moves, shown, start).carrying(load.whole, lift[-1])
-                    narrow = load.held_at(opening / 2)
+                    narrow = load.held_at(opening / 2, moves.jaws.tool_from_grasp(opening / 2))
                     yield from set_down(moves, narrow, lift[-1], place, there)
                 way = yield from moves.way(start, approach[0], room)
             except NoPlanError as fault:

@@ -19,6 +19,7 @@ from manivid3d_perception.scene.tracks import Track
 from manivid3d_policy.pick.containers import container_at
 from manivid3d_policy.pick.moves import NoPlanError
 from manivid3d_policy.pick.placing import Place
+from manivid3d_policy.pick.whole import gap_in_line
 
 _NO_DEPTH = "has no depth; point at another part of it"
 _ANYWHERE = np.array([[-np.inf] * 3, [np.inf] * 3])
@@ -27,6 +28,7 @@ _SHIFTED = 0.015  # metres by which what is in view moves, if the camera has bee
 _ACROSS = 0.008  # metres from that ray within which its object shows, without noise
 _NEAR = 0.02  # the same for a point, or for a pixel that surely shows something
 _DEVIATIONS = 3.5  # of the noise by which a pixel's depth may be off
+_THIN_END = 0.07  # metres of a long thing that may not show
 _AROUND = 0.015  # metres from a place within which the surface under an object is measured
 
 
@@ -72,12 +74,12 @@ class Spot:
             self._first = pose if self._first is None else self._first
             self._locate(frame, alignment, scene)
 
-    def track(self, scene: SceneMap) -> Track:
-        """The object that is there."""
+    def track(self, scene: SceneMap, thin: bool = False) -> Track:
+        """The object that is there. With `thin`, that part of it may be too thin to show."""
         at = self._known()
         if self._is_on_robot or (not self._is_pixel and self._off_robot(scene, at[None]) < 0.004):
             raise NoPlanError(f"{self.pointer} is on the robot")
-        if track := self._nearest(scene) or self._vessel(scene):
+        if track := self._nearest(scene) or self._vessel(scene) or (thin and self._in_line(scene)):
             if not track.is_compact:
                 raise NoPlanError(f"{self.pointer} is on a thing that is {track.size:.1f} m across")
             track.anchor = at
@@ -169,6 +171,15 @@ class Spot:
         if not (things and container_at(at, np.vstack(list(things.values())), scene.table)):
             return None
         return min(things, key=lambda track: np.median(np.hypot(*(things[track] - at).T[:2])))
+
+    def _in_line(self, scene: SceneMap) -> Track | None:
+        """A long, low thing that points at the place. A pixel must show more than the table."""
+        at = self._known()
+        rise = at[2] - scene.view.support_at(at)
+        if self._is_pixel and rise < _ACROSS / 2 + 2 * self._noise * abs(self._ray[2]):
+            return None
+        gaps = {t: gap_in_line(scene.points(t), at, scene.table) for t in scene.objects}
+        return min((t for t in gaps if gaps[t] < _THIN_END), key=gaps.__getitem__, default=None)
 
     @staticmethod
     def _off_robot(scene: SceneMap, places: Array) -> float:

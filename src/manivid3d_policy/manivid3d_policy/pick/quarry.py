@@ -5,7 +5,7 @@ The map's ids do not suffice. A low thing flickers in the noise, and its id may 
 
 import numpy as np
 from scipy.spatial import KDTree
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, pdist
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.transforms import apply
@@ -21,12 +21,13 @@ _STAYED = 0.3  # the share of its points, or of the last ones, that must be so n
 _NEAR = 0.04  # metres from its way within which any new object is a thing that fell
 _LEAP = 0.3  # metres that it may have gone unseen, if it is of the same size
 _ALIKE = 0.45, 1.8  # the range of the factor on that size
+_MISSING = 0.04  # metres of its length that another view may leave out
 _SURE = 25  # points with which a flat thing elsewhere is no noise
 
 
 class Quarry:
     def __init__(self, pipeline: PickPipeline, track: Track) -> None:
-        self._pipeline = pipeline
+        self._pipeline, self._length = pipeline, 0.0
         self._choose(track)
 
     @property
@@ -37,6 +38,16 @@ class Quarry:
     @property
     def radius(self) -> float:
         return float(np.ptp(self.points[:, :2], axis=0).max() / 2)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether about as much of it shows as has ever shown."""
+        return _length(self.points) > self._length - _MISSING
+
+    @property
+    def reach(self) -> float:
+        """Metres from `middle` within which it lies, with any part that no longer shows."""
+        return self.radius + self._length - _length(self.points)
 
     def has_moved(self) -> bool:
         return has_moved(self._pipeline.map, self.points)
@@ -71,8 +82,10 @@ class Quarry:
         if not (load := self._pipeline.hand.load):
             make_whole(scene, track, place.container if place else None)
         self._pipeline.target = self.track = track
+        self._anchor = track.anchor
         self.points = apply(scene.base_from_tool[0], load.seen) if load else scene.points(track)
         """(N, 3): where it should be."""
+        self._length = max(self._length, _length(self.points))
         self._others = {each for each in scene.objects if each is not track}
         self._trail, self._was_handled, self._chosen_at = [self.middle], False, scene.seconds
 
@@ -90,7 +103,12 @@ class Quarry:
         best = max(counts, key=counts.__getitem__, default=None)
         if best:
             own = scene.points(best)
-            best.anchor = own[tree.query(own)[0].argmin()]
+            gaps = tree.query(own)[0]
+            if (
+                not self._was_handled
+            ):  # If it has swallowed a neighbour, this is still its own part.
+                gaps += np.linalg.norm(own - self._anchor, axis=1)
+            best.anchor = own[gaps.argmin()]
         return best
 
     def _elsewhere(self, scene: SceneMap, things: list[Track]) -> Track | None:
@@ -111,3 +129,7 @@ class Quarry:
             if gap < (_LEAP if is_alike else _NEAR):
                 gaps[track] = gap
         return max(gaps, key=lambda track: track.count / (_NEAR + gaps[track]), default=None)
+
+
+def _length(points: Array) -> float:
+    return float(pdist(points[:: len(points) // 100 + 1]).max(initial=0))

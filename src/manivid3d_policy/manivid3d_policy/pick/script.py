@@ -14,7 +14,7 @@ from manivid3d_perception.scene.tracks import Track
 from manivid3d_policy.pick import evidence
 from manivid3d_policy.pick.containers import container_around
 from manivid3d_policy.pick.following import End, Follower, Steps
-from manivid3d_policy.pick.handling import Handling
+from manivid3d_policy.pick.handling import Handling, NotDeliveredError
 from manivid3d_policy.pick.looking import HAND_ROOM, Looking
 from manivid3d_policy.pick.moves import PLANNING, Moves, NoPlanError
 from manivid3d_policy.pick.pipeline import PickPipeline
@@ -164,7 +164,7 @@ class Script:
             hidden = spot.hidden_place(self._eyes.scene)
             if hidden is None or not (yield from self._eyes.reveal(hidden, HAND_ROOM / 2)):
                 yield from self._eyes.look(spot.at, _LONGER)
-        return spot.track(self._eyes.scene)
+        return spot.track(self._eyes.scene, thin=True)
 
     def _move(self, quarry: Quarry) -> Steps[None]:
         """To the place, or else into the air."""
@@ -172,6 +172,9 @@ class Script:
         for plans in range(_PLANS):
             track, self._arm.doing = (yield from self._in_sight(quarry)), "planning"
             place = self._place() if self._pipeline.place else None
+            if failed and place and quarry.is_whole and evidence.is_at(eyes.scene, track, place):
+                self._arrived()  # It fell into its place.
+                return
             try:
                 start, effort = self._arm.posture, 1 + looks
                 plan = self._planner.plan(
@@ -219,8 +222,13 @@ class Script:
             each for each in self._bystanders if np.median(own.query(each)[0]) > 2 * _BORDER
         ]
         reason = yield from handling.take(pick, quarry)
-        if not reason and self._pipeline.place and not (yield from self._deliver(quarry)):
-            reason = "it fell, or did not stay at its place"
+        try:
+            if not reason and self._pipeline.place and not (yield from self._deliver(quarry)):
+                reason = "it fell, or did not stay at its place"
+        except NotDeliveredError as fault:
+            if failed:
+                raise
+            reason = str(fault)
         failed += [pick.base_from_tool] * bool(reason)
         return reason
 
@@ -230,10 +238,12 @@ class Script:
             if not (track := quarry.find()):
                 if not (yield from self._eyes.reveal(quarry.middle, HAND_ROOM)):
                     yield from self._eyes.look(quarry.middle, _LONGER)
-            elif (track.is_distinct and track.arrived <= track.born) or not (
-                yield from self._eyes.reveal(quarry.middle, quarry.radius + _BORDER)
+            elif (quarry.is_whole and track.is_distinct and track.arrived <= track.born) or not (
+                yield from self._eyes.reveal(quarry.middle, quarry.reach + _BORDER)
             ):  # It was once in full view.
                 return track
+        if not quarry.find() and self.pick:
+            yield from self._eyes.go_back(self.pick.way[0], quarry.middle)
         if track := quarry.find():
             return track
         raise NoPlanError(_GONE)
@@ -250,9 +260,11 @@ class Script:
             or not (yield from eyes.reveal(quarry.middle, quarry.radius, _LONGER))
         ):
             yield from eyes.look(place.at, most=_LONGER)
-        if not place.container and evidence.shows_at(eyes.scene, put):
+        track = quarry.sighted()
+        is_larger = track and evidence.is_larger(eyes.scene, track, put)
+        if not (place.container or is_larger) and evidence.shows_at(eyes.scene, put):
             is_there = True
-        elif track := quarry.sighted():
+        elif track:
             is_there = evidence.is_at(eyes.scene, track, place)
             heights = eyes.scene.points(track, hidden=False)[:, 2]
             if is_there and (heights > put[:, 2].max() + _RISEN).sum() > len(heights) / 4:
@@ -262,9 +274,12 @@ class Script:
                 place.container and place.container.holds(put[::4], walls=False).mean() > 0.5
             )
         if is_there:
-            self.moved, self._pipeline.target = self.moved + 1, None
-            eyes.scene.release()
+            self._arrived()
         return is_there
+
+    def _arrived(self) -> None:
+        self.moved, self._pipeline.target = self.moved + 1, None
+        self._eyes.scene.release()
 
     def _place(self) -> Place:
         spot, scene = self._pipeline.place, self._eyes.scene

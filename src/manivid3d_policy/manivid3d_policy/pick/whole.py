@@ -13,10 +13,14 @@ from scipy.spatial import KDTree
 from manivid3d_core.arrays import Array
 from manivid3d_perception.scene.scene_map import SceneMap
 from manivid3d_perception.scene.tracks import Track
+from manivid3d_perception.scene.view import BACKGROUND
 from manivid3d_policy.pick.containers import Container
 
 _TOUCHING = 0.0085  # metres between two surfaces that are one, without noise
 _BRIDGED = 0.02  # metres more by which the two ends of a long, low thing may lie apart
+_END = 0.06  # metres of a long thing that give the direction of its end
+_ASKEW = 0.2  # metres by which it may bend from that, in each metre
+_STEP = 0.004  # metres between the places at which a gap is looked through
 _SLENDER = 2.2  # the least factor by which such an end is longer than it is wide
 _FOOT = 0.02  # metres over the table within which a thing that stands on it begins
 _TALL = 0.07  # metres; a thing that is so high stands, and no longer lies
@@ -45,23 +49,68 @@ class _Piece(NamedTuple):
 
 def make_whole(scene: SceneMap, track: Track, box: Container | None = None) -> None:
     """Take its neighbours out of an object, and join its pieces to it, but no `box`."""
-    points, eye = scene.points(track), scene.view.base_from_camera[:3, 3]
+    eye = scene.view.base_from_camera[:3, 3]
     noise = scene.view.noise_at(float(np.linalg.norm(eye - track.centre)))
+    _split_at_gaps(scene, track, noise)
+    while piece := _attached(scene, track, noise, box):
+        scene.join(track, piece)
+    _split_off_tall(scene, track)
+    track.is_jointed = True
+
+
+def gap_in_line(points: Array, place: Array, table: float) -> float:
+    """Metres from the end of a low, slender cloud to a (3,) place; infinite if not in its line."""
+    gaps = np.hypot(*(points - place).T[:2])
+    end = points[gaps < gaps.min() + _END]
+    if len(end) < _CRUMB // 2 or max(end[:, 2].max(), place[2]) > table + _TALL:
+        return np.inf
+    level = end[:, :2] - (middle := end[:, :2].mean(0))
+    across, along = np.linalg.eigh(level.T @ level)[1].T
+    is_slender = np.ptp(level @ along) > _ROUND * np.ptp(level @ across)
+    is_ahead = abs((place[:2] - middle) @ across) < _TOUCHING + _ASKEW * gaps.min()
+    return float(gaps.min()) if is_slender and is_ahead else np.inf
+
+
+def _split_at_gaps(scene: SceneMap, track: Track, noise: float) -> None:
+    points = scene.points(track)
     pairs = KDTree(points).query_pairs(_TOUCHING + noise, output_type="ndarray").T
     links = coo_array((np.ones(pairs.shape[1]), pairs), shape=(len(points),) * 2)
     count, parts = connected_components(links, directed=False)
     is_large = np.bincount(parts)[parts] >= min(_CRUMB, np.bincount(parts).max())
     own = parts[np.where(is_large, np.square(points - track.anchor).sum(1), np.inf).argmin()]
-    apart = [
-        k
-        for k in range(count)
-        if k != own and _are_two(points[parts == own], points[parts == k], scene)
-    ]
+    pieces = [points[parts == k] for k in range(count)]
+    apart = {k for k in range(count) if k != own and _are_two(pieces[own], pieces[k], scene)}
+    if np.ptp(points[:, :2], axis=0).max() > _WIDEST and not track.was_held:
+        # Long things may lie side by side too, which only the table between them shows.
+        left, reached = set(range(count)) - apart - {own}, [own]
+        for k in reached:
+            reached += [m for m in left if not _shows_between(pieces[k], pieces[m], scene)]
+            left -= set(reached)
+        apart |= left if is_large[np.isin(parts, list(left))].any() else set()
     if apart:
-        scene.split(track, np.isin(parts, apart))
-    while piece := _attached(scene, track, noise, box):
-        scene.join(track, piece)
-    track.is_jointed = True
+        scene.split(track, np.isin(parts, list(apart)))
+
+
+def _split_off_tall(scene: SceneMap, track: Track) -> None:
+    """Noise may bridge the gap between a low thing that was pointed at and a tall one."""
+    points = scene.points(track)
+    is_high = points[:, 2] > max(track.anchor[2] + 2 * _FOOT, scene.table + _TALL)
+    if is_high.sum() < _CRUMB or track.was_held:
+        return
+    gaps = KDTree(points[is_high, :2]).query(np.vstack([points, track.anchor])[:, :2])[0]
+    is_own = gaps[:-1] > _TOUCHING
+    if gaps[-1] > _TOUCHING and _are_two(points[is_own], points[~is_own], scene):
+        scene.split(track, ~is_own)
+
+
+def _shows_between(first: Array, second: Array, scene: SceneMap) -> bool:
+    """Whether the camera sees through the gap where two clouds are nearest."""
+    gaps, nearest = KDTree(first).query(second)
+    is_near, view = gaps < gaps.min() + _TOUCHING / 2, scene.view
+    line = np.linspace(second[is_near], first[nearest[is_near]], 3 + int(gaps.min() / _STEP))
+    u, v, depth = np.moveaxis(np.insert(line[1:-1], 3, 1, 2) @ view.pixel_from_base.T, 2, 0)
+    pixels = (np.rint(v / depth) * view.width + np.rint(u / depth)).astype(int)
+    return bool((view.shows.take(pixels, mode="clip") == BACKGROUND).any(0).mean() > 0.5)
 
 
 def _attached(scene: SceneMap, track: Track, noise: float, box: Container | None) -> Track | None:

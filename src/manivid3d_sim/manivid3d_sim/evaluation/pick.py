@@ -9,8 +9,10 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
+from mujoco.batch import SimulationError
 from scipy.stats import binomtest
 
+from manivid3d_core.arrays import Array
 from manivid3d_description.layout import Layout
 from manivid3d_policy.pick.agent import PickAgent
 from manivid3d_policy.pick.moves import PLANNING
@@ -21,6 +23,7 @@ from manivid3d_sim.sensors.depth import DepthSensor
 from manivid3d_sim.task import HOLD_SECONDS
 
 SIZE = 640, 480
+_UNSTABLE = "The simulation became unstable"
 # The first pattern that an agent's last words match names the cause of a failure.
 _CAUSES = {
     "Alignment was refused": "that lasted over|camera has since moved|first small motion",
@@ -62,6 +65,8 @@ class PickEpisode:
     @property
     def cause(self) -> str:
         """Of a failure."""
+        if self.reason == _UNSTABLE:
+            return _UNSTABLE
         if self.moved_other:
             return "Another thing was moved"
         if self.outcome != "failed":
@@ -92,8 +97,8 @@ def run_episode(
     agent.reset(order["pick"], order["place"])
     ticks, script = round(1 / agent.rate / TICK), agent.picker.script
     costs: list[float] = []
-    planning, planned = 0, 0
-    while agent.outcome is None and not sim.out_of_time[0]:
+    planning, planned, is_sound = 0, 0, True
+    while is_sound and agent.outcome is None and not sim.out_of_time[0]:
         obs = {
             "depth": sim.capture(0),
             "intrinsics": sim.intrinsics(0),
@@ -105,18 +110,18 @@ def run_episode(
         planning += not planned and (script.pick is not None or agent.holding == PLANNING)
         planned = planned or len(costs) * (script.pick is not None)
         on_tick(sim)
-        sim.glide(targets[None], ticks)
+        is_sound = _glide(sim, targets, ticks)
     seconds = round(float(sim.seconds[0]), 2)
     for _ in range(0 if sim.out_of_time[0] else math.ceil(HOLD_SECONDS * agent.rate) + 1):
-        sim.glide(targets[None], ticks)
+        is_sound = is_sound and _glide(sim, targets, ticks)
     return PickEpisode(
         index,
         task.props[0].name.partition("-")[2],
         round(sim.stages[0].sensor.noise, 4),
         len(order["pick"]) == len(order["place"]) == 2,
-        bool(sim.success[0]),
+        is_sound and bool(sim.success[0]),
         agent.outcome,
-        agent.picker.reason or agent.picker.arm.doing,
+        (agent.picker.reason or agent.picker.arm.doing) if is_sound else _UNSTABLE,
         seconds,
         script.handling.grasps,
         bool(sim.touched_other[0]),
@@ -126,6 +131,15 @@ def run_episode(
         round(float(np.median(costs)), 1),
         round(max(costs[1:], default=0), 1),
     )
+
+
+def _glide(sim: BatchSim, targets: Array, ticks: int) -> bool:
+    """False if the physics has broken down, as it can when a thing is jammed. That is a failure."""
+    try:
+        sim.glide(targets[None], ticks)
+    except SimulationError:
+        return False
+    return True
 
 
 def summary(episodes: Sequence[PickEpisode]) -> dict[str, Any]:
