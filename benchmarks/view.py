@@ -152,7 +152,8 @@ def graph() -> dict[str, Any]:
         members = {node.executable: psutil.Process(p.pid) for node, p in running.members}
 
         def cpu() -> dict[str, float]:
-            return {name: sum(process.cpu_times()[:2]) for name, process in members.items()}
+            used = {name: sum(process.cpu_times()[:2]) for name, process in members.items()}
+            return used | {"browser": sum(sum(p.cpu_times()[:4]) for p in browser_processes())}
 
         for condition in turns():
             is_open = Event()
@@ -166,6 +167,7 @@ def graph() -> dict[str, Any]:
             rounds[condition].append(
                 {
                     "wall_ms": [1e3 * latency for _, latency in trace.commands],
+                    "browser_cores": used.pop("browser") / SECONDS,
                     "view_node_cores": used.pop("view") / SECONDS,
                     "other_nodes_cpu_ms_a_frame": 1e3 * sum(used.values()) / trace.aligned,
                     "load": os.getloadavg()[0],

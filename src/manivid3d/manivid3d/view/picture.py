@@ -22,11 +22,13 @@ def colours_of(frame: Frame, which: Array | slice) -> Array:
     """(N, 3) uint8 for some of a frame's points: its own colours, or else a ramp of depth."""
     if frame.colour is not None:
         return np.asarray(frame.colour[which])
-    depths = np.nan_to_num(frame.points[which, 2], posinf=0)
-    some = depths[:: len(depths) // 2000 + 1]
-    near, far = np.percentile(some[some > 0], (2, 95)) if (some > 0).any() else (0, 1)
-    levels = 1 + (254 * (depths - near) / max(far - near, 0.01)).clip(0, 254).astype(np.uint8)
-    return np.asarray(_DEPTHS[levels * (depths > 0)])
+    depths = frame.points[which, 2]
+    is_valid, some = (depths > 0) & (depths < np.inf), slice(None, None, len(depths) // 2000 + 1)
+    valid = np.sort(depths[some][is_valid[some]]).tolist() or [1.0]
+    near, far = valid[len(valid) // 50], valid[-1 - len(valid) // 20]
+    with np.errstate(invalid="ignore"):  # The level of a pixel without depth is not used.
+        levels = ((depths - near) * (254 / max(far - near, 0.01))).clip(0, 254).astype(np.uint8)
+    return np.asarray(_DEPTHS.take((levels + 1) * is_valid, axis=0))
 
 
 def draw_picture(robot: Robot, sight: Sight, marks: Sequence[Array]) -> bytes:

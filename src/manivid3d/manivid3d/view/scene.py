@@ -9,19 +9,21 @@ from typing import Any
 import numpy as np
 import trimesh
 import viser
+import viser.transforms
 
 from manivid3d.view import palette
 from manivid3d.view.cell import Cell, Outfit
 from manivid3d.view.picture import colours_of
 from manivid3d.view.sight import Sight
 from manivid3d_core.arrays import Array
-from manivid3d_core.transforms import apply, quaternion_wxyz
+from manivid3d_core.transforms import apply
 from manivid3d_description.model import Shape
 from manivid3d_description.surface import body_of
 
 _POINTS = 24_000  # of the cloud
 _THING_POINTS = 6000  # at most, of each other layer
 _RANGE = 1.3  # multiples of the reference camera's distance, from the workspace, that are shown
+_UNSEEN = 1e-4  # a change of a position in metres, or of a quaternion, that is not sent
 _ROBOT = 200, 205, 215
 _NO_POINTS, _NO_LINES = np.zeros((1, 3), np.float32), np.zeros((1, 2, 3), np.float32)
 
@@ -120,8 +122,7 @@ class Scene:
             return []
         robot = self._outfit.robot
         frames = body_of(robot).frames(sight.joints)
-        for index, link in self._links.items():
-            _place(link, frames[index])
+        _place(list(self._links.values()), frames[list(self._links)])
         loads = zip(robot.tools, sight.surroundings.loads, strict=False)
         return [apply(frames[tool], load) for tool, load in loads]
 
@@ -134,16 +135,18 @@ class Scene:
         width, height = image.camera.width, image.camera.height
         step = int(np.ceil(np.sqrt(width * height / _POINTS)))
         grid = (np.arange(0, height, step)[:, None] * width + np.arange(0, width, step)).ravel()
-        points = sight.to_base(seen := np.nan_to_num(image.points[grid], posinf=0, neginf=0))
+        with np.errstate(invalid="ignore"):  # What has no depth fails both tests below.
+            points = sight.to_base(seen := image.points[grid])
+        x, y, z = (abs(points[:, axis] - self._middle[axis]) for axis in range(3))
         reach = _RANGE * self._outfit.robot.camera_distance
-        kept = np.flatnonzero((seen[:, 2] > 0) & (np.abs(points - self._middle).max(1) < reach))
+        kept = np.flatnonzero((seen[:, 2] > 0) & (np.maximum(np.maximum(x, y), z) < reach))
         self._camera.visible, self._cloud.visible = True, bool(len(kept))
         if len(kept):  # Points and colours travel apart, so their number must never change.
             kept = np.resize(kept, _POINTS)
             self._cloud.points, self._cloud.colors = points[kept], colours_of(image, grid[kept])
         self._camera.fov = 2 * float(np.arctan(height / 2 / image.camera.intrinsics[1, 1]))
         self._camera.aspect = width / height
-        _place(self._camera, pose)
+        _place([self._camera], pose[None])
 
     async def _on_drag(self, drag: viser.TransformControlsEvent) -> None:
         self._is_dragged = drag.phase != "end"
@@ -151,8 +154,14 @@ class Scene:
             self._cell.stand.drag_to(drag.target.position)
 
 
-def _place(node: viser.SceneNodeHandle, base_from_node: Array) -> None:
-    node.wxyz, node.position = quaternion_wxyz(base_from_node), base_from_node[:3, 3]
+def _place(nodes: Sequence[viser.SceneNodeHandle], base_from_node: Array) -> None:
+    """By (N, 4, 4) poses. viser's setters are slow, so a node that stands still is left alone."""
+    turns = viser.transforms.SO3.from_matrix(base_from_node[:, :3, :3]).wxyz
+    for node, wxyz, position in zip(nodes, turns, base_from_node[:, :3, 3], strict=True):
+        if abs(node.wxyz - wxyz).max() > _UNSEEN:
+            node.wxyz = wxyz
+        if abs(node.position - position).max() > _UNSEEN:
+            node.position = position
 
 
 def _show_points(layer: viser.PointCloudHandle, points: Array) -> None:
