@@ -16,11 +16,12 @@ from manivid3d_description.model import box
 from manivid3d_description.solids import Figure
 from manivid3d_description.surface import scan
 from manivid3d_motion.surroundings import Surroundings
-from manivid3d_policy.pick import swing
+from manivid3d_policy.pick import handling, swing
 from manivid3d_policy.pick.containers import container_around, container_at
 from manivid3d_policy.pick.following import End, Follower
 from manivid3d_policy.pick.load import Load, middle_of
-from manivid3d_policy.pick.moves import Room
+from manivid3d_policy.pick.moves import NoPlanError, Room
+from manivid3d_policy.pick.whole import gap_in_line
 from manivid3d_sim.batch import BatchSim, Camera
 from manivid3d_sim.grasping.clearing import in_box, table_to_clear
 from manivid3d_sim.sensors.depth import DepthSensor
@@ -233,6 +234,36 @@ def test_the_first_motion_finds_room_beside_a_thing(agent):
     assert not checker.free(*(home + changes[0]))
     ends = moves.wiggle(home, changes, room)
     assert checker.free(*ends) and ends[0, 0] - ends[1, 0] == pytest.approx(0.08)
+
+
+def test_a_hand_with_no_room_for_its_first_motion_says_so(agent):
+    moves, home = agent.picker.moves, np.array(agent.bundle.robot.home)
+    fog = moves.tool(home)[:3, 3] + np.mgrid[-0.1:0.1:30j, -0.1:0.1:30j, 0:0.1:15j].reshape(3, -1).T
+    changes = np.outer((0.04, -0.04), np.eye(len(home))[0])[None]
+    with pytest.raises(NoPlanError, match="no room for its first small motion"):
+        moves.wiggle(home, changes, Room(moves, Surroundings(fog), home))
+
+
+def test_a_thing_that_was_put_back_is_tried_again(agent, sim, monkeypatch):
+    agent.reset(pick=(0.3, 0.14, 0.04), place=PLACE)
+    real = handling.set_down
+
+    def refuse_first(moves, load, start, place, room):
+        if agent.picker.script.handling.grasps == 1 and place.at[1] < 0:
+            raise NoPlanError("the place will not do")
+        return real(moves, load, start, place, room)
+
+    monkeypatch.setattr(handling, "set_down", refuse_first)
+    run(agent, sim)
+    assert agent.done and agent.picker.script.handling.grasps == 2
+    assert can(sim)[:2] == pytest.approx(PLACE[:2], abs=0.03)
+
+
+def test_only_what_a_slender_thing_points_at_may_be_its_thin_end():
+    handle = np.mgrid[0.3:0.4:20j, -0.01:0.01:4j, 0.02:0.03:1j].reshape(3, -1).T
+    assert gap_in_line(handle, np.array([0.44, 0, 0.01]), 0.0) == pytest.approx(0.04, abs=0.002)
+    assert gap_in_line(handle, np.array([0.43, 0.03, 0.01]), 0.0) == np.inf
+    assert gap_in_line(handle * (1, 1, 5), np.array([0.44, 0, 0.01]), 0.0) == np.inf
 
 
 def held_bar(length):

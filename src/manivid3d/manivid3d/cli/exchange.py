@@ -101,7 +101,7 @@ def export_lerobot(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Write demonstrations or recordings as a LeRobot v3 data set, with lossless depth."""
+    """Write demonstrations or recordings as a LeRobot v3 data set, with depth in millimetres."""
     for source in sources:
         existing_file(source)
     _require("lerobot", "pyarrow", "av")

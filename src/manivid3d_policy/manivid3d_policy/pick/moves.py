@@ -236,13 +236,15 @@ class Moves:
     def wiggle(self, start: Array, changes: Array, room: Room) -> Array:
         """(2, joints) between which the arm can go to and fro, by the best of (N, 2, joints).
 
-        A hand that is too near a thing for any of them first moves a little away.
+        A hand that is too near a thing for any of them first moves one step away.
         """
-        lines, reached = self.lines(np.tile(start, (len(_ESCAPES), 1)), _ESCAPE / 2 * _ESCAPES)
+        lines, reached = self.lines(np.tile(start, (len(_ESCAPES), 1)), _STEP * _ESCAPES)
         ends = np.vstack([start, lines.swapaxes(0, 1)[1:][reached.T[1:]]])[:, None, None] + changes
         checker = room.checker(0.0)
         free = checker.strict().free(ends[..., 0, :], ends[..., 1, :])
         free &= checker.free(start, ends[..., 0, :])
+        if not free.any():
+            raise NoPlanError("it is boxed in: the hand has no room for its first small motion")
         return np.asarray(ends.reshape(-1, 2, len(start))[free.argmax()])
 
     def _from_sight(self, joints: Array, eye: Array, place: Array) -> Array:

@@ -173,10 +173,11 @@ class Spot:
         return min(things, key=lambda track: np.median(np.hypot(*(things[track] - at).T[:2])))
 
     def _in_line(self, scene: SceneMap) -> Track | None:
-        """A long, low thing that points at the place. A pixel must show more than the table."""
+        """A long, low thing that points at the place. That must be over the table."""
         at = self._known()
         rise = at[2] - scene.view.support_at(at)
-        if self._is_pixel and rise < _ACROSS / 2 + 2 * self._noise * abs(self._ray[2]):
+        doubt = self._noise * abs(self._ray[2]) if self._is_pixel else scene.view.noise
+        if rise < _ACROSS / 2 + 2 * doubt:
             return None
         gaps = {t: gap_in_line(scene.points(t), at, scene.table) for t in scene.objects}
         return min((t for t in gaps if gaps[t] < _THIN_END), key=gaps.__getitem__, default=None)

@@ -172,7 +172,8 @@ class Script:
         for plans in range(_PLANS):
             track, self._arm.doing = (yield from self._in_sight(quarry)), "planning"
             place = self._place() if self._pipeline.place else None
-            if failed and place and quarry.is_whole and evidence.is_at(eyes.scene, track, place):
+            may_tell = failed and place and (place.container or quarry.is_whole)
+            if place and may_tell and evidence.is_at(eyes.scene, track, place):
                 self._arrived()  # It fell into its place.
                 return
             try:
