@@ -30,6 +30,7 @@ from manivid3d_policy.pick.pipeline import PickPipeline, spots
 from manivid3d_policy.supervision.schedule import Schedule
 
 _STRAYED = 0.05  # radians by which a joint may move before a plan that waits is void
+_OPENED = 0.01  # the same for the fingers, in metres
 
 
 class _Align(AlignNode):
@@ -127,7 +128,9 @@ class PickNode(ActingNode):
             return
         if self._planned_from is None:
             self._planned_from = joints
-        if self._runs.is_unconfirmed and np.abs(joints - self._planned_from).max() > _STRAYED:
+        gap, before = self._picker.moves.jaws.gap, self._planned_from
+        has_strayed = np.abs(joints - before).max() > _STRAYED
+        if self._runs.is_unconfirmed and (has_strayed or abs(gap(joints) - gap(before)) > _OPENED):
             self._runs.end("the arm was moved while its plan waited", succeeded=False)
             return
         picker, progress = self._picker, self._runs.progress
