@@ -190,7 +190,12 @@ def test_a_real_frames_depth_scale_is_corrected(aligning, xarm, name, factor):
     ("name", "change", "cause"),
     [
         ("depth_0.png", {"turn": np.radians(15) * np.eye(7)[2]}, "joint3 reads"),
-        ("depth_2.png", {"matrix": [[2 / 3], [2 / 3], [1]]}, "principal point"),
+        pytest.param(
+            "depth_2.png",
+            {"matrix": [[2 / 3], [2 / 3], [1]]},
+            "principal point",
+            marks=pytest.mark.slow,
+        ),
         ("depth_0.png", {"depth": np.fliplr}, "mirrored"),
     ],
 )

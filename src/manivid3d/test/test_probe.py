@@ -73,6 +73,7 @@ def test_every_policy_is_shown_the_same_states_in_any_batch():
         embed_episodes(replace(bundle, actor=torch.nn.Linear(1, 1)), 0, [0], lambda _: [View()])
 
 
+@pytest.mark.slow
 def test_the_command_finds_the_object_in_a_trained_head(monkeypatch):
     monkeypatch.setattr(probing, "CAMERAS", 1)
     options = ["--episodes", "6", "--views", "reference", "--json"]

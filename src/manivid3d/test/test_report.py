@@ -227,6 +227,7 @@ def test_flops_are_those_of_the_layers_that_run():
     assert sizes(bundle)["Actor MFLOPs"] == pytest.approx(2e-6 * (points * per_point + once))
 
 
+@pytest.mark.slow
 def test_a_bundle_is_evaluated_drawn_and_replayed(report, monkeypatch):
     """Its arm may hardly move, so it must fail. A damaged bundle beside it costs only itself."""
     for name, task in (("slow", "reach"), ("damaged", "cube-lift")):

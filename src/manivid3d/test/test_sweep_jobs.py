@@ -57,6 +57,7 @@ def adopt_shipped_policy(sweep):
     return folder
 
 
+@pytest.mark.slow
 def test_shards_in_any_order_equal_one_evaluation(tmp_path, monkeypatch):
     monkeypatch.setattr(protocol, "_BATCH", 2)
     sweep = tiny(tmp_path, evaluations=["views=orbit", "blind=true"], episodes=3)

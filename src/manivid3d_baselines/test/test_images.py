@@ -147,6 +147,7 @@ def test_a_shortcut_is_the_published_strided_convolution(size):
     torch.testing.assert_close(block(features), expected)
 
 
+@pytest.mark.slow
 def test_a_narrow_resnet_trains_on_a_processor_without_avx_512():
     program = """
 import torch
