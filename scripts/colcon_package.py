@@ -29,6 +29,7 @@ def setup_package(name: str, nodes: Sequence[str] = (), shared: Sequence[str] = 
                 "bundles/**/*",
                 "pick/*.safetensors",
                 "report/*.html",
+                "view/page/*",
             ]
         },
         data_files=[

@@ -19,6 +19,7 @@ from manivid3d import graph
 from manivid3d.cli import app
 from manivid3d.nodes.play import PlaySettings
 from manivid3d.nodes.record import RecordSettings
+from manivid3d.nodes.view import ViewSettings
 from manivid3d_baselines.images.settings import ImageTrainSettings
 from manivid3d_baselines.nodes.image_policy import ImagePolicySettings
 from manivid3d_baselines.rl3d.settings import PretrainSettings
@@ -52,6 +53,7 @@ NODES = {
     "trainer": TrainingRequest,
     "record": RecordSettings,
     "play": PlaySettings,
+    "view": ViewSettings,
     "image_policy": ImagePolicySettings,
 }
 BOUNDS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}
