@@ -29,8 +29,8 @@ PIXELS = {
     "the low box behind": (1050, 560),
     "the box in front": (1000, 660),
     "the second arm": (430, 400),
-    "the thing on the left": (220, 620),
-    "the bare bench": (600, 600),
+    "the loop on the left": (216, 570),
+    "the bare bench": (700, 690),
 }
 OWN = 0.06  # metres from the robot at its start within which a point is taken for the robot's
 HELD = 0.12  # metres from the grasp within which the hand is meant to come near points

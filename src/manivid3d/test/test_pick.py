@@ -16,6 +16,7 @@ from manivid3d_description.model import box
 from manivid3d_description.solids import Figure
 from manivid3d_description.surface import scan
 from manivid3d_motion.surroundings import Surroundings
+from manivid3d_perception.pose.checks.chain import Chain
 from manivid3d_policy.pick import handling, swing
 from manivid3d_policy.pick.containers import container_around, container_at
 from manivid3d_policy.pick.following import End, Follower
@@ -316,6 +317,14 @@ def test_a_container_is_a_closed_wall_around_the_place():
     assert container_at(np.array([0.4, 0, 0]), rim[:170], 0.0) is None
     assert container_around(np.array([0.4, 0, 0]), rim[:170], 0.0).rim == pytest.approx(0.05)
     assert container_around(np.array([0.55, 0, 0]), rim, 0.0) is None
+
+
+@pytest.mark.parametrize("may_lack_hands", [True, False])
+def test_only_a_robot_that_will_not_move_may_lack_its_hand(agent, may_lack_hands):
+    robot = agent.bundle.robot
+    body = Chain(robot, may_lack_hands).body
+    assert body.is_tool[robot.link_index(robot.fingers[0])] == may_lack_hands
+    assert not body.is_tool[0] and not Chain(robot).body.is_tool.any()
 
 
 def test_the_command_reports_draws_and_has_a_status_for_each_refusal(sim, aligning, tmp_path):

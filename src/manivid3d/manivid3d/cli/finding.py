@@ -47,11 +47,12 @@ class Finder:
         from manivid3d_description.load.robot_files import load_robot
         from manivid3d_description.offsets import read_offsets
         from manivid3d_perception.pose.calibration import LocateSettings
-        from manivid3d_perception.pose.checks.chain import chain_of
+        from manivid3d_perception.pose.checks.chain import Chain, chain_of
 
         self.settings = LocateSettings().configured(config, overrides or ())
         self.robot = model = load_robot(robot, physics)
-        self.joint_list, self._chain, self._seed = JointList(model), chain_of(model), seed
+        self._chain = Chain(model, may_lack_hands=True) if physics else chain_of(model)
+        self.joint_list, self._seed = JointList(model), seed
         self.robot_name, self._has_file = model.name, offsets is not None
         self.offsets = read_offsets(offsets, model) if offsets else self._vector({})
         """(joints,): what is added to the arm's own readings."""

@@ -1,6 +1,7 @@
 """What the checks need to know of a robot: its shapes, and which joints move its arms."""
 
 import math
+from copy import copy
 from functools import cache, cached_property
 from statistics import fmean
 
@@ -18,8 +19,13 @@ _TOOL_SIZE = 0.04  # metres from a tool's centre at which its turning is measure
 class Chain:
     """Joint vectors hold radians and metres, in the order of `names`."""
 
-    def __init__(self, robot: Robot) -> None:
+    def __init__(self, robot: Robot, may_lack_hands: bool = False) -> None:
+        """A robot that is to move must show its hands. One that only gets a plan need not."""
         self.body, self.names = body_of(robot), robot.joint_names
+        if may_lack_hands:
+            hands = [link for arm in robot.arms for link in robot.moved_with(arm.tool)]
+            self.body = copy(self.body)
+            self.body.is_tool = np.isin(self.body.names, hands)
         self.turns = [joint.kind == "revolute" for joint in robot.moving_joints if not joint.mimic]
         """Whether each joint is revolute."""
         self.arm: list[int] = np.flatnonzero(~hands_of(robot).finger_joints).tolist()
