@@ -25,9 +25,7 @@ _SHORT = 0.006  # metres by which a tool at rest trails its command, if somethin
 _PRESSES = 0.3  # seconds of that, which no delay explains
 _FARTHEST = 0.02  # metres by which a command may lead a tool that is coming down
 _FINGERS_STILL = 0.0004  # metres that fingers at rest move in a tick
-_FIRM = (
-    0.015  # metres by which a command is narrower than fingers that squeeze with all their force
-)
+_FIRM = 0.015  # metres by which a command is narrower than fingers that squeeze their hardest
 _FINGERS_TIME = 3.0  # seconds that they get
 
 

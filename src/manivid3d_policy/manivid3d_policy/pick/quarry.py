@@ -104,9 +104,8 @@ class Quarry:
         if best:
             own = scene.points(best)
             gaps = tree.query(own)[0]
-            if (
-                not self._was_handled
-            ):  # If it has swallowed a neighbour, this is still its own part.
+            # If it has swallowed a neighbour, the old anchor is still on its own part.
+            if not self._was_handled:
                 gaps += np.linalg.norm(own - self._anchor, axis=1)
             best.anchor = own[gaps.argmin()]
         return best
