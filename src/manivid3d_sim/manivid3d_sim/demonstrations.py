@@ -1,6 +1,7 @@
 """Episodes of an expert or a real arm, as a folder with one self-contained file for each."""
 
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields
 from importlib import metadata
 from pathlib import Path
@@ -122,6 +123,13 @@ def read_demonstrations(folder: Path) -> Iterator[Demonstration]:
 
 def episode_path(folder: Path, episode: int) -> Path:
     return folder / f"episode-{episode:06}.safetensors"
+
+
+def require_distinct(paths: Iterable[Path]) -> None:
+    """A source that is named twice, however it is spelt, would count twice."""
+    for path, times in Counter(path.resolve() for path in paths).items():
+        if times > 1:
+            raise InputError(f"{path} is given twice")
 
 
 def require_empty(out: Path) -> None:

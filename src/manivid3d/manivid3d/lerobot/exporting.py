@@ -1,6 +1,5 @@
 """Demonstrations or recordings to a LeRobot data set. The folder gets all of it, or nothing."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -13,7 +12,7 @@ from manivid3d.lerobot.staging import staged
 from manivid3d.lerobot.writer import Writer
 from manivid3d_core.errors import InputError
 from manivid3d_perception.bags.topics import Topics
-from manivid3d_sim.demonstrations import require_empty
+from manivid3d_sim.demonstrations import require_distinct, require_empty
 
 
 def export_data_set(
@@ -24,9 +23,7 @@ def export_data_set(
     on_frame: Callable[[], object] = lambda: None,
 ) -> dict[str, Any]:
     require_empty(out)
-    for path, times in Counter(path.resolve() for path in paths).items():
-        if times > 1:
-            raise InputError(f"{path} is given twice")
+    require_distinct(paths)
     shown = [path for path in paths if any(path.glob("episode-*.safetensors"))]
     if shown and len(shown) < len(paths):
         raise InputError("demonstrations and bags have other features, so export them apart")

@@ -23,6 +23,7 @@ from manivid3d_sim.demonstrations import (
     Demonstration,
     Source,
     episode_path,
+    require_distinct,
     require_empty,
     shared_source,
 )
@@ -138,9 +139,7 @@ def import_demonstrations(
 ) -> dict[str, Any]:
     """Write the episodes that fit into a new or empty folder. The result lists the others too."""
     require_empty(out)
-    for path, times in Counter(path.resolve() for path in bags).items():
-        if times > 1:
-            raise InputError(f"{path} is given twice")
+    require_distinct(bags)
     recordings = [_Recording(path, topics, task, training, settings, on_frame) for path in bags]
     shared, count, steps = shared_source(task, training.control), 0, 0
     for recording in recordings:
