@@ -36,17 +36,11 @@ sys.path.append(str(ROOT / "src/manivid3d/test"))
 from playwright.sync_api import Error, expect  # noqa: E402
 from view_browser import button, chromium, click_pixel, open_page  # noqa: E402
 
-CONDITIONS = ("no page", "page elsewhere", "stuck page", "page", "page, drawn in software")
+CONDITIONS = ("no page", "page elsewhere", "stuck page", "page")
 ROUNDS = 4
 SECONDS = 6.0  # of each condition in a round, on the graph
 SMALL = 320, 240  # the camera's pixels in the run for memory
 WINDOW = {"width": 1280, "height": 720}
-# The 3D view takes every message, but is drawn once a second. That stands in for a graphics card,
-# without which the browser alone fills a core.
-SELDOM = """if (window !== top) {
-    window.requestAnimationFrame = (draw) => setTimeout(() => draw(performance.now()), 1000);
-    window.cancelAnimationFrame = clearTimeout;
-}"""
 
 
 @contextmanager
@@ -63,8 +57,6 @@ def watching(browser: Any, link: str, condition: str, window: Any = WINDOW) -> I
     else:
         with browser.new_context(viewport=window) as context:
             context.set_default_timeout(120_000)
-            if condition == "page":
-                context.add_init_script(SELDOM)
             page = open_page(context, link, has_scene=True)
             page.locator("#picture[width]").wait_for()
             page.frame_locator("#scene").locator("canvas").first.wait_for(state="attached")

@@ -42,10 +42,6 @@ _NO_PANEL = (
     b"<style>[data-floating-window], #root div:has(canvas) ~ div:not(:has(canvas))"
     b" {display: none !important}</style>"
 )
-_ESCAPE = (
-    b"<script>addEventListener('keydown', ({key}) =>"
-    b" key === 'Escape' && parent.postMessage('stop', origin))</script>"
-)
 _REFUSAL = b"Open the whole link that manivid3d printed. Each start prints a new one.\n"
 
 # What a stranger sends is not worth a traceback, and a request's path holds the token.
@@ -98,7 +94,9 @@ def stop_viser(server: viser.ViserServer) -> None:
 def _documents() -> dict[str, tuple[str, bytes, str]]:
     """By route: the type, the content and the policy. Nothing else is ever read for a browser."""
     own, client = files("manivid3d.view") / "page", files("viser") / "client/build/index.html"
-    scene = client.read_bytes().replace(b"</head>", _NO_PANEL + _ESCAPE + b"</head>", 1)
+    script = b"<script>{%s}</script>" % (own / "scene.js").read_bytes()
+    scene = client.read_bytes().replace(b"<head>", b"<head>" + script, 1)
+    scene = scene.replace(b"</head>", _NO_PANEL + b"</head>", 1)
     return {
         "/": ("html", (own / "page.html").read_bytes(), _OWN_POLICY),
         "/page.js": ("js", (own / "page.js").read_bytes(), _OWN_POLICY),
