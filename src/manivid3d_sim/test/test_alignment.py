@@ -1,18 +1,22 @@
 """The shipped ViewNet and the refinement, against the simulator's true camera poses."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from manivid3d_core.transforms import angle_between, apply, from_xyz_rpy, invert
+from manivid3d_description.layout import Layout
 from manivid3d_description.surface import body_of
 from manivid3d_perception.camera import Frame
 from manivid3d_perception.frames import deproject
 from manivid3d_perception.pipeline import Pipeline
+from manivid3d_perception.pose import verdict
 from manivid3d_perception.pose.aligner import AlignSettings
-from manivid3d_perception.pose.evidence import weigh
+from manivid3d_perception.pose.evidence import Evidence, weigh
 from manivid3d_perception.pose.registration import Fit
+from manivid3d_perception.pose.standing import propose_standing
 from manivid3d_perception.pose.verdict import VerdictSettings, judge
 from manivid3d_perception.preprocess import PreprocessSettings, preprocess, run_stages
 from manivid3d_perception.scene.objects import ObjectKind
@@ -208,3 +212,26 @@ def test_a_cube_that_is_moved_is_shown_in_its_new_place_at_once(viewnet):
         points = look(pipeline, sim, world).points
     assert len(points) == 32
     assert np.linalg.norm(points - cubes.position[after], axis=1).max() < 0.05
+
+
+@pytest.mark.parametrize(("yaw", "table"), [(0.0, 0.0), (2.2, 0.0), (-1.2, -0.04)])
+def test_single_points_find_a_robot_that_stands_on_the_table(yaw, table):
+    task = find_task("cube-lift", Layout.parse({"table": {"height": table}}))
+    sim = BatchSim(task, 1, scene="l515+room")
+    sim.reset([0], [np.random.default_rng(3)])
+    sim.move_camera(0, View(yaw))
+    frame = Frame.from_depth(sim.capture(0), sim.intrinsics(0))
+    seen = preprocess(frame, PreprocessSettings(backdrops=True)).segmented
+    surface = body_of(sim.robot).at(sim.state.joints[0])
+    guesses, truth = propose_standing(surface, seen, table, 3), Fit(sim.base_from_camera[0, 0])
+    assert min(truth.gap(Fit(guess), surface) for guess in guesses) < 0.06
+
+
+def test_a_pose_that_also_leans_is_no_mere_misfit(sim, monkeypatch):
+    monkeypatch.setattr(verdict, "weigh", lambda *_: Evidence(0.9, 0.8, 0.9))
+    frame = Frame.from_depth(sim.capture(0), sim.intrinsics(0))
+    seen, joints = preprocess(frame, PreprocessSettings()).segmented, sim.state.joints[0]
+    surface, pose = body_of(sim.robot).at(joints), sim.base_from_camera[0, 0]
+    leaning = replace(seen, planes=seen.planes @ from_xyz_rpy(np.zeros(3), (0.3, 0, 0)))
+    upright, leans = (judge(surface, s, Fit(pose), VerdictSettings()) for s in (seen, leaning))
+    assert upright.reason and upright.is_misfit and leans.reason and not leans.is_misfit

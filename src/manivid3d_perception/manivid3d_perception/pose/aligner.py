@@ -18,11 +18,13 @@ from manivid3d_perception.pose.checks.monitor import Monitor
 from manivid3d_perception.pose.checks.motion import MotionCheck
 from manivid3d_perception.pose.correction import UNCORRECTED, Correction
 from manivid3d_perception.pose.registration import CLOSE, Fit, refine
+from manivid3d_perception.pose.standing import propose_standing
 from manivid3d_perception.pose.verdict import (
     CONVINCING,
     FULL_EFFORT,
     Verdict,
     VerdictSettings,
+    best_of,
     choose,
     judge,
     refusal,
@@ -39,6 +41,7 @@ from manivid3d_perception.scene.workspace import WorkspaceSettings
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 
 _MIN_POINTS = 32  # in a frame's sample, below which nothing is searched for
+_STANDING = 6  # places on each plane at which the robot is tried
 _FUSED = 12  # frames in the running mean
 _STILL = 0.0015  # metres; a smaller change of the pose is noise
 _STILL_SIGMAS = 2.5  # the same, as a multiple of the pose's uncertainty
@@ -48,6 +51,9 @@ _GLIMPSED = 0.12  # the share of the robot that must show, for a pose to be kept
 _AGREES = 0.85  # and of the rays towards it that must agree
 _IN_PLACE = 0.55  # and of the rays towards each link
 _NOISY = 0.12  # the share of the rays that may agree less, with a noisy camera
+_PLAIN = 0.65  # the share of the robot that must show, for that to hold of a new pose too
+_NEAR_MISS = 0.35  # the merit from which a refused pose is taken to be of the robot
+_RESEARCH = 5  # such frames in a row, after which the whole frame is searched all the same
 _JUMP = 0.05  # metres between two poses, beyond which the camera has been moved
 _MOVED = "the camera has moved; waiting for a second frame from its new place"
 # Of a camera that faces the robot from about 37° up.
@@ -100,7 +106,8 @@ class Aligner:
 
     Without `checks`, it takes the readings and the camera's model on trust, as training can.
     If it `bears_with` the arm, it keeps a pose that still fits while little of the arm shows, or
-    while a load hides the hand. A pose that it has to find must convince as ever.
+    while a load hides the hand. A pose that it has to find must convince as ever, but for the
+    rays that a noisy camera gets wrong.
     """
 
     def __init__(
@@ -131,6 +138,8 @@ class Aligner:
         self.correction = UNCORRECTED
         """Of the camera's model, as the audits have found it."""
         self._frames, self._confidence, self._lost = 0, 0.0, False
+        self._near_miss: Fit | None = None  # the last frame's refused pose, if that fitted fairly
+        self._misses = 0  # such frames in a row
 
     @property
     def audit(self) -> Audit | None:
@@ -176,7 +185,7 @@ class Aligner:
             verdict = settle(surface, segmented, fit.base_from_cloud, self.settings)
             if self._holds(verdict):
                 return self._conclude(surface, verdict)
-            if gap > _TUG and not (self._is_noisy(last) and gap < last.noise):
+            if gap > _TUG and not (self._is_noisy(last) and gap < _STILL_SIGMAS * last.noise):
                 return None
         frames = min(self._frames + 1, _FUSED)
         mean = last.towards(fit, 1 / frames)
@@ -214,7 +223,7 @@ class Aligner:
             seen = "in range; is depth in metres?" if segmented.plane is None else "but a plane"
             verdicts = [refusal(f"the camera sees almost nothing {seen}")]
         else:
-            verdicts = self._candidates(surface, segmented, summary, joints, thorough, self.fit)
+            verdicts = self._anywhere(segmented, summary, joints, thorough)
         if monitor is None:
             return self._conclude(surface, choose(surface, verdicts))
         applied = UNCORRECTED
@@ -238,6 +247,26 @@ class Aligner:
         if not found.verdict.reason:
             self.correction = applied.then(found.correction)
         return self._conclude(surface, found.verdict)
+
+    def _anywhere(
+        self, segmented: Segmented, summary: Summary, joints: Array, thorough: bool
+    ) -> list[Verdict]:
+        """`_candidates`, and if none will do, the places where the robot could stand."""
+        surface, settings, last = self.surface, self.settings, self._near_miss or self.fit
+        # A near miss is most likely the robot, which a search would only find again.
+        thorough &= not self._near_miss or not self._misses % _RESEARCH
+        verdicts = self._candidates(surface, segmented, summary, joints, thorough, last)
+        if thorough and settings.refine and settings.search and all(v.reason for v in verdicts):
+            standing = propose_standing(surface, segmented, settings.table, _STANDING)
+            verdicts += best_of(surface, segmented, settings, standing)
+        return list(map(self._pardoned, verdicts))
+
+    def _pardoned(self, verdict: Verdict) -> Verdict:
+        """Most of the robot shows, and the camera's noise explains the rays that disagree."""
+        is_plain = verdict.evidence.seen > _PLAIN and self._is_noisy(verdict.fit)
+        if verdict.is_misfit and is_plain and self._excuses(verdict):
+            return Verdict(verdict.fit, self.settings.min_confidence, "", verdict.evidence)
+        return verdict
 
     def _candidates(
         self,
@@ -292,6 +321,9 @@ class Aligner:
 
     def _conclude(self, surface: Surface, verdict: Verdict, frames: int = 1) -> Alignment:
         """`frames` is the number that the verdict's pose is the mean of."""
+        is_near = self._excused is not None and verdict.evidence.merit > _NEAR_MISS
+        self._near_miss = verdict.fit if verdict.reason and is_near else None
+        self._misses = self._misses + 1 if self._near_miss else 0
         if verdict.reason:
             return Alignment(verdict.fit, verdict.confidence, verdict.reason, self.correction)
         # A frame that was taken while the camera swung may be skewed, so the next must agree.

@@ -34,7 +34,7 @@ def propose(surface: Surface, segmented: Segmented, references: int, count: int)
     lengths = np.linalg.norm(normals, axis=1, keepdims=True)
     firm = lengths[:, 0] > 0.4  # the two sides of a thin part cancel
     model = points[firm], _frames(normals[firm] / lengths[firm])
-    scene = _oriented(segmented, spacing)
+    scene = oriented(segmented, spacing)
     if min(len(scene[0]), len(model[0])) < _NEIGHBOURS:
         return []
     steps = int(np.linalg.norm(np.ptp(model[0], axis=0)) / spacing) + 1
@@ -51,7 +51,7 @@ def propose(surface: Surface, segmented: Segmented, references: int, count: int)
     return _distinct(poses, votes, model[0][:: len(model[0]) // 8], 2.5 * spacing, count)
 
 
-def _oriented(segmented: Segmented, spacing: float) -> tuple[Array, Array]:
+def oriented(segmented: Segmented, spacing: float) -> tuple[Array, Array]:
     """Points off the table and the walls, about `spacing` apart, and their normals' frames."""
     dense, planes = segmented.dense, segmented.boundaries
     dense = dense[(np.abs(dense @ planes[:, :3].T + planes[:, 3]) > _ON_PLANE).all(1)]

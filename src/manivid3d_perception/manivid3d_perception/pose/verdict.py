@@ -58,6 +58,8 @@ class Verdict:
     reason: str
     """Why the pose is refused; empty if it is not."""
     evidence: Evidence = Evidence()  # noqa: RUF009 (frozen)
+    is_misfit: bool = False
+    """It is refused for the rays that contradict it, and for nothing else."""
 
     @property
     def merit(self) -> tuple[bool, float]:
@@ -102,8 +104,9 @@ def judge(
         (float(not tilt), f"the robot would lean {math.degrees(tilt):.0f}° on the table"),
     ]
     confidence = min(value for value, _ in doubts)
-    reason = next((text for value, text in doubts if value < settings.min_confidence), "")
-    return Verdict(fit, confidence, reason, found)
+    reasons = [text for value, text in doubts if value < settings.min_confidence] or [""]
+    is_misfit = all(text.endswith(TRY_OFFSETS) for text in reasons)
+    return Verdict(fit, confidence, reasons[0], found, is_misfit)
 
 
 def settle(
@@ -123,8 +126,16 @@ def search(
     surface: Surface, segmented: Segmented, settings: VerdictSettings, effort: int
 ) -> list[Verdict]:
     """The best few poses from the robot's shape alone. `effort` is the number of voting points."""
+    guesses = propose(surface, segmented, effort, 4 + effort // 25)
+    return best_of(surface, segmented, settings, guesses)
+
+
+def best_of(
+    surface: Surface, segmented: Segmented, settings: VerdictSettings, guesses: Iterable[Array]
+) -> list[Verdict]:
+    """The best few distinct poses to which rough (4, 4) `base_from_camera` lead."""
     view, rough = [(surface, columns(segmented.dense))], []
-    for guess in propose(surface, segmented, effort, 4 + effort // 25):
+    for guess in guesses:
         rough.append(judge(surface, segmented, refine(view, guess, points=192), settings))
     finalists: list[Fit] = []
     for verdict in sorted(rough, key=lambda verdict: verdict.merit, reverse=True):
