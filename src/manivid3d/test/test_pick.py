@@ -102,7 +102,7 @@ def test_a_can_is_put_in_its_place_though_the_camera_is_moved(agent, sim, place,
     sim.capture(0)  # The simulator's own kernels may compile.
     monkeypatch.setattr(Kernel, "add_overload", lambda kernel, _: pytest.fail(f"{kernel} is late"))
     touched, _ = run(agent, sim, once(agent, "reaching", lambda: sim.move_camera(0, View(-0.8))))
-    assert (agent.outcome, touched) == ("succeeded", [True, False, False, False])
+    assert (agent.outcome, touched) == ("succeeded", [True, False, False, False]), agent.holding
     assert can(sim) == pytest.approx(np.add(place, (0, 0, 0.04)), abs=0.02)
     assert sim.state.props["cube"].moved[0] < 0.001
 

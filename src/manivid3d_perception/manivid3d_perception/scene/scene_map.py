@@ -89,7 +89,7 @@ class SceneMap:
     ) -> None:
         reach, self._tolerance = reach or reach_of(robot), tolerance
         self.table, self.reach, self._guesses = table, reach, guesses
-        self._viewer = Viewer(np.mean(robot.workspace, axis=0), reach, table, tolerance, acuity)
+        self.viewer = Viewer(np.mean(robot.workspace, axis=0), reach, table, tolerance, acuity)
         self._space, self._loads = FreeSpace(reach, table), loads or Loads(robot)
         self.shadow, self.blind_spots = Shadow(), BlindSpots(robot, table)
         self.graspable: Collection[Track] | None = None
@@ -190,7 +190,7 @@ class SceneMap:
     ) -> None:
         """`surface` and `joints` are the robot's at the frame's capture, and `fit` the camera's."""
         self.seconds = seen.seconds
-        view = self._viewer.look(seen.segmented, seen.colour, fit, correction, surface.solids)
+        view = self.viewer.look(seen.segmented, seen.colour, fit, correction, surface.solids)
         self.view, self.base_from_tool = view, surface.base_from_link[self._tools]
         self.robot = surface
         self._carry(surface, joints)

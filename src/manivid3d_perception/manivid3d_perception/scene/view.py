@@ -168,7 +168,7 @@ class Viewer:
     def __init__(
         self, middle: Array, reach: Reach, table: float, tolerance: float, acuity: Acuity = QUICK
     ) -> None:
-        self._averaged, self._lowest = float(acuity.frames), acuity.lowest
+        self.acuity = acuity
         self._middle, self._reach, self._table, self._tolerance = middle, reach, table, tolerance
         self._eye = self._aim = np.full(3, np.inf)
         self._distance, self._lens, self._frames = 1.0, np.zeros((3, 3)), 0.0
@@ -194,7 +194,7 @@ class Viewer:
         lens, sources = sample(frame, correction, self._distance / _PIXEL)
         if is_new or sources.size != self._averages.shape[1] or (lens != self._lens).any():
             self._averages, self._frames = np.zeros((2, sources.size), np.float32), 0.0
-        self._lens, self._frames = lens, min(self._frames + 1, self._averaged)
+        self._lens, self._frames = lens, min(self._frames + 1, self.acuity.frames)
         width, focal = sources.shape[1], float(lens[0, 0])
         scale = fit.depth_scale * correction.depth_factor
         depth = _gather(columns(frame.frame)[2], sources.ravel(), scale)
@@ -206,7 +206,7 @@ class Viewer:
         slopes = support[:3] @ rays
         slopes[3] += support[3]
         levels = self._levels(
-            depth, drawn, slopes, _MIN_GUESSED if measured is None else self._lowest
+            depth, drawn, slopes, _MIN_GUESSED if measured is None else self.acuity.lowest
         )
         margin = max(self._tolerance, fit.uncertainty) * focal / self._distance
         outline = _widened(drawn, min(math.ceil(margin), _WIDEST_OUTLINE))
@@ -225,7 +225,7 @@ class Viewer:
         single = max(min(table or arm, _ROUGHER * arm or table), _MIN_NOISE)
         rougher = max(table / single, 1.0)
         lasting = min(max(lasting / rougher, _MIN_NOISE), single)
-        fixed = self._distance, self._tolerance, least, self._averaged
+        fixed = self._distance, self._tolerance, least, float(self.acuity.frames)
         return _Levels(single, lasting, rougher, *fixed)
 
     def _support(

@@ -9,7 +9,7 @@ from manivid3d_perception.frames import columns
 from manivid3d_perception.scene import view as views
 from manivid3d_perception.scene.scene_map import SceneMap
 from manivid3d_perception.scene.tracks import Track
-from manivid3d_policy.pick.load import Load, middle_of
+from manivid3d_policy.pick.load import Load, is_long, middle_of
 from manivid3d_policy.pick.placing import Place
 
 _GONE = 0.3  # the share of a thing's points in view whose places must be empty, if it has moved
@@ -17,14 +17,14 @@ _FEWEST = 6  # such points
 _SAME = 0.01  # metres within which a thing that has stayed shows again
 _STALLED = 0.0025  # metres by which fingers that hold something are wider than they are told to be
 _BEYOND = 0.045  # metres, which is more than the unseen side of a thing adds
-_NEAR = 0.042  # metres from its place within which a thing has arrived
+_NEAR = 0.042, 0.035  # metres from its place within which a thing has arrived; and a long one
 
 
-def has_moved(scene: SceneMap, points: Array, fewest: int = _FEWEST) -> bool:
+def has_moved(scene: SceneMap, points: Array) -> bool:
     """Whether the camera now sees through the (N, 3) points at which a thing was."""
-    counts = _verdicts(scene, points)
+    counts = count_verdicts(scene, points)
     empty, shown = counts[views.EMPTY], counts[views.EMPTY] + counts[views.SEEN]
-    return bool(empty >= fewest and empty > _GONE * shown and empty > _GONE / 3 * len(points))
+    return bool(empty >= _FEWEST and empty > _GONE * shown and empty > _GONE / 3 * len(points))
 
 
 def shows_at(scene: SceneMap, points: Array) -> bool:
@@ -37,18 +37,18 @@ def shows_at(scene: SceneMap, points: Array) -> bool:
 
 def share_hidden(scene: SceneMap, points: Array) -> float:
     """Of (N, 3) places, those of which the view says nothing."""
-    return float(_verdicts(scene, points)[views.BEHIND_ROBOT :].sum() / len(points))
+    return float(count_verdicts(scene, points)[views.BEHIND_ROBOT :].sum() / len(points))
 
 
 def share_behind_robot(scene: SceneMap, points: Array) -> float:
-    return float(_verdicts(scene, points)[views.BEHIND_ROBOT] / len(points))
+    return float(count_verdicts(scene, points)[views.BEHIND_ROBOT] / len(points))
 
 
 def is_held(scene: SceneMap, load: Load, squeeze: float) -> bool:
     """The fingers are `squeeze` metres wider than their command. Only the camera tells a rim."""
     if squeeze > _STALLED:
         return True
-    counts = _verdicts(scene, apply(scene.base_from_tool[0], load.seen))
+    counts = count_verdicts(scene, apply(scene.base_from_tool[0], load.seen))
     shown = counts[views.SEEN] + counts[views.EMPTY]
     return bool(counts[views.SEEN] > 0.6 * shown if shown >= _FEWEST else squeeze > _STALLED / 4)
 
@@ -57,7 +57,7 @@ def is_at(scene: SceneMap, track: Track, place: Place) -> bool:
     points = scene.points(track)
     if place.container:
         return bool(place.container.holds(points[::4]).mean() > 0.5)
-    return bool(np.hypot(*(middle_of(points) - place.at[:2])) < _NEAR)
+    return bool(np.hypot(*(middle_of(points) - place.at[:2])) < _NEAR[is_long(points)])
 
 
 def is_larger(scene: SceneMap, track: Track, points: Array) -> bool:
@@ -66,5 +66,6 @@ def is_larger(scene: SceneMap, track: Track, points: Array) -> bool:
     return bool((gaps > _BEYOND).sum() >= 2 * _FEWEST)
 
 
-def _verdicts(scene: SceneMap, points: Array) -> Array:
+def count_verdicts(scene: SceneMap, points: Array) -> Array:
+    """How many of (N, 3) places get each of the latest view's verdicts."""
     return np.bincount(scene.view.judge(columns(points))[0], minlength=views.VERDICTS)

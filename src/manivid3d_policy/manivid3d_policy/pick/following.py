@@ -52,6 +52,8 @@ class Follower:
         """The latest that it was given."""
         self.is_laden = False
         """Then the fingers stay shut, whatever a path says, and the tool goes gently."""
+        self.ramp = 0.0
+        """Seconds in which it then gathers speed, and loses it."""
 
     @property
     def command(self) -> Array:
@@ -102,7 +104,7 @@ class Follower:
             yield target
             now = jaws.gap(self.readings)
             has_set_off = abs(now - start) > _FINGERS_STILL or tick > _PATIENCE * self._rate
-            is_told = told == jaws.gap(self.command)
+            is_told = tick > 1 and told == jaws.gap(self.command)
             # Fingers that are to open rest until their command has passed what they hold.
             squeezes = is_told or (gap < start and now - jaws.gap(self.command) > _FIRM)
             if abs(now - gap) < 0.002 < gap or (
@@ -120,7 +122,7 @@ class Follower:
             (np.abs(np.diff(path, axis=0)) / moves.speed).max(1) / _PACE, lengths / speed
         )
         times = np.append(0, times.cumsum())
-        ticks = np.linspace(0, times[-1], int(np.ceil(times[-1] * self._rate - 1e-6)) + 1)[1:]
+        ticks = _paced(times[-1], self.ramp * self.is_laden, self._rate)
         for tick in ticks:
             target = np.array([np.interp(tick, times, joint) for joint in path.T])
             near = _ARRIVED if tick == ticks[-1] else 0.9 / self._rate
@@ -147,3 +149,11 @@ class Follower:
 
     def _place(self, joints: Array) -> Array:
         return self._moves.tool(joints)[:3, 3]
+
+
+def _paced(seconds: float, ramp: float, rate: float) -> Array:
+    """For each tick, how many `seconds` of a motion at full speed it has covered by then."""
+    count = int(np.ceil((seconds + min(ramp, seconds)) * rate - 1e-6))
+    middles = (np.arange(count) + 0.5) / rate
+    speeds = np.minimum(np.minimum(middles, middles[::-1]) / max(ramp, 1e-6), 1)
+    return np.asarray(seconds * speeds.cumsum() / max(speeds.sum(), 1e-6))

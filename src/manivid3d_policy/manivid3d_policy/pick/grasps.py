@@ -16,6 +16,9 @@ from manivid3d_core.transforms import compose, from_xyz_rpy
 from manivid3d_perception.scene.view import View
 from manivid3d_policy.pick.gripper import PALM, Gripper
 
+HALF_TURN = np.diag([-1.0, -1.0, 1.0, 1.0])
+"""Of a grasp's frame, after which it is the same grasp."""
+
 _MOST_POINTS = 640  # of an object that are looked at, and of its neighbours
 _NEIGHBOURING = 0.04  # metres around an object's box in which other things' points are kept
 _TOO_WIDE = 0.004  # metres by which an object may seem wider than it is, without noise
@@ -112,9 +115,13 @@ def propose(
 
 def straddled(target: Target, gripper: Gripper, grasps: Grasps) -> Array:
     """(N,) metres of what each has between its fingers, as far as that shows."""
+    return np.asarray(np.ptp(ends_of(target, gripper, grasps.poses), axis=1))
+
+
+def ends_of(target: Target, gripper: Gripper, poses: Array) -> Array:
+    """(N, 2) metres along y at which that begins and ends, for (N, 4, 4) grasps."""
     size = 1.0, gripper.width, gripper.thickness
-    low, high, *_ = _spans(target.points, np.ascontiguousarray(grasps.poses), *size).T
-    return np.asarray(high - low)
+    return np.asarray(_spans(target.points, np.ascontiguousarray(poses), *size)[:, :2])
 
 
 def nudged(

@@ -85,6 +85,10 @@ class Jaws:
         )
         return compose(self._turn, np.stack(middle, -1) @ self._turn.T)
 
+    def drift(self, wide: float, narrow: float) -> float:
+        """Metres that the fingertips' middle moves between two gaps."""
+        return float(np.ptp(np.interp((wide, narrow), self._gaps, self._centres)))
+
     def opened(self, joints: Array, gap: Array | float) -> Array:
         """(..., joints) with the fingertips (...) metres apart. At 0, they are fully shut."""
         openings = np.where(np.equal(gap, 0), -1, np.interp(gap, self._gaps, _OPENINGS))

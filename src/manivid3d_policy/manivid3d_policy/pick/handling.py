@@ -22,6 +22,8 @@ _CLEAR = 0.03  # metres beyond its fingers' depth by which the hand leaves what 
 _ALMOST = 0.012  # metres over its place at which a load that gets no lower is let go
 _RELEASE = 0.025  # metres by which the fingers open to let go
 _THINNEST = 0.0003  # metres of a rim that the fingers can feel
+_BULKY, _RAMP = 0.11, 0.4  # metres from which a jolt would twist a load out; and seconds to set off
+_SLIPPED = "the fingers did not hold it"
 _STUCK = "the fingers do not open"
 _WAYS = 4  # to a place that are planned, before it is given up
 
@@ -60,15 +62,27 @@ class Handling:
         """Close the fingers, and lift. Why the thing is not in the air; empty if it is."""
         arm, lying = self._arm, quarry.points
         arm.doing, self.grasps = "grasping", self.grasps + 1
+        if (yield from arm.slide(pick.closing, _NEAR)) != End.ARRIVED:
+            yield from self._retreat(pick, quarry, lying)
+            return "the hand could not close in on it"
         yield from arm.grip(0.0)
         # A jaw that swings has pushed the thing against the other.
         gap = self._jaws.gap(arm.readings)
-        before, now = self._jaws.tool_from_grasp(np.array([pick.opening, gap]))
+        if gap < _THINNEST:
+            yield from self._retreat(pick, quarry, lying)
+            return "the fingers closed on nothing"
+        before, now = self._jaws.tool_from_grasp(np.array([self._jaws.gap(pick.closing[-1]), gap]))
         load = pick.load.shifted(now @ invert(before)).held_at(gap, now)
         # The plan has found the way up free. What shows at the load now is noise, or its own piece.
         self._hand.take(load, quarry.track, has_shape=False)
         arm.doing, arm.is_laden = "lifting", True
-        end = yield from arm.slide(pick.lift, _AWAY)
+        arm.ramp = _RAMP * (np.ptp(lying, axis=0).max() > _BULKY or gap < _ALMOST)
+        self._squeeze = 0.0
+        end = yield from arm.slide(pick.lift, _AWAY, self._holds)
+        if end == End.CALLED_OFF:
+            quarry.expect(lying)
+            yield from self._let_go(pick.opening)
+            return _SLIPPED
         for height in (LIFT, LIFT / 2) if end != End.ARRIVED else ():
             with suppress(NoPlanError):
                 left = height + pick.base_from_tool[2, 3] - self._moves.tool(arm.command)[2, 3]
@@ -76,10 +90,8 @@ class Handling:
                 if (end := (yield from arm.slide(rise, _AWAY))) == End.ARRIVED:
                     break
         if end != End.ARRIVED:
-            yield from self._back_to(pick.approach[-1], _NEAR)
-            yield from self._let_go(pick.opening)
-            yield from self._back_to(pick.approach[0], _AWAY)
-            quarry.expect(lying)
+            yield from self._back_to(pick.closing[-1], _NEAR)
+            yield from self._retreat(pick, quarry, lying)
             return f"its way up was blocked by {arm.obstacle}"
         if self._hand.track:
             self._hand.take(load, self._hand.track)
@@ -94,7 +106,7 @@ class Handling:
         if not (is_held and hand.load and hand.track):
             quarry.expect(lying)
             yield from self._let_go(pick.opening)
-            return "the fingers did not hold it"
+            return _SLIPPED
         # In the air, a thin end shows that lay too flat on the table.
         swung = scene.base_from_tool[0] @ swing.turn(load, swing.measure(scene, load))
         points = apply(invert(swung), scene.points(hand.track, hidden=False))
@@ -131,7 +143,8 @@ class Handling:
             yield from self._let_go(load.opening)
             return False
         # Fingers that open wider could wedge in a handle, and take the thing up again.
-        yield from self._let_go(min(load.opening, self._jaws.gap(arm.readings) + _RELEASE))
+        release = _RELEASE / (2 if swing.may_swing(load) else 1)
+        yield from self._let_go(min(load.opening, self._jaws.gap(arm.readings) + release))
         arm.doing, back = "withdrawing", -(self._jaws.gripper.depth + _CLEAR) * tool[:3, 2]
         (path,), (reached,) = moves.lines(arm.command[None], back)
         yield from arm.slide(path[reached], _AWAY)
@@ -143,7 +156,8 @@ class Handling:
                 yield from arm.slide(
                     moves.rise(arm.command, low, self._eyes.room(), low / 2), _AWAY
                 )
-        quarry.expect(points, is_sure=True)
+        # The map has moved the load with the hand, so it may hold one that swung in mid-air.
+        quarry.expect(points, is_sure=not swing.may_swing(load))
         self._eyes.vouch(None)
         return True
 
@@ -151,7 +165,8 @@ class Handling:
         arm, moves, eyes, fault = self._arm, self._moves, self._eyes, NoPlanError("")
 
         def holds() -> bool:
-            return self._holds(quarry)
+            quarry.passed(eyes.scene.base_from_tool[0, :3, 3])
+            return self._holds()
 
         for tries in range(_WAYS):
             arm.doing, arm.is_laden, place = "carrying", True, place_of()
@@ -233,10 +248,20 @@ class Handling:
         self._hand.let_go()
         least = min(self._jaws.gap(self._arm.readings) + _RELEASE / 4, opening - _RELEASE / 2)
         yield from self._arm.grip(opening)
-        if self._jaws.gap(self._arm.readings) < least:
+        if _THINNEST < self._jaws.gap(self._arm.readings) < least:
             if load and track:
                 self._hand.take(load, track)
             raise NoPlanError(_STUCK)
+
+    def _retreat(self, pick: Pick, quarry: Quarry, lying: Array) -> Steps[None]:
+        """From a grasp of a thing whose (N, 3) points were `lying` there."""
+        if len(pick.closing) > 1:  # Only there is the hand known to have room to open fully.
+            self._hand.let_go()
+            self._arm.is_laden = False
+            yield from self._arm.slide(np.vstack([self._arm.posture, pick.closing[::-1]]), _NEAR)
+        yield from self._let_go(pick.opening)
+        yield from self._back_to(pick.approach[0], _AWAY)
+        quarry.expect(lying)
 
     def _back_to(self, posture: Array, speed: float) -> Steps[None]:
         """Straight to where the tool is in a posture, with the fingers as they are."""
@@ -252,10 +277,9 @@ class Handling:
             self._hand.let_go()
             self._arm.is_laden = False
 
-    def _holds(self, quarry: Quarry) -> bool:
+    def _holds(self) -> bool:
         """To open the fingers by mistake would drop it, so they must agree that it has gone."""
         load, scene, squeeze = self._hand.load, self._eyes.scene, self._squeeze_now()
-        quarry.passed(scene.base_from_tool[0, :3, 3])
         is_as_before = squeeze > max(self._squeeze / 2, _THINNEST)
         return load is not None and (is_as_before or evidence.is_held(scene, load, squeeze))
 

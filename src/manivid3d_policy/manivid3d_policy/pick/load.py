@@ -27,6 +27,7 @@ _PAD = 0.01  # metres from their tips at which fingers press
 _NEW = 0.012  # metres from all that was seen of a load at which a point shows more of it
 _FARTHEST = 0.15  # and beyond which it shows something else
 _NEIGHBOURS = 4  # that such a point needs, to be no noise
+_LONG = 0.1  # metres
 _HEADINGS = np.array([(np.cos(a), np.sin(a)) for a in np.arange(8) * np.pi / 8])
 
 
@@ -105,6 +106,13 @@ def middle_of(points: Array) -> Array:
     """(2,): the mean middle of the boxes around (N, 3) points, however those are turned."""
     middles = np.percentile(points[:, :2] @ _HEADINGS.T, (1, 99), axis=0).mean(0)
     return np.asarray(2 * middles @ _HEADINGS / len(_HEADINGS))
+
+
+def is_long(points: Array) -> bool:
+    """Whether a thing with (N, 3) points may have a thin end, which a view easily misses."""
+    level = points[:, :2] - points[:, :2].mean(0)
+    width, length = np.ptp(level @ np.linalg.eigh(level.T @ level)[1], axis=0)
+    return bool(length > max(_LONG, 1.5 * width))
 
 
 def drawn_in(points: Array, metres: float) -> Array:

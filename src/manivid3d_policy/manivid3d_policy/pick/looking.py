@@ -10,7 +10,7 @@ from manivid3d_core.arrays import Array
 from manivid3d_perception.scene.scene_map import SceneMap
 from manivid3d_policy.pick.following import Follower, Steps
 from manivid3d_policy.pick.moves import Moves, NoPlanError, Room
-from manivid3d_policy.pick.pipeline import PickPipeline
+from manivid3d_policy.pick.pipeline import ACUITY, STARING, PickPipeline
 from manivid3d_policy.pick.pointing import is_behind_robot
 from manivid3d_policy.supervision.probing import UNCONFIRMED
 
@@ -20,6 +20,7 @@ HAND_ROOM = 0.12
 
 _QUIET = 0.0015  # metres of noise to which a look averages the depths, if the frames allow
 _FRAMES = 4, 16  # the fewest and the most frames of a look
+_STARE = 60  # frames, at most
 _ELSEWHERE = 0.1  # seconds from a posture at which the arm hides other places
 _BEYOND = 0.02  # metres by which the arm goes farther aside than it must
 _SWING, _TURN = 0.012, 0.12  # metres of the tool and radians of the wrist, to each side, in a probe
@@ -65,6 +66,23 @@ class Looking:
             if waited >= fewest and (is_steady or (noise <= 2 * _QUIET and not view.is_still)):
                 return
             yield LOOKING
+
+    def stare(self, place: Array, shows: Callable[[], object]) -> Steps[None]:
+        """Average for longer, while that may yet raise a flat thing at a (3,) place from the noise.
+
+        It ends a little after the thing `shows`, since its thinner parts show later.
+        """
+        self.scene.viewer.acuity, since = STARING, 0
+        for _ in range(_STARE):
+            view = self.scene.view
+            noise = view.noise_at(float(np.linalg.norm(view.base_from_camera[:3, 3] - place)))
+            if (since := since + bool(shows())) > _FRAMES[1] or noise < _QUIET or not view.is_still:
+                return
+            yield LOOKING
+
+    def relax(self) -> None:
+        """After a `stare`, once its thing no longer matters."""
+        self.scene.viewer.acuity = ACUITY
 
     def reveal(self, place: Array, radius: float, most: int = _FRAMES[1]) -> Steps[bool]:
         """If the arm hides some of the ball around a (3,) place, move it aside and look."""

@@ -29,10 +29,8 @@ OUT_OF_REACH = "the arm cannot reach it"
 TIGHT, ROOMY = 0.001, 0.01
 """Metres that a plan keeps from things beyond the guard's clearance: at least, and if it can."""
 
-_WIDE = (
-    0.045,
-    0.025,
-)  # the same for a way through the air: with a load, which may swing, and without
+# The same for a way through the air: with a load, which may swing, and without.
+_WIDE = 0.045, 0.025
 _STEP = 0.02  # metres between the corners of a straight motion of the tool
 _MISSED = 0.002, 0.1  # metres and radians by which an arm of five joints may miss a pose
 _TILTED = 0.45  # radians by which it may miss on a line, towards the edge of its reach
@@ -40,12 +38,18 @@ _JUMP = 0.6  # radians between two corners of a line, beyond which the arm would
 _AT_HAND = 0.13  # metres from a place within which the arm keeps the posture that it has
 _SAMPLES = 2000  # of a search for a way
 _DETOUR = 0.25  # metres by which the tool may leave the box around the two ends of such a way
-_RISES = 0.0, 0.06, 0.15  # metres by which either end of a way may first be left upwards
+# Metres by which either end of a way may first be left upwards. The last is for a load that hangs.
+_RISES = 0.0, 0.06, 0.15, 0.28
 # Ways upwards for each metre of rise: towards the base, to either side, and away from it.
 _SLANTS = np.array([(0, 0), (-0.4, 0), (0, 0.3), (0, -0.3), (0.3, 0), (-1, 0)])
 _ESCAPE = 0.08  # metres that the tool may go to get clear of things, in these directions:
-_ESCAPES = np.array([(x, y, z) for z in (1, 0.3) for x in (0, -1, 1) for y in (0, -1, 1)]) / 1.4
+_ESCAPES = (
+    np.array([(x, y, z) for z in (1, 0.3, -0.2) for x in (0, -1, 1) for y in (0, -1, 1)]) / 1.4
+)
 _SWINGS = 0, 0.3, -0.3, 0.6, -0.6, 0.9, -0.9, 1.3, -1.3  # radians about the base, to move aside
+_ASIDE = -0.08, -0.16, 0.08, 0.16  # metres outwards from the direct way at which a load may pass
+_LEVEL = 0.35  # radians by which a searched way may tilt a load, unless no other is found
+_SWIVELS = 1.0, -1.0  # radians about the base from which other postures of the elbow are sought
 _SKIN_POINTS = 200  # by which the arm's distance from a line of sight is measured
 
 
@@ -128,6 +132,14 @@ class Moves:
             start, goal = joints, compose(self.tool(joints)[:3, :3], place)
         return np.asarray(self._inverse.converge(goal, start[None]).joints[0])
 
+    def swivels(self, posture: Array) -> Array:
+        """(N, joints): that posture and, for an arm with a joint to spare, others at its pose."""
+        if len(self.chain) <= 6:
+            return posture[None]
+        starts = posture + np.outer(_SWIVELS, np.eye(len(posture))[self.chain[0]])
+        others, good = self.postures(np.tile(self.tool(posture), (len(starts), 1, 1)), starts)
+        return np.vstack([posture, others[good]])
+
     def postures(
         self, goals: Array, starts: Array, tilt: float = _MISSED[1]
     ) -> tuple[Array, Array]:
@@ -186,8 +198,10 @@ class Moves:
         return ends[good.argmax()] if good.any() else start
 
     def _way(self, start: Array, end: Array, room: Room) -> Work[Array]:
-        paths, reached = self.lines(np.array([start, end]), np.array([0, 0, _RISES[-1]]))
-        rises = np.rint(np.divide(_RISES, _RISES[-1]) * (reached.shape[1] - 1)).astype(int)
+        is_laden, reason = any(map(len, room.seen.loads)), "the arm is too near a thing to set off"
+        heights = _RISES if is_laden else _RISES[:-1]
+        paths, reached = self.lines(np.array([start, end]), np.array([0, 0, heights[-1]]))
+        rises = np.rint(np.divide(heights, heights[-1]) * (reached.shape[1] - 1)).astype(int)
         ups = [
             path[np.unique(rises.clip(0, good.sum() - 1))]
             for path, good in zip(paths, reached, strict=True)
@@ -196,10 +210,11 @@ class Moves:
             np.vstack([start, *[ups[0][a]] * bool(a), *[ups[1][b]] * bool(b), end])
             for a, b in product(range(len(ups[0])), range(len(ups[1])))
         ]
+        if is_laden:
+            ways += self._ways_round(start, end, ups)
         ways.sort(key=lambda way: self.seconds(way[:-1], way[1:]).sum() + 0.2 * len(way))
-        is_laden, reason = any(map(len, room.seen.loads)), "the arm is too near a thing to set off"
-        near = room.checker(hands_touch=False)
-        for margins in (_WIDE[not is_laden :], (ROOMY,), (TIGHT,)):
+        near, tilted = room.checker(hands_touch=False), []
+        for margins in ((_WIDE, (ROOMY,)) if is_laden else ((_WIDE[-1], ROOMY),)) + ((TIGHT,),):
             for checker in (room.checker(margin, hands_touch=False) for margin in margins):
                 for way in ways:
                     if _is_clear(way, checker) and _is_clear(way, near, False):
@@ -212,8 +227,31 @@ class Moves:
                 plan = self._planner.to_joints(strict, free[0][0], free[1][0], seed)
                 reason = plan.reason or "it would swing far out"
                 if plan and self._stays_near(plan.joints):
-                    return np.vstack([start, plan.joints, end])
+                    way = np.vstack([start, plan.joints, end])
+                    if not is_laden or (tilt := self._tilt(way)) < _LEVEL:
+                        return way
+                    tilted.append((tilt, way))
+        if tilted:
+            return min(tilted, key=lambda each: each[0])[1]
         raise NoPlanError(f"the way is blocked: {reason}")
+
+    def _ways_round(self, start: Array, end: Array, ups: list[Array]) -> list[Array]:
+        """Ways that pass a tall thing on its near or far side, with the tool as level as it is.
+
+        `ups` are the postures over either end.
+        """
+        first, last = (each[min(2, len(each) - 1)] for each in ups)
+        middles = np.linspace(first, last, 5)[1:-1].repeat(len(_ASIDE), axis=0)
+        goals = self.tool(middles)
+        outwards = goals[:, :2, 3] / np.linalg.norm(goals[:, :2, 3], axis=1, keepdims=True)
+        goals[:, :2, 3] += np.resize(_ASIDE, len(goals))[:, None] * outwards
+        vias, good = self.postures(goals, middles, _TILTED)
+        vias, good = vias.reshape(3, len(_ASIDE), -1), good.reshape(3, -1)
+        return [
+            np.vstack([start, first, vias[some, k], last, end])
+            for k, some in product(range(len(_ASIDE)), ([1], [0, 2]))
+            if good[some, k].all()
+        ]
 
     def aside(self, start: Array, eye: Array, place: Array, radius: float, room: Room) -> Array:
         """A path after which the arm hides least of the ball around a (3,) place from the `eye`."""
@@ -257,6 +295,11 @@ class Moves:
         # The base stays wherever the arm goes, so it would make all postures seem alike.
         moves = np.ptp(away, axis=0).max(1) > 0.05
         return np.asarray(gaps[:, moves].min(1, initial=np.inf))
+
+    def _tilt(self, path: Array) -> float:
+        """Radians by which the tool, and so its load, turns from how the start has it level."""
+        ups = self.tool(np.linspace(path[:-1], path[1:], 4))[..., 2, :3]
+        return float(np.arccos((ups @ ups[0, 0]).min().clip(-1, 1)))
 
     def _stays_near(self, path: Array) -> bool:
         """The camera may not show what stands farther off."""

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from manivid3d_core.arrays import Array
+from manivid3d_description.surface import Surface
 from manivid3d_motion.surroundings import Surroundings
 from manivid3d_perception.pipeline import Percept, Pipeline
 from manivid3d_perception.pose.aligner import Alignment, AlignSettings
@@ -24,7 +25,11 @@ from manivid3d_policy.pick.pointing import Spot
 
 ACUITY = Acuity(24, 0.0045)
 """The arm waits for a good look, so it can average more than a policy that never rests."""
+STARING = Acuity(80, ACUITY.lowest)
+"""For a thing that is so flat that it has not shown."""
 
+_AT_START = 0.2  # radians or metres from its first posture within which an arm has not set off
+_FIRST_ROOM = 0.025  # metres around it that then hold no guesses
 _SHOWN = 64  # points of the chosen object in a scene, which is only for a person to see
 
 
@@ -39,6 +44,8 @@ class PickPipeline(Pipeline):
     def choose(self, pick: ArrayLike | None = None, place: ArrayLike | None = None) -> None:
         self.pick, self.place = spots(pick, place)
         super().choose()
+        self.map.viewer.acuity = ACUITY
+        self._start: tuple[Array, Surface] | None = None
         self.target: Track | None = None
         """The object that the hand may touch."""
         self.filling: Place | None = None
@@ -64,6 +71,7 @@ class PickPipeline(Pipeline):
             scene.update(seen, self.aligner.surface, joints, alignment.fit, alignment.correction)
             self.hand.gather(scene)
             self._drop_guesses()
+            self._leave_room(joints)
         for spot in filter(None, (self.pick, self.place)):
             spot.watch(seen.segmented, alignment, scene)
         if not alignment.aligned:
@@ -83,6 +91,14 @@ class PickPipeline(Pipeline):
         self._whole |= {t: t.arrived for t in things if not t.is_covered and t.born < t.seen}
         for track in self._whole:
             track.beyond = track.beyond[:, :0]
+
+    def _leave_room(self, joints: Array) -> None:
+        """Guesses that hug the arm where a goal finds it would keep it from ever moving aside."""
+        start, robot = self._start = self._start or (joints.copy(), self.map.robot)
+        if np.abs(joints - start).max() < _AT_START:
+            for track in (track for track in self.map.objects if track.beyond.size):
+                gaps = robot.distances(np.ascontiguousarray(track.beyond))[0]
+                track.beyond = track.beyond.compress(gaps > _FIRST_ROOM, axis=1)
 
     def _new_map(self) -> SceneMap:
         table, tolerance = self._align.table, self._align.tolerance

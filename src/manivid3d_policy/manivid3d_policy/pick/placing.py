@@ -1,13 +1,16 @@
 """Where and how a load is set down: on the table, on another thing, or into a container."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.transforms import apply, compose, from_xyz_rpy
 from manivid3d_policy.pick.containers import Container
-from manivid3d_policy.pick.load import Load
+from manivid3d_policy.pick.load import Load, is_long
 from manivid3d_policy.pick.moves import (
     OUT_OF_REACH,
     PLANNING,
@@ -31,7 +34,10 @@ _BESIDE = np.vstack(
     [(0, 0), 0.015 * _RING, 0.026 * _RING[:, ::-1], 0.034 * _RING]
 )  # metres from the place
 # Metres of room, and what it costs to have no more. A thin end of a load may not have shown.
-_MARGINS = {0.03: 0.0, 0.015: 0.8, 0.005: 2.5, TIGHT: 4.0}
+_MARGINS = {TIGHT: 4.0, 0.005: 2.5, 0.015: 0.8, 0.03: 0.0}
+_LEANS = 0.25, 0.5  # radians
+_LOW = 0.06  # metres of a load's height, up to which it cannot topple from such a lean
+_TIPPED = 0.02  # metres that its middle may then fall
 _SPOTS = 13  # in a container that are tried
 
 
@@ -43,9 +49,53 @@ class Place(NamedTuple):
 
 
 def set_down(moves: Moves, load: Load, start: Array, place: Place, room: Room) -> Work[Array]:
-    """A path straight down to where the fingers may open, for an arm that is now at `start`."""
+    """A path straight down to where the fingers may open, for an arm that is now at `start`.
+
+    Beside a tall thing the wrist may have no room, and a low load is then put down leaning.
+    """
+    try:
+        return (yield from _set_down(moves, load, start, place, room, _upright, _BESIDE))
+    except NoPlanError:
+        is_low = np.ptp(apply(load.base_from_tool, load.whole)[:, 2]) < _LOW
+        if place.container or place.at[2] > moves.limits.table + _DROP or not is_low:
+            raise
+        with suppress(NoPlanError):
+            return (yield from _set_down(moves, load, start, place, room, _leaning, _BESIDE[::2]))
+        raise
+
+
+def _upright(body: Array, swing: float, outwards: float) -> Array:
+    """(N, 4, 4) motions of a load's (M, 3) points, which are given from its foot as it stood.
+
+    The arm turns by `swing` radians to the place, whose heading from the base is `outwards`.
+    """
+    yaws = np.append(swing + _TURNS, (0, np.pi))  # As it stood, it may just fit between things.
+    return from_xyz_rpy(np.zeros(3), np.outer(yaws, (0, 0, 1)))
+
+
+def _leaning(body: Array, swing: float, outwards: float) -> Array:
+    """As `_upright`, with one edge on the table, and no farther to fall than `_TIPPED`."""
+    yaws = from_xyz_rpy(np.zeros(3), np.outer(swing + np.arange(4) * np.pi / 2, (0, 0, 1)))
+    headings = outwards + np.arange(6) * np.pi / 3
+    axes = np.column_stack([-np.sin(headings), np.cos(headings), 0 * headings])
+    leans = Rotation.from_rotvec(np.multiply.outer(_LEANS, axes).reshape(-1, 3)).as_matrix()
+    motions = (compose(leans, np.zeros(3))[:, None] @ yaws).reshape(-1, 4, 4)
+    motions[:, 2, 3] = np.maximum(-(motions[:, 2, :3] @ body.T).min(1), 0)
+    return np.asarray(motions[motions[:, 2, 3] < _TIPPED])
+
+
+def _set_down(
+    moves: Moves,
+    load: Load,
+    start: Array,
+    place: Place,
+    room: Room,
+    turns: Callable[[Array, float, float], Array],
+    beside: Array,
+) -> Work[Array]:
     stood = apply(load.base_from_tool, load.foot[None])[0]
-    spots, bottom, slack = place.at[:2] + _BESIDE, place.at[2] + _DROP, 0.0
+    body = apply(load.base_from_tool, load.whole) - stood
+    spots, bottom, slack = place.at[:2] + beside, place.at[2] + _DROP, 0.0
     if box := place.container:
         spots = box.spots(place.at, _SPOTS)
         slack = box.rim - bottom + _HIGHER
@@ -53,29 +103,36 @@ def set_down(moves: Moves, load: Load, start: Array, place: Place, room: Room) -
         # A load keeps the guard's clearance from a thing, even from the one that it is put on.
         bottom, slack = bottom + moves.clearance, _HIGHER
     near = moves.over(np.append(place.at[:2], bottom + load.base_from_tool[2, 3] - stood[2]), start)
-    over = slack + _OVER
+    over, nears = slack + _OVER, moves.swivels(near)
+    # The middle of a long thing is known less well, so it has less leeway.
+    strayed = 0 if box else 1 + is_long(body) / 2
     best, cheapest, reason = None, np.inf, OUT_OF_REACH
     for tries, spot in enumerate(spots):
-        if tries % 3 == 2:
+        if tries % 5 == 4:
             yield PLANNING
-        yaws = np.arctan2(spot[1], spot[0]) - np.arctan2(stood[1], stood[0]) + _TURNS
-        yaws = np.append(yaws, (0, np.pi))  # As it stood, it may just fit between the same things.
-        turned = from_xyz_rpy(np.append(spot, bottom + _EASED * tries), np.outer(yaws, (0, 0, 1)))
-        ends, good = moves.postures(turned @ compose(np.eye(3), -stood) @ load.base_from_tool, near)
+        outwards = np.arctan2(spot[1], spot[0])
+        if not len(turned := turns(body, outwards - np.arctan2(stood[1], stood[0]), outwards)):
+            continue
+        turned = compose(np.eye(3), np.append(spot, bottom + _EASED * tries)) @ turned
+        ends, good = moves.postures(
+            turned @ compose(np.eye(3), -stood) @ load.base_from_tool,
+            nears[0 if best is not None else tries % len(nears)],
+        )
         if not good.any():
             continue
         paths, reached = moves.lines(ends[good], np.array([0, 0, over]))
         heights = np.linspace(0, over, paths.shape[1])
         for margin, cramped in _MARGINS.items():
-            checker = room.checker(margin).strict()
+            checker, fitting = room.checker(margin).strict(), []
             free = checker.free(paths, moves.jaws.opened(paths, load.opening))
-            if not free[0, 0]:
+            if margin == TIGHT and not free[0, 0]:
                 opened = moves.jaws.opened(paths[0, 0], load.opening)
                 reason = str(checker.contact(paths[0, 0], opened))
-            for path, clear, top in zip(paths, free, reached.sum(1), strict=True):
-                low = int(np.flatnonzero(~clear[:top]).max(initial=-1)) + 1
+            for row, (path, top) in enumerate(zip(paths, reached.sum(1), strict=True)):
+                low = int(np.flatnonzero(~free[row, :top]).max(initial=-1)) + 1
                 if low + 1 < top and heights[low] <= slack + 1e-6:
-                    away = np.hypot(*(spot - place.at[:2])) * (not box)
+                    fitting.append(row)
+                    away = np.hypot(*(spot - place.at[:2])) * strayed
                     cost = (
                         100 * heights[low]
                         + 50 * away
@@ -84,6 +141,9 @@ def set_down(moves: Moves, load: Load, start: Array, place: Place, room: Room) -
                     )
                     if (cost := cost + cramped) < cheapest:
                         best, cheapest = path[low:top][::-1], cost
+            if not fitting:  # What does not fit tightly has no more room either.
+                break
+            paths, reached = paths[fitting], reached[fitting]
         if cheapest < 1.5 + 0.5 * tries:
             break
     if best is None:

@@ -36,6 +36,7 @@ LIFT = 0.1
 
 _LEAST_LIFT = 0.04  # metres that will do on the way to a place
 _PROMISING = 0.02  # the chance from which a nudge may yet make a grasp good
+_LUCK = 0.8  # the share of its score that a search's best keeps when it is scored again
 _GLANCE = 400  # grasps that are drawn to tell which thing is the easiest
 _CHUNK = 48  # grasps that are tested against the arm and the scene at once
 _MOST_CHUNKS = 10
@@ -43,7 +44,7 @@ _TRIED = 24  # of the best, for which the whole pick is planned
 _ROOM = 0.001  # metres that the fingers keep from the guard's table
 _MISPLACED = 0.002  # metres by which alignment alone may make the table seem too high
 _LEVER = 0.02  # metres beside a thing's weight at which a grasp has lost half of what it may,
-_OFF_WEIGHT = 0.5  # which is this share of its chance
+_OFF_WEIGHT = 0.3  # which is this share of its chance
 _OVER = 0.003, 0.01  # metres beside a point and above it, at which another lies over it
 _PINNING = 0.1  # the share of a thing's points that others must lie over
 _THIN = (0.012, 0.025), (0.82, 1.0)  # metres between the fingers, and the factors on the chance
@@ -65,13 +66,15 @@ class Pick:
     way: Array
     """From where the arm is to before the grasp."""
     approach: Array
-    """From there straight to the grasp. The fingers then close."""
+    """From there straight to the grasp."""
+    closing: Array
+    """From there until the fingers are at the object. They then squeeze."""
     lift: Array
     load: Load
 
     @property
     def path(self) -> Array:
-        return np.vstack([self.way, self.approach[1:]])
+        return np.vstack([self.way, self.approach[1:], self.closing[1:]])
 
 
 class PickPlanner:
@@ -149,12 +152,13 @@ class PickPlanner:
             if len(kept) == REFINED:
                 break
         yield PLANNING
-        better, more = search.refined(grasps.take(kept), chances[kept])
-        grasps, chances = better.joined(grasps.take(kept)), np.append(more, chances[kept])
-        if (best := max(best, chances.max(initial=0))) < LEAST_SCORE:
+        grasps = search.refined(grasps.take(kept), chances[kept])[0].joined(grasps.take(kept))
+        chances = search.rescored(grasps)
+        is_likely = chances >= LEAST_SCORE * _LUCK
+        if not is_likely.any() and (best := chances.max() if len(chances) else best) < LEAST_SCORE:
             chance = self._model.calibrated(best)
             raise NoPlanError(f"its best grasp has a chance of only {chance:.0%}: {size}")
-        grasps, chances = grasps.take(chances >= LEAST_SCORE), chances[chances >= LEAST_SCORE]
+        grasps, chances = grasps.take(is_likely), chances[is_likely]
         rows, ends = sieve(grasps)
         worth = chances[rows] * np.where(room.checker(ROOMY).strict().free(ends), 1, _CRAMPED)
         for tool in failed:
@@ -168,26 +172,34 @@ class PickPlanner:
             if tries % 3 == 2:
                 yield PLANNING
             tool, opening = moves.tool(ends[k]), float(grasps.openings[rows[k]])
-            load = lying.taken(tool, opening)
             try:
-                approach = sieve.approach(ends[k])
-                lift = moves.rise(ends[k], LIFT, room, _LEAST_LIFT if place else LIFT)
+                approach, closing = sieve.approach(ends[k]), sieve.closing(ends[k])
+                load = lying.taken(moves.tool(closing[-1]), opening)
+                lift = moves.rise(closing[-1], LIFT, room, _LEAST_LIFT if place else LIFT)
                 if place:  # By then the arm has moved, and the camera has seen what it now hides.
                     there = Room(moves, shown, start).carrying(load.whole, lift[-1])
-                    narrow = load.held_at(opening / 2, moves.jaws.tool_from_grasp(opening / 2))
+                    gap = moves.jaws.gap(closing[-1]) / (1 if len(closing) > 1 else 2)
+                    narrow = load.held_at(gap, moves.jaws.tool_from_grasp(gap))
                     yield from set_down(moves, narrow, lift[-1], place, there)
                 way = yield from moves.way(start, approach[0], room)
             except NoPlanError as fault:
                 faults[str(fault)] += 1
                 misplaced = sum(faults[text] for text in faults if text.startswith(BAD_PLACE))
-                if faults.total() - faults[OUT_OF_REACH] + 2 * misplaced > _TRIED // 2:
+                if faults.total() - faults[OUT_OF_REACH] + 3 * misplaced > _TRIED // 2:
                     break
             else:
                 own = self._model.chances(
                     search.target, search.gripper, grasps.take(rows[k : k + 1])
                 )
                 return Pick(
-                    tool, opening, self._model.calibrated(own[0]), way, approach, lift, load
+                    tool,
+                    opening,
+                    self._model.calibrated(own[0]),
+                    way,
+                    approach,
+                    closing,
+                    lift,
+                    load,
                 )
         # A grasp that the arm can reach says more about the object than the many that it cannot.
         faults = faults or sieve.faults

@@ -79,7 +79,11 @@ class Spot:
         at = self._known()
         if self._is_on_robot or (not self._is_pixel and self._off_robot(scene, at[None]) < 0.004):
             raise NoPlanError(f"{self.pointer} is on the robot")
-        if track := self._nearest(scene) or self._vessel(scene) or (thin and self._in_line(scene)):
+        if (
+            track := self._nearest(scene)
+            or self._vessel(scene)
+            or (thin and self._partly_seen(scene))
+        ):
             if not track.is_compact:
                 raise NoPlanError(f"{self.pointer} is on a thing that is {track.size:.1f} m across")
             track.anchor = at
@@ -93,6 +97,10 @@ class Spot:
         else:
             why = "is on something that is hidden, too small, or too near the robot to tell apart"
         raise NoPlanError(f"{self.pointer} {why}")
+
+    def is_found(self, scene: SceneMap) -> bool:
+        """Whether a longer look would change nothing."""
+        return self._is_on_robot or bool(self._nearest(scene) or self._vessel(scene))
 
     def hidden_place(self, scene: SceneMap) -> Array | None:
         """(3,), if the arm may hide an object there. A pixel that shows the table means none."""
@@ -172,13 +180,16 @@ class Spot:
             return None
         return min(things, key=lambda track: np.median(np.hypot(*(things[track] - at).T[:2])))
 
-    def _in_line(self, scene: SceneMap) -> Track | None:
-        """A long, low thing that points at the place. That must be over the table."""
+    def _partly_seen(self, scene: SceneMap) -> Track | None:
+        """A thing whose far side is at the place, or a long, low one that points at it."""
         at = self._known()
         rise = at[2] - scene.view.support_at(at)
         doubt = self._noise * abs(self._ray[2]) if self._is_pixel else scene.view.noise
         if rise < _ACROSS / 2 + 2 * doubt:
             return None
+        around = [t for t in scene.objects if t.is_compact and t.encloses(at, _NEAR)]
+        if around and rise > 2 * _NEAR:
+            return min(around, key=lambda t: np.linalg.norm(scene.points(t) - at, axis=1).min())
         gaps = {t: gap_in_line(scene.points(t), at, scene.table) for t in scene.objects}
         return min((t for t in gaps if gaps[t] < _THIN_END), key=gaps.__getitem__, default=None)
 

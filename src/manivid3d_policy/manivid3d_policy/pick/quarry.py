@@ -13,7 +13,7 @@ from manivid3d_perception.scene.scene_map import SceneMap
 from manivid3d_perception.scene.tracks import Track
 from manivid3d_policy.pick.evidence import has_moved, share_hidden
 from manivid3d_policy.pick.pipeline import PickPipeline
-from manivid3d_policy.pick.whole import make_whole
+from manivid3d_policy.pick.whole import are_joined, make_whole
 
 _FEWEST = 5  # points of an object
 _SAME = 0.012  # metres from its last points within which a thing that has stayed shows again
@@ -28,6 +28,8 @@ _SURE = 25  # points with which a flat thing elsewhere is no noise
 class Quarry:
     def __init__(self, pipeline: PickPipeline, track: Track) -> None:
         self._pipeline, self._length = pipeline, 0.0
+        self._strangers: KDTree | None = None  # the other things' points, as they first showed
+        self._stood_alone = False  # whether all of its own outline showed then
         self._choose(track)
 
     @property
@@ -81,6 +83,7 @@ class Quarry:
         place = self._pipeline.filling
         if not (load := self._pipeline.hand.load):
             make_whole(scene, track, place.container if place else None)
+            self._tell_from_strangers(scene, track)
         self._pipeline.target = self.track = track
         self._anchor = track.anchor
         self.points = apply(scene.base_from_tool[0], load.seen) if load else scene.points(track)
@@ -89,12 +92,38 @@ class Quarry:
         self._others = {each for each in scene.objects if each is not track}
         self._trail, self._was_handled, self._chosen_at = [self.middle], False, scene.seconds
 
+    def _tell_from_strangers(self, scene: SceneMap, track: Track) -> None:
+        """What one view has shown to stand apart is no piece of it, though another merges them."""
+        points = scene.points(track)
+        if self._strangers and self._stood_alone:
+            gaps = self._strangers.query(points)[0]
+            if (gaps < _SAME / 2).sum() >= _SURE:
+                own = KDTree(self.points).query(points)[0] if not self._was_handled else _NEAR / 2
+                theirs, left = points[gaps < own], points[gaps >= own]
+                if min(len(theirs), len(left)) >= _FEWEST and not are_joined(left, theirs, scene):
+                    scene.split(track, gaps < own)
+        elif not self._strangers or not (track.is_covered or track.was_held):
+            others = [scene.points(t) for t in scene.objects if t is not track and t.is_compact]
+            # A few points beside it may be its own thin end.
+            others = [each for each in others if len(each) >= _SURE / 2]
+            self._strangers = KDTree(np.vstack([points[:0], *others]))
+            self._stood_alone = not track.is_covered
+
+    def _is_stranger(self, scene: SceneMap, track: Track) -> bool:
+        """Whether it shows where another thing stood, or is far higher than it can have got."""
+        points, top = scene.points(track), self.points[:, 2].min() + self._length + _MISSING
+        if points[:, 2].max() > top and not scene.is_handled(track, 2 * _NEAR):
+            return True
+        return bool(self._strangers and (self._strangers.query(points)[0] < _SAME / 2).mean() > 0.6)
+
     def _is_new(self, track: Track) -> bool:
         return track not in self._others or track.arrived > self._chosen_at
 
     def _in_place(self, scene: SceneMap, things: list[Track]) -> Track | None:
         tree, counts = KDTree(self.points), {}
         for track in (t for t in things if t.encloses(self.middle, self.radius + _SAME)):
+            if len(self._trail) > 1 and self._is_stranger(scene, track):
+                continue  # It has fallen onto or beside that.
             near = int((tree.query(scene.points(track))[0] < _SAME + scene.view.noise).sum())
             if near > _STAYED * (
                 track.count if track in self._others else min(track.count, len(self.points))
@@ -125,7 +154,7 @@ class Quarry:
             is_alike = _ALIKE[0] * size < track.size < _ALIKE[1] * size and (
                 track is self.track or not track.was_uncovered
             )
-            if gap < (_LEAP if is_alike else _NEAR):
+            if gap < (_LEAP if is_alike else _NEAR) and not self._is_stranger(scene, track):
                 gaps[track] = gap
         return max(gaps, key=lambda track: track.count / (_NEAR + gaps[track]), default=None)
 

@@ -7,14 +7,16 @@ comes back to the look. It moves only for a plan, or to uncover what it hides.
 from collections.abc import Callable
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from manivid3d_core.arrays import Array
+from manivid3d_core.transforms import apply
 from manivid3d_perception.scene.tracks import Track
 from manivid3d_policy.pick import evidence
+from manivid3d_policy.pick.bystanders import Bystanders
 from manivid3d_policy.pick.containers import container_around
 from manivid3d_policy.pick.following import End, Follower, Steps
 from manivid3d_policy.pick.handling import Handling, NotDeliveredError
+from manivid3d_policy.pick.load import is_long
 from manivid3d_policy.pick.looking import HAND_ROOM, Looking
 from manivid3d_policy.pick.moves import PLANNING, Moves, NoPlanError
 from manivid3d_policy.pick.pipeline import PickPipeline
@@ -32,9 +34,9 @@ _DOUBTS = 2  # plans of which that is asked; later ones are followed through
 _BORDER = 0.015  # metres around a thing that must show, for all of it to be known
 _REGION = 0.15  # metres around the workspace in which it chooses things by itself
 _SMALLEST = 12  # points of such a thing
-_WITNESS = 20  # points of another thing that must have gone, for it to have moved
 _AJAR = 0.003  # metres from both their ends at which fingers may be holding something
 _RISEN = 0.03  # metres over its top at which a thing that was let go has come up with the hand
+_NO_PIECE = 0.035  # metres of height from which a thing that stood apart is no piece of the target
 _GONE = "the thing has gone"
 _ENDS = {End.PRESSING: "the hand landed on something", End.CALLED_OFF: "it was moved"}
 
@@ -57,12 +59,14 @@ class Script:
         """The latest plan."""
         self.moved = 0
         """How many things have been put in their place."""
-        self._bystanders: list[Array] | None = None  # the other things' points, before any motion
+        self._bystanders = Bystanders()
+        self._is_clearing = False
         self._given_up: list[Array] = []  # the middles of things that it chose, and could not move
 
     def run(self, clear: bool) -> Steps[None]:
         """It ends when the goal is seen to be reached, or else raises `NoPlanError`."""
         pick, place, hand = self._pipeline.pick, self._pipeline.place, self._pipeline.hand
+        self._is_clearing = clear
         self._arm.doing, self._arm.is_laden = "looking", hand.load is not None
         yield from self._eyes.look(pick.at if pick else None)
         if place:  # A place that will not do is refused before anything is tried.
@@ -82,9 +86,7 @@ class Script:
             yield from self._move_easiest()
         if clear:
             yield from self._clear()
-        elif any(
-            evidence.has_moved(self._eyes.scene, each, _WITNESS) for each in self._bystanders or ()
-        ):
+        elif self._bystanders.have_moved(self._eyes.scene):
             raise NoPlanError("it has moved the thing, but another has moved too")
 
     def _is_something_in_hand(self) -> bool:
@@ -164,6 +166,8 @@ class Script:
             hidden = spot.hidden_place(self._eyes.scene)
             if hidden is None or not (yield from self._eyes.reveal(hidden, HAND_ROOM / 2)):
                 yield from self._eyes.look(spot.at, _LONGER)
+        if spot.at is not None and not spot.is_found(self._eyes.scene):
+            yield from self._eyes.stare(spot.at, lambda: spot.is_found(self._eyes.scene))
         return spot.track(self._eyes.scene, thin=True)
 
     def _move(self, quarry: Quarry) -> Steps[None]:
@@ -193,35 +197,30 @@ class Script:
             if len(failed) >= _GRASPS:
                 break
             yield from eyes.look(quarry.middle, most=_LONGER)
+            if (
+                failed
+                and not self._is_clearing
+                and self._bystanders.have_moved(eyes.scene, _NO_PIECE)
+            ):
+                # What has been knocked over is easily taken for the thing itself.
+                raise NoPlanError(f"{reason}, and another thing has moved")
         raise NoPlanError(f"it has tried {max(len(failed), 1)} times, and the last time {reason}")
 
     def _try(self, pick: Pick, quarry: Quarry, failed: list[Array], may_doubt: bool) -> Steps[str]:
         """Follow a plan; why that failed, or nothing. `failed` gains a grasp that is to blame."""
         scene, handling = self._eyes.scene, self.handling
-        if self._bystanders is None:
-            others = (t for t in scene.objects if t is not quarry.track and t.is_compact)
-            self._bystanders = [
-                scene.points(t) for t in others if t.box[0, 2] < scene.table + HAND_ROOM
-            ]
+        self._bystanders.note(scene, quarry.track)
+        eye = scene.view.base_from_camera[:3, 3]
         if (end := (yield from handling.come_near(pick, quarry))) == End.ARRIVED:
             # The camera may have seen the thing from another side by now.
             track = quarry.find()
-            if (
-                track
-                and may_doubt
-                and self._planner.chance_of(pick, self._eyes.scene, track) < pick.chance - _WORSE
-            ):
+            if track and may_doubt and self._is_outdated(pick, track, eye):
                 return "it was not as it had seemed"
             end = yield from handling.reach_in(pick, quarry)
         if end != End.ARRIVED:
             failed += [pick.base_from_tool] * (end == End.PRESSING)
             return _ENDS.get(end, f"the way was blocked by {self._arm.obstacle}")
-        own = KDTree(
-            quarry.points
-        )  # Some that seemed to be others have turned out to be its pieces.
-        self._bystanders = [
-            each for each in self._bystanders if np.median(own.query(each)[0]) > 2 * _BORDER
-        ]
+        self._bystanders.review(scene, quarry.points)
         reason = yield from handling.take(pick, quarry)
         try:
             if not reason and self._pipeline.place and not (yield from self._deliver(quarry)):
@@ -232,6 +231,14 @@ class Script:
             reason = str(fault)
         failed += [pick.base_from_tool] * bool(reason)
         return reason
+
+    def _is_outdated(self, pick: Pick, track: Track, eye: Array) -> bool:
+        """`eye` is the camera's (3,) place at the plan. From there, the hand only hides more."""
+        scene = self._eyes.scene
+        if evidence.is_larger(scene, track, apply(pick.load.base_from_tool, pick.load.seen)):
+            return True
+        is_new = np.linalg.norm(scene.view.base_from_camera[:3, 3] - eye) > HAND_ROOM
+        return bool(is_new and self._planner.chance_of(pick, scene, track) < pick.chance - _WORSE)
 
     def _in_sight(self, quarry: Quarry) -> Steps[Track]:
         """The chosen thing, wherever it now is, with the arm out of the camera's way."""
@@ -245,6 +252,8 @@ class Script:
                 return track
         if not quarry.find() and self.pick:
             yield from self._eyes.go_back(self.pick.way[0], quarry.middle)
+        if not quarry.find():
+            yield from self._eyes.stare(quarry.middle, quarry.sighted)
         if track := quarry.find():
             return track
         raise NoPlanError(_GONE)
@@ -261,9 +270,11 @@ class Script:
             or not (yield from eyes.reveal(quarry.middle, quarry.radius, _LONGER))
         ):
             yield from eyes.look(place.at, most=_LONGER)
-        track = quarry.sighted()
+        track = quarry.find() if is_long(put) and not place.container else quarry.sighted()
         is_larger = track and evidence.is_larger(eyes.scene, track, put)
-        if not (place.container or is_larger) and evidence.shows_at(eyes.scene, put):
+        # A long thing may have swung, and still cover most of the places at which it is expected.
+        is_vague = track and (is_larger or is_long(put))
+        if not (place.container or is_vague) and evidence.shows_at(eyes.scene, put):
             is_there = True
         elif track:
             is_there = evidence.is_at(eyes.scene, track, place)
@@ -271,7 +282,7 @@ class Script:
             if is_there and (heights > put[:, 2].max() + _RISEN).sum() > len(heights) / 4:
                 raise NoPlanError("the thing hangs on the open fingers; take it off")
         else:  # The fingers held it all the way down, and a wall or another thing now hides it.
-            is_there = not evidence.has_moved(eyes.scene, put) or bool(
+            is_there = not (is_long(put) or evidence.has_moved(eyes.scene, put)) or bool(
                 place.container and place.container.holds(put[::4], walls=False).mean() > 0.5
             )
         if is_there:
@@ -281,6 +292,7 @@ class Script:
     def _arrived(self) -> None:
         self.moved, self._pipeline.target = self.moved + 1, None
         self._eyes.scene.release()
+        self._eyes.relax()
 
     def _place(self) -> Place:
         spot, scene = self._pipeline.place, self._eyes.scene

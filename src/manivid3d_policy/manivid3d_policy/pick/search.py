@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from manivid3d_core.arrays import Array
-from manivid3d_policy.pick.grasps import Grasps, Target, nudged, propose
+from manivid3d_policy.pick.grasps import HALF_TURN, Grasps, Target, nudged, propose
 from manivid3d_policy.pick.gripper import Gripper
 
 PROPOSALS = 1500
@@ -15,6 +15,7 @@ REFINED = 20
 """Of the best of them, which are then nudged."""
 
 _SCALES = 1.0, 0.5  # of the nudges, in each round
+_EITHER_WAY = np.eye(4), HALF_TURN
 _NUDGES = 8  # of each grasp, in each round
 
 Score = Callable[[Target, Gripper, Grasps], Array]
@@ -42,6 +43,20 @@ class Search:
         grasps, scores = self.proposed()
         grasps, scores = self.refined(grasps.take(slice(REFINED)), scores[:REFINED])
         return grasps.take(slice(1)), scores[:1]
+
+    def rescored(self, grasps: Grasps) -> Array:
+        """(N,) means over other samples of the points, with the hand either way round.
+
+        A search's best are so partly by the luck of one sample.
+        """
+        points, others, scores = self.target.points, self.target.others, []
+        for turn in _EITHER_WAY * 2:
+            points, others = self.rng.permutation(points), self.rng.permutation(others)
+            target = self.target._replace(points=points, others=others)
+            scores.append(
+                self.score(target, self.gripper, grasps._replace(poses=grasps.poses @ turn))
+            )
+        return np.asarray(np.mean(scores, axis=0))
 
     def refined(self, grasps: Grasps, scores: Array) -> Scored:
         """The best that is found near each, and the best of those first."""

@@ -11,13 +11,15 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from manivid3d_core.arrays import Array
+from manivid3d_perception.scene.cuts import cut
 from manivid3d_perception.scene.scene_map import SceneMap
 from manivid3d_perception.scene.tracks import Track
 from manivid3d_perception.scene.view import BACKGROUND
 from manivid3d_policy.pick.containers import Container
 
 _TOUCHING = 0.0085  # metres between two surfaces that are one, without noise
-_BRIDGED = 0.02  # metres more by which the two ends of a long, low thing may lie apart
+_HANDLE, _STEM, _LONGEST = 0.048, 0.014, 0.28  # metres of such a thing: its widths, and its length
+_BRIDGED = 0.03  # metres more by which the two ends of a long, low thing may lie apart
 _END = 0.06  # metres of a long thing that give the direction of its end
 _ASKEW = 0.2  # metres by which it may bend from that, in each metre
 _STEP = 0.004  # metres between the places at which a gap is looked through
@@ -29,6 +31,9 @@ _SIDE_BY_SIDE = 0.65  # the share of their mean width by which two things' middl
 _ROUND = 1.2  # the most that one thing's length, from piece to piece, exceeds its width
 _RIM = 0.012  # metres under a vessel's top that count as its rim
 _WIDEST = 0.22  # metres across a vessel
+_BROAD = 0.06  # metres of width from which a piece is no handle
+_ONE = 0.085  # metres across a thing whose near face may show apart from its top
+_SOLID = 0.007  # metres between two points, which no gap between things is as narrow as
 _CRUMB = 15  # points, which are too few to say what they are
 
 
@@ -37,14 +42,16 @@ class _Piece(NamedTuple):
     """(2,)."""
     foot: float
     height: float
+    width: float
     length: float
 
     @classmethod
     def of(cls, points: Array, table: float) -> "_Piece":
         low, high = np.percentile(points, (2, 98), axis=0)
         level = points[:, :2] - points[:, :2].mean(0)
-        length = np.ptp(level @ np.linalg.eigh(level.T @ level)[1][:, 1])
-        return cls((low + high)[:2] / 2, low[2] - table, high[2] - table, length)
+        across, along = (level @ np.linalg.eigh(level.T @ level)[1]).T
+        width = np.ptp(np.percentile(across, (5, 95))) / 0.9  # A few strays would double it.
+        return cls((low + high)[:2] / 2, low[2] - table, high[2] - table, width, np.ptp(along))
 
 
 def make_whole(scene: SceneMap, track: Track, box: Container | None = None) -> None:
@@ -55,6 +62,7 @@ def make_whole(scene: SceneMap, track: Track, box: Container | None = None) -> N
     while piece := _attached(scene, track, noise, box):
         scene.join(track, piece)
     _split_off_tall(scene, track)
+    _split_at_neck(scene, track)
     track.is_jointed = True
 
 
@@ -103,6 +111,17 @@ def _split_off_tall(scene: SceneMap, track: Track) -> None:
         scene.split(track, ~is_own)
 
 
+def _split_at_neck(scene: SceneMap, track: Track) -> None:
+    """The map has had no time to review an object that a new view has just merged."""
+    points = scene.points(track)
+    if track.was_held or (side := cut(np.vstack([points.T, 0 * points.T]), scene.view)) is None:
+        return
+    side ^= side[np.square(points - track.anchor).sum(1).argmin()]
+    gap = KDTree(points[side]).query(points[~side])[0].min()
+    if gap > _TOUCHING and _are_two(points[~side], points[side], scene):
+        scene.split(track, side)
+
+
 def _shows_between(first: Array, second: Array, scene: SceneMap) -> bool:
     """Whether the camera sees through the gap where two clouds are nearest."""
     gaps, nearest = KDTree(first).query(second)
@@ -131,12 +150,29 @@ def _attached(scene: SceneMap, track: Track, noise: float, box: Container | None
         is_tip = is_aloft and len(theirs) < 3 * _CRUMB and tops[1] < tops[0] + _TALL / 2
         axes = 2 if is_tip or tops[0] > scene.table + _TALL else 3
         gaps = KDTree(points[:, :axes]).query(theirs[:, :axes])[0]
-        meets = (gaps < reach).sum() > min(2, len(theirs) // _CRUMB)
+        meets = (gaps < reach).sum() > min(2, len(theirs) // _CRUMB) or _is_solid(gaps)
         if not meets and tops[1] < scene.table + _TALL and gaps.min() < reach + _BRIDGED:
-            meets = _are_in_line(points, theirs, noise)
+            meets = _are_in_line(points, theirs, noise) or _hides_joint(points, theirs, scene)
         if meets and not _are_two(points, theirs, scene):
             return other
     return None
+
+
+def are_joined(first: Array, second: Array, scene: SceneMap) -> bool:
+    """Whether one surface plainly runs on from one cloud into the other."""
+    return _is_solid(KDTree(first).query(second)[0]) and not _are_two(first, second, scene)
+
+
+def _is_solid(gaps: Array) -> bool:
+    return bool((gaps < _SOLID).sum() >= 2)
+
+
+def _hides_joint(first: Array, second: Array, scene: SceneMap) -> bool:
+    """Whether two clouds are like limbs of one thick thing, of which one hides where they meet."""
+    a, b = _Piece.of(first, scene.table), _Piece.of(second, scene.table)
+    is_alike = abs(a.height - b.height) < _RIM and min(a.length, b.length) > 2 * _BROAD
+    is_limb = min(a.width, b.width) < _BROAD and min(a.height, b.height) > 2 * _FOOT
+    return is_alike and is_limb and not _shows_between(first, second, scene)
 
 
 def _are_in_line(first: Array, second: Array, noise: float) -> bool:
@@ -147,8 +183,15 @@ def _are_in_line(first: Array, second: Array, noise: float) -> bool:
     widths, lengths = (
         [np.ptp(each[:, :2] @ way) for each in (first, second)] for way in (across, along)
     )
-    is_narrow = np.ptp(both @ across) < max(widths) + _TOUCHING / 2 + noise
-    return bool(is_narrow and any(a > _SLENDER * b for a, b in zip(lengths, widths, strict=True)))
+    is_narrow = np.ptp(both @ across) < min(max(widths) + _TOUCHING / 2, _HANDLE) + 2 * noise
+    is_slender = any(a > _SLENDER * b for a, b in zip(lengths, widths, strict=True))
+    # Had the middle been thick, it would show. So one of the two tapers towards it.
+    ends = []
+    for own, other in ((first, second), (second, first)):
+        gaps = np.abs((own[:, :2] - other[:, :2].mean(0)) @ along)
+        ends.append(np.ptp(own[gaps < gaps.min() + _STEM, :2] @ across))
+    is_short = np.ptp(both @ along) < _LONGEST
+    return bool(is_narrow and is_slender and is_short and min(ends) < _STEM + 2 * noise)
 
 
 def _is_ring(first: Array, second: Array, noise: float) -> bool:
@@ -178,6 +221,13 @@ def _are_two(first: Array, second: Array, scene: SceneMap) -> bool:
     )
     if (b.middle - a.middle) @ way < _SIDE_BY_SIDE * np.mean(widths) or along < _ROUND * across:
         return False
+    if along < _ONE and any(each.width < each.height / 2 for each in pieces):
+        return False  # One is the other's face.
+    if min(a.width, b.width) > _BROAD:  # Broad parts of one thing have a broad joint.
+        gaps = KDTree(first).query(second)[0]
+        joint = second[gaps < max(gaps.min() + _STEP, _TOUCHING), :2]
+        if np.hypot(*np.ptp(joint, axis=0)) < _BROAD / 2:
+            return True
     if max(a.height, b.height) > _TALL:
         # A mug's handle is thin, and hangs in the air.
         return all(each.foot < _FOOT or each.length > 0.045 for each in pieces)

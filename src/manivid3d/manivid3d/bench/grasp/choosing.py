@@ -25,7 +25,10 @@ _CLEARANCE = 0.002  # metres over the table
 _PROPOSALS, _TESTED, _REFINED = 5000, 150, 10  # in all, and of those for each thing
 _FEWEST = 8  # points of a thing
 _BEHIND = 0.06  # metres behind a surface in which the thing that it belongs to may be
-_HIGH = 2.0  # the gain for each metre of a thing's height, as one at the bottom flings others
+_HIGH = 6.0  # the gain for each metre of a thing's height, as one at the bottom flings others
+_HEAP = 0.09  # metres of height beyond which a thing stands, and lies on no other
+_LEANING = 0.08  # metres from a grasp within which a higher thing may lean on what it holds
+_BURIED = 4.0  # the cost of each metre by which that is higher
 _UNSEEN = 0.03  # the cost, in chance, of each point of the hand's face that is there
 
 
@@ -54,17 +57,17 @@ def choose(
             if len(kept):
                 break
         if len(kept):
-            better, more = grasps.take(kept), scores[kept]
+            better = grasps.take(kept)
             if score is not geometric:  # That would nudge the fingers onto the thing.
-                better, more = search.refined(better, more)
+                better, _ = search.refined(better, scores[kept])
             grasps = better.joined(grasps.take(kept))
-            scores = np.append(more, scores[kept]) - _costs(grasps, every, view)
+            scores = search.rescored(grasps) - _costs(grasps, every, view)
             best = scores.argmax()
             offers.append(
                 (
                     grasps.poses[best],
                     float(grasps.openings[best]),
-                    float(scores[best]) + _HIGH * float(points[:, 2].max()),
+                    float(scores[best]) + _HIGH * min(float(points[:, 2].max()), _HEAP),
                 )
             )
     return max(offers, key=lambda offer: offer[2], default=None)
@@ -73,7 +76,8 @@ def choose(
 def _costs(grasps: Grasps, points: Array, view: views.View) -> Array:
     """(N,): infinite where the hand's body meets the table or some of (M, 3) points."""
     turns, origins = grasps.poses[:, :3, :3].astype("f4"), grasps.poses[:, None, :3, 3].astype("f4")
-    local = (points[:: len(points) // 1500 + 1] - origins) @ turns
+    points = points[:: len(points) // 1500 + 1]
+    local = (offsets := points - origins) @ turns
     hits = ((_BODY[0] < local) & (local < _BODY[1])).all(2).any(1)
     lowest = origins[:, 0, 2] + (turns[:, None, 2] * _BODY).min(1).sum(1)
     face = columns((_FACE @ turns.swapaxes(1, 2) + origins).reshape(-1, 3))
@@ -82,4 +86,9 @@ def _costs(grasps: Grasps, points: Array, view: views.View) -> Array:
     unseen = (verdicts == views.BEHIND_THING) & (
         depths - view.layers[views.DEPTH, pixels] < _BEHIND
     )
-    return np.where(hits | (lowest < 0), np.inf, _UNSEEN * unseen.reshape(len(hits), -1).sum(1))
+    x, y, z = np.moveaxis(local, 2, 0)
+    is_held = (np.abs(x) < HAND.width) & (np.abs(y) < grasps.openings[:, None] / 2) & (z < 0)
+    is_near = np.hypot(offsets[..., 0], offsets[..., 1]) < _LEANING
+    buried = (points[:, 2] * is_near).max(1) - (points[:, 2] * is_held).max(1)
+    costs = _UNSEEN * unseen.reshape(len(hits), -1).sum(1) + _BURIED * buried.clip(0, _LEANING / 2)
+    return np.where(hits | (lowest < 0), np.inf, costs)
