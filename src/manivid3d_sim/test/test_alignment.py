@@ -1,6 +1,5 @@
 """The shipped ViewNet and the refinement, against the simulator's true camera poses."""
 
-from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -227,11 +226,10 @@ def test_single_points_find_a_robot_that_stands_on_the_table(yaw, table):
     assert min(truth.gap(Fit(guess), surface) for guess in guesses) < 0.06
 
 
-def test_a_pose_that_also_leans_is_no_mere_misfit(sim, monkeypatch):
+def test_a_pose_that_is_also_uncertain_is_no_mere_misfit(sim, monkeypatch):
     monkeypatch.setattr(verdict, "weigh", lambda *_: Evidence(0.9, 0.8, 0.9))
     frame = Frame.from_depth(sim.capture(0), sim.intrinsics(0))
     seen, joints = preprocess(frame, PreprocessSettings()).segmented, sim.state.joints[0]
     surface, pose = body_of(sim.robot).at(joints), sim.base_from_camera[0, 0]
-    leaning = replace(seen, planes=seen.planes @ from_xyz_rpy(np.zeros(3), (0.3, 0, 0)))
-    upright, leans = (judge(surface, s, Fit(pose), VerdictSettings()) for s in (seen, leaning))
-    assert upright.reason and upright.is_misfit and leans.reason and not leans.is_misfit
+    sure, vague = (judge(surface, seen, Fit(pose, 0.01, m), VerdictSettings()) for m in (0, 0.05))
+    assert sure.reason == vague.reason != "" and sure.is_misfit and not vague.is_misfit
