@@ -22,6 +22,7 @@ from manivid3d_policy.pick.grasps import Target
 from manivid3d_policy.pick.load import Load
 from manivid3d_policy.pick.moves import Moves, NoPlanError, Room, finished
 from manivid3d_policy.pick.sieve import Sieve
+from manivid3d_policy.pick.ways import find_way
 
 LIMITS = GuardSettings(clearance=0.003, margin=2.0)
 
@@ -72,7 +73,7 @@ def test_a_load_stays_level_on_its_way_past_a_post(moves):
     load, _ = held(moves, (0.03, 0.03, 0.03))
     start, end = (posture_at(moves, 0.25, y, 0.08) for y in (-0.25, 0.25))
     room = Room(moves, Surroundings(block((0.03, 0.03, 0.7), 0.39, 0)), start)
-    way = finished(moves.way(start, end, room := room.carrying(load.whole, start)))
+    way = finished(find_way(moves, start, end, room := room.carrying(load.whole, start)))
     assert not room.checker().free(start, end) and room.checker().free(way[:-1], way[1:]).all()
     assert np.arccos(-moves.tool(np.linspace(way[:-1], way[1:], 9))[..., 2, 2].min()) < 0.35
 

@@ -20,6 +20,7 @@ from manivid3d_policy.pick.pipeline import around
 from manivid3d_policy.pick.placing import set_down
 from manivid3d_policy.pick.planning import Pick, PickPlanner, seen_beside
 from manivid3d_policy.pick.pointing import Spot
+from manivid3d_policy.pick.ways import find_way
 from manivid3d_policy.pick.whole import make_whole
 
 
@@ -68,7 +69,7 @@ class FramePicker:
             if place:
                 down = finished(set_down(moves, pick.load, carry[-1], place, laden))
                 carry = np.vstack(
-                    [carry, finished(moves.way(carry[-1], down[0], laden))[1:], down[1:]]
+                    [carry, finished(find_way(moves, carry[-1], down[0], laden))[1:], down[1:]]
                 )
         except NoPlanError as fault:
             return Outcome(scene, track, None, np.empty((0, len(joints))), str(fault))

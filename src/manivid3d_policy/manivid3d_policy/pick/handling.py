@@ -16,6 +16,7 @@ from manivid3d_policy.pick.moves import Moves, NoPlanError, Room, Work, first_co
 from manivid3d_policy.pick.placing import Place, set_down
 from manivid3d_policy.pick.planning import LIFT, Pick
 from manivid3d_policy.pick.quarry import Quarry
+from manivid3d_policy.pick.ways import find_way
 
 _NEAR, _AWAY = 0.1, 0.2  # metres a second of the tool: towards a thing or the table, and away
 _CLEAR = 0.03  # metres beyond its fingers' depth by which the hand leaves what it has put down
@@ -223,11 +224,11 @@ class Handling:
             )
             try:
                 wide = room.carrying(shape, arm.readings, own - lowest)
-                return (yield from self._moves.way(arm.posture, end, wide))
+                return (yield from find_way(self._moves, arm.posture, end, wide))
             except NoPlanError:
                 if not first and abs(angle) > swing.SLIDES:
                     raise
-        return (yield from self._moves.way(arm.posture, end, room))
+        return (yield from find_way(self._moves, arm.posture, end, room))
 
     def _laid(self, load: Load, down: Array) -> Steps[Array]:
         """The path `down`, or for a load that hangs, an arc about its low end to the same place."""

@@ -12,6 +12,7 @@ from manivid3d_policy.pick.following import Follower, Steps
 from manivid3d_policy.pick.moves import Moves, NoPlanError, Room
 from manivid3d_policy.pick.pipeline import ACUITY, STARING, PickPipeline
 from manivid3d_policy.pick.pointing import is_behind_robot
+from manivid3d_policy.pick.ways import find_way
 from manivid3d_policy.supervision.probing import UNCONFIRMED
 
 LOOKING = "it is looking"
@@ -104,7 +105,7 @@ class Looking:
         if self._moves.seconds(arm.posture, posture) > _ELSEWHERE:
             with suppress(NoPlanError):
                 posture = np.where(self._moves.jaws.fingers, arm.posture, posture)
-                way = yield from self._moves.way(arm.posture, posture, self.room())
+                way = yield from find_way(self._moves, arm.posture, posture, self.room())
                 arm.doing = "moving aside"
                 yield from arm.travel(way)
         yield from self.look(place)

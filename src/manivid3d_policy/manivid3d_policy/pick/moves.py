@@ -1,8 +1,7 @@
-"""The motions that a pick is made of: postures, straight lines of the tool, and free ways."""
+"""The motions that a pick is made of: postures, straight lines of the tool, and moves aside."""
 
 from collections.abc import Generator
 from dataclasses import replace
-from itertools import product
 from typing import TypeAlias, TypeVar
 
 import numpy as np
@@ -28,18 +27,14 @@ PLANNING = "it is planning"
 OUT_OF_REACH = "the arm cannot reach it"
 TIGHT, ROOMY = 0.001, 0.01
 """Metres that a plan keeps from things beyond the guard's clearance: at least, and if it can."""
+TILTED = 0.45
+"""Radians by which an arm of five joints may miss a pose on a line, near the edge of its reach."""
 
-# The same for a way through the air: with a load, which may swing, and without.
-_WIDE = 0.045, 0.025
 _STEP = 0.02  # metres between the corners of a straight motion of the tool
 _MISSED = 0.002, 0.1  # metres and radians by which an arm of five joints may miss a pose
-_TILTED = 0.45  # radians by which it may miss on a line, towards the edge of its reach
 _JUMP = 0.6  # radians between two corners of a line, beyond which the arm would change its posture
 _AT_HAND = 0.13  # metres from a place within which the arm keeps the posture that it has
 _SAMPLES = 2000  # of a search for a way
-_DETOUR = 0.25  # metres by which the tool may leave the box around the two ends of such a way
-# Metres by which either end of a way may first be left upwards. The last is for a load that hangs.
-_RISES = 0.0, 0.06, 0.15, 0.28
 # Ways upwards for each metre of rise: towards the base, to either side, and away from it.
 _SLANTS = np.array([(0, 0), (-0.4, 0), (0, 0.3), (0, -0.3), (0.3, 0), (-1, 0)])
 _ESCAPE = 0.08  # metres that the tool may go to get clear of things, in these directions:
@@ -47,8 +42,6 @@ _ESCAPES = (
     np.array([(x, y, z) for z in (1, 0.3, -0.2) for x in (0, -1, 1) for y in (0, -1, 1)]) / 1.4
 )
 _SWINGS = 0, 0.3, -0.3, 0.6, -0.6, 0.9, -0.9, 1.3, -1.3  # radians about the base, to move aside
-_ASIDE = -0.08, -0.16, 0.08, 0.16  # metres outwards from the direct way at which a load may pass
-_LEVEL = 0.35  # radians by which a searched way may tilt a load, unless no other is found
 _SWIVELS = 1.0, -1.0  # radians about the base from which other postures of the elbow are sought
 _SKIN_POINTS = 200  # by which the arm's distance from a line of sight is measured
 
@@ -104,7 +97,7 @@ class Moves:
         self.clearance = max(limits.clearance, LEAST_CLEARANCE)
         """Metres that the guard keeps from things."""
         self.speed, self._home = MotionGuard(robot, limits).speed, np.array(robot.home)
-        self._inverse, self._planner = InverseKinematics(robot), Planner(robot, samples=_SAMPLES)
+        self._inverse, self.planner = InverseKinematics(robot), Planner(robot, samples=_SAMPLES)
         self._body, self._tool = body_of(robot), robot.tools[0]
         chain = [robot.links[link].joint for link in robot.chain(robot.arms[0].tool)]
         self.chain = [robot.joint_names.index(joint.leader) for joint in chain if joint]
@@ -157,7 +150,7 @@ class Moves:
         steps = max(round(float(np.linalg.norm(shifts, axis=-1).max()) / _STEP), 1)
         for share in np.arange(1, steps + 1) / steps:
             goals = compose(np.eye(3), share * shifts) @ poses
-            joints, good = self.postures(goals, corners[-1], _TILTED)
+            joints, good = self.postures(goals, corners[-1], TILTED)
             reached.append(reached[-1] & good & (np.abs(joints - corners[-1]).max(1) < _JUMP))
             corners.append(joints)
         return np.stack(corners, 1), np.stack(reached, 1)
@@ -180,13 +173,7 @@ class Moves:
             return self.rise(start, least, room)
         raise NoPlanError(reason)
 
-    def way(self, start: Array, end: Array, room: Room) -> Work[Array]:
-        """Straight or over the top if it can be, since a search may turn a load upside down."""
-        if (out := self._escape(start, room)) is not start:
-            return np.vstack([start, (yield from self._way(out, end, room))])
-        return (yield from self._way(start, end, room))
-
-    def _escape(self, start: Array, room: Room) -> Array:
+    def escape(self, start: Array, room: Room) -> Array:
         """A posture nearby that is clear of all things; `start` if that is, or if none is."""
         clear = room.checker(hands_touch=False).strict()
         if clear.free(start):
@@ -197,65 +184,9 @@ class Moves:
         good = clear.free(ends) & room.checker(0.0).free(start, ends)
         return ends[good.argmax()] if good.any() else start
 
-    def _way(self, start: Array, end: Array, room: Room) -> Work[Array]:
-        is_laden, reason = any(map(len, room.seen.loads)), "the arm is too near a thing to set off"
-        heights = _RISES if is_laden else _RISES[:-1]
-        paths, reached = self.lines(np.array([start, end]), np.array([0, 0, heights[-1]]))
-        rises = np.rint(np.divide(heights, heights[-1]) * (reached.shape[1] - 1)).astype(int)
-        ups = [
-            path[np.unique(rises.clip(0, good.sum() - 1))]
-            for path, good in zip(paths, reached, strict=True)
-        ]
-        ways = [
-            np.vstack([start, *[ups[0][a]] * bool(a), *[ups[1][b]] * bool(b), end])
-            for a, b in product(range(len(ups[0])), range(len(ups[1])))
-        ]
-        if is_laden:
-            ways += self._ways_round(start, end, ups)
-        ways.sort(key=lambda way: self.seconds(way[:-1], way[1:]).sum() + 0.2 * len(way))
-        near, tilted = room.checker(hands_touch=False), []
-        for margins in ((_WIDE, (ROOMY,)) if is_laden else ((_WIDE[-1], ROOMY),)) + ((TIGHT,),):
-            for checker in (room.checker(margin, hands_touch=False) for margin in margins):
-                for way in ways:
-                    if _is_clear(way, checker) and _is_clear(way, near, False):
-                        return way
-            # A search comes as near to things as it may, so it too is first asked to keep away.
-            strict = checker.strict()
-            free = [each[strict.free(each) & near.free(each[0], each)] for each in ups]
-            for seed in range(2 * all(map(len, free))):
-                yield PLANNING
-                plan = self._planner.to_joints(strict, free[0][0], free[1][0], seed)
-                reason = plan.reason or "it would swing far out"
-                if plan and self._stays_near(plan.joints):
-                    way = np.vstack([start, plan.joints, end])
-                    if not is_laden or (tilt := self._tilt(way)) < _LEVEL:
-                        return way
-                    tilted.append((tilt, way))
-        if tilted:
-            return min(tilted, key=lambda each: each[0])[1]
-        raise NoPlanError(f"the way is blocked: {reason}")
-
-    def _ways_round(self, start: Array, end: Array, ups: list[Array]) -> list[Array]:
-        """Ways that pass a tall thing on its near or far side, with the tool as level as it is.
-
-        `ups` are the postures over either end.
-        """
-        first, last = (each[min(2, len(each) - 1)] for each in ups)
-        middles = np.linspace(first, last, 5)[1:-1].repeat(len(_ASIDE), axis=0)
-        goals = self.tool(middles)
-        outwards = goals[:, :2, 3] / np.linalg.norm(goals[:, :2, 3], axis=1, keepdims=True)
-        goals[:, :2, 3] += np.resize(_ASIDE, len(goals))[:, None] * outwards
-        vias, good = self.postures(goals, middles, _TILTED)
-        vias, good = vias.reshape(3, len(_ASIDE), -1), good.reshape(3, -1)
-        return [
-            np.vstack([start, first, vias[some, k], last, end])
-            for k, some in product(range(len(_ASIDE)), ([1], [0, 2]))
-            if good[some, k].all()
-        ]
-
     def aside(self, start: Array, eye: Array, place: Array, radius: float, room: Room) -> Array:
         """A path after which the arm hides least of the ball around a (3,) place from the `eye`."""
-        first, start = start, self._escape(start, room)
+        first, start = start, self.escape(start, room)
         inwards = -0.4 * self.tool(start)[:3, 3] * (1, 1, 0)
         shifts = np.array([(0, 0, 0.06), (0, 0, 0.14), inwards + np.array([0, 0, 0.08])])
         lines, reached = self.lines(np.tile(start, (len(shifts), 1)), shifts)
@@ -296,26 +227,9 @@ class Moves:
         moves = np.ptp(away, axis=0).max(1) > 0.05
         return np.asarray(gaps[:, moves].min(1, initial=np.inf))
 
-    def _tilt(self, path: Array) -> float:
-        """Radians by which the tool, and so its load, turns from how the start has it level."""
-        ups = self.tool(np.linspace(path[:-1], path[1:], 4))[..., 2, :3]
-        return float(np.arccos((ups @ ups[0, 0]).min().clip(-1, 1)))
-
-    def _stays_near(self, path: Array) -> bool:
-        """The camera may not show what stands farther off."""
-        places = self.trace(path)
-        ends = np.sort(places[[0, -1]], axis=0)
-        return bool(np.abs(places - places.clip(*ends)).max() < _DETOUR)
-
 
 def first_contact(path: Array, checker: CollisionChecker) -> str:
     """What comes too near what on a path; empty if nothing does."""
     if (free := checker.free(path[:-1], path[1:])).all():
         return ""
     return str(checker.contact(path[free.argmin()], path[free.argmin() + 1]))
-
-
-def _is_clear(way: Array, checker: CollisionChecker, backwards: bool = True) -> bool:
-    """The end may be nearer to things than the rest, so the last edge may be tested `backwards`."""
-    free = checker.free(way[:-1], way[1:])
-    return bool(free[:-1].all() and (free[-1] or (backwards and checker.free(way[-1], way[-2]))))

@@ -28,6 +28,7 @@ from manivid3d_policy.pick.moves import (
 from manivid3d_policy.pick.placing import BAD_PLACE, Place, set_down
 from manivid3d_policy.pick.search import REFINED, Search, ranked
 from manivid3d_policy.pick.sieve import Sieve
+from manivid3d_policy.pick.ways import find_way
 
 LEAST_SCORE = 0.25
 """The network's own chance, below which a grasp is not tried."""
@@ -181,7 +182,7 @@ class PickPlanner:
                     gap = moves.jaws.gap(closing[-1]) / (1 if len(closing) > 1 else 2)
                     narrow = load.held_at(gap, moves.jaws.tool_from_grasp(gap))
                     yield from set_down(moves, narrow, lift[-1], place, there)
-                way = yield from moves.way(start, approach[0], room)
+                way = yield from find_way(moves, start, approach[0], room)
             except NoPlanError as fault:
                 faults[str(fault)] += 1
                 misplaced = sum(faults[text] for text in faults if text.startswith(BAD_PLACE))
