@@ -1,5 +1,6 @@
 """The `pick` agent and the `pick` command, on rendered frames. MuJoCo says what came of them."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,11 +18,12 @@ from manivid3d_description.solids import Figure
 from manivid3d_description.surface import scan
 from manivid3d_motion.surroundings import Surroundings
 from manivid3d_perception.pose.checks.chain import Chain
-from manivid3d_policy.pick import handling, swing
+from manivid3d_policy.pick import evidence, handling, swing
 from manivid3d_policy.pick.containers import container_around, container_at
 from manivid3d_policy.pick.following import End, Follower
 from manivid3d_policy.pick.load import Load, middle_of
 from manivid3d_policy.pick.moves import NoPlanError, Room
+from manivid3d_policy.pick.quarry import Quarry
 from manivid3d_policy.pick.whole import gap_in_line
 from manivid3d_sim.batch import BatchSim, Camera
 from manivid3d_sim.grasping.clearing import in_box, table_to_clear
@@ -258,6 +260,22 @@ def test_a_thing_that_was_put_back_is_tried_again(agent, sim, monkeypatch):
     run(agent, sim)
     assert agent.done and agent.picker.script.handling.grasps == 2
     assert can(sim)[:2] == pytest.approx(PLACE[:2], abs=0.03)
+
+
+@pytest.mark.parametrize("is_remembered", [False, True])
+def test_it_claims_no_success_for_a_thing_that_does_not_show(
+    agent, sim, monkeypatch, is_remembered
+):
+    agent.reset(pick=(0.3, 0.14, 0.04), place=PLACE)
+
+    def hide():
+        stale = replace(agent.picker.pipeline.target)
+        monkeypatch.setattr(evidence, "is_larger", lambda *_: False)
+        monkeypatch.setattr(Quarry, "sighted", lambda _: stale if is_remembered else None)
+        monkeypatch.setattr(evidence, "shows_at", lambda *_: False)
+
+    run(agent, sim, once(agent, "withdrawing", hide))
+    assert agent.outcome == "failed" and "does not show the thing" in agent.holding
 
 
 def test_only_what_a_slender_thing_points_at_may_be_its_thin_end():

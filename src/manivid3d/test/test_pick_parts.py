@@ -21,6 +21,7 @@ from manivid3d_policy.pick.following import Follower
 from manivid3d_policy.pick.grasps import Target
 from manivid3d_policy.pick.load import Load
 from manivid3d_policy.pick.moves import Moves, NoPlanError, Room, finished
+from manivid3d_policy.pick.pointing import is_amid
 from manivid3d_policy.pick.sieve import Sieve
 from manivid3d_policy.pick.ways import find_way
 
@@ -147,3 +148,15 @@ def test_an_object_is_larger_only_if_it_reaches_beyond_its_likely_other_side():
     for length, is_larger in (0.08, False), (0.2, True):
         scene = scene_of([block((length, 0.04, 0.02), 0, 0)])
         assert evidence.is_larger(scene, scene.objects[0], known) == is_larger
+
+
+def test_a_point_names_a_bowl_from_its_middle_and_not_from_a_corner_of_its_box():
+    bowl = np.array([(0.2, -0.08, 0), (0.36, 0.08, 0.05)])
+    assert is_amid(bowl, np.array([0.3, 0.01, 0.02]))
+    assert not is_amid(bowl, np.array([0.35, 0.07, 0.01]))
+
+
+def test_a_brick_has_no_thin_end_to_point_with():
+    place = np.array([0.07, 0, 0.02])
+    assert whole.gap_in_line(block((0.05, 0.03, 0.04), 0, 0), place, 0.0) == np.inf
+    assert whole.gap_in_line(block((0.11, 0.03, 0.03), -0.03, 0), place, 0.0) < 0.05

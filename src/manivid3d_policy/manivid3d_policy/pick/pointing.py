@@ -29,6 +29,7 @@ _ACROSS = 0.008  # metres from that ray within which its object shows, without n
 _NEAR = 0.02  # the same for a point, or for a pixel that surely shows something
 _DEVIATIONS = 3.5  # of the noise by which a pixel's depth may be off
 _THIN_END = 0.07  # metres of a long thing that may not show
+_AMID = 0.7  # the share of its half width from its middle within which a point names a thing
 _AROUND = 0.015  # metres from a place within which the surface under an object is measured
 
 
@@ -167,8 +168,7 @@ class Spot:
             ahead = offsets @ self._ray
             aside = np.linalg.norm(offsets - np.outer(ahead, self._ray), axis=1)
             gap = float(np.hypot(ahead / along, aside / across).min())
-            # A point may be the middle of a large thing.
-            gaps[track] = min(gap, 1) if not self._is_pixel and track.encloses(at, 0) else gap
+            gaps[track] = min(gap, 1) if not self._is_pixel and is_amid(track.box, at) else gap
         return min(
             (track for track in gaps if gaps[track] <= 1), key=gaps.__getitem__, default=None
         )
@@ -190,12 +190,20 @@ class Spot:
         around = [t for t in scene.objects if t.is_compact and t.encloses(at, _NEAR)]
         if around and rise > 2 * _NEAR:
             return min(around, key=lambda t: np.linalg.norm(scene.points(t) - at, axis=1).min())
+        if scene.view.judge(columns(at[None]))[0][0] >= views.BEHIND_ROBOT:
+            return None  # A whole thing of its own may be hidden there.
         gaps = {t: gap_in_line(scene.points(t), at, scene.table) for t in scene.objects}
         return min((t for t in gaps if gaps[t] < _THIN_END), key=gaps.__getitem__, default=None)
 
     @staticmethod
     def _off_robot(scene: SceneMap, places: Array) -> float:
         return float(scene.robot.distances(columns(places))[0].min())
+
+
+def is_amid(box: Array, place: Array) -> bool:
+    """Whether a (3,) place is amid a thing with that (2, 3) box. Its corners may hold others."""
+    shares = np.abs(place - box.mean(0)) / np.maximum(np.ptp(box, axis=0) / 2, 1e-6)
+    return bool(np.hypot(*shares[:2]) < _AMID and shares[2] < 1)
 
 
 def _has_moved(before: Array, now: Array, view: views.View) -> bool:

@@ -276,15 +276,18 @@ class Script:
         is_vague = track and (is_larger or is_long(put))
         if not (place.container or is_vague) and evidence.shows_at(eyes.scene, put):
             is_there = True
-        elif track:
+        elif track and track.seen == eyes.scene.seconds:  # What is only remembered proves nothing.
             is_there = evidence.is_at(eyes.scene, track, place)
             heights = eyes.scene.points(track, hidden=False)[:, 2]
-            if is_there and (heights > put[:, 2].max() + _RISEN).sum() > len(heights) / 4:
+            if is_there and (heights > put[:, 2].max() + _RISEN).sum() > len(heights) / 10:
                 raise NoPlanError("the thing hangs on the open fingers; take it off")
-        else:  # The fingers held it all the way down, and a wall or another thing now hides it.
-            is_there = not (is_long(put) or evidence.has_moved(eyes.scene, put)) or bool(
-                place.container and place.container.holds(put[::4], walls=False).mean() > 0.5
-            )
+        elif place.container:  # The fingers held it all the way down, and a wall now hides it.
+            is_inside = place.container.holds(put[::4], walls=False).mean() > 0.5
+            is_there = bool(is_inside) or not evidence.has_moved(eyes.scene, put)
+        elif is_long(put) or evidence.has_moved(eyes.scene, put):
+            is_there = False
+        else:  # It may as well have come up with the hand, or rolled away.
+            raise NoPlanError("it has let go at the place, but the camera does not show the thing")
         if is_there:
             self._arrived()
         return is_there

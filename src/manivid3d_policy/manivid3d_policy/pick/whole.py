@@ -70,7 +70,11 @@ def gap_in_line(points: Array, place: Array, table: float) -> float:
     """Metres from the end of a low, slender cloud to a (3,) place; infinite if not in its line."""
     gaps = np.hypot(*(points - place).T[:2])
     end = points[gaps < gaps.min() + _END]
-    if len(end) < _CRUMB // 2 or max(end[:, 2].max(), place[2]) > table + _TALL:
+    if (
+        np.ptp(gaps) < _END
+        or len(end) < _CRUMB // 2
+        or max(end[:, 2].max(), place[2]) > table + _TALL
+    ):
         return np.inf
     level = end[:, :2] - (middle := end[:, :2].mean(0))
     across, along = np.linalg.eigh(level.T @ level)[1].T

@@ -33,7 +33,7 @@ _CAUSES = {
     "It was boxed in, or the way was blocked": "boxed in|blocked",
     "It was out of reach": "cannot reach",
     "Every grasp failed": "has tried|do not open|open fingers",
-    "The thing was lost from sight": "has gone",
+    "The thing was lost from sight": "has gone|does not show the thing",
 }
 
 
