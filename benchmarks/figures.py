@@ -258,7 +258,11 @@ GROUPS: dict[str, Mapping[str, str] | Iterable[tuple[str, str]]] = {
         for scene in ("clean", "hard")
         if scene == "hard" or robot == "airbot-play"
     },
-    "speed": {"peers": "bench", "kernels": "bench kernels"},
+    "speed": {
+        "peers": "bench render preprocess env",
+        "inference": "bench inference",
+        "kernels": "bench kernels",
+    },
     "scaling": {f"run-{run}": "bench scaling" for run in (1, 2, 3)},
     "planning": {"motionbench": "bench plan --seconds 0.5"},
     "latency": {"result": "bench latency --seconds 600"},

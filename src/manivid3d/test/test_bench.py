@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 
 from manivid3d import bench
-from manivid3d.bench import env, harness, inference, scaling
+from manivid3d.bench import env, harness, scaling
 from manivid3d.bench.env import PlainLoop
-from manivid3d.bench.open3d_stages import open3d_peers
+from manivid3d.bench.open3d_tracking import Open3DTracker
 from manivid3d.bench.scenes import Episodes
 from manivid3d_core.errors import InputError, MissingDependencyError
+from manivid3d_core.transforms import compose, invert
 from manivid3d_perception.frames import deproject
 
 
@@ -27,8 +28,7 @@ def test_the_benchmarks_run(monkeypatch):
         pytest.importorskip(peer, reason="needs manivid3d[fpsample,open3d,opengl]")
     monkeypatch.delenv("MANIVID3D_DATA", raising=False)  # Open3D needs seconds for a real frame
     results = bench.run(["preprocess"], seconds=0)
-    # These run here, and not in a child, so that they can have fewer worlds, and Open3D one frame.
-    monkeypatch.setattr(inference, "open3d_peers", lambda seen, how: open3d_peers(seen[:1], how))
+    # These run here, and not in a child, so that they can have fewer worlds.
     monkeypatch.setattr(env, "WORLDS", 4)
     monkeypatch.setattr(env, "_PLAIN_WORLDS", 2)
     monkeypatch.setattr(scaling, "_SHARED_WORLDS", 4)
@@ -36,7 +36,7 @@ def test_the_benchmarks_run(monkeypatch):
     monkeypatch.setattr(bench, "_in_child", in_this_process)
     results |= bench.run(["env", "inference", "scaling", "kernels"], seconds=0)
     assert "MANIVID3D_DATA" in results["preprocess_real"]["skipped"]
-    for name in ("preprocess", "sampling", "env", "inference"):
+    for name in ("preprocess", "sampling", "env", "inference", "inference_first", "inference_jump"):
         result = results[name]
         assert result["ratio"] == pytest.approx(result["ours"] / result["baseline"]), result
         assert result["unit"].endswith("/s")
@@ -99,3 +99,12 @@ def test_a_missing_peer_names_its_extra(monkeypatch):
 def test_bad_options_are_named(options, message):
     with pytest.raises(InputError, match=message):
         bench.run(**options)
+
+
+def test_the_peer_of_inference_follows_a_camera_that_it_has_found():
+    pytest.importorskip("open3d", reason="needs manivid3d[open3d]")
+    sim = Episodes(1, 320, 240).sim
+    truth, tracker = sim.base_from_camera[0, 0], Open3DTracker(sim.robot, 3.0)
+    tracker._pose = compose(np.eye(3), (0.006, -0.006, 0.004)) @ truth
+    found = tracker.align(sim.capture(0), sim.intrinsics(0), sim.state.joints[0])
+    assert (found @ invert(truth))[:3, 3] == pytest.approx(0, abs=0.004)
