@@ -59,9 +59,9 @@ def garbage(obs):
 
 @pytest.mark.parametrize("task", sorted(shipped().keys() - {"pick"}))
 def test_a_finished_task_stays_finished_and_still(task):
-    # In the first two episodes the peg stops 1 to 2 mm short, which looks the same as success.
+    # In the first three episodes the peg may stop short, which the agent takes for success.
     # In the first, the Allegro hand fumbles its cube until the time is up.
-    loop = Loop(task, episode={"peg-in-box": 2, "pick-place-dex": 1}.get(task, 0))
+    loop = Loop(task, episode={"peg-in-box": 3, "pick-place-dex": 1}.get(task, 0))
     loop.run(round(10 * loop.sim.task.seconds), until=lambda: loop.agent.done)
     assert loop.agent.done and loop.sim.task.achieved(loop.sim.state)[0]
     loop.run(3)

@@ -16,7 +16,7 @@ from manivid3d_perception.scene.scene_map import SceneMap
 from manivid3d_perception.scene.tracks import Track
 from manivid3d_policy.pick.model import GraspModel
 from manivid3d_policy.pick.moves import Moves, NoPlanError, Room, finished
-from manivid3d_policy.pick.pipeline import around
+from manivid3d_policy.pick.pipeline import around, leave_room
 from manivid3d_policy.pick.placing import set_down
 from manivid3d_policy.pick.planning import Pick, PickPlanner, seen_beside
 from manivid3d_policy.pick.pointing import Spot
@@ -55,6 +55,7 @@ class FramePicker:
         moves, track = self._moves, None
         scene, surface = SceneMap(self._robot, moves.limits.table), body_of(self._robot).at(joints)
         scene.update(seen, surface, joints, alignment.fit, alignment.correction)
+        leave_room(scene, surface)
         at, to = Spot(self._at), Spot(self._to) if self._to else None
         for spot in filter(None, (at, to)):
             spot.watch(seen.segmented, alignment, scene)

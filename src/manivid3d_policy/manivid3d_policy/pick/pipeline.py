@@ -93,12 +93,9 @@ class PickPipeline(Pipeline):
             track.beyond = track.beyond[:, :0]
 
     def _leave_room(self, joints: Array) -> None:
-        """Guesses that hug the arm where a goal finds it would keep it from ever moving aside."""
         start, robot = self._start = self._start or (joints.copy(), self.map.robot)
         if np.abs(joints - start).max() < _AT_START:
-            for track in (track for track in self.map.objects if track.beyond.size):
-                gaps = robot.distances(np.ascontiguousarray(track.beyond))[0]
-                track.beyond = track.beyond.compress(gaps > _FIRST_ROOM, axis=1)
+            leave_room(self.map, robot)
 
     def _new_map(self) -> SceneMap:
         table, tolerance = self._align.table, self._align.tolerance
@@ -108,6 +105,13 @@ class PickPipeline(Pipeline):
 def spots(pick: ArrayLike | None, place: ArrayLike | None) -> list[Spot | None]:
     given = zip(ROLES, (pick, place), strict=True)
     return [None if at is None else Spot(Pointer.of(role, at)) for role, at in given]
+
+
+def leave_room(scene: SceneMap, robot: Surface) -> None:
+    """Guesses that hug the arm where a goal finds it would keep it from ever setting off."""
+    for track in (track for track in scene.objects if track.beyond.size):
+        gaps = robot.distances(np.ascontiguousarray(track.beyond))[0]
+        track.beyond = track.beyond.compress(gaps > _FIRST_ROOM, axis=1)
 
 
 def around(scene: SceneMap, target: Track | None) -> Surroundings:
