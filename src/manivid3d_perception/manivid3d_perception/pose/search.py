@@ -29,11 +29,8 @@ def propose(surface: Surface, segmented: Segmented, references: int, count: int)
 
     The time taken grows with `references`, the number of the frame's points that collect votes.
     """
-    spacing = float(np.sqrt(surface.body.area / _MODEL_POINTS))
-    points, normals = pooled(*surface.skin[:2], spacing)
-    lengths = np.linalg.norm(normals, axis=1, keepdims=True)
-    firm = lengths[:, 0] > 0.4  # the two sides of a thin part cancel
-    model = points[firm], _frames(normals[firm] / lengths[firm])
+    points, normals, spacing = thinned(surface, _MODEL_POINTS)
+    model = points, normal_frames(normals)
     scene = oriented(segmented, spacing)
     if min(len(scene[0]), len(model[0])) < _NEIGHBOURS:
         return []
@@ -49,6 +46,15 @@ def propose(surface: Surface, segmented: Segmented, references: int, count: int)
     )
     poses[:, :3, 3] = model[0][matches] - (poses[:, :3, :3] @ scene[0][chosen, :, None])[..., 0]
     return _distinct(poses, votes, model[0][:: len(model[0]) // 8], 2.5 * spacing, count)
+
+
+def thinned(surface: Surface, count: int) -> tuple[Array, Array, float]:
+    """About `count` points on the robot, their unit normals, and the metres between them."""
+    spacing = float(np.sqrt(surface.body.area / count))
+    points, normals = pooled(*surface.skin[:2], spacing)
+    lengths = np.linalg.norm(normals, axis=1, keepdims=True)
+    firm = lengths[:, 0] > 0.4  # the two sides of a thin part cancel
+    return points[firm], normals[firm] / lengths[firm], spacing
 
 
 def oriented(segmented: Segmented, spacing: float) -> tuple[Array, Array]:
@@ -68,10 +74,10 @@ def oriented(segmented: Segmented, spacing: float) -> tuple[Array, Array]:
     # Sparse points, and surfaces seen edge-on, are mostly flying pixels.
     good = np.flatnonzero((weights.sum((1, 2)) >= 6) & (np.abs(facing) > 0.2))
     good = np.sort(good[np.argsort(points[good, 2])[:_SCENE_POINTS]])
-    return points[good], _frames(normals[good] * np.sign(facing[good, None]))
+    return points[good], normal_frames(normals[good] * np.sign(facing[good, None]))
 
 
-def _frames(normals: Array) -> Array:
+def normal_frames(normals: Array) -> Array:
     """(N, 3, 3) rotations whose last rows are the normals."""
     first = np.cross(normals, np.eye(3)[np.abs(normals).argmin(1)])
     first /= np.linalg.norm(first, axis=1, keepdims=True)

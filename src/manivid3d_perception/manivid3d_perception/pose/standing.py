@@ -9,8 +9,8 @@ from scipy import ndimage
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.transforms import apply, compose, from_xyz_rpy
-from manivid3d_description.surface import Surface, pooled
-from manivid3d_perception.pose.search import oriented
+from manivid3d_description.surface import Surface
+from manivid3d_perception.pose.search import normal_frames, oriented, thinned
 from manivid3d_perception.preprocess import Segmented
 
 _MODEL_POINTS = 900
@@ -25,18 +25,12 @@ def propose_standing(
     surface: Surface, segmented: Segmented, table: float, count: int
 ) -> list[Array]:
     """Up to `count` (4, 4) `base_from_camera` for each plane, which is at the height `table`."""
-    spacing = float(np.sqrt(surface.body.area / _MODEL_POINTS))
-    model, normals = pooled(*surface.skin[:2], spacing)
-    lengths = np.linalg.norm(normals, axis=1, keepdims=True)
-    kept = (lengths[:, 0] > 0.4) & (model[:, 2] > table + _LOWEST)
-    model, normals = model[kept] - (0, 0, table), normals[kept] / lengths[kept]
+    model, normals, spacing = thinned(surface, _MODEL_POINTS)
+    kept = model[:, 2] > table + _LOWEST
+    model, normals = model[kept] - (0, 0, table), normals[kept]
     (points, frames), poses = oriented(segmented, spacing), []
     for plane in segmented.planes[:_PLANES] if len(points) and len(model) else ():
-        across = np.cross(plane[:3], np.eye(3)[np.abs(plane[:3]).argmin()])
-        across /= np.linalg.norm(across)
-        level = compose(
-            np.array([across, np.cross(plane[:3], across), plane[:3]]), (0, 0, plane[3])
-        )
+        level = compose(normal_frames(plane[None, :3])[0], (0, 0, plane[3]))
         seen = apply(level, points), frames[:, 2] @ level[:3, :3].T
         votes, corner = _votes(*seen, model, normals, spacing)
         for heading, *cell in _peaks(votes, count):

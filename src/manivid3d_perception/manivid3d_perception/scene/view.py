@@ -150,6 +150,10 @@ class View:
     def noise_at(self, distance: float) -> float:
         return self.noise * max(distance / self.distance, (distance / self.distance) ** 2)
 
+    def noise_near(self, place: Array) -> float:
+        """`noise_at` the distance of a (3,) place in the base frame."""
+        return self.noise_at(float(np.linalg.norm(self.base_from_camera[:3, 3] - place)))
+
     def support_at(self, place: Array) -> float:
         """The height of the support under a (2 or 3,) place."""
         return float(-(self.support[:2] @ place[:2] + self.support[3]) / self.support[2])

@@ -55,8 +55,7 @@ class Target(NamedTuple):
         both = points, others[((low < others) & (others < high)).all(1)]
         own, near = (rng.permutation(each)[:_MOST_POINTS].astype(np.float64) for each in both)
         eye, middle = view.base_from_camera[:3, 3], (low + high) / 2
-        noise = view.noise_at(float(np.linalg.norm(eye - middle)))
-        return cls(own, near, eye, view.support_at(middle), noise)
+        return cls(own, near, eye, view.support_at(middle), view.noise_near(middle))
 
 
 class Grasps(NamedTuple):

@@ -108,10 +108,15 @@ def middle_of(points: Array) -> Array:
     return np.asarray(2 * middles @ _HEADINGS / len(_HEADINGS))
 
 
+def level_axes(points: Array) -> Array:
+    """(2, 2): the level directions across (N, 2 or 3) points, and along them."""
+    level = points[:, :2] - points[:, :2].mean(0)
+    return np.asarray(np.linalg.eigh(level.T @ level)[1].T)
+
+
 def is_long(points: Array) -> bool:
     """Whether a thing with (N, 3) points may have a thin end, which a view easily misses."""
-    level = points[:, :2] - points[:, :2].mean(0)
-    width, length = np.ptp(level @ np.linalg.eigh(level.T @ level)[1], axis=0)
+    width, length = np.ptp(points[:, :2] @ level_axes(points).T, axis=0)
     return bool(length > max(_LONG, 1.5 * width))
 
 

@@ -58,10 +58,8 @@ class Looking:
         frames = 0
         for waited in range(2 * max(fewest, most)):
             view = self.scene.view
-            eye, frames = view.base_from_camera[:3, 3], min(frames + 1, view.frames)
-            noise = (
-                view.noise if place is None else view.noise_at(float(np.linalg.norm(eye - place)))
-            )
+            frames = min(frames + 1, view.frames)
+            noise = view.noise if place is None else view.noise_near(place)
             is_steady = frames >= min(view.frames * (noise / _QUIET) ** 2, most)
             # A camera that keeps moving gets no better.
             if waited >= fewest and (is_steady or (noise <= 2 * _QUIET and not view.is_still)):
@@ -76,7 +74,7 @@ class Looking:
         self.scene.viewer.acuity, since = STARING, 0
         for _ in range(_STARE):
             view = self.scene.view
-            noise = view.noise_at(float(np.linalg.norm(view.base_from_camera[:3, 3] - place)))
+            noise = view.noise_near(place)
             if (since := since + bool(shows())) > _FRAMES[1] or noise < _QUIET or not view.is_still:
                 return
             yield LOOKING

@@ -34,6 +34,7 @@ _BESIDE = np.vstack(
     [(0, 0), 0.015 * _RING, 0.026 * _RING[:, ::-1], 0.034 * _RING]
 )  # metres from the place
 # Metres of room, and what it costs to have no more. A thin end of a load may not have shown.
+# The tightest comes first, since each is tried only on the paths that passed the one before.
 _MARGINS = {TIGHT: 4.0, 0.005: 2.5, 0.015: 0.8, 0.03: 0.0}
 _LEANS = 0.25, 0.5  # radians
 _LOW = 0.06  # metres of a load's height, up to which it cannot topple from such a lean

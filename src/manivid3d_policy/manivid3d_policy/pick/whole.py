@@ -16,10 +16,11 @@ from manivid3d_perception.scene.scene_map import SceneMap
 from manivid3d_perception.scene.tracks import Track
 from manivid3d_perception.scene.view import BACKGROUND
 from manivid3d_policy.pick.containers import Container
+from manivid3d_policy.pick.load import level_axes
 
 _TOUCHING = 0.0085  # metres between two surfaces that are one, without noise
-_HANDLE, _STEM, _LONGEST = 0.048, 0.014, 0.28  # metres of such a thing: its widths, and its length
 _BRIDGED = 0.03  # metres more by which the two ends of a long, low thing may lie apart
+_HANDLE, _STEM, _LONGEST = 0.048, 0.014, 0.28  # metres of such a thing: its widths, and its length
 _END = 0.06  # metres of a long thing that give the direction of its end
 _ASKEW = 0.2  # metres by which it may bend from that, in each metre
 _STEP = 0.004  # metres between the places at which a gap is looked through
@@ -48,16 +49,14 @@ class _Piece(NamedTuple):
     @classmethod
     def of(cls, points: Array, table: float) -> "_Piece":
         low, high = np.percentile(points, (2, 98), axis=0)
-        level = points[:, :2] - points[:, :2].mean(0)
-        across, along = (level @ np.linalg.eigh(level.T @ level)[1]).T
+        across, along = level_axes(points) @ points[:, :2].T
         width = np.ptp(np.percentile(across, (5, 95))) / 0.9  # A few strays would double it.
         return cls((low + high)[:2] / 2, low[2] - table, high[2] - table, width, np.ptp(along))
 
 
 def make_whole(scene: SceneMap, track: Track, box: Container | None = None) -> None:
     """Take its neighbours out of an object, and join its pieces to it, but no `box`."""
-    eye = scene.view.base_from_camera[:3, 3]
-    noise = scene.view.noise_at(float(np.linalg.norm(eye - track.centre)))
+    noise = scene.view.noise_near(track.centre)
     _split_at_gaps(scene, track, noise)
     while piece := _attached(scene, track, noise, box):
         scene.join(track, piece)
@@ -77,7 +76,7 @@ def gap_in_line(points: Array, place: Array, table: float) -> float:
     ):
         return np.inf
     level = end[:, :2] - (middle := end[:, :2].mean(0))
-    across, along = np.linalg.eigh(level.T @ level)[1].T
+    across, along = level_axes(end)
     is_slender = np.ptp(level @ along) > _ROUND * np.ptp(level @ across)
     is_ahead = abs((place[:2] - middle) @ across) < _TOUCHING + _ASKEW * gaps.min()
     return float(gaps.min()) if is_slender and is_ahead else np.inf
@@ -182,8 +181,7 @@ def _hides_joint(first: Array, second: Array, scene: SceneMap) -> bool:
 def _are_in_line(first: Array, second: Array, noise: float) -> bool:
     """Whether two clouds are the ends of one long thing, whose thin middle does not show."""
     both = np.vstack([first, second])[:, :2]
-    level = both - both.mean(0)
-    across, along = np.linalg.eigh(level.T @ level)[1].T
+    across, along = level_axes(both)
     widths, lengths = (
         [np.ptp(each[:, :2] @ way) for each in (first, second)] for way in (across, along)
     )
