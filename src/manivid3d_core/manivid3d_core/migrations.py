@@ -94,6 +94,10 @@ def agent_from_1(settings: dict[str, Any]) -> None:
     if "align" in settings:
         align_from_1(settings["align"])
         settings["align"].setdefault("hidden", False)
+        for kind in settings["align"].get("kinds", ()):
+            kind.setdefault("colour", None)
+    for stated in settings.get("layout", {}).get("objects", {}).values():
+        stated.setdefault("colour", None)
 
 
 def _is_first(settings: Mapping[str, Any]) -> bool:
@@ -112,7 +116,17 @@ def training_from_1(settings: dict[str, Any], sizes: Mapping[str, Any] | None = 
     if _is_first(settings):
         add_missing(settings, _ADDED_TO_FIRST_LEARNERS.get(settings.get("algo", ""), {}))
     settings.setdefault("robot", "")
+    _add_stages(settings)
     agent_from_1(settings)
+
+
+def _add_stages(settings: dict[str, Any]) -> None:
+    """Version 1 had no practice starts and no sketches."""
+    settings.setdefault("practice", 0.0)
+    if "by_size" in settings or "network" in settings:
+        settings.setdefault("by_colour", True)
+    if "teacher_share" in settings:
+        settings.setdefault("sketched", 0.0)
 
 
 def config_from_1(config: dict[str, Any]) -> None:
@@ -123,6 +137,8 @@ def config_from_1(config: dict[str, Any]) -> None:
     control = config.get("control")
     if isinstance(control, dict) and control.keys() >= {"rate", "step", "turn", "max_yaw", "guard"}:
         control.setdefault("headings", [])
+        if "algo" in config:
+            _add_stages(config)
         if isinstance(config.get("align"), dict):
             config["align"].setdefault("hidden", False)
     names = {f"align.{name}": name for name in (*_SIZES, "kinds", "show")}

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -25,12 +26,24 @@ def load_weights(module: torch.nn.Module, weights: Mapping[str, Array], source: 
         raise InputError(f"{source} does not match its settings: {fault:.200}") from None
 
 
-def moments_of(optimiser: torch.optim.Optimizer) -> dict[str, Array]:
+class Optimiser(Protocol):
+    """What training asks of a `torch.optim.Optimizer`."""
+
+    param_groups: list[dict[str, Any]]
+
+    def step(self) -> object: ...
+
+    def state_dict(self) -> dict[str, Any]: ...
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None: ...
+
+
+def moments_of(optimiser: Optimiser) -> dict[str, Array]:
     state = optimiser.state_dict()["state"]
     return {f"{i}.{name}": value.cpu().numpy() for i in state for name, value in state[i].items()}
 
 
-def load_moments(optimiser: torch.optim.Optimizer, moments: Mapping[str, Array]) -> None:
+def load_moments(optimiser: Optimiser, moments: Mapping[str, Array]) -> None:
     state: dict[int, dict[str, torch.Tensor]] = {}
     weights = [weight for group in optimiser.param_groups for weight in group["params"]]
     for key, array in moments.items():

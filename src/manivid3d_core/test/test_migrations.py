@@ -31,7 +31,7 @@ def test_sizes_become_a_kind_only_where_they_had_an_effect(align, expected):
 def test_training_takes_the_unstated_sizes_from_its_task():
     settings = {"align": UNSET | {"object_high": 0.09}}
     training_from_1(settings, SIZES)
-    assert settings["align"]["kinds"] == [KIND | {"high": 0.09}]
+    assert settings["align"]["kinds"] == [KIND | {"high": 0.09, "colour": None}]
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ class Grips:
         self.mask = self.owners >= 0
         """(joints,): which are fingers' joints."""
         ways = self._travel * (self.owners == np.arange(len(robot.arms))[:, None])
-        self._weights = 2 * ways / np.square(ways).sum(1, keepdims=True)
+        self._weights = 2 * ways / np.square(ways).sum(1, keepdims=True).clip(1e-12)
 
     def openings(self, joints: Array) -> Array:
         """The nearest to the fingers' positions, by least squares."""

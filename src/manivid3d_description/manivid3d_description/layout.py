@@ -75,6 +75,10 @@ class ObjectSettings(Settings):
     """The range of its heading, in radians."""
     sizes: Annotated[tuple[_Factor, _Factor], _Pair, _Ordered] | None = None
     """The range of the factor by which each episode enlarges it."""
+    colour: Annotated[tuple[_Share, _Share, _Share], _numbers(3, "[red, green, blue]")] | None = (
+        None
+    )
+    """Red, green and blue, from 0 to 1. A policy then tells the task's own object by it."""
 
     def __repr__(self) -> str:
         """Only what is stated, for the message that refuses a resumed run's other layout."""
@@ -88,10 +92,6 @@ class OtherSettings(ObjectSettings):
     """One of the task's objects to copy, or box, can, bottle, ball, cup, bowl, tool or union."""
     count: int = Field(1, ge=1, le=MAX_OTHERS)
     """How many there are."""
-    colour: Annotated[tuple[_Share, _Share, _Share], _numbers(3, "[red, green, blue]")] | None = (
-        None
-    )
-    """Red, green and blue, from 0 to 1."""
 
 
 class TableSettings(Settings):

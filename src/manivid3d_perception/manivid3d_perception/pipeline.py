@@ -4,6 +4,7 @@ The agent, training, `replay` and the nodes all run this. Only the frames' sourc
 """
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 from numpy.typing import ArrayLike
@@ -20,10 +21,16 @@ from manivid3d_perception.scene.selection import Selection
 from manivid3d_perception.scene.surroundings import surroundings_of
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 
+NO_COLOUR = (
+    "the task's object is told by its colour, and no colour image is registered to the depth; "
+    "give one, or point at the object"
+)
+
 _GAP = 0.5  # seconds without a frame, after which the objects may be anywhere
 # Seconds after which an aligner that has given up starts again. The arm has long been waiting for a
 # person by then, so nothing moves until someone says so.
 _RETRY = 10.0
+_UNCOLOURED = 1.0  # seconds for which a chosen object stays chosen, as images may be dropped
 _DEFAULTS = PreprocessSettings()
 
 
@@ -46,7 +53,7 @@ class Pipeline:
     `retries`, an aligner that has given up waits for `reset`.
     """
 
-    _bears_with = False  # See `Aligner`.
+    _bears_noise = False  # See `Aligner`.
 
     def __init__(
         self,
@@ -60,10 +67,10 @@ class Pipeline:
     ) -> None:
         self._robot, self._align, self._preprocessing = viewnet.robot, align, preprocessing
         self._gap, self._retries, self._guards = max(_GAP, 2 * period), retries, guards
-        self.aligner = Aligner(viewnet, align, checks, self._bears_with)
+        self.aligner = Aligner(viewnet, align, checks, self._bears_noise)
         self.map = self._new_map()
         """All that stands in the robot's reach."""
-        self._latest = -math.inf
+        self._latest = self._coloured = -math.inf
         self.reset()
 
     @property
@@ -75,7 +82,7 @@ class Pipeline:
         """Forget the camera, and begin another task.
 
         `pick` names the task's first object and `place` its second, each by a pixel (u, v) of the
-        next frame or by a point (x, y, z) in the base frame. The others are found by their sizes.
+        next frame or by a point (x, y, z) in the base frame. The others are found by their kinds.
 
         The map keeps what the arm hides, unless the frames' clock starts again too.
         """
@@ -110,14 +117,18 @@ class Pipeline:
             choice.check(seen.segmented)
         if not alignment.aligned:
             return Percept(alignment)
+        self._coloured = self._coloured if seen.colour is None else seen.seconds
+        if self.selection.needs_colour and not abs(seen.seconds - self._coloured) <= _UNCOLOURED:
+            return Percept(replace(alignment, reason=NO_COLOUR))
         is_placed = self._align.pose != "camera"  # That ablation never finds the base frame.
         if is_placed or self._align.show == "objects":
             self.map.update(seen, self.aligner.surface, joints, alignment.fit, alignment.correction)
         objects = self.selection.update(self.map, seen, alignment)
         self.map.graspable = self.selection.tracks
-        if not (is_placed and self._guards):
-            return Percept(alignment, Scene(objects))
-        return Percept(alignment, Scene(objects, surroundings_of(self.map, self.selection.tracks)))
+        scene = Scene(objects, eye=alignment.base_from_camera[:3, 3] if is_placed else None)
+        if is_placed and self._guards:
+            scene = replace(scene, surroundings=surroundings_of(self.map, self.selection.tracks))
+        return Percept(alignment, scene)
 
     def _new_map(self) -> SceneMap:
         align = self._align

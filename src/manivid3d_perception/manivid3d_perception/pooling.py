@@ -20,7 +20,15 @@ def cloud_max(values: Tensor) -> Tensor:
     """(B, C): the greatest of (B, N, C) values; on a CPU, much quicker to train through."""
     if values.device.type != "cpu" or not values.requires_grad:
         return values.amax(1)
-    return ball_max(torch.zeros(*values.shape[:2], 3), values, 1, 1.0)[:, 0]
+    return values.gather(1, cloud_winners(values)[:, None])[:, 0]
+
+
+def cloud_winners(values: Tensor) -> Tensor:
+    """(B, C): where the greatest of (B, N, C) values are."""
+    if values.device.type != "cpu":
+        return values.argmax(1)
+    origin = _array(torch.zeros(len(values), 3, values.shape[1]))
+    return torch.from_numpy(ball_winners(origin, _array(values), 1, 1.0)[:, 0]).long()
 
 
 def nearest_points(queries: Tensor, cloud: Tensor) -> Tensor:

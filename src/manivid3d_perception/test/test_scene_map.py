@@ -101,6 +101,16 @@ def test_what_the_arm_hides_is_remembered_and_what_has_gone_is_forgotten():
     assert not rig.show([]).objects
 
 
+def test_an_object_that_the_hand_pushes_and_hides_leaves_no_trail():
+    rig = Rig()
+    rig.show([can(0.32, 0, 0.04, 0.03)], frames=2)
+    track = rig.at(0.32, 0)
+    track.choose(ObjectKind(low=0.03, high=0.03, width=0.113, span=0.06))
+    for x in np.arange(0.39, 0.28, -0.01):
+        rig.show([can(min(x - 0.047, 0.32), 0, 0.04, 0.03)], (x, 0, 0.025, 0, -1))
+    assert track.box[:, 0] == pytest.approx([0.203, 0.283], abs=0.02)
+
+
 def test_space_is_unseen_behind_a_thing_until_the_camera_looks_there():
     rig, shapes = Rig(), [box((0.04, 0.2, 0.15), (0.35, 0.05, 0.075))]
     places = (0.45, 0.05, 0.05), (0.37, 0.05, 0.1), (0.27, 0.08, 0.04), (0.4, 0.3, -0.02)

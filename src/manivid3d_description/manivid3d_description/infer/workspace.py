@@ -46,8 +46,8 @@ _PART_POINTS = 200  # on each rigid part, for the test of collisions
 _APART = 3  # joints between two parts that are tested; nearer ones nest in each other
 _CLEARANCE = 0.01  # metres between two parts, and from the table
 
-_CAMERA_REACHES = 1.13  # the camera's distance, in reaches, as for the shipped AIRBOT
-_CAMERA_HEIGHTS = 1.8  # and in heights of the arm at home, so that a tall arm is in view
+CAMERA_REACHES = 1.13  # the camera's distance, in reaches, as for the shipped AIRBOT
+CAMERA_HEIGHTS = 1.8  # and in heights of the arm at home, so that a tall arm is in view
 _NEAREST_CAMERA = 0.6  # metres; depth cameras see nothing much nearer than half of this
 
 
@@ -77,7 +77,7 @@ def with_workspace(robot: Robot) -> Robot:
     elif not len(home):
         home = search.home_in(box)
     height = search.kinematics.forward(home)[:, 2, 3].max()
-    distance = max(_CAMERA_REACHES * search.reach, _CAMERA_HEIGHTS * height, _NEAREST_CAMERA)
+    distance = max(CAMERA_REACHES * search.reach, CAMERA_HEIGHTS * height, _NEAREST_CAMERA)
     return replace(
         robot,
         arms=(replace(arm, workspace=(as_vector(box[0]), as_vector(box[1]))),),

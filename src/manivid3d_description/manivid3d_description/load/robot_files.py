@@ -111,6 +111,17 @@ def _part(path: Path, settings: RobotSettings | None = None) -> Robot:
     return cached(make, READING, file_digest(document, path, needs_meshes=True), "simplified")
 
 
+def read_look(path: Path) -> Robot:
+    """As `read_robot` without physics, and with meshes that are quick to draw."""
+
+    def make() -> Robot:
+        robot = _read(document, path, physics=False)
+        return replace(robot, links=tuple(_simplified(link, path) for link in robot.links))
+
+    document = read_document(path)
+    return cached(make, READING, file_digest(document, path, needs_meshes=True), "look")
+
+
 def _simplified(link: Link, path: Path) -> Link:
     """The engines are given boxes, so the maker's collision shapes are dropped."""
     visuals = (

@@ -6,6 +6,7 @@ A bag carries its own message definitions, and those of earlier releases lack th
 from collections.abc import Sequence
 from dataclasses import replace
 
+from manivid3d_core.arrays import checked
 from manivid3d_core.messages import wire
 from manivid3d_motion.surroundings import Surroundings
 from manivid3d_perception.pipeline import Pipeline
@@ -18,6 +19,8 @@ def scene_of(message: wire.Message, kinds: int) -> Scene | None:
     if fault or not message.aligned:
         return None
     scene = Scene.from_rows(wire.bounded("the cloud", wire.cloud_to_scene(message.points)), kinds)
+    at = message.base_from_camera.translation
+    scene = replace(scene, eye=checked("the camera's place", (at.x, at.y, at.z), (3,)))
     if not hasattr(message, "surroundings"):
         return scene
     seen = Surroundings(*wire.surroundings_to_points(message.surroundings))

@@ -18,18 +18,18 @@ from manivid3d_perception.pose.checks.monitor import Monitor
 from manivid3d_perception.pose.checks.motion import MotionCheck
 from manivid3d_perception.pose.correction import UNCORRECTED, Correction
 from manivid3d_perception.pose.registration import CLOSE, Fit, refine
-from manivid3d_perception.pose.standing import propose_standing
 from manivid3d_perception.pose.verdict import (
     CONVINCING,
     FULL_EFFORT,
     Verdict,
     VerdictSettings,
-    best_of,
     choose,
     judge,
     refusal,
     search,
+    search_standing,
     settle,
+    stands_on_table,
     without_robot,
 )
 from manivid3d_perception.preprocess import (
@@ -41,7 +41,6 @@ from manivid3d_perception.scene.workspace import WorkspaceSettings
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 
 _MIN_POINTS = 32  # in a frame's sample, below which nothing is searched for
-_STANDING = 6  # places on each plane at which the robot is tried
 _FUSED = 12  # frames in the running mean
 _STILL = 0.0015  # metres; a smaller change of the pose is noise
 _STILL_SIGMAS = 2.5  # the same, as a multiple of the pose's uncertainty
@@ -52,6 +51,9 @@ _AGREES = 0.85  # and of the rays towards it that must agree
 _IN_PLACE = 0.55  # and of the rays towards each link
 _NOISY = 0.12  # the share of the rays that may agree less, with a noisy camera
 _PLAIN = 0.65  # the share of the robot that must show, for that to hold of a new pose too
+_USUAL_CONFIDENCE = VerdictSettings().min_confidence
+_PART = 0.2  # the share that must show for a new pose, if that is flawless
+_FLAWLESS = 0.97  # the share of the rays that then agree, in all and on each link
 _NEAR_MISS = 0.35  # the merit from which a refused pose is taken to be of the robot
 _RESEARCH = 5  # such frames in a row, after which the whole frame is searched all the same
 _JUMP = 0.05  # metres between two poses, beyond which the camera has been moved
@@ -105,9 +107,9 @@ class Aligner:
     """Follows one camera. Joints are the readings at the frame's capture time.
 
     Without `checks`, it takes the readings and the camera's model on trust, as training can.
-    If it `bears_with` the arm, it keeps a pose that still fits while little of the arm shows, or
-    while a load hides the hand. A pose that it has to find must convince as ever, but for the
-    rays that a noisy camera gets wrong.
+    It keeps a pose that still fits while little of the arm shows, or while a load hides the hand.
+    If it `bears_noise`, it also forgives the rays that a noisy camera gets wrong, which suits an
+    agent that stands still to look.
     """
 
     def __init__(
@@ -115,14 +117,14 @@ class Aligner:
         estimator: PoseEstimator,
         settings: AlignSettings,
         checks: bool = True,
-        bears_with: bool = False,
+        bears_noise: bool = False,
     ) -> None:
         self.estimator, self.settings = estimator, settings
         judges = settings.refine and settings.min_confidence and settings.pose == "viewnet"
         self._checks = checks and bool(judges)
         robot = estimator.robot
-        hands = (link for arm in robot.arms for link in robot.moved_with(arm.tool))
-        self._excused = set(hands) if bears_with else None
+        self._excused = {link for arm in robot.arms for link in robot.moved_with(arm.tool)}
+        self._bears_noise = bears_noise
         self._body = body_of(estimator.robot)
         self._chain = chain_of(estimator.robot)
         self.surface = self._body.at(np.zeros(len(self._chain.names)))
@@ -201,13 +203,13 @@ class Aligner:
     def _excuses(self, verdict: Verdict) -> bool:
         """Whether all that is wrong with a tracked pose is how little shows, or the hand."""
         found, lower = verdict.evidence, _NOISY * self._is_noisy(verdict.fit)
-        if self._excused is None or found.seen < _GLIMPSED or found.consistent < _AGREES - lower:
+        if found.seen < _GLIMPSED or found.consistent < _AGREES - lower:
             return False
         return found.weakest > _IN_PLACE - 2 * lower or found.link in self._excused
 
     def _is_noisy(self, fit: Fit) -> bool:
         """Whether it bears with a camera whose noise alone makes many rays contradict a pose."""
-        return self._excused is not None and fit.noise > self.settings.tolerance
+        return self._bears_noise and fit.noise > self.settings.tolerance
 
     def _search(self, segmented: Segmented, summary: Summary, joints: Array) -> Alignment:
         """Find the camera anew in an uncorrected frame, and audit the pose.
@@ -257,15 +259,21 @@ class Aligner:
         thorough &= not self._near_miss or not self._misses % _RESEARCH
         verdicts = self._candidates(surface, segmented, summary, joints, thorough, last)
         if thorough and settings.refine and settings.search and all(v.reason for v in verdicts):
-            standing = propose_standing(surface, segmented, settings.table, _STANDING)
-            verdicts += best_of(surface, segmented, settings, standing)
-        return list(map(self._pardoned, verdicts))
+            verdicts += search_standing(surface, segmented, settings, settings.table)
+        return [self._pardoned(verdict, segmented) for verdict in verdicts]
 
-    def _pardoned(self, verdict: Verdict) -> Verdict:
-        """Most of the robot shows, and the camera's noise explains the rays that disagree."""
-        is_plain = verdict.evidence.seen > _PLAIN and self._is_noisy(verdict.fit)
-        if verdict.is_misfit and is_plain and self._excuses(verdict):
-            return Verdict(verdict.fit, self.settings.min_confidence, "", verdict.evidence)
+    def _pardoned(self, verdict: Verdict, segmented: Segmented) -> Verdict:
+        """Accept a pose that a stream's later frames can confirm, though one frame cannot."""
+        found, fit, settings = verdict.evidence, verdict.fit, self.settings
+        # Most of the robot shows, and the camera's noise explains the rays that disagree.
+        is_plain = found.seen > _PLAIN and self._is_noisy(fit) and self._excuses(verdict)
+        # Something stands in front, but the rest is flawless and puts the base on the table.
+        is_flawless = found.seen > _PART and min(found.consistent, found.weakest) > _FLAWLESS
+        is_flawless &= settings.min_confidence <= _USUAL_CONFIDENCE
+        if (verdict.is_misfit and is_plain) or (
+            verdict.is_scant and is_flawless and stands_on_table(segmented, fit, settings.table)
+        ):
+            return Verdict(fit, settings.min_confidence, "", found)
         return verdict
 
     def _candidates(
@@ -321,7 +329,7 @@ class Aligner:
 
     def _conclude(self, surface: Surface, verdict: Verdict, frames: int = 1) -> Alignment:
         """`frames` is the number that the verdict's pose is the mean of."""
-        is_near = self._excused is not None and verdict.evidence.merit > _NEAR_MISS
+        is_near = self._bears_noise and verdict.evidence.merit > _NEAR_MISS
         self._near_miss = verdict.fit if verdict.reason and is_near else None
         self._misses = self._misses + 1 if self._near_miss else 0
         if verdict.reason:

@@ -25,6 +25,7 @@ from manivid3d_perception.pose.verdict import (
     judge,
     refusal,
     search,
+    search_standing,
     settle,
 )
 from manivid3d_perception.preprocess import (
@@ -109,6 +110,8 @@ def locate(
 
     if len(stages.cropped):
         verdicts = find(joints, seen, settings.search)
+        if all(verdict.reason for verdict in verdicts):
+            verdicts += search_standing(chain.body.at(joints), seen, settings)
     elif not stages.points_in:
         verdicts = [refusal("the frame has no valid point: it is empty, or all zeros or NaN")]
     else:

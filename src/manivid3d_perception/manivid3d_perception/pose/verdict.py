@@ -14,6 +14,7 @@ from manivid3d_perception.frames import columns
 from manivid3d_perception.pose.evidence import Evidence, weigh
 from manivid3d_perception.pose.registration import FINE, Fit, inside, moved_by, refine
 from manivid3d_perception.pose.search import propose
+from manivid3d_perception.pose.standing import propose_standing
 from manivid3d_perception.preprocess import Segmented
 from manivid3d_perception.stages.crop import take
 
@@ -34,10 +35,13 @@ _DOUBT = 0.015  # metres of uncertainty that halve the confidence
 _ROUNDS = 4  # the most fine registrations of one guess
 _SETTLED = 0.001  # metres that a pose moves in its last one
 _FINALISTS = 4
+_STANDING = 6  # places on each plane at which the robot is tried
 _APART = 0.06  # metres between two poses that are different answers
 _ELSEWHERE = 0.15  # metres between two fits that are of different things
 _TWIN = 0.55  # a merit that furniture does not reach
 _ON_ROBOT = 0.03  # metres
+_LEVEL = math.cos(math.radians(2))
+_ON_TABLE = 0.015  # metres by which the plane under the camera may be off the table's height
 _UNDERFOOT = 0.15  # metres from the base within which a plane may be the robot's table
 
 
@@ -60,6 +64,8 @@ class Verdict:
     evidence: Evidence = Evidence()  # noqa: RUF009 (frozen)
     is_misfit: bool = False
     """It is refused for the rays that contradict it, and for nothing else."""
+    is_scant: bool = False
+    """It is refused only because so little of the robot shows."""
 
     @property
     def merit(self) -> tuple[bool, float]:
@@ -82,6 +88,7 @@ def judge(
     tilt = _tilt(segmented.planes, fit.base_from_camera, settings.max_tilt)
     # A near camera crops a tall arm. Only a fit that no furniture gives may count that for less.
     shown = found.merit / (1 - _ramp(found.consistent, _FLAWLESS) * (1 - found.framed) / 2)
+    scant = f"only {found.seen:.0%} of the robot shows where expected"
     doubts = [
         (min(found.seen / _SEEN[0] / 3, 1), "the robot is hidden, or out of the picture"),
         (
@@ -94,7 +101,7 @@ def judge(
             f"{found.link} is not where the joint angles put it; are they, and the model, right?"
             + TRY_OFFSETS,
         ),
-        (_ramp(shown, _SEEN), f"only {found.seen:.0%} of the robot shows where expected"),
+        (_ramp(shown, _SEEN), scant),
         (
             1 / (1 + fit.uncertainty / _DOUBT),
             f"what shows of the robot fixes the pose only to {1e3 * fit.uncertainty:.0f} mm; move "
@@ -106,7 +113,7 @@ def judge(
     confidence = min(value for value, _ in doubts)
     reasons = [text for value, text in doubts if value < settings.min_confidence] or [""]
     is_misfit = all(text.endswith(TRY_OFFSETS) for text in reasons)
-    return Verdict(fit, confidence, reasons[0], found, is_misfit)
+    return Verdict(fit, confidence, reasons[0], found, is_misfit, reasons == [scant])
 
 
 def settle(
@@ -127,10 +134,18 @@ def search(
 ) -> list[Verdict]:
     """The best few poses from the robot's shape alone. `effort` is the number of voting points."""
     guesses = propose(surface, segmented, effort, 4 + effort // 25)
-    return best_of(surface, segmented, settings, guesses)
+    return _best_of(surface, segmented, settings, guesses)
 
 
-def best_of(
+def search_standing(
+    surface: Surface, segmented: Segmented, settings: VerdictSettings, table: float = 0.0
+) -> list[Verdict]:
+    """The best few poses of a robot that stands on a plane at the height `table` of its base."""
+    guesses = propose_standing(surface, segmented, table, _STANDING)
+    return _best_of(surface, segmented, settings, guesses)
+
+
+def _best_of(
     surface: Surface, segmented: Segmented, settings: VerdictSettings, guesses: Iterable[Array]
 ) -> list[Verdict]:
     """The best few distinct poses to which rough (4, 4) `base_from_camera` lead."""
@@ -170,6 +185,15 @@ def without_robot(surface: Surface, segmented: Segmented, fit: Fit) -> Segmented
     keep[near] = surface.distances(moved_by(fit.base_from_cloud, take(xyz, near)))[0] > _ON_ROBOT
     dense = xyz.compress(keep, axis=1).T
     return replace(segmented, dense=dense, frame=segmented.survey, thinning=None)
+
+
+def stands_on_table(segmented: Segmented, fit: Fit, table: float) -> bool:
+    """Whether the frame has a level plane at the height `table` of the robot's base."""
+    up, planes = fit.base_from_camera[2], segmented.planes
+    is_level = planes[:, :3] @ up[:3] > _LEVEL
+    return bool(
+        (is_level & (np.abs(fit.depth_scale * planes[:, 3] - up[3] + table) < _ON_TABLE)).any()
+    )
 
 
 def _middle(surface: Surface, fit: Fit) -> Array:

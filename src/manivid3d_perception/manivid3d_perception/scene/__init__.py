@@ -19,6 +19,8 @@ class Scene:
     A policy that does not tell objects apart gets one cloud.
     """
     surroundings: Surroundings = field(default_factory=Surroundings)
+    eye: Array | None = None
+    """(3,): where the camera is in the base frame, if that is known."""
 
     @property
     def points(self) -> Array:

@@ -1,7 +1,5 @@
 """Follows the object that a pointer names, and says when the arm must wait for it."""
 
-import math
-
 import numpy as np
 
 from manivid3d_core.arrays import Array
@@ -15,7 +13,6 @@ from manivid3d_perception.scene.scene_map import SceneMap
 from manivid3d_perception.scene.tracks import Track
 
 _LOOKS = 8  # frames in which a low object may yet rise out of the noise, or a hole may close
-_GLIMPSE = 0.8  # seconds for which a policy waits for a fuller first view of a covered object
 _AROUND = 0.7  # the share of its kind's width within which an object lies round the named point
 _MISSING = 5  # frames for which the object may have left its place before that is a fault
 
@@ -23,11 +20,11 @@ _MISSING = 5  # frames for which the object may have left its place before that 
 class Choice:
     """One pointer's object. `kind` is what the policy expects it to be, if it has a notion.
 
-    The policy takes so many `points` of an object, and works within the (2, 3) `box`.
+    The policy works within the (2, 3) `box`.
     """
 
-    def __init__(self, pointer: Pointer, kind: ObjectKind | None, points: int, box: Array) -> None:
-        self.pointer, self._kind, self._points = pointer, kind, points
+    def __init__(self, pointer: Pointer, kind: ObjectKind | None, box: Array) -> None:
+        self.pointer, self._kind = pointer, kind
         self._finder = Finder(pointer.at, kind, box)
         self.track: Track | None = None
         self.tracks: list[Track] = []
@@ -38,7 +35,6 @@ class Choice:
         self.is_refused = False
         """Whether that fault is final."""
         self._looks = self._missing = 0
-        self._waits_until = math.inf
 
     @property
     def at(self) -> Array:
@@ -71,14 +67,6 @@ class Choice:
             gone = self._missing > _MISSING
             self.fault = f"the object at {self.pointer} has gone" if gone else ""
 
-    def is_worth_showing(self, scene: SceneMap) -> bool:
-        """With no points, the agent scouts, which uncovers an object that the arm half hides."""
-        if self.track and scene.seconds < self._waits_until:
-            if self.track.is_covered and sum(part.count for part in self.tracks) < self._points:
-                return False
-            self._waits_until = -math.inf
-        return True
-
     def _shed_neighbours(self, track: Track, scene: SceneMap) -> None:
         """The map may take a small object and a thing beside it for one. The kind knows better."""
         if not self._kind or self._kind.is_large or track.was_held or not track.count:
@@ -100,4 +88,3 @@ class Choice:
             return
         self.track = track
         track.choose(self._kind)
-        self._waits_until = scene.seconds + _GLIMPSE

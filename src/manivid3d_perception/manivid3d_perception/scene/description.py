@@ -74,6 +74,7 @@ class Described:
         if self.kind.length and track.is_covered and width > _END * self.kind.length:
             width = max(width, _MOSTLY * self.kind.length)
         likeness = self.kind.likeness(None if lifted else height, width, noise)
+        likeness *= self.kind.colour_likeness(track.colour.tolist())
         weight = _FADING * before + min(track.count / _AMPLE, 1) * likeness
         return weight if weight > _FAINT else 0.0
 

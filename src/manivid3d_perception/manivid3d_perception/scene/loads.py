@@ -1,4 +1,4 @@
-"""Which object each gripper holds, and what shape that load has."""
+"""Which object each gripper holds or pushes, and what shape a load has."""
 
 import math
 from collections.abc import Callable, Iterable
@@ -9,6 +9,7 @@ from manivid3d_core.arrays import Array
 from manivid3d_core.transforms import apply, invert
 from manivid3d_description.grips import Grips
 from manivid3d_description.model import Robot
+from manivid3d_description.surface import Surface
 from manivid3d_perception.scene.tracks import Track
 
 # A gripper's gap is given as a share of its widest.
@@ -22,6 +23,9 @@ _HEADINGS = np.array([[np.cos(a), np.sin(a)] for a in np.arange(8) * np.pi / 8])
 _TOP = 85  # the percentile of a load's heights that stands for its top
 _ON_TOP = 0.009  # metres over that top beyond which a tool's fingers are not around it
 _FOOT = 0.008  # metres over the table in which a thing cannot be told from it
+_NUDGE = 0.002  # metres that a tool must go in a frame, to push anything
+_MET = 2  # of a thing's points that must be inside the robot then
+_SQUARELY = 0.7  # the least cosine between that way and the direction to the thing's middle
 _NOTHING = np.empty((0, 3), np.float32)
 _SLACK = 0.01  # metres by which what is seen of a load may fall short of the fingers
 _STOUT = 1.15  # the factor on the fingers' gap that a load is taken to measure all round
@@ -61,10 +65,8 @@ class Loads:
                 load.arm, load = None if load.arm == arm else load.arm, None
             elif before is not None and grips and not load and gap <= self._gaps[arm] + 1e-3:
                 tool = before[arm, :3, 3]
-                near = (
-                    t for t in tracks if t.count and not t.is_fixed and t.encloses(tool, _SLACK)
-                )
-                load = next((t for t in near if _fills(points_of(t), tool, metres)), None)
+                loose = (track for track in tracks if track.count and not track.is_fixed)
+                load = next((t for t in loose if _fills(t, points_of, tool, metres)), None)
             if load and before is not None and gap < self._gaps[arm]:
                 load.has_slipped = _surrounds(points_of(load), before[arm, :3, 3], metres)
             if load and before is not None:
@@ -88,6 +90,20 @@ class Loads:
                     whole = np.vstack([whole, apply(tool, core)])
                 self.shapes[arm] = apply(invert(tool), whole).astype("f4")
                 self._taken_at[arm] = self._gaps[arm]
+
+
+def pushed(xyz: Array, robot: Surface, before: Array, tools: Array) -> Array:
+    """(2,) level metres by which a robot has pushed (3, N) points, as its (arms, 3) tools moved."""
+    arm = np.linalg.norm(tools - xyz.mean(1), axis=1).argmin()
+    way = (tools - before)[arm]
+    if (length := math.hypot(*way[:2])) < max(abs(way[2]), _NUDGE):
+        return np.zeros(2)
+    ahead = way[:2] / length
+    is_met = (robot.distances(xyz)[0] < 0) & (ahead @ xyz[:2] > ahead @ before[arm, :2])
+    # A hand that brushes past a thing's side does not take it along.
+    offset = xyz[:2].mean(1) - tools[arm, :2]
+    is_ahead = ahead @ offset > _SQUARELY * np.linalg.norm(offset)
+    return np.asarray(way[:2] * (is_ahead and is_met.sum() >= _MET))
 
 
 def completed(points: Array, centre: Array, support: Array) -> Array:
@@ -116,9 +132,14 @@ def _surrounds(points: Array, tool: Array, gap: float) -> bool:
     return bool(central and gap < _THROUGH * (ahead + behind).min())
 
 
-def _fills(points: Array, tool: Array, gap: float) -> bool:
-    """Whether (N, 3) points lie between fingers that are `gap` apart, and are as wide."""
+def _fills(track: Track, points_of: Callable[[Track], Array], tool: Array, gap: float) -> bool:
+    """Whether an object lies between fingers that are `gap` apart, and is as wide."""
+    may_be_wider = track.is_covered and not track.alone and gap < track.side
+    if not track.encloses(tool, gap / 2 if may_be_wider else _SLACK):
+        return False
+    points = points_of(track)
     near = np.linalg.norm(points - tool, axis=1).min() < gap / 2 + _SLACK
     # Fingers that have landed on top of a thing stall too.
     is_around = tool[2] < np.percentile(points[:, 2], _TOP) + _ON_TOP
-    return bool(near and is_around and np.ptp(points, axis=0)[:2].max() > gap - _SLACK)
+    is_wide = may_be_wider or np.ptp(points, axis=0)[:2].max() > gap - _SLACK
+    return bool(near and is_around and is_wide)

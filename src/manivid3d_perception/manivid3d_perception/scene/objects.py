@@ -1,8 +1,11 @@
 """A task's description of one of its objects, by which it is told from clutter."""
 
+import colorsys
 import math
+from collections.abc import Sequence
+from typing import Annotated
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from manivid3d_core.settings import Settings
 
@@ -12,10 +15,23 @@ _HIGHER = 1.28
 _WIDER = 1.2
 _LARGE = 0.09  # metres; the arm's shadow may cut a wider thing in pieces
 _MISFIT = 0.12  # the share of its size by which a thing is off, when its likeness falls to 1/e
+# Light changes a colour's brightness, and hardly its hue.
+_OTHER_HUE = 0.08  # turns of the colour wheel at which a thing's likeness falls to 1/e
+_SAME_HUE = 0.13  # and beyond which it is never taken
+_PALE = 0.25  # the saturation under which a hue is more the lamp's than the thing's
+
+
+def _has_hue(colour: tuple[float, ...]) -> tuple[float, ...]:
+    if colorsys.rgb_to_hsv(*colour)[1] < 1.5 * _PALE:
+        raise ValueError("must be a strong colour; white, grey and black change with the light")
+    return colour
+
+
+_Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class ObjectKind(Settings):
-    """The size, in metres, of an object that stands on the table."""
+    """The size, in metres, and perhaps the colour of an object that stands on the table."""
 
     low: float = Field(ge=0, le=2)
     """Its least height."""
@@ -29,6 +45,8 @@ class ObjectKind(Settings):
     """Whether the robot picks it up."""
     count: int = Field(1, ge=1, le=64)
     """How many there are."""
+    colour: Annotated[tuple[_Share, _Share, _Share], AfterValidator(_has_hue)] | None = None
+    """Its red, green and blue, from 0 to 1, if that tells it from things of its size."""
 
     def admits(self, height: float, width: float) -> bool:
         """Whether a thing of that size could be taken for it."""
@@ -38,6 +56,13 @@ class ObjectKind(Settings):
     def bounds(self, height: float, width: float) -> bool:
         """Whether a thing of that size could be a part of it."""
         return height <= _HIGHER * self.high and width <= _WIDER * self.width
+
+    @property
+    def description(self) -> str:
+        """For a message: the object is this."""
+        low, high = (f"{100 * height:.3g}" for height in (self.low, self.high))
+        coloured = " and of the task's colour" if self.colour else ""
+        return f"{low if low == high else f'{low} to {high}'} cm high{coloured}"
 
     @property
     def is_large(self) -> bool:
@@ -63,3 +88,11 @@ class ObjectKind(Settings):
                 return 0.0
             misfit += max(self.low - height, height - self.high - noise, 0) / self.high
         return math.exp(-((misfit / _MISFIT) ** 2))
+
+    def colour_likeness(self, seen: Sequence[float]) -> float:
+        """From 0 to 1: how well a thing's mean red, green and blue fit, in any units."""
+        if self.colour is None:
+            return 1.0
+        hue, saturation, _ = colorsys.rgb_to_hsv(*seen)
+        gap = abs(math.remainder(hue - colorsys.rgb_to_hsv(*self.colour)[0], 1))
+        return math.exp(-((gap / _OTHER_HUE) ** 2)) * (saturation > _PALE and gap < _SAME_HUE)

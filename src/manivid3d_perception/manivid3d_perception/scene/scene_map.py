@@ -24,7 +24,7 @@ from manivid3d_perception.preprocess import Preprocessed
 from manivid3d_perception.scene import view as views
 from manivid3d_perception.scene.blind_spots import BlindSpots
 from manivid3d_perception.scene.cuts import CUTS, cut
-from manivid3d_perception.scene.loads import Loads
+from manivid3d_perception.scene.loads import Loads, pushed
 from manivid3d_perception.scene.ownership import owner_of
 from manivid3d_perception.scene.segments import LABELS, STRAY, Segments, segment
 from manivid3d_perception.scene.shadow import Shadow
@@ -191,9 +191,10 @@ class SceneMap:
         """`surface` and `joints` are the robot's at the frame's capture, and `fit` the camera's."""
         self.seconds = seen.seconds
         view = self.viewer.look(seen.segmented, seen.colour, fit, correction, surface.solids)
-        self.view, self.base_from_tool = view, surface.base_from_link[self._tools]
-        self.robot = surface
+        before, self.base_from_tool = self.base_from_tool, surface.base_from_link[self._tools]
+        self.view, self.robot = view, surface
         self._carry(surface, joints)
+        self._push(surface, before)
         verdicts, pixels = view.judge(self._points[:3])
         if self._is_in_doubt:
             verdicts[self._gone_meanwhile(verdicts)], self._is_in_doubt = views.EMPTY, False
@@ -255,6 +256,15 @@ class SceneMap:
             self._points[:3, own] = moved_by(motion, self._points[:3].take(own, axis=1))
             load.anchor = motion[:3] @ (*load.centre, 1)
             load.box = load.box + (load.anchor - load.centre)
+
+    def _push(self, surface: Surface, before: Array) -> None:
+        """Move a task's object ahead of a hand that has come into it, and may hide all of it."""
+        for track in self.objects:
+            if track.is_chosen and track.was_handled and not (track.is_fixed or track.was_held):
+                own = np.flatnonzero(self._labels == self._label(track))
+                xyz, tools = self._points[:3].take(own, axis=1), self.base_from_tool[:, :3, 3]
+                way = pushed(xyz, surface, before[:, :3, 3], tools)
+                self._points[:2, own] += way[:, None]
 
     def _least_rise(self, load: Track, motion: Array) -> float:
         """The upward part of a (4, 4) motion with which a load would come down on the table."""

@@ -21,20 +21,24 @@ _NOTHING = np.empty((0, 3), np.float32)
 
 
 class Selection:
-    """For one task. A `goal` names some of its objects, and the others are found by their sizes."""
+    """For one task. A `goal` names some of its objects, and the others are found by their kinds."""
 
     def __init__(
         self, robot: Robot, settings: WorkspaceSettings, goal: Sequence[Pointer] = ()
     ) -> None:
         self._settings, self._box = settings, settings.box(robot)
         kinds = settings.sought or (None,)
-        self.choices = [Choice(each, kinds[each.slot], settings.points, self._box) for each in goal]
+        self.choices = [Choice(each, kinds[each.slot], self._box) for each in goal]
         named = {each.slot for each in goal}
         # The smallest first, or a large thing would take one beside it for a piece of itself.
         by_width = sorted(enumerate(settings.sought), key=lambda pair: pair[1].width)
         self._described = {k: Described(kind, self._box) for k, kind in by_width if k not in named}
         self.tracks: list[Track] = []
         """The task's objects or, for a policy that knows no kinds, all that stands in its box."""
+
+    @property
+    def needs_colour(self) -> bool:
+        return any(described.kind.colour for described in self._described.values())
 
     def describe_anew(self) -> None:
         """Choose again each object that the goal does not name."""
@@ -52,7 +56,7 @@ class Selection:
         for choice in self.choices:
             choice.follow(scene, seen.segmented, alignment)
             self.tracks += choice.tracks
-            shown[choice.pointer.slot] = choice.tracks if choice.is_worth_showing(scene) else []
+            shown[choice.pointer.slot] = choice.tracks
         for slot, described in self._described.items():
             described.follow(scene)
             self.tracks += described.tracks

@@ -71,6 +71,8 @@ class Track:
     """Its task never picks it up, so fingers that stall at it do not hold it."""
     widest: float = math.inf
     """Metres of width beyond which it must include a neighbour, as its kind is smaller."""
+    side: float = 0.0
+    """Metres of width that its kind says it may have between fingers, though less of it shows."""
     length: float = 0.0
     """Metres, if it is carried and so long that only one end may show."""
     folds_above: float = math.inf
@@ -96,13 +98,14 @@ class Track:
         self.is_fixed = bool(kind and not kind.carried)
         self.length = kind.length if kind else 0.0
         self.widest = _TOO_WIDE * kind.width if kind and not kind.is_large else math.inf
+        self.side = kind.width / math.sqrt(2) if kind and not kind.is_large else 0.0
         if kind and self.is_jointed and kind.high > _FOLDING * kind.low:
             self.folds_above = kind.low + _LID
 
     def release(self) -> None:
         self.is_chosen = self.is_jointed = self.is_fixed = False
         self.widest = self.folds_above = math.inf
-        self.length = 0.0
+        self.length = self.side = 0.0
 
     def move(self, seconds: float) -> None:
         """It has been in a new place since that time, so the guesses at its old one are void."""

@@ -42,6 +42,10 @@ class WorkspaceSettings(Settings):
         return self.kinds if self.show == "objects" else ()
 
     @property
+    def needs_colour(self) -> bool:
+        return any(kind.colour for kind in self.sought)
+
+    @property
     def slots(self) -> int:
         """How many clouds the policy gets."""
         return max(len(self.sought), 1)
