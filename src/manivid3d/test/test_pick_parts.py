@@ -130,7 +130,7 @@ def scene_of(things):
         return [np.where(gaps < 0.008, views.SEEN, views.EMPTY)]
 
     tracks = [SimpleNamespace(is_compact=True, box=np.zeros((2, 3)), points=t) for t in things]
-    view = SimpleNamespace(judge=judge)
+    view = SimpleNamespace(judge=judge, noise=0.0)
     return SimpleNamespace(objects=tracks, points=lambda track: track.points, table=0, view=view)
 
 
@@ -148,6 +148,13 @@ def test_an_object_is_larger_only_if_it_reaches_beyond_its_likely_other_side():
     for length, is_larger in (0.08, False), (0.2, True):
         scene = scene_of([block((length, 0.04, 0.02), 0, 0)])
         assert evidence.is_larger(scene, scene.objects[0], known) == is_larger
+
+
+@pytest.mark.parametrize(("turn", "lies_as_put"), [(0.0, True), (0.5, False)])
+def test_a_long_thing_lies_as_it_was_put_though_half_is_hidden(turn, lies_as_put):
+    put = block((0.2, 0.02, 0.02), 0.1, 0)
+    scene = scene_of([apply(from_xyz_rpy((0, 0, 0), (0, 0, turn)), put[put[:, 0] < 0.1])])
+    assert evidence.lies_on(scene, scene.objects[0], put) == lies_as_put
 
 
 def test_a_point_names_a_bowl_from_its_middle_and_not_from_a_corner_of_its_box():

@@ -36,22 +36,23 @@ class Bystanders:
         self._things = [
             each
             for each in self._things
-            if np.median(own.query(each)[0]) > _BESIDE and not _is_blank(scene, each)
+            if np.median(own.query(each)[0]) > _BESIDE
+            and not _is_blank(each, count_verdicts(scene, each))
         ]
 
     def have_moved(self, scene: SceneMap, height: float = 0.0) -> bool:
         """Whether any has that is at least so many metres high, if only by a part of its width."""
         things = (each for each in self._things if each[:, 2].max() > scene.table + height)
-        return any(_is_nudged(scene, each) or _is_blank(scene, each) for each in things)
+        judged = ((each, count_verdicts(scene, each)) for each in things)
+        return any(_is_nudged(*each) or _is_blank(*each) for each in judged)
 
 
-def _is_nudged(scene: SceneMap, points: Array) -> bool:
-    counts = count_verdicts(scene, points)
+def _is_nudged(points: Array, counts: Array) -> bool:
     empty, shown = counts[views.EMPTY], counts[views.EMPTY] + counts[views.SEEN]
     return bool(empty > max(_WITNESSES, _NUDGED * shown, _NUDGED / 3 * len(points)))
 
 
-def _is_blank(scene: SceneMap, points: Array) -> bool:
+def _is_blank(points: Array, counts: Array) -> bool:
     """A tall thing that has toppled often leaves a view of what is out of the camera's range."""
-    blank = count_verdicts(scene, points)[views.NO_DEPTH]
+    blank = counts[views.NO_DEPTH]
     return bool(blank > max(_BLANK * len(points), 5 * _WITNESSES) and np.ptp(points[:, 2]) > _TALL)

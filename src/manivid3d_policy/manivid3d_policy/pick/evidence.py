@@ -15,6 +15,7 @@ from manivid3d_policy.pick.placing import Place
 _GONE = 0.3  # the share of a thing's points in view whose places must be empty, if it has moved
 _FEWEST = 6  # such points
 _SAME = 0.01  # metres within which a thing that has stayed shows again
+_NEARLY_ALL = 0.85
 _STALLED = 0.0025  # metres by which fingers that hold something are wider than they are told to be
 _BEYOND = 0.045  # metres, which is more than the unseen side of a thing adds
 _NEAR = 0.042, 0.035  # metres from its place within which a thing has arrived; and a long one
@@ -58,6 +59,12 @@ def is_at(scene: SceneMap, track: Track, place: Place) -> bool:
     if place.container:
         return bool(place.container.holds(points[::4]).mean() > 0.5)
     return bool(np.hypot(*(middle_of(points) - place.at[:2])) < _NEAR[is_long(points)])
+
+
+def lies_on(scene: SceneMap, track: Track, points: Array) -> bool:
+    """Whether nearly all that shows of an object is where (N, 3) points have it, from above."""
+    gaps = KDTree(points[:, :2]).query(scene.points(track)[:, :2])[0]
+    return bool((gaps < _SAME + scene.view.noise).mean() > _NEARLY_ALL)
 
 
 def is_larger(scene: SceneMap, track: Track, points: Array) -> bool:

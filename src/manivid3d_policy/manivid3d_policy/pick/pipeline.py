@@ -34,7 +34,7 @@ _SHOWN = 64  # points of the chosen object in a scene, which is only for a perso
 
 
 class PickPipeline(Pipeline):
-    _bears_with = True  # The arm goes anywhere in its reach, and so partly out of the picture.
+    _bears_noise = True
 
     def __init__(self, viewnet: PoseEstimator, align: AlignSettings, retries: bool) -> None:
         self.hand = Hand(viewnet.robot)

@@ -187,7 +187,8 @@ class Spot:
         doubt = self._noise * abs(self._ray[2]) if self._is_pixel else scene.view.noise
         if rise < _ACROSS / 2 + 2 * doubt:
             return None
-        around = [t for t in scene.objects if t.is_compact and t.encloses(at, _NEAR)]
+        margin = np.array([[-_NEAR], [_NEAR]])
+        around = [t for t in scene.objects if t.is_compact and is_amid(t.box + margin, at, 1.0)]
         if around and rise > 2 * _NEAR:
             return min(around, key=lambda t: np.linalg.norm(scene.points(t) - at, axis=1).min())
         if scene.view.judge(columns(at[None]))[0][0] >= views.BEHIND_ROBOT:
@@ -200,10 +201,10 @@ class Spot:
         return float(scene.robot.distances(columns(places))[0].min())
 
 
-def is_amid(box: Array, place: Array) -> bool:
+def is_amid(box: Array, place: Array, share: float = _AMID) -> bool:
     """Whether a (3,) place is amid a thing with that (2, 3) box. Its corners may hold others."""
     shares = np.abs(place - box.mean(0)) / np.maximum(np.ptp(box, axis=0) / 2, 1e-6)
-    return bool(np.hypot(*shares[:2]) < _AMID and shares[2] < 1)
+    return bool(np.hypot(*shares[:2]) < share and shares[2] < 1)
 
 
 def _has_moved(before: Array, now: Array, view: views.View) -> bool:

@@ -42,14 +42,18 @@ class Quarry:
         return float(np.ptp(self.points[:, :2], axis=0).max() / 2)
 
     @property
+    def missing(self) -> float:
+        """Metres of its length that have shown before, and do not now."""
+        return self._length - _length(self.points)
+
+    @property
     def is_whole(self) -> bool:
-        """Whether about as much of it shows as has ever shown."""
-        return _length(self.points) > self._length - _MISSING
+        return self.missing < _MISSING
 
     @property
     def reach(self) -> float:
         """Metres from `middle` within which it lies, with any part that no longer shows."""
-        return self.radius + self._length - _length(self.points)
+        return self.radius + self.missing
 
     def has_moved(self) -> bool:
         return has_moved(self._pipeline.map, self.points)

@@ -37,6 +37,7 @@ _SMALLEST = 12  # points of such a thing
 _AJAR = 0.003  # metres from both their ends at which fingers may be holding something
 _RISEN = 0.03  # metres over its top at which a thing that was let go has come up with the hand
 _NO_PIECE = 0.035  # metres of height from which a thing that stood apart is no piece of the target
+_UNPLACED = 0.07  # metres of a thing that do not show, from which its middle may be off its place
 _GONE = "the thing has gone"
 _ENDS = {End.PRESSING: "the hand landed on something", End.CALLED_OFF: "it was moved"}
 
@@ -250,20 +251,22 @@ class Script:
                 yield from self._eyes.reveal(quarry.middle, quarry.reach + _BORDER)
             ):  # It was once in full view.
                 return track
-        if not quarry.find() and self.pick:
+        if not (track := quarry.find()) and self.pick:
             yield from self._eyes.go_back(self.pick.way[0], quarry.middle)
-        if not quarry.find():
+            track = quarry.find()
+        if not track:
             yield from self._eyes.stare(quarry.middle, quarry.sighted)
-        if track := quarry.find():
-            return track
-        raise NoPlanError(_GONE)
+            track = quarry.find()
+        if not track:
+            raise NoPlanError(_GONE)
+        return track
 
     def _deliver(self, quarry: Quarry) -> Steps[bool]:
         """Put the load in its place; whether it is then there, as far as the camera can tell."""
         if not (yield from self.handling.put(quarry, self._place)):
             return False
         eyes, place, put = self._eyes, self._place(), quarry.points
-        self._arm.doing = "checking"
+        self._arm.doing, was_partial = "checking", quarry.missing > _UNPLACED
         if (
             place.container
             or evidence.share_behind_robot(eyes.scene, put) < 0.25
@@ -273,7 +276,8 @@ class Script:
         track = quarry.find() if is_long(put) and not place.container else quarry.sighted()
         is_larger = track and evidence.is_larger(eyes.scene, track, put)
         # A long thing may have swung, and still cover most of the places at which it is expected.
-        is_vague = track and (is_larger or is_long(put))
+        has_swung = track and is_long(put) and not evidence.lies_on(eyes.scene, track, put)
+        is_vague = is_larger or has_swung
         if not (place.container or is_vague) and evidence.shows_at(eyes.scene, put):
             is_there = True
         elif track and track.seen == eyes.scene.seconds:  # What is only remembered proves nothing.
@@ -288,6 +292,10 @@ class Script:
             is_there = False
         else:  # It may as well have come up with the hand, or rolled away.
             raise NoPlanError("it has let go at the place, but the camera does not show the thing")
+        if is_there and was_partial and not (place.container or quarry.is_whole):
+            raise NoPlanError(
+                "a part of the thing is at the place, but its other end does not show"
+            )
         if is_there:
             self._arrived()
         return is_there

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 from mujoco.batch import SimulationError
-from scipy.stats import binomtest
 
 from manivid3d_core.arrays import Array
 from manivid3d_description.layout import Layout
@@ -18,6 +17,7 @@ from manivid3d_policy.pick.agent import PickAgent
 from manivid3d_policy.pick.moves import PLANNING
 from manivid3d_sim.backends.base import TICK
 from manivid3d_sim.batch import BatchSim, Purpose, episode_rng
+from manivid3d_sim.evaluation.rates import success_rate
 from manivid3d_sim.grasping.episodes import SCENE, PickTask, Stock, give_order
 from manivid3d_sim.sensors.depth import DepthSensor
 from manivid3d_sim.task import HOLD_SECONDS
@@ -145,7 +145,6 @@ def _glide(sim: BatchSim, targets: Array, ticks: int) -> bool:
 def summary(episodes: Sequence[PickEpisode]) -> dict[str, Any]:
     """Shares are of all the episodes."""
     won = [episode for episode in episodes if episode.success]
-    interval = binomtest(len(won), len(episodes)).proportion_ci(method="wilson")
 
     def share(test: Callable[[PickEpisode], bool]) -> float:
         return sum(map(test, episodes)) / len(episodes)
@@ -157,9 +156,7 @@ def summary(episodes: Sequence[PickEpisode]) -> dict[str, Any]:
     by_target = Counter(episode.target for episode in episodes)
     return {
         "episodes": len(episodes),
-        "successes": len(won),
-        "success_rate": len(won) / len(episodes),
-        "ci95": [round(float(bound), 4) for bound in interval],
+        **success_rate(len(won), len(episodes)),
         "by_point": share(lambda e: not e.by_pixels),
         "first_try": share(lambda e: e.success and e.grasps == 1),
         "touched_other": share(lambda e: e.touched_other),
@@ -176,5 +173,7 @@ def summary(episodes: Sequence[PickEpisode]) -> dict[str, Any]:
             name: [sum(e.target == name for e in won), by_target[name]]
             for name in sorted(by_target)
         },
-        "failures": [asdict(e) for e in episodes if not e.success or e.touched_other],
+        "failures": [
+            asdict(e) for e in episodes if not e.success or e.touched_other or e.outcome == "failed"
+        ],
     }
