@@ -21,7 +21,7 @@ from manivid3d_policy.bundle import Bundle, senses_of
 from manivid3d_policy.learning.distil import Distil, DistilSettings
 from manivid3d_policy.networks.encoder import Encoder
 from manivid3d_policy.observation import CloudObserver, Observer
-from manivid3d_policy.settings import AgentSettings, AugmentSettings, LossSettings, TrainSettings
+from manivid3d_policy.settings import AgentSettings, AugmentSettings, TrainSettings
 
 
 class DexPointAgentSettings(AgentSettings):
@@ -42,7 +42,6 @@ class DexPointAgentSettings(AgentSettings):
 class DexPointSettings(DexPointAgentSettings, DistilSettings):
     algo: str = "dexpoint"
     """The learner's name."""
-    losses: LossSettings = LossSettings(weight=0)
     augment: AugmentSettings = AugmentSettings(rotation=0, scale=0, dropout=0, subsample=0)
 
     def check(self) -> None:

@@ -11,7 +11,7 @@ from torch.nn import functional
 from manivid3d_perception.pose.aligner import AlignSettings
 from manivid3d_policy.learning.distil import Distil, DistilSettings
 from manivid3d_policy.learning.losses import invariant_loss
-from manivid3d_policy.settings import AugmentSettings, NetworkSettings, TrainSettings
+from manivid3d_policy.settings import AugmentSettings, LossSettings, NetworkSettings, TrainSettings
 
 
 class Maniwhere3dSettings(DistilSettings):
@@ -19,6 +19,7 @@ class Maniwhere3dSettings(DistilSettings):
     """The learner's name."""
     align: AlignSettings = AlignSettings(pose="camera", show="whole", points=128)
     network: NetworkSettings = NetworkSettings(transformer=True)
+    losses: LossSettings = LossSettings(weight=0.002)
     augment: AugmentSettings = AugmentSettings(rotation=0.01, scale=0.01)
     feature_weight: float = Field(0.4, ge=0)
     """Of the two views' squared difference in features, beside the contrastive loss."""

@@ -19,7 +19,6 @@ from manivid3d_perception.pipeline import Percept, Pipeline
 from manivid3d_perception.pose.aligner import Alignment
 from manivid3d_perception.pose.registration import Fit
 from manivid3d_perception.scene import Scene
-from manivid3d_perception.scene.occlusion import behind_robot
 from manivid3d_policy.base_agent import BaseAgent
 from manivid3d_policy.bundle import AnyBundle, Bundle, load_agent
 from manivid3d_policy.networks.numpy_actor import NumpyActor
@@ -28,7 +27,8 @@ from manivid3d_policy.steering.forecast import forecast
 from manivid3d_policy.steering.handling import Handling
 from manivid3d_policy.steering.pilot import Pilot
 from manivid3d_policy.supervision.probing import UNCONFIRMED, Probe
-from manivid3d_policy.supervision.scouting import Reach, Scout, scouting_action
+from manivid3d_policy.supervision.reach import Reach
+from manivid3d_policy.supervision.scouting import Scout
 
 
 class PointCloudAgent(BaseAgent):
@@ -73,7 +73,9 @@ class PointCloudAgent(BaseAgent):
         self.observer.reset([0])
         self._pilot.reset()
         boxes, table = self.control.boxes, self.bundle.settings.align.table
-        self._scout = Scout(boxes, self._kinds, table, self.rate)
+        self._scout = Scout(self.bundle.robot, self.control, self._kinds, table)
+        self.scouts = self._has_begun = False
+        """Whether it is moving out of the camera's way, and whether the actor has acted."""
         self._reach = Reach(boxes, self._kinds, self.rate)
         self._probe = Probe(self.control, self._pilot.allows)
         self._handling = Handling(self.control, self._pilot.depth, self._kinds)
@@ -110,7 +112,7 @@ class PointCloudAgent(BaseAgent):
             seen = self.observer.observe([scene], told[0][None], told[1][None], joints[None])
             objects = list(self.observer.memory.scene(0).objects) if self._kinds else []
             fault = next((choice.fault for choice in choices if choice.fault), "")
-            fault = fault or self._object_fault(objects, tool)
+            fault = fault or self._object_fault(objects, scene.eye, tool, joints)
             if not (fault or supervisor.outcome):
                 self._pilot.see(scene.surroundings, tool, joints, previous)
                 if (wanted := self._wanted(seen, objects, tool, joints, previous)) is None:
@@ -134,9 +136,9 @@ class PointCloudAgent(BaseAgent):
         if self.provisional:
             probing = self._probe.action(tool, previous)
             return None if probing is None else self.control.from_tool_action(probing, joints)
-        if self.must_scout:
-            scouting = scouting_action(self.control.boxes[0], tool[None], previous[None])[0]
-            return self.control.from_tool_action(scouting, joints)
+        if self.scouts:
+            return self.control.from_tool_action(self._scout.action(tool, previous), joints)
+        self._has_begun = True
         if self._foresees and (detour := self._pilot.detour(self._forecast)) is not None:
             return detour
         action = self._pilot.follow(self._choose(seen[0][0], seen[1][0]))
@@ -164,7 +166,7 @@ class PointCloudAgent(BaseAgent):
 
     def _act(self, obs: Mapping[str, Any], stamp: float, joints: Array, fault: str) -> Array:
         image = obs.get("image")
-        # Colour only helps, so an image that is not registered is an error only beside a goal.
+        # An image that is not registered is an error only beside a goal. Otherwise it is left out.
         if not (self._pipeline.choices or is_registered(image, obs["depth"])):
             image = None
         frame = Frame.from_depth(obs["depth"], obs["intrinsics"], stamp, image)
@@ -187,21 +189,28 @@ class PointCloudAgent(BaseAgent):
             return str(garbage)
         return self.supervisor.frozen(sample, joints)
 
-    def _object_fault(self, objects: list[Array], tool: Array) -> str:
+    def _sought(self, tool: Array) -> list[Array]:
+        """The points of each object that is unseen or, before the actor begins, only glimpsed."""
+        settings = self.bundle.settings
+        # Fingers hide most of what they hold, wherever the arm goes.
+        will_do = self._has_begun or not self._kinds or self.supervisor.gripping(tool).any()
+        enough = 1 if will_do else settings.align.points
+        objects = self.observer.memory.scene(0).objects if settings.scouts else ()
+        return [points for points in objects if len(points) < enough]
+
+    def _object_fault(
+        self, objects: list[Array], eye: Array | None, tool: Array, joints: Array
+    ) -> str:
         """Why the objects give no cause to move, if they give none."""
         if fault := self._reach.fault(objects, lambda: any(self.supervisor.gripping(tool))):
             return fault
-        if not self.must_scout:
+        self.scouts = bool(sought := self._sought(tool)) and self._scout.goes_on(
+            eye, tool, joints, sought
+        )
+        if self.scouts or not self.must_scout:
             return ""
-        hidden = None
-        if fit := self._pipeline.aligner.fit:  # A node's agent does not know the camera.
-            if self._pipeline.map.view.is_new:
-                self._scout.look_again()
-            hidden = behind_robot(self._pipeline.aligner.surface, fit, self._scout.places)
-        if self._scout.goes_on(tool, hidden):
-            return ""
-        sought = [f", at {choice.pointer}" for choice in self._pipeline.choices if not choice.track]
-        return self._scout.missing(objects) + "".join(sought[:1])
+        named = [f", at {choice.pointer}" for choice in self._pipeline.choices if not choice.track]
+        return self._scout.missing(objects) + "".join(named[:1])
 
     def _choose(self, points: Array, body: Array) -> Array:
         """The likeliest action for the observer's (N, 3) points and its body."""

@@ -54,7 +54,7 @@ class AgentSettings(ActingSettings):
     align: AlignSettings = AlignSettings()
     network: NetworkSettings = NetworkSettings()
     scout: bool = True
-    """Until each object has been seen, circle high over the workspace. False: ask the actor."""
+    """Until each object has been seen, move out of the camera's way. False: ask the actor."""
     frames: int = Field(1, ge=1, le=8)
     """The latest clouds that the actor sees, merged without time labels."""
     proprioception: bool = True
@@ -140,6 +140,8 @@ class LearnerSettings(ActingSettings, RunSettings):
     """What surrounds the task: clean, hard, or parts of scenes joined by +."""
     clean_share: float = Field(0.5, ge=0, le=1)
     """The share of the episodes that are clean all the same: they are cheaper, and teach more."""
+    practice: float = Field(0.0, ge=0, lt=1)
+    """The share of a teacher's worlds that start later in the task; see `Task.practise`."""
     lag: bool = True
     """Delay each episode's commands by up to 0.1 s, as a real pipeline does."""
     backend: str = "mujoco"
@@ -160,6 +162,8 @@ class TrainSettings(AgentSettings, LearnerSettings):
     """What surrounds the task: hard for a real room, clean for a bare table, or parts with +."""
     by_size: bool = True
     """Show the policy only things of the size of the task's objects; see `align.kinds`."""
+    by_colour: bool = True
+    """And only of their colour, where the task or the layout states one."""
     viewnet: str = ""
     """A folder that `train-viewnet` wrote; by default the robot's own, made if there is none."""
     losses: LossSettings = LossSettings()

@@ -5,11 +5,15 @@ import pytest
 import torch
 from scipy.spatial.distance import pdist
 
-from manivid3d_core.weights import weights_of
+from manivid3d_core.weights import load_moments, moments_of, weights_of
+from manivid3d_policy.learning.adam import adam
 from manivid3d_policy.learning.augment import augment
 from manivid3d_policy.learning.learner import Moment, find_learner
+from manivid3d_policy.learning.point_update import PointUpdate
 from manivid3d_policy.learning.ppo import advantages
 from manivid3d_policy.learning.replay_buffer import Replay
+from manivid3d_policy.learning.sac import Sac
+from manivid3d_policy.learning.supervised import imitation_loss
 from manivid3d_policy.networks.encoder import Actor
 from manivid3d_policy.observation import body_size
 from manivid3d_policy.settings import AugmentSettings, NetworkSettings
@@ -104,6 +108,60 @@ def test_a_blind_teacher_learns_from_reward_and_its_student_learns_to_see():
     student = actions()[1]
     assert (ways * student[:, 0]).min() > 0.5
     assert np.abs(student - teacher).mean() < 0.25 * np.abs(untaught - teacher).mean()
+
+
+def test_the_teachers_written_out_gradients_are_autograds():
+    rng, (ours, oracle) = np.random.default_rng(0), (make("distil") for _ in range(2))
+    for step in range(6):
+        seen = moment(rng, rng.normal(size=WORLDS), state=rng.normal(size=(WORLDS, 1)))
+        ours.act(replace(seen, body=rng.normal(size=seen.body.shape)), step)
+    batch = ours.replay.sample(np.arange(32) % WORLDS, 2, 0.9, rng)
+    for learner in ours, oracle:
+        learner.begin_step(0, 1e-3)
+    for _ in range(3):
+        losses, wanted = ours.update(batch, 0, 0), Sac.update(oracle, batch, 0, 0)
+        assert losses == pytest.approx({k: v.item() for k, v in wanted.items()}, rel=1e-3)
+        for (name, own), true in zip(ours.named_parameters(), oracle.parameters(), strict=True):
+            torch.testing.assert_close(own, true, atol=3e-4, rtol=0, msg=name)
+            if true.grad is not None and true.requires_grad and not name.startswith("actor."):
+                assert (own.grad - true.grad).norm() < 0.01 * true.grad.norm(), name
+
+
+@pytest.mark.parametrize(("arms", "slots"), [(1, 1), (2, 2)])
+def test_the_students_written_out_gradients_are_autograds(arms, slots):
+    torch.manual_seed(0)
+    rng, actor = np.random.default_rng(0), Actor(NetworkSettings(), arms, slots)
+    actor.trunk[-1].bias.data[:2] = torch.tensor([3.0, -4.0])  # These are on tanh's flat ends.
+    points = rng.normal(0, 0.05, (24, 10 * slots, 3)).astype(np.float32)
+    body = rng.normal(size=(24, body_size(arms, slots))).astype(np.float32)
+    wanted, asked = rng.uniform(-1, 1, (24, 5 * arms)).astype(np.float32), rng.random(24) > 0.3
+    error = PointUpdate(actor).fill(points, body, wanted, asked)
+    mean, _ = actor(torch.tensor(points), torch.tensor(body))
+    loss, true_error = imitation_loss(mean, torch.tensor(wanted), torch.tensor(asked).float())
+    assert error == pytest.approx(true_error.item(), rel=1e-4)
+    slopes = torch.autograd.grad(loss, list(actor.parameters()), allow_unused=True)
+    for (name, weight), slope in zip(actor.named_parameters(), slopes, strict=True):
+        assert (slope is None) == (weight.grad is None) == ("dependent" in name)
+        assert slope is None or (weight.grad - slope).norm() < 1e-4 * slope.norm(), name
+
+
+def test_our_adam_is_pytorchs_and_each_goes_on_from_the_others_checkpoint():
+    torch.manual_seed(0)
+    start = [torch.randn(5, 3), torch.randn(()), torch.randn(2)]  # The last gets no gradient.
+    sides = [[torch.nn.Parameter(weight.clone()) for weight in start] for _ in range(2)]
+    makers, moments = [adam, torch.optim.Adam], [{}, {}]
+    for _ in range(2):
+        optimisers = [make(weights) for make, weights in zip(makers, sides, strict=True)]
+        for optimiser, weights, stored in zip(optimisers, sides, moments, strict=True):
+            load_moments(optimiser, stored)
+            optimiser.param_groups[0]["lr"] = 0.05
+            for _ in range(5):
+                for weight in weights[:2]:
+                    weight.grad = weight.detach() ** 3
+                optimiser.step()
+        makers, moments = makers[::-1], [moments_of(each) for each in optimisers]
+        torch.testing.assert_close(*sides)
+    assert (sides[0][0] - start[0]).abs().max() > 0.3 and torch.equal(sides[0][2], start[2])
 
 
 @pytest.mark.parametrize("algo", ["sac", "ppo"])

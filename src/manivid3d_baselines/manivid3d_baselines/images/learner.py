@@ -22,7 +22,7 @@ from manivid3d_core.compute import cores
 from manivid3d_policy.bundle import save_policy
 from manivid3d_policy.learning.base import BaseLearner
 from manivid3d_policy.learning.replay_buffer import Transitions
-from manivid3d_policy.learning.sac import TwinCritic
+from manivid3d_policy.networks.critic import TwinCritic
 from manivid3d_sim.task import Task
 from manivid3d_sim.training.recipe import fitted_to
 from manivid3d_sim.training.run import Cancelled, OnProgress, Progress, Run, stored_step

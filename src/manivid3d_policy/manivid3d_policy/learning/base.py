@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import ManividError
 from manivid3d_core.weights import (
+    Optimiser,
     find_device,
     laid_out,
     load_moments,
@@ -23,6 +24,8 @@ from manivid3d_core.weights import (
     weights_of,
 )
 
+_WANDER_STEPS = 6  # for which a random value lasts; about as long as a gripper takes to open
+
 
 class BaseLearner(nn.Module, ABC):
     tuned_as: ClassVar[str] = ""
@@ -31,7 +34,7 @@ class BaseLearner(nn.Module, ABC):
     def __init__(self, settings: Any) -> None:
         super().__init__()
         self.settings, self.device = settings, find_device(settings.device)
-        self.optimisers: dict[str, torch.optim.Optimizer] = {}
+        self.optimisers: dict[str, Optimiser] = {}
         """By checkpoint key. A group of weights may state its `share` of the learning rate."""
         self.stores: dict[str, Any] = {}
         """Replay buffers and datasets, by checkpoint key. Each has `state` and `restore`."""
@@ -91,6 +94,13 @@ class BaseLearner(nn.Module, ABC):
         action = torch.tanh(mean + log_std.exp() * self.tensor(noise))
         standard = self.tensor(-(noise**2 + math.log(2 * math.pi)).sum(-1) / 2)
         return action, standard - (log_std + torch.log(1 + 1e-6 - action * action)).sum(-1)
+
+    def wander(self, action: Array, step: int, chance: float) -> Array:
+        """Noise that lasts: a hand takes several steps to open, and an arm to leave the table."""
+        settings = self.settings
+        rng = np.random.default_rng([settings.seed, step // (_WANDER_STEPS * settings.worlds), 1])
+        held = rng.random(action.shape) < chance
+        return np.where(held, rng.uniform(-1, 1, action.shape), action)
 
     def tensor(self, array: Array) -> Tensor:
         return torch.from_numpy(np.asarray(array, np.float32)).to(self.device)

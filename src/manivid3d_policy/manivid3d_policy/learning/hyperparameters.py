@@ -13,3 +13,11 @@ Discount = Annotated[float, Field(gt=0, lt=1, description="The discount γ, for 
 NStep = Annotated[int, Field(ge=1, le=20, description="Rewards in an n-step return.")]
 TargetRate = Annotated[float, Field(gt=0, le=1, description="The target critics' Polyak rate.")]
 ReplaySize = Annotated[int, Field(ge=2, le=5_000_000, description="Steps in the replay buffer.")]
+Wander = Annotated[
+    float,
+    Field(
+        ge=0,
+        le=1,
+        description="The chance that an action's number keeps a random value for six steps.",
+    ),
+]

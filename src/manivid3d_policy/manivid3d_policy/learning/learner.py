@@ -1,7 +1,7 @@
 """The interface between the training loop and a learner on point clouds."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -40,6 +40,11 @@ class Moment:
     def rows(self, index: Any) -> "Moment":
         return Moment(**{name: array[index] for name, array in vars(self).items()})
 
+    @staticmethod
+    def joined(parts: Sequence["Moment"]) -> "Moment":
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return Moment(*map(np.concatenate, columns))
+
 
 class Learner(BaseLearner):
     """Trains an `Actor` from reward. Subclasses register in the group `manivid3d.learners`."""
@@ -66,6 +71,11 @@ class Learner(BaseLearner):
     def looks(cls, settings: Any, step: int) -> bool:
         """Whether it needs the cameras at this step. Without them, moments hold no points."""
         return True
+
+    @classmethod
+    def sketches(cls, settings: Any, step: int) -> bool:
+        """Whether sketches of the objects will do at a step at which it `looks`."""
+        return False
 
     @abstractmethod
     def act(self, moment: Moment, step: int) -> Array:

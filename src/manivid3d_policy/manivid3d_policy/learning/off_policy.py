@@ -1,13 +1,17 @@
 """What the learners that learn from a replay buffer share."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from manivid3d_policy.learning.learner import Learner, Moment
 from manivid3d_policy.learning.replay_buffer import Replay, Transitions
+
+Losses = Mapping[str, Tensor | float]
 
 
 class OffPolicyLearner(Learner):
@@ -19,15 +23,16 @@ class OffPolicyLearner(Learner):
         self.stores["replay"] = self.replay
 
     @abstractmethod
-    def update(self, batch: Transitions[Moment], pairs: int, step: int) -> dict[str, Tensor]:
+    def update(self, batch: Transitions[Moment], pairs: int, step: int) -> Losses:
         """One gradient step of each network. The first `pairs` rows are seen from both cameras."""
 
     def learn(self, step: int) -> dict[str, float]:
-        settings, losses = self.settings, {}
+        settings = self.settings
+        losses: Losses = {}
         if step < settings.warmup_steps or not self.replay.ready:
             return {}
         pairs = min(self.pairs(step), settings.batch_size)
         for worlds in self.batches(step, settings.steps_per_update, settings.batch_size, pairs):
             batch = self.replay.sample(worlds, settings.n_step, settings.discount, self.rng)
             losses = self.update(batch, pairs, step)
-        return {name: loss.item() for name, loss in losses.items()}
+        return {name: torch.as_tensor(loss).item() for name, loss in losses.items()}

@@ -1,6 +1,5 @@
 """A ring buffer of the steps of B worlds, sampled as n-step transitions."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
@@ -26,10 +25,10 @@ class Transitions(Generic[M]):
     end: M
 
 
-class Ring(ABC, Generic[M]):
+class Ring(Generic[M]):
     kind: ClassVar[Any]
     """The dataclass of its moments, which have a `reward` and a `last`."""
-    stacks: ClassVar[tuple[str, ...]]
+    stacks: ClassVar[tuple[str, ...]] = ()
     """The moments' fields that hold several frames."""
 
     def __init__(self, capacity: int, frames: int = 1, precision: type = np.float32) -> None:
@@ -111,7 +110,7 @@ class Ring(ABC, Generic[M]):
             stored = times[-1] > max(self._written - len(last), 0)
             same_episode = ~last[(times[-1] - 1) % len(last), worlds]
             times.append(times[-1] - (stored & same_episode))
-        rows = np.stack(times, 1) % len(last)
+        rows = np.array(times).T % len(last)
 
         def take(name: str) -> Array:
             if name not in self.stacks:
@@ -121,13 +120,13 @@ class Ring(ABC, Generic[M]):
         moment: M = self.kind(**{name: take(name) for name in self._columns if name != "action"})
         return moment
 
-    @abstractmethod
     def _newest(self, stacks: Array) -> Array:
-        """The newest frame of each stack."""
+        """The newest frame of each stack. Only a subclass that has `stacks` is asked."""
+        raise NotImplementedError
 
-    @abstractmethod
     def _stacked(self, frames: Array) -> Array:
         """The stacks of (B, frames, …), which come newest first."""
+        raise NotImplementedError
 
 
 class Replay(Ring[Moment]):

@@ -8,17 +8,17 @@ import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor, nn
-from torch.nn import functional
 
 from manivid3d_core.arrays import Array
 from manivid3d_policy.learning import hyperparameters as hp
+from manivid3d_policy.learning.adam import adam
 from manivid3d_policy.learning.learner import Moment
-from manivid3d_policy.learning.off_policy import OffPolicyLearner
+from manivid3d_policy.learning.off_policy import Losses, OffPolicyLearner
 from manivid3d_policy.learning.replay_buffer import Transitions
+from manivid3d_policy.networks.critic import TwinCritic
 from manivid3d_policy.networks.encoder import Encoder
 from manivid3d_policy.settings import TrainSettings
 
-_WANDER_STEPS = 6  # for which a random value lasts; about as long as a gripper takes to open
 _OWN_SHARE = 0.15  # of the steps in the expert's worlds that the learner takes instead
 _EXPERT_NOISE = 0.15  # the standard deviation that is added to the expert's actions
 
@@ -41,31 +41,9 @@ class SacSettings(TrainSettings):
     privileged: bool = True
     """The critics see the simulator's state. False: the points, through an encoder of their own."""
     replay_size: hp.ReplaySize = 200_000
-    wander: float = Field(0.0, ge=0, le=1)
-    """The chance that one number of the action is held at a random value for six steps."""
+    wander: hp.Wander = 0.0
     demonstrated: float = Field(0.0, ge=0, le=1)
     """The share of the worlds that the task's expert drives at first; none do after half-time."""
-
-
-class TwinCritic(nn.Module):
-    """Two networks, evaluated as one batched product."""
-
-    def __init__(self, inputs: int, width: int, encoder: Encoder | None = None) -> None:
-        super().__init__()
-        self.encoder = encoder
-        sizes = [(inputs, width), (width, width), (width, 1)]
-        self.weights = nn.ParameterList([(2 * torch.rand(2, i, o) - 1) / i**0.5 for i, o in sizes])
-        self.biases = nn.ParameterList([torch.zeros(2, 1, o) for _, o in sizes])
-
-    def forward(self, state: Tensor, action: Tensor) -> Tensor:
-        """(2, B) values."""
-        hidden = torch.cat([state, action], -1).expand(2, -1, -1)
-        *layers, (weight, bias) = zip(self.weights, self.biases, strict=True)
-        for inner, shift in layers:
-            hidden = functional.layer_norm(
-                torch.baddbmm(shift, hidden, inner), inner.shape[2:]
-            ).relu()
-        return torch.baddbmm(bias, hidden, weight)[..., 0]
 
 
 class Sac(OffPolicyLearner):
@@ -82,8 +60,8 @@ class Sac(OffPolicyLearner):
         self.log_temperature = nn.Parameter(torch.tensor(math.log(settings.temperature)))
         self.to(self.device)
         self.optimisers = {
-            "critic": torch.optim.Adam(self.critic.parameters(), fused=True),
-            "actor": torch.optim.Adam([*self.actor.parameters(), self.log_temperature], fused=True),
+            "critic": adam(self.critic.parameters()),
+            "actor": adam([*self.actor.parameters(), self.log_temperature]),
         }
         self._target_entropy = settings.target_entropy * self.arms
 
@@ -94,21 +72,14 @@ class Sac(OffPolicyLearner):
         else:
             action = self._explore(moment)[0].cpu().numpy()
         if self.settings.wander:
-            action = self._wander(action, step)
+            action = self.wander(action, step, self.settings.wander)
         if self.settings.demonstrated and self.expert:
             action = self._demonstrate(self.expert(), action, step)
         self.replay.add(moment, action)
         return action
 
-    def update(self, batch: Transitions[Moment], pairs: int, step: int) -> dict[str, Tensor]:
+    def update(self, batch: Transitions[Moment], pairs: int, step: int) -> Losses:
         return self._update_critic(batch) | self._update_actor(batch.start, pairs, step)
-
-    def _wander(self, action: Array, step: int) -> Array:
-        """Noise that lasts: a hand takes several steps to open, and an arm to leave the table."""
-        settings = self.settings
-        rng = np.random.default_rng([settings.seed, step // (_WANDER_STEPS * settings.worlds), 1])
-        held = rng.random(action.shape) < settings.wander
-        return np.where(held, rng.uniform(-1, 1, action.shape), action)
 
     def _demonstrate(self, shown: Array, own: Array, step: int) -> Array:
         """Let the expert drive some worlds. A few own actions show the critics what is worse."""

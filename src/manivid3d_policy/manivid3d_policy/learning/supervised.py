@@ -6,15 +6,20 @@ from torch.nn import functional
 
 from manivid3d_core.arrays import Array
 
+SMOOTH = 0.3
+"""The error of an action below which the loss is quadratic."""
+FLAT = 2.5
+"""A mean beyond this is on one of tanh's flat ends, where no gradient could correct it."""
+FLAT_COST = 0.01
+
 
 def imitation_loss(
     mean: Tensor, teacher_action: Tensor, asked: Tensor | float = 1.0
 ) -> tuple[Tensor, Tensor]:
     """The whole loss, and its imitation error alone, for (B, actions) means before tanh."""
-    errors = functional.smooth_l1_loss(mean.tanh(), teacher_action, reduction="none", beta=0.3)
+    errors = functional.smooth_l1_loss(mean.tanh(), teacher_action, reduction="none", beta=SMOOTH)
     error = (errors.mean(1) * asked).mean()
-    # The penalty keeps the means off tanh's flat ends, where no gradient could correct them.
-    return error + 0.01 * (mean.abs() - 2.5).relu().square().mean(), error
+    return error + FLAT_COST * (mean.abs() - FLAT).relu().square().mean(), error
 
 
 def dagger_actions(

@@ -14,6 +14,7 @@ from manivid3d_policy.settings import NetworkSettings
 
 FAR = 0.1  # metres to a unit of the input with which an object is found
 NEAR = 0.03  # the same, of the input with which the tool closes in on it
+LOG_STD_RANGE = -4, 1  # of an action's Gaussian
 
 
 class Senses(NamedTuple):
@@ -107,7 +108,8 @@ def trunk(inputs: int, hidden: int, actions: int) -> nn.Sequential:
 def gaussian(output: Tensor) -> tuple[Tensor, Tensor]:
     """The mean and the log standard deviation of actions, before tanh squashes them."""
     mean, spread = output.chunk(2, -1)
-    return mean, 5 * torch.sigmoid(spread + 1) - 4
+    low, high = LOG_STD_RANGE
+    return mean, (high - low) * torch.sigmoid(spread + 1) + low
 
 
 class Actor(nn.Module):

@@ -44,8 +44,10 @@ class PolicyNode(ActingNode):
         pointers(align, *named(pick, place))
         # A rehearsal loads the kernels, so that the first command is not late.
         self._kinds = align.slots
-        scene = Scene((np.array(agent.bundle.robot.workspace, np.float32),) * self._kinds)
-        Runner(agent_for(agent.bundle), settings.max_gap).targets(0.0, scene, agent.control.home)
+        objects = (np.array(agent.bundle.robot.workspace, np.float32),) * self._kinds
+        for eye in None, np.array([-1.0, 0, 1]):  # From behind the arm, the agent scouts.
+            rehearsal = Runner(agent_for(agent.bundle), settings.max_gap)
+            rehearsal.targets(0.0, Scene(objects, eye=eye), agent.control.home)
         self._serve(
             agent.bundle,
             Runner(agent, settings.max_gap),

@@ -1,128 +1,131 @@
-"""What the arm does until it has seen an object: it may itself be in the camera's way.
+"""What the arm does until it has seen an object: it gets out of the camera's way.
 
-The actor cannot learn to search, since its critic knows where the object is and rewards no search.
+The agent knows where the camera is and what the robot looks like. So it can draw the robot at each
+of a few lookouts, and visit them in the order that is likely to uncover the object soonest.
 """
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
+from itertools import permutations, product
 
 import numpy as np
-from scipy.ndimage import binary_dilation
+from scipy.ndimage import uniform_filter
 
 from manivid3d_core.arrays import Array
-from manivid3d_motion.actions import ToolAction, ToolState, resting_action
-from manivid3d_perception.scene import Scene
+from manivid3d_description.model import Robot
+from manivid3d_description.surface import body_of
+from manivid3d_motion.actions import ToolAction, ToolControl, ToolState, resting_action
 from manivid3d_perception.scene.objects import ObjectKind
+from manivid3d_perception.scene.occlusion import behind_robot
 from manivid3d_policy.supervision.finish import middle_of
 
-_RADII = np.array([0.9, 1.0])  # shares of the workspace's half depth and half width
-_LEAD = 0.7  # radians around the lap by which the tool's goal runs ahead of it
-_FULL = 0.03  # metres from its goal at which the tool goes at full speed
-_UNDER_WAY = 0.5  # the share of the lap's radius from which the tool's turn counts
-_LONGEST_LAP = 10.0  # seconds, after which a slow or blocked arm ends its look all the same
+_LONGEST = 10.0  # seconds, after which a slow or blocked arm ends its look all the same
 _CELL = 0.02  # metres between the places that are checked, which is less than any object's width
-_MISTAKEN = 1.5  # seconds for which an object that was within reach may seem to be elsewhere
-_FINGERS_REACH = 0.02  # metres beyond the tool's box at which open fingers still get an object
-
-
-def scouting_action(box: Array, tool: Array, previous: Array) -> Array:
-    """The action that takes the first tool round the top of its (2, 3) box. It keeps the grip."""
-    low, high = box
-    middle, radii = (low + high)[:2] / 2, _RADII * (high - low)[:2] / 2
-    place = ToolState(tool, arm=0).position
-    ahead = np.angle(_on_lap(box, place)) + _LEAD
-    way = middle + radii * np.column_stack([np.cos(ahead), np.sin(ahead)]) - place[:, :2]
-    action = resting_action(previous)
-    step = ToolAction(action, arm=0).step
-    step[:, :2] = way / np.maximum(np.abs(way).max(1, keepdims=True), _FULL)
-    step[:, 2] = np.clip((high[2] - place[:, 2]) / _FULL, -1, 1)
-    return action
-
-
-def _on_lap(box: Array, place: Array) -> Array:
-    """(B, 3) places as (B,) complex numbers, for which the lap is the unit circle."""
-    low, high = box[:, :2]
-    x, y = ((place[:, :2] - (low + high) / 2) / (_RADII * (high - low) / 2)).T
-    return np.asarray(x + 1j * y)
+_NOTICED = (0.45, 1.0)  # the shares of an object that show when it may be, and is, recognised
+_WORTH = 0.5  # places that a lookout must uncover
+_FULLER = 0.15  # the gain in that chance that is worth a wait, for an object that was glimpsed
+_TOUR = 3  # lookouts that are planned ahead
+_THERE = 0.015  # metres from a lookout within which the tool has arrived
+_PAUSE = 0.06  # metres that the tool could go in the time that it loses by stopping
+_STUCK = 0.6  # seconds without getting nearer, after which a lookout is given up
+_MOVED = 0.03  # metres by which a camera must move for the robot to hide other places
 
 
 class Scout:
-    """One episode's look for the task's objects. `boxes` are the tools' own, (arms, 2, 3)."""
+    """One episode's look for the task's objects. Only the first arm moves."""
 
     def __init__(
-        self, boxes: Array, kinds: Sequence[ObjectKind], table: float, rate: float
+        self, robot: Robot, control: ToolControl, kinds: Sequence[ObjectKind], table: float
     ) -> None:
-        self._box, self._kinds = boxes[0], kinds
-        self._steps_left, self._turned = round(_LONGEST_LAP * rate), 0.0
-        self._place = 0j
-        low, high = boxes[:, 0].min(0), boxes[:, 1].max(0)
+        self._body, self._control, self._kinds = body_of(robot), control, kinds
+        low, high = control.boxes[:, 0].min(0), control.boxes[:, 1].max(0)
         x, y = np.mgrid[low[0] : high[0] + _CELL : _CELL, low[1] : high[1] + _CELL : _CELL]
-        top = table + min((kind.low for kind in kinds), default=0.0)
-        self.places = np.array([x.ravel(), y.ravel(), np.full(x.size, top)])
-        """(3, N): a grid over the workspace, at the height of the lowest object's top."""
-        self._unseen = np.ones(x.shape, bool)
+        middle = table + min((kind.low for kind in kinds), default=0.0) * 3 / 4
+        self._places = np.array([x, y, np.full(x.shape, middle)])
+        """(3, X, Y): a grid over the workspace, a little under the lowest object's top."""
+        low, high = control.boxes[0]
+        self._lookouts = np.array([*product(*np.linspace(low, high, 3).T[:2], high[2:])])
+        self._steps_left = round(_LONGEST * control.settings.rate)
+        self._eye = np.full(3, np.inf)
+        self._views = np.zeros((len(self._lookouts), x.size))
+        """The chance of noticing an object at each place from each lookout; 0 after its visit."""
+        self._checked, self._weights = np.zeros((2, x.size))
+        """The best such chance so far, and how much each place matters."""
+        self._goal: int | None = None
+        self._gap, self._stalled = math.inf, 0
 
-    def look_again(self) -> None:
-        """The camera has moved, so the robot may hide other places now."""
-        self._unseen[:] = True
+    def goes_on(
+        self, eye: Array | None, tool: Array, joints: Array, sought: Sequence[Array]
+    ) -> bool:
+        """Whether another `action` may uncover more of some objects to the camera at `eye`.
 
-    def goes_on(self, tool: Array, hidden: Array | None) -> bool:
-        """Whether another step of `scouting_action` may still uncover an object.
-
-        `hidden` marks the `places` that the robot hides now, or is None if that is not known.
+        `sought` has the (N, 3) points that have shown of each, which may be none.
         """
-        if hidden is not None:  # an object is recognised only if its surroundings show too
-            self._unseen &= binary_dilation(hidden.reshape(self._unseen.shape), np.ones((3, 3)))
-        place = complex(_on_lap(self._box, ToolState(tool).position)[0])
-        if abs(self._place) > _UNDER_WAY:
-            self._turned += float(np.angle(place / self._place))
-        self._place = place
-        self._steps_left = -1 if self._turned >= 2 * np.pi else self._steps_left - 1
-        return self._steps_left >= 0 and bool(self._unseen.any())
+        if eye is None or self._steps_left <= 0:
+            return False
+        if math.dist(eye, self._eye) > _MOVED:
+            self._survey(eye, tool, joints)
+        self._checked = np.maximum(self._checked, self._shown(joints))
+        self._weights = np.max([self._weights_for(points) for points in sought], axis=0)
+        here = ToolState(tool, 0).position
+        if self._goal is not None:
+            gap = math.dist(here, self._lookouts[self._goal])
+            if gap < self._gap - _THERE / 5:
+                self._gap, self._stalled = gap, 0
+            is_over = gap < _THERE or self._stalled > _STUCK * self._control.settings.rate
+            if is_over or self._gains()[self._goal] < _WORTH:
+                self._views[self._goal], self._goal = 0, None
+        if self._goal is None:
+            self._goal, self._gap, self._stalled = self._first_of_best_tour(here), math.inf, 0
+        return self._goal is not None
+
+    def action(self, tool: Array, previous: Array) -> Array:
+        """The (5 × arms,) tool action towards the next lookout. It keeps the grip."""
+        self._steps_left, self._stalled = self._steps_left - 1, self._stalled + 1
+        action = ToolAction(resting_action(previous))
+        way = self._lookouts[self._goal] - ToolState(tool, 0).position
+        action.step[0, :2] = way[:2] / self._control.settings.step
+        action.limit_step()
+        action.step[0, 2] = np.clip(way[2] / self._control.settings.step, -1, 1)
+        return action.array
 
     def missing(self, objects: Sequence[Array]) -> str:
         """The reason to hold, once the look has ended without some of the `objects`."""
         unseen = [kind for kind, seen in zip(self._kinds, objects, strict=True) if not len(seen)]
-        return f"it sees no object{_size_of(unseen[0]) if unseen else ''} within the arm's reach"
+        sought = f" that is {unseen[0].description}" if unseen else ""
+        return f"it sees no object{sought} within the arm's reach"
 
+    def _survey(self, eye: Array, tool: Array, joints: Array) -> None:
+        self._eye, tools = eye, np.tile(tool, (len(self._lookouts), 1))
+        ToolState(tools, 0).position = self._lookouts
+        postures = self._control.solve(tools, np.tile(joints, (len(tools), 1)))
+        self._views = np.array([self._shown(posture) for posture in postures])
+        self._checked, self._goal = 0 * self._checked, None
 
-class Reach:
-    """Keeps objects that no tool can get to from the policy. `boxes` are (arms, 2, 3)."""
+    def _shown(self, joints: Array) -> Array:
+        hidden = behind_robot(self._body.at(joints), self._eye, self._places.reshape(3, -1))
+        share = 1 - uniform_filter(hidden.reshape(self._places.shape[1:]), 3, np.float64)
+        return np.asarray(np.interp(share.ravel(), _NOTICED, (0, 1)))
 
-    def __init__(self, boxes: Array, kinds: Sequence[ObjectKind], rate: float) -> None:
-        self._low, self._high = boxes[:, 0, :2].min(0), boxes[:, 1, :2].max(0)
-        self._kinds, self._patience = kinds, _MISTAKEN * rate
-        self._beyond = np.zeros(len(kinds))  # metres, at each kind's latest sighting
-        self._sightings = np.zeros(len(kinds), int)  # out of reach, in a row
+    def _weights_for(self, points: Array) -> Array:
+        """(places,): an object may be anywhere, unless a glimpse has shown where it is."""
+        if not len(points):
+            return np.ones(len(self._checked))
+        gaps = np.hypot(*(self._places[:2].reshape(2, -1) - middle_of(points)[:, None]))
+        is_near = gaps <= max(gaps.min(), _CELL)
+        return np.asarray(is_near * _WORTH / _FULLER / is_near.sum())
 
-    def within(self, scene: Scene) -> Scene:
-        """The scene without the objects that are out of reach."""
-        for slot, kind in enumerate(self._kinds):
-            if not len(points := scene.objects[slot]):
-                continue
-            # A small object is grasped at its middle; any part of another may be the one to touch.
-            spots = middle_of(points)[None] if kind.carried and not kind.span else points[:, :2]
-            beyond = np.hypot(*(spots - spots.clip(self._low, self._high)).T).min()
-            # Only one end of a long object may show.
-            if beyond > _FINGERS_REACH + kind.carried * kind.span / 2:
-                self._beyond[slot], self._sightings[slot] = beyond, self._sightings[slot] + 1
-                scene = scene.without(slot)
-            else:
-                self._sightings[slot] = 0
-        return scene
+    def _gains(self) -> Array:
+        return np.asarray(np.maximum(self._views - self._checked, 0) @ self._weights)
 
-    def fault(self, objects: Sequence[Array], is_gripping: Callable[[], bool]) -> str:
-        """The reason to hold, if there is one. `objects` are as last seen within reach."""
-        for slot, kind in enumerate(self._kinds):
-            # While the hand hides the object, clutter farther off may be taken for it.
-            gone = self._sightings[slot] > self._patience and not is_gripping()
-            if self._sightings[slot] and (gone or not len(objects[slot])):
-                return (
-                    f"the object{_size_of(kind)} is out of reach, "
-                    f"{100 * self._beyond[slot]:.0f} cm outside the tool's workspace"
-                )
-        return ""
-
-
-def _size_of(kind: ObjectKind) -> str:
-    low, high = (f"{100 * height:.3g}" for height in (kind.low, kind.high))
-    return f" that is {low if low == high else f'{low} to {high}'} cm high"
+    def _first_of_best_tour(self, here: Array) -> int | None:
+        """The best tour uncovers the most places, each counted less the later it comes."""
+        if not len(worth := np.flatnonzero(self._gains() >= _WORTH)):
+            return None
+        tours = np.array([*permutations(worth, min(_TOUR, len(worth)))])
+        stops = np.concatenate([np.tile(here, (len(tours), 1, 1)), self._lookouts[tours]], 1)
+        ways = (np.abs(np.diff(stops, axis=1)).max(2) + _PAUSE).cumsum(1)
+        checked = np.maximum.accumulate(np.maximum(self._views[tours], self._checked), 1)
+        gains = np.diff(checked @ self._weights, axis=1, prepend=self._checked @ self._weights)
+        across = np.ptp(self._lookouts, axis=0).max()
+        return int(tours[(gains * np.exp(-ways / (1.5 * across))).sum(1).argmax(), 0])
