@@ -15,6 +15,7 @@ from manivid3d.cli import (
     calibration,
     exchange,
     frames,
+    gym,
     images,
     picking,
     policies,
@@ -63,10 +64,12 @@ app.command()(tasks.check)
 app.command()(tasks.expert)
 app.command()(training.train)
 app.command()(training.train_viewnet)
+app.command()(gym.train_gym)
 app.command()(images.pretrain)
 app.command()(sweep.sweep)
 app.command("eval")(policies.evaluate)
 app.command("eval-viewnet")(policies.evaluate_viewnet)
+app.command("eval-gym")(gym.evaluate_gym)
 app.command()(images.novel_views)
 app.command()(reports.probe)
 app.command("report")(reports.make_report)

@@ -166,7 +166,7 @@ def evaluate_viewnet(
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
-    """Measure the camera pose's error on unseen frames, for ViewNet alone and after refinement."""
+    """Measure the camera pose's error on unseen frames, with ViewNet, refinement and the search."""
     existing_file(viewnet and viewnet / "viewnet.safetensors")
     check_simulation(views, scene)
     import torch
@@ -180,6 +180,6 @@ def evaluate_viewnet(
     if not estimator.is_trained:
         raise InputError(f"{robot} has no ViewNet; `train-viewnet` makes one for --viewnet")
     result = measure_alignment(estimator, frames, views, seed, scene)
-    line = "{}: median {median_mm} mm, {median_degrees}°; {accepted} of {} frames accepted"
+    line = "{}: median {median_mm} mm, {median_degrees}°, {median_ms} ms; {accepted} of {} accepted"
     lines = [line.format(name, frames, **result[name]) for name in METHODS]
     report(result, as_json, "\n".join(lines))

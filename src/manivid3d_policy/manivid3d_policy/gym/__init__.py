@@ -1,0 +1,1 @@
+"""Policies whose actions are those of somebody else's Gymnasium environment."""

@@ -1,0 +1,1 @@
+"""Trains and evaluates policies on other people's Gymnasium environments in MuJoCo."""
