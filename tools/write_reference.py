@@ -36,6 +36,7 @@ from manivid3d_perception.preprocess import PreprocessSettings
 from manivid3d_policy.learning.imitator import ImitationSettings
 from manivid3d_policy.nodes.policy import CloudPolicySettings
 from manivid3d_policy.settings import LearnerSettings, TrainSettings
+from manivid3d_sim.gym.settings import GymSettings
 from manivid3d_sim.nodes.sim import SimSettings
 from manivid3d_sim.training.request import TrainingRequest
 from manivid3d_sim.training.viewnet import ViewNetRunSettings
@@ -169,6 +170,7 @@ def settings(writer: SettingsWriter) -> Iterator[str]:
     kinds |= sorted(learners.items(), key=lambda item: len(item[1].__mro__))  # parents first
     kinds |= {
         "train-viewnet": ViewNetRunSettings,
+        "train-gym": GymSettings,
         "pretrain": PretrainSettings,
         "The preprocess command": PreprocessSettings,
         "The alignment commands": LocateSettings,

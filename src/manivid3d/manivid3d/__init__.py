@@ -10,7 +10,7 @@ from contextlib import suppress
 from importlib import import_module
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import gymnasium
 from numpy.typing import ArrayLike
@@ -19,7 +19,10 @@ from manivid3d_core import registry
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError, ManividError
 
-__all__ = ["Agent", "ManividError", "load"]
+if TYPE_CHECKING:
+    from manivid3d_policy.gym.agent import GymAgent
+
+__all__ = ["Agent", "ManividError", "load", "load_gym"]
 
 
 class Agent(Protocol):
@@ -103,6 +106,13 @@ def load(
     if own_warm_up := getattr(agent, "warm_up", None):
         own_warm_up()
     return agent
+
+
+def load_gym(policy: str | PathLike[str]) -> "GymAgent":
+    """The agent in a folder that `train-gym` wrote. Its actions are that environment's own."""
+    from manivid3d_policy.gym.agent import GymAgent, GymPolicy
+
+    return GymAgent(GymPolicy.load(Path(policy).expanduser()))
 
 
 for _task in registry.names("task"):

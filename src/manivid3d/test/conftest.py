@@ -1,12 +1,27 @@
-"""Fixtures of the alignment commands' tests."""
+"""Fixtures of the commands' tests."""
 
 import json
+import signal
 import sys
 import tarfile
 
 import pytest
 
 from manivid3d.cli import main
+
+
+@pytest.fixture
+def run_line(monkeypatch, capsys):
+    """Runs a command line in this process, and gives its status and its JSON."""
+    monkeypatch.setattr(signal, "signal", lambda *_: None)  # training would take over Ctrl-C
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["manivid3d", *line.split(), "--json"])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, json.loads(capsys.readouterr().out)
+
+    return run
 
 
 @pytest.fixture

@@ -1,7 +1,5 @@
 """A user's layout and a user's package, from the command line."""
 
-import json
-import signal
 import sys
 
 import gymnasium
@@ -9,7 +7,6 @@ import numpy as np
 import pytest
 
 import manivid3d
-from manivid3d.cli import main
 from manivid3d_core import registry
 from manivid3d_core.errors import InputError
 from manivid3d_description.layout import Layout, ObjectSettings
@@ -33,17 +30,9 @@ layout:
 
 
 @pytest.fixture
-def cli(monkeypatch, capsys, tmp_path):
+def cli(monkeypatch, run_line, tmp_path):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(signal, "signal", lambda *_: None)  # training would take over Ctrl-C
-
-    def run(line):
-        monkeypatch.setattr(sys, "argv", ["manivid3d", *line.split(), "--json"])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, json.loads(capsys.readouterr().out)
-
-    return run
+    return run_line
 
 
 @pytest.fixture

@@ -50,6 +50,7 @@ class Arranger:
         self._task, self._control, self._things = task, control, MAX_THINGS * things
         robot, self._table = task.robot_model, task.layout.table
         self._arm = Figure([link.collisions for link in solid_all_over(robot).links])
+        self._rivals = task.rivals()
         self._figures = {prop.name: _room_for(prop) for prop in (*task.props, *task.added)}
         # A task that has its own `draw` or two arms may need its objects just where it puts them.
         free = anywhere and type(task).draw is Task.draw and len(robot.arms) == 1
@@ -90,9 +91,10 @@ class Arranger:
             start = self._task.draw(rng)
             taken[:] = self._arm_spans([start])
         own = crowded in [prop.name for prop in self._task.props]
+        gap = _OWN_GAP if own or crowded in self._rivals else _GAP
         raise InputError(
             f"there is no room for the {crowded}: wherever it may stand, it is within "
-            f"{100 * _GAP:g} cm of the arm's start or of another object; change its x and y in "
+            f"{100 * gap:g} cm of the arm's start or of another object; change its x and y in "
             f"layout.{'objects' if own else 'others'}"
         )
 
@@ -124,7 +126,8 @@ class Arranger:
             twin = None if stated.sizes else placed.get(stated.like)
             place = task.draw_placement(rng, prop, twin.scale if twin else None)
             area = _stated(self._control.boxes[0, :, :2], stated.x, stated.y)
-            if (found := self._moved(rng, prop, place, area, taken, _GAP)) is None:
+            gap = _OWN_GAP if prop.name in self._rivals else _GAP
+            if (found := self._moved(rng, prop, place, area, taken, gap)) is None:
                 return prop.name
             placed[prop.name] = found
             taken.append(self._spans(prop, found)[None])

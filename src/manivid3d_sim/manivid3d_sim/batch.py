@@ -19,6 +19,7 @@ from manivid3d_description.solids import Solids
 from manivid3d_motion.actions import ControlSettings, ToolState, control_for
 from manivid3d_motion.guard import MotionGuard
 from manivid3d_motion.limits import MotionLimiter
+from manivid3d_perception.camera import Frame
 from manivid3d_sim.arrangement import Arranger
 from manivid3d_sim.backends.base import TICK, Backend, Extras, find_backend
 from manivid3d_sim.backends.self_contact import SelfContact
@@ -27,6 +28,7 @@ from manivid3d_sim.clutter import Clutter
 from manivid3d_sim.objects.generator import MAX_THINGS
 from manivid3d_sim.objects.props import Prop
 from manivid3d_sim.scenes import MAX_DELAY, PHYSICAL_PARTS, Stager
+from manivid3d_sim.sensors.colour import ColourCamera
 from manivid3d_sim.sensors.depth import DepthSensor
 from manivid3d_sim.sensors.rig import Camera, CameraRig
 from manivid3d_sim.sensors.views import View, Views, find_views
@@ -130,6 +132,8 @@ class BatchSim:
         self._ticks = np.zeros(worlds, int)
         self._earlier: tuple[State, int] | None = None  # a state, and the ticks since
         self._achieved_at = np.full(worlds, np.inf)
+        self.colour = ColourCamera(self) if task.needs_colour else None
+        """The colour camera of a task that needs one. Each reset draws its colours."""
 
     @property
     def seconds(self) -> Array:
@@ -162,11 +166,19 @@ class BatchSim:
     def out_of_time(self) -> Array:
         return self._ticks >= round(self.task.seconds / TICK)
 
-    def reset(self, worlds: Sequence[int], rngs: Sequence[np.random.Generator]) -> None:
-        """Start an episode in each of `worlds`, drawn from its own generator."""
-        ids, starts = np.array(worlds), [self.task.draw(rng) for rng in rngs]
+    def reset(
+        self, worlds: Sequence[int], rngs: Sequence[np.random.Generator], practising: int = 0
+    ) -> None:
+        """Start an episode in each of `worlds`, drawn from its own generator.
+
+        The batch's first `practising` worlds start as in `Task.practise`.
+        """
+        ids, task = np.array(worlds), self.task
+        starts = [task.draw(rng) for rng in rngs]
         if self._arranger:  # It has generators of its own, so views and sensors stay as they are.
             starts, things, stood = self._arranger.draw([rng.spawn(1)[0] for rng in rngs], starts)
+        for row in np.flatnonzero(ids < practising).tolist():
+            starts[row] = task.practise(rngs[row], starts[row])
         placed = [[start.props[prop.name] for prop in self.props] for start in starts]
         own = len(self.task.props)
         poses = np.array([[place.base_from_prop for place in row] for row in placed])
@@ -188,6 +200,8 @@ class BatchSim:
         self._sent[ids], self._ticks[ids], self._achieved_at[ids] = joints[:, None], 0, np.inf
         for flags in (self.moved_other, self.touched_other, self.touched_itself):
             flags[ids] = False
+        if self.colour:
+            self.colour.reset(worlds, rngs)
         self._read()
 
     def put_thing(self, world: int, thing: Prop, base_from_thing: Array) -> None:
@@ -279,6 +293,15 @@ class BatchSim:
     def capture(self, world: int, camera: int = Camera.RANDOM, out: Array | None = None) -> Array:
         """One (H, W) depth image. Different worlds may be captured from different threads."""
         return self._rig.capture(self.seen(world), world, camera, out)
+
+    def image(self, world: int, base_from_camera: Array | None = None) -> Array | None:
+        """`ColourCamera.capture`, if the task `needs_colour`."""
+        return self.colour.capture(world, base_from_camera) if self.colour else None
+
+    def frame(self, world: int, seconds: float | None = None) -> Frame:
+        """What an agent gets from the random camera, by default with the world's own time."""
+        now = self.seconds[world] if seconds is None else seconds
+        return Frame.from_depth(self.capture(world), self.intrinsics(world), now, self.image(world))
 
     def render(self, out: Array | None = None) -> Array:
         """(B, 2, H, W) float32 depth: every world from both cameras, on all threads."""

@@ -33,7 +33,7 @@ class TaskEnv(gymnasium.Env[Any, Array]):
     layout instead and, without a `policy`, the actions' scale too.
     With `robot`, that arm does the task, as in `train --robot`.
     Images are `width` by `height` in every scene, whereas `eval` varies their size in hard ones.
-    With `colour`, or a `policy` that needs it, observations hold an RGB `image` too.
+    With `colour`, or a task or a `policy` that needs it, observations hold an RGB `image` too.
     With `render_mode="rgb_array"`, `render()` gives the camera's view in colour.
     `info` holds `success`, and the true `base_from_camera` for judging an agent's alignment.
     At a reset it also holds the `goal`, for `agent.reset(**info["goal"])`: which objects are
@@ -104,7 +104,9 @@ class TaskEnv(gymnasium.Env[Any, Array]):
         )
         self.metadata = self.metadata | {"render_fps": self.sim.control.settings.rate}
         self._sees_colour = colour or bool(manifest and manifest.sees_colour)
-        self._camera = ColourCamera(self.sim) if self._sees_colour or render_mode else None
+        self._sees_colour |= self.sim.task.needs_colour
+        own = self.sim.colour  # If the task has one, its colours are those that `eval` shows.
+        self._camera = own or (ColourCamera(self.sim) if self._sees_colour or render_mode else None)
         if self._sees_colour:
             observed["image"] = spaces.Box(0, 255, (*sensor.shape, 3), np.uint8)
         self._seed, self._episode = int(self.np_random.integers(2**32)), 0
@@ -116,7 +118,7 @@ class TaskEnv(gymnasium.Env[Any, Array]):
         if seed is not None:
             self._seed, self._episode = seed, 0
         self.sim.reset([0], rngs := [episode_rng(self._purpose, self._seed, self._episode)])
-        if self._camera:
+        if self._camera and not self.sim.colour:
             self._camera.reset([0], rngs)
         self._episode += 1
         observation, info = self._observe()

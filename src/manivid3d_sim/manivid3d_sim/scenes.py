@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from manivid3d_core.arrays import Array
-from manivid3d_core.errors import unknown_name
+from manivid3d_core.errors import InputError, unknown_name
 from manivid3d_core.transforms import compose
 from manivid3d_description.layout import TableSettings
 from manivid3d_description.model import Robot, Shape
@@ -22,6 +22,7 @@ MAX_DELAY = round(0.1 / TICK)
 
 PARTS = (
     *MODELS,
+    "noisiest",
     "room",
     "clutter",
     "anywhere",
@@ -52,6 +53,8 @@ def scene_parts(scene: str) -> frozenset[str]:
         if name not in (*SCENES, *PARTS):
             raise unknown_name("scene", name, (*SCENES, *PARTS))
         parts.update(SCENES.get(name, (name,)))
+    if "noisiest" in parts and not parts & MODELS.keys():
+        raise InputError(f"noisiest needs a sensor model, as in d435+noisiest, not {scene}")
     return frozenset(parts)
 
 
@@ -128,7 +131,9 @@ class Stager:
             views.append(self._views.draw(rng))
             stage = replace(stage, move=(rng.uniform(*_MOVE_SECONDS), views[-1]))
         if models := [model for name, model in MODELS.items() if name in parts]:
-            stage = replace(stage, sensor=models[rng.integers(len(models))].draw(rng, self._size))
+            model = models[rng.integers(len(models))]
+            model = replace(model, noise=(max(model.noise),) * 2) if "noisiest" in parts else model
+            stage = replace(stage, sensor=model.draw(rng, self._size))
         if "dynamics" in parts:
             stage = replace(stage, factors=tuple(1 + rng.uniform(-_DYNAMICS, _DYNAMICS, 3)))
         if "delay" in parts:

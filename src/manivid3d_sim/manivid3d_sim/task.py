@@ -203,10 +203,10 @@ class Task(ABC):
             for prop in self.props
         )
         self.added: tuple[Prop, ...] = ()
-        """The objects that the layout adds, which the robot must leave where they are."""
+        """The `rivals` and what the layout adds. The robot must leave them where they are."""
         self.others: dict[str, OtherSettings] = {}
-        """What the layout states of each of those, by its name."""
-        for name, stated in layout.others.items():
+        """What is stated of each of those, by its name."""
+        for name, stated in (self.rivals() | layout.others).items():
             for prop in added_props(name, stated, self.props):
                 if prop.name in (*names, *self.others):
                     raise InputError(
@@ -248,7 +248,15 @@ class Task(ABC):
 
     @cached_property
     def kinds(self) -> tuple[ObjectKind, ...]:
-        """The sizes by which a policy tells each prop from the others, and from clutter."""
+        """How a policy tells each prop from the others, and from clutter."""
+        return tuple(
+            kind.updated({"colour": prop.colour}, prop.name) if prop.by_colour else kind
+            for prop, kind in zip(self.props, self.sizes, strict=True)
+        )
+
+    @cached_property
+    def sizes(self) -> tuple[ObjectKind, ...]:
+        """The `kinds`, without their colours."""
         kinds = []
         for prop in self.props:
             (least, most), lengths = prop.sizes, np.ptp(prop.outlines, axis=1)
@@ -264,8 +272,16 @@ class Task(ABC):
         return tuple(kinds)
 
     @property
+    def needs_colour(self) -> bool:
+        return any(prop.by_colour for prop in self.props)
+
+    @property
     def has_expert(self) -> bool:
         return type(self).expert is not Task.expert
+
+    def rivals(self) -> dict[str, OtherSettings]:
+        """Other objects that every episode has, as in `layout.others`. No goal tells them apart."""
+        return {}
 
     def instances(self) -> Sequence["Task"]:
         """The same task with other objects, which training never sees."""
@@ -275,6 +291,10 @@ class Task(ABC):
         """A random start, from the props' ranges and `tool_starts`."""
         props = {prop.name: self.draw_placement(rng, prop) for prop in self.props}
         return Start(self._raised(rng.uniform(*self.tool_starts)), props)
+
+    def practise(self, rng: np.random.Generator, start: Start) -> Start:
+        """That start, moved on in the task. A share `practice` of a teacher's worlds begin so."""
+        return start
 
     def draw_placement(
         self, rng: np.random.Generator, prop: Prop, scale: float | None = None

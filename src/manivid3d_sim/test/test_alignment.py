@@ -22,7 +22,7 @@ from manivid3d_perception.scene.objects import ObjectKind
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_sim.batch import BatchSim
 from manivid3d_sim.evaluation.alignment_error import measure_alignment
-from manivid3d_sim.sensors.pointing import goal_for
+from manivid3d_sim.sensors.pointing import goal_for, visible_depth
 from manivid3d_sim.sensors.views import View
 from manivid3d_sim.task import find_task
 from manivid3d_sim.training.viewnet_data import occlude
@@ -54,6 +54,13 @@ def look(pipeline, sim, world, joint_error=0, depth=None):
     return SimpleNamespace(
         aligned=found.aligned, base_from_camera=found.base_from_camera, points=points
     )
+
+
+def covered(sim, percent):
+    """The depth image, with something in front of so much of the robot, from the left."""
+    depth, columns = sim.capture(0), np.nonzero(visible_depth(sim, 0, ~sim.is_prop))[1]
+    depth[:, : int(np.percentile(columns, percent))] = 0.25
+    return depth
 
 
 def align(pipeline, sim, view, joint_error=0):
@@ -233,3 +240,32 @@ def test_a_pose_that_is_also_uncertain_is_no_mere_misfit(sim, monkeypatch):
     surface, pose = body_of(sim.robot).at(joints), sim.base_from_camera[0, 0]
     sure, vague = (judge(surface, seen, Fit(pose, 0.01, m), VerdictSettings()) for m in (0, 0.05))
     assert sure.reason == vague.reason != "" and sure.is_misfit and not vague.is_misfit
+
+
+@pytest.mark.parametrize(("turn", "is_kept"), [(0.0, True), (0.15, False)])
+def test_a_pose_outlasts_a_cover_over_most_of_the_arm_if_the_camera_stays(
+    sim, viewnet, turn, is_kept
+):
+    strict = AlignSettings(min_confidence=0.51)  # It takes no new pose from so little.
+    pipeline, fresh = (Pipeline(viewnet, strict, checks=False) for _ in range(2))
+    assert align(pipeline, sim, View(1.2)).aligned
+    sim.move_camera(0, View(1.2 + turn))
+    depth = covered(sim, 76)
+    assert not look(fresh, sim, 0, depth=depth).aligned
+    assert look(pipeline, sim, 0, depth=depth).aligned == is_kept
+
+
+@pytest.mark.parametrize("joint", [None, 1, 2])
+def test_a_quarter_of_the_arm_gives_a_new_pose_only_if_it_is_flawless(sim, viewnet, joint):
+    sim.move_camera(0, View(1.2))
+    depth, error = covered(sim, 76), np.zeros(7)
+    truth, joints = Fit(sim.base_from_camera[0, 0]), sim.state.joints[0]
+    frame = preprocess(Frame.from_depth(depth, sim.intrinsics(0)), PreprocessSettings()).segmented
+    surface = body_of(sim.robot).at(joints)
+    assert judge(surface, frame, truth, VerdictSettings()).is_scant
+    if joint:
+        error[joint] = 0.25
+    found = look(Pipeline(viewnet, AlignSettings()), sim, 0, error, depth)
+    # The shoulder shows. A wrong elbow is behind the cover, where it does the pose no harm.
+    assert found.aligned == (joint != 1)
+    assert joint == 1 or Fit(found.base_from_camera).gap(truth, surface) < 0.005

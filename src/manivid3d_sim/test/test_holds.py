@@ -36,7 +36,8 @@ class Loop:
     def observe(self):
         sim = self.sim
         joints = sim.state.joints[0].copy()
-        return {"depth": sim.capture(0), "intrinsics": sim.intrinsics(0), "joints": joints}
+        seen = {"depth": sim.capture(0), "intrinsics": sim.intrinsics(0), "joints": joints}
+        return seen | ({"image": sim.image(0)} if sim.task.needs_colour else {})
 
     def run(self, steps, spoil=lambda obs: obs, until=lambda: False):
         """The farthest that a tool goes from where it was, in metres."""

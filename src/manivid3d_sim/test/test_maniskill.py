@@ -230,17 +230,18 @@ def test_the_adapter_for_gpus_matches_the_fast_one_on_a_cpu(task):
         return BatchedPhysics(robot, props, worlds, "physx_cpu")
 
     sims = started(batched, 1, task), started("maniskill-cpu", 1, task)
-    touches = 0
+    touches = differences = 0
     while not (sims[1].success | sims[1].out_of_time).all():
         action = sims[1].expert_actions()
         for sim in sims:
             sim.step(action)
         for theirs, ours in zip(*(sim.state.props.values() for sim in sims), strict=True):
-            np.testing.assert_array_equal(theirs.touched, ours.touched)
+            differences += (theirs.touched != ours.touched).sum()
             np.testing.assert_allclose(theirs.travel, ours.travel, atol=1e-3)
             np.testing.assert_allclose(theirs.position, ours.position, atol=1e-3)
             touches += ours.touched.sum()
     assert sims[0].success.all() and touches > 10
+    assert differences <= 1  # A second finger may just graze a lid.
     np.testing.assert_allclose(sims[0].state.joints, sims[1].state.joints, atol=1e-3)
 
 

@@ -14,7 +14,7 @@ PROTOCOL = {  # the robot; and for each prop the least ranges: in cm, either way
     "cube-lift": ("airbot-play", [(18, 24, ANY)]),
     "pick-place": ("airbot-play", [(10, 15, 0), (10, 15, 0)]),
     "button-press": ("airbot-play", [(15, 24, 0)]),
-    "laptop-close": ("airbot-play", [(10, 10, 30)]),
+    "laptop-close": ("airbot-play", [(10, 36, 140)]),
     "drawer-open": ("ur5e-2f85", [(16, 16, 30)]),
     "reach-dex": ("ur5e-allegro", [(20, 30, 0)]),
     "button-press-dex": ("ur5e-allegro", [(20, 30, 0)]),
@@ -22,6 +22,7 @@ PROTOCOL = {  # the robot; and for each prop the least ranges: in cm, either way
     "hand-over-dual": ("dual-panda", [(12, 12, 30)]),
     "push": ("airbot-play", [(5, 12, 0), (4, 16, 0)]),
     "peg-in-box": ("airbot-play", [(10, 15, 0), (10, 15, ANY)]),
+    "red-cube": ("airbot-play", [(18, 24, ANY)]),
 }
 EXPERTS, IDLE, RANDOM = slice(0, 5), 5, 6
 

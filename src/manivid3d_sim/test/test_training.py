@@ -9,7 +9,10 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from manivid3d_core.errors import InputError
+from manivid3d_description.distance import signed_distance
 from manivid3d_description.model import find_robot
+from manivid3d_motion.actions import ToolAction, ToolState, resting_action
+from manivid3d_perception.frames import columns
 from manivid3d_perception.scene import Scene
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_perception.viewnet.network import ViewNetSettings
@@ -22,6 +25,7 @@ from manivid3d_sim.training.collector import Collector, _cameras_for
 from manivid3d_sim.training.policy import train
 from manivid3d_sim.training.recipe import fitted_to, train_settings
 from manivid3d_sim.training.run import CHECKPOINT
+from manivid3d_sim.training.sketches import Sketches
 from manivid3d_sim.training.viewnet import ViewNetRunSettings, train_viewnet
 
 TINY = {
@@ -71,25 +75,61 @@ def test_a_cancelled_run_resumes_with_its_own_settings(tmp_path, algo, stop):
     assert {"success", "loss/critic", "loss/invariant", "loss/dependent"} <= set(curves)
 
 
-@pytest.mark.parametrize(("stop", "looked"), [(6, False), (18, True)])
-def test_distil_resumes_in_either_stage_with_a_slot_for_each_object(tmp_path, stop, looked):
+@pytest.mark.parametrize(("stop", "kept"), [(6, "replay"), (15, "sketched"), (21, "seen")])
+def test_distil_resumes_in_any_stage_with_a_slot_for_each_object(tmp_path, stop, kept):
     def stored():
         return CHECKPOINT.read_tensors(tmp_path / "checkpoint.safetensors")[0]
 
-    settings = train_settings(overrides=DISTIL, task="pick-place")
+    settings = train_settings(overrides=[*DISTIL, "sketched=0.5"], task="pick-place")
     train("pick-place", tmp_path, settings, cancelled=after(stop))
-    before = stored()
-    assert ("seen/points" in before, "student/0.step" in before) == (looked, looked)
+    before, looked = stored(), kept != "replay"
+    assert ("seen/points" in before, "student/0.step" in before) == (kept == "seen", looked)
     assert train_settings(resume=tmp_path, task="pick-place") == settings
     assert train("pick-place", tmp_path, settings, resume=True).finished
     now = stored()
-    assert (len(now["replay/state"]), len(now["seen/points"])) == (12, 12)  # rows of 4 worlds
-    kept = "seen/points" if looked else "replay/state"
-    np.testing.assert_array_equal(now[kept][:6], before[kept])
+    rows = [len(now[f"{stage}/state"]) for stage in ("replay", "sketched", "seen")]
+    assert rows == [12, 6, 6]  # Each has 4 worlds.
+    np.testing.assert_array_equal(now[f"{kept}/state"][:3], before[f"{kept}/state"][:3])
     assert (now["actor/0.step"] == before["actor/0.step"]) == looked  # the teacher's updates
     assert now["student/0.step"] > before.get("student/0.step", 0)
     assert (now["seen/body"][..., -2:] > 0).mean((0, 1)).min() > 0.5  # both objects were seen
     assert Bundle.load(tmp_path).settings.align.kinds == find_task("pick-place").kinds
+
+
+@pytest.mark.parametrize("name", ["pick-place", "laptop-close"])
+def test_a_sketch_lies_on_the_side_of_its_own_object_that_faces_the_camera(name):
+    task = find_task(name)
+    settings = fitted_to(task, train_settings(overrides=["worlds=12"], task=name))
+    sim, rngs = BatchSim(task, 12), [np.random.default_rng(world) for world in range(12)]
+    sketches, counts = Sketches(sim, settings), []
+    sim.reset(range(12), rngs)
+    sketches.reset(range(12), rngs)
+    for world, (scene,) in enumerate(sketches.scenes()):
+        for index, points in enumerate(scene.objects):
+            own = sim.seen(world).only(sim.objects_seen(world) == index)
+            assert np.abs(signed_distance(own, columns(points))).max(initial=0) < 0.012
+            rays = sim.base_from_camera[world, 0, :3, 3] - points
+            nearer = points + 0.015 * rays / np.linalg.norm(rays, axis=1, keepdims=True)
+            assert (signed_distance(own, columns(nearer)) > -0.004).all()
+            counts.append(len(points))
+    assert np.median(counts) == max(counts) == settings.align.points
+
+
+@pytest.mark.parametrize(("name", "prop"), [("peg-in-box", "peg"), ("hand-over-dual", "bar")])
+def test_practice_starts_in_the_air_can_be_finished_and_count_for_no_success(name, prop):
+    settings = train_settings(overrides=["worlds=8", "practice=0.75"], task=name)
+    collector = Collector(task := find_task(name), None, fitted_to(task, settings))
+    sim, first = collector.sim, collector.sim.state
+    assert (first.props[prop].clearance > 0.01).tolist() == [True] * 6 + [False] * 2
+    holding, done = resting_action(first.tool), np.zeros(8, bool)
+    ToolAction(holding).opening[ToolState(first.tool).opening < 0.5] = -1
+    for step in range(round(10 * task.seconds)):
+        collector.step(sim.expert_actions() if step else holding)
+        done |= sim.success
+        if done[:6].all():
+            break
+    metrics = collector.metrics()
+    assert done[:6].all() and metrics["recent_episodes"] <= done[6:].sum() < metrics["episodes"]
 
 
 def test_fewer_steps_cannot_skip_the_actors_stage(tmp_path):

@@ -10,7 +10,6 @@ from manivid3d_description.distance import signed_distance
 from manivid3d_description.model import box
 from manivid3d_description.solids import Figure
 from manivid3d_description.surface import body_of
-from manivid3d_perception.camera import Frame
 from manivid3d_perception.frames import columns
 from manivid3d_perception.pose.aligner import Alignment
 from manivid3d_perception.pose.registration import Fit
@@ -39,20 +38,18 @@ def test_among_pens_each_slot_holds_its_own_object_alone(name):
     settings = fitted_to(task, train_settings(task=name))
     sim = BatchSim(task, WORLDS, "paper", threads=1)
     sim.reset(range(WORLDS), [episode_rng(Purpose.EVALUATION, 0, i) for i in range(WORLDS)])
-    # `solids` has each prop's shapes, and then each part's.
-    counts = [len(prop.shapes) for prop in task.props]
-    counts += [len(prop.part.shapes) if prop.part else 0 for prop in task.props]
-    owners = np.repeat(2 * [*range(len(task.props))], counts)
     for world, pose in enumerate(sim.base_from_camera[:, 0]):
         sim.stages[world] = replace(sim.stages[world], scenery=pens_beside(sim, world))
+        if sim.colour:  # The pens need colours too.
+            sim.colour.reset([world], [np.random.default_rng(world)])
         scene, selection = SceneMap(sim.robot), Selection(sim.robot, settings.align)
         joints, aligned = sim.state.joints[world], Alignment(Fit(pose), 1.0, "")
         surface = body_of(sim.robot).at(joints)
         for seconds in (0.0, 0.1):
-            frame = Frame.from_depth(sim.capture(world), sim.intrinsics(world), seconds)
+            frame = sim.frame(world, seconds)
             scene.update(seen := preprocess(frame, settings.preprocess), surface, joints, Fit(pose))
             objects = selection.update(scene, seen, aligned)
-        props, slots = sim.solids.world(world).only(sim.is_prop), range(len(task.props))
+        props, owners, slots = sim.seen(world), sim.objects_seen(world), range(len(task.props))
         gaps = [signed_distance(props.only(owners == k), columns(objects[k])) for k in slots]
         right += all(len(gap) >= 5 and np.abs(gap).max() < 0.012 for gap in gaps)
     assert right >= WORLDS - 1

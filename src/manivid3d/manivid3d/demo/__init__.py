@@ -33,7 +33,7 @@ def make_demo(
     views = "orbit" if isinstance(bundle, Bundle) else bundle.views
     sim = BatchSim(task, 1, views, control, strict=True)
     frames: list[Image] = []
-    painter, successes = Painter(sim), 0
+    painter, successes = Painter(sim, all(prop.colour for prop in sim.props)), 0
     for episode in range(episodes):
         sim.reset([0], [rng := episode_rng(Purpose.EVALUATION, seed, episode)])
         if isinstance(bundle, Bundle):
@@ -55,6 +55,7 @@ def _cloud_episode(
         sim.move_camera(0, circling((shown + len(frames)) / bundle.settings.control.rate))
         depth, joints = sim.capture(0), sim.state.joints[0]
         seen = {"depth": depth, "intrinsics": sim.sensor.intrinsics, "joints": joints}
+        seen |= {} if (image := sim.image(0)) is None else {"image": image}
         if bundle.settings.align.pose == "true":
             seen["base_from_camera"] = sim.base_from_camera[0, Camera.RANDOM]
         action = agent.act(seen)

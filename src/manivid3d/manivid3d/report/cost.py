@@ -64,12 +64,12 @@ def latencies(bundle: AnyBundle) -> dict[str, Cell]:
         # The first episode only loads the kernels.
         while not (sim.success[0] or sim.out_of_time[0] or (not episode and sim.seconds[0] > 0.3)):
             depth, lens, joints = sim.capture(0), sim.intrinsics(0), sim.state.joints[0]
-            image, began = colour and colour.capture(0), time.thread_time()
+            image, began = colour.capture(0) if colour else sim.image(0), time.thread_time()
             if colour:
                 scene = agent.perceive({"image": image, "depth": depth, "intrinsics": lens})
             else:
                 pose = sim.base_from_camera[0, Camera.RANDOM]
-                frame = Frame.from_depth(depth, lens, sim.seconds[0])
+                frame = Frame.from_depth(depth, lens, sim.seconds[0], image)
                 scene = agent.perceive(frame, joints, pose).scene
             perceived = time.thread_time()
             action = agent.decide(scene, joints)

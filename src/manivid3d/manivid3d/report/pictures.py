@@ -17,7 +17,6 @@ from manivid3d_core.errors import InputError
 from manivid3d_core.transforms import angle_between, apply, invert
 from manivid3d_description.render import pinhole
 from manivid3d_perception.camera import Frame
-from manivid3d_perception.frames import deproject
 from manivid3d_perception.pipeline import Percept
 from manivid3d_policy.agent import agent_for
 from manivid3d_policy.bundle import Bundle
@@ -68,9 +67,9 @@ def alignment_strip(bundle: Bundle, scene: str, index: int) -> Picture:
     )
     sim.reset([0], [episode_rng(Purpose.EVALUATION, 0, index)])
     depth, (truth, reference) = sim.capture(0), sim.base_from_camera[0]
-    cloud = deproject(depth, sim.intrinsics(0))
-    found = agent_for(bundle).perceive(Frame(cloud), sim.state.joints[0]).alignment
-    reach = sim.robot.camera_distance
+    frame = Frame.from_depth(depth, sim.intrinsics(0), image=sim.image(0))
+    found = agent_for(bundle).perceive(frame, sim.state.joints[0]).alignment
+    cloud, reach = frame.points, sim.robot.camera_distance
     cloud = cloud[(cloud[:, 2] > 0) & (cloud[:, 2] < 2 * reach)]
     heights = apply(truth, cloud)[:, 2] - sim.task.layout.table.height
     cloud, colours = cloud[heights > 0.012], drawing.ramp(heights[heights > 0.012], 0, 0.45 * reach)

@@ -153,6 +153,7 @@ def probe_table(rows: Sequence[Row]) -> Table:
         "over episodes for one seed, or ± its standard deviation over several.",
         "A disentangled encoder has yaw near chance in the invariant head, and high in the "
         "dependent one. Frames on which the agent would hold or scout are not used.",
+        "With losses.weight=0, as `distil` has by default, the dependent head is never trained.",
         "A probe gains from more episodes, so compare rows only at equal numbers.",
     ]
     return Table("probes", "What a linear probe reads from each head", lines, notes)

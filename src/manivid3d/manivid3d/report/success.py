@@ -51,7 +51,7 @@ def paper_figure(row: Row) -> str | None:
     if algo in _TABLE_II and row.task == "cube-lift" and row.given == "demonstrations":
         return f"{_TABLE_II[algo]} (Table II)"
     beta, pose = recipe.get("losses.beta_max"), recipe.get("align.pose")
-    if algo not in _FROM_REWARD or pose == "true" or not recipe.get("losses.weight"):
+    if algo not in _FROM_REWARD or pose == "true":
         return None
     removed = {
         "3D STN" if recipe.get("network.transformer") else "no ViewNet": pose == "camera",

@@ -87,8 +87,8 @@ class SimulatedCell(Cell):
         sim, driver, period = self.sim, self._driver, 1 / self._player.rate
         sim.move_camera(0, self.stand.advance(period))
         depth, joints, now = sim.capture(0), sim.state.joints[0].copy(), self._now()
-        wall, cpu = time.perf_counter(), time.thread_time()
-        frame = Frame.from_depth(depth, sim.intrinsics(0), now)
+        image, wall, cpu = sim.image(0), time.perf_counter(), time.thread_time()
+        frame = Frame.from_depth(depth, sim.intrinsics(0), now, image)
         percept = self._player.perceive(frame, joints)
         if percept.scene:
             driver.see(now, percept.scene.surroundings, joints)
@@ -189,7 +189,7 @@ class SimulatedCell(Cell):
         self._report(driver=driver.state.value, driver_says=driver.holding or driver.doing)
 
     def _sight(self, frame: Frame, percept: Percept, joints: Array) -> Sight:
-        """The colours are only for the person. The policy has had the depth alone."""
+        """These colours are for the person. A policy gets an image only if its task needs one."""
         found, frame = (
             percept.alignment,
             replace(frame, colour=self._colours.capture(0).reshape(-1, 3)),

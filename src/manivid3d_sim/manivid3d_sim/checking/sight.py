@@ -10,7 +10,6 @@ from manivid3d_core.compute import parallel_map
 from manivid3d_core.transforms import apply, invert
 from manivid3d_description.render import render_depth
 from manivid3d_description.surface import body_of
-from manivid3d_perception.camera import Frame
 from manivid3d_perception.frames import columns
 from manivid3d_perception.pose.aligner import Alignment
 from manivid3d_perception.pose.registration import Fit
@@ -68,7 +67,7 @@ def _look(sim: BatchSim, world: int, settings: AgentSettings) -> _Look:
     surface, align = body_of(sim.robot).at(joints), settings.align
     frames = [
         preprocess(
-            Frame.from_depth(sim.capture(world), sim.intrinsics(world), index / 10),
+            sim.frame(world, index / 10),
             settings.preprocess,
         )
         for index in range(_FRAMES)
@@ -182,6 +181,8 @@ def _lost(
                 f"it is taken for the {rival.prop.name}, and objects are told apart by size alone: "
                 f"change {key}.size or .scale, keep their ranges apart, or set by_size=false"
             )
+    if state.prop.by_colour:
+        return f"it is not taken for a thing of its size and hue: change {key}.colour or .size"
     return (
         f"what shows of it is not taken for a thing of its size: raise {key}.size or .scale, keep "
         "it clear of the robot and of other objects, state align.kinds, or set by_size=false"

@@ -1,5 +1,7 @@
 """How far the estimated camera pose is from the simulator's true one."""
 
+import copy
+import time
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -22,7 +24,9 @@ METHODS = {
     "viewnet": AlignSettings(refine=False),
     "unsearched": AlignSettings(search=0),
     "refined": AlignSettings(),
+    "search": AlignSettings(),
 }
+"""The last has no ViewNet."""
 _CONFIDENCES = (0, 0.5, 0.8, 0.87, 0.93, 1.01)
 
 
@@ -43,19 +47,26 @@ def measure_alignment(
     maker, family = SceneMaker(estimator.robot, estimator.settings.points), find_views(views)
     scenes = maker.draw(frames, episode_rng(Purpose.EVALUATION, seed, 0))
 
-    def errors(index: int) -> list[tuple[float, float, bool, float]]:
+    untrained = copy.copy(estimator)
+    untrained.is_trained = False
+
+    def errors(index: int) -> list[tuple[float, float, bool, float, float]]:
         rng, drawn, rows = episode_rng(Purpose.EVALUATION, seed, 1 + index), scenes[index], []
         view = family.draw(rng)
         truth = view.base_from_camera(estimator.robot)
         segmented = maker.look(drawn, maker.stage(scene, drawn, view, rng), truth, rng)
         seen = Preprocessed(segmented, partial(summarise, segmented, maker.preprocess, rng))
         skin = body_of(estimator.robot).at(drawn.joints).skin.points
-        for settings in METHODS.values():
-            found = Aligner(estimator, settings, checks=False).align(seen, drawn.joints)
+        _ = seen.summary  # All the methods share it, so none is timed with it.
+        for name, settings in METHODS.items():
+            aligner = Aligner(untrained if name == "search" else estimator, settings, checks=False)
+            started = time.thread_time()
+            found = aligner.align(seen, drawn.joints)
+            ms = 1e3 * (time.thread_time() - started)
             shifts = apply(found.base_from_camera @ invert(truth) - np.eye(4), skin)
             turn = np.degrees(angle_between(found.base_from_camera, truth))
             mm = 1e3 * np.linalg.norm(shifts, axis=1).mean()
-            rows.append((mm, float(turn), found.aligned, found.confidence))
+            rows.append((mm, float(turn), found.aligned, found.confidence, ms))
         return rows
 
     table = np.array(parallel_map(errors, range(frames))).transpose(1, 2, 0)
@@ -63,11 +74,14 @@ def measure_alignment(
     return {"frames": frames, "views": views, "scene": scene, "seed": seed, **result}
 
 
-def _statistics(mm: Array, degrees: Array, accepted: Array, confidence: Array) -> dict[str, Any]:
+def _statistics(
+    mm: Array, degrees: Array, accepted: Array, confidence: Array, ms: Array
+) -> dict[str, Any]:
     bands = {(a, b): mm[(a <= confidence) & (confidence < b)] for a, b in pairwise(_CONFIDENCES)}
     return {
         **_spread(mm),
         "median_degrees": round(float(np.median(degrees)), 3),
+        "median_ms": round(float(np.median(ms)), 1),
         "accepted": int(accepted.sum()),
         "accepted_over_30_mm": int((accepted * (mm > 30)).sum()),
         "by_confidence": [

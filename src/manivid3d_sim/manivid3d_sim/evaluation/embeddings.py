@@ -65,7 +65,8 @@ class _Camera:
         """The actor's points and body, unless the agent would hold or scout."""
         agent, world, state, own = self._agent, self.world, sim.state, [self.world]
         depth = sim.stages[world].capture(sim.seen(world), self._pose, self._rng)
-        frame = Frame.from_depth(depth, sim.intrinsics(world), sim.seconds[world])
+        image = sim.image(world, self._pose)
+        frame = Frame.from_depth(depth, sim.intrinsics(world), sim.seconds[world], image)
         if not (scene := agent.perceive(frame, state.joints[world], self._pose).scene):
             return None
         seen = agent.observer.observe([scene], state.tool[own], previous[own], state.joints[own])

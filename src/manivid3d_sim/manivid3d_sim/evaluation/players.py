@@ -10,7 +10,6 @@ import numpy as np
 from manivid3d_core.arrays import Array
 from manivid3d_core.compute import parallel_map
 from manivid3d_core.transforms import invert
-from manivid3d_perception.camera import Frame
 from manivid3d_perception.pipeline import Percept
 from manivid3d_perception.scene import Scene
 from manivid3d_perception.scene.goal import roles_for
@@ -57,7 +56,7 @@ class CloudPlayers(Players):
 
     def _perceive(self, world: int) -> Percept:
         sim = self._sim
-        frame = Frame.from_depth(sim.capture(world), sim.intrinsics(world), sim.seconds[world])
+        frame = sim.frame(world)
         truth = sim.base_from_camera[world, Camera.RANDOM]
         told = truth if self._pose == "true" else None
         found, scene = self._agents[world].perceive(frame, sim.state.joints[world], told)

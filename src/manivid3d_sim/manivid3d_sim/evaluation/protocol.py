@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import torch
 from pydantic import Field
-from scipy.stats import binomtest
 
 from manivid3d_core.bundles import locate_for
 from manivid3d_core.compute import keep_freed_memory
@@ -24,6 +23,7 @@ from manivid3d_policy.agent import open_policy
 from manivid3d_policy.bundle import AnyBundle, Bundle
 from manivid3d_sim.batch import BatchSim, Camera, Purpose, episode_rng
 from manivid3d_sim.evaluation.players import CloudPlayers, ColourPlayers
+from manivid3d_sim.evaluation.rates import success_rate
 from manivid3d_sim.scenes import scene_parts
 from manivid3d_sim.sensors.views import find_views
 from manivid3d_sim.task import Task, find_task
@@ -170,16 +170,13 @@ def run_episodes(
 def summary(episodes: Sequence[Episode]) -> dict[str, Any]:
     """Counts, the 95% Wilson interval, success by absolute yaw, and every failed episode."""
     successes = [episode for episode in episodes if episode.success]
-    interval = binomtest(len(successes), len(episodes)).proportion_ci(method="wilson")
     everyone, winners = (
         np.histogram([abs(episode.yaw_degrees) for episode in group], _SECTORS)[0].tolist()
         for group in (episodes, successes)
     )
     return {
         "episodes": len(episodes),
-        "successes": len(successes),
-        "success_rate": len(successes) / len(episodes),
-        "ci95": [round(float(bound), 4) for bound in interval],
+        **success_rate(len(successes), len(episodes)),
         "median_seconds": float(np.median([e.seconds for e in successes])) if successes else None,
         "never_visible": sum(not episode.object_seen for episode in episodes) / len(episodes),
         **{name: _share([getattr(e, name) for e in episodes]) for name in MISHAPS},

@@ -51,6 +51,7 @@ RESULTS = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 _LONGEST_STALL = 0.5  # seconds that the physics makes up for
 _LONGEST_ENDING = 3.0  # seconds for which a goal may go on after its episode has been judged
 _SILENCE = 0.2  # seconds without a command that show that a goal has ended
+_DISCOVERY = 1.0  # seconds for subscribers to find the camera, so that a recorder misses no frame
 _ORDER_AGAIN = 1.0  # seconds; nodes that are still loading can be too slow for the first attempt
 
 
@@ -147,6 +148,7 @@ class SimNode(Node):
         self._health = Health(self)
         self._autostart = self.create_client(SetBool, "policy/autostart")
         self._ordered = time.monotonic()
+        self._found = self._ordered + _DISCOVERY
         Inbox(self).subscribe(JointState, "sim/joint_command", self._on_command)
         if settings.endless:
             self.create_service(Trigger, "~/shuffle", self._on_shuffle)
@@ -174,7 +176,7 @@ class SimNode(Node):
             strict=True,
             scene=scene + "+intruder" * bool(settings.box_gap),
         )
-        self._colour = ColourCamera(self._sim)
+        self._colour = self._sim.colour or ColourCamera(self._sim)
 
     def _reset(self) -> None:
         rngs, task = (
@@ -189,7 +191,8 @@ class SimNode(Node):
                 "+".join(scene_parts(self._settings.scene) - {"clutter", "anywhere"}) or "clean"
             )
         self._sim.reset([0], rngs)
-        self._colour.reset([0], rngs)
+        if not self._sim.colour:
+            self._colour.reset([0], rngs)
         if isinstance(task, PickTask):
             goal = give_order(self._sim, task, rngs[0], pixels=False)
         else:
@@ -229,7 +232,7 @@ class SimNode(Node):
         elif self._phase is Phase.PAUSED and abs(now - self._commanded) > self._settings.pause:
             self._reset()
             self._enter(Phase.POINTING)
-        elif self._phase is Phase.POINTING and self._clicker.is_done():
+        elif self._phase is Phase.POINTING and self._is_awaited():
             runs = self._episode and self._autostart.service_is_ready()
             self._enter(Phase.RUNNING if runs else Phase.STARTING)
             self._order_task(True)
@@ -257,6 +260,10 @@ class SimNode(Node):
             self._health.hold("waiting for the first command")
         else:
             self._health.ok("running" if self._phase is Phase.RUNNING else "between episodes")
+
+    def _is_awaited(self) -> bool:
+        """Whether the policy knows its objects, and whoever listens has had time to subscribe."""
+        return self._clicker.is_done() and time.monotonic() > self._found
 
     def _depth_image(self, header: Header) -> Image:
         """A cover is nearer than any depth camera measures."""

@@ -34,7 +34,7 @@ def added_props(name: str, settings: OtherSettings, own: Sequence[Prop]) -> list
         if settings.size and np.ptp(settings.size[: (equal := KINDS[like].equal)]) > 1e-9:
             raise InputError(f"{name} is a {like}, whose first {equal} lengths must be equal")
         prop, settings = usual(like, settings.size), settings.model_copy(update={"size": None})
-    prop = replace(prop, name=name, colour=settings.colour or prop.colour)
+    prop = replace(prop, name=name)
     prop = prop.changed(settings, "layout.others")
     if settings.count == 1:
         return [prop]

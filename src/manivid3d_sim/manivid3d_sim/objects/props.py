@@ -82,6 +82,8 @@ class Prop:
     """The range of its part's position at the start."""
     colour: Vector | None = None
     """Red, green and blue, from 0 to 1."""
+    by_colour: bool = False
+    """Whether a policy tells it from things of its size by that colour."""
     margin: float = 0.02
     """Metres that its origin keeps inside the tool's box, in scenes that put it anywhere."""
     pieces: tuple[Shape, ...] = ()
@@ -140,6 +142,8 @@ class Prop:
             pieces = _pieces(path, path.stat().st_mtime_ns, settings.scale)
             shifted = (replace(s, xyz=as_vector(np.add(s.xyz, look.xyz))) for s in pieces)
             prop = replace(prop, pieces=tuple(shifted))
+        if settings.colour:
+            prop = replace(prop, colour=settings.colour, by_colour=True)
         names = stated.keys() & {"mass", "friction", "x", "y", "yaw", "sizes"}
         return replace(prop, **{name: stated[name] for name in names})
 

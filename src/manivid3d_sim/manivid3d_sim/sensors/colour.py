@@ -1,13 +1,17 @@
 """Colour images of a batch's worlds, each episode with its own colours, textures and light."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_description.render.colour import Appearance, render_colour
-from manivid3d_sim.batch import BatchSim, Camera
 from manivid3d_sim.objects.props import USUAL_COLOURS
+from manivid3d_sim.sensors.rig import Camera
+
+if TYPE_CHECKING:
+    from manivid3d_sim.batch import BatchSim
 
 # The usual colours, as red, green and blue from 0 to 1.
 _ARM = (0.8, 0.8, 0.82)
@@ -25,7 +29,7 @@ _CYCLES = 12.0  # the most waves of a texture in a metre, along each axis
 class ColourCamera:
     """It shares the depth camera's place and lens, as a registered RGB-D pair does."""
 
-    def __init__(self, sim: BatchSim) -> None:
+    def __init__(self, sim: "BatchSim") -> None:
         self._sim, robot = sim, sim.robot
         fingers = {name for finger in robot.fingers for name in robot.carried_by(finger)}
         links = [_FINGER if link.name in fingers else _ARM for link in robot.links]

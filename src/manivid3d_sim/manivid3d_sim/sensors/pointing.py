@@ -61,7 +61,7 @@ def goal_for(
     """
     goal: dict[str, Any] = {}
     for role, (name, state) in zip(roles, sim.state.props.items(), strict=False):
-        if any(sim.extras):
+        if sim.extras.slots or sim.task.layout.others:
             pixel, point = point_at(sim, world, name) or (None, None)
             point = state.point(state.prop.bounds.mean(0))[world] if point is None else point
             goal[role] = pixel if pixel and pixels else tuple(point.tolist())

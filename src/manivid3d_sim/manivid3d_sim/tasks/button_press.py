@@ -50,7 +50,7 @@ class ButtonPress(Task):
         "control.headings": shaping.ANY_HEADING,
         "align.reach": 0.08,
     }
-    tuning = {"distil": {"steps": 40_000, "teacher_share": 0.6}}
+    tuning = {"distil": {"steps": 36_000, "teacher_share": 0.55}}
     finish = Finish(aside=0.02, above=(0, 0.019))
     tips = 0.015
     """Metres from the tool down to the shut fingers' tips."""

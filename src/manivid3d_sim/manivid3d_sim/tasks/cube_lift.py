@@ -52,7 +52,7 @@ class CubeLift(Task):
     }
     tuning = {
         "sac": {"steps": 80_000},
-        "distil": {"steps": 90_000, "teacher_share": 0.76, "student_steps_per_update": 2.0},
+        "distil": {"steps": 64_000, "teacher_share": 0.65, "sketched": 0.9},
     }
     finish = Finish(grip="holding", lifted=0.09)
 

@@ -7,7 +7,7 @@ from manivid3d_description.model import box
 from manivid3d_motion.actions import OPEN, SHUT, ToolAction, ToolState
 from manivid3d_policy.supervision.finish import Finish
 from manivid3d_sim.objects.props import Prop
-from manivid3d_sim.task import State, Task
+from manivid3d_sim.task import Placement, Start, State, Task
 from manivid3d_sim.tasks import shaping
 
 _GIVER_FINGERS = slice(0, 2)  # columns of `PropState.touched`
@@ -15,6 +15,8 @@ _TAKER_FINGERS = slice(2, None)
 _GIVER_SHARE = -0.42  # where the giver grasps the bar, as a share of the bar's half length
 _TAKER_SHARE = 0.65  # where the taker does
 _MEETING = np.array([0.5, 0.105, 0.13])  # metres: the taker's grasp, with the height from the table
+_TAKING = -0.72  # the opening of a taker that holds the bar
+_WIDEST = 0.08  # metres between the giver's open fingers
 _ALOFT = 0.03  # metres by which the bar must clear the table
 
 
@@ -50,14 +52,36 @@ class HandOverDual(Task):
     }
     tuning = {
         "distil": {
-            "steps": 140_000,
-            "teacher_share": 0.82,
-            "steps_per_update": 6,
+            "steps": 380_000,
+            "teacher_share": 0.8,
+            "sketched": 0.85,
+            "batch_size": 128,
+            "critic_width": 128,
+            "discount": 0.9,
             "wander": 0.06,
-            "demonstrated": 0.5,  # from reward alone, the giver opens but never clears the bar
+            "practice": 0.5,
         }
     }
     finish = Finish(arm=1, grip="holding", above=(0.05, 1))
+
+    def practise(self, rng: np.random.Generator, start: Start) -> Start:
+        """The bar is on its way, or at the meeting place, where the taker may have it already."""
+        (bar,) = self.props
+        tools, placed = ToolState(start.tool), start.props["bar"]
+        pose, half = np.eye(4), placed.scale * bar.bounds[1]
+        meeting = _MEETING + np.array([0, -_TAKER_SHARE * half[1], self.layout.table.height])
+        share = min(rng.uniform(0, 2.5), 1)
+        pose[:3, 3] = placed.base_from_prop[:3, 3]
+        pose[:3, 3] += (meeting - pose[:3, 3]) * (share, share, share**0.3)
+        giver, taker = pose[:3, 3] + np.outer((_GIVER_SHARE, _TAKER_SHARE), (0, half[1], 0))
+        tools.position[0] = giver
+        tools.opening[0] = shaping.pinching(2 * half[0], _WIDEST)
+        if share == 1:
+            tools.position[1] = taker + np.array([0, 0, max(rise := rng.uniform(-0.12, 0.06), 0)])
+            if rise < -0.05:
+                tools.opening[:] = rng.uniform(tools.opening[0], OPEN), _TAKING
+                tools.position[0, 2] += rng.uniform(0, 0.07) * (tools.opening[0] > 0)
+        return Start(start.tool, start.props | {"bar": Placement(pose, placed.scale)})
 
     def achieved(self, state: State) -> Array:
         bar = state.props["bar"]
@@ -65,21 +89,21 @@ class HandOverDual(Task):
         return np.asarray(released & _taken(state) & (bar.clearance >= _ALOFT))
 
     def reward(self, state: State, action: Array) -> Array:
-        bar, giver, taker = state.props["bar"], ToolAction(action, 0), ToolAction(action, 1)
+        bar, taker = state.props["bar"], ToolAction(action, 1)
         way, taken = _taker_way(state), _taken(state)
         around = taken | (_arrived(state) & (shaping.length(way) < 0.025))
         taking = shaping.nearness(shaping.length(way))
         taking += 0.3 * shaping.readiness(around, _taker(state).array, taker.array)
-        # A taker that holds the bar moves its own goal, so it heads for the meeting place instead.
-        taking += 0.2 * shaping.heading(shaping.choose(taken, _to_meeting(state), way), taker.array)
         gap = shaping.length(_to_meeting(state))
         tilt = np.abs(bar.base_from_prop[:, 2, 1])
         placing = 1 - np.tanh(gap / 0.3) + 0.5 * shaping.nearness(gap) - tilt
-        passed, giving = 2 + placing + _leaving(state, action), _giving(state, action, placing)
+        passed, giving = (
+            3.4 + placing + _leaving(state, action),
+            _giving(state, action, placing),
+        )
         earned = taking + np.where(taken & (bar.clearance >= _ALOFT), passed, giving)
-        closing_in = np.clip(giver.step[:, 1] - taker.step[:, 1], -1, 1)
-        earned -= _crowding(state) * (0.6 + 0.3 * closing_in)
-        return np.asarray((earned - 0.1 * shaping.effort(action)) / 9)
+        earned -= 0.6 * _crowding(state)
+        return np.asarray((earned - 0.3 * shaping.effort(action)) / 10.4)
 
     def critic_state(self, state: State) -> Array:
         bar = state.props["bar"]
@@ -121,19 +145,23 @@ def _giving(state: State, action: Array, placing: Array) -> Array:
     """The giver's reward until the bar is taken. `placing` counts once it is off the table."""
     offset, held = _giver_offset(state), _held(state)
     near = shaping.nearness(shaping.length(shaping.from_above(offset, 0.015, 0.04)))
-    ready = shaping.readiness(held | (shaping.length(offset) < 0.02), state.tool, action)
+    ready = shaping.readiness(held | (shaping.length(offset) < 0.015), state.tool, action)
     aloft = np.clip(state.props["bar"].clearance / 0.015, 0, 1)
-    carrying = 0.1 + 0.3 * shaping.heading(_to_meeting(state), action) + aloft * (0.3 + placing)
-    return np.asarray(near + 0.2 * ready + held * carrying)
+    # One end of the bar may lie on the table long after the hand has begun to rise.
+    high = np.clip((state.gripper.position[:, 2] - state.props["bar"].table - 0.02) / 0.08, -1, 1)
+    pressed = np.clip(-state.props["bar"].clearance / 0.004, 0, 1)
+    # Fingers that close on their way down tip the bar over.
+    hasty = (1 - state.gripper.opening.clip(0, 1)) * ~(held | (shaping.length(offset) < 0.02))
+    carrying = 1.1 - near + 0.7 * high + aloft * placing
+    return np.asarray(near + 0.4 * ready + held * carrying - pressed - 0.6 * hasty)
 
 
 def _leaving(state: State, action: Array) -> Array:
     """The giver's reward once the bar is taken: for letting go, and then for rising clear."""
     opened = (shaping.openness(state.tool) + shaping.openness(action)) / 2
-    way = _giver_offset(state) + np.array([0, 0, 0.075])
-    rising = 1.2 * np.clip(1 - shaping.length(way) / 0.1, 0, 1) + 0.3 * shaping.heading(way, action)
+    rising = 1.8 * np.tanh(-_giver_offset(state)[:, 2] / 0.07)
     free = ~state.props["bar"].touched[:, _GIVER_FINGERS].any(1)
-    return np.asarray(1.2 * opened + (state.gripper.opening > 0) * rising + 0.6 * free)
+    return np.asarray(1.2 * opened + shaping.openness(state.tool) * rising + 0.8 * free)
 
 
 def _spot(state: State, share: float) -> Array:
@@ -172,9 +200,11 @@ def _crowding(state: State) -> Array:
 
 
 def _held(state: State) -> Array:
-    """The giver's fingers are on both sides of the bar."""
-    both = state.props["bar"].touched[:, _GIVER_FINGERS].all(1)
-    return np.asarray(both & (_giver_offset(state)[:, 2] > -0.02))
+    """The giver's fingers are on both sides of the upright bar, and not digging into its top."""
+    bar, gap = state.props["bar"], _WIDEST * shaping.openness(state.tool)
+    fits = np.abs(gap - 2 * bar.prop.bounds[1, 0] * bar.scale) < 0.003
+    both = bar.touched[:, _GIVER_FINGERS].all(1)
+    return np.asarray(both & fits & (_giver_offset(state)[:, 2] > -0.02))
 
 
 def _taken(state: State) -> Array:

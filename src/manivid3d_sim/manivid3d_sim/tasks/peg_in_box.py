@@ -4,10 +4,10 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_description.model import Shape, box, cylinder
-from manivid3d_motion.actions import OPEN, SHUT
+from manivid3d_motion.actions import OPEN, SHUT, ToolState
 from manivid3d_policy.supervision.finish import Finish
 from manivid3d_sim.objects.props import Prop
-from manivid3d_sim.task import State, Task
+from manivid3d_sim.task import Placement, Start, State, Task
 from manivid3d_sim.tasks import shaping
 
 _SIDE = 0.11  # metres across the box
@@ -15,6 +15,7 @@ _HOLE = 0.05  # metres across its hole
 _HEIGHT = 0.035  # metres: the box's height, and so the hole's depth
 _UNMOVED = 0.02  # metres that the box may slide
 _DEEP = 0.7  # the share of the hole's depth that the peg must enter
+_PLAY = 0.009  # metres off centre at which the peg no longer enters the hole
 _GRIP = 0.02  # metres below the peg's top at which to hold it
 
 
@@ -54,11 +55,33 @@ class PegInBox(Task):
         "align.reach": 0.08,
         "align.points": 24,
     }
-    tuning = {"distil": {"steps": 150_000, "teacher_share": 0.8, "wander": 0.05}}
+    tuning = {
+        "distil": {
+            "steps": 280_000,
+            "teacher_share": 0.78,
+            "wander": 0.05,
+            "practice": 0.3,
+            "target_entropy": -7,
+            "batch_size": 96,
+            "critic_width": 128,
+            "discount": 0.9,
+        }
+    }
     # A peg that sits askew looks the same, so the policy gets time to right it.
     finish = Finish(
         target=1, dwell=1.2, grip="grasped", moved=0.05, aside=0.02, above=(-0.02, 0.025)
     )
+
+    def practise(self, rng: np.random.Generator, start: Start) -> Start:
+        """The hand has the peg, over the rim and most often near the hole."""
+        peg, crate = self.props
+        tool, held = ToolState(start.tool, 0), start.props["peg"]
+        pose, hole = held.base_from_prop.copy(), start.props["box"].base_from_prop[:2, 3]
+        pose[:2, 3] = hole + (pose[:2, 3] - hole) * rng.random() ** 3 + rng.normal(0, _PLAY / 2, 2)
+        pose[2, 3] += crate.bounds[1, 2] + rng.uniform(0.002, 0.04)
+        tool.position = pose[:3, 3] + (0, 0, peg.bounds[1, 2] - _GRIP)
+        tool.opening = shaping.pinching(2 * peg.bounds[1, 0], self.robot_model.arms[0].max_opening)
+        return Start(start.tool, start.props | {"peg": Placement(pose, held.scale)})
 
     def achieved(self, state: State) -> Array:
         peg, crate = state.props.values()
@@ -68,24 +91,35 @@ class PegInBox(Task):
 
     def reward(self, state: State, action: Array) -> Array:
         (peg, crate), grasped = state.props.values(), self._grasped(state)
-        offset, way = self._offset(state), self._way(state)
+        offset, gap = self._offset(state), shaping.aside(self._to_hole(state))
         near = shaping.nearness(shaping.length(shaping.from_above(offset, 0.008, 0.05)))
         around = (shaping.length(offset) < 0.018) | grasped
         reaching = near + 0.2 * shaping.readiness(around, state.tool, action)
-        level = 1 - np.tanh(np.abs(way[:, 2]) / 0.06)
-        across = 1 - np.tanh(shaping.aside(way) / 0.3)
+        rim, fits = crate.prop.bounds[1, 2], np.exp(-np.square(gap / _PLAY))
+        # The peg must clear the rim, and is better lower only where it would fit the hole.
+        high = np.clip(peg.clearance / (rim + 0.015), 0, 1)
+        level = (1 - fits) * high + fits * (2 - np.tanh(np.maximum(peg.clearance - rim, 0) / 0.06))
         # A grasp is worth little until it lifts, or the hand would settle for a poor one.
         aloft = np.clip(peg.clearance / 0.015, 0, 1)
-        carrying = reaching + 0.1 + 0.3 * shaping.heading(way * level[:, None] ** (2, 2, 0), action)
-        carrying += aloft * (0.5 * level + (0.5 + 0.5 * level) * across)
-        carrying += aloft * shaping.nearness(shaping.aside(way))
-        rim = crate.prop.bounds[1, 2]
-        sunk = 4.5 + 1.5 * np.clip(1 - peg.clearance / rim, 0, 1)
+        carrying = reaching + 0.2 + aloft * 0.7 * (1 - near) + 0.7 * level
+        carrying += np.maximum(high, fits) * (0.8 - 0.8 * np.tanh(gap / 0.3))
+        carrying += aloft * 0.8 * shaping.nearness(gap)
+        # A peg that is dropped in from above misses as often as not, so it must be held.
+        sunk = np.where(grasped, 4.8, 2.5) + 1.5 * np.clip(1 - peg.clearance / rim, 0, 1)
         inside = self._over(state) & (peg.clearance < rim - 0.003)
         earned = np.where(inside, sunk, np.where(grasped, carrying, reaching))
+        # Fingers that hold the peg too low land on the box before it is in.
+        earned -= grasped * 1.5 * np.clip(offset[:, 2] / 0.015, 0, 1)
         earned *= 0.5 + 0.5 * np.clip(10 * peg.base_from_prop[:, 2, 2] - 9, 0, 1)
         earned -= 0.4 * np.tanh(crate.moved / _UNMOVED) + 0.05 * shaping.effort(action)
-        return np.asarray(earned / 6)
+        return np.asarray(earned / 6.3)
+
+    def risk(self, state: State) -> Array:
+        """A peg that comes down beside the hole catches the rim, and tips in the fingers."""
+        (peg, crate), gap = state.props.values(), shaping.aside(self._to_hole(state))
+        funnel = np.clip(8 * (gap - 0.004), 0, crate.prop.bounds[1, 2] + 0.03)
+        is_near = self._grasped(state) & (gap < _SIDE) & (peg.clearance > 0.02)
+        return np.asarray(0.25 * is_near * np.clip((funnel - peg.clearance) / 0.03, 0, 1))
 
     def critic_state(self, state: State) -> Array:
         peg, crate = state.props.values()

@@ -69,14 +69,7 @@ class PickPlace(Task):
         "align.reach": 0.08,
         "align.points": 24,
     }
-    tuning = {
-        "distil": {
-            "steps": 140_000,
-            "teacher_share": 0.85,
-            "wander": 0.08,
-            "student_steps_per_update": 2.0,
-        }
-    }
+    tuning = {"distil": {"steps": 160_000, "teacher_share": 0.72, "sketched": 0.85, "wander": 0.08}}
     finish = Finish(target=1, grip="released", moved=0.05, aside=0.07, above=(0.02, 1))
     slack = 0.008
     """Metres off centre at which this gripper can still come down around the cube."""
@@ -108,15 +101,14 @@ class PickPlace(Task):
         poised = near * (0.6 + 0.4 * _flat(cube)) + 0.25 * (square - 1)
         around = (shaping.length(offset) < 2.25 * self.slack) | grasped
         reaching = poised + 0.2 * shaping.readiness(around, tool, action)
-        way = self._way(state)
-        level = 1 - np.tanh(np.abs(way[:, 2]) / 0.08)
-        across = 1 - np.tanh(shaping.aside(way) / 0.3)
+        gap, over = self._to_vessel(state), self._over(state)
+        high = np.maximum(np.clip(cube.clearance / (vessel.prop.bounds[1, 2] + 0.03), 0, 1), over)
+        across = 1 - np.tanh(shaping.aside(gap) / 0.3)
         # A grasp is worth little until it lifts, or the hand would settle for a poor one.
         aloft = np.clip(cube.clearance / 0.015, 0, 1)
-        carrying = reaching + 0.1 + 0.3 * shaping.heading(way * level[:, None] ** (2, 2, 0), action)
-        carrying += aloft * (0.7 * (1 - poised) + 0.7 * level + (0.4 + 0.4 * level) * across)
-        carrying += 0.2 * shaping.nearness(shaping.length(way))
-        low = self._over(state) & (cube.clearance < 0.035)
+        carrying = reaching + 0.2 + aloft * 0.7 * (1 - poised) + high * (0.7 + 0.8 * across)
+        carrying += 0.4 * over * shaping.nearness(shaping.length(gap))
+        low = over & (cube.clearance < 0.035)
         rising = np.clip(1 + (self._headroom(state) - 0.03) / 0.1, 0, 1)
         leaving = 3.3 + 1.2 * opened + self._placed(state) * (0.3 + 1.2 * rising)
         earned = np.where(low, leaving, np.where(grasped, carrying, reaching))

@@ -49,7 +49,7 @@ class PickPlaceDex(PickPlace):
         "align.reach": 0.1,
         "align.points": 24,
     }
-    tuning = {"distil": {"steps": 230_000, "teacher_share": 0.88, "wander": 0.08}}
+    tuning = {"distil": {"steps": 260_000, "teacher_share": 0.8, "wander": 0.08}}
     finish = Finish(target=1, grip="released", moved=0.05, aside=0.13, above=(0.065, 1))
     caution = 0.0  # The funnel has the shape of a two-fingered gripper.
     slack = 0.01

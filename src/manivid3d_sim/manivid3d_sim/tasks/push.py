@@ -13,6 +13,7 @@ from manivid3d_sim.tasks import shaping
 _GAP = 0.02  # metres that may be left between the puck and the post
 _UNMOVED = 0.01  # metres that the post may slide
 _AT_REST = 0.02  # metres a second, below which the puck counts as still
+_BRISK = 0.08  # metres a second
 _FINGERS = 0.012  # metres from the tool out to the side of the shut fingers, where they are widest
 _TAPER = 0.006  # metres by which the fingers' tips, which push, are narrower
 
@@ -48,7 +49,7 @@ class Push(Task):
     )
     tool_starts = (0.26, -0.03, 0.13, 0, SHUT), (0.32, 0.03, 0.16, 0, SHUT)
     settings = {"algo": "distil", "control.max_yaw": 0.0, "align.reach": 0.08, "align.points": 24}
-    tuning = {"distil": {"steps": 64_000, "teacher_share": 0.75}}
+    tuning = {"distil": {"steps": 90_000, "teacher_share": 0.6}}
     finish = Finish(target=1, dwell=1, aside=0.13, above=(-0.06, -0.025), gap=0.05)
 
     def achieved(self, state: State) -> Array:
@@ -58,12 +59,22 @@ class Push(Task):
 
     def reward(self, state: State, action: Array) -> Array:
         _, post = state.props.values()
-        way, left = self._way(state), np.abs(self._gap(state) - _GAP / 2)
-        earned = shaping.nearness(shaping.length(way)) + 0.1 * shaping.heading(way, action)
+        left = np.abs(self._gap(state) - _GAP / 2)
+        earned = shaping.nearness(shaping.length(self._to_far_side(state)))
         earned += 2 * np.clip(1 - left / 0.25, 0, 1) + 1 - np.tanh(left / 0.015)
         earned *= 1 - 0.5 * np.tanh(post.moved / _UNMOVED)
         earned += 0.2 * (1 - shaping.openness(state.tool))
-        return np.asarray((earned - 0.1 * shaping.effort(action)) / 4.3)
+        return np.asarray((earned - 0.1 * shaping.effort(action)) / 4.2)
+
+    def risk(self, state: State) -> Array:
+        """A puck that is struck outruns the camera, and open fingers hide more of it."""
+        puck, _ = state.props.values()
+        struck = np.clip(shaping.length(puck.velocity) / _BRISK - 1, 0, 1)
+        offset, (_, (radius, _, top)) = puck.position - state.gripper.position, puck.prop.bounds
+        skims = np.clip((offset[:, 2] + top + 0.035) / 0.02, 0, 1) * (
+            shaping.aside(offset) < radius
+        )
+        return np.asarray(0.3 * (struck + skims + shaping.openness(state.tool)))
 
     def critic_state(self, state: State) -> Array:
         (puck, post), gap = state.props.values(), self._gap(state)
@@ -93,13 +104,19 @@ class Push(Task):
         offset = (post.position - puck.position) * (1, 1, 0)
         return np.asarray(offset / np.maximum(shaping.length(offset), 1e-6)[:, None])
 
+    def _to_far_side(self, state: State) -> Array:
+        """From the tool to where it would touch the puck, on the side away from the post."""
+        puck, _ = state.props.values()
+        out = (puck.prop.bounds[1, 0] * puck.scale + _FINGERS)[:, None] * self._ahead(state)
+        return np.asarray(puck.position - out + (0, 0, 0.008) - state.gripper.position)
+
     def _way(self, state: State) -> Array:
-        """From the tool to the puck's far side; over the puck, while the tool is not behind it."""
+        """`_to_far_side`, but over the puck for as long as the tool is not behind it."""
         (puck, _), ahead = state.props.values(), self._ahead(state)
         _, (radius, _, top) = puck.prop.bounds
         offset = puck.position - state.gripper.position
         short = radius * puck.scale - (offset * ahead).sum(1)
         rise = np.clip(3 * short, 0, top + 0.02)
-        way = offset - (radius * puck.scale + _FINGERS + rise / 3)[:, None] * ahead
-        way[:, 2] += 0.008 + rise
+        way = self._to_far_side(state) - rise[:, None] / 3 * ahead
+        way[:, 2] += rise
         return np.asarray(way)

@@ -30,7 +30,7 @@ class Reach(Task):
     )
     tool_starts = (0.26, -0.03, 0.13, 0, OPEN), (0.32, 0.03, 0.16, 0, OPEN)
     settings = {"algo": "distil", "control.max_yaw": 0.0, "control.headings": shaping.ANY_HEADING}
-    tuning = {"distil": {"steps": 30_000, "teacher_share": 0.6}}
+    tuning = {"distil": {"steps": 28_000, "teacher_share": 0.55, "sketched": 0.9}}
     finish = Finish(aside=0.015, above=(0.018, 0.042))
     above = 0.03
     """Metres from the cube's top to the tool's goal."""

@@ -54,15 +54,6 @@ def readiness(around: Array, tool: Array, action: Array) -> Array:
     return np.where(around, 2 - openness(action), openness(tool))
 
 
-def heading(way: Array, action: Array) -> Array:
-    """(B,), about ±1: how far one arm's action leads along a (B, 3) way; 0 at the way's end.
-
-    An arm that the table or a limit holds still gets no other hint of where to go.
-    """
-    step = ToolAction(action, arm=0).step
-    return np.asarray((way * step).sum(1) / np.maximum(length(way), 0.03))
-
-
 def effort(action: Array) -> Array:
     """(B,): the mean square of the actions' increments, without the openings."""
     return np.asarray(np.square(ToolAction(action).motion).mean((1, 2)))
@@ -71,6 +62,11 @@ def effort(action: Array) -> Array:
 def pinched(touched: Array) -> Array:
     """(B,): whether, of a hand's (B, fingers) contacts, the last finger and another both touch."""
     return np.asarray(touched[:, -1] & touched[:, :-1].any(1))
+
+
+def pinching(width: float, max_opening: float) -> float:
+    """The opening, in ±1, with which fingers that start around a thing press on it."""
+    return 2 * (width - 0.004) / max_opening - 1
 
 
 def misalignment(cube: PropState, yaw: Array) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 from manivid3d_core.arrays import Array
 from manivid3d_perception.camera import Camera, Frame
 from manivid3d_perception.pipeline import Percept, Pipeline
+from manivid3d_perception.scene import Scene
 from manivid3d_perception.scene.goal import roles_for
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_policy.settings import TrainSettings
@@ -38,14 +39,19 @@ class Cameras:
         """For each world, what its cameras show, in the order of `Camera`."""
         return self._sim.look(self._process, self._settings.paired_worlds)
 
+    def scenes(self) -> list[list[Scene | None]]:
+        """The same, without the alignments."""
+        return [[percept.scene for percept in own] for own in self.look()]
+
     def _process(self, world: int, clouds: Sequence[Array]) -> list[Percept]:
         sim = self._sim
         now, joints = round(1e9 * sim.seconds[world]), sim.state.joints[world]
         height, width = sim.stages[world].sensor.shape
         camera = Camera(width, height, sim.intrinsics(world))
-        return [
-            pipeline.process(Frame(cloud, camera, now), joints, pose)
-            for pipeline, cloud, pose in zip(
-                self._pipelines[world], clouds, sim.base_from_camera[world], strict=False
-            )
-        ]
+        percepts = []
+        poses = sim.base_from_camera[world]
+        for pipeline, cloud, pose in zip(self._pipelines[world], clouds, poses, strict=False):
+            image = sim.image(world, pose)
+            frame = Frame(cloud, camera, now, None if image is None else image.reshape(-1, 3))
+            percepts.append(pipeline.process(frame, joints, pose))
+        return percepts

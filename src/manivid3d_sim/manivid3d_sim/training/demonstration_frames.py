@@ -22,6 +22,10 @@ from manivid3d_sim.task import Task
 
 def check_demonstrations(task: Task, robot: Robot, settings: ImitationSettings) -> None:
     """Refuse, from their headers alone, those that were made for anything else."""
+    if task.needs_colour and settings.by_colour and settings.align.show == "objects":
+        raise InputError(
+            f"{task.name} needs colour, which demonstrations lack; set by_colour=false"
+        )
     read_demonstrations(Path(settings.demonstrations))  # refuses a folder that holds none
     for path in settings.inputs():
         source = Source.parse(DEMONSTRATION.read_content(path), str(path))

@@ -18,7 +18,9 @@ def why_unlearned(
 ) -> str | None:
     """Empty if the run's last `metrics` show that it has learned; None if they cannot tell."""
     success = metrics.get("success")
-    if success is None or success >= _LEARNED:
+    # The successes may be those of sketches, which need no camera.
+    sees = min(metrics.get("aligned", 1), metrics.get("seen", 1)) >= _MOSTLY
+    if success is None or (success >= _LEARNED and sees):
         return None if success is None else ""
     usual = train_settings({"algo": settings.algo}, task=name).steps
     # A run that was resumed at its end has no new episodes to judge by.

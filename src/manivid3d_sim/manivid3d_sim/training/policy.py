@@ -84,14 +84,16 @@ def train(
                 "training that; give fewer, or start a new run"
             )
 
+    def stage(step: int) -> tuple[bool, bool]:
+        return kind.looks(settings, step), kind.sketches(sized, step)
+
     def collect(step: int, episodes: int) -> Collector:
-        looks = kind.looks(settings, step)
+        looks, sketched = stage(step)
         # In other scenes than the clean one, the cameras take far longer than the learner.
-        spared = kind.learns_every_step and not (looks and scene_parts(settings.scene))
+        spared = kind.learns_every_step and not (looks > sketched and scene_parts(settings.scene))
         threads = settings.threads or max(cores() - spared, 1)
-        return Collector(
-            task, viewnet if looks else None, sized.updated({"threads": threads}), episodes
-        )
+        own = sized.updated({"threads": threads})
+        return Collector(task, viewnet if looks else None, own, episodes, sketched)
 
     with (
         Run(out, task.name, settings, resume, on_progress, cancelled) as run,
@@ -110,9 +112,12 @@ def train(
             learner.adopt(taught, *settings.inputs())
         run.metrics |= collector.metrics()
         for step in run.steps(learner.state, settings.worlds):
-            if collector.looks != kind.looks(settings, step):
-                run.metrics["teacher_success"] = run.metrics["success"]
-                collector = collect(step, collector.episodes)
+            if (collector.looks, collector.sketched) != stage(step):
+                if not collector.looks:
+                    run.metrics["teacher_success"] = run.metrics["success"]
+                earlier, collector = collector, collect(step, collector.episodes)
+                if earlier.sketched:  # It is the same actor that goes on.
+                    collector.continues(earlier)
             actions = learner.act(collector.moment, step)
             # The two share nothing until the next `act`, so overlapping them changes no result.
             learning = aside.submit(learner.learn, step)
@@ -138,5 +143,6 @@ def _teacher(task: Task, settings: TrainSettings) -> dict[str, Array]:
     theirs = fitted_to(task, theirs)
     for name in ("control", "layout", "critic_width", "demonstrated"):
         if getattr(theirs, name) != getattr(settings, name):
-            raise InputError(f"the teacher in {path.parent} was trained with another `{name}`")
+            own = f"; set it to {theirs.model_dump()[name]}" * (name == "critic_width")
+            raise InputError(f"the teacher in {path.parent} was trained with another `{name}`{own}")
     return arrays

@@ -149,7 +149,9 @@ def fitted_to(task: Task, settings: S) -> S:
     align = settings.align
     changes["align.table"] = align.table or height
     if settings.by_size and not align.kinds:
-        changes["align.kinds"] = task.kinds
+        changes["align.kinds"] = task.kinds if settings.by_colour else task.sizes
+    elif hasattr(settings, "sketched"):  # A sketch has one cloud for each of the task's props.
+        changes["sketched"] = 0
     return settings.updated(changes)
 
 
