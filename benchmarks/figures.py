@@ -5,6 +5,7 @@
 Run it from the repository's root on an idle machine. Trainings go to runs/, which must not hold
 them already; only sweeps and teachers go on from what they find. The groups `tasks`, `arms`,
 `clutter` and `carried-over` need the makers' models unpacked there, as runs/airbot_play and so on.
+`meta-world` needs a virtual environment with that benchmark, as runs/metaworld.
 """
 
 import json
@@ -56,7 +57,7 @@ OUR_ROWS = (
     "align.refine=false,align.min_confidence=0",
     f"{WHOLE},proprioception=false",
     "align.pose=true",
-    "algo=dexpoint",
+    "algo=dexpoint,losses.weight=0",
     MANIWHERE := "algo=maniwhere-3d,views=paper",
 )
 BOTH_VIEWS = "--eval views=paper --eval views=orbit"
@@ -70,6 +71,15 @@ WEIGHTS = [
 UNVARIED = " ".join(
     f"--set vary.{name}=0" for name in ("forget", "opening", "turn", "shift", "twist")
 )
+UNREFINED = "--set align.refine=false --set align.min_confidence=0"
+# Where the views of a moment still differ after alignment, so that Eq. 2 to 6 have work to do.
+UNLIKE_VIEWS = {
+    "viewnet-alone": f"{UNREFINED} --set scene=clean --eval views=orbit",
+    "whole-cloud": " ".join([UNREFINED, *(f"--set {each}" for each in WHOLE.split(","))])
+    + " --set scene=clean --eval views=orbit",
+    "half-hidden": "--set scene=occlude-object --set clean_share=0 "
+    "--eval views=orbit,scene=occlude-object,episodes=60",
+}
 PROBED = {"with": "default", "without": "losses.weight=0", "unaligned": UNALIGNED}
 
 ARMS = {
@@ -95,12 +105,25 @@ IMAGES_REPORT = (
     " --rename 'shipped->ManiVID-3D, shipped, 20k steps'"
 ) + "".join(f" --rename 'algo={name}->{name}, small, 32k steps'" for name in IMAGE_METHODS)
 
+META_WORLD = "metaworld:Meta-World/MT1 --python runs/metaworld/bin/python"
+META_WORLD_TASKS = "basketball", "box-close", "coffee-push", "hammer", "drawer-open", "window-open"
+
+
+def meta_world() -> Iterator[tuple[str, str]]:
+    """The recipe was chosen while looking at the episodes of seed 0."""
+    for task in META_WORLD_TASKS:
+        options = f"--option env_name={task}-v3 --config config/meta-world.yaml"
+        yield f"{task}.train", f"train-gym {META_WORLD} {options} --out runs/meta-world/{task}"
+        evaluate = f"eval-gym {META_WORLD} --policy runs/meta-world/{task} --seed 1"
+        yield f"{task}.orbit", evaluate
+        yield f"{task}.blind", f"{evaluate} --blind --episodes 40"
+
 
 def student(task: str, seed: int, out: str, variants: Iterable[str], evaluations: str) -> str:
     """A sweep whose runs share a teacher: its steps see no camera, so no row could change them."""
     return (
         f"sweep {task}:{seed} --out runs/{out} --set algo=distil --set steps=90000 "
-        "--set scene=clean "
+        "--set scene=clean --set sketched=0 --set losses.weight=0.002 "
         f"--set teacher_share=0.8 --set teacher=runs/teachers/{task}-{seed} {evaluations} "
         + " ".join(f"--variant {variant}" for variant in variants)
     )
@@ -183,6 +206,7 @@ GROUPS: dict[str, Mapping[str, str] | Iterable[tuple[str, str]]] = {
         for task in (*ROBOTS, *RL3D_TASKS)
     },
     "arms": dict(other_arms()),
+    "meta-world": dict(meta_world()),
     "carried-over": {
         arm: f"eval cube-lift --robot {robot} {ORBIT} --episodes 40" for arm, robot in ARMS.items()
     },
@@ -216,6 +240,19 @@ GROUPS: dict[str, Mapping[str, str] | Iterable[tuple[str, str]]] = {
     | ablation("cube-lift", 2, PAPERS_ROWS + OUR_ROWS)
     | ablation("pick-place", 0, PAPERS_ROWS)
     | ablation("laptop-close", 0, PAPERS_ROWS),
+    # The runs are short, so that success stays off its ceiling, and have no sketches.
+    "losses": {
+        name: f"sweep cube-lift --seeds 0,1,2,3,4 --out runs/losses/{name} --set steps=18000 "
+        f"--set sketched=0 --set teacher_share=0.75 {options} "
+        "--variant losses.weight=0 --variant losses.weight=0.02"
+        for name, options in UNLIKE_VIEWS.items()
+    },
+    "colour": trained("red-cube", "red-cube", "", {"orbit": f"{ORBIT} --seed 2"}, 200)
+    | trained("depth-alone", "red-cube", "--set by_colour=false", {"orbit": f"{ORBIT} --seed 2"}),
+    "looking": {
+        "behind": f"eval cube-lift {ORBIT} --yaw 165 --seed 2",
+        "blind-laptop": f"eval laptop-close {PROTOCOL['blind']} --seed 2",
+    },
     # These four need the runs of `ablations/cube-lift-1`.
     "weights": {"sweep": student("cube-lift", 1, "weights", WEIGHTS, BOTH_VIEWS)},
     "tuning": {"sweep": student("cube-lift", 1, "tuning", TRIALS, BOTH_VIEWS)},

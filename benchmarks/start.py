@@ -15,6 +15,7 @@ import tempfile
 import time
 import tomllib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -90,11 +91,19 @@ def measure(other: Path, folder: Path) -> dict[str, dict[str, list[float]]]:
     return times
 
 
-def compare(other: Path) -> None:
+def publish(group: str, other: Path, result: dict[str, Any]) -> None:
+    """Print a result, and store it with both checkouts' commits."""
     from manivid3d.bench.harness import hardware
     from manivid3d.cli.common import RESULT
     from manivid3d_core.provenance import commit
 
+    theirs = subprocess.check_output(["git", "-C", other, "rev-parse", "HEAD"], text=True).strip()
+    content = {"commit": commit(), "other_commit": theirs, "hardware": hardware()}
+    print(json.dumps(result, indent=1))
+    RESULT.write_json(ROOT / f"benchmarks/results/{group}/result.json", content | result)
+
+
+def compare(other: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         save_frame(Path(scratch))
         times = measure(other, Path(scratch))
@@ -102,11 +111,7 @@ def compare(other: Path) -> None:
         name: round(float(np.median(sides["ours"]) / np.median(sides["other"])), 3)
         for name, sides in times.items()
     }
-    theirs = subprocess.check_output(["git", "-C", other, "rev-parse", "HEAD"], text=True).strip()
-    content = {"commit": commit(), "other_commit": theirs, "hardware": hardware()}
-    result = {"ratios": ratios, "seconds": times}
-    print(json.dumps(result, indent=1))
-    RESULT.write_json(ROOT / "benchmarks/results/start/result.json", content | result)
+    publish("start", other, {"ratios": ratios, "seconds": times})
 
 
 if __name__ == "__main__":
