@@ -27,6 +27,7 @@ from manivid3d_perception.pose.verdict import (
     judge,
     refusal,
     search,
+    search_behind,
     search_standing,
     settle,
     stands_on_table,
@@ -52,8 +53,7 @@ _IN_PLACE = 0.55  # and of the rays towards each link
 _NOISY = 0.12  # the share of the rays that may agree less, with a noisy camera
 _PLAIN = 0.65  # the share of the robot that must show, for that to hold of a new pose too
 _USUAL_CONFIDENCE = VerdictSettings().min_confidence
-_PART = 0.2  # the share that must show for a new pose, if that is flawless
-_FLAWLESS = 0.97  # the share of the rays that then agree, in all and on each link
+_FLAWLESS = 0.97  # the share of the rays that must agree, in all and on each link, for a new pose
 _NEAR_MISS = 0.35  # the merit from which a refused pose is taken to be of the robot
 _RESEARCH = 5  # such frames in a row, after which the whole frame is searched all the same
 _JUMP = 0.05  # metres between two poses, beyond which the camera has been moved
@@ -260,6 +260,8 @@ class Aligner:
         verdicts = self._candidates(surface, segmented, summary, joints, thorough, last)
         if thorough and settings.refine and settings.search and all(v.reason for v in verdicts):
             verdicts += search_standing(surface, segmented, settings, settings.table)
+            if all(verdict.reason for verdict in verdicts):
+                verdicts += search_behind(surface, segmented, settings, settings.table)
         return [self._pardoned(verdict, segmented) for verdict in verdicts]
 
     def _pardoned(self, verdict: Verdict, segmented: Segmented) -> Verdict:
@@ -268,7 +270,7 @@ class Aligner:
         # Most of the robot shows, and the camera's noise explains the rays that disagree.
         is_plain = found.seen > _PLAIN and self._is_noisy(fit) and self._excuses(verdict)
         # Something stands in front, but the rest is flawless and puts the base on the table.
-        is_flawless = found.seen > _PART and min(found.consistent, found.weakest) > _FLAWLESS
+        is_flawless = min(found.consistent, found.weakest) > _FLAWLESS
         is_flawless &= settings.min_confidence <= _USUAL_CONFIDENCE
         if (verdict.is_misfit and is_plain) or (
             verdict.is_scant and is_flawless and stands_on_table(segmented, fit, settings.table)

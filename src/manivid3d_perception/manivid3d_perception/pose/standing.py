@@ -13,7 +13,6 @@ from manivid3d_description.surface import Surface
 from manivid3d_perception.pose.search import normal_frames, oriented, thinned
 from manivid3d_perception.preprocess import Segmented
 
-_MODEL_POINTS = 900
 _HEADINGS = 24
 _ALIKE = 0.8  # the least cosine between two normals of one surface
 _LOWEST = 0.03  # metres over the plane
@@ -22,10 +21,10 @@ _CELLS = 200  # spacings of those points from under the camera, within which the
 
 
 def propose_standing(
-    surface: Surface, segmented: Segmented, table: float, count: int
+    surface: Surface, segmented: Segmented, table: float, count: int, model_points: int = 900
 ) -> list[Array]:
     """Up to `count` (4, 4) `base_from_camera` for each plane, which is at the height `table`."""
-    model, normals, spacing = thinned(surface, _MODEL_POINTS)
+    model, normals, spacing = thinned(surface, model_points)
     kept = model[:, 2] > table + _LOWEST
     model, normals = model[kept] - (0, 0, table), normals[kept]
     (points, frames), poses = oriented(segmented, spacing), []

@@ -16,6 +16,7 @@ from manivid3d_perception.pose.registration import FINE, Fit, inside, moved_by, 
 from manivid3d_perception.pose.search import propose
 from manivid3d_perception.pose.standing import propose_standing
 from manivid3d_perception.preprocess import Segmented
+from manivid3d_perception.stages.clusters import clusters
 from manivid3d_perception.stages.crop import take
 
 CONVINCING = 0.7
@@ -36,6 +37,7 @@ _ROUNDS = 4  # the most fine registrations of one guess
 _SETTLED = 0.001  # metres that a pose moves in its last one
 _FINALISTS = 4
 _STANDING = 6  # places on each plane at which the robot is tried
+_SLIVERS = 2500  # points on the robot that match the thin parts which show beside a screen
 _APART = 0.06  # metres between two poses that are different answers
 _ELSEWHERE = 0.15  # metres between two fits that are of different things
 _TWIN = 0.55  # a merit that furniture does not reach
@@ -145,6 +147,21 @@ def search_standing(
     return _best_of(surface, segmented, settings, guesses)
 
 
+def search_behind(
+    surface: Surface, segmented: Segmented, settings: VerdictSettings, table: float = 0.0
+) -> list[Verdict]:
+    """`search_standing` behind a thing that holds most of the points, and so draws all the votes."""
+    xyz = columns(segmented.dense)
+    labels, count = clusters(xyz, _ON_ROBOT)
+    if count < 2 or (is_screen := labels == np.bincount(labels).argmax()).mean() < 0.5:
+        return []
+    if np.median(xyz[2, is_screen]) > np.median(xyz[2, ~is_screen]) - _ELSEWHERE:
+        return []
+    rest = _with_only(segmented, ~is_screen)
+    guesses = propose_standing(surface, rest, table, 2 * _STANDING, _SLIVERS)
+    return _best_of(surface, rest, settings, guesses)
+
+
 def _best_of(
     surface: Surface, segmented: Segmented, settings: VerdictSettings, guesses: Iterable[Array]
 ) -> list[Verdict]:
@@ -183,7 +200,12 @@ def without_robot(surface: Surface, segmented: Segmented, fit: Fit) -> Segmented
     xyz, keep = columns(segmented.dense), np.ones(len(segmented.dense), bool)
     near = inside(fit.base_from_cloud, xyz, surface.bounds, _ON_ROBOT)
     keep[near] = surface.distances(moved_by(fit.base_from_cloud, take(xyz, near)))[0] > _ON_ROBOT
-    dense = xyz.compress(keep, axis=1).T
+    return _with_only(segmented, keep)
+
+
+def _with_only(segmented: Segmented, keep: Array) -> Segmented:
+    """Every ray still counts as evidence; only the points that are searched are fewer."""
+    dense = columns(segmented.dense).compress(keep, axis=1).T
     return replace(segmented, dense=dense, frame=segmented.survey, thinning=None)
 
 
