@@ -2,10 +2,15 @@
 
 from math import pi
 
+import numpy as np
+
+from manivid3d_core.arrays import Array
 from manivid3d_description.model import box
-from manivid3d_motion.actions import OPEN
+from manivid3d_motion.actions import OPEN, ToolState
 from manivid3d_policy.supervision.finish import Finish
 from manivid3d_sim.objects.props import Prop
+from manivid3d_sim.task import Start, State
+from manivid3d_sim.tasks import shaping
 from manivid3d_sim.tasks.pick_place import PickPlace
 
 _SIDE = 0.26  # metres across the tray
@@ -51,9 +56,27 @@ class PickPlaceDex(PickPlace):
     }
     tuning = {"distil": {"steps": 260_000, "teacher_share": 0.8, "wander": 0.08}}
     finish = Finish(target=1, grip="released", moved=0.05, aside=0.13, above=(0.065, 1))
-    caution = 0.0  # The funnel has the shape of a two-fingered gripper.
     slack = 0.01
     rise = 0.08
     tips = 0.022
     shallowest = 0.02
     pinch = 0.016  # where the thumb meets the first two fingers
+
+    def practise(self, rng: np.random.Generator, start: Start) -> Start:
+        """The open hand is over the cube or around it, and nearly square to it."""
+        tool, pose = ToolState(start.tool, 0), start.props["cube"].base_from_prop
+        yaw = np.angle((pose[0, 0] + 1j * pose[1, 0]) ** 4) / 4
+        pinch = self.pinch * np.array([-np.sin(yaw), np.cos(yaw), 0])
+        rise = max(rng.uniform(-0.03, self.rise), 0.01)
+        tool.position = pose[:3, 3] - pinch + (*rng.normal(0, self.slack / 3, 2), rise)
+        tool.yaw = yaw + rng.normal(0, 0.05)
+        return start
+
+    def risk(self, state: State) -> Array:
+        """Fingers that close early, or sweep the cube along the table, grasp it only by luck."""
+        cube, offset = state.props["cube"], self._offset(state)
+        lies = (cube.clearance < 0.005) & ~self._over(state)
+        shoved = np.clip(shaping.aside(cube.velocity) / 0.05, 0, 1)
+        is_far = ~self._grasped(state) & (shaping.length(offset) > 2.5 * self.slack)
+        early = is_far * (1 - state.gripper.opening.clip(0, 1))
+        return np.asarray(self.caution * lies * (shoved + early))
