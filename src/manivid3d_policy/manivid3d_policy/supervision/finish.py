@@ -23,6 +23,7 @@ _TOUCHING = 0.5  # fingers that are this near their final opening may already ta
 _LET_GO = 0.25  # fingers that have moved this far since a grasp no longer hold anything
 _OPEN = 0.5  # fingers that are wider than this are clear of what they held
 _AT_HAND = 0.06  # metres from the tool within which a grasped object must have been seen
+_FLAT_SHARE = 0.9  # An open lid that is seen edge-on has few of a laptop's points.
 _SIGHTINGS = 30  # frames over which the middle of an object is averaged, if it stands still
 
 
@@ -48,7 +49,7 @@ class Finish(Settings):
     above: Annotated[tuple[float, float] | None, BeforeValidator(listed)] = None
     """The least and the greatest height of the tool, over the least height of the target."""
     flat: float | None = Field(None, ge=0)
-    """Most of the target is seen within this of its least height, as a shut lid is."""
+    """Nine tenths of the target are seen within this of its least height, as a shut lid is."""
     gap: float | None = Field(None, ge=0)
     """The greatest level gap between the target and the first object."""
 
@@ -160,7 +161,7 @@ class FinishMonitor:
         level, (lowest, highest) = self._table + kind.low, finish.above or (-np.inf, np.inf)
         measured = (
             (aside, finish.aside),
-            (np.median(points[:, 2]) - level, finish.flat),
+            (np.quantile(points[:, 2], _FLAT_SHARE) - level, finish.flat),
             (cdist(points[:, :2], first[:, :2]).min(), finish.gap),
         )
         within = all(limit is None or value <= limit for value, limit in measured)

@@ -49,8 +49,8 @@ class Push(Task):
     )
     tool_starts = (0.26, -0.03, 0.13, 0, SHUT), (0.32, 0.03, 0.16, 0, SHUT)
     settings = {"algo": "distil", "control.max_yaw": 0.0, "align.reach": 0.08, "align.points": 24}
-    tuning = {"distil": {"steps": 90_000, "teacher_share": 0.6}}
-    finish = Finish(target=1, dwell=1, aside=0.13, above=(-0.06, -0.025), gap=0.05)
+    tuning = {"distil": {"steps": 180_000, "teacher_share": 0.4, "sketched": 0.9}}
+    finish = Finish(target=1, dwell=0.5, aside=0.13, above=(-0.06, -0.025), gap=0.023)
 
     def achieved(self, state: State) -> Array:
         puck, post = state.props.values()
