@@ -196,9 +196,16 @@ class PointCloudAgent(BaseAgent):
         settings = self.bundle.settings
         # Fingers hide most of what they hold, wherever the arm goes.
         will_do = self._has_begun or not self._kinds or self.supervisor.gripping(tool).any()
-        enough = 1 if will_do else settings.align.points
         objects = self.observer.memory.scene(0).objects if settings.scouts else ()
-        return [points for points in objects if len(points) < enough]
+        if will_do:
+            return [points for points in objects if not len(points)]
+        sought = []
+        for points, kind in zip(objects, self._kinds, strict=False):
+            if len(points) and np.linalg.norm(np.ptp(points, axis=0)) < kind.length:
+                sought.append(points[:0])  # The rest of a long object may lie anywhere.
+            elif len(points) < settings.align.points:
+                sought.append(points)
+        return sought
 
     def _object_fault(
         self, objects: list[Array], eye: Array | None, tool: Array, joints: Array

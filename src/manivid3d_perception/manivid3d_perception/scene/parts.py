@@ -15,6 +15,7 @@ from manivid3d_perception.scene.tracks import Track
 _TOUCHING = 0.015  # metres between the nearest points of two pieces that meet
 _STEM = 0.08  # metres of a handle's stem, which may be hidden or too thin to show
 _HANDLE = 0.1  # metres across the box of a handle, at most
+_AT_HAND = 0.08  # metres from a piece within which a tool may be about to take it
 _ALOFT = 0.04  # metres over the table from which a piece may be a handle, or lifted
 _SLACK = 0.008  # metres by which the pose's error widens an outline
 _WIDE = 0.5  # the share of a kind's span from which a piece is too wide to be chance clutter
@@ -72,6 +73,12 @@ class Parts:
             else:
                 continue
             points = np.vstack([points, own])
+        # A hand carries one of the map's objects, so a long one must be whole before it is taken.
+        if kind.length and any(scene.is_handled(piece, _AT_HAND) for piece in found):
+            for piece in found[1:]:
+                if not piece.was_held:
+                    scene.join(track, piece)
+            found = [piece for piece in found if piece.count]
         self._found = found
         return found
 

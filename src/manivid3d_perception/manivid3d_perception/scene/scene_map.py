@@ -296,7 +296,9 @@ class SceneMap:
         for label, track in self._tracks.items():
             row = tally[label].tolist()
             if track.has_slipped or row[views.EMPTY] > _MOVED * sum(row):
-                stays[label], track.arm, track.has_slipped = False, None, False
+                if track.has_slipped or not track.length:  # A long load swings between the fingers.
+                    track.arm = None
+                stays[label] = track.has_slipped = False
                 moved.append(label)
             elif track.born == track.seen and track.count < _FLEETING:
                 stays[label] = False

@@ -32,7 +32,7 @@ _MOVED = 0.03  # metres by which a camera must move for the robot to hide other 
 
 
 class Scout:
-    """One episode's look for the task's objects. Only the first arm moves."""
+    """One episode's look for the task's objects. Several arms move alike, each in its own box."""
 
     def __init__(
         self, robot: Robot, control: ToolControl, kinds: Sequence[ObjectKind], table: float
@@ -43,8 +43,10 @@ class Scout:
         middle = table + min((kind.low for kind in kinds), default=0.0) * 3 / 4
         self._places = np.array([x, y, np.full(x.shape, middle)])
         """(3, X, Y): a grid over the workspace, a little under the lowest object's top."""
-        low, high = control.boxes[0]
-        self._lookouts = np.array([*product(*np.linspace(low, high, 3).T[:2], high[2:])])
+        low, high = control.boxes.swapaxes(0, 1)
+        shares = np.array([*product((0, 0.5, 1), (0, 0.5, 1), (1,))])
+        self._lookouts = low + shares[:, None] * (high - low)
+        """(lookouts, arms, 3): where the tools go."""
         self._steps_left = round(_LONGEST * control.settings.rate)
         self._eye = np.full(3, np.inf)
         self._views = np.zeros((len(self._lookouts), x.size))
@@ -67,9 +69,9 @@ class Scout:
             self._survey(eye, tool, joints)
         self._checked = np.maximum(self._checked, self._shown(joints))
         self._weights = np.max([self._weights_for(points) for points in sought], axis=0)
-        here = ToolState(tool, 0).position
+        here = ToolState(tool).position
         if self._goal is not None:
-            gap = math.dist(here, self._lookouts[self._goal])
+            gap = float(np.linalg.norm(here - self._lookouts[self._goal], axis=1).max())
             if gap < self._gap - _THERE / 5:
                 self._gap, self._stalled = gap, 0
             is_over = gap < _THERE or self._stalled > _STUCK * self._control.settings.rate
@@ -83,10 +85,10 @@ class Scout:
         """The (5 × arms,) tool action towards the next lookout. It keeps the grip."""
         self._steps_left, self._stalled = self._steps_left - 1, self._stalled + 1
         action = ToolAction(resting_action(previous))
-        way = self._lookouts[self._goal] - ToolState(tool, 0).position
-        action.step[0, :2] = way[:2] / self._control.settings.step
+        way = self._lookouts[self._goal] - ToolState(tool).position
+        action.step[:, :2] = way[:, :2] / self._control.settings.step
         action.limit_step()
-        action.step[0, 2] = np.clip(way[2] / self._control.settings.step, -1, 1)
+        action.step[:, 2] = np.clip(way[:, 2] / self._control.settings.step, -1, 1)
         return action.array
 
     def missing(self, objects: Sequence[Array]) -> str:
@@ -97,7 +99,7 @@ class Scout:
 
     def _survey(self, eye: Array, tool: Array, joints: Array) -> None:
         self._eye, tools = eye, np.tile(tool, (len(self._lookouts), 1))
-        ToolState(tools, 0).position = self._lookouts
+        ToolState(tools).position = self._lookouts
         postures = self._control.solve(tools, np.tile(joints, (len(tools), 1)))
         self._views = np.array([self._shown(posture) for posture in postures])
         self._checked, self._goal = 0 * self._checked, None
@@ -123,8 +125,8 @@ class Scout:
         if not len(worth := np.flatnonzero(self._gains() >= _WORTH)):
             return None
         tours = np.array([*permutations(worth, min(_TOUR, len(worth)))])
-        stops = np.concatenate([np.tile(here, (len(tours), 1, 1)), self._lookouts[tours]], 1)
-        ways = (np.abs(np.diff(stops, axis=1)).max(2) + _PAUSE).cumsum(1)
+        stops = np.concatenate([np.tile(here, (len(tours), 1, 1, 1)), self._lookouts[tours]], 1)
+        ways = (np.abs(np.diff(stops, axis=1)).max((2, 3)) + _PAUSE).cumsum(1)
         checked = np.maximum.accumulate(np.maximum(self._views[tours], self._checked), 1)
         gains = np.diff(checked @ self._weights, axis=1, prepend=self._checked @ self._weights)
         across = np.ptp(self._lookouts, axis=0).max()
