@@ -11,6 +11,8 @@ from manivid3d_perception.scene.view import View
 _CRUMB = 15  # points up to which a new surface within an object's box belongs to that object
 _MARGIN = 0.012  # metres around that box
 _PUSHED = 0.035, 0.06  # metres by which fingers may push a small and a large object unseen
+_LIFTED = 0.04  # metres by which a load may be higher than it is thought to be
+_ALOFT = 0.02  # metres over the table from which a thing does not stand on it
 _LOW = 0.06  # metres; no lower surface is taken for a side of an object that is as new as itself
 
 
@@ -29,17 +31,20 @@ def owner_of(
     owners = [
         track
         for track in objects
-        if (track.encloses(middle, _MARGIN) and may_own(track)) or _may_be_pushed(track, xyz)
+        if (track.encloses(middle, _MARGIN) and may_own(track)) or _may_be_pushed(track, xyz, table)
     ]
     return min(owners, key=lambda track: track.size, default=None)
 
 
-def _may_be_pushed(track: Track, xyz: Array) -> bool:
-    """Whether points outside an object's box may show where a hand has pushed it."""
+def _may_be_pushed(track: Track, xyz: Array, table: float) -> bool:
+    """Whether points outside an object's box may show where a hand has pushed or lifted it."""
     if not track.was_handled or track.is_fixed:
         return False
+    # Fingers that rise while they shut lift a thing before the map knows that they hold it.
+    is_carried = track.arm is not None or (track.was_held and track.box[0, 2] > table + _ALOFT)
+    rise = _LIFTED if is_carried and xyz[2].min() > table + _ALOFT else _MARGIN
     # A neighbour is told by its size.
-    if xyz[2].max() > track.box[1, 2] + _MARGIN or np.ptp(xyz[:2], axis=1).max() > track.widest:
+    if xyz[2].max() > track.box[1, 2] + rise or np.ptp(xyz[:2], axis=1).max() > track.widest:
         return False
     margin = float(np.clip(track.size / 2, *_PUSHED))
     return track.encloses(xyz.min(1), margin) and track.encloses(xyz.max(1), margin)
