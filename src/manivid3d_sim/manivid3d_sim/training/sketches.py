@@ -1,7 +1,8 @@
 """Sketches: each of a task's objects drawn alone, much as the pipeline would show it.
 
 One costs a fiftieth of a frame, since nothing is aligned or mapped. The map remembers what the arm
-hides, so a sketch leaves the arm out. It has the map's faults: noise, an offset and missing parts.
+hides, so a sketch leaves the arm out. It has the map's faults: noise, an offset and missing parts,
+which in some episodes include all that the arm comes to hide.
 """
 
 from collections.abc import Sequence
@@ -22,6 +23,7 @@ _LOWEST = 0.006  # metres over the table, under which the map takes a point for 
 _NOISE = (0.0005, 0.003)  # metres along a ray
 _OFFSET = 0.001  # metres by which an episode's camera pose is wrong, along each axis
 _CUT_SHARE = 0.4  # of the objects, of which something hides a part for a whole episode
+_SHADOWED_SHARE = 0.5  # of the episodes, in which the arm hides things after their first frame
 _MOST_CUT = 0.75  # of an object's points
 
 
@@ -31,6 +33,7 @@ class Sketches:
     def __init__(self, sim: BatchSim, settings: TrainSettings) -> None:
         self._sim, self._settings, props = sim, settings, sim.task.props
         self._own = [sim.objects_seen(0)[: len(sim.owners)] == k for k in range(len(props))]
+        self._robot, self._is_shadowed = ~sim.is_prop, np.zeros(sim.worlds, bool)
         self._rngs = [np.random.default_rng(0)] * sim.worlds
         self._noise, self._offsets = np.zeros(sim.worlds), np.zeros((sim.worlds, 3))
         self._cuts = np.zeros((sim.worlds, len(props), 2))
@@ -40,6 +43,7 @@ class Sketches:
         for world, rng in zip(worlds, rngs, strict=True):
             self._rngs[world], self._noise[world] = rng, rng.uniform(*_NOISE)
             self._offsets[world] = rng.normal(0, _OFFSET, 3)
+            self._is_shadowed[world] = rng.random() < _SHADOWED_SHARE
             for cut in self._cuts[world]:
                 share = rng.uniform(0, _MOST_CUT) * (rng.random() < _CUT_SHARE)
                 cut[:] = rng.uniform(0, 2 * np.pi), share
@@ -57,11 +61,15 @@ class Sketches:
         """(N, 3) points of one object in the base frame, for each world and camera."""
         sim, align = self._sim, self._settings.align
         solids, image = sim.solids.only(self._own[kind]), np.empty((_SIDE, _SIDE), np.float32)
-        clouds = []
+        robots, before, clouds = sim.solids.only(self._robot), np.empty_like(image), []
+        is_shadowed = self._is_shadowed & (sim.seconds > 0)
         for world, camera in cameras:
             own, pose = solids.world(world), sim.base_from_camera[world, camera]
             lens = _framing(own.world_from_solid, own.half_sizes, pose)
             render_depth(own, pose, lens, image)
+            if is_shadowed[world]:
+                render_depth(robots.world(world), pose, lens, before)
+                image[(before > 0) & (before < image)] = 0
             noise = self._noise[world] * self._rngs[world].standard_normal(image.shape)
             faults = noise, self._offsets[world], *self._cuts[world, kind]
             xyz = _points(image, lens, pose, align.table + _LOWEST, *faults)
