@@ -187,13 +187,15 @@ class ToolControl:
         state = ToolState.of(tools[..., :3, 3], yaw, self.grips.openings(joints))
         return state.array.reshape(*joints.shape[:-1], ARM_ACTIONS * len(self._tools))
 
-    def targets(self, joints: Array, action: Array) -> Array:
+    def targets(self, joints: Array, action: Array, tool: Array | None = None) -> Array:
         """(..., joints) targets for (..., size) actions, taken from the measured `joints`.
 
+        A caller who has their `tool_state` may give it.
         An action with no increment at all leaves the arms as they are, even outside their boxes.
         """
         asked = ToolAction(np.clip(action, -1, 1, dtype=np.float64))
-        now, moves = ToolState(self.tool_state(joints)).pose, asked.motion.any((-2, -1))
+        tool = self.tool_state(joints) if tool is None else tool
+        now, moves = ToolState(tool).pose, asked.motion.any((-2, -1))
         # An arm that starts outside the box is drawn into it one step at a time.
         wanted = (now + self.full_motion * asked.motion).clip(*self._limits)
         goal = ToolState(asked.array)  # it keeps the opening that was asked for
@@ -262,7 +264,7 @@ class JointControl(ToolControl):
             raise InputError("control.joints names a joint twice")
         self._moved = [names.index(name) for name in settings.joints]
 
-    def targets(self, joints: Array, action: Array) -> Array:
+    def targets(self, joints: Array, action: Array, tool: Array | None = None) -> Array:
         step = self.settings.joint_step
         turns, openings = np.split(np.clip(action, -1, 1), [len(self._moved)], axis=-1)
         change = np.clip(self.home - joints, -step, step) * turns.any(-1, keepdims=True)

@@ -21,6 +21,7 @@ from manivid3d_perception.scene import scene_map
 from manivid3d_perception.scene.blind_spots import BlindSpots
 from manivid3d_perception.scene.description import Described
 from manivid3d_perception.scene.objects import ObjectKind
+from manivid3d_perception.scene.ownership import owner_of
 from manivid3d_perception.scene.scene_map import SceneMap, Space
 from manivid3d_perception.scene.surroundings import surroundings_of
 from manivid3d_perception.scene.view import Reach
@@ -446,3 +447,37 @@ def test_a_load_stays_held_while_the_fingers_spring_back():
     for opening in (0.2, 0.15, 0.02, 0.15):
         rig.show([cube(0.3, 0)], (0.3, 0, 0.025, 0, opening))
     assert track.arm == 0
+
+
+def in_hand(rig, shape, opening, kind):
+    """The track of a thing at (0.3, 0) that the fingers have just shut on."""
+    rig.show([shape], frames=2)
+    (track := rig.at(0.3, 0)).choose(kind)
+    for each in (1, opening + 0.05, opening, opening):
+        rig.show([shape], (0.3, 0, 0.025, 0, each))
+    assert track.arm == 0
+    return track
+
+
+@pytest.mark.parametrize(("foot", "is_load"), [(0.03, True), (0.0, False)])
+def test_a_face_just_over_a_load_is_its_own_unless_it_stands_on_the_table(foot, is_load):
+    track = in_hand(rig := Rig(), cube(0.3, 0), 0.15, CUBE)
+    face = np.array(np.meshgrid(0.345, np.linspace(-0.02, 0.02, 6), np.linspace(foot, 0.07, 6)))
+    owner = owner_of(face.reshape(3, -1), [track], rig.map.view, 0.0, rig.map.seconds)
+    assert (owner is track) == is_load
+
+
+def test_a_long_load_that_swings_between_the_fingers_is_still_held():
+    bar, kind = (0.24, 0.04, 0.04), ObjectKind(low=0.04, high=0.04, width=0.25, span=0.18)
+    track = in_hand(rig := Rig(), box(bar, (0.3, 0, 0.02)), 0.15, kind)
+    for z, pitch in ((0.06, 0), (0.1, 0), (0.1, 0.6)):
+        rig.show([box(bar, (0.3, 0, z - 0.005), (0, pitch, 0))], (0.3, 0, z, 0, 0.15))
+    assert track.arm == 0
+
+
+@pytest.mark.parametrize(("height", "pieces"), [(0.16, 2), (0.07, 1)])
+def test_a_long_objects_pieces_become_one_when_the_hand_comes_near(height, pieces):
+    kind = ObjectKind(low=0.03, high=0.03, width=0.31, span=0.22)
+    shapes = [box((0.02, 0.3, 0.03), (0.3, 0, 0.015)), can(0.55, 0, 0.02, 0.3)]
+    parts = chosen(Rig(), described(kind), shapes, (0.27, 0.08, height, 0, 1))
+    assert len(parts) == pieces

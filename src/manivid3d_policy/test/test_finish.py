@@ -38,3 +38,10 @@ def test_a_load_counts_where_it_is_seen_to_land(let_go, landed, done):
 def test_a_load_that_shifts_is_still_held_and_one_that_slips_out_is_not(openings, done):
     steps = [(-0.15, opening, -1, -0.15, 0.1) for opening in openings]
     assert is_done(Finish(grip="holding", moved=0.1), carry(-0.15) + steps + steps[1:] * 10) == done
+
+
+@pytest.mark.parametrize(("raised", "done"), [(0, True), (2, True), (8, False)])
+def test_a_lid_is_open_though_few_of_the_points_are_on_it(raised, done):
+    points = np.column_stack([np.zeros((24, 2)), np.where(np.arange(24) < raised, 0.15, 0.04)])
+    monitor = FinishMonitor(Finish(flat=0.012, dwell=0), KINDS[:1], 0.0, 10)
+    assert monitor.update(np.zeros(5), np.zeros(5), [points]) == done

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from manivid3d_core.bundles import locate
+from manivid3d_motion.actions import ToolState
 from manivid3d_perception.scene import Scene
 from manivid3d_policy.agent import PointCloudAgent
 
@@ -51,3 +52,21 @@ def test_a_glimpse_prolongs_the_look_but_never_interrupts_the_actor(agent):
     for hidden in CUBE[:0], np.add(CUBE[:5], (0.02, 0, 0)):
         agent.decide(seen(hidden), joints)
         assert not (agent.scouts or agent.holding)
+
+
+def test_both_arms_make_way_until_most_of_a_long_object_has_shown():
+    agent = PointCloudAgent.load(locate("hand-over-dual"))
+    bar = np.linspace((0.5, -0.5, 0.04), (0.5, -0.1, 0.04), agent.bundle.settings.align.points)
+    end, joints, beyond_taker = (
+        (bar + 3 * bar[0]) / 4,
+        agent.control.home,
+        np.array([0.5, 1.3, 0.6]),
+    )
+    start = ToolState(agent.control.tool_state(joints)).position
+    for _ in range(4):
+        joints = agent.control.targets(joints, agent.decide(seen(end, beyond_taker), joints))
+        assert agent.scouts
+    moved = ToolState(agent.control.tool_state(joints)).position - start
+    assert (np.hypot(*moved.T[:2]) > 0.01).all()
+    agent.decide(seen(bar, beyond_taker), joints)
+    assert not agent.scouts

@@ -225,8 +225,8 @@ class BatchSim:
         share = max(self._share, _FEWEST_SHARED)
 
         def plan(first: int) -> Array:
-            some = slice(first, first + share)
-            targets = self.control.targets(self.state.joints[some], actions[some])
+            some, state = slice(first, first + share), self.state
+            targets = self.control.targets(state.joints[some], actions[some], state.tool[some])
             return self._guard.plan(targets, ticks, TICK, worlds=some)
 
         asked = self.control.as_tool_action(np.clip(actions, -1, 1), self.state.joints)

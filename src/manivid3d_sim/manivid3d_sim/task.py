@@ -290,7 +290,7 @@ class Task(ABC):
     def draw(self, rng: np.random.Generator) -> Start:
         """A random start, from the props' ranges and `tool_starts`."""
         props = {prop.name: self.draw_placement(rng, prop) for prop in self.props}
-        return Start(self._raised(rng.uniform(*self.tool_starts)), props)
+        return Start(self._raised(np.array([*map(rng.uniform, *self.tool_starts)])), props)
 
     def practise(self, rng: np.random.Generator, start: Start) -> Start:
         """That start, moved on in the task. A share `practice` of a teacher's worlds begin so."""
@@ -303,7 +303,7 @@ class Task(ABC):
         scale = scale or rng.uniform(*prop.sizes)
         if prop.pieces:
             scale = float(prop.mesh_sizes[np.abs(prop.mesh_sizes - scale).argmin()])
-        x, y, yaw = rng.uniform(*np.transpose([prop.x, prop.y, prop.yaw]))
+        x, y, yaw = (rng.uniform(*limits) for limits in (prop.x, prop.y, prop.yaw))
         z = self.layout.table.height - scale * prop.bounds[0, 2]
         pose = from_xyz_wxyz(np.array([x, y, z, np.cos(yaw / 2), 0, 0, np.sin(yaw / 2)]))
         return Placement(pose, scale, rng.uniform(*prop.travel) if prop.part else 0.0)

@@ -20,7 +20,7 @@ from manivid3d_perception.pose.verdict import VerdictSettings, judge
 from manivid3d_perception.preprocess import PreprocessSettings, preprocess, run_stages
 from manivid3d_perception.scene.objects import ObjectKind
 from manivid3d_perception.viewnet.estimator import PoseEstimator
-from manivid3d_sim.batch import BatchSim
+from manivid3d_sim.batch import BatchSim, Purpose, episode_rng
 from manivid3d_sim.evaluation.alignment_error import measure_alignment
 from manivid3d_sim.sensors.pointing import goal_for, visible_depth
 from manivid3d_sim.sensors.views import View
@@ -269,3 +269,19 @@ def test_a_quarter_of_the_arm_gives_a_new_pose_only_if_it_is_flawless(sim, viewn
     # The shoulder shows. A wrong elbow is behind the cover, where it does the pose no harm.
     assert found.aligned == (joint != 1)
     assert joint == 1 or Fit(found.base_from_camera).gap(truth, surface) < 0.005
+
+
+@pytest.mark.parametrize("has_robot", [True, False])
+def test_slivers_of_the_arm_beside_a_post_give_its_pose_and_the_post_alone_gives_none(
+    viewnet, has_robot
+):
+    episodes = 1, 12, 38  # The post hides four fifths of the arm, and has most of the points.
+    sim = BatchSim(find_task("cube-lift"), len(episodes), "paper", scene="occlude-robot")
+    sim.reset(range(sim.worlds), [episode_rng(Purpose.EVALUATION, 11, k) for k in episodes])
+    for world, (truth, _) in enumerate(sim.base_from_camera):
+        shown = sim.seen(world).only(sim.is_prop | has_robot)
+        depth = sim.stages[world].capture(shown, truth, np.random.default_rng(0))
+        found = look(Pipeline(viewnet, AlignSettings()), sim, world, depth=depth)
+        assert found.aligned == has_robot
+        surface = body_of(sim.robot).at(sim.state.joints[world])
+        assert not has_robot or Fit(found.base_from_camera).gap(Fit(truth), surface) < 0.005

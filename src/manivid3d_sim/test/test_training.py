@@ -19,6 +19,7 @@ from manivid3d_perception.viewnet.network import ViewNetSettings
 from manivid3d_policy.bundle import Bundle, load_agent
 from manivid3d_sim.batch import BatchSim
 from manivid3d_sim.gym_env import TaskEnv
+from manivid3d_sim.sensors.views import View
 from manivid3d_sim.task import find_task
 from manivid3d_sim.training.cameras import Cameras
 from manivid3d_sim.training.collector import Collector, _cameras_for
@@ -113,6 +114,22 @@ def test_a_sketch_lies_on_the_side_of_its_own_object_that_faces_the_camera(name)
             assert (signed_distance(own, columns(nearer)) > -0.004).all()
             counts.append(len(points))
     assert np.median(counts) == max(counts) == settings.align.points
+
+
+def test_the_arm_hides_things_in_only_some_sketches_and_never_in_the_first():
+    task, rngs = find_task("cube-lift"), [np.random.default_rng(world) for world in range(16)]
+    settings = fitted_to(task, train_settings(overrides=["worlds=16"], task=task.name))
+    sim = BatchSim(task, 16)
+    sim.reset(range(16), rngs)
+    (sketches := Sketches(sim, settings)).reset(range(16), rngs)
+    for world, (x, y, _) in enumerate(sim.state.props["cube"].position):
+        sim.base_from_camera[world, 0] = View(np.arctan2(y, x) + np.pi, 0.05).base_from_camera(
+            sim.robot
+        )
+        sim.base_from_camera[world, 0, :3, 3] = -2 * x, -2 * y, 0.06  # The base is in the way.
+    assert all(len(scene.points) for (scene,) in sketches.scenes())
+    sim.step(np.zeros((16, 5)))
+    assert 4 <= sum(not len(scene.points) for (scene,) in sketches.scenes()) <= 12
 
 
 @pytest.mark.parametrize(("name", "prop"), [("peg-in-box", "peg"), ("hand-over-dual", "bar")])

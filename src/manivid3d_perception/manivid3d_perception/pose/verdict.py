@@ -150,7 +150,7 @@ def search_standing(
 def search_behind(
     surface: Surface, segmented: Segmented, settings: VerdictSettings, table: float = 0.0
 ) -> list[Verdict]:
-    """`search_standing` behind a thing that holds most of the points, and so draws all the votes."""
+    """`search_standing` behind a thing that has most of the points, and so draws the votes."""
     xyz = columns(segmented.dense)
     labels, count = clusters(xyz, _ON_ROBOT)
     if count < 2 or (is_screen := labels == np.bincount(labels).argmax()).mean() < 0.5:

@@ -91,9 +91,8 @@ class CameraRig:
         chunks = [group[i : i + size] for group in groups for i in range(0, len(group), size)]
         # All seeds are drawn first, since Python is slow between frames, which flush the caches.
         seeds = np.zeros((self._worlds, len(Camera)), np.uint64)
-        for world in range(self._worlds):
-            for camera in range(1 + (world < paired)):
-                seeds[world, camera] = frame_seed(self._rngs[world])
+        seeds[:, Camera.RANDOM] = list(map(frame_seed, self._rngs))
+        seeds[:paired, Camera.REFERENCE] = list(map(frame_seed, self._rngs[:paired]))
         # Each thread reuses its own output arrays.
         buffers: dict[tuple[int, int, int], Array] = {}
 

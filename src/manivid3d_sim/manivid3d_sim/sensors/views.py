@@ -1,5 +1,6 @@
 """Where cameras stand: the reference view and the protocol's two families of random views."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -27,17 +28,19 @@ class View:
     @property
     def rotation(self) -> Array:
         """(3, 3): the camera's optical axes in the base frame."""
-        cos, sin, flat = np.cos(self.yaw), np.sin(self.yaw), np.cos(self.elevation)
-        ahead = -np.array([flat * cos, flat * sin, np.sin(self.elevation)])
-        level = np.array([-sin, cos, 0.0])
-        below = np.array([-ahead[2] * cos, -ahead[2] * sin, -flat])
-        right = np.cos(self.roll) * level + np.sin(self.roll) * below
-        down = np.cos(self.roll) * below - np.sin(self.roll) * level
-        return np.array([right, down, ahead]).T
+        cos, sin = math.cos(self.yaw), math.sin(self.yaw)
+        flat, rise = math.cos(self.elevation), math.sin(self.elevation)
+        upright = [
+            [-sin, rise * cos, -flat * cos],
+            [cos, rise * sin, -flat * sin],
+            [0, -flat, -rise],
+        ]
+        cos, sin = math.cos(self.roll), math.sin(self.roll)
+        return np.asarray(np.dot(upright, [[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]]))
 
     def base_from_camera(self, robot: Robot) -> Array:
         """(4, 4), with optical axes."""
-        aim, rotation = np.mean(robot.workspace, axis=0) + self.aim_offset, self.rotation
+        aim, rotation = np.add(*robot.workspace) / 2 + self.aim_offset, self.rotation
         return compose(rotation, aim - rotation[:, 2] * self.distance * robot.camera_distance)
 
 
@@ -69,9 +72,9 @@ class Views:
         offset = rng.uniform(-self.yaw, self.yaw)
         yaw = self.centre + (np.copysign(self.yaw, offset) if self.exact else offset)
         return View(
-            yaw=np.radians(yaw - 360 * (yaw > 180)),
-            elevation=np.radians(rng.uniform(*self.elevation)),
-            roll=np.radians(rng.uniform(-self.roll, self.roll)),
+            yaw=math.radians(yaw - 360 * (yaw > 180)),
+            elevation=math.radians(rng.uniform(*self.elevation)),
+            roll=math.radians(rng.uniform(-self.roll, self.roll)),
             distance=rng.uniform(*self.distance),
             aim_offset=(x, y, z),
         )

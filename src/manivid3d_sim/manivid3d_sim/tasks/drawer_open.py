@@ -65,7 +65,7 @@ class DrawerOpen(Task):
         "align.reach": 0.12,
         "align.points": 48,
     }
-    tuning = {"distil": {"steps": 90_000, "teacher_share": 0.7, "wander": 0.08}}
+    tuning = {"distil": {"steps": 140_000, "teacher_share": 0.5, "sketched": 0.88, "wander": 0.08}}
     finish = Finish(grip="grasped", moved=0.105)
 
     def achieved(self, state: State) -> Array:

@@ -69,7 +69,7 @@ class PickPlace(Task):
         "align.reach": 0.08,
         "align.points": 24,
     }
-    tuning = {"distil": {"steps": 160_000, "teacher_share": 0.72, "sketched": 0.85, "wander": 0.08}}
+    tuning = {"distil": {"steps": 200_000, "teacher_share": 0.6, "sketched": 0.9, "wander": 0.08}}
     finish = Finish(target=1, grip="released", moved=0.05, aside=0.07, above=(0.02, 1))
     slack = 0.008
     """Metres off centre at which this gripper can still come down around the cube."""

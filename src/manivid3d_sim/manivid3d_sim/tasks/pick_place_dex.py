@@ -54,7 +54,19 @@ class PickPlaceDex(PickPlace):
         "align.reach": 0.1,
         "align.points": 24,
     }
-    tuning = {"distil": {"steps": 260_000, "teacher_share": 0.8, "wander": 0.08}}
+    tuning = {
+        "distil": {
+            "steps": 290_000,
+            "teacher_share": 0.69,
+            "sketched": 0.87,
+            "student_steps_per_update": 3.0,
+            "batch_size": 96,
+            "critic_width": 128,
+            "discount": 0.9,
+            "wander": 0.05,
+            "practice": 0.3,
+        }
+    }
     finish = Finish(target=1, grip="released", moved=0.05, aside=0.13, above=(0.065, 1))
     slack = 0.01
     rise = 0.08
