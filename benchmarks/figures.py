@@ -33,13 +33,14 @@ ON_MANISKILL = {f"maniskill-{name}": f"{view} --backend maniskill" for name, vie
 MESHES = "runs/airbot_play/models/mjcf/manipulator/airbot_play_force/_play_force.urdf"
 ROBOTS = {task: find_task(task).robot for task in PAPER_RATES}
 AIRBOT_TASKS = [task for task, robot in ROBOTS.items() if robot == "airbot-play"]
-*QUICK, DEXTEROUS, DUAL = ROBOTS
-SWEEP = (
-    f"sweep {' '.join(QUICK)} {DEXTEROUS}:0,1 {DUAL}:0,1 --seeds 0,1,2 --out runs/tasks "
-    "--set algo=distil --set scene=hard+robot-shape "
-    "--eval views=paper --eval views=orbit --eval views=paper,blind=true "
-    f"--eval views=orbit,scene=hard,robot=airbot-play,robot_model={MESHES}"
+# The recipes were chosen on the episodes of seed 11.
+TASK_EVALUATIONS = (
+    "views=orbit",
+    "views=orbit,yaw=165,episodes=40",
+    "views=paper,episodes=40",
+    "views=paper,blind=true,episodes=40",
 )
+AMONG_CLUTTER = f"views=orbit,scene=hard,robot_model={MESHES},episodes=40"
 
 WHOLE = "align.show=whole,align.points=128,augment.rotation=0.01,augment.scale=0.01"
 # With no alignment, every view must be learnt apart, so these rows get the paper's narrower range.
@@ -119,6 +120,12 @@ def meta_world() -> Iterator[tuple[str, str]]:
         yield f"{task}.blind", f"{evaluate} --blind --episodes 40"
 
 
+def three_seeds(task: str) -> str:
+    evaluations = [*TASK_EVALUATIONS, *[AMONG_CLUTTER] * (task in AIRBOT_TASKS)]
+    options = " ".join(f"--eval {each},seed=5" for each in evaluations)
+    return f"sweep {task} --seeds 0,1,2 --out runs/tasks/{task} --set algo=distil {options}"
+
+
 def student(task: str, seed: int, out: str, variants: Iterable[str], evaluations: str) -> str:
     """A sweep whose runs share a teacher: its steps see no camera, so no row could change them."""
     return (
@@ -190,7 +197,7 @@ def ablation(task: str, seed: int, rows: tuple[str, ...]) -> dict[str, str]:
 
 # Each group gives its results' names and commands, in the order in which they must run.
 GROUPS: dict[str, Mapping[str, str] | Iterable[tuple[str, str]]] = {
-    "tasks": {"sweep": SWEEP},
+    "tasks": {task: three_seeds(task) for task in ROBOTS},
     "rl3d-tasks": {
         name: command
         for task in RL3D_TASKS
@@ -342,6 +349,6 @@ if __name__ == "__main__":
     if any(group not in GROUPS for group, _, _ in wanted):
         sys.exit(f"the groups are {', '.join(GROUPS)}")
     for group, _, start in wanted:
-        for name, command in dict(GROUPS[group]).items():
-            if name.startswith(start):
+        for name, command in (commands := dict(GROUPS[group])).items():
+            if name == start or (start not in commands and name.startswith(start)):
                 record(f"{group}/{name}", command)

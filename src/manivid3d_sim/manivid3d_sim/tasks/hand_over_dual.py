@@ -52,9 +52,10 @@ class HandOverDual(Task):
     }
     tuning = {
         "distil": {
-            "steps": 380_000,
-            "teacher_share": 0.8,
-            "sketched": 0.85,
+            "steps": 400_000,
+            "teacher_share": 0.75,
+            "sketched": 0.9,
+            "student_steps_per_update": 2.5,
             "batch_size": 128,
             "critic_width": 128,
             "discount": 0.9,
@@ -104,20 +105,6 @@ class HandOverDual(Task):
         earned = taking + np.where(taken & (bar.clearance >= _ALOFT), passed, giving)
         earned -= 0.6 * _crowding(state)
         return np.asarray((earned - 0.3 * shaping.effort(action)) / 10.4)
-
-    def risk(self, state: State) -> Array:
-        """A bar may fall if it swings, or is let go before the hand presses on both its sides."""
-        bar, taker, taken = state.props["bar"], _taker(state), _taken(state)
-        swings = np.clip(np.abs(bar.base_from_prop[:, 2, 1]) / 0.15, 0, 1)
-        closed = np.clip(taker.opening / _TAKING, 0, 1)
-        snatches = (1 - taker.opening.clip(0, 1)) * (shaping.length(_taker_way(state)) > 0.025)
-        let_go = ~bar.touched[:, _GIVER_FINGERS].any(1) & (bar.clearance > _ALOFT)
-        # A finger that meets the standing bar well before the other one tips it over.
-        aside = np.abs((_giver_offset(state) * bar.base_from_prop[:, :3, 0]).sum(1))
-        is_low = (_giver_offset(state)[:, 2] > -0.06) & ~_held(state) & ~let_go
-        tips = is_low * np.clip(aside / 0.012, 0, 1) + np.abs(bar.base_from_prop[:, 2, 0] / 0.3)
-        loose = snatches * ~taken + 2 * let_go * (1 - closed * taken)
-        return np.asarray(0.06 * (swings + loose + tips.clip(0, 1.5)))
 
     def critic_state(self, state: State) -> Array:
         bar = state.props["bar"]
