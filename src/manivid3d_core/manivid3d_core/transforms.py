@@ -7,6 +7,20 @@ from scipy.spatial.transform import Rotation
 from manivid3d_core.arrays import Array
 
 
+def _quadratic_form() -> Array:
+    """(9, 16): a rotation is (w² − v·v) I + 2 v vᵀ + 2 w [v]ₓ. SciPy's call is far slower."""
+    form = np.zeros((4, 4, 3, 3))
+    form[0, 0] = np.eye(3)
+    for i, axis in enumerate(np.eye(3), 1):
+        form[i, i] -= np.eye(3)
+        form[i, 1:, i - 1] += 2 * np.eye(3)
+        form[0, i] = 2 * np.cross(np.eye(3), axis)
+    return form.reshape(16, 9).T.copy()
+
+
+_ROTATION_FROM_PRODUCTS = _quadratic_form()
+
+
 def compose(rotation: ArrayLike, translation: ArrayLike) -> Array:
     """Transforms from (..., 3, 3) rotations and (..., 3) translations."""
     leading = np.broadcast_shapes(np.shape(rotation)[:-2], np.shape(translation)[:-1])
@@ -36,14 +50,10 @@ def apply(a_from_b: Array, points_b: Array) -> Array:
 
 def from_xyz_wxyz(rows: Array) -> Array:
     """Transforms from (..., 7) positions and unit quaternions, as physics engines keep them."""
-    # SciPy's call is far slower, and a matrix product would round differently for each batch size.
-    *position, w, x, y, z = rows.T
-    columns = np.zeros((4, 4, *w.shape))
-    columns[0, :3] = 1 - 2 * (y * y + z * z), 2 * (x * y + w * z), 2 * (x * z - w * y)
-    columns[1, :3] = 2 * (x * y - w * z), 1 - 2 * (x * x + z * z), 2 * (y * z + w * x)
-    columns[2, :3] = 2 * (x * z + w * y), 2 * (y * z - w * x), 1 - 2 * (x * x + y * y)
-    columns[3, :3], columns[3, 3] = position, 1
-    return np.ascontiguousarray(columns.T)
+    products = (rows[..., 3:, None] * rows[..., None, 3:]).reshape(*rows.shape[:-1], 1, 16)
+    # A matrix product would round differently for each batch size.
+    rotation = (products * _ROTATION_FROM_PRODUCTS).sum(-1)
+    return compose(rotation.reshape(*rows.shape[:-1], 3, 3), rows[..., :3])
 
 
 def quaternion_xyzw(a_from_b: Array) -> Array:

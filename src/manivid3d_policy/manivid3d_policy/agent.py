@@ -51,10 +51,8 @@ class PointCloudAgent(BaseAgent):
         # Only an actor with no memory, which sees no arm, can be asked what it would do elsewhere.
         plain = self._numpy_actor is not None and type(self.observer) is Observer
         self._foresees = plain and len(bundle.robot.arms) == 1 and not settings.control.joints
-        carries = not self._kinds or any(kind.carried for kind in self._kinds)
-        self._grasps = carries and settings.finish.grip != "any"
-        pinched = self._grasps and bool(self._kinds) and self._kinds[0].carried
-        self._pinches = self._foresees and pinched and self.control.grips.mask.sum() == 1
+        grasps = settings.finish.grip != "any" and bool(self._kinds) and self._kinds[0].carried
+        self._pinches = self._foresees and grasps and self.control.grips.mask.sum() == 1
         self._camera_health = CameraHealth(settings.preprocess.max_depth)
         self.provisional = False
         """That of the frame which `decide` gets next; while it is true, the arm only probes."""
@@ -158,7 +156,8 @@ class PointCloudAgent(BaseAgent):
             shifts = np.outer(gripping * carried, ToolState(state, 0).position - start)
             return self._choose(*self.observer.imagine(state, before, shifts))
 
-        solid = self._pilot.surroundings.touchable[: 0 if self._grasps else None]
+        may_grasp = carried.any() and self.bundle.settings.finish.may_need_grasp
+        solid = self._pilot.surroundings.touchable[: 0 if may_grasp else None]
         return forecast(actor, self.control, tool, previous, gripping, solid)
 
     @property

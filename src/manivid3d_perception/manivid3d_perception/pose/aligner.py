@@ -53,7 +53,9 @@ _IN_PLACE = 0.55  # and of the rays towards each link
 _NOISY = 0.12  # the share of the rays that may agree less, with a noisy camera
 _PLAIN = 0.65  # the share of the robot that must show, for that to hold of a new pose too
 _USUAL_CONFIDENCE = VerdictSettings().min_confidence
-_FLAWLESS = 0.97  # the share of the rays that must agree, in all and on each link, for a new pose
+_PART = 0.15  # the share that must show for a new pose, if that is flawless
+_FLAWLESS = 0.97  # the share of the rays that then agree, in all and on each link
+_SLIGHT = 0.25  # the share under which a pose after a jump must pass the start-up motion again
 _NEAR_MISS = 0.35  # the merit from which a refused pose is taken to be of the robot
 _RESEARCH = 5  # such frames in a row, after which the whole frame is searched all the same
 _JUMP = 0.05  # metres between two poses, beyond which the camera has been moved
@@ -258,11 +260,14 @@ class Aligner:
         # A near miss is most likely the robot, which a search would only find again.
         thorough &= not self._near_miss or not self._misses % _RESEARCH
         verdicts = self._candidates(surface, segmented, summary, joints, thorough, last)
-        if thorough and settings.refine and settings.search and all(v.reason for v in verdicts):
+        searches = thorough and settings.refine and settings.search
+        if searches and all(verdict.reason for verdict in verdicts):
             verdicts += search_standing(surface, segmented, settings, settings.table)
-            if all(verdict.reason for verdict in verdicts):
-                verdicts += search_behind(surface, segmented, settings, settings.table)
-        return [self._pardoned(verdict, segmented) for verdict in verdicts]
+        verdicts = [self._pardoned(verdict, segmented) for verdict in verdicts]
+        if searches and all(verdict.reason for verdict in verdicts):
+            behind = search_behind(surface, segmented, settings, settings.table)
+            verdicts += [self._pardoned(verdict, segmented) for verdict in behind]
+        return verdicts
 
     def _pardoned(self, verdict: Verdict, segmented: Segmented) -> Verdict:
         """Accept a pose that a stream's later frames can confirm, though one frame cannot."""
@@ -270,7 +275,7 @@ class Aligner:
         # Most of the robot shows, and the camera's noise explains the rays that disagree.
         is_plain = found.seen > _PLAIN and self._is_noisy(fit) and self._excuses(verdict)
         # Something stands in front, but the rest is flawless and puts the base on the table.
-        is_flawless = min(found.consistent, found.weakest) > _FLAWLESS
+        is_flawless = found.seen > _PART and min(found.consistent, found.weakest) > _FLAWLESS
         is_flawless &= settings.min_confidence <= _USUAL_CONFIDENCE
         if (verdict.is_misfit and is_plain) or (
             verdict.is_scant and is_flawless and stands_on_table(segmented, fit, settings.table)
@@ -339,6 +344,8 @@ class Aligner:
         # A frame that was taken while the camera swung may be skewed, so the next must agree.
         jumped = self.settings.refine and self.fit and verdict.fit.gap(self.fit, surface) > _JUMP
         self.fit, self._frames, self._confidence = verdict.fit, frames, verdict.confidence
+        if jumped and verdict.evidence.seen < _SLIGHT:
+            self._motion = MotionCheck(self._chain)
         if jumped:
             return Alignment(verdict.fit, 0.0, _MOVED, self.correction)
         return Alignment(verdict.fit, verdict.confidence, "", self.correction)

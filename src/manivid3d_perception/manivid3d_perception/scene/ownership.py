@@ -5,14 +5,13 @@ from collections.abc import Iterable
 import numpy as np
 
 from manivid3d_core.arrays import Array
-from manivid3d_perception.scene.tracks import Track
+from manivid3d_perception.scene.tracks import ALOFT, Track
 from manivid3d_perception.scene.view import View
 
 _CRUMB = 15  # points up to which a new surface within an object's box belongs to that object
 _MARGIN = 0.012  # metres around that box
 _PUSHED = 0.035, 0.06  # metres by which fingers may push a small and a large object unseen
 _LIFTED = 0.04  # metres by which a load may be higher than it is thought to be
-_ALOFT = 0.02  # metres over the table from which a thing does not stand on it
 _LOW = 0.06  # metres; no lower surface is taken for a side of an object that is as new as itself
 
 
@@ -40,9 +39,9 @@ def _may_be_pushed(track: Track, xyz: Array, table: float) -> bool:
     """Whether points outside an object's box may show where a hand has pushed or lifted it."""
     if not track.was_handled or track.is_fixed:
         return False
-    # Fingers that rise while they shut lift a thing before the map knows that they hold it.
-    is_carried = track.arm is not None or (track.was_held and track.box[0, 2] > table + _ALOFT)
-    rise = _LIFTED if is_carried and xyz[2].min() > table + _ALOFT else _MARGIN
+    # Fingers that rise while they shut lift a thing before the map moves it with them.
+    is_carried = track.arm is not None or (track.was_held and track.box[0, 2] > table + ALOFT)
+    rise = _LIFTED if is_carried and xyz[2].min() > table + ALOFT else _MARGIN
     # A neighbour is told by its size.
     if xyz[2].max() > track.box[1, 2] + rise or np.ptp(xyz[:2], axis=1).max() > track.widest:
         return False

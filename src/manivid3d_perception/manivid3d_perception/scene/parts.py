@@ -34,7 +34,10 @@ class Parts:
         self._found: list[Track] = []
 
     def of(self, track: Track, scene: SceneMap) -> list[Track]:
-        """The object and its likely parts. Those that touch it are joined to it for good."""
+        """The object and its likely parts. Those that touch it are joined to it for good.
+
+        So are a long object's, once a hand is near, unless a gap between them has ever shown.
+        """
         kind, found = self._kind, [track]
         if not (kind and track.count):
             return found[: bool(track.count)]
@@ -76,7 +79,7 @@ class Parts:
         # A hand carries one of the map's objects, so a long one must be whole before it is taken.
         if kind.length and any(scene.is_handled(piece, _AT_HAND) for piece in found):
             for piece in found[1:]:
-                if not piece.was_held:
+                if not (piece.was_held or piece in self._apart):
                     scene.join(track, piece)
             found = [piece for piece in found if piece.count]
         self._found = found

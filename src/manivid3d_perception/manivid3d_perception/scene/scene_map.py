@@ -30,7 +30,7 @@ from manivid3d_perception.scene.segments import LABELS, STRAY, Segments, segment
 from manivid3d_perception.scene.shadow import Shadow
 from manivid3d_perception.scene.space import FreeSpace
 from manivid3d_perception.scene.summaries import first_in_cell, tally_labels, upright_size
-from manivid3d_perception.scene.tracks import Track
+from manivid3d_perception.scene.tracks import ALOFT, Track
 from manivid3d_perception.scene.view import Reach, View, Viewer
 
 MAX_REMEMBERED = 40_000
@@ -45,7 +45,6 @@ _MOVED = 0.3  # the share of an object's points whose places must be empty, for 
 _MIN_POINTS = 5  # of a hidden object, below which it has gone
 _FLEETING = 40  # points that a thing needs to be remembered, if only one frame has shown it
 _AT_TOOL = 0.012  # metres around a thing's box within which a tool is at it
-_ALOFT = 0.02  # metres over the table from which a new thing at a tool may hang in its hand
 _SKIN = 0.006  # metres past the tolerance within which a whole new surface is the robot's own
 _ARM_DEPTH = 0.12  # metres behind the robot's outline within which a point may be inside it
 _HANDLED = 0.04  # metres from a tool within which its hand may move an object
@@ -279,7 +278,7 @@ class SceneMap:
         dropped = [
             label
             for label, track in self._tracks.items()
-            if track.was_held and track.arm is None and track.box[0, 2] > self.table + _ALOFT
+            if track.was_held and track.arm is None and track.box[0, 2] > self.table + ALOFT
         ]
         return np.asarray(np.isin(self._labels, dropped) & (verdicts != views.SEEN))
 
@@ -351,7 +350,7 @@ class SceneMap:
             box, now = np.array([xyz.min(1), xyz.max(1)]), self.seconds
             track = Track(next(self._ids), now, now, box.mean(0), box, len(xyz.T))
             at_tool = any(track.encloses(tool, _AT_TOOL) for tool in self.base_from_tool[:, :3, 3])
-            track.appeared_in_hand = bool(at_tool and box[0, 2] > self.table + _ALOFT)
+            track.appeared_in_hand = bool(at_tool and box[0, 2] > self.table + ALOFT)
             self._tracks[label] = track
         return label
 

@@ -9,6 +9,9 @@ import numpy as np
 from manivid3d_core.arrays import Array
 from manivid3d_perception.scene.objects import ObjectKind
 
+ALOFT = 0.02
+"""Metres over the table from which a thing does not stand on it."""
+
 _SHRINKING = 0.99  # the share of its size that an object keeps for each frame that shows less
 _LEAP = 0.2  # metres that an object may have gone unseen, and keep its id
 _NEARBY = 0.05  # metres within which any small part of it will do

@@ -59,7 +59,16 @@ class Finish(Settings):
 
     @property
     def has_signs(self) -> bool:
-        return self.needs_objects or self.grip != "any" or bool(self.lifted or self.moved)
+        return self.needs_objects or self._needs_grasp
+
+    @property
+    def may_need_grasp(self) -> bool:
+        """False only if there are signs, and none is of a grasp."""
+        return self._needs_grasp or not self.needs_objects
+
+    @property
+    def _needs_grasp(self) -> bool:
+        return self.grip != "any" or bool(self.lifted or self.moved)
 
 
 @dataclass

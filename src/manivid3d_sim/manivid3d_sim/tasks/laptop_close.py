@@ -61,7 +61,7 @@ class LaptopClose(Task):
     }
     tuning = {"distil": {"steps": 180_000, "teacher_share": 0.6, "sketched": 0.85}}
     # A hand that is any lower lies on the keyboard, before a lid that the camera may have missed.
-    finish = Finish(aside=0.1, above=(0.01, 0.02), flat=0.012)
+    finish = Finish(aside=0.1, above=(0.008, 0.02), flat=0.012)
 
     def draw_placement(
         self, rng: np.random.Generator, prop: Prop, scale: float | None = None

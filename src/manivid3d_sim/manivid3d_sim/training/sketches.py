@@ -1,8 +1,8 @@
 """Sketches: each of a task's objects drawn alone, much as the pipeline would show it.
 
-One costs a fiftieth of a frame, since nothing is aligned or mapped. The map remembers what the arm
-hides, so a sketch leaves the arm out. It has the map's faults: noise, an offset and missing parts,
-which in some episodes include all that the arm comes to hide.
+One costs a small share of a frame, since nothing is aligned or mapped. It has the map's faults:
+noise, an offset and missing parts. The map mostly remembers what the arm hides, so the arm hides
+things in only some episodes.
 """
 
 from collections.abc import Sequence
