@@ -316,7 +316,7 @@ GROUPS: dict[str, Mapping[str, str] | Iterable[tuple[str, str]]] = {
         "panda": f"ros-demo --robot {ARMS['panda']} --ros2-control",
         "trained-panda": "ros-demo --policy runs/cube-lift.panda --ros2-control",
     },
-    "ros-tasks": {task: f"ros-demo {task}" for task in AIRBOT_TASKS},
+    "ros-tasks": {task: f"ros-demo {task}" for task in (*AIRBOT_TASKS, "red-cube")},
 }
 
 

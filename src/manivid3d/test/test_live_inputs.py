@@ -17,6 +17,7 @@ pytest.importorskip("manivid3d_msgs.msg")
 
 from manivid3d_msgs.msg import AlignedCloud, PreprocessedCloud
 from sensor_msgs.msg import CameraInfo, CompressedImage, JointState
+from sensor_msgs.msg import Image as RawImage
 from visualization_msgs.msg import Marker, MarkerArray
 
 from manivid3d import graph
@@ -25,6 +26,7 @@ from manivid3d_core.bundles import locate
 from manivid3d_core.messages import wire
 from manivid3d_core.ros import messages
 from manivid3d_core.ros.inbox import Inbox
+from manivid3d_core.ros.sensors import colour_to_image
 from manivid3d_description.model import find_robot
 from manivid3d_perception.bags.bag import COMPRESSED, Bag
 from manivid3d_perception.bags.stills import read_stills
@@ -155,17 +157,23 @@ def test_a_cause_that_persists_is_logged_once_a_minute(probe, monkeypatch):
     assert logged == ["at 0", "at 60", "at 110"]
 
 
-def test_the_doctor_reads_them_too(sim, probe):
-    topic = "/cam/image_raw/compressedDepth"
+@pytest.mark.parametrize(("side", "colour"), [(240, "is registered"), (120, "not registered")])
+def test_the_doctor_reads_them_too(sim, probe, side, colour):
+    topic, colours = (
+        "/cam/image_raw/compressedDepth",
+        probe.node.create_publisher(RawImage, "/rgb", 10),
+    )
     images = probe.node.create_publisher(CompressedImage, topic, 10)
     infos = probe.node.create_publisher(CameraInfo, "/cam/camera_info", 10)
     arm = probe.node.create_publisher(JointState, "/joint_states", 10)
     given = {"depth_topic": topic, "arm_states_topic": "/joint_states", "use_sim_time": "true"}
-    values, bundle = graph.resolve(given), locate("cube-lift")
+    values, bundle = graph.resolve(given | {"image_topic": "/rgb"}), locate("red-cube")
 
     def send():
+        depth = compressed(sim, probe.now())
+        colours.publish(colour_to_image(np.zeros((side, side, 3), np.uint8), depth.header))
         infos.publish(CameraInfo(width=240, height=240, k=sim.intrinsics(0).ravel().tolist()))
-        images.publish(compressed(sim, probe.now()))
+        images.publish(depth)
         for message in split(probe.now(), HOME):
             arm.publish(message)
 
@@ -175,8 +183,10 @@ def test_the_doctor_reads_them_too(sim, probe):
             job = pool.submit(lambda seconds=seconds: list(listen(values, bundle, seconds)))
             probe.until(job.done)
             found = {one.name: one for one in job.result()}
-            if found["frames"].status == found["joints"].status == "ok":
+            if found["joints"].status == "ok" and colour in found["colour"].detail:
                 break
+    assert colour in found["colour"].detail
+    assert found["colour"].status == ("ok" if side == 240 else "fail")
     assert "240x240, a live scene" in found["frames"].detail
     assert "with every joint" in found["joints"].detail
     assert topic in found["cameras"].detail

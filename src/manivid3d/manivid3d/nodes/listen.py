@@ -25,7 +25,13 @@ from manivid3d_core.ros.processes import installed
 from manivid3d_description.stored import bundle_robot
 from manivid3d_driver.arm import ArmError, ArmState
 from manivid3d_driver.arms import open_arm
-from manivid3d_perception.io.intake import Intake, IntakeSettings, colour_frame
+from manivid3d_perception.io.intake import (
+    COLOUR_IMAGES,
+    ColourImages,
+    Intake,
+    IntakeSettings,
+    colour_frame,
+)
 from manivid3d_perception.io.joints import RobotJoints
 from manivid3d_perception.nodes.camera_topics import (
     FrameSubscription,
@@ -33,6 +39,7 @@ from manivid3d_perception.nodes.camera_topics import (
     published,
     why_silent,
 )
+from manivid3d_perception.pipeline import NO_COLOUR
 from manivid3d_policy.bundle import load_agent
 
 _MAX_AGE = 0.3  # seconds; the driver refuses commands from older frames
@@ -121,13 +128,32 @@ def listen(values: Mapping[str, str], folder: Path, seconds: float) -> Iterator[
         )
         info = _TopicMonitor(node, CameraInfo, remapped["camera/camera_info"], qos.NEWEST)
         joints = _TopicMonitor(node, JointState, remapped["arm/joint_states"], qos.RECENT, _STATES)
+        images = [
+            _TopicMonitor(node, kind, remapped[topic], source.profile(), COLOUR_IMAGES)
+            for kind, topic in source.colour() * bundle.tells_by_colour
+        ]
         own.until(lambda: False, seconds)
 
-        def camera() -> str:
+        def new_intake() -> Intake:
             settings = IntakeSettings.parse(bundle.settings.get("preprocess", {}))
             intake = Intake(settings.updated({"cloud_axes": values["cloud_axes"] or "optical"}))
-            seen = frames.messages()
             intake.info = info.messages()[-1] if source.info() else None
+            return intake
+
+        def colour() -> str:
+            if values["camera"] == "realsense":
+                raise InputError(f"{NO_COLOUR}. Our RealSense node gives depth alone")
+            seen, colours, intake = frames.messages(), ColourImages(), new_intake()
+            for image in (image for monitor in images for image in monitor.messages()):
+                colours.add(image)
+            for message in seen:
+                image = colours.at(wire.stamp_to_seconds(message.header.stamp))
+                if intake.frame(message, image).colour is not None:
+                    return "it is registered to the depth"
+            raise InputError(intake.colour_fault or NO_COLOUR)
+
+        def camera() -> str:
+            seen, intake = frames.messages(), new_intake()
             for message in seen:
                 intake.cloud(message)
             size = intake.camera or message  # A compressed image has no size of its own.
@@ -149,6 +175,8 @@ def listen(values: Mapping[str, str], folder: Path, seconds: float) -> Iterator[
 
         if external and values["camera"] != "realsense":
             yield check("camera", "frames", colour_camera if bundle.sees_colour else camera)
+        if external and bundle.tells_by_colour:
+            yield check("camera", "colour", colour, needed=not values["pick"])
         if external and values["arm"] == "topic":
             yield check("arm", "joints", arm)
         if external and values["arm"] == "ros2_control":

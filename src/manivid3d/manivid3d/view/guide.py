@@ -32,6 +32,8 @@ _FIX_JOINTS = (
 )
 _FIX_OFFSETS = "Check that joint and those before it, or capture frames below for the offsets."
 _FIXES = {
+    "colour": "Give bringup a coloured cloud, or an image_topic:= that is registered to the depth. "
+    "Or name the object with `manivid3d arm run --pick`.",
     "contradict": "Check the robot's file, and the joints' order and signs. " + _FIX_OFFSETS,
     "is not where": _FIX_OFFSETS,
     "of the robot shows": "Move the camera back, or clear its view of the arm.",

@@ -25,9 +25,10 @@ OUR_CLOUDS = (
 """The topics on which the pipeline shows its work, and which are no camera's."""
 CAMERA_SETTINGS = ("cloud_axes", "depth_scale", "rectified", "allow_repeats")
 """Those of `IntakeSettings` that describe the camera, whichever policy it serves."""
+COLOUR_IMAGES = 4
+"""So many are kept, since depth may take longer to arrive."""
 
 _COLOUR_SKEW = 0.05  # seconds by which a colour image may be older or newer than its depth image
-_COLOUR_IMAGES = 4  # that are kept, since depth may take longer to arrive
 
 
 class IntakeSettings(PreprocessSettings):
@@ -45,7 +46,7 @@ class ColourImages:
     """A camera's latest colour images."""
 
     def __init__(self) -> None:
-        self._images: deque[wire.Message] = deque(maxlen=_COLOUR_IMAGES)
+        self._images: deque[wire.Message] = deque(maxlen=COLOUR_IMAGES)
 
     def add(self, image: wire.Message) -> None:
         self._images.append(image)

@@ -57,7 +57,7 @@ class PreprocessNode(Node):
         for kind, topic in settings.info():
             self.create_subscription(kind, topic, self._on_info, qos.NEWEST)
         for kind, topic in settings.colour():  # first, so that it is taken before its depth image
-            self.create_subscription(kind, topic, self._colours.add, qos.NEWEST)
+            self.create_subscription(kind, topic, self._colours.add, settings.profile())
         self._frames = FrameSubscription(self, settings, self._on_frame)
         self.create_timer(0.05, self._explain, clock=Clock(clock_type=ClockType.STEADY_TIME))
         self.get_logger().info("ready")
