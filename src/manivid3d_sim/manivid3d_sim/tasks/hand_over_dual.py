@@ -12,8 +12,8 @@ from manivid3d_sim.tasks import shaping
 
 _GIVER_FINGERS = slice(0, 2)  # columns of `PropState.touched`
 _TAKER_FINGERS = slice(2, None)
-_GIVER_SHARE = -0.42  # where the giver grasps the bar, as a share of the bar's half length
-_TAKER_SHARE = 0.65  # where the taker does
+_GIVER_SHARE = -0.5  # where the giver grasps the bar, as a share of the bar's half length
+_TAKER_SHARE = 0.55  # where the taker does
 _MEETING = np.array([0.5, 0.105, 0.13])  # metres: the taker's grasp, with the height from the table
 _TAKING = -0.72  # the opening of a taker that holds the bar
 _WIDEST = 0.08  # metres between the giver's open fingers
@@ -104,7 +104,7 @@ class HandOverDual(Task):
         )
         earned = taking + np.where(taken & (bar.clearance >= _ALOFT), passed, giving)
         earned -= 0.6 * _crowding(state)
-        return np.asarray((earned - 0.3 * shaping.effort(action)) / 10.4)
+        return np.asarray((earned - 0.3 * shaping.effort(action)) / 12)
 
     def critic_state(self, state: State) -> Array:
         bar = state.props["bar"]
@@ -162,7 +162,8 @@ def _leaving(state: State, action: Array) -> Array:
     opened = (shaping.openness(state.tool) + shaping.openness(action)) / 2
     rising = 1.8 * np.tanh(-_giver_offset(state)[:, 2] / 0.07)
     free = ~state.props["bar"].touched[:, _GIVER_FINGERS].any(1)
-    return np.asarray(1.2 * opened + shaping.openness(state.tool) * rising + 0.8 * free)
+    # Being free must pay well, or the giver would leave a finger there to steady the bar.
+    return np.asarray(1.2 * opened + shaping.openness(state.tool) * rising + 2.4 * free)
 
 
 def _spot(state: State, share: float) -> Array:
