@@ -3,8 +3,8 @@
     MANIVID3D_DATA=FOLDER scripts/ros-env python benchmarks/figures.py [GROUP[/START OF NAME] ...]
 
 Run it from the repository's root on an idle machine. Trainings go to runs/, which must not hold
-them already; only sweeps and teachers go on from what they find. The groups `tasks`, `arms`,
-`clutter` and `carried-over` need the makers' models unpacked there, as runs/airbot_play and so on.
+them already; only sweeps and teachers go on from what they find. The groups `tasks`, `arms`
+and `carried-over` need the makers' models unpacked there, as runs/airbot_play and so on.
 `meta-world` needs a virtual environment with that benchmark, as runs/metaworld.
 """
 
@@ -201,16 +201,7 @@ GROUPS: dict[str, Mapping[str, str] | Iterable[tuple[str, str]]] = {
     "rl3d-tasks": {
         name: command
         for task in RL3D_TASKS
-        for name, command in trained(task, task, "--scene hard+robot-shape", PROTOCOL).items()
-    },
-    # The steering was tuned on the seeds from 10, and the map on 0 and 7.
-    "clutter": {
-        task: f"eval {task} {ORBIT} --scene hard --robot-model {MESHES} --seed 2"
-        for task in AIRBOT_TASKS
-    },
-    "shipped-tasks": {
-        f"{task}.clean": f"eval {task} {ORBIT} --episodes 40 --seed 3"
-        for task in (*ROBOTS, *RL3D_TASKS)
+        for name, command in trained(task, task, "", PROTOCOL).items()
     },
     "arms": dict(other_arms()),
     "meta-world": dict(meta_world()),
@@ -256,10 +247,6 @@ GROUPS: dict[str, Mapping[str, str] | Iterable[tuple[str, str]]] = {
     },
     "colour": trained("red-cube", "red-cube", "", {"orbit": f"{ORBIT} --seed 2"}, 200)
     | trained("depth-alone", "red-cube", "--set by_colour=false", {"orbit": f"{ORBIT} --seed 2"}),
-    "looking": {
-        "behind": f"eval cube-lift {ORBIT} --yaw 165 --seed 2",
-        "blind-laptop": f"eval laptop-close {PROTOCOL['blind']} --seed 2",
-    },
     # These four need the runs of `ablations/cube-lift-1`.
     "weights": {"sweep": student("cube-lift", 1, "weights", WEIGHTS, BOTH_VIEWS)},
     "tuning": {"sweep": student("cube-lift", 1, "tuning", TRIALS, BOTH_VIEWS)},
