@@ -36,7 +36,7 @@ class View:
             [0, -flat, -rise],
         ]
         cos, sin = math.cos(self.roll), math.sin(self.roll)
-        return np.asarray(np.dot(upright, [[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]]))
+        return np.asarray(np.array(upright) @ np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]]))
 
     def base_from_camera(self, robot: Robot) -> Array:
         """(4, 4), with optical axes."""
