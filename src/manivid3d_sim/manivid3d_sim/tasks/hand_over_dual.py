@@ -63,7 +63,8 @@ class HandOverDual(Task):
             "practice": 0.5,
         }
     }
-    finish = Finish(arm=1, grip="holding", above=(0.05, 1))
+    # An open finger may still brush the bar, so the giver gets time to rise clear.
+    finish = Finish(dwell=1.5, arm=1, grip="holding", above=(0.05, 1))
 
     def practise(self, rng: np.random.Generator, start: Start) -> Start:
         """The bar is on its way, or at the meeting place, where the taker may have it already."""
