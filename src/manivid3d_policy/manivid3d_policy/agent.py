@@ -136,6 +136,7 @@ class PointCloudAgent(BaseAgent):
         if self.provisional:
             probing = self._probe.action(tool, previous)
             return None if probing is None else self.control.from_tool_action(probing, joints)
+        self._probe.restart()  # A jump of the camera may call for the motion again.
         if self.scouts:
             return self.control.from_tool_action(self._scout.action(tool, previous), joints)
         self._has_begun = True

@@ -10,6 +10,7 @@ from manivid3d_perception.camera import Frame
 from manivid3d_policy.bundle import load_agent
 from manivid3d_sim.evaluation.protocol import EvalSettings, run_episodes
 from manivid3d_sim.gym_env import TaskEnv
+from manivid3d_sim.sensors.pointing import visible_depth
 from manivid3d_sim.sensors.views import View
 from manivid3d_sim.task import find_task
 
@@ -188,3 +189,26 @@ def test_a_lid_against_the_arm_is_no_wrong_depth_scale(monkeypatch):
     run_episodes(bundle, settings, [38], lambda _, found: reasons.append(found[0].alignment.reason))
     assert reasons[:6].count("") >= 4
     assert not any("depth scale" in reason for reason in reasons)
+
+
+def test_a_pose_from_a_sliver_after_a_jump_is_tested_by_the_whole_motion_again(agent):
+    env = TaskEnv(agent.bundle.task, "orbit")
+    env.reset(seed=0)
+    agent.reset()
+    sim = env.sim
+
+    def probe(yaw, hidden_percent):
+        """The first actions, after the camera has moved, that are made for a provisional pose."""
+        sim.move_camera(0, View(yaw))
+        actions = []
+        for _ in range(5):
+            obs, (_, columns) = env._observe()[0], visible_depth(sim, 0, ~sim.is_prop).nonzero()
+            obs["depth"][:, : int(np.percentile(columns, hidden_percent))] = 0.25
+            env.step(action := agent.act(obs))
+            actions += [action[:4]] * agent.provisional
+        return np.array(actions)
+
+    first, again = probe(-1.2, 0), probe(1.2, 82)
+    assert first.shape == again.shape == (4, 4)
+    assert np.abs(again) == pytest.approx(np.abs(first), abs=0.05)
+    assert again.sum(0) == pytest.approx(0, abs=1e-6)

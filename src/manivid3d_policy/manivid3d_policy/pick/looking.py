@@ -101,6 +101,7 @@ class Looking:
         """Look at a (3,) place from a posture that the arm had before, if it finds a way there."""
         arm = self._arm
         if self._moves.seconds(arm.posture, posture) > _ELSEWHERE:
+            yield from self.confirm()
             with suppress(NoPlanError):
                 posture = np.where(self._moves.jaws.fingers, arm.posture, posture)
                 way = yield from find_way(self._moves, arm.posture, posture, self.room())

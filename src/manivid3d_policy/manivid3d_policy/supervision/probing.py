@@ -25,7 +25,7 @@ _ROUNDS = 4  # of going and returning, before the probe gives up
 
 
 class Probe:
-    """One episode's motion. Tool states and tool actions are (5 × arms,).
+    """Tool states and tool actions are (5 × arms,).
 
     It goes to the side, and turns the way, that `allows` has room for.
     """
@@ -34,6 +34,10 @@ class Probe:
         self._control, self._allows = control, allows
         self._ticks = max(round(_PHASE * control.settings.rate), 1)
         self._places = np.empty((0, 3))
+        self.restart()
+
+    def restart(self) -> None:
+        """Let the next action begin the motion anew, from wherever the tool then is."""
         self._steps = self._script()
 
     def action(self, tool: Array, previous: Array) -> Array | None:
