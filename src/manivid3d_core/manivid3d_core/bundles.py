@@ -48,11 +48,6 @@ class Manifest(Settings):
     def sees_colour(self) -> bool:
         return "image" in self.settings
 
-    @property
-    def tells_by_colour(self) -> bool:
-        """Whether it needs colour beside the depth, unless its objects are pointed at."""
-        return any(kind.get("colour") for kind in self.settings.get("align", {}).get("kinds", ()))
-
     @classmethod
     def read(cls, folder: Path, agent: str | None = None) -> "Manifest":
         """With `agent`, a bundle of any other kind is refused."""

@@ -40,6 +40,7 @@ from manivid3d_perception.nodes.camera_topics import (
     why_silent,
 )
 from manivid3d_perception.pipeline import NO_COLOUR
+from manivid3d_perception.pose.aligner import AlignSettings
 from manivid3d_policy.bundle import load_agent
 
 _MAX_AGE = 0.3  # seconds; the driver refuses commands from older frames
@@ -102,6 +103,7 @@ class _FrameMonitor(_TopicMonitor):
 def listen(values: Mapping[str, str], folder: Path, seconds: float) -> Iterator[Finding]:
     """Check the graph, and command nothing. `values` are the resolved launch arguments."""
     bundle = Manifest.read(folder)
+    needs_colour = AlignSettings.parse(bundle.settings.get("align", {})).needs_colour
     external = values["sim"] == "false" and not values["replay"]
     wall_clock = values["use_sim_time"] == "false"
     source = SourceSettings.parse(
@@ -130,7 +132,7 @@ def listen(values: Mapping[str, str], folder: Path, seconds: float) -> Iterator[
         joints = _TopicMonitor(node, JointState, remapped["arm/joint_states"], qos.RECENT, _STATES)
         images = [
             _TopicMonitor(node, kind, remapped[topic], source.profile(), COLOUR_IMAGES)
-            for kind, topic in source.colour() * bundle.tells_by_colour
+            for kind, topic in source.colour() * needs_colour
         ]
         own.until(lambda: False, seconds)
 
@@ -175,7 +177,7 @@ def listen(values: Mapping[str, str], folder: Path, seconds: float) -> Iterator[
 
         if external and values["camera"] != "realsense":
             yield check("camera", "frames", colour_camera if bundle.sees_colour else camera)
-        if external and bundle.tells_by_colour:
+        if external and needs_colour:
             yield check("camera", "colour", colour, needed=not values["pick"])
         if external and values["arm"] == "topic":
             yield check("arm", "joints", arm)
