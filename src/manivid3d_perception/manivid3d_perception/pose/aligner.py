@@ -260,13 +260,11 @@ class Aligner:
         # A near miss is most likely the robot, which a search would only find again.
         thorough &= not self._near_miss or not self._misses % _RESEARCH
         verdicts = self._candidates(surface, segmented, summary, joints, thorough, last)
-        searches = thorough and settings.refine and settings.search
-        if searches and all(verdict.reason for verdict in verdicts):
-            verdicts += search_standing(surface, segmented, settings, settings.table)
-        verdicts = [self._pardoned(verdict, segmented) for verdict in verdicts]
-        if searches and all(verdict.reason for verdict in verdicts):
-            behind = search_behind(surface, segmented, settings, settings.table)
-            verdicts += [self._pardoned(verdict, segmented) for verdict in behind]
+        for look in (search_standing, search_behind):
+            searches = thorough and settings.refine and settings.search
+            if searches and all(verdict.reason for verdict in verdicts):
+                verdicts += look(surface, segmented, settings, settings.table)
+            verdicts = [self._pardoned(verdict, segmented) for verdict in verdicts]
         return verdicts
 
     def _pardoned(self, verdict: Verdict, segmented: Segmented) -> Verdict:
