@@ -3,8 +3,9 @@
     MANIVID3D_DATA=FOLDER scripts/ros-env python benchmarks/figures.py [GROUP[/START OF NAME] ...]
 
 Run it from the repository's root on an idle machine. Trainings go to runs/, which must not hold
-them already; only sweeps and teachers go on from what they find. The groups `tasks`, `arms`
-and `carried-over` need the makers' models unpacked there, as runs/airbot_play and so on.
+them already; only sweeps and teachers go on from what they find. The groups `tasks`, `arms`,
+`carried-over` and `pick` need the makers' models unpacked there, as runs/airbot_play and so on, and
+`pick` needs the scans, as runs/ycb.
 `meta-world` needs a virtual environment with that benchmark, as runs/metaworld.
 """
 
@@ -90,6 +91,8 @@ ARMS = {
     "airbot": MESHES,
     "ur5e": "runs/ur5e/ur5e.xml+runs/robotiq_2f85/2f85.xml",
 }
+
+PAYLOADS = {"panda": 3, "airbot": 1.5, "so101": 0.5}  # kilograms
 
 ONE_THREAD = "--set threads=1"
 IMAGE_METHODS = {
@@ -204,6 +207,11 @@ GROUPS: dict[str, Mapping[str, str] | Iterable[tuple[str, str]]] = {
         for name, command in trained(task, task, "", PROTOCOL).items()
     },
     "arms": dict(other_arms()),
+    "pick": {
+        arm: f"eval pick --robot {ARMS[arm]} --objects runs/ycb --payload {payload} "
+        "--episodes 200 --seed 8"
+        for arm, payload in PAYLOADS.items()
+    },
     "meta-world": dict(meta_world()),
     "carried-over": {
         arm: f"eval cube-lift --robot {robot} {ORBIT} --episodes 40" for arm, robot in ARMS.items()
