@@ -1,5 +1,6 @@
 """The `pick` agent and the `pick` command, on rendered frames. MuJoCo says what came of them."""
 
+import re
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -41,12 +42,16 @@ THINGS = {
 PLACE = (0.33, -0.08, 0.0)
 
 
-@pytest.fixture
-def sim():
-    layout = Layout.parse({"objects": {"cube": {"x": 0.4, "y": 0.03}}, "others": THINGS})
+def started(things):
+    layout = Layout.parse({"objects": {"cube": {"x": 0.4, "y": 0.03}}, "others": things})
     sim = BatchSim(find_task("cube-lift", layout), 1, "reference", sensor=DepthSensor(424, 240))
     sim.reset([0], [np.random.default_rng(0)])
     return sim
+
+
+@pytest.fixture
+def sim():
+    return started(THINGS)
 
 
 def pixel(sim, point):
@@ -79,9 +84,9 @@ def can(sim):
     return sim.state.others.base_from_thing[0, 0, :3, 3]
 
 
-def move_can(sim, x, y):
+def move_can(sim, x, y, z=0.04):
     physics = sim._physics
-    physics._qpos[0, physics._poses[1]] = x, y, 0.04, 1, 0, 0, 0
+    physics._qpos[0, physics._poses[1]] = x, y, z, 1, 0, 0, 0
     physics._qvel[0, physics._velocities[1]] = 0
 
 
@@ -128,6 +133,63 @@ def test_without_a_place_it_holds_the_thing_until_it_is_given_one(agent, sim):
     agent.reset(place=PLACE)
     run(agent, sim)
     assert agent.done and can(sim) == pytest.approx((*PLACE[:2], 0.04), abs=0.025)
+
+
+@pytest.mark.parametrize(
+    ("goal", "reason"), [({"place": PLACE}, "between the fingers"), ({"pick": (900, 1)}, "outside")]
+)
+def test_a_new_agent_does_not_drop_what_an_earlier_one_has_lifted(agent, sim, goal, reason):
+    agent.reset(pick=(0.3, 0.14, 0.04))
+    run(agent, sim)
+    later = manivid3d.load("pick")
+    later.reset(**goal)
+    for _ in range(10):
+        run(later, sim)
+    assert later.outcome == "failed" and reason in later.holding
+    assert can(sim)[2] > 0.13 and sim.state.props["cube"].moved[0] < 0.001
+
+
+def test_a_place_alone_moves_no_other_thing_after_a_grasp_was_cut_short(agent, sim):
+    agent.reset(pick=(0.3, 0.14, 0.04), place=PLACE)
+    run(agent, sim, once(agent, "grasping", lambda: agent.reset(place=PLACE)))
+    assert "between the fingers" in agent.holding and sim.state.props["cube"].moved[0] < 0.001
+
+
+@pytest.mark.parametrize("beside", [(0.33, -0.061), (0.291, -0.1), (0.369, -0.1), (0.33, -0.139)])
+def test_a_thing_that_falls_off_its_raised_place_has_not_arrived(agent, beside):
+    things = {
+        "can": {"size": (0.025, 0.025, 0.04), "x": 0.3, "y": 0.14, "mass": 0.05},
+        "post": {"like": "box", "size": (0.03, 0.03, 0.08), "x": 0.33, "y": -0.1},
+    }
+    sim = started(things)
+
+    def topple():
+        if agent.picker.arm.doing == "checking" and can(sim)[2] > 0.08 and not fallen:
+            fallen.append(move_can(sim, *beside, z=0.02))
+
+    fallen = []
+    agent.reset(pick=(0.3, 0.14, 0.03), place=(0.33, -0.1, 0.08))
+    run(agent, sim, topple)
+    assert fallen and (agent.outcome == "failed" or can(sim)[2] > 0.08)
+
+
+def test_a_table_at_another_height_than_was_given_is_named_before_any_motion(sim):
+    agent = manivid3d.load("pick", table=-0.1)
+    agent.reset(pick=point_at(sim, 0, "can")[0], place=pixel(sim, PLACE))
+    assert run(agent, sim)[1] < 1e-3
+    assert re.match(r"the table shows at z = -?0.00\d, not at -0.1;", agent.holding)
+
+
+@pytest.mark.parametrize(
+    ("goal", "reason"),
+    [
+        ({"place": (0.75, 0.3, 0)}, "the place"),
+        ({"pick": (0.3, 0.14, 0.04), "place": (0.3, 0.14, 0.08)}, "is on the thing itself"),
+    ],
+)
+def test_a_place_that_will_not_do_is_blamed_for_what_it_is(agent, sim, goal, reason):
+    agent.reset(**goal)
+    assert run(agent, sim)[1] < 1e-3 and reason in agent.holding
 
 
 def test_a_covered_lens_stops_the_arm_for_good(agent, sim):

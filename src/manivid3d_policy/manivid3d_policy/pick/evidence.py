@@ -18,6 +18,7 @@ _SAME = 0.01  # metres within which a thing that has stayed shows again
 _NEARLY_ALL = 0.85
 _STALLED = 0.0025  # metres by which fingers that hold something are wider than they are told to be
 _BEYOND = 0.045  # metres, which is more than the unseen side of a thing adds
+_BELOW = 0.02  # metres under its place to which a thing reaches, if it is not on it
 _NEAR = 0.042, 0.035  # metres from its place within which a thing has arrived; and a long one
 
 
@@ -59,6 +60,12 @@ def is_at(scene: SceneMap, track: Track, place: Place) -> bool:
     if place.container:
         return bool(place.container.holds(points[::4]).mean() > 0.5)
     return bool(np.hypot(*(middle_of(points) - place.at[:2])) < _NEAR[is_long(points)])
+
+
+def has_arrived(scene: SceneMap, track: Track, place: Place) -> bool:
+    """`is_at`, unless the thing has fallen from a raised place and stands beside it."""
+    has_fallen = place.at[2] > scene.table and track.box[0, 2] < place.at[2] - _BELOW
+    return is_at(scene, track, place) and not has_fallen
 
 
 def lies_on(scene: SceneMap, track: Track, points: Array) -> bool:

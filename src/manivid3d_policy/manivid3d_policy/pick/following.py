@@ -25,7 +25,7 @@ _SHORT = 0.006  # metres by which a tool at rest trails its command, if somethin
 _PRESSES = 0.3  # seconds of that, which no delay explains
 _FARTHEST = 0.02  # metres by which a command may lead a tool that is coming down
 _FINGERS_STILL = 0.0004  # metres that fingers at rest move in a tick
-_FIRM = 0.015  # metres by which a command is narrower than fingers that squeeze their hardest
+FIRM = 0.015  # metres by which a command is narrower than fingers that squeeze their hardest
 _FINGERS_TIME = 3.0  # seconds that they get
 
 
@@ -106,7 +106,7 @@ class Follower:
             has_set_off = abs(now - start) > _FINGERS_STILL or tick > _PATIENCE * self._rate
             is_told = tick > 1 and told == jaws.gap(self.command)
             # Fingers that are to open rest until their command has passed what they hold.
-            squeezes = is_told or (gap < start and now - jaws.gap(self.command) > _FIRM)
+            squeezes = is_told or (gap < start and now - jaws.gap(self.command) > FIRM)
             if abs(now - gap) < 0.002 < gap or (
                 has_set_off and squeezes and abs(now - before) < _FINGERS_STILL
             ):

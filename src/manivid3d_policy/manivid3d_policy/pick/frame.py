@@ -20,6 +20,7 @@ from manivid3d_policy.pick.pipeline import around, leave_room
 from manivid3d_policy.pick.placing import set_down
 from manivid3d_policy.pick.planning import Pick, PickPlanner, seen_beside
 from manivid3d_policy.pick.pointing import Spot
+from manivid3d_policy.pick.table import check_table
 from manivid3d_policy.pick.ways import find_way
 from manivid3d_policy.pick.whole import make_whole
 
@@ -60,6 +61,7 @@ class FramePicker:
         for spot in filter(None, (at, to)):
             spot.watch(seen.segmented, alignment, scene)
         try:
+            check_table(scene, self._robot)
             make_whole(scene, track := at.track(scene))
             place = to.place(scene, seen_beside(scene, track)) if to else None
             room = Room(moves, around(scene, track), joints)

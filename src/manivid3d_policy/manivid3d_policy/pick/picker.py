@@ -12,7 +12,7 @@ from manivid3d_motion.scene_guard import SceneGuard
 from manivid3d_motion.surroundings import Surroundings
 from manivid3d_perception.pipeline import Percept
 from manivid3d_policy.pick.bundle import PickBundle
-from manivid3d_policy.pick.following import Follower
+from manivid3d_policy.pick.following import FIRM, Follower
 from manivid3d_policy.pick.moves import Moves, NoPlanError, Room
 from manivid3d_policy.pick.pipeline import PickPipeline
 from manivid3d_policy.pick.planning import PickPlanner
@@ -93,6 +93,8 @@ class Picker:
         if percept.scene:
             self._scene.see(percept.scene.surroundings, joints)
             self._is_confirmed = not percept.alignment.provisional
+            if not (self._has_moved or self.pipeline.hand.load):
+                self._keep_hold(joints)
         if not self.outcome:
             wanted = self._wanted(percept)
         before = self.arm.command
@@ -109,6 +111,13 @@ class Picker:
             hand.take(hand.load, hand.track)  # A lift that was cut short has left it no shape.
         self._guarded.restart(joints, np.array([hand.load is not None]))
         self._has_begun = True
+
+    def _keep_hold(self, joints: Array) -> None:
+        """Fingers that are told to stay as they read would drop what another program left there."""
+        jaws, command = self.moves.jaws, self.arm.command
+        gap = jaws.gap(joints)
+        if gap - jaws.gap(command) < FIRM / 2 and self.script.is_something_in_hand():
+            self._guarded.guard.reset([0], jaws.opened(command, max(gap - FIRM, 0))[None])
 
     def _wanted(self, percept: Percept) -> Array | None:
         self.holding = self.fault = percept.alignment.reason

@@ -10,7 +10,7 @@ import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.transforms import apply
-from manivid3d_perception.scene.tracks import Track
+from manivid3d_perception.scene.tracks import ALOFT, Track
 from manivid3d_policy.pick import evidence
 from manivid3d_policy.pick.bystanders import Bystanders
 from manivid3d_policy.pick.containers import container_around
@@ -24,6 +24,7 @@ from manivid3d_policy.pick.placing import Place
 from manivid3d_policy.pick.planning import Pick, PickPlanner, seen_beside
 from manivid3d_policy.pick.pointing import Spot
 from manivid3d_policy.pick.quarry import Quarry
+from manivid3d_policy.pick.table import check_table
 
 _GRASPS = 4  # that may fail on one thing
 _PLANS = 12  # that are made for one thing, since a plan is also dropped when the scene changes
@@ -35,6 +36,7 @@ _BORDER = 0.015  # metres around a thing that must show, for all of it to be kno
 _REGION = 0.15  # metres around the workspace in which it chooses things by itself
 _SMALLEST = 12  # points of such a thing
 _AJAR = 0.003  # metres from both their ends at which fingers may be holding something
+_AHEAD = 0.02  # metres from the tool at which a thing in the fingers shows
 _RISEN = 0.03  # metres over its top at which a thing that was let go has come up with the hand
 _NO_PIECE = 0.035  # metres of height from which a thing that stood apart is no piece of the target
 _UNPLACED = 0.07  # metres of a thing that do not show, from which its middle may be off its place
@@ -70,6 +72,7 @@ class Script:
         self._is_clearing = clear
         self._arm.doing, self._arm.is_laden = "looking", hand.load is not None
         yield from self._eyes.look(pick.at if pick else None)
+        check_table(self._eyes.scene, self._moves.model.robot)
         if place:  # A place that will not do is refused before anything is tried.
             self._place()
         self.handling.forget_lost_load()
@@ -79,7 +82,7 @@ class Script:
             quarry = Quarry(self._pipeline, hand.track)
             if not (yield from self._deliver(quarry)):
                 yield from self._move(quarry)
-        elif self._is_something_in_hand():
+        elif self.is_something_in_hand(or_on_table=not (pick or clear)):
             raise NoPlanError("there is a thing between the fingers; take it out")
         elif pick:
             yield from self._move(Quarry(self._pipeline, (yield from self._find(pick))))
@@ -90,10 +93,19 @@ class Script:
         elif self._bystanders.have_moved(self._eyes.scene):
             raise NoPlanError("it has moved the thing, but another has moved too")
 
-    def _is_something_in_hand(self) -> bool:
-        jaws, things = self._moves.jaws, self._eyes.scene.objects
-        is_ajar = _AJAR < jaws.gap(self._arm.readings) < jaws.gripper.opening - _AJAR
-        return is_ajar and any(t.appeared_in_hand and t.count > _SMALLEST for t in things)
+    def is_something_in_hand(self, or_on_table: bool = False) -> bool:
+        """Whether the fingers seem to hold a thing in the air, which no known grasp has taken."""
+        jaws, readings = self._moves.jaws, self._arm.readings
+        if not _AJAR < jaws.gap(readings) < jaws.gripper.opening - _AJAR:
+            return False
+        scene, tool = self._eyes.scene, self._moves.tool(readings)
+        # The fingers hide what is between them, so the part that shows lies beyond their tips.
+        beyond, lowest = apply(tool, np.array([[0, 0, _AHEAD]]))[0], scene.table + ALOFT
+        for track in (t for t in scene.objects if t.count > _SMALLEST and t.is_compact):
+            is_near = track.encloses(beyond, _BORDER) and (or_on_table or track.box[0, 2] > lowest)
+            if track.appeared_in_hand or is_near:
+                return True
+        return False
 
     def _clear(self) -> Steps[None]:
         """Move every thing into the container, the easiest first."""
@@ -117,7 +129,7 @@ class Script:
             raise NoPlanError(f"it has moved {self.moved} and left {left}: {reason}")
 
     def _move_easiest(self) -> Steps[None]:
-        chances, fault = {}, NoPlanError("it sees no thing in or near the workspace")
+        chances, faults = {}, []
         for track in (yield from self._loose()):
             if track.count:
                 chances[track] = self._planner.best_chance(self._eyes.scene, track)
@@ -132,11 +144,11 @@ class Script:
                 self._given_up.append(quarry.middle)
                 if self.handling.grasps > grasps:
                     raise
-                fault = error
+                faults.append(error)
             else:
                 self._given_up.clear()  # It may have stood in their way.
                 return
-        raise fault
+        raise faults[0] if faults else NoPlanError("it sees no thing in or near the workspace")
 
     def _loose(self) -> Steps[list[Track]]:
         """The things that it may choose by itself. If none shows, it looks behind the arm."""
@@ -178,7 +190,7 @@ class Script:
             track, self._arm.doing = (yield from self._in_sight(quarry)), "planning"
             place = self._place() if self._pipeline.place else None
             may_tell = failed and place and (place.container or quarry.is_whole)
-            if place and may_tell and evidence.is_at(eyes.scene, track, place):
+            if place and may_tell and evidence.has_arrived(eyes.scene, track, place):
                 self._arrived()  # It fell into its place.
                 return
             try:
@@ -281,7 +293,7 @@ class Script:
         if not (place.container or is_vague) and evidence.shows_at(eyes.scene, put):
             is_there = True
         elif track and track.seen == eyes.scene.seconds:  # What is only remembered proves nothing.
-            is_there = evidence.is_at(eyes.scene, track, place)
+            is_there = evidence.has_arrived(eyes.scene, track, place)
             heights = eyes.scene.points(track, hidden=False)[:, 2]
             if is_there and (heights > put[:, 2].max() + _RISEN).sum() > len(heights) / 10:
                 raise NoPlanError("the thing hangs on the open fingers; take it off")
@@ -308,8 +320,13 @@ class Script:
     def _place(self) -> Place:
         spot, scene = self._pipeline.place, self._eyes.scene
         assert spot is not None
-        place = self._pipeline.filling or spot.place(
-            scene, seen_beside(scene, self._pipeline.target)
-        )
+        target = self._pipeline.target
+        try:
+            place = self._pipeline.filling or spot.place(scene, seen_beside(scene, target))
+        except NoPlanError:
+            if target and spot.at is not None and target.encloses(spot.at, _BORDER):
+                why = "is on the thing itself, or on one that touches it"
+                raise NoPlanError(f"{spot.pointer} {why}") from None
+            raise
         self._pipeline.filling = place if place.container else None
         return place
