@@ -79,8 +79,8 @@ def locate(policy: str | Path) -> Path:
     if not is_bundle(folder):
         if (folder / "config.yaml").is_file() and (folder / "tensorboard").is_dir():
             raise InputError(
-                f"{policy} holds a run but no policy; `train --resume` finishes one, if `train` "
-                "began it"
+                f"{policy} holds a run but no policy; `train --resume` finishes one that "
+                "`train` began, and `manivid3d.load_gym` opens one of `train-gym`"
             )
         raise InputError(
             f"{policy} is neither a folder with a {_MANIFEST}, which a finished training run "

@@ -103,11 +103,27 @@ class Look:
                 f"and {robot.links[1].name} does not"
             )
 
+    def _check_box(self, box: Array, steps: Step, settings: EnvSettings) -> None:
+        """A policy sees only what is in the (2, 3) box and over the table. It must not be blind."""
+        things = self.places(steps, self.moving(steps)).reshape(-1, 3)
+        top = things[:, 2].max() + _MARGIN if len(things) else box[1, 2]
+        if settings.table >= min(top, box[1, 2]):
+            raise InputError(
+                f"env.table={settings.table:g} is over all that the policy should see; give the "
+                "table's height over the robot's first body, not in the world"
+            )
+        if len(things) and not ((box[0] - _FOOT <= things) & (things <= box[1])).all(1).any():
+            low, high = (corner.round(2).tolist() for corner in (things.min(0), things.max(0)))
+            raise InputError(
+                f"env.workspace holds none of the things that move, which lie from {low} to {high}"
+            )
+
     def _with_arm(self, robot: Robot, tool: str, steps: Step, settings: EnvSettings) -> Robot:
         places = self.places(steps, [self._tool, *self.moving(steps)]).reshape(-1, 3)
         box = np.array([places.min(0) - _MARGIN, places.max(0) + _MARGIN])
         box[0, 2] = settings.table
         box = np.reshape(settings.workspace, (2, 3)) if settings.workspace else box
+        self._check_box(box, steps, settings)
         own = self.places(steps, list(self._own.values()))
         reach = np.linalg.norm(own, axis=2).max()
         distance = max(CAMERA_REACHES * reach, CAMERA_HEIGHTS * own[0, :, 2].max())

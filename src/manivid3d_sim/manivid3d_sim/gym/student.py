@@ -74,5 +74,7 @@ class Pupil(BaseLearner):
                 output[:, actions:], self.tensor(batch.offsets / FAR), beta=0.1
             )
             self.descend("student", loss + _TELLING * told if batch.offsets.size else loss)
-            losses = {"loss/imitation": error.item(), "loss/places": told.item()}
+            losses = {"loss/imitation": error.item()}
+            if batch.offsets.size:
+                losses["loss/places"] = told.item()
         return losses

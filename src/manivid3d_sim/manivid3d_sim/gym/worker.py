@@ -8,6 +8,7 @@ import io
 import json
 import os
 import sys
+import traceback
 from importlib import metadata
 from typing import IO, Any
 from xml.etree.ElementTree import Element, SubElement, tostring
@@ -98,13 +99,13 @@ class Server:
     def describe(self) -> dict[str, Any]:
         self._envs[0].reset(seed=0)
         model, package = self._envs[0].unwrapped.model, type(self._envs[0].unwrapped).__module__
-        names = ["mujoco", *metadata.packages_distributions().get(package.split(".")[0], ())]
-        installed = {each.name: each.version for each in metadata.distributions()}
+        providers = metadata.packages_distributions()
+        names = [*providers.get("mujoco", ()), *providers.get(package.split(".")[0], ())]
         return {
             "look": look_of(model),
             "bounds": np.array([self._space.low, self._space.high]),
             "addresses": model.jnt_qposadr[model.jnt_type >= _JOINTS.index("slide")],
-            "versions": {name: installed[name] for name in names if name in installed},
+            "versions": {name: metadata.version(name) for name in names},
         }
 
     def step(
@@ -143,7 +144,9 @@ def main() -> None:
     except (EOFError, BrokenPipeError):
         pass
     except Exception as error:  # The environment is anybody's code.
-        send(answers, {"error": f"{type(error).__name__}: {error}"})
+        last = traceback.extract_tb(error.__traceback__)[-1]
+        where = "" if last.filename == __file__ else f" ({last.filename}, line {last.lineno})"
+        send(answers, {"error": f"{type(error).__name__}: {error}{where}"})
 
 
 if __name__ == "__main__":
