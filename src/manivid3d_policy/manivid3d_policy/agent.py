@@ -30,6 +30,8 @@ from manivid3d_policy.supervision.probing import UNCONFIRMED, Probe
 from manivid3d_policy.supervision.reach import Reach
 from manivid3d_policy.supervision.scouting import Scout
 
+ANOTHER = "the gripper holds another thing than the task's object; take it out"
+
 
 class PointCloudAgent(BaseAgent):
     """`act` is `perceive`, then `decide`. In the ROS graph, separate nodes run those parts."""
@@ -168,8 +170,9 @@ class PointCloudAgent(BaseAgent):
 
     def _act(self, obs: Mapping[str, Any], stamp: float, joints: Array, fault: str) -> Array:
         image = obs.get("image")
-        # An image that is not registered is an error only beside a goal. Otherwise it is left out.
-        if not (self._pipeline.choices or is_registered(image, obs["depth"])):
+        # An image that is not registered is left out, unless it may choose the object.
+        chooses = self._pipeline.choices or self._pipeline.selection.needs_colour
+        if not (chooses or is_registered(image, obs["depth"])):
             image = None
         frame = Frame.from_depth(obs["depth"], obs["intrinsics"], stamp, image)
         true_pose = obs.get("base_from_camera")
@@ -213,6 +216,8 @@ class PointCloudAgent(BaseAgent):
         """Why the objects give no cause to move, if they give none."""
         if fault := self._reach.fault(objects, lambda: any(self.supervisor.gripping(tool))):
             return fault
+        if not self._has_begun and self._holds_another(objects, tool):
+            return ANOTHER
         self.scouts = bool(sought := self._sought(tool)) and self._scout.goes_on(
             eye, tool, joints, sought
         )
@@ -220,6 +225,14 @@ class PointCloudAgent(BaseAgent):
             return ""
         named = [f", at {choice.pointer}" for choice in self._pipeline.choices if not choice.track]
         return self._scout.missing(objects) + "".join(named[:1])
+
+    def _holds_another(self, objects: list[Array], tool: Array) -> bool:
+        """The actor would open its fingers to fetch its own object, and drop what they hold."""
+        if not (objects and self._kinds[0].carried and len(objects[0])):
+            return False
+        tools = ToolState(tool).position[self.supervisor.gripping(tool)]
+        gaps = np.linalg.norm(objects[0] - tools[:, None], axis=2).min(1)
+        return bool((gaps > self._kinds[0].width).any())
 
     def _choose(self, points: Array, body: Array) -> Array:
         """The likeliest action for the observer's (N, 3) points and its body."""

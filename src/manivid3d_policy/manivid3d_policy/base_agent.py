@@ -54,7 +54,6 @@ class BaseAgent(ReadingAgent, ABC):
         self.supervisor.reset()
         self._schedule = Schedule(self.rate)
         self._stamp: float | None = None
-        self._steps = 0
         self._targets: Array | None = None
 
     def act(self, obs: Mapping[str, Any]) -> Array:
@@ -75,6 +74,20 @@ class BaseAgent(ReadingAgent, ABC):
             self._targets = self._guarded.next(joints, wanted)
         self._stamp = stamp
         return np.asarray(self._targets - self._offsets)
+
+    def _read(self, obs: Mapping[str, Any]) -> tuple[float, Array]:
+        """Without stamps, the clock starts again with an episode, and the scene is forgotten.
+
+        It runs on while the gripper holds a thing, which only the earlier frames have shown.
+        """
+        stamp, joints = super()._read(obs)
+        if (
+            self._stamp is not None
+            or self.supervisor.gripping(self.control.tool_state(joints)).any()
+        ):
+            return stamp, joints
+        self._steps = 0
+        return super()._read(obs)
 
     @abstractmethod
     def _act(self, obs: Mapping[str, Any], stamp: float, joints: Array, fault: str) -> Array:

@@ -17,7 +17,8 @@ _LARGE = 0.09  # metres; the arm's shadow may cut a wider thing in pieces
 _MISFIT = 0.12  # the share of its size by which a thing is off, when its likeness falls to 1/e
 # Light changes a colour's brightness, and hardly its hue.
 _OTHER_HUE = 0.08  # turns of the colour wheel at which a thing's likeness falls to 1/e
-_SAME_HUE = 0.13  # and beyond which it is never taken
+_SAME_HUE = 0.07  # and beyond which it is never taken; orange is 0.08 from red
+_FADED = 0.55  # the share of the stated saturation under which red is pink, or bare wood
 _PALE = 0.25  # the saturation under which a hue is more the lamp's than the thing's
 
 
@@ -94,5 +95,7 @@ class ObjectKind(Settings):
         if self.colour is None:
             return 1.0
         hue, saturation, _ = colorsys.rgb_to_hsv(*seen)
-        gap = abs(math.remainder(hue - colorsys.rgb_to_hsv(*self.colour)[0], 1))
-        return math.exp(-((gap / _OTHER_HUE) ** 2)) * (saturation > _PALE and gap < _SAME_HUE)
+        own_hue, own_saturation, _ = colorsys.rgb_to_hsv(*self.colour)
+        gap = abs(math.remainder(hue - own_hue, 1))
+        is_alike = saturation > max(_PALE, _FADED * own_saturation) and gap < _SAME_HUE
+        return math.exp(-((gap / _OTHER_HUE) ** 2)) * is_alike
