@@ -62,6 +62,7 @@ OUR_ROWS = (
     "algo=dexpoint,losses.weight=0",
     MANIWHERE := "algo=maniwhere-3d,views=paper",
 )
+TEACHER_STEPS = {"cube-lift": 72_000, "pick-place": 120_000, "laptop-close": 120_000}
 BOTH_VIEWS = "--eval views=paper --eval views=orbit"
 YAWS = (0, 15, 30, 45, 60, 75, 90, 120, 150, 180)
 # Of the rows that fall short of true poses. DexPoint does not, so it has nothing to gain.
@@ -132,7 +133,8 @@ def three_seeds(task: str) -> str:
 def student(task: str, seed: int, out: str, variants: Iterable[str], evaluations: str) -> str:
     """A sweep whose runs share a teacher: its steps see no camera, so no row could change them."""
     return (
-        f"sweep {task}:{seed} --out runs/{out} --set algo=distil --set steps=90000 "
+        f"sweep {task}:{seed} --out runs/{out} --set algo=distil "
+        f"--set steps={TEACHER_STEPS[task] * 5 // 4} "
         "--set scene=clean --set sketched=0 --set losses.weight=0.002 "
         f"--set teacher_share=0.8 --set teacher=runs/teachers/{task}-{seed} {evaluations} "
         + " ".join(f"--variant {variant}" for variant in variants)
@@ -190,10 +192,10 @@ def probes() -> Iterator[tuple[str, str]]:
 
 def ablation(task: str, seed: int, rows: tuple[str, ...]) -> dict[str, str]:
     name, teacher = f"{task}-{seed}", f"runs/teachers/{task}-{seed}"
-    resume = " --resume" if Path(teacher).exists() else ""
+    resume, steps = " --resume" * Path(teacher).exists(), TEACHER_STEPS[task] + 32
     return {
         f"{name}.teacher": f"train {task} --out {teacher} --algo distil --seed {seed} "
-        f"--scene clean --steps 72032 --set teacher_share=0.9995{resume}",
+        f"--scene clean --steps {steps} --set teacher_share=0.9995{resume}",
         name: student(task, seed, f"ablations/{name}", rows, BOTH_VIEWS),
     }
 
