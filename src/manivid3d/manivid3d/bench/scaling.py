@@ -6,14 +6,14 @@ import platform
 import re
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 
 from manivid3d.bench.harness import Bench, Result, Results, skipped
 from manivid3d.bench.scenes import Episodes
-from manivid3d_core.compute import cores
+from manivid3d_core.compute import cores, keep_freed_memory
 from manivid3d_perception.frames import deproject
 from manivid3d_perception.preprocess import PreprocessSettings, segment, summarise
 
@@ -24,7 +24,7 @@ _STATUS = Path("/proc/self/status")
 
 
 def measure(bench: Bench) -> Results:
-    results = {"scaling_cores": _two_cores(bench)}
+    results = _two_cores(bench)
     sizes = [_SMALL, *_TENFOLD.values()]
     small, *times = bench.time(*(partial(_everything, Episodes(*size)) for size in sizes))
     for name, time in zip(_TENFOLD, times, strict=True):
@@ -41,13 +41,29 @@ def measure(bench: Bench) -> Results:
     return results
 
 
-def _two_cores(bench: Bench) -> Result:
+def _two_cores(bench: Bench) -> Results:
+    """Two threads, and as the machine's own limit, two processes that share nothing."""
     if cores() < 2:
-        return skipped("this process may use only one core")
-    one, two = (Episodes(_SHARED_WORLDS, threads=count) for count in (1, 2))
-    steps = _SHARED_WORLDS * one.length
+        return {"scaling_cores": skipped("this process may use only one core")}
     by_wall_clock = replace(bench, cpu_time=False)  # whole episodes, as steps differ in cost
-    return by_wall_clock.compare(two.run, {"one core": one.run}, "steps/s", steps) | {"threads": 2}
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn"), keep_freed_memory) as pool:
+        sides = partial(_play, 1), partial(_play, 2), lambda: list(pool.map(_play, (1, 1)))
+        one, two, apart = by_wall_clock.time(*sides)
+    steps = _SHARED_WORLDS * _shared(1).length
+    common = {"baseline": steps / one, "unit": "steps/s", "peer": "one core", "threads": 2}
+    return {
+        name: {"ours": steps / seconds, "ratio": one / seconds, **common}
+        for name, seconds in {"scaling_cores": two, "scaling_cores_limit": apart / 2}.items()
+    }
+
+
+@cache
+def _shared(threads: int) -> Episodes:
+    return Episodes(_SHARED_WORLDS, threads=threads)
+
+
+def _play(threads: int) -> None:
+    _shared(threads).run()
 
 
 def _against_linear(tenfold: float, small: float, unit: str) -> Result:
