@@ -114,7 +114,7 @@ class PointCloudAgent(BaseAgent):
             seen = self.observer.observe([scene], told[0][None], told[1][None], joints[None])
             objects = list(self.observer.memory.scene(0).objects) if self._kinds else []
             fault = next((choice.fault for choice in choices if choice.fault), "")
-            fault = fault or self._object_fault(objects, scene.eye, tool, joints)
+            fault = fault or self._object_fault(objects, scene, tool, joints)
             if not (fault or supervisor.outcome):
                 self._pilot.see(scene.surroundings, tool, joints, previous)
                 if (wanted := self._wanted(seen, objects, tool, joints, previous)) is None:
@@ -194,13 +194,17 @@ class PointCloudAgent(BaseAgent):
             return str(garbage)
         return self.supervisor.frozen(sample, joints)
 
-    def _sought(self, tool: Array) -> list[Array]:
+    def _sought(self, scene: Scene, tool: Array) -> list[Array]:
         """The points of each object that is unseen or, before the actor begins, only glimpsed."""
         settings = self.bundle.settings
         # Fingers hide most of what they hold, wherever the arm goes.
-        will_do = self._has_begun or not self._kinds or self.supervisor.gripping(tool).any()
-        objects = self.observer.memory.scene(0).objects if settings.scouts else ()
-        if will_do:
+        is_busy = self._has_begun or self.supervisor.gripping(tool).any()
+        if not settings.scouts:
+            # An actor that sees the arm too would guess, but the guard keeps it out of the shadow.
+            things = scene.surroundings.touchable
+            return [things] if settings.scout and not (is_busy or len(things)) else []
+        objects = self.observer.memory.scene(0).objects
+        if is_busy or not self._kinds:
             return [points for points in objects if not len(points)]
         sought = []
         for points, kind in zip(objects, self._kinds, strict=False):
@@ -210,16 +214,14 @@ class PointCloudAgent(BaseAgent):
                 sought.append(points)
         return sought
 
-    def _object_fault(
-        self, objects: list[Array], eye: Array | None, tool: Array, joints: Array
-    ) -> str:
+    def _object_fault(self, objects: list[Array], scene: Scene, tool: Array, joints: Array) -> str:
         """Why the objects give no cause to move, if they give none."""
         if fault := self._reach.fault(objects, lambda: any(self.supervisor.gripping(tool))):
             return fault
         if not self._has_begun and self._holds_another(objects, tool):
             return ANOTHER
-        self.scouts = bool(sought := self._sought(tool)) and self._scout.goes_on(
-            eye, tool, joints, sought
+        self.scouts = bool(sought := self._sought(scene, tool)) and self._scout.goes_on(
+            scene.eye, tool, joints, sought
         )
         if self.scouts or not self.must_scout:
             return ""

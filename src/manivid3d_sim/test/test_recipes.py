@@ -15,6 +15,7 @@ from manivid3d_policy.learning.drq import DrqV2
 from manivid3d_policy.settings import AgentSettings
 from manivid3d_sim.batch import Camera
 from manivid3d_sim.evaluation.experts import ExpertSettings, measure
+from manivid3d_sim.evaluation.players import CloudPlayers
 from manivid3d_sim.evaluation.protocol import EvalSettings, run_episodes
 from manivid3d_sim.gym_env import TaskEnv
 from manivid3d_sim.task import find_task
@@ -99,6 +100,23 @@ def test_the_paper_preset_refuses_what_cannot_run(override, fault):
 def test_the_blind_control_refuses_to_swap_the_arm():
     with pytest.raises(InputError, match="sees the arm"):
         run_episodes(untrained("align.show=whole"), EvalSettings(blind=True), [0])
+
+
+@pytest.mark.parametrize("show", ["whole", "workspace"])
+def test_the_blind_spots_do_not_stop_a_policy_that_tells_no_objects_apart(show, monkeypatch):
+    """The expert stands in for the actor. It grasps in the arm's shadow, or has its cube hidden."""
+    settings = settings_of(f"align.show={show}", task="cube-lift").for_agent(AgentSettings)
+    bundle = Bundle("cube-lift", settings, VIEWNET, Bundle.new_actor(settings, 1), {})
+    act = CloudPlayers.act
+
+    def act_as_expert(players, worlds):
+        for agent, action in zip(players._agents, players._sim.expert_actions(), strict=True):
+            agent._choose = lambda *_, action=action: action
+        return act(players, worlds)
+
+    monkeypatch.setattr(CloudPlayers, "act", act_as_expert)
+    episodes = run_episodes(bundle, EvalSettings(views="orbit"), [2, 6, 28])
+    assert [each.success for each in episodes] == [True] * 3
 
 
 def test_only_a_policy_of_true_poses_reads_one():

@@ -146,6 +146,13 @@ class SceneMap:
         image[self._pixels] = table[self._labels[: len(self._pixels)]]
         return image.reshape(-1, self.view.width)
 
+    def note_handling(self, tracks: Collection[Track]) -> None:
+        """Mark those of a task's objects that a hand has come to, and leave it room there."""
+        for track in tracks:
+            if not track.was_handled and self.is_handled(track, _HANDLED):
+                track.was_handled = True
+                self.blind_spots.give_up_around(track)
+
     def release(self) -> None:
         """Forget which objects a task has chosen."""
         for track in self._tracks.values():
@@ -212,10 +219,7 @@ class SceneMap:
             if track := self._tracks.get(label):
                 track.move(self.seconds)
         self._follow_lost()
-        for track in self.objects:
-            if track.is_chosen and not track.was_handled and self.is_handled(track, _HANDLED):
-                track.was_handled = True
-                self.blind_spots.give_up_around(track)
+        self.note_handling([track for track in self.objects if track.is_chosen])
         self._space.update(view)
         if self._guesses:
             self._guess_beyond()

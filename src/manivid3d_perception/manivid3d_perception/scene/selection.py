@@ -70,6 +70,7 @@ class Selection:
         # What only reaches in, as a person's arm does, is not the task's to touch.
         within = (t for t in shown if ((low < t.centre) & (t.centre < high)).all())
         self.tracks = [track for track in within if track.is_compact]
+        scene.note_handling(self.tracks)
         if settings.show == "whole":
             return alignment.to_base(seen.summary.metric[: settings.points], seen.segmented.camera)
         if settings.show == "workspace":
