@@ -1,10 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from manivid3d_core.bundles import locate
 from manivid3d_motion.actions import ToolState
+from manivid3d_motion.surroundings import Surroundings
 from manivid3d_perception.scene import Scene
 from manivid3d_policy.agent import PointCloudAgent
+from manivid3d_policy.bundle import Bundle
 
 BEHIND, ABOVE = np.array([-0.4, 0.1, 0.6]), np.array([0.9, 0, 0.9])
 CUBE = np.random.default_rng(0).uniform((0.28, -0.02, 0), (0.32, 0.02, 0.04), (32, 3))
@@ -52,6 +56,21 @@ def test_a_glimpse_prolongs_the_look_but_never_interrupts_the_actor(agent):
     for hidden in CUBE[:0], np.add(CUBE[:5], (0.02, 0, 0)):
         agent.decide(seen(hidden), joints)
         assert not (agent.scouts or agent.holding)
+
+
+@pytest.mark.parametrize("scout", [True, False])
+def test_a_policy_that_sees_the_whole_cloud_looks_until_a_thing_first_shows(agent, scout):
+    settings = agent.bundle.settings.updated({"align.show": "whole", "scout": scout})
+    agent = PointCloudAgent(
+        replace(agent.bundle, settings=settings, actor=Bundle.new_actor(settings, 1))
+    )
+    cloud = np.random.default_rng(0).uniform(-0.05, 0.05, (settings.align.points, 3))
+    bare, looks = seen(cloud), []
+    with_cube = replace(bare, surroundings=Surroundings(touchable=CUBE.astype(np.float32)))
+    for scene in bare, bare, with_cube, bare:
+        agent.decide(scene, agent.control.home)
+        looks.append(agent.scouts)
+    assert looks == [scout, scout, False, False]
 
 
 def test_both_arms_make_way_until_most_of_a_long_object_has_shown():
