@@ -11,6 +11,7 @@ import sys
 import time
 from collections import deque
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -117,6 +118,7 @@ class Rig:
                 "arm": self.arm,
                 "rate": 100.0 if self.paced else 250.0,
                 "home_pace": 1.0,
+                "release_first": False,
             }
         if name == "align" and not self.paced:
             parameters["joint_wait"] = 0.5
@@ -284,6 +286,9 @@ class Rig:
             last = [m for m in bundle.actor.modules() if isinstance(m, torch.nn.Linear)][-1]
             last.weight.zero_()
             last.bias[:5] = torch.tensor([0, 9, 0, 0, -9])
+        # An agent that is to fetch the scenery would not set off with another thing in its hand.
+        kinds = [kind.model_dump() | {"carried": False} for kind in bundle.settings.align.kinds]
+        bundle = replace(bundle, settings=bundle.settings.updated({"align.kinds": kinds}))
         bundle.save(shutil.copytree(locate("cube-lift"), self.folder / "bundle"))
         self._robot = robot = bundle.robot
         self._names, self._control = robot.joint_names, ToolControl(robot, ControlSettings())

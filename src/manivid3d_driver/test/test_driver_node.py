@@ -45,20 +45,24 @@ class World:
         self.clock = probe.publisher(Clock, "/clock")
         self.arm = probe.publisher(JointState, "left/arm/joint_states")
         self.policy = probe.publisher(JointState, "left/joint_command")
+        # The driver passes a reading on only once, and perhaps before it has discovered the probe.
+        probe.until(lambda: self._read(1e-5) and self.states, "a first reading on joint_states")
+
+    def _read(self, seconds):
+        """Move the clock on, and send the arm's reading for that time."""
+        self.now += seconds
+        header = messages.make_header(self.now)
+        self.clock.publish(Clock(clock=header.stamp))
+        for part in (slice(6, 7), slice(5, None, -1)):  # the gripper has a driver of its own
+            self.arm.publish(messages.vector_to_joints((HOME * WIDTH)[part], THEIRS[part], header))
+        return header
 
     def step(self, target=None):
-        self.now += 0.01
-        header = messages.make_header(self.now)
-
-        def forwarded():
-            self.clock.publish(Clock(clock=header.stamp))
-            for part in (slice(6, 7), slice(5, None, -1)):  # the gripper has a driver of its own
-                self.arm.publish(
-                    messages.vector_to_joints((HOME * WIDTH)[part], THEIRS[part], header)
-                )
-            return self.states and self.states[-1].header.stamp == header.stamp
-
-        self.probe.until(forwarded, "the reading on joint_states")
+        header = self._read(0.01)
+        self.probe.until(
+            lambda: self._read(0).stamp == self.states[-1].header.stamp,
+            "the reading on joint_states",
+        )
         if target is not None:
             self.policy.publish(messages.vector_to_joints(target[::-1], NAMES[::-1], header))
 

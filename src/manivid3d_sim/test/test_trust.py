@@ -197,18 +197,19 @@ def test_a_pose_from_a_sliver_after_a_jump_is_tested_by_the_whole_motion_again(a
     agent.reset()
     sim = env.sim
 
-    def probe(yaw, hidden_percent):
+    def probe(yaw, hidden_percent, frames):
         """The first actions, after the camera has moved, that are made for a provisional pose."""
         sim.move_camera(0, View(yaw))
         actions = []
-        for _ in range(5):
+        for _ in range(frames):
             obs, (_, columns) = env._observe()[0], visible_depth(sim, 0, ~sim.is_prop).nonzero()
             obs["depth"][:, : int(np.percentile(columns, hidden_percent))] = 0.25
             env.step(action := agent.act(obs))
             actions += [action[:4]] * agent.provisional
         return np.array(actions)
 
-    first, again = probe(-1.2, 0), probe(1.2, 82)
+    # A sliver's first frames may be refused, and its motion may take a second round.
+    first, again = probe(-1.2, 0, 5), probe(1.2, 82, 8)[:4]
     assert first.shape == again.shape == (4, 4)
     assert np.abs(again) == pytest.approx(np.abs(first), abs=0.05)
     assert again.sum(0) == pytest.approx(0, abs=1e-6)
