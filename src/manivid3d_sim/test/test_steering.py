@@ -142,6 +142,26 @@ def test_nothing_slides_nearer_to_an_action_that_already_rests():
     assert slide(control_for(robot, control), guard, np.array(robot.home), rest, rest) is None
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_blocked_joint_action_is_only_slowed_and_never_turned_back(seed):
+    robot = (task := Reach()).robot_model
+    settings = task.control.updated({"joints": "joint1,joint2,joint3,joint5"})
+    control, guard = control_for(robot, settings), SceneGuard(robot, settings.guard)
+    pilot, joints, slowed = Pilot(control, guard), control.home, 0
+    # The wrist folds until it meets the forearm, while the other joints go on.
+    wanted = np.array([*np.random.default_rng(seed).uniform(0.05, 0.15, 3), -0.8, OPEN])
+    for _ in range(25):
+        tool = control.tool_state(joints)
+        pilot.see(Surroundings(), tool, joints, resting_action(tool))
+        if (action := pilot.amended(wanted)) is None:
+            break
+        assert (action / wanted >= 0).all() and (action / wanted <= 1).all()
+        target = control.targets(joints, action)
+        assert guard.allows(joints, target)
+        joints, slowed = target, slowed + (action is not wanted)
+    assert slowed
+
+
 @pytest.mark.parametrize("side", [-1, 1])
 def test_the_test_motion_goes_to_the_side_that_has_room(side):
     control, tool = control_for(Reach().robot_model, Reach().control), np.array([0.3, 0, 0.1, 0, 1])

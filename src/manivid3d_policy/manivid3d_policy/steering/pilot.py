@@ -6,12 +6,12 @@ from collections.abc import Callable
 import numpy as np
 
 from manivid3d_core.arrays import Array
-from manivid3d_motion.actions import ARM_ACTIONS, ToolAction, ToolControl, ToolState, resting_action
+from manivid3d_motion.actions import ARM_ACTIONS, ToolAction, ToolControl, ToolState
 from manivid3d_motion.envelope import hand_depths
 from manivid3d_motion.scene_guard import SceneGuard
 from manivid3d_motion.surroundings import Surroundings
 from manivid3d_policy.steering.detours import Detours
-from manivid3d_policy.steering.sliding import slide
+from manivid3d_policy.steering.sliding import hold_joints, slide
 
 _LOOK_EVERY = 3  # steps between two forecasts
 _PASSED = 1.0  # full actions from a route's state at which the tool heads for the next
@@ -120,12 +120,11 @@ class Pilot:
         stays = np.ptp(self._hindered, axis=0).max() < _SAME_PLACE
         if stays and len(self._hindered) == self._hindered.maxlen:
             return None
-        wanted = control.as_tool_action(action, joints)
-        found = slide(control, self._guard, joints, wanted, resting_action(self._previous))
+        likest = hold_joints if control.settings.joints else slide
+        found = likest(control, self._guard, joints, action, control.resting(self._previous))
         if found is None:
             self._route, self._steps_to_look = self._route[:0], 0
-            return None
-        return control.from_tool_action(found, joints)
+        return found
 
     def _look_ahead(self, ways: Detours, believed: Array) -> None:
         """Start a detour, if the actor's own way is blocked and another is open."""

@@ -1,6 +1,6 @@
 """The allowed action that is most like one that the guard forbids."""
 
-from itertools import product
+from itertools import combinations_with_replacement, product
 
 import numpy as np
 
@@ -29,10 +29,34 @@ def slide(
     opening -= _NARROWER * (opening > 1 - _NARROWER)
     actions = np.vstack([tried.array.reshape(-1, len(wanted)).clip(-1, 1), resting])
     costs = (np.square(ToolAction(actions - wanted).rows) * _COSTS).sum((1, 2))
+    return _likest(control, guard, joints, actions, costs)
+
+
+def hold_joints(
+    control: ToolControl, guard: SceneGuard, joints: Array, wanted: Array, resting: Array
+) -> Array | None:
+    """`slide` for (control.size,) joint actions, which it only slows, or stops in a joint or two.
+
+    Their tool may lean, and a tool action would swing the wrist upright at full speed.
+    """
+    count = len(control.settings.joints)
+    kept = np.ones((count + 1, count + 1)) - np.eye(count + 1)  # The last row stops no joint.
+    masks = [(one * other)[:count] for one, other in combinations_with_replacement(kept, 2)]
+    turns = np.multiply.outer(_SHARES, masks).reshape(-1, count) * wanted[:count]
+    openings = wanted[count:], resting[count:]
+    actions = np.array([*map(np.concatenate, product(turns, openings)), resting])
+    costs = np.square(actions - wanted).sum(1)
+    return _likest(control, guard, joints, actions, costs)
+
+
+def _likest(
+    control: ToolControl, guard: SceneGuard, joints: Array, actions: Array, costs: Array
+) -> Array | None:
+    """The cheapest allowed action, if it costs less than the last."""
     order = costs.argsort(kind="stable")[: np.count_nonzero(costs < costs[-1])]
     for some in filter(len, np.split(actions[order], [_AT_ONCE])):
         starts = np.tile(joints, (len(some), 1))
-        targets = control.targets(starts, control.from_tool_action(some, starts))
+        targets = control.targets(starts, some)
         if (allowed := guard.allows(starts, targets)).any():
             return np.asarray(some[allowed.argmax()])
     return None
