@@ -270,6 +270,22 @@ def test_what_is_hidden_outlasts_missed_frames_unless_the_rest_has_changed(y, ke
     assert (hidden in rig.show([cube(0.22, 0), can(0.3, y)], before).objects) == kept
 
 
+@pytest.mark.parametrize("shift", [0.0, 0.025, 0.04])
+def test_a_large_thing_keeps_its_far_side_over_missed_frames_unless_it_has_shifted(shift):
+    def crate(y):
+        return [
+            box((0.12, 0.12, 0.08), (0.36, y, 0.04)),
+            box((0.1, 0.1, 0.03), (0.48, -0.1, 0.015)),
+        ]
+
+    rig = Rig()
+    rig.show(crate(0.1), yaw=np.pi / 2, frames=2).doubt()
+    points = all_points(rig.show(crate(0.1 - shift), yaw=-np.pi / 2, frames=2))
+    assert signed_distance(solids_of(crate(0.1 - shift)), columns(points)).max() < 0.015
+    far_side = (points[:, 1] > 0.15) & (points[:, 2] < 0.06)
+    assert far_side.any() == (not shift)
+
+
 def as_cloud(frame):
     return Frame(np.random.default_rng(0).permutation(frame.points))
 

@@ -284,7 +284,14 @@ class SceneMap:
             for label, track in self._tracks.items()
             if track.was_held and track.arm is None and track.box[0, 2] > self.table + ALOFT
         ]
-        return np.asarray(np.isin(self._labels, dropped) & (verdicts != views.SEEN))
+        # From another side most of a thing's points are hidden, so only the others can tell.
+        gone, there = (
+            np.bincount(self._labels[verdicts == verdict], minlength=LABELS)
+            for verdict in (views.EMPTY, views.SEEN)
+        )
+        shifted = (gone >= _FLEETING) & (gone > _MOVED * (gone + there))
+        shifted[dropped] = True
+        return np.asarray(shifted.take(self._labels) & (verdicts != views.SEEN))
 
     def _still_hidden(
         self, verdicts: Array, pixels: Array, found: Segments, surface: Surface
