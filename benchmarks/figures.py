@@ -5,7 +5,7 @@
 Run it from the repository's root on an idle machine. Trainings go to runs/, which must not hold
 them already; only sweeps and teachers go on from what they find. The groups `tasks`, `arms`,
 `carried-over` and `pick` need the makers' models unpacked there, as runs/airbot_play and so on, and
-`pick` needs the scans, as runs/ycb.
+`pick` needs the scans, as runs/ycb. `grasps` needs the extra `pybullet`.
 `meta-world` needs a virtual environment with that benchmark, as runs/metaworld.
 """
 
@@ -214,6 +214,7 @@ GROUPS: dict[str, Mapping[str, str] | Iterable[tuple[str, str]]] = {
         "--episodes 200 --seed 8"
         for arm, payload in PAYLOADS.items()
     },
+    "grasps": {"vgn": "bench grasp"},
     "meta-world": dict(meta_world()),
     "carried-over": {
         arm: f"eval cube-lift --robot {robot} {ORBIT} --episodes 40" for arm, robot in ARMS.items()
