@@ -12,6 +12,7 @@ from pydantic import BeforeValidator, Field, field_validator
 from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError, unknown_name
 from manivid3d_core.settings import Settings, listed
+from manivid3d_core.transforms import from_xyz_rpy
 from manivid3d_description.grips import Grips
 from manivid3d_description.inverse_kinematics import FREEDOMS, InverseKinematics, levelled
 from manivid3d_description.kinematics import Kinematics
@@ -211,6 +212,10 @@ class ToolControl:
         """The action that comes nearest to increments of the tools, as a script gives them."""
         return action
 
+    def nudge(self, action: Array, joints: Array) -> Array:
+        """`from_tool_action` for one small motion, in which a tool that may lean keeps its lean."""
+        return action
+
     def as_tool_action(self, action: Array, joints: Array) -> Array:
         """(..., 5 × arms), as rewards and the policy's memory read it."""
         return action
@@ -276,7 +281,19 @@ class JointControl(ToolControl):
         return np.concatenate([still, ToolState(tool).opening.clip(-1, 1)], -1)
 
     def from_tool_action(self, action: Array, joints: Array) -> Array:
-        change = super().targets(joints, action) - joints
+        return self._action_for(super().targets(joints, action) - joints, action)
+
+    def nudge(self, action: Array, joints: Array) -> Array:
+        motions = self.full_motion * ToolAction(np.clip(action, -1, 1)).motion
+        tools, solved = self.kinematics.forward(joints)[self._tools], joints
+        for arm, (goal, (*step, turn)) in enumerate(zip(tools, motions, strict=True)):
+            goal[:3, :3] = from_xyz_rpy((0, 0, 0), (0, 0, turn))[:3, :3] @ goal[:3, :3]
+            goal[:3, 3] += step
+            solved = self.inverse.solve(goal, solved, arm).joints
+        return self._action_for((solved - joints) * motions.any(), action)
+
+    def _action_for(self, change: Array, action: Array) -> Array:
+        """The action in the direction of a `change` of all joints, with a tool action's grips."""
         turns = change[..., self._moved] / self.settings.joint_step
         turns /= np.maximum(np.abs(turns).max(-1, keepdims=True), 1)
         return np.concatenate([turns, ToolAction(action).opening], -1)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from manivid3d_core.errors import InputError
-from manivid3d_core.transforms import angle_between
+from manivid3d_core.transforms import angle_between, from_xyz_rpy
 from manivid3d_description.inverse_kinematics import InverseKinematics
 from manivid3d_description.kinematics import Kinematics
 from manivid3d_description.model import find_robot
@@ -128,6 +128,19 @@ def test_joint_actions_move_the_named_joints_and_draw_the_others_home():
     moved = control.targets(joints, np.array([0.5, -3, -1])) - joints
     assert moved == pytest.approx([-0.1, -0.04, 0.1, 0, 0.05, 0, -0.016])
     assert control.resting(np.array([0.3, 0, 0.1, 0.2, 0.7])).tolist() == [0, 0, 0.7]
+
+
+@pytest.mark.parametrize("lean", [0.0, 0.5, 1.0])
+@pytest.mark.parametrize("motion", [(0, 0.3, 0, 0), (0.2, 0, -0.3, 0), (0, 0, 0, 0.2), (0,) * 4])
+def test_a_nudge_of_a_leaning_tool_moves_it_only_as_asked(lean, motion):
+    control = control_for(ROBOT, ControlSettings(joints=ROBOT.joint_names[:6]))
+    joints = np.add(CONTROL.home, (0.2, 0, 0, 0, lean, 0, 0))
+    target = control.targets(joints, control.nudge(np.array([*motion, 1.0]), joints))
+    before, after = KINEMATICS.forward(np.array([joints, target]))[:, ROBOT.tools[0]]
+    *step, turn = REACH * motion
+    assert after[:3, 3] - before[:3, 3] == pytest.approx(step, abs=5e-4)
+    turned = from_xyz_rpy((0, 0, 0), (0, 0, turn)) @ before
+    assert after[:3, :3] == pytest.approx(turned[:3, :3], abs=5e-3)
 
 
 def test_a_reward_reads_a_joint_action_as_the_tools_motion():

@@ -137,7 +137,7 @@ class PointCloudAgent(BaseAgent):
         """The action that would serve the task, or None if the test motion has ended in vain."""
         if self.provisional:
             probing = self._probe.action(tool, previous)
-            return None if probing is None else self.control.from_tool_action(probing, joints)
+            return None if probing is None else self.control.nudge(probing, joints)
         self._probe.restart()  # A jump of the camera may call for the motion again.
         if self.scouts:
             return self.control.from_tool_action(self._scout.action(tool, previous), joints)

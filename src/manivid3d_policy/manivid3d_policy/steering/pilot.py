@@ -105,7 +105,7 @@ class Pilot:
 
     def allows(self, tool_action: Array) -> bool:
         control, joints = self._control, self._joints
-        target = control.targets(joints, control.from_tool_action(tool_action, joints))
+        target = control.targets(joints, control.nudge(tool_action, joints))
         return bool(self._guard.allows(joints, target))
 
     def amended(self, action: Array) -> Array | None:

@@ -105,7 +105,7 @@ class Supervisor:
         # An arm that has not moved yet may have wrong readings, or stand outside its box.
         if self._acted_steps and (way := self._hold.way_back(ToolState(tool).position)).any():
             ToolAction(action).step = way / control.settings.step
-            return control.from_tool_action(action, joints)
+            return control.nudge(action, joints)
         return control.resting(action)
 
     def record(self, action: Array, tool: Array, joints: Array) -> Array:
