@@ -104,9 +104,21 @@ def test_the_blind_control_refuses_to_swap_the_arm():
 
 @pytest.mark.parametrize("show", ["whole", "workspace"])
 def test_the_blind_spots_do_not_stop_a_policy_that_tells_no_objects_apart(show, monkeypatch):
-    """The expert stands in for the actor. It grasps in the arm's shadow, or has its cube hidden."""
-    settings = settings_of(f"align.show={show}", task="cube-lift").for_agent(AgentSettings)
-    bundle = Bundle("cube-lift", settings, VIEWNET, Bundle.new_actor(settings, 1), {})
+    """The expert grasps in the arm's shadow, or has its cube hidden."""
+    bundle = with_expert_for_actor("cube-lift", show, monkeypatch)
+    episodes = run_episodes(bundle, EvalSettings(views="orbit"), [2, 6, 28])
+    assert [each.success for each in episodes] == [True] * 3
+
+
+@pytest.mark.parametrize("show", ["whole", "workspace"])
+def test_a_policy_that_tells_no_objects_apart_may_touch_its_own_large_object(show, monkeypatch):
+    bundle = with_expert_for_actor("laptop-close", show, monkeypatch)
+    episodes = run_episodes(bundle, EvalSettings(views="paper"), [0, 1, 2])
+    assert [each.success for each in episodes] == [True] * 3
+
+
+def with_expert_for_actor(task, show, monkeypatch):
+    settings = settings_of(f"align.show={show}", task=task).for_agent(AgentSettings)
     act = CloudPlayers.act
 
     def act_as_expert(players, worlds):
@@ -115,8 +127,7 @@ def test_the_blind_spots_do_not_stop_a_policy_that_tells_no_objects_apart(show, 
         return act(players, worlds)
 
     monkeypatch.setattr(CloudPlayers, "act", act_as_expert)
-    episodes = run_episodes(bundle, EvalSettings(views="orbit"), [2, 6, 28])
-    assert [each.success for each in episodes] == [True] * 3
+    return Bundle(task, settings, VIEWNET, Bundle.new_actor(settings, 1), {})
 
 
 def test_only_a_policy_of_true_poses_reads_one():

@@ -33,6 +33,9 @@ class Selection:
         # The smallest first, or a large thing would take one beside it for a piece of itself.
         by_width = sorted(enumerate(settings.sought), key=lambda pair: pair[1].width)
         self._described = {k: Described(kind, self._box) for k, kind in by_width if k not in named}
+        # A policy that is shown everything must still be let near its own large object.
+        unsought = () if settings.sought else settings.kinds
+        self._large = [Described(kind, self._box) for kind in unsought if kind.is_large]
         self.tracks: list[Track] = []
         """The task's objects or, for a policy that knows no kinds, all that stands in its box."""
 
@@ -42,7 +45,7 @@ class Selection:
 
     def describe_anew(self) -> None:
         """Choose again each object that the goal does not name."""
-        for described in self._described.values():
+        for described in (*self._described.values(), *self._large):
             described.forget()
 
     def update(
@@ -66,10 +69,13 @@ class Selection:
 
     def _all_in_reach(self, scene: SceneMap, seen: Preprocessed, alignment: Alignment) -> Array:
         settings, (low, high) = self._settings, self._box
+        for described in self._large if scene.objects else ():
+            described.follow(scene)
+        large = [track for described in self._large for track in described.tracks if track.count]
         shown = [t for t in scene.objects if ((low < t.box[1]) & (t.box[0] < high)).all()]
         # What only reaches in, as a person's arm does, is not the task's to touch.
         within = (t for t in shown if ((low < t.centre) & (t.centre < high)).all())
-        self.tracks = [track for track in within if track.is_compact]
+        self.tracks = list(dict.fromkeys([*large, *(t for t in within if t.is_compact)]))
         scene.note_handling(self.tracks)
         if settings.show == "whole":
             return alignment.to_base(seen.summary.metric[: settings.points], seen.segmented.camera)
