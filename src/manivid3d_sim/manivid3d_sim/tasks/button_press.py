@@ -11,6 +11,8 @@ from manivid3d_sim.task import State, Task
 from manivid3d_sim.tasks import shaping
 
 _PRESSED = 0.8  # the share of the cap's travel that counts as a press
+_APPROACH = 0.025  # metres over the cap from which the fingers should be above its middle
+_RIM = 0.015  # metres from that middle at which they are about to slide off
 BUTTON = Prop(
     "button",
     (box((0.12, 0.12, 0.08), (0, 0, 0.04)),),
@@ -50,7 +52,7 @@ class ButtonPress(Task):
         "control.headings": shaping.ANY_HEADING,
         "align.reach": 0.08,
     }
-    tuning = {"distil": {"steps": 36_000, "teacher_share": 0.55}}
+    tuning = {"distil": {"steps": 70_000, "teacher_share": 0.45, "sketched": 0.85}}
     finish = Finish(aside=0.02, above=(0, 0.019))
     tips = 0.015
     """Metres from the tool down to the shut fingers' tips."""
@@ -63,6 +65,13 @@ class ButtonPress(Task):
         near *= np.where(state.props["button"].moved < 0.01, 1, 0.7)
         earned = near + self._pressed(state) + 0.2 * (1 - shaping.openness(state.tool))
         return np.asarray((earned - 0.08 * shaping.effort(action)) / 2.2)
+
+    def risk(self, state: State) -> Array:
+        """Fingers that come down on the cap's rim slide off it, or shove the box."""
+        button, offset = state.props["button"], self._offset(state)
+        over_cap = -offset[:, 2] - button.part.travel
+        is_low = np.clip(1 - over_cap / _APPROACH, 0, 1)
+        return np.asarray(0.4 * is_low * np.clip(shaping.aside(offset) / _RIM - 0.25, 0, 1))
 
     def critic_state(self, state: State) -> Array:
         moved = np.tanh(state.props["button"].moved / 0.01)
