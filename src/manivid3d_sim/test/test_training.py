@@ -276,3 +276,19 @@ def test_a_finger_over_the_cubes_edge_is_a_risk_and_the_way_down_its_middle_is_n
 
     assert risk(0, 0, 0) == risk(0, 0, 0.05) == risk(0.1, 0, 0.07) == 0
     assert risk(0, 0.025, 0.025) > 0.5
+
+
+def test_fingers_on_the_caps_rim_are_a_risk_and_the_way_down_its_middle_is_none():
+    task = find_task("button-press")
+    sim = BatchSim(task, 1)
+    sim.reset([0], [np.random.default_rng(0)])
+    button = sim.state.props["button"]
+
+    def risk(*offset):
+        """Of the fingers' tips, from the top of the cap."""
+        tool = sim.state.tool.copy()
+        tool[:, :3] = button.point(button.part.xyz) + offset + (0, 0, task.tips)
+        return task.risk(replace(sim.state, tool=tool))[0]
+
+    assert risk(0, 0, 0) == risk(0, 0, -0.03) == risk(0.1, 0, 0.03) == 0
+    assert risk(0, 0.02, 0) > 0.3
