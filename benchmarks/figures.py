@@ -107,7 +107,7 @@ IMAGE_YAWS = (0, 15, 30, 45, 60, 90)
 IMAGES_REPORT = (
     f"report reach {' '.join(f'runs/images/{name}' for name in IMAGE_METHODS)} "
     "benchmarks/results/images --max-simulated 5 --out runs/images.html --export runs/images-tables"
-    " --rename 'shipped->ManiVID-3D, shipped, 20k steps'"
+    " --rename 'shipped->ManiVID-3D, shipped, 28k steps'"
 ) + "".join(f" --rename 'algo={name}->{name}, small, 32k steps'" for name in IMAGE_METHODS)
 
 META_WORLD = "metaworld:Meta-World/MT1 --python runs/metaworld/bin/python"
