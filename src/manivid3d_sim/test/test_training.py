@@ -133,11 +133,13 @@ def test_the_arm_hides_things_in_only_some_sketches_and_never_in_the_first():
 
 
 @pytest.mark.parametrize(("name", "prop"), [("peg-in-box", "peg"), ("hand-over-dual", "bar")])
-def test_practice_starts_in_the_air_can_be_finished_and_count_for_no_success(name, prop):
+def test_practice_starts_at_the_object_can_be_finished_and_count_for_no_success(name, prop):
     settings = train_settings(overrides=["worlds=8", "practice=0.75"], task=name)
     collector = Collector(task := find_task(name), None, fitted_to(task, settings))
     sim, first = collector.sim, collector.sim.state
-    assert (first.props[prop].clearance > 0.01).tolist() == [True] * 6 + [False] * 2
+    aloft = first.props[prop].clearance > 0.01
+    beside = first.gripper.position[:, 2] - first.props[prop].position[:, 2] < 0.045
+    assert aloft.any() and (aloft | beside).tolist() == [True] * 6 + [False] * 2
     holding, done = resting_action(first.tool), np.zeros(8, bool)
     ToolAction(holding).opening[ToolState(first.tool).opening < 0.5] = -1
     for step in range(round(10 * task.seconds)):
@@ -147,6 +149,21 @@ def test_practice_starts_in_the_air_can_be_finished_and_count_for_no_success(nam
             break
     metrics = collector.metrics()
     assert done[:6].all() and metrics["recent_episodes"] <= done[6:].sum() < metrics["episodes"]
+
+
+def test_the_hand_over_is_practised_from_before_the_grasp_too():
+    settings = train_settings(overrides=["worlds=32", "practice=0.9"], task="hand-over-dual")
+    task = find_task("hand-over-dual")
+    sim = Collector(task, None, fitted_to(task, settings)).sim
+    first = sim.state
+    lying = np.flatnonzero(first.props["bar"].clearance[:28] < 0.001)
+    assert first.gripper.opening[lying].min() < 0 < 0.9 < first.gripper.opening[lying].max()
+    shut = resting_action(first.tool)
+    ToolAction(shut, 0).opening = -1
+    for _ in range(10):
+        sim.step(shut)
+    around = first.gripper.position[lying, 2] - first.props["bar"].position[lying, 2] < 0.01
+    assert around.sum() >= 3 and sim.state.props["bar"].touched[lying[around], :2].all()
 
 
 def test_fewer_steps_cannot_skip_the_actors_stage(tmp_path):

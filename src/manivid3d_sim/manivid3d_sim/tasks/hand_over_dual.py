@@ -17,6 +17,8 @@ _TAKER_SHARE = 0.55  # where the taker does
 _MEETING = np.array([0.5, 0.105, 0.13])  # metres: the taker's grasp, with the height from the table
 _TAKING = -0.72  # the opening of a taker that holds the bar
 _WIDEST = 0.08  # metres between the giver's open fingers
+_GRASPING = 0.35  # the share of the practice starts at which the bar still lies on the table
+_SQUARING = 0.3  # the giver's opening under which its pads would cut into a turned bar
 _ALOFT = 0.03  # metres by which the bar must clear the table
 
 
@@ -67,22 +69,14 @@ class HandOverDual(Task):
     finish = Finish(dwell=1.5, arm=1, grip="holding", above=(0.05, 1))
 
     def practise(self, rng: np.random.Generator, start: Start) -> Start:
-        """The bar is on its way, or at the meeting place, where the taker may have it already."""
+        """The giver is about to grasp the bar, or has brought it some or all of the way."""
         (bar,) = self.props
         tools, placed = ToolState(start.tool), start.props["bar"]
-        pose, half = np.eye(4), placed.scale * bar.bounds[1]
-        meeting = _MEETING + np.array([0, -_TAKER_SHARE * half[1], self.layout.table.height])
-        share = min(rng.uniform(0, 2.5), 1)
-        pose[:3, 3] = placed.base_from_prop[:3, 3]
-        pose[:3, 3] += (meeting - pose[:3, 3]) * (share, share, share**0.3)
-        giver, taker = pose[:3, 3] + np.outer((_GIVER_SHARE, _TAKER_SHARE), (0, half[1], 0))
-        tools.position[0] = giver
-        tools.opening[0] = shaping.pinching(2 * half[0], _WIDEST)
-        if share == 1:
-            tools.position[1] = taker + np.array([0, 0, max(rise := rng.uniform(-0.12, 0.06), 0)])
-            if rise < -0.05:
-                tools.opening[:] = rng.uniform(tools.opening[0], OPEN), _TAKING
-                tools.position[0, 2] += rng.uniform(0, 0.07) * (tools.opening[0] > 0)
+        pose, half = placed.base_from_prop.copy(), placed.scale * bar.bounds[1]
+        if rng.random() < _GRASPING:
+            _start_grasping(rng, tools, pose, half)
+        else:
+            _start_carrying(rng, tools, pose, half, self.layout.table.height)
         return Start(start.tool, start.props | {"bar": Placement(pose, placed.scale)})
 
     def achieved(self, state: State) -> Array:
@@ -136,6 +130,38 @@ class HandOverDual(Task):
         shut = taken | (_arrived(state) & (shaping.length(way) < 0.012))
         taking = shaping.tool_goal(taker.position + way, 0, np.where(shut, SHUT, OPEN))
         return np.hstack([shaping.choose(taken, leave, giving), taking])
+
+
+def _start_grasping(rng: np.random.Generator, tools: ToolState, pose: Array, half: Array) -> None:
+    """Put the giver over the lying bar or around it, anywhere from open to shut on it.
+
+    Closing too soon is penalised, so without these starts some seeds never try a grasp.
+    """
+    opening = np.clip(rng.uniform(-1, 2), shaping.pinching(2 * half[0], _WIDEST), OPEN)
+    if opening < _SQUARING:
+        pose[:3, :3] = np.eye(3)
+    tools.position[0] = pose[:3, 3] + pose[:3, 1] * _GIVER_SHARE * half[1]
+    tools.opening[0] = opening
+    if opening == OPEN:
+        tools.position[0, 2] += rng.uniform(0, 0.04)
+
+
+def _start_carrying(
+    rng: np.random.Generator, tools: ToolState, pose: Array, half: Array, table: float
+) -> None:
+    """Put the held bar on its way, or at the meeting place, where the taker may have it already."""
+    meeting = _MEETING + np.array([0, -_TAKER_SHARE * half[1], table])
+    share = min(rng.uniform(0, 2.5), 1)
+    pose[:3, :3] = np.eye(3)
+    pose[:3, 3] += (meeting - pose[:3, 3]) * (share, share, share**0.3)
+    giver, taker = pose[:3, 3] + np.outer((_GIVER_SHARE, _TAKER_SHARE), (0, half[1], 0))
+    tools.position[0] = giver
+    tools.opening[0] = shaping.pinching(2 * half[0], _WIDEST)
+    if share == 1:
+        tools.position[1] = taker + np.array([0, 0, max(rise := rng.uniform(-0.12, 0.06), 0)])
+        if rise < -0.05:
+            tools.opening[:] = rng.uniform(tools.opening[0], OPEN), _TAKING
+            tools.position[0, 2] += rng.uniform(0, 0.07) * (tools.opening[0] > 0)
 
 
 def _taker(state: State) -> ToolState:
