@@ -54,8 +54,8 @@ class HandOverDual(Task):
     }
     tuning = {
         "distil": {
-            "steps": 400_000,
-            "teacher_share": 0.75,
+            "steps": 320_000,
+            "teacher_share": 0.7,
             "sketched": 0.9,
             "student_steps_per_update": 2.5,
             "batch_size": 128,
@@ -100,6 +100,19 @@ class HandOverDual(Task):
         earned = taking + np.where(taken & (bar.clearance >= _ALOFT), passed, giving)
         earned -= 0.6 * _crowding(state)
         return np.asarray((earned - 0.3 * shaping.effort(action)) / 12)
+
+    def risk(self, state: State) -> Array:
+        """A teacher would lift as it shuts, and toss the bar into a hand that is still closing."""
+        bar, giver, taker = state.props["bar"], state.gripper, _taker(state)
+        offset, is_firm = _giver_offset(state), taker.opening < _TAKING + 0.1
+        pinching = (giver.opening < 0.5) & ~_taken(state) & (shaping.length(offset) < 0.06)
+        shallow = np.clip((-offset[:, 2] - 0.003) / 0.01, 0, 1)
+        closing = np.clip(0.5 - taker.opening, 0, 1) * ~is_firm
+        astray = np.clip(shaping.length(_taker_way(state)) / 0.015 - 1.2, 0, 1)
+        moving = np.clip(shaping.length(bar.velocity) / 0.1 - 0.5, 0, 1)
+        snatched = bar.touched[:, _GIVER_FINGERS].any(1) * closing * (astray + moving)
+        loose = (bar.clearance >= _ALOFT) & ~_held(state) & ~is_firm
+        return np.asarray(0.25 * pinching * shallow + 0.6 * (snatched + loose))
 
     def critic_state(self, state: State) -> Array:
         bar = state.props["bar"]
