@@ -54,8 +54,8 @@ class HandOverDual(Task):
     }
     tuning = {
         "distil": {
-            "steps": 440_000,
-            "teacher_share": 0.77,
+            "steps": 320_000,
+            "teacher_share": 0.7,
             "sketched": 0.9,
             "student_steps_per_update": 2.5,
             "batch_size": 128,
@@ -93,15 +93,13 @@ class HandOverDual(Task):
         gap = shaping.length(_to_meeting(state))
         tilt = np.abs(bar.base_from_prop[:, 2, 1])
         placing = 1 - np.tanh(gap / 0.3) + 0.5 * shaping.nearness(gap) - tilt
-        # The taker's goal drops as the bar arrives. Unpaid for that, the giver would stop short.
-        placing += np.clip(2 - gap / 0.05, 0, 1)
         passed, giving = (
             3.4 + placing + _leaving(state, action),
             _giving(state, action, placing),
         )
         earned = taking + np.where(taken & (bar.clearance >= _ALOFT), passed, giving)
         earned -= 0.6 * _crowding(state)
-        return np.asarray((earned - 0.3 * shaping.effort(action)) / 13)
+        return np.asarray((earned - 0.3 * shaping.effort(action)) / 12)
 
     def risk(self, state: State) -> Array:
         """A teacher would lift as it shuts, and toss the bar into a hand that is still closing."""
