@@ -309,3 +309,22 @@ def test_fingers_on_the_caps_rim_are_a_risk_and_the_way_down_its_middle_is_none(
 
     assert risk(0, 0, 0) == risk(0, 0, -0.03) == risk(0.1, 0, 0.03) == 0
     assert risk(0, 0.02, 0) > 0.3
+
+
+def test_a_shallow_pinch_or_a_tossed_bar_is_a_risk_and_a_firm_hand_over_is_none():
+    task = find_task("hand-over-dual")
+    sim = BatchSim(task, 1)
+    sim.reset([0], [np.random.default_rng(0)])
+    while sim.state.props["bar"].clearance[0] < 0.05 and not sim.out_of_time[0]:
+        sim.step(sim.expert_actions())
+
+    def risk(rise=0.0, taker=1.0, touched=(0, 1)):
+        tool, bar = ToolState(sim.state.tool.copy()), sim.state.props["bar"]
+        tool.position[0, 0, 2] = bar.point((0, -0.1, 0))[0, 2] + rise
+        tool.opening[0, 1] = taker
+        bar = replace(bar, touched=np.isin(range(6), touched)[None])
+        return task.risk(replace(sim.state, tool=tool.array, props={"bar": bar}))[0]
+
+    assert risk() == risk(taker=-0.72, touched=(2, 5)) == 0
+    assert risk(rise=0.015) > 0.2
+    assert risk(taker=-0.3) > 0.4 and risk(touched=()) > 0.4
