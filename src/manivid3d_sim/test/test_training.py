@@ -140,6 +140,7 @@ def test_practice_starts_at_the_object_can_be_finished_and_count_for_no_success(
     aloft = first.props[prop].clearance > 0.01
     beside = first.gripper.position[:, 2] - first.props[prop].position[:, 2] < 0.045
     assert aloft.any() and (aloft | beside).tolist() == [True] * 6 + [False] * 2
+    assert aloft[:6].all() == (prop == "peg") and not aloft[6:].any()  # A bar may still lie.
     holding, done = resting_action(first.tool), np.zeros(8, bool)
     ToolAction(holding).opening[ToolState(first.tool).opening < 0.5] = -1
     for step in range(round(10 * task.seconds)):
