@@ -1,5 +1,7 @@
 """Somebody else's environment: an arm on a stand is to touch a ball. It uses MuJoCo alone."""
 
+import os
+
 import gymnasium
 import mujoco
 import numpy as np
@@ -39,14 +41,17 @@ MODEL = """
 class Touch(gymnasium.Env):
     """An action is the joints' changes, in radians."""
 
-    def __init__(self, near=0.06, loose=False):
+    def __init__(self, near=0.06, loose=False, hidden=0, girth=1.0, stride=0.1, lasts=np.inf):
         print("Environments are chatty.")
         free = '<freejoint/><geom type="box" size=".06'
         self.model = mujoco.MjModel.from_xml_string(
             MODEL.replace('<geom type="box" size=".06', free) if loose else MODEL
         )
+        self.model.geom_size[-6:] *= girth
+        self.model.geom_group[self.model.ngeom - hidden :] = 3  # MuJoCo does not draw that group.
         self.data, self._near, self._loose = mujoco.MjData(self.model), near, loose
-        self.action_space = gymnasium.spaces.Box(-0.1, 0.1, (3,))
+        self._lasts = lasts
+        self.action_space = gymnasium.spaces.Box(-stride, stride, (3,))
         state = gymnasium.spaces.Box(-10, 10, (3,), float)
         self.observation_space = gymnasium.spaces.Dict(joints=state, ball=state)
 
@@ -59,6 +64,9 @@ class Touch(gymnasium.Env):
 
     def step(self, action):
         assert self.action_space.contains(action)
+        self._lasts -= 1
+        if self._lasts < 0:
+            os._exit(1)
         self.data.qpos[-3:] += action
         self.data.qpos[8] += 0.02 * self._loose
         state = self._observed()

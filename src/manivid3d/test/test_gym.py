@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import manivid3d
+from manivid3d_core.errors import InputError
 from manivid3d_core.transforms import from_xyz_rpy
 from manivid3d_description.render import pinhole, render_depth
 from manivid3d_sim.batch import Purpose
@@ -69,21 +70,49 @@ def test_a_resumed_run_learns_to_see_and_its_agent_drives_the_environment(
     train = f"train-gym {ENV} --out {tmp_path} --option near=0.07"
     assert run_line(f"{train} --steps 3216 {QUICK}")[0] == 0
     status, trained = run_line(f"{train} --steps 3800 --resume")
-    assert status == 0 and trained["steps"] == 3800
+    assert status == 0 and trained["steps"] == 3800 and trained["learned"]
     evaluate = f"eval-gym {ENV} --policy {tmp_path} --episodes 12 --views reference"
     seeing, blind = (run_line(evaluate + flag)[1] for flag in ("", " --blind"))
     assert seeing["options"] == {"near": 0.07}
     assert seeing["successes"] >= 10 and blind["successes"] <= 7
+    assert seeing["aligned"] > 0.9 and blind["aligned"] == 0
+    strict = run_line(f"{evaluate} --option near=0")[1]
+    assert strict["options"] == {"near": 0} and strict["successes"] == 0
+    status, answer = run_line(f"{evaluate} --option stride=0.2")
+    assert status == 2 and "takes them from [-0.2 -0.2 -0.2]" in answer["error"]
 
     agent, env, lens = manivid3d.load_gym(tmp_path), touch(0.07), pinhole(128, 96, 0.96)
     pose = View(0.1).base_from_camera(agent._policy.robot)
     env.reset(seed=4)
     for _ in range(20):
-        joints = [env.data.joint(name).qpos[0] for name in agent.joint_names]
+        joints = {name: env.data.joint(name).qpos[0] for name in sorted(agent.joint_names)}
         obs = {"depth": depth_by_mujoco(env, pose, lens, (96, 128)), "intrinsics": lens}
         if is_done := env.step(agent.act(obs | {"joints": joints}))[-1]["is_success"]:
             break
     assert is_done and not agent.refusal
+    with pytest.raises(InputError, match="floats in metres"):
+        agent.act(obs | {"joints": joints, "depth": (1e3 * obs["depth"]).astype(np.uint16)})
+
+
+def test_a_run_says_that_it_has_not_learned_and_does_not_resume_on_a_changed_environment(
+    run_line, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    code = (HERE / "gym_sample.py").read_text()
+    Path("gym_sample.py").write_text(code)
+    train = f"train-gym {ENV} --out run --option near=0"
+    status, trained = run_line(f"{train} {QUICK} --set teacher.steps=416 --steps 432")
+    assert status == 0 and trained["learned"] is False
+    assert "teacher succeeded in 0%" in trained["reason"]
+    before = Path("run/checkpoint.safetensors").read_bytes()
+    for old, new, cause in (
+        ("stride=0.1", "stride=0.25", "learned actions from"),
+        ("</worldbody>", "<body/></worldbody>", "other bodies"),
+    ):
+        Path("gym_sample.py").write_text(code.replace(old, new))
+        status, answer = run_line(f"{train} --steps 448 --resume")
+        assert status == 2 and cause in answer["error"]
+    assert Path("run/checkpoint.safetensors").read_bytes() == before
 
 
 @pytest.mark.parametrize(
@@ -95,6 +124,10 @@ def test_a_resumed_run_learns_to_see_and_its_agent_drives_the_environment(
         (f"{ENV} --option far=1", ".py, line"),
         (f"{ENV} --option seed=1", "--seed"),
         (f"{ENV} --option loose=true", "fixed base"),
+        (f"{ENV} --option hidden=6", "no geom of the robot shows"),
+        (f"{ENV} --option girth=0.02 --steps 3216 {QUICK}", "a policy would be blind"),
+        (f"{ENV} --set env.table=0.1", "over env.table holds none"),
+        (f"{ENV} --option lasts=5", "crashed in an episode"),
         (f"{ENV} --set env.success=done", "is_success"),
         (f"{ENV} --set env.tool=ball", "tip"),
         (f"{ENV} --set env.table=0.7", "over all that"),

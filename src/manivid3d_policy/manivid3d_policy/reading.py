@@ -1,7 +1,7 @@
 """Checks the observations that a user's loop gives to an agent."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal
 
@@ -47,16 +47,25 @@ class ReadingAgent(ABC):
         if missing := [key for key in self.needs if key not in obs]:
             advice = "; give Gymnasium this bundle as policy=" * ("image" in missing)
             raise InputError(f"the observation lacks {', '.join(missing)}{advice}")
-        if "depth" in self.needs and np.asarray(obs["depth"]).dtype.kind in "iu":
-            raise InputError("depth must be floats in metres; multiply counts by the depth scale")
+        if "depth" in self.needs:
+            check_metres(obs["depth"])
         stamp = float(checked("stamp", obs.get("stamp", self._steps / self.rate), ()))
         if abs(stamp) > _LATEST_STAMP:
             raise InputError(f"stamp must be in seconds, and {stamp:.3g} is over 300 years")
-        readings, names = obs["joints"], self.joint_names
-        if isinstance(readings, Mapping):
-            if missing := [name for name in names if name not in readings]:
-                given = ", ".join(map(str, readings)) or "none"
-                raise InputError(f"the joints lack {', '.join(missing)}; they name {given}")
-            readings = [readings[name] for name in names]
-        joints = plausible(self._robot, checked("joints", readings, (len(names),)))
+        joints = plausible(self._robot, ordered_joints(obs["joints"], self.joint_names))
         return stamp, joints + self._offsets
+
+
+def check_metres(depth: Any) -> None:
+    if np.asarray(depth).dtype.kind in "iu":
+        raise InputError("depth must be floats in metres; multiply counts by the depth scale")
+
+
+def ordered_joints(readings: Any, names: Sequence[str]) -> Array:
+    """(J,), from readings that are in the order of `names`, or are given by name."""
+    if isinstance(readings, Mapping):
+        if missing := [name for name in names if name not in readings]:
+            given = ", ".join(map(str, readings)) or "none"
+            raise InputError(f"the joints lack {', '.join(missing)}; they name {given}")
+        readings = [readings[name] for name in names]
+    return checked("joints", readings, (len(names),))

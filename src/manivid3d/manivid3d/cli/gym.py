@@ -53,13 +53,19 @@ def train_gym(
     run = partial(training.train_gym, Source(env, python), out, settings, resume)
     result = watch(run, settings.steps, env, out, as_json)
     advice = f"manivid3d eval-gym {env} --policy {out}" + f" --python {python}" * bool(python)
-    report(result, as_json, f"Trained in {result['seconds']:.0f} s. Try: {advice}")
+    text = f"Trained in {result['seconds']:.0f} s. Try: {advice}"
+    if why := training.why_unlearned(result["metrics"]):
+        text = f"Trained for {result['seconds']:.0f} s, but did not learn {env}: {why}"
+    report(
+        result | {"learned": None if why is None else not why, "reason": why or ""}, as_json, text
+    )
 
 
 def evaluate_gym(
     env: Env,
     policy: Annotated[Path, Option(help="The folder that train-gym wrote.")],
     python: Python = None,
+    options: Options = None,
     episodes: Annotated[int, Option(min=1, max=100_000, help="How many to play.")] = 100,
     views: common.Views = "orbit",
     scene: Annotated[
@@ -73,15 +79,15 @@ def evaluate_gym(
     from manivid3d_sim.gym.environments import Source
     from manivid3d_sim.gym.evaluation import evaluate
 
+    source, changed = Source(env, python), _parsed(options or [])
     with progress_bar(episodes, "episode", env) as bar:
-        result = evaluate(
-            Source(env, python), policy, episodes, views, scene, blind, seed, bar.update
-        )
+        result = evaluate(source, policy, episodes, views, scene, blind, seed, bar.update, changed)
     if "mean_return" in result:
-        return report(result, as_json, f"The mean return was {result['mean_return']:.4g}")
-    low, high = result["ci95"]
-    text = f"{result['successes']} of {episodes} succeeded (95% interval: {low:.0%} to {high:.0%})"
-    report(result, as_json, text)
+        text = f"The mean return was {result['mean_return']:.4g}"
+    else:
+        text = "{successes} of {episodes} succeeded".format(**result)
+        text += " (95% interval: {:.0%} to {:.0%})".format(*result["ci95"])
+    report(result, as_json, f"{text}. The camera was found in {result['aligned']:.0%} of frames.")
 
 
 def _parsed(options: list[str]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from manivid3d_core.arrays import Array, checked
+from manivid3d_core.arrays import Array
 from manivid3d_core.errors import InputError
 from manivid3d_core.storage import Format
 from manivid3d_core.weights import load_weights, nest, part, weights_of
@@ -18,6 +18,7 @@ from manivid3d_perception.camera import Frame
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_policy.gym.network import Student, StudentSettings
 from manivid3d_policy.gym.sight import Sight, body_size
+from manivid3d_policy.reading import check_metres, ordered_joints
 
 GYM_POLICY = Format("gym-policy")
 POLICY_FILE = "gym-policy.safetensors"
@@ -92,7 +93,8 @@ class GymAgent:
         """The environment's action, for `depth`, `intrinsics` and `joints`."""
         if missing := {"depth", "intrinsics", "joints"} - set(obs):
             raise InputError(f"the observation has no {min(missing)!r}")
-        joints = checked("the joints", obs["joints"], (len(self.joint_names),))
+        check_metres(obs["depth"])
+        joints = ordered_joints(obs["joints"], self.joint_names)
         frame = Frame.from_depth(obs["depth"], obs["intrinsics"])
         points, body = self._sight.observe(frame, joints, self._previous)
         self.refusal = self._sight.alignment.reason

@@ -1,5 +1,7 @@
 """A depth camera before each copy of an environment, at a new place in each episode."""
 
+from collections import Counter
+
 import numpy as np
 
 from manivid3d_core.arrays import Array
@@ -8,7 +10,7 @@ from manivid3d_core.errors import InputError
 from manivid3d_description.solids import Solids
 from manivid3d_perception.camera import Frame
 from manivid3d_policy.gym.sight import Sight
-from manivid3d_sim.gym.environments import Environments
+from manivid3d_sim.gym.environments import Environments, Step
 from manivid3d_sim.gym.look import Look
 from manivid3d_sim.gym.play import Play
 from manivid3d_sim.scenes import Stage, Stager, scene_parts
@@ -19,6 +21,7 @@ from manivid3d_sim.sensors.views import View, find_views
 SIZE = 320, 240
 _MOVES = 2, 9  # the actions between which it is moved, early enough for the shortest task
 _PARTS = *MODELS, "moving-camera"
+_TRIAL = 24, 6  # single frames that are tried before a training, and how many must be aligned
 
 
 def check_camera(views: str, scene: str) -> None:
@@ -62,6 +65,28 @@ class Cameras:
         points, body = zip(*parallel_map(observe, range(len(sights)), threads), strict=True)
         return np.array(points), np.array(body)
 
+    def check_found(self, steps: Step, sight: Sight) -> None:
+        """Refuse a robot that the camera seldom finds in `steps`, or its policy would be blind."""
+        (tries, needed), rng = _TRIAL, np.random.default_rng(0)
+        look = self._look
+        solids, joints, tools = look.solids(steps), look.joints(steps), look.tool(steps)
+        reasons: Counter[str] = Counter()
+        for index in rng.integers(len(joints), size=tries):
+            view, tool = self._family.draw(rng), tools[[index]]
+            stage = self._stager.draw(rng, view, tool, tool)
+            frame = self._capture(stage, view, solids.world(index), rng)
+            sight.reset()
+            sight.observe(frame, joints[index], np.zeros(self._envs.actions))
+            reasons[sight.alignment.reason] += 1
+            if reasons[""] == needed:
+                return
+        found = reasons.pop("", 0)
+        raise InputError(
+            f"the camera found the robot in {found} of {tries} frames, so a policy would be blind "
+            f"({reasons.most_common(1)[0][0]}). The robot must stand well above the table, which "
+            "is at env.table over its first body"
+        )
+
     def _frame(self, play: Play, copy: int, solids: Solids) -> Frame:
         if not play.ages[copy]:
             (rng,) = self._envs.rng(int(play.episodes[copy])).spawn(1)
@@ -73,6 +98,9 @@ class Cameras:
         rng, stage, moves_at = self._episodes[copy]
         if stage.move and play.ages[copy] == moves_at:
             self.views[copy] = stage.move[1]
-        pose = self.views[copy].base_from_camera(self._look.robot)
+        return self._capture(stage, self.views[copy], solids, rng)
+
+    def _capture(self, stage: Stage, view: View, solids: Solids, rng: np.random.Generator) -> Frame:
+        pose = view.base_from_camera(self._look.robot)
         depth = stage.sensor.capture(solids, pose, rng, floor=self._look.floor)
         return Frame.from_depth(depth * (not self._blind), stage.sensor.intrinsics)

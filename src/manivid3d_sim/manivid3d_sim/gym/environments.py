@@ -94,6 +94,12 @@ class Environments:
         with suppress(BrokenPipeError):
             self._process.communicate()
 
+    def check_actions(self, bounds: Array, folder: Path) -> None:
+        """Refuse if the run in `folder`, which stored those `bounds`, learned other actions."""
+        if not np.array_equal(bounds, self.bounds):
+            then, now = ("from {!s} to {!s}".format(*each) for each in (bounds, self.bounds))
+            raise InputError(f"{folder} learned actions {then}, and {self.name} takes them {now}")
+
     def rng(self, episode: int) -> np.random.Generator:
         return episode_rng(self._purpose, self._seed, episode)
 
@@ -131,7 +137,9 @@ class Environments:
         try:
             answer = worker.receive(self._process.stdout)
         except (EOFError, ValueError):
-            answer = {"error": "its process has ended; does that Python have Gymnasium and MuJoCo?"}
+            unstarted = "its process has ended; does that Python have Gymnasium and MuJoCo?"
+            crashed = "its process crashed in an episode. A training goes on with --resume"
+            answer = {"error": crashed if self.episodes else unstarted}
         if "error" in answer:
             self.__exit__()
             raise InputError(f"cannot use {self.name}: {answer['error']}")

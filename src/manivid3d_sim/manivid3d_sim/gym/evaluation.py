@@ -33,10 +33,12 @@ def evaluate(
     blind: bool = False,
     seed: int = 0,
     on_episode: Callable[[int], object] = lambda _: None,
+    options: dict[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """The episodes that start first count, however long they take."""
+    """The episodes that start first count, however long they take. `options` go over training's."""
     policy = GymPolicy.load(folder)
     settings = GymSettings.parse(policy.provenance["settings"], str(folder))
+    settings = settings.updated({"env.options": settings.env.options | (options or {})}, "options")
     check_camera(views, scene := scene or settings.scene)
     if source.name != policy.provenance["env"]:
         raise InputError(f"the policy in {folder} is for {policy.provenance['env']}")
@@ -44,6 +46,7 @@ def evaluate(
     torch.set_num_threads(1)
     ends: dict[int, dict[str, Any]] = {}
     with Environments(source, settings.env, _COPIES, Purpose.EVALUATION, seed) as envs:
+        envs.check_actions(policy.bounds, folder)
         look = Look(envs.look, survey(envs), settings.env, policy.robot)
         cameras, first = Cameras(look, envs, views, scene, blind=blind), envs.episodes
         play, sights = (
@@ -70,7 +73,9 @@ def evaluate(
         "versions": envs.versions,
     }
     stated |= {"views": views, "scene": scene, "blind": blind, "seed": seed, "episodes": episodes}
-    return stated | _summary([{"index": k, **ends[k]} for k in sorted(ends)], settings.env.success)
+    played = [{"index": k, **ends[k]} for k in sorted(ends)]
+    unaligned = sum(end["refused_frames"] for end in played) / sum(end["actions"] for end in played)
+    return stated | {"aligned": round(1 - unaligned, 3)} | _summary(played, settings.env.success)
 
 
 def _summary(ends: list[dict[str, Any]], success: str) -> dict[str, Any]:

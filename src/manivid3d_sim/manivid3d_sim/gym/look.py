@@ -114,8 +114,9 @@ class Look:
             )
         if len(things) and not ((box[0] - _FOOT <= things) & (things <= box[1])).all(1).any():
             low, high = (corner.round(2).tolist() for corner in (things.min(0), things.max(0)))
+            at_fault = "env.workspace" if settings.workspace else "the space over env.table"
             raise InputError(
-                f"env.workspace holds none of the things that move, which lie from {low} to {high}"
+                f"{at_fault} holds none of the things that move, which lie from {low} to {high}"
             )
 
     def _with_arm(self, robot: Robot, tool: str, steps: Step, settings: EnvSettings) -> Robot:
@@ -145,6 +146,8 @@ def _robot_in(mjcf: str) -> tuple[Robot, Array]:
     if world.find(".//joint") is None:
         raise InputError("the environment's model has no hinge or slide, and so no robot")
     root = max(world.findall("body"), key=lambda body: len(body.findall(".//joint")))
+    if root.find(".//geom") is None:
+        raise InputError("no geom of the robot shows: each is transparent, or in group 3 or above")
     origin = np.array(root.attrib.pop("pos").split(), float)
     world.clear()
     ElementTree.SubElement(world, "body", name="#base").append(root)

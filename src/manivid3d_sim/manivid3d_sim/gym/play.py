@@ -40,9 +40,9 @@ class Play:
         self.succeeded, self.last = np.zeros((2, envs.copies), bool)
         self._recent: deque[tuple[bool, float]] = deque(maxlen=_RECENT)
 
-    def metrics(self) -> dict[str, float]:
+    def metrics(self, has_test: bool) -> dict[str, float]:
         success, total = np.mean(self._recent, axis=0) if self._recent else (0.0, 0.0)
-        return {"success": float(success), "return": float(total)}
+        return {"return": float(total)} | ({"success": float(success)} if has_test else {})
 
     def begin(self, actions: Array) -> None:
         """The copies then work until `finish`."""

@@ -7,7 +7,9 @@ from manivid3d_policy.settings import LearnerSettings, TrainSettings
 from manivid3d_sim.checking import check_task
 from manivid3d_sim.training.recipe import fitted_to, task_of, train_settings
 
-_LEARNED = 0.3  # the share of the last episodes that must succeed, exploration noise and all
+LEARNED = 0.3
+"""The share of the last episodes that must succeed, exploration noise and all."""
+
 _FEWEST = 20  # episodes that are needed to judge by
 _TOO_SHORT = 0.5  # the share of the usual steps below which a run is not expected to learn
 _MOSTLY = 0.5  # the share of the frames that a sound run aligns, and in which it knows its objects
@@ -20,12 +22,12 @@ def why_unlearned(
     success = metrics.get("success")
     # The successes may be those of sketches, which need no camera.
     sees = min(metrics.get("aligned", 1), metrics.get("seen", 1)) >= _MOSTLY
-    if success is None or (success >= _LEARNED and sees):
+    if success is None or (success >= LEARNED and sees):
         return None if success is None else ""
     usual = train_settings({"algo": settings.algo}, task=name).steps
     # A run that was resumed at its end has no new episodes to judge by.
     is_untested = metrics["episodes"] >= _FEWEST > metrics["recent_episodes"]
-    if is_untested and metrics.get("teacher_success", 1) >= _LEARNED:
+    if is_untested and metrics.get("teacher_success", 1) >= LEARNED:
         return None
     if settings.steps < _TOO_SHORT * usual:
         return f"it had {settings.steps:,} steps, and {settings.algo} usually needs {usual:,}."
@@ -49,7 +51,7 @@ def _cause(name: str, out: Path, settings: LearnerSettings, metrics: Mapping[str
             f"Its objects were known in only {metrics['seen']:.0%} of the frames; see `check "
             f"{name} --scene {settings.scene}`."
         )
-    if metrics.get("teacher_success", 0) >= _LEARNED:
+    if metrics.get("teacher_success", 0) >= LEARNED:
         return (
             f"Its teacher reached {metrics['teacher_success']:.0%} from the true state, so the "
             "actor needs more steps, or cannot see what the teacher uses."
