@@ -4,9 +4,10 @@
 
 Run it from the repository's root on an idle machine. Trainings go to runs/, which must not hold
 them already; only sweeps and teachers go on from what they find. The groups `tasks`, `arms`,
-`carried-over` and `pick` need the makers' models unpacked there, as runs/airbot_play and so on, and
-`pick` needs the scans, as runs/ycb. `grasps` needs the extra `pybullet`.
-`meta-world` needs a virtual environment with that benchmark, as runs/metaworld.
+`viewnets`, `carried-over` and `pick` need the makers' models unpacked there, as runs/airbot_play
+and so on, and `pick` needs the scans, as runs/ycb. `grasps` needs the extra `pybullet`.
+`meta-world` needs a virtual environment with that benchmark, as runs/metaworld, and `recipe` needs
+`pip install benchmarks/plain_tasks`.
 """
 
 import json
@@ -130,6 +131,19 @@ def three_seeds(task: str) -> str:
     return f"sweep {task} --seeds 0,1,2 --out runs/tasks/{task} --set algo=distil {options}"
 
 
+def without_parts() -> Iterator[tuple[str, str]]:
+    """The seeds and the episodes are those of `tasks`, whose results are the whole recipe's."""
+    common = "--seeds 0,1,2 --set algo=distil " + " ".join(
+        f"--eval {each},seed=5" for each in TASK_EVALUATIONS[:2]
+    )
+    for part in ("sketched=0", "scout=false"):
+        name = f"cube-lift.{part.partition('=')[0]}"
+        yield name, f"sweep cube-lift --out runs/recipe/{name} {common} --set {part}"
+    for task in ("cube-lift", "button-press"):
+        for name in (f"{task}-without-funnel", f"{task}-without-risk"):
+            yield name, f"sweep {name} --out runs/recipe/{name} {common}"
+
+
 def student(task: str, seed: int, out: str, variants: Iterable[str], evaluations: str) -> str:
     """A sweep whose runs share a teacher: its steps see no camera, so no row could change them."""
     return (
@@ -203,6 +217,8 @@ def ablation(task: str, seed: int, rows: tuple[str, ...]) -> dict[str, str]:
 # Each group gives its results' names and commands, in the order in which they must run.
 GROUPS: dict[str, Mapping[str, str] | Iterable[tuple[str, str]]] = {
     "tasks": {task: three_seeds(task) for task in ROBOTS},
+    "shipped": {task: f"eval {task} {ORBIT} --seed 5" for task in ROBOTS},
+    "recipe": dict(without_parts()),
     "rl3d-tasks": {
         name: command
         for task in RL3D_TASKS
@@ -299,6 +315,10 @@ GROUPS: dict[str, Mapping[str, str] | Iterable[tuple[str, str]]] = {
         for robot in ROBOTS.values()
         for scene in ("clean", "hard")
         if scene == "hard" or robot == "airbot-play"
+    }
+    | {
+        f"meshes.{scene}": f"eval-viewnet airbot-play --scene {scene} --robot-model {MESHES}"
+        for scene in ("clean", "hard")
     },
     "speed": {
         "peers": "bench render preprocess env",

@@ -42,9 +42,21 @@ def test_the_benchmarks_run(monkeypatch):
         assert result["unit"].endswith("/s")
         assert (result["threads"], result["hardware"]) == (1, harness.hardware())
     assert results["inference"]["aligned"] == 1
-    for name in ("scaling_pixels_time", "scaling_worlds_memory", "kernel_segment", "kernel_update"):
+    updates = "kernel_update", "kernel_teacher_update", "kernel_student_update"
+    for name in ("scaling_pixels_time", "scaling_worlds_memory", "kernel_segment", *updates):
         assert results[name]["ours"] > 0
     assert len(bench.describe(json.loads(json.dumps(results))).splitlines()) == len(results) + 2
+
+
+def test_an_interrupted_bench_gives_what_it_has_measured(run_line, monkeypatch):
+    def measure(name, *_):
+        if name == "inference":
+            raise KeyboardInterrupt
+        return {name: {"ours": 2.0, "baseline": 1.0, "ratio": 2.0, "unit": "frames/s"}}
+
+    monkeypatch.setattr(bench, "_in_child", measure)
+    status, answer = run_line("bench preprocess inference")
+    assert status == 130 and answer["preprocess"]["ratio"] == 2 and "inference" not in answer
 
 
 def test_both_planners_solve_a_problem_and_mujoco_judges_them(reference_data, monkeypatch):

@@ -11,8 +11,10 @@ from manivid3d_description.meshes import mesh_shape
 from manivid3d_description.model import find_robot, sphere
 from manivid3d_description.urdf_export import to_urdf
 from manivid3d_motion.guard import GuardSettings, MotionGuard
+from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_sim.backends.mujoco import MujocoPhysics
 from manivid3d_sim.batch import BatchSim, Camera
+from manivid3d_sim.evaluation.alignment_error import measure_alignment
 from manivid3d_sim.gym_env import TaskEnv
 from manivid3d_sim.task import find_task
 
@@ -91,3 +93,14 @@ def test_a_prop_may_look_like_a_mesh_but_not_collide_as_one():
     assert 50 < (images[0] - images[1] > 0.01).sum() < 1000
     with pytest.raises(InputError, match="visuals"):
         replace(task.props[0], shapes=(pyramid,))
+
+
+def test_alignment_is_measured_against_the_shapes_that_the_camera_sees(tmp_path):
+    viewnet = PoseEstimator.find("airbot-play")
+    robot = changed(viewnet.robot, viewnet.robot.links[0].name, visuals=(sphere(0.15),))
+    (tmp_path / "r.urdf").write_text(to_urdf(robot))
+    own, other = (
+        measure_alignment(viewnet, frames=4, seed=11, robot_model=model)["refined"]["median_mm"]
+        for model in (None, tmp_path / "r.urdf")
+    )
+    assert own < 1.5 and other > 1.5 * own

@@ -35,11 +35,13 @@ def run(
     seconds: float = 4.0,
     cpu_time: bool = False,
     on_start: Callable[[str], object] = lambda _: None,
+    on_end: Callable[[Results], object] = lambda _: None,
 ) -> Results:
     """Run some benchmarks, by default those with a peer. See `Bench` for the options.
 
     Each result has `ours`, `baseline`, `unit`, `ratio`, `threads` and `hardware`. One that could
-    not be measured has None for its figures, and says why under `skipped`.
+    not be measured has None for its figures, and says why under `skipped`. `on_end` gets
+    the results so far, after each benchmark.
     """
     for name in names or ():
         if name not in NAMES:
@@ -48,15 +50,16 @@ def run(
     if not 0 <= seconds <= 3600:
         raise InputError(f"seconds must be from 0 to 3600, not {seconds}")
     bench, results = Bench(threads, seconds, cpu_time), Results()
+    machine = {"threads": threads, "hardware": hardware()}
     for name in dict.fromkeys(names or DEFAULT_NAMES):
         on_start(name)
-        results |= _against_best_peer(name, bench)
+        results |= {key: machine | own for key, own in _against_best_peer(name, bench).items()}
+        on_end(results)
     if all("skipped" in result for result in results.values()):
         raise MissingDependencyError(
             "; ".join(dict.fromkeys(r["skipped"] for r in results.values()))
         )
-    machine = {"threads": threads, "hardware": hardware()}
-    return {key: machine | result for key, result in results.items()}
+    return results
 
 
 def check_threads(threads: int) -> None:

@@ -21,6 +21,7 @@ from manivid3d_perception.stages.thinning import thin
 from manivid3d_perception.viewnet.estimator import PoseEstimator
 from manivid3d_policy.learning.learner import find_learner
 from manivid3d_policy.settings import for_clouds
+from manivid3d_sim.task import Task
 from manivid3d_sim.training.collector import Collector
 from manivid3d_sim.training.recipe import train_settings
 
@@ -105,11 +106,19 @@ def _libraries(episodes: Episodes) -> Iterator[tuple[str, Work, float]]:
     yield "physics", episodes.step, _WORLDS
     yield "viewnet", lambda: viewnet.estimate(stages.summary, plane, joints), 1
 
-    options = {"algo": "sac", "worlds": 8, "threads": 1, "warmup_steps": 0, "scene": "clean"}
+    yield "update", *_updates(sim.task, viewnet, "sac", 0.5, "steps_per_update")
+    yield "teacher_update", *_updates(sim.task, viewnet, "distil", 0.3, "steps_per_update")
+    yield "student_update", *_updates(sim.task, viewnet, "distil", 0.9, "student_steps_per_update")
+
+
+def _updates(
+    task: Task, viewnet: PoseEstimator, algo: str, done: float, period: str
+) -> tuple[Work, float]:
+    """A learner's work when that share of its run is `done`, and how many updates that is."""
+    options = {"algo": algo, "worlds": 8, "threads": 1, "warmup_steps": 0, "scene": "clean"}
     settings = for_clouds(train_settings(options))
-    collector = Collector(sim.task, viewnet, settings)
-    learner = find_learner(settings.algo)(settings, collector.moment)
+    collector, now = Collector(task, viewnet, settings), int(done * settings.steps)
+    learner = find_learner(algo)(settings, collector.moment)
     for step in range(8):
-        collector.step(learner.act(collector.moment, step * settings.worlds))
-    updates = settings.worlds / settings.model_dump()["steps_per_update"]
-    yield "update", lambda: learner.learn(settings.steps // 2), updates  # with every loss on
+        collector.step(learner.act(collector.moment, now + step * settings.worlds))
+    return lambda: learner.learn(now), settings.worlds / settings.model_dump()[period]

@@ -25,6 +25,10 @@ from manivid3d.cli.pick_evaluation import evaluate_pick
 from manivid3d_core.errors import InputError
 from manivid3d_core.registry import PICK
 
+RobotModel = Annotated[
+    Path | None, Option(help="A URDF or MJCF file whose shapes the camera sees instead.")
+]
+
 
 def demo(
     task: TaskOrPick = PICK,
@@ -80,9 +84,7 @@ def evaluate(
     occlude: Annotated[
         Literal["robot", "object"] | None, Option(help="Hide a part of this behind a post.")
     ] = None,
-    robot_model: Annotated[
-        Path | None, Option(help="A URDF or MJCF file whose shapes the camera sees instead.")
-    ] = None,
+    robot_model: RobotModel = None,
     blind: Annotated[
         bool, Option("--blind", help="The control: show the policy another episode's objects.")
     ] = False,
@@ -162,12 +164,14 @@ def evaluate_viewnet(
     ] = None,
     views: Views = "orbit",
     scene: Scene = "clean",
+    robot_model: RobotModel = None,
     frames: Annotated[int, Option(min=1, max=100_000, help="Frames to align.")] = 500,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
     """Measure the camera pose's error on unseen frames, with ViewNet, refinement and the search."""
     existing_file(viewnet and viewnet / "viewnet.safetensors")
+    existing_robot_file(robot_model)
     check_simulation(views, scene)
     import torch
 
@@ -179,7 +183,7 @@ def evaluate_viewnet(
     estimator = PoseEstimator.find(load_robot(robot), viewnet)
     if not estimator.is_trained:
         raise InputError(f"{robot} has no ViewNet; `train-viewnet` makes one for --viewnet")
-    result = measure_alignment(estimator, frames, views, seed, scene)
+    result = measure_alignment(estimator, frames, views, seed, scene, robot_model)
     line = "{}: median {median_mm} mm, {median_degrees}°, {median_ms} ms; {accepted} of {} accepted"
     lines = [line.format(name, frames, **result[name]) for name in METHODS]
     report(result, as_json, "\n".join(lines))

@@ -86,6 +86,7 @@ def bench(
     `grasp` is the VGN benchmark in PyBullet, on as many processes as there are threads.
     """
     from manivid3d import bench
+    from manivid3d.bench.harness import Results
 
     if names == ["grasp"]:
         bench.check_threads(threads)
@@ -111,8 +112,13 @@ def bench(
     for alone in {"grasp", "cuda", "latency"}.intersection(names or ()):
         raise InputError(f"{alone} has no peer, so run it alone: manivid3d bench {alone}")
     seconds = 4.0 if seconds is None else seconds
-    result = bench.run(names, threads, seconds, on_start=partial(print, "timing", file=sys.stderr))
-    report(result, as_json, bench.describe(result))
+    announce, done = partial(print, "timing", file=sys.stderr), Results()
+    try:
+        bench.run(names, threads, seconds, on_start=announce, on_end=done.update)
+    except KeyboardInterrupt:  # What has been measured took minutes.
+        report(done, as_json, bench.describe(done))
+        raise Exit(130) from None
+    report(done, as_json, bench.describe(done))
 
 
 def doctor(

@@ -4,6 +4,7 @@ import copy
 import time
 from functools import partial
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -36,15 +37,18 @@ def measure_alignment(
     views: str = "orbit",
     seed: int = 0,
     scene: str = "clean",
+    robot_model: Path | None = None,
 ) -> dict[str, Any]:
     """Single-frame errors on evaluation seeds, of each of `METHODS`. Refused frames count too.
 
     Millimetres are the mean, over the robot's surface, of how far `base_from_camera` misplaces it,
-    with no credit for the depth scale; degrees are of the whole rotation.
+    with no credit for the depth scale; degrees are of the whole rotation. The camera sees the
+    shapes of `robot_model`, if there is one, while alignment keeps the robot's own.
     """
     scene_parts(scene)
     keep_freed_memory()
-    maker, family = SceneMaker(estimator.robot, estimator.settings.points), find_views(views)
+    family = find_views(views)
+    maker = SceneMaker(estimator.robot, estimator.settings.points, robot_model)
     scenes = maker.draw(frames, episode_rng(Purpose.EVALUATION, seed, 0))
 
     untrained = copy.copy(estimator)
@@ -71,7 +75,8 @@ def measure_alignment(
 
     table = np.array(parallel_map(errors, range(frames))).transpose(1, 2, 0)
     result = {name: _statistics(*columns) for name, columns in zip(METHODS, table, strict=True)}
-    return {"frames": frames, "views": views, "scene": scene, "seed": seed, **result}
+    stated = {"frames": frames, "views": views, "scene": scene, "seed": seed}
+    return {**stated, "robot_model": robot_model and str(robot_model), **result}
 
 
 def _statistics(

@@ -4,11 +4,13 @@ No task or policy is involved, so one ViewNet serves all of a robot's tasks at e
 """
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from manivid3d_core.arrays import Array
 from manivid3d_core.transforms import from_xyz_rpy
+from manivid3d_description.load.look import with_look
 from manivid3d_description.model import Robot, box, cylinder
 from manivid3d_description.solids import Figure, Solids
 from manivid3d_motion.actions import ControlSettings, ToolControl, ToolState
@@ -37,14 +39,17 @@ class Scene:
 
 
 class SceneMaker:
-    def __init__(self, robot: Robot, points: int) -> None:
+    """Cameras see the robot as in the URDF or MJCF file `robot_model`, if there is one."""
+
+    def __init__(self, robot: Robot, points: int, robot_model: Path | None = None) -> None:
         self.robot = robot
         self.preprocess = PreprocessSettings(
             points=points, backdrops=True, max_depth=robot.max_depth
         )
         self._control = ToolControl(robot, ControlSettings())
+        seen = robot if robot_model is None else with_look(robot, robot_model)
         self._figure = Figure(
-            [link.visuals for link in robot.links] + [[s] for s in _OBJECTS + _LARGE]
+            [link.visuals for link in seen.links] + [[s] for s in _OBJECTS + _LARGE]
         )
 
     def draw(
