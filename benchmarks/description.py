@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from manivid3d.cli.common import RESULT
+from manivid3d_core.provenance import commit
 from manivid3d_core.arrays import Array
 from manivid3d_description.comparison import PARTS, Part, VisualModel, frame_errors, surface_gaps
 from manivid3d_description.model import find_robot
@@ -87,6 +88,7 @@ def main() -> None:
     }
     content = {
         "command": "python benchmarks/description.py",
+        "commit": commit(),
         "robot": robot.name,
         "seed": SEED,
         "visual_shapes": sum(len(link.visuals) for link in robot.links),
