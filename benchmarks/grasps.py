@@ -1,7 +1,7 @@
 """The grasp model on generated things that it has never seen: python benchmarks/grasps.py
 
 A floating gripper tries one grasp on each thing: the model's best, a random proposal, and the best
-by a geometric score. It writes results/grasps/generated.json.
+by a geometric score. It writes results/grasps/generated.json or, with --policy, retrained.json.
 """
 
 import argparse
@@ -57,8 +57,8 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=1)
     args = parser.parse_args()
     torch.set_num_threads(1)
-    model = PickBundle.load(args.policy).model
-    rows = [play(model, args.seed, index) for index in range(args.things)]
+    bundle = PickBundle.load(args.policy)
+    rows = [play(bundle.model, args.seed, index) for index in range(args.things)]
     bins = np.digitize([row["chance"] for row in rows], CHANCES) - 1
     result = {
         "all": summary(rows),
@@ -73,7 +73,7 @@ if __name__ == "__main__":
     }
     print(json.dumps(result, indent=1))
     about = {"commit": commit(), "hardware": hardware(), "seed": args.seed}
+    about["training"] = bundle.provenance
     lines = {"columns": list(rows[0]), "rows": [" ".join(map(str, row.values())) for row in rows]}
-    RESULT.write_json(
-        Path(__file__).parent / "results/grasps/generated.json", about | result | lines
-    )
+    name = "retrained" if args.policy else "generated"
+    RESULT.write_json(Path(__file__).parent / f"results/grasps/{name}.json", about | result | lines)
