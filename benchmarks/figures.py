@@ -139,9 +139,10 @@ def without_parts() -> Iterator[tuple[str, str]]:
     for part in ("sketched=0", "scout=false"):
         name = f"cube-lift.{part.partition('=')[0]}"
         yield name, f"sweep cube-lift --out runs/recipe/{name} {common} --set {part}"
+    among_clutter = f"--eval {AMONG_CLUTTER},seed=5"
     for task in ("cube-lift", "button-press"):
         for name in (f"{task}-without-funnel", f"{task}-without-risk"):
-            yield name, f"sweep {name} --out runs/recipe/{name} {common}"
+            yield name, f"sweep {name} --out runs/recipe/{name} {common} {among_clutter}"
 
 
 def student(task: str, seed: int, out: str, variants: Iterable[str], evaluations: str) -> str:
