@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from manivid3d.cli.common import RESULT
-from manivid3d_core.provenance import commit
 from manivid3d_core.arrays import Array
+from manivid3d_core.provenance import commit
 from manivid3d_description.comparison import PARTS, Part, VisualModel, frame_errors, surface_gaps
 from manivid3d_description.model import find_robot
 

@@ -66,7 +66,7 @@ def _check_found(envs: Environments, look: Look, steps: Step, settings: GymSetti
 
 
 def _check_unchanged(envs: Environments, steps: Step, run: Run) -> None:
-    envs.check_actions(run.arrays["bounds"], run.folder)
+    envs.check_actions(run.arrays.get("bounds", envs.bounds), run.folder)
     stored = Step(**part(run.arrays, "survey"))
     if [each.shape for each in stored] != [each.shape for each in steps]:
         raise InputError(
