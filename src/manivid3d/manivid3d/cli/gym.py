@@ -9,7 +9,7 @@ from typer import Argument, Option
 from manivid3d.cli import common
 from manivid3d.cli.arguments import check_resumable
 from manivid3d.cli.common import Config, Json, Overrides, progress_bar, report
-from manivid3d.cli.training import Device, Out, Resume, Seed, watch
+from manivid3d.cli.training import Device, Out, Resume, Seed, report_training, watch
 from manivid3d_core.errors import InputError
 
 Env = Annotated[
@@ -53,12 +53,7 @@ def train_gym(
     run = partial(training.train_gym, Source(env, python), out, settings, resume)
     result = watch(run, settings.steps, env, out, as_json)
     advice = f"manivid3d eval-gym {env} --policy {out}" + f" --python {python}" * bool(python)
-    text = f"Trained in {result['seconds']:.0f} s. Try: {advice}"
-    if why := training.why_unlearned(result["metrics"]):
-        text = f"Trained for {result['seconds']:.0f} s, but did not learn {env}: {why}"
-    report(
-        result | {"learned": None if why is None else not why, "reason": why or ""}, as_json, text
-    )
+    report_training(result, env, training.why_unlearned(result["metrics"]), advice, as_json)
 
 
 def evaluate_gym(

@@ -77,14 +77,21 @@ def train(
     result = watch(
         partial(policy.train, task, out, settings, resume), settings.steps, task, out, as_json
     )
-    text = f"Trained in {result['seconds']:.0f} s. Try: manivid3d eval {task} --policy {out}"
-    text += f" --views {settings.views}" * (settings.views in ("reference", "lateral"))
+    advice = f"manivid3d eval {task} --policy {out}"
+    advice += f" --views {settings.views}" * (settings.views in ("reference", "lateral"))
     why = diagnosis.why_unlearned(task, out, settings, result["metrics"])
+    report_training(result, task, why, advice, as_json)
+
+
+def report_training(
+    result: dict[str, Any], task: str, why: str | None, advice: str, as_json: bool
+) -> None:
+    """`why` it did not learn is empty if it did, and None if the run cannot tell."""
+    text = f"Trained in {result['seconds']:.0f} s. Try: {advice}"
     if why:
         text = f"Trained for {result['seconds']:.0f} s, but did not learn {task}: {why}"
-    report(
-        result | {"learned": None if why is None else not why, "reason": why or ""}, as_json, text
-    )
+    verdict = {"learned": None if why is None else not why, "reason": why or ""}
+    report(result | verdict, as_json, text)
 
 
 def _train_grasps(
