@@ -322,11 +322,10 @@ GROUPS: dict[str, Mapping[str, str] | Iterable[tuple[str, str]]] = {
         for scene in ("clean", "hard")
     },
     "speed": {
-        "peers": "bench render preprocess env",
+        "peers": "bench render preprocess",
         "inference": "bench inference",
         "kernels": "bench kernels",
     },
-    "scaling": {f"run-{run}": "bench scaling" for run in (1, 2, 3)},
     "planning": {"motionbench": "bench plan --seconds 0.5"},
     "latency": {"result": "bench latency --seconds 600"},
     "ros": {"camera-jump": "ros-demo --camera-jump 90", "cover-lens": "ros-demo --cover-lens 1"},

@@ -14,9 +14,8 @@ import time
 from pathlib import Path
 
 import numpy as np
-from start import import_path
+from start import ROOT, import_path, publish
 
-ROOT = Path(__file__).resolve().parents[1]
 ROUNDS = 5
 EPISODES = 6
 SETTLED = 6  # frames after which the camera has been found, and the first small motion is over
@@ -59,17 +58,9 @@ def in_checkout(root: Path) -> dict[str, float]:
 
 
 def compare(other: Path) -> None:
-    from manivid3d.bench.harness import hardware
-    from manivid3d.cli.common import RESULT
-    from manivid3d_core.provenance import commit
-
     rounds = [{"ours": in_checkout(ROOT), "other": in_checkout(other)} for _ in range(ROUNDS)]
     ratio = np.median([each["ours"]["tracked_ms"] / each["other"]["tracked_ms"] for each in rounds])
-    theirs = subprocess.check_output(["git", "-C", other, "rev-parse", "HEAD"], text=True).strip()
-    content = {"commit": commit(), "other_commit": theirs, "hardware": hardware()}
-    result = {"ratio": round(float(ratio), 3), "rounds": rounds}
-    print(json.dumps(result, indent=1))
-    RESULT.write_json(ROOT / "benchmarks/results/tracking/result.json", content | result)
+    publish("tracking", other, {"ratio": round(float(ratio), 3), "rounds": rounds})
 
 
 if __name__ == "__main__":
