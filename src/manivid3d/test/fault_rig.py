@@ -68,6 +68,8 @@ class Rig:
         """By node: (when it came, message, values), oldest first."""
         self.sent, self.path = [], []
         """Commands that the arm obeyed, and (when, joints) of where it was."""
+        self.placed = []
+        """Indices of `sent` that are no commands, but where the arm was put by hand."""
         self.steps, self._stamps = 0, {}
         self._rng, self._cleanup = np.random.default_rng(0), ExitStack()
 
@@ -253,6 +255,8 @@ class Rig:
             self.call("disable")
             self.run(0.46, 0)
             self._place()
+            self.placed.append(len(self.sent))
+            self.sent.append(self.command)
 
     @property
     def speed(self):

@@ -134,7 +134,7 @@ def trial(rig, fault, delay=0.0):
         if rig.state == "following" and rig.speed > 0.2:
             break
     speed, struck = rig.speed, rig.elapsed
-    rig.sent, rig.path = [rig.command], [(struck, rig.joints)]
+    rig.sent, rig.placed, rig.path = [rig.command], [], [(struck, rig.joints)]
     heard = {name: len(reports) for name, reports in rig.reports.items()}
 
     def said(name, words):
@@ -162,6 +162,8 @@ def trial(rig, fault, delay=0.0):
     rig.resume()
     sent = np.array(rig.sent)
     steps = np.abs(np.diff(sent[:, :-1], axis=0)).max(1)
+    # The rig may have put the arm back to go on. The driver's next step counts from there.
+    steps[[index - 1 for index in rig.placed]] = 0
     return {
         "speed_rad_s": float(speed),
         "hold_s": float(at_rest - struck),
@@ -170,6 +172,7 @@ def trial(rig, fault, delay=0.0):
         "said_instead": instead,
         "kept_grip": bool(sent[:, -1].max() < CUBE - 0.003),
         "waited_for_operator": bool(waited),
+        "put_back": bool(rig.placed),
         "largest_step_rad": float(steps.max()),
         "first_step_rad": float(next(step for step in steps[count - 1 :] if step > 0)),
     }
