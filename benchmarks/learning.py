@@ -17,7 +17,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from start import ROOT, import_path, publish
+from start import import_paths, publish
 
 TASKS = "reach", "cube-lift", "button-press", "pick-place"
 MARK = 0.9
@@ -59,8 +59,7 @@ def ladder(path: str, task: str, folder: Path) -> list[dict[str, float]]:
 def compare(other: Path) -> None:
     runs: dict[str, dict[str, list[dict[str, float]]]] = {}
     with tempfile.TemporaryDirectory() as scratch:
-        roots = {"ours": ROOT, "other": other.resolve()}
-        paths = {side: import_path(root, Path(scratch, side)) for side, root in roots.items()}
+        paths = import_paths(other, Path(scratch))
         for side, path in paths.items():  # This compiles the kernels.
             attempt(path, TASKS[0], 2000, Path(scratch, side, "first"))
         for task in TASKS:

@@ -58,6 +58,12 @@ def import_path(root: Path, folder: Path) -> str:
     return os.pathsep.join(map(str, [folder, *packages]))
 
 
+def import_paths(other: Path, folder: Path) -> dict[str, str]:
+    """The `import_path` of each side, "ours" and "other"."""
+    roots = {"ours": ROOT, "other": other.resolve()}
+    return {side: import_path(root, folder / side) for side, root in roots.items()}
+
+
 def seconds(arguments: list[str], path: str, cache: Path, status: int = 0) -> float:
     """Of one Python process, which runs in the folder that holds `cache`."""
     env = os.environ | {"PYTHONPATH": path, "NUMBA_CACHE_DIR": str(cache)}
@@ -72,11 +78,10 @@ def seconds(arguments: list[str], path: str, cache: Path, status: int = 0) -> fl
 
 def measure(other: Path, folder: Path) -> dict[str, dict[str, list[float]]]:
     """By what is timed and then by checkout, each round's seconds."""
-    roots = {"ours": ROOT, "other": other.resolve()}
-    paths = {side: import_path(root, folder / side) for side, root in roots.items()}
+    paths = import_paths(other, folder)
     names = ["empty_cache", "full_cache", *(f"refuse_{name}" for name in REFUSALS)]
     times: dict[str, dict[str, list[float]]] = {
-        name: {side: [] for side in roots} for name in names
+        name: {side: [] for side in paths} for name in names
     }
     for _ in range(REFUSAL_ROUNDS):
         for name, line in REFUSALS.items():

@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import median
 
 from learning import output
-from start import ROOT, import_path, publish
+from start import import_paths, publish
 
 ROUNDS = 3
 COMMAND = "-m", "manivid3d", "bench", "env", "scaling", "--json"
@@ -20,13 +20,12 @@ COMMAND = "-m", "manivid3d", "bench", "env", "scaling", "--json"
 
 def compare(other: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        roots = {"ours": ROOT, "other": other.resolve()}
-        paths = {side: import_path(root, Path(scratch, side)) for side, root in roots.items()}
+        paths = import_paths(other, Path(scratch))
         rounds = [
             {side: output(path, *COMMAND) for side, path in paths.items()} for _ in range(ROUNDS)
         ]
     ratios = {
-        name: {side: median(each[side][name]["ratio"] for each in rounds) for side in roots}
+        name: {side: median(each[side][name]["ratio"] for each in rounds) for side in paths}
         for name in ("env", "scaling_cores")
     }
     publish("stepping", other, {"ratios": ratios, "rounds": rounds})
